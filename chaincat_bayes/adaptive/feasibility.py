@@ -1,0 +1,123 @@
+"""Prove, before a course starts, that its design can never run out of items."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.bank import Bank
+from ..data.errors import InputError, counted, listed
+from ..data.text import folded
+from ..kernels.sitting import GAP_TIE
+from .design import Design
+
+
+class Demand(NamedTuple):
+    """The most that a course can ask of one pool of items."""
+
+    pool: str
+    size: int
+    per_test: tuple[int, ...]
+
+    def is_met(self, cap: int) -> bool:
+        # Using up an item takes `cap` earlier servings, in as many earlier tests.
+        return all(
+            self.size - (sum(self.per_test[:test]) // cap if test >= cap else 0) >= needed
+            for test, needed in enumerate(self.per_test)
+        )
+
+
+def group_shares(bank: Bank, design: Design) -> dict[str, float]:
+    """The share of each group that is to be served; empty without balancing."""
+    if not design.balance:
+        return {}
+    if not bank.groups:
+        raise InputError(
+            f"{bank.name} has no content groups to balance. Add a column `group`, or calibrate "
+            "with --groups."
+        )
+    weights = Counter(bank.groups) if design.weights is None else _weights(bank, design.weights)
+    return {group: weight / sum(weights.values()) for group, weight in weights.items() if weight}
+
+
+def _weights(bank: Bank, given: Mapping[str, float]) -> dict[str, float]:
+    groups = bank.group_names
+    if not isinstance(given, Mapping):
+        raise InputError(f"--weights needs a weight for each of {listed(groups, 20)}.")
+    by_name = {folded(str(name)): weight for name, weight in given.items()}
+    if unknown := [name for name in given if folded(str(name)) not in map(folded, groups)]:
+        raise InputError(
+            f"--weights names {listed(unknown)}, but the bank's groups are {listed(groups, 20)}."
+        )
+    if lacking := [group for group in groups if folded(group) not in by_name]:
+        raise InputError(f"--weights leaves out {listed(lacking)}. Give 0 to never serve a group.")
+    values = by_name.values()
+    if not all(isinstance(w, Real) and 0 <= float(w) < np.inf for w in values) or not any(values):
+        raise InputError(f"--weights must be 0 or more, and not all 0; they are {listed(values)}.")
+    return {group: float(by_name[folded(group)]) for group in groups}
+
+
+def most_per_test(shares: list[float], length: int) -> list[int]:
+    """The most items that balancing can take from each group in one test, however ties fall."""
+    if length <= len(shares):
+        return [1] * len(shares)
+    # Groups of one share are interchangeable, so a state is the items taken from each such set.
+    sets = Counter(shares)
+    states = {tuple(sets.values())}
+    for answered in range(len(shares), length):
+        following = set()
+        for taken in states:
+            gaps = [
+                share - (n // sets[share]) / answered for share, n in zip(sets, taken, strict=True)
+            ]
+            for place in np.flatnonzero(np.array(gaps) >= max(gaps) - GAP_TIE):
+                following.add((*taken[:place], taken[place] + 1, *taken[place + 1 :]))
+        states = following
+    most = dict(zip(sets, np.max(list(states), axis=0), strict=True))
+    return [int(-(-most[share] // sets[share])) for share in shares]
+
+
+def demands(bank: Bank, design: Design) -> list[Demand]:
+    if not (shares := group_shares(bank, design)):
+        return [Demand("The bank", len(bank), design.lengths)]
+    most = {length: most_per_test(list(shares.values()), length) for length in set(design.lengths)}
+    return [
+        Demand(
+            f"The group {group}",
+            bank.groups.count(group),
+            tuple(most[length][place] for length in design.lengths),
+        )
+        for place, group in enumerate(shares)
+    ]
+
+
+def feasible(bank: Bank, design: Design) -> Design:
+    """The design with an `auto` cap worked out, or an error that says what limits it."""
+    if max(design.lengths) > len(bank):
+        raise InputError(
+            f"A test of {max(design.lengths)} items needs as many in the bank, and {bank.name} has "
+            f"{len(bank)}. Lower --length."
+        )
+    least: dict[Demand, int] = {}
+    for demand in demands(bank, design):
+        caps = [cap for cap in range(1, design.tests + 1) if demand.is_met(cap)]
+        if not caps:
+            raise InputError(
+                f"{demand.pool} has {counted(demand.size, 'item')}, but one test can need "
+                f"{max(demand.per_test)}, and no --max-exposure mends that. Lower --length or the "
+                "group's weight, or add items."
+            )
+        least[demand] = caps[0]
+    limit = max(least, key=least.__getitem__)
+    if design.max_exposure == "auto":
+        return replace(design, max_exposure=least[limit])
+    if design.max_exposure is not None and design.max_exposure < least[limit]:
+        raise InputError(
+            f"{limit.pool} could run out: it has {counted(limit.size, 'item')} and gives up to "
+            f"{max(limit.per_test)} to each of {design.tests} tests, which --max-exposure "
+            f"{design.max_exposure} does not allow for. Use --max-exposure {least[limit]} or more."
+        )
+    return design

@@ -1,0 +1,93 @@
+"""The one loop: forecast, sit, update. Simulation, scoring and live tests all take these steps."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numba
+import numpy as np
+
+from ..data.bank import Bank
+from ..data.errors import check_count
+from ..data.log import Answers
+from ..kernels.belief import Belief, Grid
+from ..kernels.ranking import Items, rank_items
+from ..kernels.sitting import NEVER, Rules, Seen
+from .design import Design
+from .feasibility import group_shares
+from .grid import make_grid
+from .priors import Calendar, Prior
+
+type Progress = Callable[[int, int], None]  # called with the work done and the work in all
+
+_CHUNK_NUMBERS = 130_000  # a chunk's beliefs then fit in a core's own cache
+
+
+class Chain:
+    """Whole classes on their way through a course's tests."""
+
+    def __init__(
+        self, prior: Prior[Any], calendar: Calendar, grid: Grid, students: int, class_size: int
+    ) -> None:
+        self._prior, self._grid = prior, grid
+        self.history = prior.begin(calendar, students, class_size)
+
+    def forecast(self) -> Belief:
+        """The belief that the next test starts from."""
+        return self._prior.forecast(self._grid, self.history)
+
+    def update(self, answers: Answers, end: Belief) -> Belief:
+        """Take in a finished test, and give the belief as of that test."""
+        self.history = self._prior.update(self._grid, self.history, answers, end)
+        return self._prior.as_of(self._grid, self.history, end)
+
+
+def plan_course(bank: Bank, design: Design) -> tuple[Calendar, Grid, Rules]:
+    """The tables that a feasible design runs on."""
+    calendar = Calendar(bank, design.lengths, np.ones(design.tests - 1))
+    extent = design.prior.extent(calendar)
+    shares = group_shares(bank, design)
+    number = {group: place for place, group in enumerate(shares)}
+    group = np.array([number.get(name, -1) for name in bank.groups] if shares else [0] * len(bank))
+    pools = [np.flatnonzero(group >= 0), *(np.flatnonzero(group == k) for k in number.values())]
+    # The ranking only saves time, so it spans no more than where estimates usually fall.
+    middle = float(np.clip(np.median(bank.b), extent.low, extent.high))
+    low, high = max(extent.low, middle - 5), min(extent.high, middle + 5)
+    items = Items(bank.a, bank.b, bank.c)
+    ranking = rank_items(items, pools, low, high, cells=1024)
+    cap = min(int(design.max_exposure or NEVER), NEVER)
+    rules = Rules(items, ranking, group, np.array(list(shares.values()), float), cap)
+    return calendar, make_grid(bank, extent), rules
+
+
+def nothing_seen(rules: Rules, students: int) -> Seen:
+    by_item = (students, len(rules.group))
+    by_group = np.zeros((students, len(rules.shares)), np.uint16)
+    return Seen(np.zeros(by_item, np.uint8), np.zeros(by_item, np.uint8), by_group)
+
+
+def chunks(students: int, class_size: int, grid: Grid) -> list[slice]:
+    """Runs of whole classes. They do not depend on the threads, and so neither do the results."""
+    size = class_size * max(1, _CHUNK_NUMBERS // (grid.width * class_size))
+    return [slice(start, min(start + size, students)) for start in range(0, students, size)]
+
+
+def in_threads[Job, Done](
+    work: Callable[[Job], Done],
+    jobs: Iterable[Job],
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> list[Done]:
+    """Do short jobs on several threads. An interrupt drops those that have not started."""
+    threads = numba.config.NUMBA_NUM_THREADS if threads is None else threads
+    check_count("threads", threads, 1, 1024)
+    jobs, done = list(jobs), []
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for result in pool.map(work, jobs):
+            done.append(result)
+            if progress:
+                progress(len(done), len(jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return done

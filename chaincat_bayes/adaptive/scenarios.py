@@ -1,0 +1,145 @@
+"""True paths of theta for simulees to follow."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data.errors import InputError, check_count, listed
+from ..data.long_form import numbered, numbered_students
+from ..data.schedule import order_tests
+from ..data.tables import HEADINGS, read_table
+from ..kernels.compiling import Floats
+
+DEFAULT_STUDENTS = 1000
+MAX_SITTINGS = 200_000_000
+MAX_THETA = 30
+
+type Paths = Callable[[np.random.Generator, int, int], Floats]  # gives (student, test)
+type ScenarioSource = Any
+
+
+def classroom(random: np.random.Generator, students: int, tests: int) -> Floats:
+    """A class as varied as real ones. Half gain steadily, and half in one step at a later test."""
+    level, manner = random.spawn(2)  # one row a student, so more students leave the first alone
+    start, gain = (level.standard_normal((students, 2)) * [0.9, 0.4] + [-0.4, 0.8]).T
+    steps = np.triu(np.ones((tests, tests)))[1:]
+    shapes = np.vstack([np.tile(np.linspace(0, 1, tests), (max(tests - 1, 1), 1)), steps])
+    paths = shapes.T[:, (manner.random(students) * len(shapes)).astype(np.intp)]
+    paths *= gain
+    paths += start
+    return np.asarray(paths.T)
+
+
+def _progression(shape: str, first: float, last: float) -> tuple[str, Paths]:
+    def paths(random: np.random.Generator, students: int, tests: int) -> Floats:
+        # The paper does not place its step; between tests 4 and 5 of 9 reproduces its figures.
+        stepped = np.arange(tests) >= max(tests // 2, 1)
+        done = stepped if shape == "step" else np.linspace(0, 1, tests)
+        return np.broadcast_to(first + (last - first) * done, (students, tests))
+
+    return (f"constant {first:g}" if first == last else f"{shape} {first:g} to {last:g}"), paths
+
+
+_RISES = [
+    *[("linear", first, first + 1) for first in (0, -0.5, -1)],
+    *[("step", first, first + 0.5) for first in (0, -0.5)],
+]
+_PAPER = dict(_progression(*path) for path in [("", 0, 0), ("", 1, 1), *_RISES])
+_MIRRORS = dict(
+    _progression(shape, 0 - first, 0 - last)
+    for shape, first, last in [("", 0, 0), ("", 1, 1), *_RISES]
+)
+SCENARIOS: dict[str, dict[str, Paths]] = {
+    "classroom": {"classroom": classroom},
+    "paper": _PAPER,
+    "paper-falling": _MIRRORS,
+}
+_SINGLE = {name: paths for family in SCENARIOS.values() for name, paths in family.items()}
+
+
+class Scenarios(NamedTuple):
+    names: list[str]
+    students: Any  # their ids
+    paths: list[Floats]  # one (student, test) array a scenario
+
+
+def make_scenarios(
+    source: ScenarioSource, students: int | None, tests: int | None, seed: int
+) -> Scenarios:
+    """Paths by name, from a table or array, or from a function; or several in a list or dict.
+
+    Given paths set the number of tests and students; they are cycled if more students are asked.
+    """
+    parts = _parts(source)
+    given = {name: part for name, part in parts.items() if isinstance(part, pd.DataFrame)}
+    first = next(iter(given.values()), pd.DataFrame(np.zeros((DEFAULT_STUDENTS, 9))))
+    count, tests = len(first) if students is None else students, tests or first.shape[1]
+    check_count("students", count, 1, MAX_SITTINGS // (tests * len(parts)))
+    paths = []
+    for place, (name, part) in enumerate(parts.items()):
+        if name in given:
+            path = given[name].to_numpy(float)[np.arange(count) % len(given[name])]
+        else:
+            path = np.asarray(part(np.random.default_rng([seed, place]), count, tests), float)
+        if path.shape != (count, tests):
+            raise InputError(
+                f"Scenario {name} has {path.shape[-1]} tests, and the design {tests}. Make them agree."
+            )
+        if not -MAX_THETA <= path.min() <= path.max() <= MAX_THETA:
+            raise InputError(
+                f"Scenario {name}: every theta must be a number within {MAX_THETA} of 0."
+            )
+        paths.append(path)
+    named = len(given) == 1 and count == len(first) and not isinstance(first.index, pd.RangeIndex)
+    return Scenarios(list(parts), first.index if named else np.arange(1, count + 1), paths)
+
+
+def _parts(source: ScenarioSource, name: str = "custom") -> dict[str, Any]:
+    if isinstance(source, Mapping):
+        found = {str(key): _parts(value) for key, value in source.items()}
+        return {
+            key if len(parts) == 1 else inner: part
+            for key, parts in found.items()
+            for inner, part in parts.items()
+        }
+    if isinstance(source, str) and source in SCENARIOS:
+        return SCENARIOS[source]
+    if isinstance(source, str) and source in _SINGLE:
+        return {source: _SINGLE[source]}
+    if isinstance(source, str | os.PathLike):
+        if not Path(source).suffix and not Path(source).exists():
+            raise InputError(
+                f"--scenario {source} is no file, and none of {listed(SCENARIOS | _SINGLE, 20)}."
+            )
+        return {Path(source).stem: _read_paths(source)}
+    if isinstance(source, Sequence) and source and all(isinstance(s, str | Path) for s in source):
+        return {key: part for entry in source for key, part in _parts(entry).items()}
+    if callable(source):
+        return {getattr(source, "__name__", name): source}
+    if isinstance(source, pd.DataFrame):
+        return {name: _read_paths(source)}
+    if isinstance(source, xr.DataArray) and set(source.dims) == {"student", "test"}:
+        return {name: source.transpose("student", "test").to_pandas()}
+    if np.ndim(source) not in (1, 2) or not np.size(source):
+        raise InputError("A scenario's array is one path, or has the dimensions student and test.")
+    return {name: pd.DataFrame(np.atleast_2d(np.asarray(source, float)))}
+
+
+def _read_paths(source: Any) -> pd.DataFrame:
+    table = read_table(source, "scenario", [*HEADINGS["student"], *HEADINGS["test"], "theta"])
+    student_of, students = numbered_students(table, table.require("student"))
+    test_of, tests = numbered(table, table.require("test"))
+    order, _ = order_tests(table, table.require("test"), test_of, tests)
+    if (again := pd.Index(student_of * len(tests) + test_of).duplicated()).any():
+        raise table.error(f"a student and test come again in {table.rows(again)}. Keep one row.")
+    if len(student_of) < len(students) * len(tests):
+        short = students[np.bincount(student_of).argmin()]
+        raise table.error(f"student {short} lacks a theta for some tests. Give one for every test.")
+    paths = np.empty((len(students), len(tests)))
+    paths[student_of, test_of] = table.numbers(table.require("theta"))
+    return pd.DataFrame(paths[:, order], index=pd.Index(students, dtype=object))

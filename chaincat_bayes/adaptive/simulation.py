@@ -1,0 +1,183 @@
+"""Run a design on simulees whose true theta is known."""
+
+from typing import NamedTuple, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data.bank import Bank, BankSource, read_bank
+from ..data.errors import InputError, check_level
+from ..data.log import Answers
+from ..data.results import provenance, settle_seed
+from ..kernels.compiling import Floats, Ints
+from ..kernels.sitting import sit
+from ..kernels.streams import student_keys
+from ..kernels.summaries import soft_steps
+from ..kernels.tally import count_covered, count_values
+from .design import Design, DesignOptions, DesignSource, make_design
+from .feasibility import feasible
+from .grid import plain_weights
+from .loop import Chain, Progress, chunks, in_threads, nothing_seen, plan_course
+from .scenarios import Scenarios, ScenarioSource, make_scenarios
+
+MAX_LOGGED = 200_000_000
+
+
+class _Totals(NamedTuple):
+    """Sums over some simulees."""
+
+    error: Floats  # (test,)
+    squared_error: Floats  # (test,)
+    covered: Floats  # (test,)
+    uses: Ints  # (test, item)
+    repeats: Ints  # (times,) student and item pairs that met so many times
+
+
+class _Run:
+    """The arrays that a simulation fills, a chunk at a time. Tests come before students in them."""
+
+    def __init__(
+        self,
+        bank: Bank,
+        design: Design,
+        scenarios: Scenarios,
+        seed: int,
+        level: float,
+        logged: bool,
+    ) -> None:
+        self.bank, self.design, self.scenarios, self.level = bank, design, scenarios, level
+        self.calendar, self.grid, self.rules = plan_course(bank, design)
+        self.roots = np.random.SeedSequence(seed).generate_state(len(scenarios.names), np.uint64)
+        shape = (len(scenarios.names), design.tests, len(scenarios.students))
+        self.true_theta, self.theta, self.sd = np.empty(shape), np.empty(shape), np.empty(shape)
+        log_shape = (*shape, max(design.lengths) if logged else 0)
+        if np.prod(log_shape) > MAX_LOGGED:
+            raise InputError(f"--keep-log holds up to {MAX_LOGGED:,} answers. Lower --students.")
+        self.log = Answers(np.full(log_shape, -1, np.int16), np.full(log_shape, -1, np.int8))
+
+    def fill(self, job: tuple[int, slice]) -> _Totals:
+        scenario, rows = job
+        grid, rules, tests = self.grid, self.rules, self.design.tests
+        students = rows.stop - rows.start
+        keys = student_keys(self.roots[scenario], rows.start, rows.stop)
+        truth, theta, sd = (a[scenario, :, rows] for a in (self.true_theta, self.theta, self.sd))
+        truth[:] = self.scenarios.paths[scenario][rows].T
+        covered, uses = np.zeros(tests), np.zeros((tests, len(self.bank)), np.int64)
+        chain = Chain(self.design.prior, self.calendar, grid, students, students)
+        seen, steps = nothing_seen(rules, students), soft_steps(grid.width)
+        for test, length in enumerate(self.design.lengths):
+            shape = (students, length)
+            answers = Answers(np.empty(shape, np.int16), np.empty(shape, np.int8))
+            belief = chain.forecast()
+            sit(grid, belief, rules, seen, keys, truth[test], test, *answers)
+            belief = chain.update(answers, belief)
+
+            theta[test] = belief.mean
+            plain = belief._replace(weights=plain_weights(grid, belief))
+            covered[test] = count_covered(grid, plain, steps, truth[test], self.level, sd[test])
+            count_values(answers.asked.ravel(), uses[test])
+            if self.log.asked.size:
+                self.log.asked[scenario, test, rows, :length] = answers.asked
+                self.log.right[scenario, test, rows, :length] = answers.right
+        repeats = np.zeros(tests + 1, np.int64)
+        count_values(seen.uses.ravel(), repeats)
+        error = theta - truth
+        return _Totals(
+            error.sum(axis=1), np.einsum("ts,ts->t", error, error), covered, uses, repeats
+        )
+
+    def dataset(self, totals: _Totals) -> xr.Dataset:
+        students = len(self.scenarios.students)
+        bias, mean_square = totals.error / students, totals.squared_error / students
+        each, by_test = ("scenario", "test", "student"), ("scenario", "test")
+        bank = self.bank.to_frame().set_index("item")
+        result = xr.Dataset(
+            {
+                "true_theta": (each, self.true_theta),
+                "theta": (each, self.theta),
+                "posterior_sd": (each, self.sd),
+                "bias": (by_test, bias),
+                "sd": (by_test, np.sqrt(np.maximum(mean_square - bias**2, 0))),
+                "rmse": (by_test, np.sqrt(mean_square)),
+                "coverage": (by_test, totals.covered / students),
+                "item_use": ((*by_test, "item"), totals.uses / students),
+                "repeats": (("scenario", "times"), totals.repeats),
+            },
+            coords={
+                "scenario": self.scenarios.names,
+                "student": np.asarray(self.scenarios.students),
+                "test": np.arange(1, self.design.tests + 1),
+                "item": list(self.bank.items),
+                "times": np.arange(self.design.tests + 1),
+                **{name: ("item", bank[name].to_numpy()) for name in bank},
+            },
+        )
+        if self.log.asked.size:
+            result["asked"] = ((*each, "position"), self.log.asked)
+            result["response"] = ((*each, "position"), self.log.right)
+            result["position"] = np.arange(1, self.log.asked.shape[-1] + 1)
+        return result.transpose("scenario", "student", "test", ...)
+
+
+def simulate(
+    bank: BankSource,
+    *,
+    design: DesignSource = None,
+    scenario: ScenarioSource = "classroom",
+    students: int | None = None,
+    seed: int | None = None,
+    level: float = 0.9,
+    keep_log: bool = False,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[DesignOptions],
+) -> xr.Dataset:
+    """Simulate a course of adaptive tests.
+
+    `bank` is a table, a calibration, or `"fci-standin"`, which is synthetic. The design comes from
+    `prior`, `sigma`, `first_sigma`, `step`, `mean`, `length`, `tests`, `max_exposure`, `balance`
+    and `weights`, laid over a `design` file if there is one. `scenario` is `"classroom"`,
+    `"paper"`, or true paths; each has `students` simulees, by default 1,000.
+
+    The result holds `true_theta`, `theta` and `posterior_sd` by scenario, student and test; the
+    errors' `bias`, `sd` and `rmse` and the intervals' `coverage` by scenario and test; `item_use`,
+    the share of simulees who got each item; and `repeats`, how many pairs of student and item met
+    so many `times`. With `keep_log`, `simulated_log` gives every answer.
+    """
+    check_level(level)
+    bank, seed, chosen = read_bank(bank), settle_seed(seed), make_design(design, **options)
+    tests_stated = design is not None or options.get("tests") is not None
+    scenarios = make_scenarios(scenario, students, chosen.tests if tests_stated else None, seed)
+    chosen = feasible(bank, make_design(chosen, tests=scenarios.paths[0].shape[1]))
+    run = _Run(bank, chosen, scenarios, seed, level, keep_log)
+    parts = chunks(len(scenarios.students), 1, run.grid)
+    jobs = [(place, rows) for place in range(len(scenarios.names)) for rows in parts]
+    done = in_threads(run.fill, jobs, threads, progress)
+    by_scenario = (np.reshape(f, (-1, len(parts), *f[0].shape)) for f in zip(*done, strict=True))
+    result = run.dataset(_Totals(*(field.sum(axis=1) for field in by_scenario)))
+    settings = chosen.settings() | {"bank": bank.name, "synthetic_bank": bank.synthetic}
+    return result.assign_attrs(provenance("simulation", settings | {"level": level}, seed))
+
+
+def simulated_log(simulation: xr.Dataset) -> pd.DataFrame:
+    """The answers of a simulation made with `keep_log`, as a log that `score` reads."""
+    if "asked" not in simulation:
+        raise InputError("This simulation kept no answers. Run it with keep_log=True.")
+    asked = simulation["asked"].transpose("scenario", "student", "test", "position")
+    scenario, student, test, position = where = np.nonzero(asked.to_numpy() >= 0)
+    ids = [str(name) for name in asked["student"].to_numpy()]
+    names = asked["scenario"].to_numpy()
+    if len(names) > 1:
+        ids = [f"{name}/{student_id}" for name in names for student_id in ids]
+    return pd.DataFrame(
+        {
+            "student": pd.Categorical.from_codes(scenario * asked.sizes["student"] + student, ids),
+            "test": asked["test"].to_numpy()[test],
+            "position": position + 1,
+            "item": pd.Categorical.from_codes(
+                asked.to_numpy()[where], simulation["item"].to_numpy()
+            ),
+            "response": simulation["response"].transpose(*asked.dims).to_numpy()[where],
+        }
+    )

@@ -1,0 +1,1 @@
+"""The `chaincat` command: arguments and printing only. Commands import their work late."""

@@ -1,0 +1,55 @@
+"""Printing, and the files that every command writes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+from ..data.errors import ConvergenceError
+
+
+def say(*lines: str) -> None:
+    print(*lines, sep="\n")
+
+
+def show(frame: Any, most_rows: int = 40) -> None:
+    """Print a DataFrame."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name, kind in frame.dtypes.items():
+        table.add_column(
+            str(name), justify="right" if kind.kind in "iuf" else "left", overflow="fold"
+        )
+    for row in frame.head(most_rows).itertuples(index=False):
+        table.add_row(*(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row))
+    if len(frame) > most_rows:
+        table.caption = f"and {len(frame) - most_rows:,} more rows"
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def writing(out: Path, inputs: Iterable[object]) -> Iterator[Path]:
+    """A folder for a command's files, which reach `out` only if it succeeds."""
+    from ..data.results import output_folder, save
+
+    try:
+        with output_folder(out, inputs) as folder:
+            yield folder
+            names = sorted(file.name for file in folder.iterdir())
+    except ConvergenceError as error:
+        with output_folder(out, inputs) as folder:
+            save(error.draws, folder / "unconverged.nc")
+        raise ConvergenceError(f"{error} The draws are in {out / 'unconverged.nc'}.") from None
+    say(f"Wrote to {out}: {', '.join(names)}")

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from . import options as o
+from .console import say
+
+
+def demo(
+    out: o.Out = Path("out/demo"),
+    seed: Annotated[int, Option(help="The seed of every step.")] = 1,
+) -> None:
+    """Run the whole path on generated data: calibrate, simulate a course, score it."""
+    import shlex
+
+    import numpy as np
+    import pandas as pd
+
+    from ..data.bank import STANDIN, read_bank
+    from ..data.results import output_folder, settle_seed, write_csv
+    from .main import app
+
+    bank, random = read_bank(STANDIN), np.random.default_rng(settle_seed(seed))
+    chance = bank.probability(random.standard_normal(600))
+    answers = pd.DataFrame((random.random(chance.shape) < chance).astype(int), columns=bank.items)
+    answers.insert(0, "student", [f"s{number + 1:03}" for number in answers.index])
+    with output_folder(out / "input") as folder:
+        write_csv(answers, folder / "responses.csv")
+        write_csv(bank.to_frame()[["item", "group"]], folder / "groups.csv")
+    say(
+        f"Generated the answers of {len(answers)} made-up students to the synthetic bank {STANDIN}."
+    )
+    say("The first run compiles for about a minute; later runs do not.")
+
+    fitted, seeded = out / "calibrate/bank.csv", ["--seed", seed]
+    course = ["--students", 200, "--balance", "--max-exposure", "auto", "--keep-log"]
+    for command, *arguments in [
+        ["calibrate", out / "input/responses.csv", "--groups", out / "input/groups.csv", *seeded],
+        ["simulate", fitted, *course, *seeded],
+        ["score", out / "simulate/log.csv", "--bank", fitted],
+    ]:
+        words = [str(word) for word in (command, *arguments, "-o", out / str(command))]
+        say("", f"$ chaincat {shlex.join(words)}")
+        app(words, standalone_mode=False)

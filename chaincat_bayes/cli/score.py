@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Any
+
+from typer import Context
+
+from . import options as o
+from .console import progress_bar, say, show, writing
+
+
+def score(
+    context: Context,
+    log: o.LogArgument,
+    bank: o.BankOption,
+    out: o.Out,
+    level: o.Level = 0.9,
+    scale: o.Scale = 1.0,
+    threads: o.Threads = None,
+    prior: o.PriorName = None,
+    sigma: o.Sigma = None,
+    first_sigma: o.FirstSigma = None,
+    step: o.Step = None,
+    mean: o.Mean = None,
+    design: o.DesignFile = None,
+    key: o.Key = None,
+    missing: o.Missing = None,
+    blank: o.Blank = None,
+    student_column: o.Column = None,
+    test_column: o.Column = None,
+    item_column: o.Column = None,
+    response_column: o.Column = None,
+    date_column: o.Column = None,
+    test_order: o.TestOrder = None,
+) -> None:
+    """Estimate each student's proficiency as of each test."""
+    from ..adaptive import scoring
+    from ..data.bank import read_bank
+
+    with writing(out, [log, bank, key, design]) as folder:
+        with progress_bar("Scoring") as progress:
+            result = scoring.score(
+                log,
+                read_bank(bank, scale=scale),
+                design=design,
+                level=level,
+                threads=threads,
+                progress=progress,
+                **o.given(context, scoring.ScoreOptions),
+            )
+        write_scores(result, folder)
+
+
+def write_scores(result: Any, folder: Path) -> None:
+    from ..data.results import save, table_of, write_csv
+    from ..report.wording import describe_run
+
+    write_csv(table_of(result, "student", "test"), folder / "scores.csv")
+    save(result, folder / "scores.nc")
+    say(*describe_run(result), "Means over the students who sat each test:")
+    means = result[["theta", "sd"]].where(result["sat"]).mean("student")
+    show(table_of(means.assign(students=result["sat"].sum("student"))))

@@ -1,0 +1,75 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Context, Option
+
+from . import options as o
+from .console import progress_bar, say, show, writing
+
+Scenario = Annotated[
+    str, Option(help="classroom, paper, paper-falling, or a table student,test,theta.")
+]
+
+
+def simulate(
+    context: Context,
+    bank: o.BankArgument,
+    out: o.Out,
+    scenario: Scenario = "classroom",
+    students: Annotated[int | None, Option(help="Simulees in each scenario: 1,000.")] = None,
+    keep_log: Annotated[bool, Option("--keep-log", help="Write every answer to log.csv.")] = False,
+    seed: o.Seed = None,
+    level: o.Level = 0.9,
+    scale: o.Scale = 1.0,
+    threads: o.Threads = None,
+    prior: o.PriorName = None,
+    sigma: o.Sigma = None,
+    first_sigma: o.FirstSigma = None,
+    step: o.Step = None,
+    mean: o.Mean = None,
+    design: o.DesignFile = None,
+    length: o.Length = None,
+    tests: o.Tests = None,
+    balance: o.Balance = None,
+    weights: o.Weights = None,
+    max_exposure: o.MaxExposure = None,
+) -> None:
+    """Run a course of adaptive tests on simulees, and measure its errors."""
+    from ..adaptive import simulation
+    from ..adaptive.design import DesignOptions
+    from ..data.bank import read_bank
+
+    with writing(out, [bank, scenario, design]) as folder:
+        with progress_bar("Simulating") as progress:
+            result = simulation.simulate(
+                read_bank(bank, scale=scale),
+                design=design,
+                scenario=scenario,
+                students=students,
+                seed=seed,
+                level=level,
+                keep_log=keep_log,
+                threads=threads,
+                progress=progress,
+                **o.given(context, DesignOptions),
+            )
+        write_simulation(result, folder)
+
+
+def write_simulation(result: Any, folder: Path) -> None:
+    from ..adaptive.simulation import simulated_log
+    from ..data.results import save, table_of, write_csv
+    from ..report.wording import describe_run
+
+    measures = [name for name in result if result[name].dims == ("scenario", "test")]
+    summary = table_of(result[measures], "scenario", "test")
+    write_csv(summary, folder / "summary.csv")
+    save(result, folder / "simulation.nc")
+    if "asked" in result:
+        write_csv(simulated_log(result), folder / "log.csv")
+    say(*describe_run(result))
+    if result.sizes["scenario"] == 1:
+        show(summary.drop(columns="scenario"))
+    else:
+        say("Averages over the tests:")
+        show(table_of(result[measures].mean("test")))

@@ -1,0 +1,1 @@
+"""Banks, responses and logs, each validated once; and the files they come from and go to."""

@@ -1,0 +1,59 @@
+"""The two errors, and the checks and phrases that their messages share."""
+
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the place and the remedy."""
+
+
+class ConvergenceError(RuntimeError):
+    """A posterior that failed its checks. `draws` is there for inspection, not for use."""
+
+    def __init__(self, message: str, draws: Any = None) -> None:
+        super().__init__(message)
+        self.draws = draws
+
+
+def listed(things: Iterable[object], most: int = 8) -> str:
+    """A list for a message, cut short if long."""
+    words = [str(thing)[:60] for thing in things]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def flag(option: str) -> str:
+    """An option as the command spells it."""
+    return "--" + option.replace("_", "-")
+
+
+def check_number(option: str, value: object, low: float, high: float) -> None:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not low <= number <= high:
+        raise InputError(
+            f"{flag(option)} must be a number from {low:g} to {high:g}, not {value!r}."
+        )
+
+
+def check_count(option: str, value: object, low: int, high: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise InputError(
+            f"{flag(option)} must be a whole number from {low:,} to {high:,}, not {value!r}."
+        )
+
+
+def check_choice(option: str, value: object, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if value not in choices:
+        raise InputError(f"{flag(option)} must be one of {listed(choices, 12)}, not {value!r}.")
+
+
+def check_level(level: float) -> None:
+    check_number("level", level, 0.01, 0.999)

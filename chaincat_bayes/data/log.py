@@ -1,0 +1,142 @@
+"""A course's answers, test by test."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .bank import Bank
+from .errors import InputError, counted, listed
+from .long_form import first_rows, mark_rows, numbered, numbered_students
+from .responses import AnswerOptions, make_marker
+from .schedule import order_tests
+from .tables import HEADINGS, Source, read_table
+from .text import folded
+
+MAX_TESTS = 200
+MAX_SITTINGS = 20_000_000
+
+type LogSource = Log | Source
+
+
+class LogOptions(AnswerOptions, total=False):
+    test_column: str | None
+    date_column: str | None
+    test_order: Sequence[object] | None
+
+
+class Answers(NamedTuple):
+    """One test's answers, each (student, position). Item -1 pads a short or missed test."""
+
+    asked: NDArray[np.int16]
+    right: NDArray[np.int8]
+
+    @property
+    def counts(self) -> NDArray[np.intp]:
+        return np.asarray((self.asked >= 0).sum(axis=1))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    name: str
+    students: tuple[str, ...]
+    tests: tuple[str, ...]  # in the order sat
+    items: tuple[str, ...]
+    answers: tuple[Answers, ...]  # one a test
+    gaps: NDArray[np.float64]  # the time from each test to the next; the median is 1
+    blanks: int = 0
+
+    def __repr__(self) -> str:
+        return f"<Log: {' '.join(self.notes())}>"
+
+    @property
+    def counts(self) -> NDArray[np.intp]:
+        """The number of answers, (student, test)."""
+        return np.column_stack([answers.counts for answers in self.answers])
+
+    @property
+    def test_labels(self) -> list[int] | list[str]:
+        """The tests' names for a result: numbers if that is what they are, as in a simulation."""
+        plain = all(re.fullmatch(r"0|[1-9][0-9]{0,9}", name) for name in self.tests)
+        return [int(name) for name in self.tests] if plain else list(self.tests)
+
+    def notes(self) -> list[str]:
+        """What was read, in sentences."""
+        counts = self.counts
+        return [
+            f"{counted(len(self.students), 'student')}, {counted(int(counts.sum()), 'answer')}, "
+            f"{self.blanks:,} blank, {counted(int((counts == 0).sum()), 'missed test')}.",
+            f"{counted(len(self.tests), 'test')}, in this order: {listed(self.tests, 20)}.",
+        ]
+
+    def on(self, bank: Bank) -> "Log":
+        """The same log with its items numbered as the bank's."""
+        place = {folded(item): number for number, item in enumerate(bank.items)}
+        if unknown := [item for item in self.items if folded(item) not in place]:
+            raise InputError(
+                f"{self.name}: the bank ({bank.name}) has no item {listed(unknown)}. "
+                "Use the bank that these tests were given from, or delete those rows."
+            )
+        renumbered = np.array([*(place[folded(item)] for item in self.items), -1], np.int16)
+        answers = tuple(Answers(renumbered[test.asked], test.right) for test in self.answers)
+        return Log(
+            self.name, self.students, self.tests, bank.items, answers, self.gaps, self.blanks
+        )
+
+
+def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
+    """Read a long table `student,test,item,response`, with a `date` if the tests are uneven.
+
+    The options are those of `read_responses`, with `test_column`, `date_column`, and `test_order`
+    for tests whose names and dates do not show their order.
+    """
+    if isinstance(source, Log):
+        if any(value is not None for value in options.values()):
+            raise InputError("This log is read already. Give the options to read_log.")
+        return source
+    marker = make_marker(options, LogOptions.__annotations__)
+    roles = ("student", "test", "item", "response")
+    table = read_table(source, "log", [name for role in roles for name in HEADINGS[role]])
+    ids = table.require("student", options.get("student_column"), nameable=True)
+    test = table.require("test", options.get("test_column"), nameable=True)
+    item = table.require("item", options.get("item_column"), nameable=True)
+    response = table.require("response", options.get("response_column"), nameable=True)
+    student_of, students = numbered_students(table, ids)
+    test_of, tests = numbered(table, test)
+    item_of, items = numbered(table, item)
+    if len(tests) > MAX_TESTS or len(students) * len(tests) > MAX_SITTINGS or len(items) > 10_000:
+        raise table.error(
+            f"{len(students):,} students, {len(tests):,} tests and {len(items):,} items are past the "
+            f"limits of {MAX_TESTS} tests, 10,000 items and {MAX_SITTINGS:,} students times tests. "
+            f"Check that column {test} names the test."
+        )
+    stated = options.get("test_order")
+    if stated is None and isinstance(source, pd.DataFrame) and test in source:
+        stated = source[test].cat.categories if getattr(source[test].dtype, "ordered", 0) else None
+    dates = table.column("date", options.get("date_column"))
+    order, gaps = order_tests(table, test, test_of, tests, dates, stated)
+    marks, _ = mark_rows(table, response, item_of, items, marker)
+    sitting, blanks = student_of * len(tests) + test_of, marker.blanks(table, response)
+    rows = first_rows(table, [ids, test, item], sitting * len(items) + item_of, marks)
+    rows &= np.isin(sitting, sitting[~blanks])  # a test of blanks alone was not sat
+    answers = tuple(
+        by_student(len(students), student_of[sat], item_of[sat], marks[sat])
+        for sat in (rows & (test_of == place) for place in order)
+    )
+    ordered = tuple(tests[place] for place in order)
+    return Log(table.name, tuple(students), ordered, tuple(items), answers, gaps, int(blanks.sum()))
+
+
+def by_student(
+    students: int, student: NDArray[np.intp], item: NDArray[np.intp], mark: NDArray[np.int8]
+) -> Answers:
+    """One test's rows, laid out by student and position."""
+    position = pd.Series(student).groupby(student).cumcount().to_numpy()
+    shape = (students, position.max(initial=0) + 1)
+    answers = Answers(np.full(shape, -1, np.int16), np.zeros(shape, np.int8))
+    answers.asked[student, position], answers.right[student, position] = item, mark
+    return answers

@@ -1,0 +1,61 @@
+"""Tables with one row an answer, which both responses and logs may be."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .errors import listed
+from .marking import Marker
+from .tables import Table
+from .text import folded
+
+
+def numbered(table: Table, column: str) -> tuple[NDArray[np.intp], list[str]]:
+    """Each row's place in a column's distinct names, whatever their case; and those names."""
+    table.labels(column)
+    codes, names = pd.factorize(table.cells[column])
+    merged, _ = pd.factorize(np.array([folded(name) for name in names], object))
+    return merged[codes], list(names[np.unique(merged, return_index=True)[1]])
+
+
+def numbered_students(table: Table, column: str) -> tuple[NDArray[np.intp], list[str]]:
+    codes, students = numbered(table, column)
+    if (differs := np.array(students, object)[codes] != table.labels(column)).any():
+        raise table.error(
+            f"the ids {students[codes[differs][0]]} and {table.labels(column)[differs][0]} "
+            f"({table.rows(differs)}) differ only in case or spacing. Spell one student one way, "
+            "and two students differently."
+        )
+    return codes, students
+
+
+def mark_rows(
+    table: Table, column: str, item_of: NDArray[np.intp], items: Sequence[str], marker: Marker
+) -> tuple[NDArray[np.int8], dict[str, set[str]]]:
+    """Each row's mark, and each item's right options if there is a key."""
+    if marker.key is None:
+        return marker.scores(table, column), {}
+    chosen, marks, right = table.apply(column, marker.chosen), np.empty(len(item_of), np.int8), {}
+    for item, rows in pd.Series(item_of).groupby(item_of).indices.items():
+        right[items[item]] = marker.key.right_options(items[item], set(chosen[rows]))
+        marks[rows] = marker.mark(chosen[rows], right[items[item]])
+    marker.check_key_fits(table, marker.options(table, column), right)
+    return marks, right
+
+
+def first_rows(
+    table: Table, columns: Sequence[str], cell: NDArray[Any], marks: NDArray[np.int8]
+) -> NDArray[np.bool_]:
+    """Which rows are answers that no earlier row gave. Rows that contradict another are refused."""
+    answered = marks >= 0
+    first = answered & ~pd.Index(np.where(answered, 2 * cell + marks, -1)).duplicated()
+    if (again := pd.Index(cell[first]).duplicated()).any():
+        rows = answered & (cell == cell[first][again][0])
+        place = listed(
+            f"{folded(column)} {table.cells[column][rows].iloc[0]}" for column in columns
+        )
+        raise table.error(f"{place} is both right and wrong, in {table.rows(rows)}. Keep one row.")
+    return np.asarray(first)

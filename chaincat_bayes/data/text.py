@@ -1,0 +1,62 @@
+"""What the text in a cell means: a name, a number, or something a spreadsheet would run."""
+
+import datetime
+import math
+import re
+import unicodedata
+from numbers import Real
+
+import pandas as pd
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_FORMULA = re.compile(r"'*[=+\-@]")
+_BLANKS = {"", ".", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"}
+
+
+def cell_text(value: object) -> str:
+    """A value of any type as the text that a CSV file would hold."""
+    if isinstance(value, str):
+        return unicodedata.normalize(
+            "NFC", value.replace("\u200b", "").replace("\ufeff", "")
+        ).strip()
+    if value is None or value is pd.NA or value != value:
+        return ""
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(sep=" ").removesuffix(" 00:00:00")
+    if isinstance(value, Real) and math.isfinite(value) and value == math.floor(value):
+        return str(math.floor(value))
+    return str(value)
+
+
+def folded(name: str) -> str:
+    """A name without its letter case and extra spaces."""
+    return " ".join(name.casefold().split())
+
+
+def heading(name: str) -> str:
+    """A column's name without case, spaces or punctuation: `Student_ID` is `studentid`."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def is_blank(text: str) -> bool:
+    return text.casefold() in _BLANKS
+
+
+def as_number(text: str) -> float:
+    """The number in a cell, or NaN. A comma is a decimal mark: nothing here runs to thousands."""
+    text = text.replace("\u2212", "-").replace("\u2013", "-")
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
+
+
+def natural_key(name: str) -> tuple[str | int, ...]:
+    """Sorts Q2 before Q10."""
+    return tuple(int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name)))
+
+
+def guarded(text: str) -> str:
+    """Text that no spreadsheet takes for a formula. `unguarded` undoes it exactly."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

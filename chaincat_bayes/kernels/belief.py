@@ -1,0 +1,105 @@
+"""What is believed about students' theta, on a grid: start, condition, predict."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .compiling import Floats, Ints, kernel, step
+from .lanes import LANES, exp, highest, larger, load, ramp, splat, store, total
+
+
+class Grid(NamedTuple):
+    """Evenly spaced nodes, and the chance of each answer at each of them."""
+
+    origin: float  # theta at node 0
+    spacing: float
+    width: int  # nodes in one student's window, a multiple of LANES
+    in_logs: bool  # chances and weights are logarithms, where their products could underflow
+    chance: Floats  # (item, wrong or right, node)
+
+
+class Belief(NamedTuple):
+    """One window of the grid a student, with unnormalised weights."""
+
+    first: Ints  # (student,) the node at which the window starts
+    weights: Floats  # (student, width)
+    mean: Floats  # (student,) the EAP
+
+
+@step
+def fill_normal(grid: Grid, belief: Belief, sd: Floats) -> None:
+    """Make each belief a normal around its `mean`, in a window centred there."""
+    last_start = grid.chance.shape[2] - grid.width
+    for student in range(len(sd)):
+        centre = (belief.mean[student] - grid.origin) / grid.spacing
+        first = min(max(int(centre + 1.0) - grid.width // 2, 0), last_start)
+        belief.first[student] = first
+        distance = ramp() + splat(first - centre)
+        curvature = splat(-0.5 * (grid.spacing / sd[student]) ** 2)
+        for node in range(student * grid.width, (student + 1) * grid.width, LANES):
+            log_weight = curvature * distance * distance
+            store(belief.weights, node, log_weight if grid.in_logs else exp(log_weight))
+            distance = distance + splat(LANES)
+
+
+@step
+def _add_logs(grid: Grid, belief: Belief, window: int, row: int) -> float:
+    peaks = splat(-np.inf)
+    for node in range(0, grid.width, LANES):
+        log_weight = load(belief.weights, window + node) + load(grid.chance, row + node)
+        store(belief.weights, window + node, log_weight)
+        peaks = larger(peaks, log_weight)
+    return float(highest(peaks))
+
+
+@step
+def condition(grid: Grid, belief: Belief, student: int, item: int, right: int) -> None:
+    """Take one answer into a student's belief and its mean."""
+    first = belief.first[student]
+    window = student * grid.width
+    row = (2 * item + right) * grid.chance.shape[2] + first
+    mass, moment, index = splat(0.0), splat(0.0), ramp()
+    if grid.in_logs:
+        peak = splat(_add_logs(grid, belief, window, row))
+        for node in range(0, grid.width, LANES):
+            weight = exp(load(belief.weights, window + node) - peak)
+            mass, moment, index = mass + weight, moment + weight * index, index + splat(LANES)
+    else:
+        for node in range(0, grid.width, LANES):
+            weight = load(belief.weights, window + node) * load(grid.chance, row + node)
+            store(belief.weights, window + node, weight)
+            mass, moment, index = mass + weight, moment + weight * index, index + splat(LANES)
+    belief.mean[student] = grid.origin + grid.spacing * (first + total(moment) / total(mass))
+
+
+@step
+def replay(grid: Grid, belief: Belief, asked: Ints, right: Ints) -> None:
+    """Take in recorded answers, each (student, position); item -1 is no answer."""
+    for student in range(asked.shape[0]):
+        for position in range(asked.shape[1]):
+            if asked[student, position] >= 0:
+                condition(grid, belief, student, asked[student, position], right[student, position])
+
+
+@kernel
+def widen(weights: Floats, log_taps: Floats, in_logs: bool) -> Floats:
+    """Convolve each row with a random step, given as log chances of moving -r..r nodes."""
+    reach, width = len(log_taps) // 2, weights.shape[1]
+    taps = np.exp(log_taps)
+    widened = np.empty_like(weights)
+    for student in range(len(weights)):
+        for node in range(width):
+            low, high = max(node - reach, 0), min(node + reach + 1, width)
+            near, skipped = weights[student, low:high], low - node + reach
+            peak, mass = -np.inf, 0.0
+            if in_logs:
+                for k in range(high - low):
+                    peak = max(peak, near[k] + log_taps[skipped + k])
+                for k in range(high - low):
+                    mass += np.exp(near[k] + log_taps[skipped + k] - peak)
+                widened[student, node] = peak + np.log(mass)
+            else:
+                for k in range(high - low):
+                    mass += near[k] * taps[skipped + k]
+                widened[student, node] = mass
+    return widened

@@ -1,0 +1,107 @@
+"""One adaptive test: choose an item, get an answer, condition on it, and again."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .belief import Belief, Grid, condition
+from .compiling import Floats, Ints, step
+from .ranking import Items, Ranking, most_informative
+from .streams import GROUP_SLOTS, Keys, uniform
+
+NEVER = 255  # a test beyond any course
+GAP_TIE = 1e-9
+_TOGETHER = 32  # simulees stepped side by side, so that one's arithmetic hides another's waits
+
+
+class Rules(NamedTuple):
+    """What decides the next item. Pool 0 is every servable item, pool g + 1 is group g."""
+
+    items: Items
+    ranking: Ranking
+    group: Ints  # (item,)
+    shares: Floats  # (group,), empty without balancing
+    cap: int
+
+
+class Seen(NamedTuple):
+    """What each student has been asked."""
+
+    uses: NDArray[np.uint8]  # (student, item)
+    free_from: NDArray[np.uint8]  # (student, item) the first test that may ask it again
+    from_group: NDArray[np.uint16]  # (student, group) in this test
+
+
+@step
+def _gap(share: float, count: int, per_answer: float) -> float:
+    return share - count * per_answer if count else 2.0  # unvisited groups tie above all others
+
+
+@step
+def next_group(shares: Floats, counts: Ints, answered: int, draw: float) -> int:
+    """An unvisited group or else the one furthest under its share; `draw` settles ties."""
+    per_answer, widest, tied = 1 / answered, -np.inf, 0
+    for group in range(len(shares)):
+        widest = max(widest, _gap(shares[group], counts[group], per_answer))
+    for group in range(len(shares)):
+        tied += _gap(shares[group], counts[group], per_answer) >= widest - GAP_TIE
+    to_skip, chosen = int(draw * tied), 0
+    for group in range(len(shares)):
+        to_skip -= _gap(shares[group], counts[group], per_answer) >= widest - GAP_TIE
+        chosen += to_skip >= 0
+    return chosen
+
+
+@step
+def choose(
+    rules: Rules, seen: Seen, student: int, key: np.uint64, theta: float, test: int, position: int
+) -> int:
+    """Pick a student's next item, and note that it was asked."""
+    balanced, pool = len(rules.shares) > 0, 0
+    if balanced and position == 0:
+        for group in range(len(rules.shares)):
+            seen.from_group[student, group] = 0
+    elif balanced:
+        draw = uniform(key, test, GROUP_SLOTS + position)
+        pool = 1 + next_group(rules.shares, seen.from_group[student], position, draw)
+    item = most_informative(rules.items, rules.ranking, pool, theta, seen.free_from[student], test)
+    seen.uses[student, item] += 1
+    seen.free_from[student, item] = test + 1 if seen.uses[student, item] < rules.cap else NEVER
+    if balanced:
+        seen.from_group[student, rules.group[item]] += 1
+    return item
+
+
+@step
+def answers_rightly(items: Items, item: int, theta: float, draw: float) -> bool:
+    odds_against = np.exp(-items.a[item] * (theta - items.b[item]))
+    return bool((draw - items.c[item]) * (1 + odds_against) < 1 - items.c[item])
+
+
+@step
+def sit(
+    grid: Grid,
+    belief: Belief,
+    rules: Rules,
+    seen: Seen,
+    keys: Keys,
+    truth: Floats,
+    test: int,
+    asked: Ints,
+    right: Ints,
+) -> None:
+    """Give one test to simulees, filling in `asked` and `right`, each (student, position)."""
+    for start in range(0, len(keys), _TOGETHER):
+        stop = min(start + _TOGETHER, len(keys))
+        for position in range(asked.shape[1]):
+            for student in range(start, stop):
+                asked[student, position] = choose(
+                    rules, seen, student, keys[student], belief.mean[student], test, position
+                )
+            for student in range(start, stop):
+                item = asked[student, position]
+                draw = uniform(keys[student], test, item)
+                right[student, position] = answers_rightly(rules.items, item, truth[student], draw)
+            for student in range(start, stop):
+                condition(grid, belief, student, asked[student, position], right[student, position])

@@ -1,0 +1,39 @@
+"""Random numbers that depend only on who draws them and what for.
+
+A draw is a hash (SplitMix64's) of a student's key, a test and a slot. No state is carried, so the
+order of work and the number of threads cannot matter, and two designs that put the same item to
+the same simulee in the same test get the same answer.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .compiling import kernel, step
+
+type Keys = NDArray[np.uint64]
+
+GROUP_SLOTS = 1 << 24  # an answer's slot is its item; ties between groups use the slots from here
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@step
+def _mix(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@kernel
+def student_keys(root: np.uint64, start: int, stop: int) -> Keys:
+    """The keys of the students numbered from `start` up to `stop`."""
+    keys = np.empty(stop - start, np.uint64)
+    for student in range(start, stop):
+        keys[student - start] = _mix(root + np.uint64(student + 1) * _GOLDEN)
+    return keys
+
+
+@step
+def uniform(key: np.uint64, test: int, slot: int) -> float:
+    """A number in [0, 1)."""
+    bits = _mix(key + np.uint64((test << 32) + slot + 1) * _GOLDEN)
+    return float(np.int64(bits >> np.uint64(11))) * 2.0**-53

@@ -1,0 +1,1 @@
+"""Plots and HTML reports. Only the modules that draw import Matplotlib."""

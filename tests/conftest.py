@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import chaincat_bayes as cc
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("CHAINCAT_DATA")
+    if not folder:
+        pytest.skip("needs real answers: set CHAINCAT_DATA to their folder (docs/data.md)")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def standin():
+    return cc.read_bank("fci-standin")
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command in this process, and give its status and everything that it printed."""
+    from chaincat_bayes.cli.main import main
+
+    def run(*words):
+        with pytest.raises(SystemExit) as stop:
+            main([str(word) for word in words])
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(20261231)

@@ -1,0 +1,101 @@
+"""Slow, plainly right twins of the kernels, and made-up data. They share no code with the package."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, log_expit, logsumexp
+
+import chaincat_bayes as cc
+
+AWKWARD = Path(__file__).parent / "files/awkward"
+REFERENCE = Path(__file__).parent / "files/reference"
+
+
+def random_bank(seed, size, guessing=False, groups=0):
+    random = np.random.default_rng(seed)
+    return cc.Bank(
+        [f"i{k}" for k in range(size)],
+        a=random.uniform(0.4, 2.8, size),
+        b=random.normal(0, 1.3, size),
+        c=random.uniform(0, 0.3, size) if guessing else 0.0,
+        groups=[f"g{k % groups}" for k in range(size)] if groups else (),
+    )
+
+
+def made_up_marks(bank, students, seed, missing=0.0):
+    random = np.random.default_rng(seed)
+    theta = random.standard_normal(students)
+    marks = (random.random((students, len(bank))) < chance(bank, theta[:, None])).astype(float)
+    marks[random.random(marks.shape) < missing] = np.nan
+    return pd.DataFrame(marks, columns=bank.items), theta
+
+
+def one_students_log(bank, tests):
+    """`tests` is a list of (item places, answers)."""
+    rows = [
+        ("s", test + 1, bank.items[item], int(answer))
+        for test, (items, answers) in enumerate(tests)
+        for item, answer in zip(items, answers, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["student", "test", "item", "response"])
+
+
+def chance(bank, theta):
+    return bank.c + (1 - bank.c) * expit(bank.a * (theta - bank.b))
+
+
+def information(bank, theta):
+    p, wrong = chance(bank, theta), (1 - bank.c) * expit(-bank.a * (theta - bank.b))
+    return (bank.a * expit(bank.a * (theta - bank.b))) ** 2 * wrong / p
+
+
+def log_likelihood(bank, items, answers, theta):
+    total = np.zeros_like(theta)
+    for item, right in zip(items, answers, strict=True):
+        logit, c = bank.a[item] * (theta - bank.b[item]), bank.c[item]
+        if not right:
+            total += np.log(1 - c) + log_expit(-logit)
+        else:
+            total += np.log(c + (1 - c) * expit(logit)) if c else log_expit(logit)
+    return total
+
+
+def summarise(theta, log_density):
+    """Mean, SD, and the 5% and 95% points."""
+    weights = np.exp(log_density - logsumexp(log_density))
+    mean = weights @ theta
+    ends = np.interp([0.05, 0.95], np.cumsum(weights) - weights / 2, theta)
+    return np.array([mean, np.sqrt(weights @ (theta - mean) ** 2), *ends])
+
+
+def exact_posterior(bank, items, answers, mean, sd):
+    reach = min(10 * sd + sd**2 * bank.a[items].sum(), 10 * sd + abs(mean) + 30)
+    theta = mean + np.linspace(-reach, reach, 30_001)
+    prior = -0.5 * ((theta - mean) / sd) ** 2
+    return summarise(theta, prior + log_likelihood(bank, items, answers, theta))
+
+
+def exact_filter(bank, tests, steps):
+    theta = np.linspace(-9, 9, 1501)
+    belief, results = -0.5 * theta**2, []
+    for (items, answers), step in zip(tests, [0, *steps], strict=True):
+        if step:
+            belief = logsumexp(belief - 0.5 * ((theta[:, None] - theta) / step) ** 2, axis=1)
+        belief = belief + log_likelihood(bank, items, answers, theta)
+        results.append(summarise(theta, belief))
+    return np.array(results)
+
+
+def marginal_log_likelihoods(marks, slope, intercept, guessing=0.0):
+    theta = np.linspace(-8, 8, 1601)
+    logit = theta[:, None] * slope + intercept
+    right = np.log(guessing + (1 - guessing) * expit(logit))
+    wrong = np.log(1 - guessing) + log_expit(-logit)
+    prior = -0.5 * theta**2 - logsumexp(-0.5 * theta**2)
+    return logsumexp((marks == 1) @ right.T + (marks == 0) @ wrong.T + prior, axis=1)
+
+
+def estimates_of(scores):
+    """One student's theta, sd, lower and upper, a row a test."""
+    return scores[["theta", "sd", "lower", "upper"]].isel(student=0).to_dataarray().T.to_numpy()

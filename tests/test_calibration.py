@@ -1,0 +1,125 @@
+import arviz as az
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+from plain import AWKWARD, made_up_marks, marginal_log_likelihoods, random_bank
+from posteriors import assert_same_posterior
+
+import chaincat_bayes as cc
+from chaincat_bayes.inference.sampling import Effort
+from models import two_pl
+
+mpl.use("agg")
+BANK = random_bank(11, 8)
+
+
+@pytest.fixture(scope="module")
+def answers():
+    frame, _ = made_up_marks(BANK, 150, seed=1, missing=0.15)
+    frame.iloc[0] = 1
+    return frame.set_axis([f"{k:03}" for k in range(150)])
+
+
+@pytest.fixture(scope="module")
+def fit(answers):
+    return cc.calibrate(answers, groups={item: item < "i4" for item in BANK.items}, seed=1)
+
+
+def test_the_fast_and_textbook_models_have_one_posterior(answers, fit):
+    model = two_pl.build(answers.fillna(-1).to_numpy(np.int8))
+    textbook = cc.sample(model, whiten=False, draws=2000, seed=2)
+    assert_same_posterior(
+        fit, textbook, ["a", "intercept", "log_slope_mean", "log_slope_sd", "theta"]
+    )
+
+
+def test_the_log_likelihood_is_each_students_with_theta_integrated_out(answers, fit):
+    draw = fit["posterior"].isel(chain=2, draw=17)
+    plain = marginal_log_likelihoods(answers.to_numpy(), draw["a"].values, draw["intercept"].values)
+    assert_allclose(fit["log_likelihood"]["responses"][2, 17], plain, atol=1e-3)
+
+
+def test_the_students_table_summarises_their_draws(fit):
+    theta, table = fit["posterior"]["theta"], fit["students"]
+    assert_allclose(table["theta"], theta.mean(["chain", "draw"]), atol=0.05)
+    assert_allclose(table["sd"], theta.std(["chain", "draw"]), rtol=0.06)
+    assert (theta < table["lower"]).mean() == pytest.approx(0.05, abs=0.003)
+    assert (theta > table["upper"]).mean() == pytest.approx(0.05, abs=0.003)
+
+
+def test_the_saved_result_serves_arviz_and_serves_as_a_bank(fit, tmp_path):
+    cc.save(fit, tmp_path / "fit.nc")
+    saved = xr.load_datatree(tmp_path / "fit.nc")
+    summary = az.summary(saved, coords={"student": ["007"]})
+    assert {"a[i3]", "b[i3]", "theta[007]"} <= set(summary.index)
+    assert az.loo(saved).p == pytest.approx(14, abs=4)  # sixteen parameters, partly pooled
+    for plot in (az.plot_dist, az.plot_trace, az.plot_forest):
+        plot(saved, var_names=["a"])
+    az.plot_energy(saved)
+    bank, means = cc.read_bank(tmp_path / "fit.nc"), fit["posterior"].mean(["chain", "draw"])
+    assert_allclose(bank.b, -means["intercept"] / means["a"])
+    assert bank.groups == ("1",) * 4 + ("0",) * 4
+
+
+def test_a_seed_repeats_a_fit(answers, fit):
+    assert cc.calibrate(answers, seed=1)["posterior"].equals(fit["posterior"])
+
+
+def test_the_users_priors_are_used(answers):
+    firm = cc.ItemPriors(
+        slope=pm.LogNormal.dist(np.log(2), 0.01), intercept=pm.Normal.dist(1, 0.01)
+    )
+    bank = cc.read_bank(cc.calibrate(answers, priors=firm, seed=1))
+    assert_allclose([bank.a, bank.b], [[2] * 8, [-0.5] * 8], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("file", "flagged"),
+    [
+        ("reversed_item.csv", {"Q3": "reversed"}),
+        ("constant_items.csv", {"Q9": "constant: all right", "Q10": "constant: all wrong"}),
+    ],
+)
+def test_unusable_items_are_named_and_kept_out(file, flagged):
+    frame = pd.read_csv(AWKWARD / file, dtype={"student": str}, index_col="student")
+    frame.loc["ace"] = 1
+    frame.loc["ace", "Q10" if "Q10" in frame else "Q3"] = 0
+    fit = cc.calibrate(frame, seed=1)
+    flags = fit["items"]["flags"].to_series()
+    assert flags[list(flagged)].to_dict() == flagged
+    assert set(frame) - set(cc.read_bank(fit).items) == set(flagged)
+    by_chain = fit["posterior"]["theta"].mean("draw")
+    assert (by_chain.sel(student="ace") > by_chain.max("student") - 0.1).all()
+
+
+def test_absent_students_keep_their_rows_and_get_no_score():
+    table = (
+        cc.calibrate(AWKWARD / "absent_students.csv", seed=1)["students"]
+        .to_dataset()
+        .to_dataframe()
+    )
+    assert list(table.index[table.theta.isna()]) == ["002", "003", "004"]
+    assert list(table.index[table["flags"] == "absent"]) == ["002", "003", "004"]
+
+
+def test_sampling_tries_again_with_more_effort(answers):
+    tree = cc.sample(
+        cc.build_item_model(answers),
+        draws=30,
+        seed=1,
+        efforts=[Effort(100, 1, 0.8), Effort(400, 60, 0.95)],
+    )
+    assert tree["sample_stats"].attrs["attempts"] == 2
+    assert az.ess(tree, var_names=["a"])["a"].min() >= 400
+
+
+def test_a_posterior_that_cannot_be_sampled_fails_with_its_draws():
+    with pm.Model() as funnel:
+        pm.Normal("x", 0, pm.math.exp(pm.Normal("log_scale", 0, 6)), shape=5)
+    with pytest.raises(cc.ConvergenceError, match="failed its checks after 3 tries") as failure:
+        cc.sample(funnel, draws=50, whiten=False, seed=1)
+    assert failure.value.draws["posterior"].sizes["draw"] == 200
