@@ -8,6 +8,9 @@ from .adaptive.simulation import simulate as simulate
 from .adaptive.simulation import simulated_log as simulated_log
 from .adaptive.stepwise import Estimate as Estimate
 from .adaptive.stepwise import Stepper as Stepper
+from .adaptive.studies import average_rmse as average_rmse
+from .adaptive.studies import pre_post as pre_post
+from .adaptive.studies import sweep as sweep
 from .data.bank import Bank as Bank
 from .data.bank import read_bank as read_bank
 from .data.errors import ConvergenceError as ConvergenceError
@@ -23,3 +26,4 @@ from .inference.calibration import calibrate as calibrate
 from .inference.item_model import ItemPriors as ItemPriors
 from .inference.item_model import build_item_model as build_item_model
 from .inference.sampling import sample as sample
+from .report.writing import write_report as write_report

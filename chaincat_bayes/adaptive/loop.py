@@ -20,7 +20,7 @@ from .priors import Calendar, Prior
 
 type Progress = Callable[[int, int], None]  # called with the work done and the work in all
 
-_CHUNK_NUMBERS = 130_000  # a chunk's beliefs then fit in a core's own cache
+_CHUNK_NUMBERS = 65_000  # a chunk's beliefs then fit in a core's own cache
 
 
 class Chain:
@@ -42,7 +42,7 @@ class Chain:
         return self._prior.as_of(self._grid, self.history, end)
 
 
-def plan_course(bank: Bank, design: Design) -> tuple[Calendar, Grid, Rules]:
+def plan_course(bank: Bank, design: Design, students: int) -> tuple[Calendar, Grid, Rules]:
     """The tables that a feasible design runs on."""
     calendar = Calendar(bank, design.lengths, np.ones(design.tests - 1))
     extent = design.prior.extent(calendar)
@@ -54,7 +54,9 @@ def plan_course(bank: Bank, design: Design) -> tuple[Calendar, Grid, Rules]:
     middle = float(np.clip(np.median(bank.b), extent.low, extent.high))
     low, high = max(extent.low, middle - 5), min(extent.high, middle + 5)
     items = Items(bank.a, bank.b, bank.c)
-    ranking = rank_items(items, pools, low, high, cells=1024)
+    # Finer cells take longer to rank and leave fewer choices open; this evens the two costs.
+    cells = int(np.clip(np.sqrt(100 * students * sum(design.lengths) / len(bank)), 8, 2048))
+    ranking = rank_items(items, pools, low, high, cells)
     cap = min(int(design.max_exposure or NEVER), NEVER)
     rules = Rules(items, ranking, group, np.array(list(shares.values()), float), cap)
     return calendar, make_grid(bank, extent), rules

@@ -75,6 +75,8 @@ def make_scenarios(
 
     Given paths set the number of tests and students; they are cycled if more students are asked.
     """
+    if isinstance(source, Scenarios):
+        return source
     parts = _parts(source)
     given = {name: part for name, part in parts.items() if isinstance(part, pd.DataFrame)}
     first = next(iter(given.values()), pd.DataFrame(np.zeros((DEFAULT_STUDENTS, 9))))

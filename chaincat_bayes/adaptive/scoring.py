@@ -37,6 +37,7 @@ def score(
 
     The result holds `theta` (the EAP), `sd`, and the central interval's `lower` and `upper`, by
     student and test. Where `sat` is false they are the forecast, as there were no `answers`.
+    `item_use` is the share of each test's sittings that held each item.
     """
     check_level(level)
     rest = dict(options)
@@ -59,10 +60,21 @@ def score(
     class_size = len(log.students) if prior.couples_classmates else 1
     in_threads(fill, chunks(len(log.students), class_size, grid), threads, progress)
     counts = log.counts
+    uses = [np.bincount(test.asked[test.asked >= 0], minlength=len(bank)) for test in log.answers]
     variables = dict(zip(Estimates._fields, scores, strict=True), sat=counts > 0, answers=counts)
     settings = prior.settings() | {"bank": bank.name, "synthetic_bank": bank.synthetic}
     return xr.Dataset(
-        {name: (("student", "test"), values) for name, values in variables.items()},
-        coords={"student": np.array(log.students, object), "test": log.test_labels},
+        {name: (("student", "test"), values) for name, values in variables.items()}
+        | {
+            "item_use": (
+                ("test", "item"),
+                np.divide(uses, np.maximum((counts > 0).sum(axis=0), 1)[:, None]),
+            )
+        },
+        coords={
+            "student": np.array(log.students, object),
+            "test": log.test_labels,
+            **bank.coords(),
+        },
         attrs=provenance("scores", settings | {"level": level, "notes": log.notes()}),
     )

@@ -14,7 +14,7 @@ from ..kernels.compiling import Floats, Ints
 from ..kernels.sitting import sit
 from ..kernels.streams import student_keys
 from ..kernels.summaries import soft_steps
-from ..kernels.tally import count_covered, count_values
+from ..kernels.tally import count_covered, count_uses
 from .design import Design, DesignOptions, DesignSource, make_design
 from .feasibility import feasible
 from .grid import plain_weights
@@ -47,7 +47,9 @@ class _Run:
         logged: bool,
     ) -> None:
         self.bank, self.design, self.scenarios, self.level = bank, design, scenarios, level
-        self.calendar, self.grid, self.rules = plan_course(bank, design)
+        self.calendar, self.grid, self.rules = plan_course(
+            bank, design, len(scenarios.names) * len(scenarios.students)
+        )
         self.roots = np.random.SeedSequence(seed).generate_state(len(scenarios.names), np.uint64)
         shape = (len(scenarios.names), design.tests, len(scenarios.students))
         self.true_theta, self.theta, self.sd = np.empty(shape), np.empty(shape), np.empty(shape)
@@ -64,24 +66,25 @@ class _Run:
         truth, theta, sd = (a[scenario, :, rows] for a in (self.true_theta, self.theta, self.sd))
         truth[:] = self.scenarios.paths[scenario][rows].T
         covered, uses = np.zeros(tests), np.zeros((tests, len(self.bank)), np.int64)
+        at_least = np.zeros(tests + 1, np.int64)  # pairs that have met so many times, or more
         chain = Chain(self.design.prior, self.calendar, grid, students, students)
         seen, steps = nothing_seen(rules, students), soft_steps(grid.width)
         for test, length in enumerate(self.design.lengths):
             shape = (students, length)
             answers = Answers(np.empty(shape, np.int16), np.empty(shape, np.int8))
             belief = chain.forecast()
-            sit(grid, belief, rules, seen, keys, truth[test], test, *answers)
+            sit(grid, belief, rules, seen, keys, truth[test], test, answers)
             belief = chain.update(answers, belief)
 
             theta[test] = belief.mean
             plain = belief._replace(weights=plain_weights(grid, belief))
             covered[test] = count_covered(grid, plain, steps, truth[test], self.level, sd[test])
-            count_values(answers.asked.ravel(), uses[test])
+            count_uses(answers.asked, seen.uses, uses[test], at_least)
             if self.log.asked.size:
                 self.log.asked[scenario, test, rows, :length] = answers.asked
                 self.log.right[scenario, test, rows, :length] = answers.right
-        repeats = np.zeros(tests + 1, np.int64)
-        count_values(seen.uses.ravel(), repeats)
+        at_least[0] = seen.uses.size
+        repeats = -np.diff(at_least, append=0)
         error = theta - truth
         return _Totals(
             error.sum(axis=1), np.einsum("ts,ts->t", error, error), covered, uses, repeats
@@ -91,7 +94,6 @@ class _Run:
         students = len(self.scenarios.students)
         bias, mean_square = totals.error / students, totals.squared_error / students
         each, by_test = ("scenario", "test", "student"), ("scenario", "test")
-        bank = self.bank.to_frame().set_index("item")
         result = xr.Dataset(
             {
                 "true_theta": (each, self.true_theta),
@@ -108,9 +110,8 @@ class _Run:
                 "scenario": self.scenarios.names,
                 "student": np.asarray(self.scenarios.students),
                 "test": np.arange(1, self.design.tests + 1),
-                "item": list(self.bank.items),
                 "times": np.arange(self.design.tests + 1),
-                **{name: ("item", bank[name].to_numpy()) for name in bank},
+                **self.bank.coords(),
             },
         )
         if self.log.asked.size:

@@ -46,7 +46,7 @@ class Stepper:
     ) -> None:
         self.bank, self.seed = read_bank(bank), settle_seed(seed)
         self.design = feasible(self.bank, make_design(design, **options))
-        calendar, self._grid, self._rules = plan_course(self.bank, self.design)
+        calendar, self._grid, self._rules = plan_course(self.bank, self.design, 1)
         self._chain = Chain(self.design.prior, calendar, self._grid, 1, 1)
         self._seen = nothing_seen(self._rules, 1)
         root = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)[0]

@@ -39,6 +39,17 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
+def store(result: Any, path: Path, report: bool) -> None:
+    """Save a whole result, and its report beside it."""
+    from ..data.results import save
+
+    save(result, path)
+    if report:
+        from ..report.writing import write_report
+
+        write_report(result, path.with_name("report.html"))
+
+
 @contextmanager
 def writing(out: Path, inputs: Iterable[object]) -> Iterator[Path]:
     """A folder for a command's files, which reach `out` only if it succeeds."""

@@ -26,6 +26,7 @@ Scale = Annotated[
     float, Option(help="Multiply the bank's slopes: 1.702 for the normal-ogive scale.")
 ]
 Out = Annotated[Path, Option("-o", "--out", help="The folder for the results.")]
+Report = Annotated[bool, Option("--report/--no-report", help="Write report.html.")]
 Seed = Annotated[int | None, Option(help="Makes the run repeatable. By default a fresh one.")]
 Level = Annotated[float, Option(help="The probability in the central intervals.")]
 Threads = Annotated[int | None, Option(help="By default one a core. Results do not depend on it.")]

@@ -4,7 +4,7 @@ from typing import Any
 from typer import Context
 
 from . import options as o
-from .console import progress_bar, say, show, writing
+from .console import progress_bar, say, show, store, writing
 
 
 def score(
@@ -12,6 +12,7 @@ def score(
     log: o.LogArgument,
     bank: o.BankOption,
     out: o.Out,
+    report: o.Report = True,
     level: o.Level = 0.9,
     scale: o.Scale = 1.0,
     threads: o.Threads = None,
@@ -46,15 +47,14 @@ def score(
                 progress=progress,
                 **o.given(context, scoring.ScoreOptions),
             )
+        store(result, folder / "scores.nc", report)
         write_scores(result, folder)
 
 
 def write_scores(result: Any, folder: Path) -> None:
-    from ..data.results import save, table_of, write_csv
-    from ..report.wording import describe_run
+    from ..data.results import table_of, write_csv
+    from ..report.wording import describe_run, means_by_test
 
-    write_csv(table_of(result, "student", "test"), folder / "scores.csv")
-    save(result, folder / "scores.nc")
+    write_csv(table_of(result.drop_dims("item"), "student", "test"), folder / "scores.csv")
     say(*describe_run(result), "Means over the students who sat each test:")
-    means = result[["theta", "sd"]].where(result["sat"]).mean("student")
-    show(table_of(means.assign(students=result["sat"].sum("student"))))
+    show(table_of(means_by_test(result)))

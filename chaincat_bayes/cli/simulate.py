@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Context, Option
 
 from . import options as o
-from .console import progress_bar, say, show, writing
+from .console import progress_bar, say, show, store, writing
 
 Scenario = Annotated[
     str, Option(help="classroom, paper, paper-falling, or a table student,test,theta.")
@@ -19,6 +19,7 @@ def simulate(
     students: Annotated[int | None, Option(help="Simulees in each scenario: 1,000.")] = None,
     keep_log: Annotated[bool, Option("--keep-log", help="Write every answer to log.csv.")] = False,
     seed: o.Seed = None,
+    report: o.Report = True,
     level: o.Level = 0.9,
     scale: o.Scale = 1.0,
     threads: o.Threads = None,
@@ -53,18 +54,18 @@ def simulate(
                 progress=progress,
                 **o.given(context, DesignOptions),
             )
+        store(result, folder / "simulation.nc", report)
         write_simulation(result, folder)
 
 
 def write_simulation(result: Any, folder: Path) -> None:
     from ..adaptive.simulation import simulated_log
-    from ..data.results import save, table_of, write_csv
+    from ..data.results import table_of, write_csv
     from ..report.wording import describe_run
 
     measures = [name for name in result if result[name].dims == ("scenario", "test")]
     summary = table_of(result[measures], "scenario", "test")
     write_csv(summary, folder / "summary.csv")
-    save(result, folder / "simulation.nc")
     if "asked" in result:
         write_csv(simulated_log(result), folder / "log.csv")
     say(*describe_run(result))

@@ -87,6 +87,11 @@ class Bank:
         logit = self.a * (np.asarray(theta, float)[..., None] - self.b)
         return np.asarray(self.c + (1 - self.c) * 0.5 * (1 + np.tanh(logit / 2)))
 
+    def coords(self) -> dict[str, Any]:
+        """The items and their parameters, as coordinates of a result."""
+        table = self.to_frame()
+        return {name: ("item", table[name].to_numpy()) for name in table}
+
     def to_frame(self, style: str = "chaincat") -> pd.DataFrame:
         """The bank as a table: ours, mirt's `a1,d,g,u`, or catR's `a,b,c,d`."""
         styles: dict[str, dict[str, Any]] = {

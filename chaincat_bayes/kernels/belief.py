@@ -56,7 +56,7 @@ def _add_logs(grid: Grid, belief: Belief, window: int, row: int) -> float:
 def condition(grid: Grid, belief: Belief, student: int, item: int, right: int) -> None:
     """Take one answer into a student's belief and its mean."""
     first = belief.first[student]
-    window = student * grid.width
+    window = int(np.int64(student)) * grid.width
     row = (2 * item + right) * grid.chance.shape[2] + first
     mass, moment, index = splat(0.0), splat(0.0), ramp()
     if grid.in_logs:
@@ -85,21 +85,26 @@ def replay(grid: Grid, belief: Belief, asked: Ints, right: Ints) -> None:
 def widen(weights: Floats, log_taps: Floats, in_logs: bool) -> Floats:
     """Convolve each row with a random step, given as log chances of moving -r..r nodes."""
     reach, width = len(log_taps) // 2, weights.shape[1]
-    taps = np.exp(log_taps)
+    taps = np.full(len(log_taps) + 2 * LANES, -np.inf)
+    taps[LANES:-LANES] = log_taps
+    taps = taps if in_logs else np.exp(taps)
     widened = np.empty_like(weights)
     for student in range(len(weights)):
-        for node in range(width):
-            low, high = max(node - reach, 0), min(node + reach + 1, width)
-            near, skipped = weights[student, low:high], low - node + reach
-            peak, mass = -np.inf, 0.0
+        row = weights[student]
+        for node in range(0, width, LANES):
+            sources = range(max(node - reach, 0), min(node + LANES + reach, width))
+            centre, mass, peak = LANES + reach + node, splat(0.0), splat(-np.inf)
             if in_logs:
-                for k in range(high - low):
-                    peak = max(peak, near[k] + log_taps[skipped + k])
-                for k in range(high - low):
-                    mass += np.exp(near[k] + log_taps[skipped + k] - peak)
-                widened[student, node] = peak + np.log(mass)
+                for k in sources:
+                    peak = larger(peak, splat(row[k]) + load(taps, centre - k))
+                for k in sources:
+                    mass = mass + exp(splat(row[k]) + load(taps, centre - k) - peak)
+                store(widened, student * width + node, mass)
+                for k in range(node, node + LANES):
+                    widened[student, k] = np.log(widened[student, k])
+                mass = peak + load(widened, student * width + node)
             else:
-                for k in range(high - low):
-                    mass += near[k] * taps[skipped + k]
-                widened[student, node] = mass
+                for k in sources:
+                    mass = mass + splat(row[np.uint64(k)]) * load(taps, centre - k)
+            store(widened, student * width + node, mass)
     return widened

@@ -30,17 +30,11 @@ class Ranking(NamedTuple):
 
 
 @step
-def log_information(items: Items, item: int, theta: float) -> float:
-    """The log of an item's Fisher information, which stays comparable far from its difficulty."""
+def information(items: Items, item: int, theta: float) -> float:
+    """An item's Fisher information."""
     a, c = items.a[item], items.c[item]
-    logit = a * (theta - items.b[item])
-    odds = np.exp(-abs(logit))
-    scale = (a / (1 + odds)) ** 2
-    if c == 0:
-        return float(np.log(scale) - abs(logit))
-    if logit >= 0:
-        return float(np.log(scale * (1 - c) / (1 + c * odds)) - logit)
-    return float(np.log(scale * (1 - c) / (c + odds)) + 2 * logit)
+    odds = np.exp(min(max(a * (theta - items.b[item]), -230.0), 230.0))
+    return float((1 - c) * (a * odds) ** 2 / ((1 + odds) ** 2 * (c + odds)))
 
 
 @kernel
@@ -48,10 +42,10 @@ def _rank_pool(items: Items, ranking: Ranking, start: int, stop: int) -> None:
     size, cell_width = stop - start, 1 / ranking.cells_per_unit
     order = ranking.item[0, start:stop].copy()
     # Log information is concave with curvature at most 3/4 a^2, which bounds its rise over a chord.
-    bulge = 0.75 * (items.a.max() * cell_width) ** 2 / 8 + 1e-12
+    bulge = np.exp(0.75 * (items.a.max() * cell_width) ** 2 / 8 + 1e-12)
     left, right, best_after = np.empty(size), np.empty(size), np.empty(size)
     for rank in range(size):
-        right[rank] = log_information(items, order[rank], ranking.origin + cell_width)
+        right[rank] = information(items, order[rank], ranking.origin + cell_width)
     for cell in range(1, len(ranking.item) - 1):
         for rank in range(size):  # insertion sort, as the last cell's order is nearly right
             item, value, place = order[rank], right[rank], rank
@@ -62,12 +56,12 @@ def _rank_pool(items: Items, ranking: Ranking, start: int, stop: int) -> None:
         best = -np.inf
         for rank in range(size - 1, -1, -1):
             edge = ranking.origin + (cell + 1) * cell_width
-            right[rank] = log_information(items, order[rank], edge)
+            right[rank] = information(items, order[rank], edge)
             best = best_after[rank] = max(best, right[rank])
         for rank in range(size):
             last = rank
             while last + 1 < size and (
-                left[last + 1] + bulge >= left[rank] or best_after[last + 1] + bulge >= right[rank]
+                left[last + 1] * bulge >= left[rank] or best_after[last + 1] * bulge >= right[rank]
             ):
                 last += 1
             ranking.item[cell, start + rank] = order[rank]
@@ -105,11 +99,11 @@ def most_informative(
         column += np.uint64(1)
     best = ranking.item[cell, column]
     if ranking.rivals[cell, column]:
-        most = log_information(items, best, theta)
+        most = information(items, best, theta)
         for ahead in range(ranking.rivals[cell, column]):
             rival = ranking.item[cell, column + np.uint64(ahead + 1)]
             if free_from[rival] <= test:
-                information = log_information(items, rival, theta)
-                if information > most or (information == most and rival < best):
-                    best, most = rival, information
-    return int(best)
+                worth = information(items, rival, theta)
+                if worth > most or (worth == most and rival < best):
+                    best, most = rival, worth
+    return best

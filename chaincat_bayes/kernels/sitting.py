@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .belief import Belief, Grid, condition
-from .compiling import Floats, Ints, step
+from .compiling import Floats, Ints, kernel, step
+from .lanes import LANES, exp, load, splat, store
 from .ranking import Items, Ranking, most_informative
 from .streams import GROUP_SLOTS, Keys, uniform
 
@@ -74,12 +75,47 @@ def choose(
 
 
 @step
-def answers_rightly(items: Items, item: int, theta: float, draw: float) -> bool:
-    odds_against = np.exp(-items.a[item] * (theta - items.b[item]))
-    return bool((draw - items.c[item]) * (1 + odds_against) < 1 - items.c[item])
+def _draw_answers(
+    items: Items, keys: Keys, truth: Floats, test: int, asked: Ints, right: Ints, chance: Floats
+) -> None:
+    for k in range(len(keys)):
+        item = np.uint64(asked[k])
+        chance[k] = items.a[item] * (items.b[item] - truth[k])
+    for k in range(0, len(keys), LANES):
+        store(chance, k, splat(1.0) / (splat(1.0) + exp(load(chance, k))))
+    for k in range(len(keys)):
+        guessing = items.c[np.uint64(asked[k])]
+        right[k] = uniform(keys[k], test, asked[k]) < guessing + (1 - guessing) * chance[k]
 
 
 @step
+def _sit_together(
+    grid: Grid,
+    belief: Belief,
+    rules: Rules,
+    seen: Seen,
+    keys: Keys,
+    truth: Floats,
+    test: int,
+    answers: tuple[Ints, Ints],
+    scratch: Floats,
+) -> None:
+    asked, right = answers
+    for start in range(0, len(keys), len(scratch)):
+        block = slice(start, min(start + len(scratch), len(keys)))
+        students = range(np.uint64(start), np.uint64(block.stop))
+        for position in range(asked.shape[1]):
+            item, answer = asked[:, position], right[:, position]
+            for k in students:
+                item[k] = choose(rules, seen, k, keys[k], belief.mean[k], test, position)
+            _draw_answers(
+                rules.items, keys[block], truth[block], test, item[block], answer[block], scratch
+            )
+            for k in students:
+                condition(grid, belief, k, item[k], answer[k])
+
+
+@kernel
 def sit(
     grid: Grid,
     belief: Belief,
@@ -88,20 +124,7 @@ def sit(
     keys: Keys,
     truth: Floats,
     test: int,
-    asked: Ints,
-    right: Ints,
+    answers: tuple[Ints, Ints],
 ) -> None:
-    """Give one test to simulees, filling in `asked` and `right`, each (student, position)."""
-    for start in range(0, len(keys), _TOGETHER):
-        stop = min(start + _TOGETHER, len(keys))
-        for position in range(asked.shape[1]):
-            for student in range(start, stop):
-                asked[student, position] = choose(
-                    rules, seen, student, keys[student], belief.mean[student], test, position
-                )
-            for student in range(start, stop):
-                item = asked[student, position]
-                draw = uniform(keys[student], test, item)
-                right[student, position] = answers_rightly(rules.items, item, truth[student], draw)
-            for student in range(start, stop):
-                condition(grid, belief, student, asked[student, position], right[student, position])
+    """Give one test to simulees, filling in the items asked and the marks, by student and position."""
+    _sit_together(grid, belief, rules, seen, keys, truth, test, answers, np.zeros(_TOGETHER))

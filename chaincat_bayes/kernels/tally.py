@@ -1,5 +1,7 @@
 """A simulation's bookkeeping."""
 
+import numpy as np
+
 from .belief import Belief, Grid
 from .compiling import Floats, Ints, step
 from .summaries import moments, weight_below
@@ -21,8 +23,10 @@ def count_covered(
 
 
 @step
-def count_values(values: Ints, counts: Ints) -> None:
-    """Add to each count the times that its index is among the values."""
-    for value in values:
-        if value >= 0:
-            counts[value] += 1
+def count_uses(asked: Ints, uses: Ints, by_item: Ints, by_times: Ints) -> None:
+    """Count one test's answers by their item, and by how many times the student has now met it."""
+    for student in range(len(asked)):
+        for item in asked[student]:
+            if item >= 0:
+                by_item[np.uint64(item)] += 1
+                by_times[uses[student, np.uint64(item)]] += 1

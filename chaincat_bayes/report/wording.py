@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import xarray as xr
+
 from ..adaptive.design import PriorOptions
 from ..data.bank import STANDIN_NOTE
 from ..data.errors import counted
@@ -36,3 +38,9 @@ def describe_run(result: Result) -> list[str]:
     elif "prior" in used:
         lines.append(f"Scored under the {describe_prior(used)}.")
     return lines + ([STANDIN_NOTE] if used.get("synthetic_bank") else [])
+
+
+def means_by_test(scores: xr.Dataset) -> xr.Dataset:
+    """Mean theta and SD over the students who sat each test, and their number."""
+    means = scores[["theta", "sd"]].where(scores["sat"]).mean("student")
+    return means.assign(students=scores["sat"].sum("student"))

@@ -1,0 +1,124 @@
+"""The adaptive loop against other Python simulators, and how its time and memory grow.
+
+Every case is timed in turn, several times over, so that all meet the same machine. Ours is timed
+through `cc.simulate`, with its tables, random paths, coverage and result.
+"""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import chaincat_bayes as cc
+from analyses.common import keep, measure_process, random_bank
+
+HERE = Path(__file__).parent
+BANK, LENGTH, ROUNDS = cc.read_bank("fci-standin"), 10, 7
+
+type Case = Callable[[], int]  # does its work, and gives the number of items administered
+
+
+def ours(bank: cc.Bank = BANK, students: int = 100_000, **options: Any) -> Case:
+    options = {"prior": "chained", "length": LENGTH, "threads": 1, "seed": 1} | options
+    return lambda: cc.simulate(bank, students=students, **options).theta.size * options["length"]
+
+
+def with_mirt(simulees: int = 10_000) -> Case:
+    import mirt
+    from mirt.cat import CATEngine
+
+    model = mirt.TwoParameterLogistic(len(BANK)).set_parameters(
+        discrimination=BANK.a, difficulty=BANK.b
+    )
+    model._is_fitted = True  # it has no public way to take known parameters
+    engine = CATEngine(model, se_threshold=1e-6, max_items=LENGTH, seed=1)
+    theta = np.random.default_rng(1).standard_normal(simulees)
+    return lambda: sum(test.n_items_administered for test in engine.run_batch_simulation(theta))
+
+
+def with_catsim(simulees: int = 60) -> Case:
+    from catsim import estimation, initialization, selection, simulation, stopping
+
+    def run() -> int:
+        items = np.column_stack([BANK.a, BANK.b, BANK.c, np.ones(len(BANK))])
+        simulator = simulation.Simulator(items, np.random.default_rng(1).standard_normal(simulees))
+        simulator.simulate(
+            initialization.FixedPointInitializer(0),
+            selection.MaxInfoSelector(),
+            estimation.NumericalSearchEstimator(),
+            stopping.TestLengthStopper(max_items=LENGTH),
+        )
+        return sum(map(len, simulator.administered_items))
+
+    return run
+
+
+def loop() -> None:
+    cases = {
+        "mirt": with_mirt(),
+        "chained": ours(),
+        "chained, two threads": ours(threads=2),
+        "chained, balanced and capped": ours(balance=True, max_exposure="auto"),
+        "chained, 1,000 items": ours(random_bank(1000)),
+        "chained, 10,000 simulees": ours(students=10_000),
+        "chained, 1,000,000 simulees": ours(students=1_000_000),
+        "filtered": ours(prior="filtered", students=10_000),
+        "catsim": with_catsim(),
+    }
+    rows = []
+    for turn in range(ROUNDS + 1):
+        for name, case in cases.items():
+            cpu, wall = time.process_time(), time.perf_counter()
+            items = case()
+            spent = (time.process_time() - cpu, time.perf_counter() - wall)
+            rows += [(name, *(1e9 * seconds / items for seconds in spent))] if turn else []
+    table = pd.DataFrame(rows, columns=["case", "cpu_ns_an_item", "wall_ns_an_item"])
+    table = table.groupby("case", sort=False).median()
+    table["times_mirt_per_cpu_second"] = table.cpu_ns_an_item["mirt"] / table.cpu_ns_an_item
+    table["wall_against_chained"] = table.wall_ns_an_item / table.wall_ns_an_item["chained"]
+    keep(table.reset_index(), HERE / "loop.csv")
+
+
+def commands() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        chaincat, quiet = ["-m", "chaincat_bayes"], ["--no-report", "-o", folder]
+        simulate = [*chaincat, "simulate", "fci-standin", *quiet, "--students"]
+        measure_process([*simulate, 200, "--keep-log"])
+        cases = {
+            "import Numba, pandas and xarray": ["-c", "import numba, pandas, xarray"],
+            "score a class of 200": [
+                *chaincat,
+                "score",
+                f"{folder}/log.csv",
+                "--bank",
+                "fci-standin",
+                *quiet,
+            ],
+        }
+        runs = [
+            {name: measure_process(words) for name, words in cases.items()} for _ in range(ROUNDS)
+        ]
+        rows = {
+            name: [statistics.median(run[name][k] for run in runs) for k in range(3)]
+            for name in cases
+        }
+        rows["simulate a million, chained"] = list(
+            measure_process([*simulate, 10**6, "--prior", "chained"])
+        )
+    table = pd.DataFrame(
+        rows.values(),
+        pd.Index(rows, name="command"),
+        ["cpu_seconds", "wall_seconds", "peak_megabytes"],
+    )
+    table["wall_against_import"] = table.wall_seconds / table.wall_seconds.iloc[0]
+    keep(table.reset_index(), HERE / "commands.csv")
+
+
+if __name__ == "__main__":
+    loop()
+    commands()

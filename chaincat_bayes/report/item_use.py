@@ -1,0 +1,41 @@
+"""Which items the tests used."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.ticker import PercentFormatter
+
+from .page import Section
+from .style import PALETTE, panels
+
+MOST_BARS = 60
+
+
+def draw_item_use(axis: Any, use: xr.DataArray) -> xr.DataArray:
+    """Bars of the share of tests that held each item, group by group. Gives them as drawn."""
+    use = use.isel(item=np.sort(np.argsort(-use.to_numpy(), kind="stable")[:MOST_BARS]))
+    groups = use["group"].to_numpy() if "group" in use.coords else np.full(len(use), "")
+    names = sorted(set(groups))
+    use = use.isel(item=np.argsort(groups, kind="stable"))
+    for name, colour in zip(names, itertools.cycle(PALETTE), strict=False):
+        places = np.flatnonzero(np.sort(groups) == name)
+        axis.bar(places, use[places], color=colour, label=f" {name[:30]}")
+    axis.set_xticks(range(len(use)), [name[:14] for name in use["item"].to_numpy()], rotation=90)
+    axis.set(xlim=(-0.8, len(use) - 0.2), ylim=(0, 1.02), ylabel="Share of tests with the item")
+    axis.yaxis.set_major_formatter(PercentFormatter(1))
+    return use
+
+
+def item_use_section(use: xr.DataArray) -> Section:
+    figure, (axis,) = panels(1, 1, 3)
+    draw_item_use(axis, use)
+    text = f"{int((use < 0.01).sum())} of the {len(use)} items were in fewer than 1% of the tests."
+    text += f" The {MOST_BARS} most used are drawn." if len(use) > MOST_BARS else ""
+    if "group" not in use.coords:
+        return Section("Item use", text, figure)
+    figure.legend(loc="outside lower center", ncols=5)
+    by_group = use.groupby("group")
+    table = xr.Dataset({"items": by_group.count(), "share_of_answers": by_group.sum() / use.sum()})
+    return Section("Item use by group", text, figure, table.to_dataframe().reset_index())

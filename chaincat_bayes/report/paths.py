@@ -1,0 +1,59 @@
+"""Small drawings of single students' paths. Hundreds of them are too many for Matplotlib."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ..kernels.compiling import Floats
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 22, 194, 6, 88  # in the 200 by 104 box of templates/path.html
+
+
+class Path(NamedTuple):
+    student: str
+    summary: str
+    band: str
+    line: str
+    overlay: str
+    dots: list[tuple[float, float, bool]]  # the last is whether the test was sat
+    levels: list[tuple[float, str]]
+    ends: tuple[str, str]
+
+
+def student_paths(
+    scores: xr.Dataset, overlay: xr.DataArray | None = None, most: int = 1000
+) -> list[Path]:
+    """The first students' `theta` between `lower` and `upper`, all on one scale."""
+    scores = scores.isel(student=slice(most)).transpose("student", "test", ...)
+    theta, lower, upper, sat = (
+        scores[name].to_numpy() for name in ("theta", "lower", "upper", "sat")
+    )
+    other = (
+        theta[:, :0] if overlay is None else overlay.transpose("student", "test").to_numpy()[:most]
+    )
+    low, high = int(np.floor(lower.min())), int(np.ceil(upper.max()))
+    tests = [str(name) for name in scores["test"].to_numpy()]
+    x = np.linspace(_LEFT + 4, _RIGHT, len(tests)).round(1)
+
+    def height(values: Floats | int) -> Floats:
+        return np.asarray(np.interp(values, [low, high], [_BOTTOM, _TOP])).round(1)
+
+    def points(xs: Floats, values: Floats) -> str:
+        return " ".join(f"{left},{up}" for left, up in zip(xs, height(values), strict=False))
+
+    marked = range(low, high + 1, -(-(high - low) // 4))
+    return [
+        Path(
+            str(student),
+            f"From {theta[k, 0]:.1f} to {theta[k, -1]:.1f}, last interval {lower[k, -1]:.1f} to "
+            f"{upper[k, -1]:.1f}; sat {sat[k].sum()} of {len(tests)} tests.",
+            f"{points(x, upper[k])} {points(x[::-1], lower[k, ::-1])}",
+            points(x, theta[k]),
+            points(x, other[k]),
+            list(zip(x.tolist(), height(theta[k]).tolist(), sat[k].tolist(), strict=True)),
+            [(float(height(level)), str(level)) for level in marked],
+            (tests[0][:14], tests[-1][:14] if len(tests) > 1 else ""),
+        )
+        for k, student in enumerate(scores["student"].to_numpy())
+    ]

@@ -1,0 +1,83 @@
+"""The report of a simulation."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from ..adaptive.studies import average_rmse
+from ..data.results import settings, table_of
+from .item_use import item_use_section
+from .page import Section
+from .style import BLUE, GREY, INK, label_tests, legend_below, panels
+
+
+def sections(result: xr.Dataset) -> list[Section]:
+    averages, level = average_rmse(result), settings(result)["level"]
+    table = averages[["time_averaged_rmse", "time_averaged_se"]].assign(
+        result[["bias", "coverage"]].mean("test")
+    )
+    summary = (
+        f"The RMSE, averaged over tests and scenarios, is {float(averages['overall_rmse']):.3f} "
+        f"(Monte Carlo error {float(averages['overall_se']):.4f}). The {level:.0%} intervals hold "
+        f"the true theta {float(result['coverage'].mean()):.1%} of the time."
+    )
+    return [
+        Section("Summary", summary, table=table_of(table)),
+        Section("True and estimated paths", figure=_paths(result)),
+        Section(
+            "Error and coverage by test",
+            "Bias is the mean of estimate minus truth. The dashed line is the intervals' own level.",
+            _errors(result, level),
+        ),
+        item_use_section(result["item_use"].mean(["scenario", "test"])),
+    ]
+
+
+def _paths(result: xr.Dataset) -> Figure:
+    shown = [(str(name), result.sel(scenario=name)) for name in result["scenario"].to_numpy()[:12]]
+    if len(shown) == 1:  # there is room for some single simulees
+        name, only = shown[0]
+        shown[0] = (f"{name}: mean", only)
+        shown += [
+            (f"Simulee {who}", only.sel(student=[who])) for who in only["student"].to_numpy()[:5]
+        ]
+    figure, axes = panels(len(shown), 4 if len(shown) > 6 else 3, 2.3, sharey=True)
+    for axis, (title, part) in zip(axes, shown, strict=True):
+        _draw_path(axis, part)
+        axis.set(title=title, ylabel="Theta")
+        axis.tick_params(labelleft=True)
+    legend_below(figure, axes[0])
+    return figure
+
+
+def _draw_path(axis: Any, part: xr.Dataset) -> None:
+    x, mean = (
+        label_tests(axis, part["test"]),
+        part[["theta", "true_theta", "posterior_sd"]].mean("student"),
+    )
+    low, high = (mean["theta"] + side * mean["posterior_sd"] for side in (-1, 1))
+    axis.plot(x, mean["true_theta"], color=INK, label="True")
+    axis.plot(x, mean["theta"], "o-", color=BLUE, label="Estimated")
+    axis.fill_between(x, low, high, color=BLUE, alpha=0.15, lw=0, label="One posterior SD")
+
+
+def _errors(result: xr.Dataset, level: float) -> Figure:
+    figure, axes = panels(3, 3)
+    for axis, measure, title in zip(
+        axes, ("rmse", "bias", "coverage"), ("RMSE", "Bias", "Coverage"), strict=True
+    ):
+        x = label_tests(axis, result["test"])
+        for name in result["scenario"].to_numpy():
+            axis.plot(x, result[measure].sel(scenario=name), "o-", label=f" {name}")
+        axis.set_title(title)
+    axes[0].set_ylim(0, 1.08 * float(result["rmse"].max()))
+    axes[1].axhline(0, color=GREY, lw=0.8)
+    axes[2].axhline(level, color=GREY, lw=0.8, ls="--")
+    axes[2].set_ylim(np.clip(float(result["coverage"].min()) - 0.1, 0, level - 0.2), 1.01)
+    axes[2].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    if result.sizes["scenario"] > 1:
+        legend_below(figure, axes[0])
+    return figure

@@ -1,0 +1,30 @@
+"""Any result's report."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..data.errors import InputError
+from ..data.results import Result
+from . import scores, simulation
+from .page import Section, render
+from .style import styled
+from .wording import describe_run
+
+_REPORTS: dict[str, tuple[str, Callable[[Any], list[Section]]]] = {
+    "simulation": ("A simulated course", simulation.sections),
+    "scores": ("Scores", scores.sections),
+}
+
+
+def write_report(result: Result, path: str | os.PathLike[str]) -> None:
+    """Write a result as one HTML file that needs no network."""
+    if result.attrs.get("kind") not in _REPORTS:
+        raise InputError(f"There are reports of these results only: {', '.join(_REPORTS)}.")
+    title, sections = _REPORTS[result.attrs["kind"]]
+    with styled():
+        page = render(
+            title, describe_run(result), sections(result), result.attrs["package_version"]
+        )
+    Path(path).write_text(page, "utf-8")
