@@ -1,5 +1,7 @@
 from .adaptive.design import Design as Design
 from .adaptive.design import make_design as make_design
+from .adaptive.hierarchical import Hierarchical as Hierarchical
+from .adaptive.prediction import rank_priors as rank_priors
 from .adaptive.priors import Chained as Chained
 from .adaptive.priors import Filtered as Filtered
 from .adaptive.priors import Independent as Independent
@@ -23,7 +25,12 @@ from .data.results import load as load
 from .data.results import save as save
 from .data.results import settings as settings
 from .inference.calibration import calibrate as calibrate
+from .inference.chain_model import SigmaPriors as SigmaPriors
+from .inference.chain_model import build_chain_model as build_chain_model
+from .inference.comparison import compare as compare
+from .inference.growth_model import build_growth_model as build_growth_model
 from .inference.item_model import ItemPriors as ItemPriors
 from .inference.item_model import build_item_model as build_item_model
 from .inference.sampling import sample as sample
+from .inference.tracking import track as track
 from .report.writing import write_report as write_report

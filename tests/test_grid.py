@@ -89,7 +89,7 @@ def test_two_filtered_tests_with_no_step_are_one_test(size):
     assert_allclose(scored(bank, halves, prior="filtered", step=0)[1], whole[0], atol=1e-4)
 
 
-@pytest.mark.parametrize("prior", ["independent", "chained", "filtered"])
+@pytest.mark.parametrize("prior", ["independent", "chained", "filtered", "hierarchical"])
 def test_shifting_the_prior_and_the_bank_shifts_the_estimates(standin, prior):
     tests = random_tests(standin, 1, 9, 5)
     moved = cc.Bank(standin.items, standin.a, standin.b + 5)
@@ -97,7 +97,9 @@ def test_shifting_the_prior_and_the_bank_shifts_the_estimates(standin, prior):
     assert_allclose(shifted, scored(standin, tests, prior=prior), atol=1e-9)
 
 
-@given(seeds, st.booleans(), st.sampled_from(["independent", "chained", "filtered"]))
+@given(
+    seeds, st.booleans(), st.sampled_from(["independent", "chained", "filtered", "hierarchical"])
+)
 def test_a_wrong_answer_never_raises_theta_nor_a_right_one_lowers_it(seed, guessing, prior):
     student = cc.Stepper(random_bank(seed, 12, guessing), prior=prior, length=12, tests=3)
     for test, answers in enumerate(np.random.default_rng(seed).integers(0, 2, (3, 12))):

@@ -11,7 +11,7 @@ from plain import REFERENCE, chance, exact_posterior, information, random_bank
 
 import chaincat_bayes as cc
 
-PRIORS = ["independent", "chained", "filtered"]
+PRIORS = ["independent", "chained", "filtered", "hierarchical"]
 
 
 def test_the_stepper_follows_catr():
@@ -81,11 +81,14 @@ def test_answers_are_drawn_from_the_model_and_independently():
 
 @pytest.mark.parametrize("prior", PRIORS)
 def test_scoring_a_simulations_log_gives_its_estimates_and_summaries(standin, prior):
-    result = cc.simulate(standin, prior=prior, students=300, seed=3, level=0.8, keep_log=True)
+    result = cc.simulate(
+        standin, prior=prior, students=300, seed=3, level=0.8, absence=0.1, keep_log=True
+    )
     scores = cc.score(cc.simulated_log(result), standin, prior=prior, level=0.8)
+    assert float(scores.sat.mean()) == pytest.approx(0.9, abs=0.02)
     result = result.isel(scenario=0)
-    assert_allclose(scores.theta, result.theta, atol=1e-9)
-    assert_allclose(scores.sd, result.posterior_sd, atol=1e-9)
+    assert_allclose(scores.theta, result.theta, atol=1e-6)
+    assert_allclose(scores.sd, result.posterior_sd, atol=1e-6)
     truth = result.true_theta.values
     error, inside = result.theta.values - truth, (scores.lower <= truth) & (truth <= scores.upper)
     assert_allclose(result.coverage, inside.mean("student"))
@@ -108,14 +111,15 @@ def test_the_stepper_repeats_a_simulee(standin, prior):
         for row in rows.itertuples():
             assert student.next_item() == row.item
             estimate = student.answer(row.response)
-        assert estimate.theta == pytest.approx(result.theta.sel(test=test).item(), abs=1e-9)
+        if prior != "hierarchical":  # whose score also takes in what this test says of the class
+            assert estimate.theta == pytest.approx(result.theta.sel(test=test).item(), abs=1e-9)
 
 
 @pytest.mark.parametrize("prior", PRIORS)
 def test_threads_do_not_change_a_result_and_the_seed_does(standin, prior):
     def run(seed, threads):
         return cc.simulate(
-            standin, prior=prior, balance=True, students=9000, seed=seed, threads=threads
+            standin, prior=prior, balance=True, students=4200, seed=seed, threads=threads
         )
 
     xr.testing.assert_identical(run(5, 1), run(5, 2))

@@ -2,17 +2,20 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from ..data.errors import InputError, check_choice, check_count, flag, listed
 from ..data.log import MAX_TESTS
+from .hierarchical import Hierarchical
 from .priors import Chained, Filtered, Independent, Prior
 
-PRIORS: dict[str, Any] = {prior.name: prior for prior in (Independent, Chained, Filtered)}
-DEFAULT_PRIOR = "filtered"
+PRIORS: dict[str, Any] = {
+    prior.name: prior for prior in (Independent, Chained, Filtered, Hierarchical)
+}
+DEFAULT_PRIOR = "hierarchical"
 
 type DesignSource = Design | str | os.PathLike[str] | None
 
@@ -23,6 +26,11 @@ class PriorOptions(TypedDict, total=False):
     first_sigma: float | None
     step: float | None
     mean: float | None
+    mean_sd: float | None
+    drift_sd: float | None
+    spread_prior: Sequence[float] | None
+    step_prior: Sequence[float] | None
+    wiggle_prior: Sequence[float] | None
 
 
 class DesignOptions(PriorOptions, total=False):

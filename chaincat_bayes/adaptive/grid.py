@@ -106,6 +106,12 @@ def plain_weights(grid: Grid, belief: Belief) -> Floats:
     return np.asarray(np.exp(belief.weights - belief.weights.max(axis=1, keepdims=True)))
 
 
+def log_mass(grid: Grid, belief: Belief) -> Floats:
+    """The log of each belief's total weight. An answer lowers it by the answer's log probability."""
+    removed = belief.weights.max(axis=1) if grid.in_logs else 0.0
+    return np.asarray(removed + np.log(plain_weights(grid, belief).sum(axis=1)))
+
+
 def estimates(grid: Grid, belief: Belief, level: float) -> Estimates:
     """Each student's EAP, posterior SD and central interval."""
     _, sd, lower, upper = grid.spacing * describe(

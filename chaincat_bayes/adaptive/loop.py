@@ -1,6 +1,6 @@
 """The one loop: forecast, sit, update. Simulation, scoring and live tests all take these steps."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -20,7 +20,7 @@ from .priors import Calendar, Prior
 
 type Progress = Callable[[int, int], None]  # called with the work done and the work in all
 
-_CHUNK_NUMBERS = 65_000  # a chunk's beliefs then fit in a core's own cache
+_CHUNK_NUMBERS = 200_000  # near a core's own cache, and enough that threads seldom need the GIL
 
 
 class Chain:
@@ -42,9 +42,19 @@ class Chain:
         return self._prior.as_of(self._grid, self.history, end)
 
 
-def plan_course(bank: Bank, design: Design, students: int) -> tuple[Calendar, Grid, Rules]:
-    """The tables that a feasible design runs on."""
-    calendar = Calendar(bank, design.lengths, np.ones(design.tests - 1))
+def plan_course(
+    bank: Bank,
+    design: Design,
+    students: int,
+    lengths: Sequence[int] = (),
+    gaps: Sequence[float] = (),
+) -> tuple[Calendar, Grid, Rules]:
+    """The tables that a feasible design runs on. `lengths` and `gaps` are those known already."""
+    calendar = Calendar(
+        bank,
+        lengths or design.lengths,
+        np.array([*gaps, *[1.0] * design.tests])[: design.tests - 1],
+    )
     extent = design.prior.extent(calendar)
     shares = group_shares(bank, design)
     number = {group: place for place, group in enumerate(shares)}
@@ -58,7 +68,7 @@ def plan_course(bank: Bank, design: Design, students: int) -> tuple[Calendar, Gr
     cells = int(np.clip(np.sqrt(100 * students * sum(design.lengths) / len(bank)), 8, 2048))
     ranking = rank_items(items, pools, low, high, cells)
     cap = min(int(design.max_exposure or NEVER), NEVER)
-    rules = Rules(items, ranking, group, np.array(list(shares.values()), float), cap)
+    rules = Rules(items, ranking, group, np.array(list(shares.values()), float), cap, absence=0.0)
     return calendar, make_grid(bank, extent), rules
 
 
@@ -70,7 +80,9 @@ def nothing_seen(rules: Rules, students: int) -> Seen:
 
 def chunks(students: int, class_size: int, grid: Grid) -> list[slice]:
     """Runs of whole classes. They do not depend on the threads, and so neither do the results."""
-    size = class_size * max(1, _CHUNK_NUMBERS // (grid.width * class_size))
+    numbers = students * (grid.width + len(grid.chance) // 8)
+    count = 2 * -(-numbers // (2 * _CHUNK_NUMBERS))  # even and equal, so that threads end together
+    size = class_size * -(-students // (count * class_size))
     return [slice(start, min(start + size, students)) for start in range(0, students, size)]
 
 

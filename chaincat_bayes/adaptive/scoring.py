@@ -7,13 +7,14 @@ import xarray as xr
 
 from ..data.bank import BankSource, read_bank
 from ..data.errors import check_level
-from ..data.log import Answers, LogOptions, LogSource, read_log
+from ..data.log import LogOptions, LogSource, read_log
 from ..data.results import provenance
 from ..kernels.belief import replay
+from ..kernels.compiling import Ints
 from .design import DesignSource, PriorOptions, make_design
-from .grid import Estimates, estimates, make_grid
-from .loop import Chain, Progress, chunks, in_threads
-from .priors import Calendar
+from .grid import Estimates, estimates
+from .loop import Progress, in_threads
+from .replaying import Replay
 
 
 class ScoreOptions(PriorOptions, LogOptions, total=False):
@@ -44,21 +45,16 @@ def score(
     of_prior = {name: rest.pop(name, None) for name in PriorOptions.__annotations__}
     prior, bank = make_design(design, **of_prior).prior, read_bank(bank)
     log = read_log(log, **rest).on(bank)  # type: ignore[arg-type]
-    calendar = Calendar(bank, [answers.asked.shape[1] for answers in log.answers], log.gaps)
-    grid = make_grid(bank, prior.extent(calendar))
+    course = Replay(log, bank, prior)
     scores = np.empty((len(Estimates._fields), len(log.students), len(log.tests)))
 
-    def fill(rows: slice) -> None:
-        students = rows.stop - rows.start
-        chain = Chain(prior, calendar, grid, students, students)
-        for test, recorded in enumerate(log.answers):
-            answers = Answers(recorded.asked[rows], recorded.right[rows])
+    def fill(rows: Ints) -> None:
+        for test, chain, answers in course.tests(rows):
             belief = chain.forecast()
-            replay(grid, belief, *answers)
-            scores[:, rows, test] = estimates(grid, chain.update(answers, belief), level)
+            replay(course.grid, belief, *answers)
+            scores[:, rows, test] = estimates(course.grid, chain.update(answers, belief), level)
 
-    class_size = len(log.students) if prior.couples_classmates else 1
-    in_threads(fill, chunks(len(log.students), class_size, grid), threads, progress)
+    in_threads(fill, course.batches(), threads, progress)
     counts = log.counts
     uses = [np.bincount(test.asked[test.asked >= 0], minlength=len(bank)) for test in log.answers]
     variables = dict(zip(Estimates._fields, scores, strict=True), sat=counts > 0, answers=counts)

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ..data.bank import Bank, BankSource, read_bank
-from ..data.errors import InputError, check_level
+from ..data.errors import InputError, check_count, check_level, check_number
 from ..data.log import Answers
 from ..data.results import provenance, settle_seed
 from ..kernels.compiling import Floats, Ints
@@ -18,9 +18,11 @@ from ..kernels.tally import count_covered, count_uses
 from .design import Design, DesignOptions, DesignSource, make_design
 from .feasibility import feasible
 from .grid import plain_weights
+from .hindsight import Hindsight
 from .loop import Chain, Progress, chunks, in_threads, nothing_seen, plan_course
 from .scenarios import Scenarios, ScenarioSource, make_scenarios
 
+DEFAULT_CLASS_SIZE = 200
 MAX_LOGGED = 200_000_000
 
 
@@ -42,6 +44,7 @@ class _Run:
         bank: Bank,
         design: Design,
         scenarios: Scenarios,
+        class_size: int | None,
         seed: int,
         level: float,
         logged: bool,
@@ -53,6 +56,7 @@ class _Run:
         self.roots = np.random.SeedSequence(seed).generate_state(len(scenarios.names), np.uint64)
         shape = (len(scenarios.names), design.tests, len(scenarios.students))
         self.true_theta, self.theta, self.sd = np.empty(shape), np.empty(shape), np.empty(shape)
+        self.hindsight = Hindsight(shape, class_size) if class_size else None
         log_shape = (*shape, max(design.lengths) if logged else 0)
         if np.prod(log_shape) > MAX_LOGGED:
             raise InputError(f"--keep-log holds up to {MAX_LOGGED:,} answers. Lower --students.")
@@ -67,7 +71,8 @@ class _Run:
         truth[:] = self.scenarios.paths[scenario][rows].T
         covered, uses = np.zeros(tests), np.zeros((tests, len(self.bank)), np.int64)
         at_least = np.zeros(tests + 1, np.int64)  # pairs that have met so many times, or more
-        chain = Chain(self.design.prior, self.calendar, grid, students, students)
+        class_size, given = self.hindsight.class_size if self.hindsight else 1, []
+        chain = Chain(self.design.prior, self.calendar, grid, students, class_size)
         seen, steps = nothing_seen(rules, students), soft_steps(grid.width)
         for test, length in enumerate(self.design.lengths):
             shape = (students, length)
@@ -76,6 +81,7 @@ class _Run:
             sit(grid, belief, rules, seen, keys, truth[test], test, answers)
             belief = chain.update(answers, belief)
 
+            given.append(answers)
             theta[test] = belief.mean
             plain = belief._replace(weights=plain_weights(grid, belief))
             covered[test] = count_covered(grid, plain, steps, truth[test], self.level, sd[test])
@@ -83,6 +89,8 @@ class _Run:
             if self.log.asked.size:
                 self.log.asked[scenario, test, rows, :length] = answers.asked
                 self.log.right[scenario, test, rows, :length] = answers.right
+        if self.hindsight:
+            self.hindsight.fill(scenario, rows, chain.history, self.calendar, given)
         at_least[0] = seen.uses.size
         repeats = -np.diff(at_least, append=0)
         error = theta - truth
@@ -114,6 +122,10 @@ class _Run:
                 **self.bank.coords(),
             },
         )
+        if self.hindsight:
+            result = result.merge(
+                self.hindsight.dataset(result["true_theta"], self.level), compat="override"
+            )
         if self.log.asked.size:
             result["asked"] = ((*each, "position"), self.log.asked)
             result["response"] = ((*each, "position"), self.log.right)
@@ -127,6 +139,8 @@ def simulate(
     design: DesignSource = None,
     scenario: ScenarioSource = "classroom",
     students: int | None = None,
+    class_size: int | None = None,
+    absence: float = 0.0,
     seed: int | None = None,
     level: float = 0.9,
     keep_log: bool = False,
@@ -139,26 +153,44 @@ def simulate(
     `bank` is a table, a calibration, or `"fci-standin"`, which is synthetic. The design comes from
     `prior`, `sigma`, `first_sigma`, `step`, `mean`, `length`, `tests`, `max_exposure`, `balance`
     and `weights`, laid over a `design` file if there is one. `scenario` is `"classroom"`,
-    `"paper"`, or true paths; each has `students` simulees, by default 1,000.
+    `"paper"`, or true paths; each has `students` simulees, by default 1,000. Each misses
+    a test with the chance `absence`, and is then judged by the forecast.
 
     The result holds `true_theta`, `theta` and `posterior_sd` by scenario, student and test; the
     errors' `bias`, `sd` and `rmse` and the intervals' `coverage` by scenario and test; `item_use`,
     the share of simulees who got each item; and `repeats`, how many pairs of student and item met
     so many `times`. With `keep_log`, `simulated_log` gives every answer.
+
+    Under the hierarchical prior simulees sit in classes of `class_size`, by default 200. Then, or
+    under any prior if `class_size` is given, the hierarchical model also looks back on all tests:
+    `hindsight_theta` with its SD, RMSE and coverage, and each class's `gain` beside its `true_gain`.
     """
     check_level(level)
+    check_number("absence", absence, 0, 0.95)
     bank, seed, chosen = read_bank(bank), settle_seed(seed), make_design(design, **options)
     tests_stated = design is not None or options.get("tests") is not None
     scenarios = make_scenarios(scenario, students, chosen.tests if tests_stated else None, seed)
     chosen = feasible(bank, make_design(chosen, tests=scenarios.paths[0].shape[1]))
-    run = _Run(bank, chosen, scenarios, seed, level, keep_log)
-    parts = chunks(len(scenarios.students), 1, run.grid)
+    if class_size is not None or chosen.prior.couples_classmates:
+        check_count(
+            "class_size", DEFAULT_CLASS_SIZE if class_size is None else class_size, 1, 100_000
+        )
+        class_size = min(class_size or DEFAULT_CLASS_SIZE, len(scenarios.students))
+    run = _Run(bank, chosen, scenarios, class_size, seed, level, keep_log)
+    run.rules = run.rules._replace(absence=float(absence))
+    parts = chunks(len(scenarios.students), class_size or 1, run.grid)
     jobs = [(place, rows) for place in range(len(scenarios.names)) for rows in parts]
     done = in_threads(run.fill, jobs, threads, progress)
     by_scenario = (np.reshape(f, (-1, len(parts), *f[0].shape)) for f in zip(*done, strict=True))
     result = run.dataset(_Totals(*(field.sum(axis=1) for field in by_scenario)))
     settings = chosen.settings() | {"bank": bank.name, "synthetic_bank": bank.synthetic}
-    return result.assign_attrs(provenance("simulation", settings | {"level": level}, seed))
+    return result.assign_attrs(
+        provenance(
+            "simulation",
+            settings | {"level": level, "class_size": class_size, "absence": absence},
+            seed,
+        )
+    )
 
 
 def simulated_log(simulation: xr.Dataset) -> pd.DataFrame:
@@ -171,7 +203,7 @@ def simulated_log(simulation: xr.Dataset) -> pd.DataFrame:
     names = asked["scenario"].to_numpy()
     if len(names) > 1:
         ids = [f"{name}/{student_id}" for name in names for student_id in ids]
-    return pd.DataFrame(
+    log = pd.DataFrame(
         {
             "student": pd.Categorical.from_codes(scenario * asked.sizes["student"] + student, ids),
             "test": asked["test"].to_numpy()[test],
@@ -182,3 +214,8 @@ def simulated_log(simulation: xr.Dataset) -> pd.DataFrame:
             "response": simulation["response"].transpose(*asked.dims).to_numpy()[where],
         }
     )
+    if "in_class" in simulation.coords and len(names) * simulation.sizes["class"] > 1:
+        log["class"] = (
+            scenario * simulation.sizes["class"] + simulation["in_class"].to_numpy()[student]
+        )
+    return log

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..data.bank import BankSource, read_bank
 from ..data.errors import InputError, check_level
-from ..data.log import Answers
+from ..data.log import Answers, LogSource, read_log
 from ..data.results import settle_seed
-from ..kernels.belief import condition
-from ..kernels.sitting import choose
+from ..kernels.belief import Belief, Grid, condition, replay
+from ..kernels.sitting import Rules, choose, note_asked
 from ..kernels.streams import student_keys
 from .design import DesignOptions, DesignSource, make_design
 from .feasibility import feasible
@@ -24,6 +24,58 @@ class Estimate(NamedTuple):
     upper: float
 
 
+def student_key(seed: int, number: int) -> np.uint64:
+    """The random stream of the simulee with this number, under this seed."""
+    root = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+    return np.uint64(student_keys(root, number, number + 1)[0])
+
+
+class Sitting:
+    """One student at one test. It knows only its forecast and that student's own answers."""
+
+    def __init__(
+        self,
+        grid: Grid,
+        rules: Rules,
+        start: Belief,
+        key: np.uint64,
+        earlier: list[list[int]],
+        length: int,
+    ) -> None:
+        """`earlier` holds the items that the student met at each earlier test."""
+        self._grid, self._rules, self._belief, self._key = grid, rules, start, key
+        self._seen, self._test, self._length = nothing_seen(rules, 1), len(earlier), length
+        for test, items in enumerate(earlier):
+            for position, item in enumerate(items):
+                note_asked(rules, self._seen, 0, item, test, position)
+        self.asked: list[int] = []
+        self.right: list[int] = []
+
+    def due(self) -> int | None:
+        """The item that awaits an answer, choosing one if need be; None once the test is complete."""
+        position, theta = len(self.right), self._belief.mean[0]
+        if position == len(self.asked) < self._length:
+            self.ask(choose(self._rules, self._seen, 0, self._key, theta, self._test, position))
+        return self.asked[position] if position < len(self.asked) else None
+
+    def ask(self, item: int) -> None:
+        note_asked(self._rules, self._seen, 0, item, self._test, len(self.asked))
+        self.asked.append(int(item))
+
+    def answer(self, right: int) -> None:
+        condition(self._grid, self._belief, 0, self.asked[len(self.right)], right)
+        self.right.append(right)
+
+    def estimate(self, level: float) -> Estimate:
+        return Estimate(*(float(row[0]) for row in estimates(self._grid, self._belief, level)))
+
+
+def one_of(belief: Belief, student: int) -> Belief:
+    """A copy of one student's belief."""
+    rows = [student]
+    return Belief(belief.first[rows], belief.weights[rows], belief.mean[rows])
+
+
 class Stepper:
     """Drives one student through the steps that `simulate` takes, with the same options.
 
@@ -33,7 +85,9 @@ class Stepper:
         student.estimate()
         student.next_test()
 
-    `seed` matters only to a design with random choices, such as content balancing.
+    With the class's `log` so far, it starts at the next test, as `student` (a newcomer if the log
+    lacks that id), and the hierarchical prior learns from the whole class. `seed` matters only to
+    a design with random choices, such as content balancing.
     """
 
     def __init__(
@@ -41,32 +95,67 @@ class Stepper:
         bank: BankSource,
         *,
         design: DesignSource = None,
+        log: LogSource | None = None,
+        student: object = None,
         seed: int | None = None,
         **options: Unpack[DesignOptions],
     ) -> None:
         self.bank, self.seed = read_bank(bank), settle_seed(seed)
         self.design = feasible(self.bank, make_design(design, **options))
-        calendar, self._grid, self._rules = plan_course(self.bank, self.design, 1)
-        self._chain = Chain(self.design.prior, calendar, self._grid, 1, 1)
-        self._seen = nothing_seen(self._rules, 1)
-        root = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)[0]
-        self._key = student_keys(root, 0, 1)[0]
-        self._start_test(1)
+        self._number, self._size = 0, 1
+        past, gaps = self._read_class(log, str(student))
+        lengths = [test.asked.shape[1] for test in past] + [*self.design.lengths[len(past) :]]
+        calendar, self._grid, self._rules = plan_course(self.bank, self.design, 1, lengths, gaps)
+        self._chain = Chain(self.design.prior, calendar, self._grid, self._size, self._size)
+        self._met: list[list[int]] = []
+        self._start_test()
+        for answers in past:
+            self._end_test(answers, [item for item in answers.asked[self._number] if item >= 0])
 
-    def _start_test(self, test: int) -> None:
-        self.test, self.answered = test, 0
-        self._belief, self._due = self._chain.forecast(), -1
-        shape = (1, self.design.lengths[test - 1])
-        self._answers = Answers(np.full(shape, -1, np.int16), np.zeros(shape, np.int8))
+    def _read_class(
+        self, source: LogSource | None, student: str
+    ) -> tuple[list[Answers], list[float]]:
+        if source is None:
+            return [], []
+        log = read_log(source).on(self.bank)
+        if log.classes or len(log.tests) >= self.design.tests:
+            raise InputError(
+                f"{log.name} must hold one class, and fewer than the design's {self.design.tests} tests."
+            )
+        self._number, self._size = (*log.students, student).index(student), len(log.students) + 1
+        if any(
+            (test.asked[self._number :][:1] >= 0).sum() > n
+            for test, n in zip(log.answers, self.design.lengths, strict=False)
+        ):
+            raise InputError(
+                f"{log.name}: {student} sat a test longer than the design's. Raise --length."
+            )
+        spare = ((0, 1), (0, 0))  # a row for a newcomer, which without answers changes nothing
+        return [
+            Answers(np.pad(asked, spare, constant_values=-1), np.pad(right, spare))
+            for asked, right in log.answers
+        ], list(log.gaps)
+
+    @property
+    def test(self) -> int:
+        """The test now being sat, from 1."""
+        return len(self._met) + 1
+
+    def _start_test(self) -> None:
+        self._start, length = self._chain.forecast(), self.design.lengths[len(self._met)]
+        own, key = one_of(self._start, self._number), student_key(self.seed, self._number)
+        self._sitting = Sitting(self._grid, self._rules, own, key, self._met, length)
+
+    def _end_test(self, answers: Answers, met: list[int]) -> None:
+        replay(self._grid, self._start, *answers)
+        self._chain.update(answers, self._start)
+        self._met.append([int(item) for item in met])
+        self._start_test()
 
     def next_item(self) -> str | None:
         """The item now due, the same until it is answered; None once this test is complete."""
-        if self._due < 0 and self.answered < self._answers.asked.size:
-            theta = self._belief.mean[0]
-            self._due = choose(
-                self._rules, self._seen, 0, self._key, theta, self.test - 1, self.answered
-            )
-        return None if self._due < 0 else self.bank.items[self._due]
+        item = self._sitting.due()
+        return None if item is None else self.bank.items[item]
 
     def answer(self, correct: bool | int) -> Estimate:
         """Take the answer to the item now due, and give the new estimate."""
@@ -74,18 +163,15 @@ class Stepper:
             raise InputError(
                 f"An answer is right (1 or True) or wrong (0 or False), not {correct!r}."
             )
-        if self._due < 0:
+        if len(self._sitting.asked) == len(self._sitting.right):
             raise InputError("No item is due. Call next_item(), or next_test() if that gives None.")
-        condition(self._grid, self._belief, 0, self._due, int(correct))
-        self._answers.asked[0, self.answered] = self._due
-        self._answers.right[0, self.answered] = correct
-        self.answered, self._due = self.answered + 1, -1
+        self._sitting.answer(int(correct))
         return self.estimate()
 
     def estimate(self, level: float = 0.9) -> Estimate:
-        """The EAP, posterior SD and central interval, given the answers so far."""
+        """The EAP, posterior SD and central interval, from the forecast and this test's answers."""
         check_level(level)
-        return Estimate(*(float(row[0]) for row in estimates(self._grid, self._belief, level)))
+        return self._sitting.estimate(level)
 
     def next_test(self) -> None:
         """End this test, even if it is unfinished or was missed, and start the next."""
@@ -93,5 +179,9 @@ class Stepper:
             raise InputError(
                 f"All {self.test} tests of the design are over. Plan more with tests=."
             )
-        self._chain.update(self._answers, self._belief)
-        self._start_test(self.test + 1)
+        asked, right = self._sitting.asked, self._sitting.right
+        shape = (self._size, max(len(right), 1))
+        answers = Answers(np.full(shape, -1, np.int16), np.zeros(shape, np.int8))
+        answers.asked[self._number, : len(right)] = asked[: len(right)]
+        answers.right[self._number, : len(right)] = right
+        self._end_test(answers, asked)

@@ -55,7 +55,13 @@ def average_rmse(simulation: xr.Dataset) -> xr.Dataset:
     rmse = squared.mean("student") ** 0.5
     # The delta method. A simulee's errors are correlated over tests, so the simulee is the unit.
     influence = (squared / (2 * rmse)).mean("test")
-    variance = influence.var("student", ddof=1) / influence.sizes["student"]
+    apart = influence - influence.mean("student")
+    # Classmates share their curve's error, so the class is a better unit where there are enough.
+    if simulation.sizes.get("class", 0) >= 20:
+        apart = apart.groupby("in_class").sum().rename(in_class="student")
+    variance = (
+        apart.var("student", ddof=1) * apart.sizes["student"] / influence.sizes["student"] ** 2
+    )
     by_scenario = rmse.mean("test")
     return xr.Dataset(
         {

@@ -52,6 +52,7 @@ def calibrate(
 def write_calibration(fit: Any, folder: Path) -> None:
     from ..data.bank import read_bank
     from ..data.results import save, table_of, write_csv
+    from ..report.wording import sampling_summary
 
     for name in ("bank", "items", "students"):
         write_csv(table_of(fit[name]), folder / f"{name}.csv")
@@ -62,11 +63,3 @@ def write_calibration(fit: Any, folder: Path) -> None:
     for item in table_of(fit["items"]).query("flags != ''").itertuples():
         say(f"{item.item}{'' if item.in_bank else ' is kept out of the bank'}: {item.flags}.")
     say(sampling_summary(fit))
-
-
-def sampling_summary(fit: Any) -> str:
-    found = fit["sample_stats"].attrs
-    return (
-        f"Converged: R-hat at most {found['rhat']:.3f}, ESS at least {found['ess_bulk']:.0f} (bulk) "
-        f"and {found['ess_tail']:.0f} (tail), no divergences. Seed {fit.attrs['seed']}."
-    )

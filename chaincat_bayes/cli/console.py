@@ -14,7 +14,8 @@ from ..data.errors import ConvergenceError
 
 
 def say(*lines: str) -> None:
-    print(*lines, sep="\n")
+    for line in lines:
+        print(line)
 
 
 def show(frame: Any, most_rows: int = 40) -> None:
@@ -22,10 +23,17 @@ def show(frame: Any, most_rows: int = 40) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name, kind in frame.dtypes.items():
         table.add_column(
-            str(name), justify="right" if kind.kind in "iuf" else "left", overflow="fold"
+            str(name).replace("_", " "),
+            justify="right" if kind.kind in "iuf" else "left",
+            overflow="fold",
         )
     for row in frame.head(most_rows).itertuples(index=False):
-        table.add_row(*(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row))
+        table.add_row(
+            *(
+                f"{cell:.3f}".replace("nan", "") if isinstance(cell, float) else str(cell)
+                for cell in row
+            )
+        )
     if len(frame) > most_rows:
         table.caption = f"and {len(frame) - most_rows:,} more rows"
     Console(markup=False, emoji=False, highlight=False).print(table)

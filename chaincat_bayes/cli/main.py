@@ -11,9 +11,10 @@ from .calibrate import calibrate
 from .demo import demo
 from .score import score
 from .simulate import simulate
+from .track import compare, track
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, calibrate, simulate, score):
+for command in (demo, calibrate, simulate, score, track, compare):
     app.command()(command)
 
 

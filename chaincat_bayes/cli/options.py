@@ -30,14 +30,20 @@ Report = Annotated[bool, Option("--report/--no-report", help="Write report.html.
 Seed = Annotated[int | None, Option(help="Makes the run repeatable. By default a fresh one.")]
 Level = Annotated[float, Option(help="The probability in the central intervals.")]
 Threads = Annotated[int | None, Option(help="By default one a core. Results do not depend on it.")]
+ClassSize = Annotated[int | None, Option(help="Students in a class: 200 under hierarchical.")]
+Absence = Annotated[float, Option(help="The chance that a simulee misses a test.")]
 Draws = Annotated[int, Option(help="Draws in each of four chains, on the first try.")]
 
-PriorName = Annotated[str | None, _prior("independent, chained, or filtered (the default).")]
+PriorName = Annotated[
+    str | None, _prior("hierarchical (the default), filtered, chained or independent.")
+]
 Sigma = Annotated[float | None, _prior("The prior's SD: 1 for independent, 0.3 for chained.")]
 FirstSigma = Annotated[
     float | None, _prior("The first test's SD: sigma for chained, 1 for filtered.")
 ]
-Step = Annotated[float | None, _prior("The SD of a student's change between tests: 0.25.")]
+Step = Annotated[
+    float | None, _prior("For filtered, the SD of a student's change between tests: 0.25.")
+]
 Mean = Annotated[float | None, _prior("The first test's prior mean: 0.")]
 
 DesignFile = Annotated[Path | None, _design("A TOML file of these options, which flags override.")]

@@ -17,6 +17,8 @@ def simulate(
     out: o.Out,
     scenario: Scenario = "classroom",
     students: Annotated[int | None, Option(help="Simulees in each scenario: 1,000.")] = None,
+    class_size: o.ClassSize = None,
+    absence: o.Absence = 0.0,
     keep_log: Annotated[bool, Option("--keep-log", help="Write every answer to log.csv.")] = False,
     seed: o.Seed = None,
     report: o.Report = True,
@@ -47,6 +49,8 @@ def simulate(
                 design=design,
                 scenario=scenario,
                 students=students,
+                class_size=class_size,
+                absence=absence,
                 seed=seed,
                 level=level,
                 keep_log=keep_log,
@@ -61,11 +65,14 @@ def simulate(
 def write_simulation(result: Any, folder: Path) -> None:
     from ..adaptive.simulation import simulated_log
     from ..data.results import table_of, write_csv
-    from ..report.wording import describe_run
+    from ..report.wording import describe_hindsight, describe_run
 
     measures = [name for name in result if result[name].dims == ("scenario", "test")]
     summary = table_of(result[measures], "scenario", "test")
     write_csv(summary, folder / "summary.csv")
+    if "gain" in result:
+        by_class = result[["true_gain", "gain", "gain_sd", "gain_lower", "gain_upper"]]
+        write_csv(table_of(by_class, "scenario", "class"), folder / "gains.csv")
     if "asked" in result:
         write_csv(simulated_log(result), folder / "log.csv")
     say(*describe_run(result))
@@ -74,3 +81,4 @@ def write_simulation(result: Any, folder: Path) -> None:
     else:
         say("Averages over the tests:")
         show(table_of(result[measures].mean("test")))
+    say(*describe_hindsight(result))

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Unpack
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,8 @@ from .errors import InputError, counted, listed
 from .long_form import first_rows, mark_rows, numbered, numbered_students
 from .responses import AnswerOptions, make_marker
 from .schedule import order_tests
-from .tables import HEADINGS, Source, read_table
-from .text import folded
+from .tables import HEADINGS, Source, Table, read_table
+from .text import as_number, folded
 
 MAX_TESTS = 200
 MAX_SITTINGS = 20_000_000
@@ -49,6 +49,7 @@ class Log:
     answers: tuple[Answers, ...]  # one a test
     gaps: NDArray[np.float64]  # the time from each test to the next; the median is 1
     blanks: int = 0
+    classes: tuple[str, ...] = ()  # each student's, if the log holds several
 
     def __repr__(self) -> str:
         return f"<Log: {' '.join(self.notes())}>"
@@ -64,6 +65,23 @@ class Log:
         plain = all(re.fullmatch(r"0|[1-9][0-9]{0,9}", name) for name in self.tests)
         return [int(name) for name in self.tests] if plain else list(self.tests)
 
+    def class_members(self) -> list[NDArray[np.integer[Any]]]:
+        everyone = pd.Series(range(len(self.students)))
+        return list(
+            everyone.groupby(np.array(self.classes or [""] * len(everyone))).indices.values()
+        )
+
+    def stacked(self) -> Answers:
+        """All the answers as (student, test, position)."""
+        shape = (len(self.students), len(self.tests), max(t.asked.shape[1] for t in self.answers))
+        whole = Answers(np.full(shape, -1, np.int16), np.zeros(shape, np.int8))
+        for test, (asked, right) in enumerate(self.answers):
+            whole.asked[:, test, : asked.shape[1]], whole.right[:, test, : asked.shape[1]] = (
+                asked,
+                right,
+            )
+        return whole
+
     def notes(self) -> list[str]:
         """What was read, in sentences."""
         counts = self.counts
@@ -71,6 +89,11 @@ class Log:
             f"{counted(len(self.students), 'student')}, {counted(int(counts.sum()), 'answer')}, "
             f"{self.blanks:,} blank, {counted(int((counts == 0).sum()), 'missed test')}.",
             f"{counted(len(self.tests), 'test')}, in this order: {listed(self.tests, 20)}.",
+            *(
+                [f"{len(set(self.classes)):,} classes, by the column class."]
+                if self.classes
+                else []
+            ),
         ]
 
     def on(self, bank: Bank) -> "Log":
@@ -83,16 +106,15 @@ class Log:
             )
         renumbered = np.array([*(place[folded(item)] for item in self.items), -1], np.int16)
         answers = tuple(Answers(renumbered[test.asked], test.right) for test in self.answers)
-        return Log(
-            self.name, self.students, self.tests, bank.items, answers, self.gaps, self.blanks
-        )
+        return replace(self, items=bank.items, answers=answers)
 
 
 def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
     """Read a long table `student,test,item,response`, with a `date` if the tests are uneven.
 
-    The options are those of `read_responses`, with `test_column`, `date_column`, and `test_order`
-    for tests whose names and dates do not show their order.
+    A column `class` keeps classes apart for the hierarchical prior. The options are those of
+    `read_responses`, with `test_column`, `date_column`, and `test_order` for tests whose names and
+    dates do not show their order.
     """
     if isinstance(source, Log):
         if any(value is not None for value in options.values()):
@@ -123,12 +145,37 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
     sitting, blanks = student_of * len(tests) + test_of, marker.blanks(table, response)
     rows = first_rows(table, [ids, test, item], sitting * len(items) + item_of, marks)
     rows &= np.isin(sitting, sitting[~blanks])  # a test of blanks alone was not sat
+    kept, position = np.flatnonzero(rows), table.find("position")
+    if position:
+        kept = kept[np.argsort(table.apply(position, as_number, float)[kept], kind="stable")]
     answers = tuple(
         by_student(len(students), student_of[sat], item_of[sat], marks[sat])
-        for sat in (rows & (test_of == place) for place in order)
+        for sat in (kept[test_of[kept] == place] for place in order)
     )
-    ordered = tuple(tests[place] for place in order)
-    return Log(table.name, tuple(students), ordered, tuple(items), answers, gaps, int(blanks.sum()))
+    ordered, classes = tuple(tests[place] for place in order), _classes(table, student_of, students)
+    return Log(
+        table.name,
+        tuple(students),
+        ordered,
+        tuple(items),
+        answers,
+        gaps,
+        int(blanks.sum()),
+        classes,
+    )
+
+
+def _classes(table: Table, student_of: NDArray[np.intp], students: list[str]) -> tuple[str, ...]:
+    if (column := table.find("class")) is None or table.cells[column].nunique() < 2:
+        return ()
+    class_of, names = numbered(table, column)
+    first = class_of[np.unique(student_of, return_index=True)[1]]
+    if (moved := first[student_of] != class_of).any():
+        raise table.error(
+            f"student {students[student_of[moved][0]]} changes class, in {table.rows(moved)}. "
+            "Give each student one class and an id of their own, or delete that column."
+        )
+    return tuple(names[place] for place in first)
 
 
 def by_student(

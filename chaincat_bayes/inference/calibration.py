@@ -16,12 +16,12 @@ from ..data.tables import Source
 from ..data.text import folded
 from ..kernels.marginal import find_runs, log_likelihood
 from .item_model import MODELS, ItemPriors, build_item_model
-from .sampling import sample
+from .sampling import sample, thinning
 from .screening import quick_fit, theta_nodes, unusable_items
 from .students import draw_thetas, parameter_draws
+from .tables import as_dataset, bank_table
 
 MIN_ITEMS = 3
-MAX_STUDENT_DRAWS = 25_000_000  # two arrays of this many make a file of 200 MB
 
 
 def calibrate(
@@ -60,11 +60,10 @@ def calibrate(
     group_of = None if groups is None else read_groups(groups, usable.items)
 
     tree = _fit(usable, model, priors, draws=draws, chains=chains, seed=seed, progress=progress)
-    posterior = tree["posterior"].to_dataset().drop_vars("slope_offset", errors="ignore")
-    bank = _bank_table(posterior, group_of)
+    posterior = tree["posterior"].to_dataset()
+    bank = bank_table(posterior, group_of)
 
-    per_chain = max(100, MAX_STUDENT_DRAWS // (chains * len(usable.students)))
-    kept = {"draw": slice(None, None, -(-posterior.sizes["draw"] // per_chain))}
+    kept = thinning(posterior, len(usable.students))
     posterior = posterior.isel(kept)
     students = draw_thetas(usable.marks, posterior, seed, level)
     ids, each = {"student": np.array(usable.students, object)}, ("chain", "draw", "student")
@@ -124,16 +123,6 @@ def _fit(usable: Responses, model: str, priors: ItemPriors, **sampling: Any) -> 
         nodes = finer
 
 
-def _bank_table(posterior: xr.Dataset, groups: list[str] | None) -> pd.DataFrame:
-    items = posterior[[name for name in ("a", "b", "c", "intercept") if name in posterior]]
-    mean, sd = (table(("chain", "draw")).to_dataframe() for table in (items.mean, items.std))
-    # The mean of b itself is dragged far out by the draws in which a slope is small.
-    bank = pd.DataFrame({"a": mean.a, "b": -mean.intercept / mean.a, "a_sd": sd.a, "b_sd": sd.b})
-    if "c" in mean:
-        bank["c"], bank["c_sd"] = mean.c, sd.c
-    return bank if groups is None else bank.assign(group=groups)
-
-
 def _item_table(read: Responses, flags: Any, bank: pd.DataFrame) -> pd.DataFrame:
     answers = (read.marks >= 0).sum(axis=0)
     share_right = (read.marks == 1).sum(axis=0) / np.where(answers, answers, np.nan)
@@ -147,15 +136,3 @@ def _student_table(read: Responses, in_bank: Any, scores: pd.DataFrame) -> pd.Da
     table["answers"], table["right"] = (marks >= 0).sum(axis=1), (marks == 1).sum(axis=1)
     unscored = np.where(table["answers"] == 0, "answered no item of the bank", "")
     return table.assign(flags=np.where(read.present, unscored, "absent"))
-
-
-def as_dataset(table: pd.DataFrame, dim: str) -> xr.Dataset:
-    """A table as a Dataset that netCDF can hold, where missing text is empty."""
-
-    def plain(column: Any) -> Any:
-        numeric = pd.api.types.is_numeric_dtype(column)
-        return column.to_numpy() if numeric else column.fillna("").to_numpy(object)
-
-    return xr.Dataset(
-        {name: (dim, plain(table[name])) for name in table}, {dim: plain(table.index)}
-    )

@@ -29,7 +29,6 @@ class Density:
     def __init__(self, model: Any, dense: bool) -> None:
         self._model, initial = model, model.initial_point()
         values = [initial[variable.name] for variable in model.value_vars]
-        self.names = np.repeat([rv.name for rv in model.free_RVs], [value.size for value in values])
         self.shift: Floats = np.concatenate([value.ravel() for value in values])
         self.dense = dense and len(self.shift) <= MAX_DENSE
         self.scale: Floats = (np.eye if self.dense else np.ones)(len(self.shift))

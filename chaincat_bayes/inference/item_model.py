@@ -33,28 +33,29 @@ class ItemPriors(PriorSet):
     slope: Any = None
 
 
-def uncentring(marks: Ints, slope: Floats) -> Floats:
-    """How far to take each log slope from centred (0) to non-centred (1), so as to leave no funnel.
+def partly_centred(name: str, sd: Any, noise: Any, **shape: Any) -> Any:
+    """N(0, sd) values, about each of which the data have a standard error of roughly `noise`.
 
-    It is a rough weight of the pooled prior against the item's own answers. It changes the
-    sampler's coordinates only, and not the posterior.
+    The sampled variable is scaled by the width of the value's posterior, so it has no funnel
+    whether the prior or the data prove the firmer. `noise` affects only how well it samples.
     """
-    answered = marks >= 0
-    reliability = 1 / (1 + 6 / answered.sum(axis=1).mean())
-    noise = 10 / (reliability * np.maximum(answered.sum(axis=0), 1))
-    least_spread = np.log(np.maximum(slope, 0.2)).var() * np.exp(-4 / np.sqrt(len(slope)))
-    return np.asarray(noise / (noise + max(least_spread - noise.mean(), 0.03)))
+    width = (sd**-2 + pytensor.shared(np.asarray(noise, float)) ** -2) ** -0.5
+    return width * pm.Normal(name, 0.0, sd / width, **shape)
 
 
-def item_parameters(priors: ItemPriors, uncentred: Floats) -> Any:
+def log_slope_noise(answers: Ints, answers_each: float) -> Floats:
+    """A rough standard error of each log slope, from the answers an item and a student."""
+    return np.asarray(np.sqrt(10 * (1 + 6 / answers_each) / np.maximum(answers, 1)))
+
+
+def item_parameters(priors: ItemPriors, noise: Floats) -> Any:
     """Add `a`, `intercept` and `b` to the model in context; give rows of slope, intercept, guess."""
     if priors.slope is not None:
         slope = priors.variable("slope", "item", called="a")
     else:
         mean, sd = priors.variable("log_slope_mean"), priors.variable("log_slope_sd")
-        share = pytensor.shared(uncentred)
-        offset = pm.Normal("slope_offset", 0.0, sd ** (1 - share), dims="item")
-        slope = pm.Deterministic("a", pt.exp(mean + sd**share * offset), dims="item")
+        offset = partly_centred("raw_slope", sd, noise, dims="item")
+        slope = pm.Deterministic("a", pt.exp(mean + offset), dims="item")
     intercept = priors.variable("intercept", "item")
     pm.Deterministic("b", -intercept / slope, dims="item")
     return pt.stack([slope, intercept, pt.zeros_like(slope)])
@@ -71,10 +72,10 @@ def build_item_model(
     check_choice("model", model, MODELS)
     responses = read_responses(responses)
     marks = responses.marks
-    slope, intercept = quick_fit(marks)
     if nodes is None:
-        nodes = theta_nodes(marks, slope, intercept, sds_apart=1.1)
+        nodes = theta_nodes(marks, *quick_fit(marks), sds_apart=1.1)
+    noise = log_slope_noise((marks >= 0).sum(axis=0), (marks >= 0).sum(axis=1).mean())
     with pm.Model(coords={"item": responses.items}) as built:
-        parameters = item_parameters(priors or ItemPriors(), uncentring(marks, slope))
+        parameters = item_parameters(priors or ItemPriors(), noise)
         pm.Potential("responses", Fused(fused_marginal)(parameters, nodes, *find_runs(marks))[0])
     return built

@@ -50,7 +50,8 @@ def sample(
     it raises `ConvergenceError`, whose `draws` are those of the last try.
 
     `whiten` samples in the coordinates of the Laplace approximation, which suits models whose
-    students are integrated out. The diagnostics are the attributes of `sample_stats`.
+    students are integrated out. The diagnostics are the attributes of `sample_stats`. Variables
+    named `raw_*` are checked, but left out of the result.
     """
     check_count("draws", draws, 10, 100_000)
     check_count("chains", chains, 2, 64)
@@ -66,6 +67,9 @@ def sample(
             seconds += time.process_time() - began
             tree = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": statistics})
             found = diagnose(tree)
+            tree["posterior"] = posterior[
+                [name for name in posterior if not str(name).startswith("raw_")]
+            ]
             tree["sample_stats"].attrs = found | {"attempts": attempt + 1, "cpu_seconds": seconds}
             if not (faults := _faults(found)):
                 return tree
@@ -125,6 +129,12 @@ def _run(
     statistics = trace["sample_stats"].to_dataset().drop_attrs()
     numeric = [name for name, values in statistics.items() if values.dtype.kind in "biuf"]
     return trace["posterior"]["point"].to_numpy(), statistics[numeric]
+
+
+def thinning(posterior: xr.Dataset, numbers_a_draw: int) -> dict[str, slice]:
+    """Which draws to keep, so that an array of students' draws stays within 100 MB if it can."""
+    per_chain = max(100, 25_000_000 // (posterior.sizes["chain"] * numbers_a_draw))
+    return {"draw": slice(None, None, -(-posterior.sizes["draw"] // per_chain))}
 
 
 def diagnose(tree: xr.DataTree) -> dict[str, Any]:

@@ -30,6 +30,7 @@ class Belief(NamedTuple):
 def fill_normal(grid: Grid, belief: Belief, sd: Floats) -> None:
     """Make each belief a normal around its `mean`, in a window centred there."""
     last_start = grid.chance.shape[2] - grid.width
+    floor = exp(splat(-np.inf))  # a true zero multiplies quickly, and a near one does not
     for student in range(len(sd)):
         centre = (belief.mean[student] - grid.origin) / grid.spacing
         first = min(max(int(centre + 1.0) - grid.width // 2, 0), last_start)
@@ -38,7 +39,7 @@ def fill_normal(grid: Grid, belief: Belief, sd: Floats) -> None:
         curvature = splat(-0.5 * (grid.spacing / sd[student]) ** 2)
         for node in range(student * grid.width, (student + 1) * grid.width, LANES):
             log_weight = curvature * distance * distance
-            store(belief.weights, node, log_weight if grid.in_logs else exp(log_weight))
+            store(belief.weights, node, log_weight if grid.in_logs else exp(log_weight) - floor)
             distance = distance + splat(LANES)
 
 

@@ -93,10 +93,9 @@ def _add(source: Floats, by: float, table: Floats, sixes: Ints, six: int) -> Non
 
 
 @kernel
-def _chances(runs: Runs, nodes: Floats, parameters: Floats) -> tuple[Floats, Floats, Floats]:
-    """The standard normal's weights, and the chance of each answer and of each run, by node."""
-    width, (slope, intercept, guessing) = len(nodes), parameters
-    prior = np.exp(-0.5 * nodes * nodes)
+def answer_chances(nodes: Floats, parameters: Floats) -> Floats:
+    """The chance of each answer by node, and a last row of ones."""
+    width, slope, intercept, guessing = len(nodes), parameters[0], parameters[1], parameters[2]
     of_answer = _aligned_zeros(2 * len(slope) + 1, width)
     of_answer[-1] = 1.0
     for item in range(len(slope)):
@@ -105,7 +104,14 @@ def _chances(runs: Runs, nodes: Floats, parameters: Floats) -> tuple[Floats, Flo
             wrong = splat(1 - guessing[item]) / (splat(1.0) + odds)
             store(of_answer, 2 * item * width + node, wrong)
             store(of_answer, (2 * item + 1) * width + node, splat(guessing[item]) + odds * wrong)
-    of_run = _aligned_zeros(len(runs.answers), width)
+    return of_answer
+
+
+@kernel
+def _chances(runs: Runs, nodes: Floats, parameters: Floats) -> tuple[Floats, Floats, Floats]:
+    """The standard normal's weights, and the chance of each answer and of each run, by node."""
+    prior, of_answer = np.exp(-0.5 * nodes * nodes), answer_chances(nodes, parameters)
+    of_run = _aligned_zeros(len(runs.answers), len(nodes))
     _fill_runs(runs, of_answer, of_run)
     return prior / prior.sum(), of_answer, of_run
 
@@ -161,8 +167,13 @@ def log_likelihood(runs: Runs, nodes: Floats, parameters: Floats) -> tuple[float
     scratch, by_run = _aligned_zeros(_TOGETHER + 1, width), _aligned_zeros(len(of_run), width)
     expected = _aligned_zeros(len(of_answer), width)
     result = _count_answers(runs, prior, of_run, scratch, by_run, expected)
+    return result, item_gradient(nodes, parameters, of_answer, expected)
 
-    gradient = np.empty_like(parameters)
+
+@kernel
+def item_gradient(nodes: Floats, parameters: Floats, of_answer: Floats, expected: Floats) -> Floats:
+    """The gradient, from how many students are expected to have given each answer at each node."""
+    width, gradient = len(nodes), np.empty_like(parameters)
     for item in range(parameters.shape[1]):
         unguessed = splat(1 - parameters[2, item])
         by_slope, by_intercept, by_guessing = splat(0.0), splat(0.0), splat(0.0)
@@ -175,7 +186,7 @@ def log_likelihood(runs: Runs, nodes: Floats, parameters: Floats) -> tuple[float
             by_intercept, by_guessing = by_intercept + by_logit, by_guessing + surplus / unguessed
         gradient[0, item], gradient[1, item] = total(by_slope), total(by_intercept)
         gradient[2, item] = total(by_guessing)
-    return result, gradient
+    return gradient
 
 
 @kernel

@@ -9,7 +9,7 @@ from .belief import Belief, Grid, condition
 from .compiling import Floats, Ints, kernel, step
 from .lanes import LANES, exp, load, splat, store
 from .ranking import Items, Ranking, most_informative
-from .streams import GROUP_SLOTS, Keys, uniform
+from .streams import ABSENCE_SLOT, GROUP_SLOTS, Keys, uniform
 
 NEVER = 255  # a test beyond any course
 GAP_TIE = 1e-9
@@ -24,6 +24,7 @@ class Rules(NamedTuple):
     group: Ints  # (item,)
     shares: Floats  # (group,), empty without balancing
     cap: int
+    absence: float  # the chance that a simulee misses a test
 
 
 class Seen(NamedTuple):
@@ -58,20 +59,22 @@ def next_group(shares: Floats, counts: Ints, answered: int, draw: float) -> int:
 def choose(
     rules: Rules, seen: Seen, student: int, key: np.uint64, theta: float, test: int, position: int
 ) -> int:
-    """Pick a student's next item, and note that it was asked."""
-    balanced, pool = len(rules.shares) > 0, 0
-    if balanced and position == 0:
-        for group in range(len(rules.shares)):
-            seen.from_group[student, group] = 0
-    elif balanced:
+    """A student's next item."""
+    pool = 0
+    if len(rules.shares) and position:
         draw = uniform(key, test, GROUP_SLOTS + position)
         pool = 1 + next_group(rules.shares, seen.from_group[student], position, draw)
-    item = most_informative(rules.items, rules.ranking, pool, theta, seen.free_from[student], test)
+    return most_informative(rules.items, rules.ranking, pool, theta, seen.free_from[student], test)
+
+
+@step
+def note_asked(rules: Rules, seen: Seen, student: int, item: int, test: int, position: int) -> None:
     seen.uses[student, item] += 1
     seen.free_from[student, item] = test + 1 if seen.uses[student, item] < rules.cap else NEVER
-    if balanced:
+    for group in range(0 if position else len(rules.shares)):
+        seen.from_group[student, group] = 0
+    if len(rules.shares) and rules.group[item] >= 0:
         seen.from_group[student, rules.group[item]] += 1
-    return item
 
 
 @step
@@ -79,12 +82,12 @@ def _draw_answers(
     items: Items, keys: Keys, truth: Floats, test: int, asked: Ints, right: Ints, chance: Floats
 ) -> None:
     for k in range(len(keys)):
-        item = np.uint64(asked[k])
+        item = np.uint64(max(asked[k], 0))
         chance[k] = items.a[item] * (items.b[item] - truth[k])
     for k in range(0, len(keys), LANES):
         store(chance, k, splat(1.0) / (splat(1.0) + exp(load(chance, k))))
     for k in range(len(keys)):
-        guessing = items.c[np.uint64(asked[k])]
+        guessing = items.c[np.uint64(max(asked[k], 0))]
         right[k] = uniform(keys[k], test, asked[k]) < guessing + (1 - guessing) * chance[k]
 
 
@@ -107,12 +110,22 @@ def _sit_together(
         for position in range(asked.shape[1]):
             item, answer = asked[:, position], right[:, position]
             for k in students:
-                item[k] = choose(rules, seen, k, keys[k], belief.mean[k], test, position)
+                if position:
+                    sitting = asked[k, position - 1] >= 0
+                else:
+                    sitting = uniform(keys[k], test, ABSENCE_SLOT) >= rules.absence
+                item[k] = -1
+                if sitting:
+                    item[k] = chosen = choose(
+                        rules, seen, k, keys[k], belief.mean[k], test, position
+                    )
+                    note_asked(rules, seen, k, chosen, test, position)
             _draw_answers(
                 rules.items, keys[block], truth[block], test, item[block], answer[block], scratch
             )
             for k in students:
-                condition(grid, belief, k, item[k], answer[k])
+                if item[k] >= 0:
+                    condition(grid, belief, k, item[k], answer[k])
 
 
 @kernel

@@ -11,7 +11,8 @@ from ..adaptive.studies import average_rmse
 from ..data.results import settings, table_of
 from .item_use import item_use_section
 from .page import Section
-from .style import BLUE, GREY, INK, label_tests, legend_below, panels
+from .style import BLUE, GREY, INK, RED, label_tests, legend_below, panels
+from .wording import describe_hindsight
 
 
 def sections(result: xr.Dataset) -> list[Section]:
@@ -25,7 +26,7 @@ def sections(result: xr.Dataset) -> list[Section]:
         f"the true theta {float(result['coverage'].mean()):.1%} of the time."
     )
     return [
-        Section("Summary", summary, table=table_of(table)),
+        Section("Summary", summary, table=table_of(table), points=describe_hindsight(result)),
         Section("True and estimated paths", figure=_paths(result)),
         Section(
             "Error and coverage by test",
@@ -61,6 +62,8 @@ def _draw_path(axis: Any, part: xr.Dataset) -> None:
     low, high = (mean["theta"] + side * mean["posterior_sd"] for side in (-1, 1))
     axis.plot(x, mean["true_theta"], color=INK, label="True")
     axis.plot(x, mean["theta"], "o-", color=BLUE, label="Estimated")
+    if "hindsight_theta" in part:
+        axis.plot(x, part["hindsight_theta"].mean("student"), "--", color=RED, label="In hindsight")
     axis.fill_between(x, low, high, color=BLUE, alpha=0.15, lw=0, label="One posterior SD")
 
 

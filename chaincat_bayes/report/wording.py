@@ -2,19 +2,25 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..adaptive.design import PriorOptions
+from ..adaptive.hierarchical import Hierarchical
 from ..data.bank import STANDIN_NOTE
 from ..data.errors import counted
-from ..data.results import Result, settings
+from ..data.results import Result, settings, table_of
 
 
 def describe_prior(used: dict[str, Any]) -> str:
+    usual = Hierarchical().settings()
     options = [
-        f"{name.replace('_', ' ')} {used[name]:g}"
+        f"{name.replace('_', ' ')} {' and '.join(f'{x:g}' for x in np.ravel(used[name]))}"
         for name in PriorOptions.__annotations__
-        if name != "prior" and used.get(name) is not None and (name, used[name]) != ("mean", 0)
+        if name != "prior"
+        and used.get(name) is not None
+        and not np.array_equal(used[name], usual.get(name, []))
     ]
     return f"{used['prior']} prior" + (f" ({', '.join(options)})" if options else "")
 
@@ -31,11 +37,13 @@ def describe_run(result: Result) -> list[str]:
     used = settings(result)
     lines = list(used.get("notes", []))
     if result.attrs["kind"] == "simulation":
+        classes = f", in classes of {used['class_size']:,}" if used.get("class_size") else ""
+        classes += f", {used['absence']:.0%} absent from each test" if used.get("absence") else ""
         lines.append(
-            f"{counted(result.sizes['student'], 'simulee')} a scenario; {describe_design(used)}. "
-            f"Seed {result.attrs['seed']}."
+            f"{counted(result.sizes['student'], 'simulee')} a scenario{classes}; "
+            f"{describe_design(used)}. Seed {result.attrs['seed']}."
         )
-    elif "prior" in used:
+    elif result.attrs["kind"] == "scores":
         lines.append(f"Scored under the {describe_prior(used)}.")
     return lines + ([STANDIN_NOTE] if used.get("synthetic_bank") else [])
 
@@ -44,3 +52,47 @@ def means_by_test(scores: xr.Dataset) -> xr.Dataset:
     """Mean theta and SD over the students who sat each test, and their number."""
     means = scores[["theta", "sd"]].where(scores["sat"]).mean("student")
     return means.assign(students=scores["sat"].sum("student"))
+
+
+def describe_hindsight(result: xr.Dataset) -> list[str]:
+    if "gain" not in result:
+        return []
+    truth, mean = (
+        result["true_gain"],
+        result[["hindsight_rmse", "hindsight_coverage", "gain"]].mean(),
+    )
+    covered = (result["gain_lower"] <= truth) & (truth <= result["gain_upper"])
+    return [
+        f"In hindsight, with all tests known, the RMSE is {float(mean['hindsight_rmse']):.3f} and the "
+        f"coverage {float(mean['hindsight_coverage']):.1%}.",
+        f"The class's gain is estimated as {float(mean['gain']):.3f} on average, and is truly "
+        f"{float(truth.mean()):.3f}. Its interval holds the truth in {int(covered.sum()):,} of "
+        f"{covered.size:,} classes.",
+    ]
+
+
+def sampling_summary(fit: xr.DataTree) -> str:
+    found = fit["sample_stats"].attrs
+    return (
+        f"Converged: R-hat at most {found['rhat']:.3f}, ESS at least {found['ess_bulk']:.0f} (bulk) "
+        f"and {found['ess_tail']:.0f} (tail), no divergences. Seed {fit.attrs['seed']}."
+    )
+
+
+def describe_gain(fit: xr.DataTree) -> str:
+    gain = fit["gain"].to_dataset().sel(measure="theta")
+    return (
+        f"From the first test to the last, these students gained {float(gain['estimate']):.2f} "
+        f"in theta ({settings(fit)['level']:.0%} interval "
+        f"{float(gain['lower']):.2f} to {float(gain['upper']):.2f})."
+    )
+
+
+def ranking_table(result: xr.DataTree) -> pd.DataFrame:
+    return table_of(result["comparison"].to_dataset().drop_dims(["student", "test", "bin"]))
+
+
+def describe_ranking(result: xr.DataTree) -> str:
+    best, *tied = ranking_table(result).query("tied")["prior"]
+    ties = f"Within two standard errors of it: {'; '.join(tied)}." if tied else "No rival is tied."
+    return f"Best at predicting the next test: {best}. {ties}"

@@ -1,0 +1,54 @@
+"""What the hierarchical model makes of a simulated course once all its tests are in."""
+
+from statistics import NormalDist
+
+import numpy as np
+import xarray as xr
+
+from ..data.log import Answers
+from .hierarchical import ClassFit, Hierarchical
+from .priors import Calendar
+
+
+class Hindsight:
+    def __init__(self, shape: tuple[int, int, int], class_size: int) -> None:
+        """`shape` is (scenario, test, student)."""
+        self.class_size = class_size
+        self._paths = np.empty((2, *shape))
+        self._gains = np.empty((2, shape[0], -(-shape[2] // class_size)))
+
+    def fill(
+        self, scenario: int, rows: slice, history: object, calendar: Calendar, tests: list[Answers]
+    ) -> None:
+        if isinstance(history, ClassFit):
+            fit = history
+        else:  # the gain comes from the joint model, whichever prior chose the items
+            fit = ClassFit(Hierarchical(), calendar, rows.stop - rows.start, self.class_size)
+            for answers in tests:
+                fit.add(answers)
+            fit.refit()
+        self._paths[:, scenario, :, rows] = np.swapaxes(fit.paths, 1, 2)
+        first = rows.start // self.class_size
+        self._gains[:, scenario, first : first + len(fit.gain[0])] = fit.gain
+
+    def dataset(self, true_theta: xr.DataArray, level: float) -> xr.Dataset:
+        theta, sd = (true_theta.copy(data=values) for values in self._paths)
+        gain, gain_sd = (xr.DataArray(values, dims=("scenario", "class")) for values in self._gains)
+        z, error = NormalDist().inv_cdf((1 + level) / 2), theta - true_theta
+        in_class = np.arange(true_theta.sizes["student"]) // self.class_size
+        rises = (true_theta.isel(test=-1) - true_theta.isel(test=0)).to_numpy()
+        true_gain = [np.bincount(in_class, rise) / np.bincount(in_class) for rise in rises]
+        return xr.Dataset(
+            {
+                "hindsight_theta": theta,
+                "hindsight_sd": sd,
+                "hindsight_rmse": (error**2).mean("student") ** 0.5,
+                "hindsight_coverage": (abs(error) <= z * sd).mean("student"),
+                "true_gain": gain.copy(data=true_gain),
+                "gain": gain,
+                "gain_sd": gain_sd,
+                "gain_lower": gain - z * gain_sd,
+                "gain_upper": gain + z * gain_sd,
+            },
+            coords={"class": np.arange(1, in_class[-1] + 2), "in_class": ("student", in_class + 1)},
+        )

@@ -1,0 +1,94 @@
+"""Which prior predicts a class best, and what its answers say of the paper's sigma."""
+
+from typing import Unpack
+
+import numpy as np
+import xarray as xr
+
+from ..adaptive.loop import Progress
+from ..adaptive.prediction import rank_priors
+from ..adaptive.priors import Chained
+from ..adaptive.replaying import Replay
+from ..data.bank import Bank, BankSource, read_bank
+from ..data.errors import check_level
+from ..data.log import Log, LogOptions, LogSource, read_log
+from ..data.results import provenance, settle_seed
+from .chain_model import SIGMAS, SigmaPriors, build_chain_model, sigma_on_grid
+from .sampling import sample
+from .tables import as_dataset, intervals
+from .tracking import track
+
+_SWEPT = np.arange(10, 151, 2) / 100
+
+
+def compare(
+    log: LogSource,
+    bank: BankSource,
+    *,
+    priors: SigmaPriors | None = None,
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int | None = None,
+    level: float = 0.9,
+    progress: Progress | None = None,
+    **reading: Unpack[LogOptions],
+) -> xr.DataTree:
+    """Rank the priors on one log, and set the posterior of the chain's sigma beside other values.
+
+    In the result, `comparison` is that of `rank_priors`, and `posterior` holds the draws of `sigma`
+    and `first_sigma`. The table `sigma` has those two; their means by integration on a grid; the
+    `paper`'s 0.3; `rmse_best`, the sigma whose estimates lie nearest the hierarchical model's
+    paths; and `hierarchical_implied`, the RMS of that model's theta[t] - EAP[t-1]. They need not
+    agree: the posterior aims at predicting answers, and the others at estimating theta.
+    """
+    check_level(level)
+    bank, seed, priors = read_bank(bank), settle_seed(seed), priors or SigmaPriors()
+    log = read_log(log, **reading).on(bank)
+    ranking = rank_priors(log, bank, progress=progress)
+    model = build_chain_model(log, bank, priors=priors)
+    chain = sample(model, draws=draws, chains=chains, seed=seed, progress=progress)
+    posterior = chain["posterior"].to_dataset()
+    growth = track(log, bank, draws=draws, chains=chains, seed=seed, level=level, progress=progress)
+    fitted = Chained(*(float(posterior[name].mean().clip(0.01, 10)) for name in SIGMAS))
+    others, errors = _against_paths(log, bank, growth["posterior"]["theta"], fitted)
+
+    table = intervals({name: posterior[name] for name in SIGMAS} | others, level)
+    on_grid = sigma_on_grid(log, bank, priors, posterior)
+    for name in SIGMAS:
+        table.loc[f"{name}_on_grid", "estimate"] = float((on_grid * on_grid[name]).sum())
+    table.loc["paper", "estimate"] = Chained().sigma
+    settings = {"priors": priors.described(), "level": level, "draws": draws, "notes": log.notes()}
+    settings |= {"bank": bank.name, "synthetic_bank": bank.synthetic}
+    return xr.DataTree.from_dict(
+        {
+            "/": xr.Dataset(attrs=provenance("comparison", settings, seed)),
+            "posterior": posterior,
+            "sample_stats": chain["sample_stats"].to_dataset(),
+            "comparison": ranking,
+            "sigma": as_dataset(table, "quantity"),
+            "sweep": errors.to_dataset(name="rmse"),
+            "curve": growth["posterior"].to_dataset()[["curve"]],
+            "scores": growth["scores"].to_dataset(),
+        }
+    )
+
+
+def _against_paths(
+    log: Log, bank: Bank, theta: xr.DataArray, fitted: Chained
+) -> tuple[dict[str, np.ndarray], xr.DataArray]:
+    """Draws of the two sigmas that the hierarchical paths suggest, and the RMSE by sigma."""
+    paths, sat = theta.to_numpy().reshape(-1, *log.counts.shape), log.counts > 0
+    paths = paths[:: max(len(paths) // 400, 1)].astype(float)
+    linked = sat & (np.cumsum(sat, axis=1) > 1)  # the tests that start from an earlier EAP
+    before = np.roll(Replay(log, bank, fitted).predictions()[1], 1, axis=1)
+    squares = (paths - before)[:, linked] ** 2 if linked.any() else np.full((1, 1), np.nan)
+
+    eaps = np.array([Replay(log, bank, Chained(sigma)).predictions()[1][sat] for sigma in _SWEPT])
+    truth = paths[:, sat]
+    sums = (truth**2).sum(axis=1)[:, None] - 2 * truth @ eaps.T + (eaps**2).sum(axis=1)
+    errors = xr.DataArray(np.sqrt(sums / sat.sum()).mean(axis=0), {"sigma": _SWEPT}, "sigma")
+    found = {
+        "rmse_best": _SWEPT[sums.argmin(axis=1)],
+        "hierarchical_implied": squares.mean(axis=1) ** 0.5,
+    }
+    return found, errors

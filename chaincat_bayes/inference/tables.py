@@ -1,0 +1,37 @@
+"""Summary tables of draws."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+
+def bank_table(posterior: xr.Dataset, groups: Sequence[str] | None) -> pd.DataFrame:
+    items = posterior[[name for name in ("a", "b", "c", "intercept") if name in posterior]]
+    mean, sd = (table(("chain", "draw")).to_dataframe() for table in (items.mean, items.std))
+    # The mean of b itself is dragged far out by the draws in which a slope is small.
+    bank = pd.DataFrame({"a": mean.a, "b": -mean.intercept / mean.a, "a_sd": sd.a, "b_sd": sd.b})
+    if "c" in mean:
+        bank["c"], bank["c_sd"] = mean.c, sd.c
+    return bank if not groups else bank.assign(group=groups)
+
+
+def as_dataset(table: pd.DataFrame, dim: str) -> xr.Dataset:
+    """A table as a Dataset that netCDF can hold, where missing text is empty."""
+
+    def plain(column: Any) -> Any:
+        numeric = pd.api.types.is_numeric_dtype(column)
+        return column.to_numpy() if numeric else column.fillna("").to_numpy(object)
+
+    return xr.Dataset(
+        {name: (dim, plain(table[name])) for name in table}, {dim: plain(table.index)}
+    )
+
+
+def intervals(draws: Mapping[str, Any], level: float) -> pd.DataFrame:
+    """Each quantity's mean and central interval."""
+    ends = [(1 - level) / 2, (1 + level) / 2]
+    rows = [[float(np.mean(values)), *np.quantile(values, ends)] for values in draws.values()]
+    return pd.DataFrame(rows, list(draws), ["estimate", "lower", "upper"])

@@ -1,0 +1,144 @@
+"""The reports of `track` and `compare`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from ..data.results import settings, table_of
+from .page import Section
+from .scores import paths_section
+from .style import BLUE, GREEN, GREY, INK, RED, label_tests, legend_below, panels
+from .wording import describe_gain, describe_ranking, ranking_table, sampling_summary
+
+_ITEMS = {
+    "fixed": "The items were taken as known.",
+    "uncertain": "The items kept their calibration's uncertainty.",
+    "estimated": "The items were estimated too, with the first test's class as N(0, 1).",
+}
+
+
+def track_sections(fit: xr.DataTree) -> list[Section]:
+    used, scores = settings(fit), fit["scores"].to_dataset()
+    scales = fit["posterior"].to_dataset()[["spread", "step", "wiggle", "drift"]]
+    ends = (
+        scales.quantile([(1 - used["level"]) / 2, (1 + used["level"]) / 2])
+        .to_dataframe()
+        .to_numpy()
+    )
+    table = pd.DataFrame({"quantity": list(scales), "estimate": scales.mean().to_dataarray()})
+    return [
+        Section(
+            "The class's gain",
+            f"{describe_gain(fit)} Cohen's d divides it by the students' pooled SD. Percent correct "
+            "is in points, as expected on the whole bank; the normalised gain is Hake's.",
+            table=table_of(fit["gain"]),
+        ),
+        curve_section(fit["posterior"]["curve"], scores, used["level"]),
+        Section(
+            "What the model learnt",
+            "Spread is the SD among students at the start, and step that of a student's own change "
+            "between tests. The curve rises by the drift a test, give or take the wiggle. "
+            f"{_ITEMS[used['items']]} {sampling_summary(fit)}",
+            table=table.assign(lower=ends[0], upper=ends[1]),
+        ),
+        paths_section(scores, used["level"], scores["chained_theta"]),
+    ]
+
+
+def curve_section(curve: xr.DataArray, scores: xr.Dataset, level: float) -> Section:
+    figure, (axis,) = panels(1, 1, 3.2)
+    x, draws = label_tests(axis, curve["test"]), ("chain", "draw")
+    band = curve.quantile([(1 - level) / 2, (1 + level) / 2], draws)
+    axis.plot(x, curve.mean(draws), "o-", color=BLUE, label="The class's curve, in hindsight")
+    axis.fill_between(x, *band, color=BLUE, alpha=0.15, lw=0, label=f"{level:.0%} interval")
+    chained = scores["chained_theta"].where(scores["sat"]).mean("student")
+    axis.plot(x, chained, "s--", color=RED, label="Mean chained estimate (sigma 0.3)")
+    axis.set_ylabel("Theta")
+    legend_below(figure, axis)
+    text = "The band is for the curve's level, so a rise can be surer than the bands' overlap suggests."
+    return Section("The class's curve", text, figure)
+
+
+def comparison_sections(result: xr.DataTree) -> list[Section]:
+    level, ranking = settings(result)["level"], result["comparison"].to_dataset()
+    scores = result["scores"].to_dataset()
+    return [
+        Section(
+            "Which prior predicts the next test best",
+            f"{describe_ranking(result)} The elpd is the log probability of the answers to every "
+            "test but the first, given the earlier tests. Errors are clustered by student and hold "
+            "for this class. A learnt rival takes its settings from the earlier tests.",
+            table=ranking_table(result),
+        ),
+        Section(
+            "Are the predictions calibrated?",
+            "Each answer is predicted from the forecast and that test's earlier answers. Bars are "
+            "two binomial standard errors. Points above zero mean that students beat the prediction.",
+            _calibration(ranking.isel(test=slice(1, None))),
+        ),
+        Section(
+            "Sigma",
+            "The posterior is the sigma that best predicts the next answers. The RMSE-best sigma "
+            "puts the estimates nearest to the hierarchical model's paths, and also serves for the "
+            "first test. The implied one is how far those paths lie from the last estimate. "
+            f"They aim at different things and need not agree. {sampling_summary(result)}",
+            _sigma(result),
+            table_of(result["sigma"]),
+        ),
+        curve_section(result["curve"]["curve"], scores, level),
+        paths_section(scores, level, scores["chained_theta"]),
+    ]
+
+
+def _draw_misses(axis: Any, x: Any, tally: xr.Dataset, **style: Any) -> None:
+    tally = tally.where(tally["answers"] >= 10)
+    chance = tally["expected_right"] / tally["answers"]
+    error = 2 * np.sqrt(chance * (1 - chance) / tally["answers"])
+    axis.errorbar(x, tally["right"] / tally["answers"] - chance, error, elinewidth=0.8, **style)
+    axis.axhline(0, color=GREY, lw=0.8)
+
+
+def _calibration(ranking: xr.Dataset) -> Figure:
+    shown = {"hierarchical": BLUE, "chained": RED, "chained, learnt": GREEN}
+    tallies = ranking[["answers", "expected_right", "right"]]
+    figure, (by_chance, by_test) = panels(2, 2, 3)
+    x = label_tests(by_test, ranking["test"])
+    for place, (name, colour) in enumerate(shown.items()):
+        own, style = (
+            tallies.sel(prior=name),
+            {"color": colour, "marker": "os^"[place], "label": name},
+        )
+        _draw_misses(by_chance, own["bin"] + 0.012 * (place - 1), own.sum("test"), **style)
+        _draw_misses(by_test, x + 0.1 * (place - 1), own.sum("bin"), **style)
+    by_chance.set(
+        xlim=(0, 1),
+        xlabel="Predicted chance of a right answer",
+        ylabel="Share right minus predicted",
+    )
+    legend_below(figure, by_chance)
+    return figure
+
+
+def _sigma(result: xr.DataTree) -> Figure:
+    figure, (density, error) = panels(2, 2, 2.8)
+    estimate = result["sigma"]["estimate"].to_series()
+    density.hist(
+        result["posterior"]["sigma"].to_numpy().ravel(),
+        30,
+        density=True,
+        alpha=0.5,
+        label="Posterior",
+    )
+    error.plot(result["sweep"]["sigma"], result["sweep"]["rmse"], color=BLUE)
+    marks = {"paper": ("The paper's", INK, ":"), "rmse_best": ("RMSE-best", RED, "--")}
+    marks["hierarchical_implied"] = ("Implied by the hierarchical fit", GREEN, "-.")
+    for axis in (density, error):
+        for name, (label, colour, dashes) in marks.items():
+            axis.axvline(estimate[name], color=colour, ls=dashes, label=label)
+    density.set(xlabel="Sigma", ylabel="Density")
+    error.set(xlabel="Sigma", ylabel="RMSE against the hierarchical paths")
+    legend_below(figure, density)
+    return figure

@@ -1,0 +1,92 @@
+"""Ranking the priors, and the posterior of the chain's sigma."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from plain import log_likelihood
+from posteriors import assert_same_posterior
+from scipy.stats import norm
+
+import chaincat_bayes as cc
+from analyses.priors.generate import closed_loop_log, log_from_model
+from models import chained
+
+
+def test_a_tests_score_is_its_answers_probability_under_the_forecast(standin):
+    table = log_from_model(standin, "filtered", 6, seed=1, tests=3)
+    ranking, theta = cc.rank_priors(table, standin), np.linspace(-6, 6, 2401)
+    eaps = cc.score(table, standin, prior="chained").theta
+    for (student, test), rows in table.groupby(["student", "test"]):
+        start = eaps.sel(student=student, test=test - 1).item() if test > 1 else 0.0
+        likelihood = np.exp(
+            log_likelihood(
+                standin, list(map(standin.items.index, rows["item"])), rows.response, theta
+            )
+        )
+        found = ranking.pointwise.sel(prior="chained", student=student, test=test)
+        assert_allclose(found, np.log(likelihood @ norm.pdf(theta, start, 0.3) * 0.005), atol=1e-5)
+    later = ranking.pointwise[..., 1:].sum("test")
+    assert_allclose(ranking.elpd, later.sum("student"))
+    assert_allclose(ranking.diff_se, np.sqrt(6) * (later - later[0]).std("student", ddof=1))
+
+
+def test_no_prediction_looks_at_classmates_answers_to_that_test_or_later(standin):
+    table = log_from_model(standin, "hierarchical", 8, seed=2, tests=3)
+    spoilt = (table.test == 3) | ((table.test == 2) & (table.student != "1"))
+    changed = table.assign(response=table.response.where(~spoilt, 1 - table.response))
+    first, second = (
+        cc.rank_priors(log, standin).sortby("prior").pointwise for log in (table, changed)
+    )
+    assert_allclose(first.sel(student="1", test=[1, 2]), second.sel(student="1", test=[1, 2]))
+
+
+@pytest.mark.parametrize("prior", ["independent", "chained", "filtered", "hierarchical"])
+def test_a_prior_is_best_or_tied_on_its_own_data(standin, prior):
+    ranking = cc.rank_priors(log_from_model(standin, prior, 150, seed=3), standin)
+    assert ranking.tied.sel(prior=prior)
+    assert not ranking.tied.all()
+
+
+@pytest.mark.parametrize("sigma", [0.2, 0.3, 0.5])
+def test_the_posterior_recovers_sigma(standin, sigma):
+    log = closed_loop_log(standin, 150, sigma, first_sigma=0.9, seed=4)
+    draws = cc.sample(cc.build_chain_model(log, standin), seed=1)["posterior"]
+    for name, truth in {"sigma": sigma, "first_sigma": 0.9}.items():
+        assert abs(draws[name].mean() - truth) < 3 * draws[name].std() < 0.5 * truth
+
+
+def test_the_fast_and_textbook_chains_have_one_posterior(standin):
+    log = cc.read_log(closed_loop_log(standin, 20, 0.5, first_sigma=0.9, seed=5, tests=3))
+    fast = cc.sample(cc.build_chain_model(log, standin), seed=1)
+    textbook = cc.sample(chained.build(log, standin), whiten=False, seed=2)
+    assert_same_posterior(fast, textbook, ["sigma", "first_sigma"])
+
+
+def test_the_command_writes_its_tables_and_ignores_logged_estimates(standin, run, tmp_path):
+    table = log_from_model(standin, "hierarchical", 25, seed=6, tests=4)
+    table.assign(theta=99).drop(table.query("student == '3' and test < 3").index).to_csv(
+        tmp_path / "log.csv"
+    )
+    assert (
+        run(
+            "compare",
+            tmp_path / "log.csv",
+            "--bank",
+            "fci-standin",
+            "--seed",
+            1,
+            "-o",
+            tmp_path / "out",
+        )[0]
+        == 0
+    )
+    ranking = pd.read_csv(tmp_path / "out/comparison.csv")
+    assert list(ranking)[:4] == ["prior", "elpd", "elpd_diff", "diff_se"]
+    assert ranking.elpd.is_monotonic_decreasing
+    sigma = pd.read_csv(tmp_path / "out/sigma.csv", index_col="quantity").estimate
+    assert_allclose(
+        sigma[["sigma", "first_sigma"]], sigma[["sigma_on_grid", "first_sigma_on_grid"]], atol=0.015
+    )
+    assert sigma[["paper", "rmse_best", "hierarchical_implied"]].between(0.1, 1).all()
+    assert "Are the predictions calibrated?" in (tmp_path / "out/report.html").read_text()

@@ -1,0 +1,161 @@
+"""`track`, against the textbook model, plain integration and the fast path."""
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from plain import log_likelihood, made_up_marks, random_bank
+from posteriors import assert_same_posterior
+from scipy.stats import norm
+
+import chaincat_bayes as cc
+from chaincat_bayes.inference.lattice import make_lattice
+from chaincat_bayes.kernels.growth import fused_growth
+from models import hierarchical
+
+BANK = random_bank(5, 14, guessing=True)
+
+
+def made_up_log(bank, students, seed, **design):
+    course = cc.simulate(bank, students=students, seed=seed, keep_log=True, **design)
+    return cc.simulated_log(course), course.isel(scenario=0)
+
+
+@pytest.fixture(scope="module")
+def log():
+    table, _ = made_up_log(BANK, 12, seed=1, tests=4, length=6)
+    table["date"] = table.test.map(
+        {1: "2026-09-01", 2: "2026-09-08", 3: "2026-09-29", 4: "2026-10-06"}
+    )
+    missed = ((table.student == "2") & (table.test == 3)) | (
+        (table.student == "5") & (table.test == 1)
+    )
+    return cc.read_log(table[~missed])
+
+
+@pytest.fixture(scope="module")
+def fit(log):
+    return cc.track(log, BANK, seed=1)
+
+
+@given(st.integers(0, 999), st.integers(2, 4), st.sampled_from([2, 20]))
+def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests, length):
+    bank, random = random_bank(seed, 20, guessing=True), np.random.default_rng(seed)
+    log = cc.read_log(
+        made_up_log(bank, 2, seed, prior="chained", tests=tests, length=length)[0]
+    ).on(bank)
+    theta = np.linspace(-8, 8, 201)
+
+    def plain(point):
+        curve, (spread, step), (a, d, c) = (
+            point[:tests],
+            point[tests : tests + 2],
+            point[tests + 2 :].reshape(3, -1),
+        )
+        total, items = 0.0, cc.Bank(bank.items, a, -d / a, c)
+        for student in range(2):
+            belief = norm.pdf(theta, curve[0], spread) * 0.08
+            for test, (asked, right) in enumerate(log.answers):
+                if test:
+                    belief = (
+                        norm.pdf(theta[:, None] - theta, curve[test] - curve[test - 1], step)
+                        @ belief
+                        * 0.08
+                    )
+                belief = belief * np.exp(
+                    log_likelihood(items, asked[student], right[student], theta)
+                )
+            total += np.log(belief.sum())
+        return total
+
+    scales = random.uniform([0.5, 0.12], [1.2, 0.6])
+    point = np.concatenate([random.normal(0, 0.4, tests), scales, bank.a, -bank.a * bank.b, bank.c])
+    centres = random.normal(0, 0.3, (2, tests))  # windows that do not line up
+    value, gradient = fused_growth(
+        point, np.array([1]), *make_lattice(log, centres - 7, centres + 7, 0.1)
+    )
+    assert float(value) == pytest.approx(plain(point), abs=1e-4)
+    nudge = 1e-7 * random.normal(size=len(point))
+    assert gradient @ nudge * 1e7 == pytest.approx(
+        (plain(point + nudge) - plain(point - nudge)) * 5e6, abs=2e-3, rel=1e-4
+    )
+
+
+def test_the_fast_and_textbook_models_have_one_posterior(log, fit):
+    textbook = cc.sample(hierarchical.build(log, BANK), whiten=False, draws=2000, seed=2)
+    assert_same_posterior(fit, textbook, ["curve", "spread", "step", "wiggle", "drift", "theta"])
+
+
+def test_the_scores_and_gains_summarise_the_draws(fit):
+    theta, scores = fit["posterior"]["theta"], fit["scores"]
+    assert_allclose(scores["theta"], theta.mean(["chain", "draw"]), atol=0.05)
+    assert float((theta < scores["lower"]).mean()) == pytest.approx(0.05, abs=0.006)
+    first, last = theta.values[1, 7, :, [0, -1]]
+    before, after = (100 * BANK.probability(values).mean() for values in (first, last))
+    pooled = np.sqrt((first.var(ddof=1) + last.var(ddof=1)) / 2)
+    rise = (last - first).mean()
+    plain = [rise, rise / pooled, after - before, (after - before) / (100 - before)]
+    assert list(fit["gain"]["measure"]) == ["theta", "cohens_d", "percent_correct", "normalised"]
+    assert_allclose(fit["posterior"]["gain"][1, 7], plain, rtol=1e-3)
+    assert not scores["sat"].sel(student="2", test=3)
+    assert az.summary(fit, var_names=["gain"])["r_hat"].astype(float).max() <= 1.01
+
+
+def test_the_fast_path_agrees_with_the_full_posterior(log, fit, standin):
+    full, fast = fit["scores"].to_dataset().isel(test=-1), cc.score(log, BANK).isel(test=-1)
+    assert_allclose(fast.theta, full.theta, atol=0.06)
+    assert_allclose(fast.sd, full.sd, rtol=0.1)
+
+    table, course = made_up_log(standin, 30, seed=3, balance=True, max_exposure=3)
+    fit = cc.track(table, standin, seed=1)
+    assert_allclose(course.hindsight_theta, fit["scores"]["theta"], atol=0.03)
+    assert_allclose(course.hindsight_sd, fit["scores"]["sd"], rtol=0.05)
+    gain = fit["posterior"]["gain"].sel(measure="theta")
+    assert_allclose(
+        [course.gain.item(), course.gain_sd.item()], [gain.mean(), gain.std()], atol=0.012
+    )
+
+
+def test_pre_post_data_with_no_bank(tmp_path, run):
+    bank = random_bank(6, 12)
+    course = cc.pre_post(bank, students=150, seed=4, keep_log=True)
+    table = cc.simulated_log(course).assign(test=lambda log: log.test.map({1: "pre", 9: "post"}))
+    table[::-1].to_csv(tmp_path / "log.csv", index=False)
+    assert run("track", tmp_path / "log.csv", "--seed", 1, "-o", tmp_path / "out")[0] == 0
+    gain = pd.read_csv(tmp_path / "out/gain.csv", index_col="measure")
+    truth = course.true_theta.values[0]
+    assert gain.estimate["theta"] == pytest.approx(
+        np.diff(truth).mean() / truth[:, 0].std(), abs=0.2
+    )
+    found = pd.read_csv(tmp_path / "out/bank.csv", index_col="item").loc[list(bank.items)]
+    assert (
+        abs(found.b - (bank.b - truth[:, 0].mean()) / truth[:, 0].std()) < 3.5 * found.b_sd
+    ).all()
+    assert "polyline" in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_calibrations_uncertainty_is_kept():
+    bank = random_bank(7, 8)
+    calibration = cc.calibrate(made_up_marks(bank, 60, seed=1)[0], seed=1)
+    table, _ = made_up_log(cc.read_bank(calibration), 60, seed=5, tests=3)
+    fixed, kept = (
+        cc.track(table, items, seed=1)["posterior"]
+        for items in (cc.read_bank(calibration), calibration)
+    )
+    assert kept["curve"][..., 0].std() > 1.15 * fixed["curve"][..., 0].std()
+    assert (kept["a"].std(["chain", "draw"]) < 1.05 * calibration["bank"]["a_sd"]).all()
+
+
+def test_tests_that_share_no_item_are_refused_without_a_bank():
+    rows = [("s", 1, "A"), ("t", 2, "A"), ("s", 2, "B"), ("s", 3, "C")]
+    table = pd.DataFrame(rows, columns=["student", "test", "item"]).assign(response=1)
+    with pytest.raises(cc.InputError, match="connects test 1 with 3, so growth cannot be told"):
+        cc.track(table)
+
+
+def test_real_quizzes_that_share_no_item_are_refused(real_data):
+    with pytest.raises(cc.InputError, match="growth cannot be told"):
+        cc.track(real_data / "forget_se_long.csv")
