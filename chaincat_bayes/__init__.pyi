@@ -27,6 +27,8 @@ from .data.results import settings as settings
 from .inference.calibration import calibrate as calibrate
 from .inference.chain_model import SigmaPriors as SigmaPriors
 from .inference.chain_model import build_chain_model as build_chain_model
+from .inference.checking import check as check
+from .inference.checking import compare_models as compare_models
 from .inference.comparison import compare as compare
 from .inference.growth_model import build_growth_model as build_growth_model
 from .inference.item_model import ItemPriors as ItemPriors

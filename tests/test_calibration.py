@@ -119,7 +119,8 @@ def test_sampling_tries_again_with_more_effort(answers):
 
 def test_a_posterior_that_cannot_be_sampled_fails_with_its_draws():
     with pm.Model() as funnel:
-        pm.Normal("x", 0, pm.math.exp(pm.Normal("log_scale", 0, 6)), shape=5)
-    with pytest.raises(cc.ConvergenceError, match="failed its checks after 3 tries") as failure:
-        cc.sample(funnel, draws=50, whiten=False, seed=1)
+        pm.Normal("x", 0, pm.math.exp(pm.Normal("log_scale", 0, 6)))
+    efforts = [Effort(100, 1, 0.8), Effort(100, 4, 0.85)]
+    with pytest.raises(cc.ConvergenceError, match=r"after 2 tries: .*divergences") as failure:
+        cc.sample(funnel, draws=50, whiten=False, efforts=efforts, seed=1)
     assert failure.value.draws["posterior"].sizes["draw"] == 200

@@ -10,6 +10,7 @@ from plain import REFERENCE, made_up_marks, marginal_log_likelihoods, random_ban
 
 import chaincat_bayes as cc
 from chaincat_bayes.inference.screening import quick_fit, theta_nodes
+from chaincat_bayes.kernels.complete import complete_log_likelihood, fused_marginal
 from chaincat_bayes.kernels.marginal import find_runs, log_likelihood
 
 REAL_SETS = ["fci_sphere", "psvtr", "ecpe", "lsat7", "sat12"]
@@ -46,6 +47,26 @@ def test_value_and_gradient_match_plain_quadrature(seed, size, guessing, missing
     assert (gradient * direction).sum() == pytest.approx(
         (ahead - behind) / 2e-7, rel=1e-3, abs=5e-3
     )
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 7, 30, 200]))
+def test_the_shortcut_for_complete_answers_is_the_general_routine(seed, size):
+    bank = random_bank(seed, size)
+    marks = made_up_marks(bank, 100, seed)[0].to_numpy(np.int8).copy()
+    marks[:2] = [[0], [1]]
+    parameters, runs = np.stack([bank.a, -bank.a * bank.b, bank.c]), find_runs(marks)
+    nodes = theta_nodes(marks, *parameters[:2])
+    general = log_likelihood(runs, nodes, parameters)
+    short = complete_log_likelihood(runs, marks.sum(axis=0, dtype=float), nodes, parameters)
+    assert short[0] == pytest.approx(general[0], abs=1e-4)
+    assert_allclose(short[1][:2], general[1][:2], atol=1e-3)
+
+
+def test_absurd_slopes_never_look_likely():
+    marks = made_up_marks(random_bank(1, 5), 50, seed=1)[0].to_numpy(np.int8)
+    data = (np.linspace(-6, 6, 40), marks.sum(axis=0, dtype=float), *find_runs(marks))
+    for slope in (9.0, 300.0):
+        assert not fused_marginal(np.outer([slope, 0, 0], np.ones(5)), *data)[0] > -50
 
 
 def test_a_very_long_test_does_not_underflow():

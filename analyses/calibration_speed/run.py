@@ -74,7 +74,7 @@ def mirt_gibbs(marks: Marks) -> Sampled:
     import mirt
 
     began = time.process_time()
-    sampler = mirt.GibbsSampler(n_iter=6000, burnin=1000, seed=1)
+    sampler = mirt.GibbsSampler(n_iter=3000, burnin=500, seed=1)
     fit = sampler.fit(mirt.TwoParameterLogistic(marks.shape[1]), marks.astype(int))
     seconds = time.process_time() - began
     return worst_ess([fit.chains[name][None] for name in ("discrimination", "difficulty")]), seconds

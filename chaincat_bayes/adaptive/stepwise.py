@@ -119,9 +119,7 @@ class Stepper:
             return [], []
         log = read_log(source).on(self.bank)
         if log.classes or len(log.tests) >= self.design.tests:
-            raise InputError(
-                f"{log.name} must hold one class, and fewer than the design's {self.design.tests} tests."
-            )
+            raise InputError(f"{log.name} must hold one class, and fewer tests than the design's.")
         self._number, self._size = (*log.students, student).index(student), len(log.students) + 1
         if any(
             (test.asked[self._number :][:1] >= 0).sum() > n

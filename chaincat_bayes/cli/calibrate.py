@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from . import options as o
-from .console import progress_bar, say, show, writing
+from .console import progress_bar, say, show, store, writing
 
 
 def calibrate(
@@ -15,9 +15,16 @@ def calibrate(
     out: o.Out,
     groups: Annotated[str | None, Option(help="A table item,group of content groups.")] = None,
     exclude: Annotated[list[str] | None, Option(help="An item to leave out. Repeatable.")] = None,
-    model: Annotated[str, Option(help="2pl.")] = "2pl",
+    model: Annotated[str, Option(help="1pl, 2pl or 3pl.")] = "2pl",
+    compare_models: Annotated[
+        bool, Option("--compare-models", help="Also rank all three.")
+    ] = False,
+    drop_aberrant: Annotated[
+        bool, Option("--drop-aberrant", help="Refit without students whose answers are unlikely.")
+    ] = False,
     draws: o.Draws = 1000,
     seed: o.Seed = None,
+    report: o.Report = True,
     level: o.Level = 0.9,
     key: o.Key = None,
     missing: o.Missing = None,
@@ -41,25 +48,25 @@ def calibrate(
                 groups=groups,
                 exclude=exclude or (),
                 model=model,
+                compare_models=compare_models,
+                drop_aberrant=drop_aberrant,
                 draws=draws,
                 seed=seed,
                 level=level,
                 progress=progress,
             )
+        store(fit, folder / "calibration.nc", report)
         write_calibration(fit, folder)
 
 
 def write_calibration(fit: Any, folder: Path) -> None:
     from ..data.bank import read_bank
-    from ..data.results import save, table_of, write_csv
-    from ..report.wording import sampling_summary
+    from ..data.results import table_of, write_csv
+    from ..report.wording import calibration_findings, sampling_summary
 
-    for name in ("bank", "items", "students"):
+    for name in {"bank", "items", "students", "models"} & set(fit.children):
         write_csv(table_of(fit[name]), folder / f"{name}.csv")
     for style in ("mirt", "catr"):
         write_csv(read_bank(fit).to_frame(style), folder / f"bank_{style}.csv")
-    save(fit, folder / "calibration.nc")
     show(table_of(fit["bank"]))
-    for item in table_of(fit["items"]).query("flags != ''").itertuples():
-        say(f"{item.item}{'' if item.in_bank else ' is kept out of the bank'}: {item.flags}.")
-    say(sampling_summary(fit))
+    say(*calibration_findings(fit), sampling_summary(fit))

@@ -1,5 +1,7 @@
 """The commands, and how each kind of failure ends."""
 
+import atexit
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -31,6 +33,15 @@ def _about(
     ] = False,
 ) -> None:
     """Chained adaptive testing: short tests through a course, each starting from the last."""
+
+
+def start() -> None:
+    """The program's entry point."""
+    # Imports make a great many objects and free almost none. Sweeping them for cycles, as they
+    # come and again at exit, would take a quarter of a short command's time.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main(arguments: list[str] | None = None) -> None:

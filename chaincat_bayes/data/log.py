@@ -32,8 +32,8 @@ class LogOptions(AnswerOptions, total=False):
 class Answers(NamedTuple):
     """One test's answers, each (student, position). Item -1 pads a short or missed test."""
 
-    asked: NDArray[np.int16]
-    right: NDArray[np.int8]
+    asked: NDArray[np.integer[Any]]  # int16
+    right: NDArray[np.integer[Any]]  # int8
 
     @property
     def counts(self) -> NDArray[np.intp]:

@@ -67,8 +67,8 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
     result.to_netcdf(Path(path), engine="h5netcdf")
 
 
-def table_of(result: Result, *dims: str) -> pd.DataFrame:
-    """A tidy table of a result's variables, with its dimensions as the first columns."""
+def table_of(result: Any, *dims: str) -> pd.DataFrame:
+    """A tidy table of a Dataset or a tree's group, with its dimensions as the first columns."""
     dataset = result.to_dataset() if isinstance(result, xr.DataTree) else result
     return dataset.reset_coords(drop=True).to_dataframe(list(dims) or None).reset_index()
 

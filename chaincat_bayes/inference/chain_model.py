@@ -48,7 +48,7 @@ def sigma_on_grid(log: Log, bank: Bank, priors: SigmaPriors, draws: xr.Dataset) 
     for name in SIGMAS:
         logs = np.log(draws[name].to_numpy())
         ends = np.clip(logs.mean() + np.array([-6, 5]) * logs.std(), *np.log(SD_RANGE))
-        axes[name] = np.exp(np.linspace(*ends, 16))
+        axes[name] = np.exp(np.linspace(ends[0], ends[1], 16))
         density = pm.logp(getattr(priors, name), axes[name]).eval(mode="FAST_COMPILE")
         log_prior.append(density + np.log(axes[name]))
     log_weight = np.add.outer(*log_prior) + [

@@ -50,7 +50,7 @@ def compare(
     posterior = chain["posterior"].to_dataset()
     growth = track(log, bank, draws=draws, chains=chains, seed=seed, level=level, progress=progress)
     fitted = Chained(*(float(posterior[name].mean().clip(0.01, 10)) for name in SIGMAS))
-    others, errors = _against_paths(log, bank, growth["posterior"]["theta"], fitted)
+    others, errors = _against_paths(log, bank, growth["posterior"].to_dataset()["theta"], fitted)
 
     table = intervals({name: posterior[name] for name in SIGMAS} | others, level)
     on_grid = sigma_on_grid(log, bank, priors, posterior)

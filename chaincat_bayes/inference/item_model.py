@@ -11,12 +11,13 @@ import pytensor.tensor as pt
 from ..data.errors import check_choice
 from ..data.responses import ResponseSource, read_responses
 from ..kernels.compiling import Floats, Ints
-from ..kernels.marginal import find_runs, fused_marginal
+from ..kernels.complete import fused_marginal
+from ..kernels.marginal import find_runs
 from .fused import Fused
 from .prior_set import PriorSet
 from .screening import quick_fit, theta_nodes
 
-MODELS = ("2pl",)
+MODELS = ("1pl", "2pl", "3pl")
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,15 @@ class ItemPriors(PriorSet):
     """Priors for logit = a * theta + intercept, each an unnamed PyMC distribution.
 
     Slopes are partially pooled: log a ~ N(log_slope_mean, log_slope_sd). Give `slope`, a positive
-    distribution, to have them independent instead.
+    distribution, to have them independent instead. In the 1PL the one slope is exp(log_slope_mean),
+    or has the prior `slope`. `guessing` is for the 3PL.
     """
 
     intercept: Any = field(default_factory=lambda: pm.Normal.dist(0.0, 3.0))
     log_slope_mean: Any = field(default_factory=lambda: pm.Normal.dist(0.0, 0.7))
     log_slope_sd: Any = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.35), 0.5))
     slope: Any = None
+    guessing: Any = field(default_factory=lambda: pm.Beta.dist(3.0, 13.0))
 
 
 def partly_centred(name: str, sd: Any, noise: Any, **shape: Any) -> Any:
@@ -48,17 +51,24 @@ def log_slope_noise(answers: Ints, answers_each: float) -> Floats:
     return np.asarray(np.sqrt(10 * (1 + 6 / answers_each) / np.maximum(answers, 1)))
 
 
-def item_parameters(priors: ItemPriors, noise: Floats) -> Any:
+def item_parameters(priors: ItemPriors, noise: Floats, model: str = "2pl") -> Any:
     """Add `a`, `intercept` and `b` to the model in context; give rows of slope, intercept, guess."""
-    if priors.slope is not None:
+    intercept = priors.variable("intercept", "item")
+    if model == "1pl":
+        pooled = priors.slope is None
+        common = pt.exp(priors.variable("log_slope_mean")) if pooled else priors.variable("slope")
+        slope = pm.Deterministic("a", common * pt.ones_like(intercept), dims="item")
+    elif priors.slope is not None:
         slope = priors.variable("slope", "item", called="a")
     else:
         mean, sd = priors.variable("log_slope_mean"), priors.variable("log_slope_sd")
         offset = partly_centred("raw_slope", sd, noise, dims="item")
         slope = pm.Deterministic("a", pt.exp(mean + offset), dims="item")
-    intercept = priors.variable("intercept", "item")
     pm.Deterministic("b", -intercept / slope, dims="item")
-    return pt.stack([slope, intercept, pt.zeros_like(slope)])
+    guessing = (
+        priors.variable("guessing", "item", called="c") if model == "3pl" else pt.zeros_like(slope)
+    )
+    return pt.stack([slope, intercept, guessing])
 
 
 def build_item_model(
@@ -75,7 +85,11 @@ def build_item_model(
     if nodes is None:
         nodes = theta_nodes(marks, *quick_fit(marks), sds_apart=1.1)
     noise = log_slope_noise((marks >= 0).sum(axis=0), (marks >= 0).sum(axis=1).mean())
+    has_shortcut = model != "3pl" and (marks >= 0).all()
+    right = marks.sum(axis=0, dtype=float) if has_shortcut else np.empty(0)
     with pm.Model(coords={"item": responses.items}) as built:
-        parameters = item_parameters(priors or ItemPriors(), noise)
-        pm.Potential("responses", Fused(fused_marginal)(parameters, nodes, *find_runs(marks))[0])
+        parameters = item_parameters(priors or ItemPriors(), noise, model)
+        pm.Potential(
+            "responses", Fused(fused_marginal)(parameters, nodes, right, *find_runs(marks))[0]
+        )
     return built

@@ -46,7 +46,7 @@ def sample(
     """Draw from a PyMC model by NUTS until the draws pass every check.
 
     The checks are R-hat at most 1.01, bulk and tail ESS of at least 400, and no divergence. After
-    a failure it tries again with more tuning, more draws and smaller steps. If that is not enough
+    a failure it tries again with more tuning, more draws and, if need be, smaller steps. If that is not enough
     it raises `ConvergenceError`, whose `draws` are those of the last try.
 
     `whiten` samples in the coordinates of the Laplace approximation, which suits models whose
@@ -61,7 +61,11 @@ def sample(
         if density.dense:
             whiten_in_place(density)
         seconds = 0.0
+        target_accept, diverged = efforts[0].target_accept, False
         for attempt, effort in enumerate(efforts):
+            # Smaller steps are costly, and cure nothing but divergences.
+            target_accept = effort.target_accept if diverged else target_accept
+            effort = effort._replace(target_accept=target_accept)
             points, statistics = _run(density, effort, draws, chains, int(seeds[attempt]), progress)
             posterior = density.posterior(points)
             seconds += time.process_time() - began
@@ -73,7 +77,7 @@ def sample(
             tree["sample_stats"].attrs = found | {"attempts": attempt + 1, "cpu_seconds": seconds}
             if not (faults := _faults(found)):
                 return tree
-            began = time.process_time()
+            began, diverged = time.process_time(), found["divergences"] > 0
     raise ConvergenceError(
         f"The posterior failed its checks after {len(efforts)} tries: {'; '.join(faults)}. "
         "Try more --draws, firmer priors, or a simpler model.",

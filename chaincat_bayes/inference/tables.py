@@ -1,6 +1,6 @@
 """Summary tables of draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,14 @@ import pandas as pd
 import xarray as xr
 
 
-def bank_table(posterior: xr.Dataset, groups: Sequence[str] | None) -> pd.DataFrame:
+def bank_table(posterior: xr.Dataset) -> pd.DataFrame:
     items = posterior[[name for name in ("a", "b", "c", "intercept") if name in posterior]]
     mean, sd = (table(("chain", "draw")).to_dataframe() for table in (items.mean, items.std))
     # The mean of b itself is dragged far out by the draws in which a slope is small.
     bank = pd.DataFrame({"a": mean.a, "b": -mean.intercept / mean.a, "a_sd": sd.a, "b_sd": sd.b})
     if "c" in mean:
         bank["c"], bank["c_sd"] = mean.c, sd.c
-    return bank if not groups else bank.assign(group=groups)
+    return bank
 
 
 def as_dataset(table: pd.DataFrame, dim: str) -> xr.Dataset:

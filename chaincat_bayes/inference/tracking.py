@@ -60,7 +60,7 @@ def track(
     posterior = tree["posterior"].to_dataset()
     groups = {}
     if known.bank is None:
-        groups["bank"] = as_dataset(bank_table(posterior, None), "item")
+        groups["bank"] = as_dataset(bank_table(posterior), "item")
 
     kept = thinning(posterior, lattice.first.size)
     posterior = posterior.isel(kept).assign_coords(student=np.array(log.students, object))

@@ -190,14 +190,6 @@ def item_gradient(nodes: Floats, parameters: Floats, of_answer: Floats, expected
 
 
 @kernel
-def fused_marginal(parameters: Floats, nodes: Floats, *tables: Ints) -> tuple[Floats, Floats]:
-    """`log_likelihood` in the form that a PyTensor graph calls."""
-    runs = Runs(tables[0], tables[1], tables[2])
-    value, gradient = log_likelihood(runs, np.ascontiguousarray(nodes), parameters.copy())
-    return np.array(value), gradient
-
-
-@kernel
 def draw_students(
     runs: Runs, nodes: Floats, parameters: Floats, random: np.random.Generator, summed: Floats
 ) -> tuple[Floats, Floats]:

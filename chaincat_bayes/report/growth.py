@@ -48,7 +48,7 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
     ]
 
 
-def curve_section(curve: xr.DataArray, scores: xr.Dataset, level: float) -> Section:
+def curve_section(curve: Any, scores: xr.Dataset, level: float) -> Section:
     figure, (axis,) = panels(1, 1, 3.2)
     x, draws = label_tests(axis, curve["test"]), ("chain", "draw")
     band = curve.quantile([(1 - level) / 2, (1 + level) / 2], draws)

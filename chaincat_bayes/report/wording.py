@@ -9,7 +9,7 @@ import xarray as xr
 from ..adaptive.design import PriorOptions
 from ..adaptive.hierarchical import Hierarchical
 from ..data.bank import STANDIN_NOTE
-from ..data.errors import counted
+from ..data.errors import counted, listed
 from ..data.results import Result, settings, table_of
 
 
@@ -96,3 +96,26 @@ def describe_ranking(result: xr.DataTree) -> str:
     best, *tied = ranking_table(result).query("tied")["prior"]
     ties = f"Within two standard errors of it: {'; '.join(tied)}." if tied else "No rival is tied."
     return f"Best at predicting the next test: {best}. {ties}"
+
+
+def calibration_findings(fit: xr.DataTree) -> list[str]:
+    """What a calibration found, the most pressing first."""
+    items, students = table_of(fit["items"]), table_of(fit["students"])
+    pressing = items[~items["in_bank"] | items["flags"].str.contains("miskeyed")]
+    lines = [
+        f"{row.item} is {'in' if row.in_bank else 'kept out of'} the bank, and is flagged: {row.flags}."
+        for row in pressing.itertuples()
+    ]
+    removed = students["student"][students["flags"].str.startswith("removed")]
+    if len(removed):
+        lines.append(f"Removed as aberrant, with reasons in students.csv: {listed(removed, 20)}.")
+    if "models" in fit.children:
+        best, *tied = table_of(fit["models"]).query("tied")["model"].str.upper()
+        lines.append(
+            f"The {best} predicts best"
+            + (f", tied with the {' and '.join(tied)}." if tied else ".")
+        )
+    used = (
+        f"The bank is the {settings(fit)['model'].upper()} fit of {items['in_bank'].sum():,} items."
+    )
+    return [used, *lines, *fit["checks"]["findings"].to_numpy()]

@@ -7,12 +7,13 @@ from typing import Any
 
 from ..data.errors import InputError
 from ..data.results import Result
-from . import growth, scores, simulation
+from . import calibration, growth, scores, simulation
 from .page import Section, render
 from .style import styled
 from .wording import describe_run
 
 _REPORTS: dict[str, tuple[str, Callable[[Any], list[Section]]]] = {
+    "calibration": ("Calibration", calibration.sections),
     "simulation": ("A simulated course", simulation.sections),
     "scores": ("Scores", scores.sections),
     "track": ("The class's growth", growth.track_sections),

@@ -1,0 +1,171 @@
+"""Calibration on real answers, its sensitivity to the priors, and simulation-based calibration."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from scipy import stats
+
+import chaincat_bayes as cc
+from analyses.common import keep, real_data
+from chaincat_bayes.checks.findings import dependent_pairs
+from chaincat_bayes.report.style import GREY, panels, styled
+
+HERE = Path(__file__).parent
+MIRT = pd.read_csv(HERE.parents[1] / "tests/files/reference/mirt_items.csv")
+
+
+def real_sets() -> dict[str, cc.Responses]:
+    if (folder := real_data()) is None:
+        return {}
+    sets = {
+        name: cc.read_responses(folder / f"{name}.csv")
+        for name in ("fci_sphere", "psvtr", "ecpe", "lsat7")
+    }
+    return sets | {
+        "sat12": cc.read_responses(folder / "sat12_raw.csv", key=folder / "sat12_key.csv")
+    }
+
+
+def real() -> None:
+    rows, models = [], []
+    for name, read in real_sets().items():
+        fit = cc.calibrate(read, compare_models=True, seed=1)
+        means, mirt = fit["posterior"].mean(["chain", "draw"]), MIRT[MIRT.data == name]
+        z = [
+            (means[ours].values - mirt[its]) / mirt[f"{its}_se"]
+            for ours, its in [("a", "slope"), ("intercept", "intercept")]
+        ]
+        models.append(fit["models"].to_dataset().to_dataframe().reset_index().assign(data=name))
+        deleted = np.random.default_rng(1).random(read.marks.shape) < 0.15
+        thinned = pd.DataFrame(read.marks, columns=read.items).mask(deleted)
+        for blanks, checks in [(0, cc.check(fit)), (0.15, cc.check(thinned, seed=1))]:
+            observed, p = checks.observed.to_series(), checks.p_value.to_series()
+            rows.append(
+                {
+                    "data": name,
+                    "blanks": blanks,
+                    "near_mirt": np.nan if blanks else np.mean(np.abs(z) <= 1),
+                }
+                | {key: observed[key] for key in ("second_eigenvalue", "srmsr", "reliability")}
+                | {f"{key}_p": p[key] for key in ("second_eigenvalue", "srmsr")}
+                | {
+                    "dependent_pairs": len(dependent_pairs(checks)),
+                    "aberrant": int(checks.aberrant.sum()),
+                }
+                | {"misfitting": " ".join(checks["item"].values[checks.item_family_p < 0.05])}
+            )
+    if rows:
+        keep(pd.DataFrame(rows), HERE / "real.csv")
+        keep(pd.concat(models).set_index("data").reset_index(), HERE / "models.csv")
+
+
+def sensitivity() -> None:
+    others = {
+        "twice as wide": cc.ItemPriors(
+            pm.Normal.dist(0, 6), pm.Normal.dist(0, 1.4), pm.LogNormal.dist(np.log(0.35), 1)
+        ),
+        "half as wide": cc.ItemPriors(
+            pm.Normal.dist(0, 1.5), pm.Normal.dist(0, 0.35), pm.LogNormal.dist(np.log(0.35), 0.25)
+        ),
+        "unpooled slopes": cc.ItemPriors(slope=pm.LogNormal.dist(0, 1)),
+    }
+    sets, rows = real_sets(), []
+    cases = {name: sets[name] for name in ("fci_sphere", "psvtr") if name in sets}
+    if cases:
+        cases["psvtr, 40 students"] = sets["psvtr"].select(
+            students=np.random.default_rng(1).permutation(516)[:40]
+        )
+    for name, read in cases.items():
+        default = cc.calibrate(read, seed=1)
+        for label, priors in {"default": None, **others}.items():
+            fit = cc.calibrate(read, priors=priors, seed=2)
+            moved = abs(fit["bank"]["a"] - default["bank"]["a"]) / default["bank"]["a_sd"]
+            theta = abs(fit["students"]["theta"] - default["students"]["theta"])
+            rows.append(
+                (
+                    name,
+                    label,
+                    *(
+                        float(x)
+                        for x in (
+                            fit["bank"]["a"].min(),
+                            fit["bank"]["a"].max(),
+                            moved.median(),
+                            moved.max(),
+                            theta.max(),
+                        )
+                    ),
+                )
+            )
+    columns = [
+        "data",
+        "priors",
+        "least_a",
+        "greatest_a",
+        "median_move_in_sds",
+        "largest_move_in_sds",
+        "largest_theta_move",
+    ]
+    if rows:
+        keep(pd.DataFrame(rows, columns=columns), HERE / "sensitivity.csv")
+
+
+def ranks_of_one_fit(seed: int, students: int = 100, items: int = 8) -> dict[str, float]:
+    """Draw from the default priors, answer, fit, and rank the truth among 99 thinned draws."""
+    random = np.random.default_rng([1, seed])
+    mean, sd = random.normal(0, 0.7), random.lognormal(np.log(0.35), 0.5)
+    a, intercept = random.lognormal(mean, sd, items), random.normal(0, 3, items)
+    theta = random.standard_normal(students)
+    marks = (random.logistic(size=(students, items)) < a * theta[:, None] + intercept).astype(float)
+    marks[random.random(marks.shape) < 0.15 * (seed % 2)] = (
+        np.nan
+    )  # each of the two likelihood routines
+    try:
+        tree, converged = cc.sample(cc.build_item_model(marks), draws=500, seed=seed), True
+    except cc.ConvergenceError as failure:
+        tree, converged = failure.draws, False
+    draws = tree["posterior"].to_dataset().stack(sample=("chain", "draw"))
+    draws = draws.isel(item=0, sample=np.linspace(0, draws.sizes["sample"] - 1, 99).astype(int))
+    truth = {
+        "log_slope_mean": mean,
+        "log_slope_sd": sd,
+        "a": a[0],
+        "intercept": intercept[0],
+        "b": -intercept[0] / a[0],
+    }
+    found = {name: int((draws[name] < value).sum()) for name, value in truth.items()}
+    return found | {"converged": converged, "tries": tree["sample_stats"].attrs["attempts"]}
+
+
+def sbc(fits: int = 200) -> None:
+    ranks = pd.DataFrame([ranks_of_one_fit(seed) for seed in range(fits)])
+    tries, converged = ranks.pop("tries"), ranks.pop("converged")
+    counts = {name: np.bincount(ranks[name] // 10, minlength=10) for name in ranks}
+    table = pd.DataFrame(
+        {
+            "parameter": list(ranks),
+            "fits": fits,
+            "converged": converged.sum(),
+            "first_try": (tries == 1).sum(),
+        }
+    )
+    table["uniformity_p"] = [stats.chisquare(count).pvalue for count in counts.values()]
+    table["coverage_90"] = [ranks[name].between(5, 94).mean() for name in ranks]
+    keep(table, HERE / "sbc.csv")
+    with styled():
+        figure, axes = panels(5, 5, 1.8, sharey=True)
+        for axis, (name, count) in zip(axes, counts.items(), strict=True):
+            axis.axhspan(*stats.binom.interval(0.99, fits, 0.1), color=GREY, alpha=0.2, lw=0)
+            axis.bar(np.arange(5, 100, 10), count, 9)
+            axis.set(title=name, xlabel="Rank of the truth")
+        axes[0].set_ylabel("Fits (grey: 99% range)")
+        figure.savefig(HERE / "sbc.png")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (real, sensitivity, sbc)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,159 @@
+"""The checks of a calibration, and the choice of item model."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from plain import AWKWARD, REFERENCE, chance, exact_posterior, made_up_marks, random_bank
+from scipy.stats import multivariate_normal, norm
+from test_marginal import REAL_SETS, mirt_items, read_real
+
+import chaincat_bayes as cc
+from chaincat_bayes.checks.findings import dependent_pairs
+from chaincat_bayes.checks.keys import likely_keys
+from chaincat_bayes.checks.tetrachoric import tetrachoric
+
+BANK = random_bank(21, 12)
+
+
+@given(st.floats(-0.7, 0.9), st.floats(-1, 1), st.floats(-1, 1))
+def test_tetrachoric_inverts_the_bivariate_normal(rho, h, k):
+    both = multivariate_normal.cdf([h, k], cov=[[1, rho], [rho, 1]])
+    counts = 1e9 * np.array([[1], [norm.cdf(h)], [norm.cdf(k)], [both]])
+    assert tetrachoric(*counts)[0] == pytest.approx(rho, abs=2e-3)
+
+
+def test_statistics_with_blanks_match_plain_formulas():
+    bank = random_bank(3, 6, guessing=True)
+    marks = made_up_marks(bank, 60, seed=1, missing=0.2)[0]
+    checks, rows = cc.check(marks, bank, seed=1), marks.to_numpy()
+    own = [np.flatnonzero(~np.isnan(row)) for row in rows]
+    eap = np.array(
+        [
+            exact_posterior(bank, items, row[items], 0, 1)[0]
+            for items, row in zip(own, rows, strict=True)
+        ]
+    )
+    p = chance(bank, eap[:, None])
+    assert_allclose(checks.q3, (marks - p).corr().mask(np.eye(6, dtype=bool)), atol=1e-4)
+    log_odds = np.where(np.isnan(rows), np.nan, np.log(p / (1 - p)))
+    l_z = np.nansum((rows - p) * log_odds, axis=1) / np.sqrt(
+        np.nansum(p * (1 - p) * log_odds**2, axis=1)
+    )
+    assert_allclose(checks.person_fit, l_z, atol=1e-3)
+    rests = [
+        exact_posterior(bank, items[1:], row[items[1:]], 0, 1)[0]
+        for items, row in zip(own, rows, strict=True)
+        if items[0] == 0
+    ]
+    first = checks.isel(item=0)
+    assert_allclose((first.curve_theta * first.curve_students).sum(), np.sum(rests), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", REAL_SETS)
+def test_q3_and_srmsr_at_mirts_values_are_mirts(real_data, name):
+    items, expected = (
+        mirt_items(name),
+        pd.read_csv(REFERENCE / "mirt_fit.csv", index_col="data").loc[name],
+    )
+    found = cc.check(read_real(real_data, name), items, seed=1).observed.to_series()
+    spans = ["q3_min", "q3_mean", "q3_max"]
+    assert_allclose(found[spans], expected[spans], atol=0.01)
+    assert found["srmsr"] == pytest.approx(expected["srmsr"], abs=0.002)
+
+
+@pytest.mark.parametrize("missing", [0, 0.15])
+def test_a_fitting_model_is_seldom_faulted_with_or_without_blanks(missing):
+    alarms, aberrant = [], []
+    for seed in range(20):
+        checks = cc.check(made_up_marks(BANK, 300, seed, missing)[0], BANK, seed=seed)
+        whole = checks.p_value.sel(statistic=["second_eigenvalue", "srmsr"]).values
+        alarms += [*whole, checks.q3_family_p.min(), checks.item_family_p.min()]
+        aberrant.append(checks.aberrant.mean())
+    assert np.mean(np.array(alarms) < 0.05) <= 0.12  # 5% is due, and 80 tests vary by 2.5%
+    assert np.mean(aberrant) == pytest.approx(0.01, abs=0.004)
+
+
+def test_planted_faults_are_found(standin, random):
+    marks, theta = made_up_marks(standin, 800, seed=1)
+    marks["Q4"] = marks["Q4"].where(random.random(800) < 0.6, marks["Q1"])
+    dipped = np.where(abs(theta) < 0.6, 0.2, 0.5 + 0.3 * np.sign(theta))
+    marks["Q5"] = (random.random(800) < dipped) * 1
+    checks = cc.check(marks.mask(random.random(marks.shape) < 0.15), seed=1)
+    assert list(dependent_pairs(checks).iloc[0][["item", "other_item", "drop"]]) == [
+        "Q1",
+        "Q4",
+        "Q4",
+    ]
+    assert checks.item_family_p.sel(item="Q5") < 0.05
+    assert "--exclude each of Q4" in " ".join(checks.findings.values)
+
+
+def test_a_second_dimension_is_found():
+    halves = [made_up_marks(BANK, 600, seed)[0] for seed in (1, 2)]
+    checks = cc.check(halves[0].iloc[:, :6].join(halves[1].iloc[:, 6:]), BANK, seed=1)
+    assert checks.p_value.sel(statistic="second_eigenvalue") < 0.01
+    assert "Parallel analysis keeps 2" in checks.findings.values[0]
+
+
+def test_aberrant_students_are_removed_only_on_request_and_are_named(run, tmp_path):
+    marks = made_up_marks(BANK, 300, seed=2)[0]
+    marks.iloc[0] = (np.median(BANK.b) < BANK.b) * 1
+    marks.set_axis(["=1+1", "<b>", *range(298)]).to_csv(tmp_path / "marks.csv")
+    run("calibrate", tmp_path / "marks.csv", "--drop-aberrant", "--seed", 1, "-o", tmp_path)
+    row = pd.read_csv(tmp_path / "students.csv", index_col=0).loc["'=1+1"]
+    assert row["flags"].startswith("removed as aberrant: missed")
+    assert np.isnan(row.theta)
+    assert row.person_p < 0.01
+    page = (tmp_path / "report.html").read_text()
+    assert page.index("Findings") < page.index("=1+1") < page.index("<h2>Items")
+    assert (
+        cc.calibrate(tmp_path / "marks.csv", seed=1)["students"]["flags"][0]
+        .item()
+        .startswith("aberrant")
+    )
+
+
+def test_pairs_never_answered_together_are_missing():
+    read = cc.read_responses(AWKWARD / "never_together.csv")
+    apart = ((read.marks >= 0).T @ (read.marks >= 0).astype(int)) == 0
+    assert apart.any()
+    assert (np.isnan(cc.check(read, seed=1).q3) == (apart | np.eye(8, dtype=bool))).all()
+
+
+def test_a_wrong_key_is_named_and_a_right_one_is_not():
+    key = pd.read_csv(AWKWARD / "key.csv", index_col="item")["key"]
+    assert likely_keys(cc.read_responses(AWKWARD / "letters.csv", key=key)) == {}
+    wrong = key.to_dict() | {"Q2": "A"}
+    assert likely_keys(cc.read_responses(AWKWARD / "letters.csv", key=wrong)) == {"Q2": key["Q2"]}
+
+
+def test_sat12s_last_item_is_probably_miskeyed(real_data):
+    assert likely_keys(read_real(real_data, "sat12")) == {"Item.32": "3"}
+
+
+def test_slopes_stay_sane_with_forty_students(standin):
+    bank = cc.read_bank(cc.calibrate(made_up_marks(standin, 40, seed=3)[0], seed=1))
+    assert len(bank) >= 28
+    assert 0.4 < bank.a.min() < bank.a.max() < 3
+
+
+def test_leaving_out_students_picks_the_model_that_made_the_answers():
+    truth = cc.Bank(BANK.items[:8], np.tile([1.2, 3.0], 4), np.linspace(-0.5, 1.5, 8), 0.22)
+    priors = cc.ItemPriors(guessing=pm.Beta.dist(20, 80))  # eight items say little of guessing
+    fit = cc.calibrate(
+        made_up_marks(truth, 1200, seed=4)[0],
+        model="3pl",
+        priors=priors,
+        compare_models=True,
+        seed=1,
+    )
+    assert list(fit["models"]["model"]) == ["3pl", "2pl", "1pl"]
+    assert not fit["models"]["tied"][-1]
+    for name in "abc":
+        assert (
+            abs(fit["bank"][name] - getattr(truth, name)) < 3.5 * fit["bank"][f"{name}_sd"]
+        ).all()
