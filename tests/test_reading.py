@@ -21,6 +21,7 @@ SAVED_AS = {
     "tabs in UTF-16": lambda text: text.replace(",", "\t").encode("utf-16"),
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "Windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
+    "a true minus": lambda text: text.replace(",-", ",\u2212").encode(),
     "title": lambda text: f"Mechanics, autumn\n\nExported 2026-09-07\n{text}".encode(),
     "empty rows": lambda text: text.replace("\n", "\n,,\n\n").encode(),
     "spaces": lambda text: text.replace(",", " , ").replace("\n", ",\n").encode(),

@@ -41,6 +41,7 @@ def start() -> None:
     # come and again at exit, would take a quarter of a short command's time.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     main()
 
 

@@ -9,8 +9,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from .errors import InputError, listed
 from .text import cell_text
@@ -53,10 +53,8 @@ def _check_shape(name: object, rows: int, columns: int) -> None:
 
 def _read_delimited(name: str, data: bytes) -> pd.DataFrame:
     _check_bytes(name, len(data))
-    decoded = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
-    ).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    if "\0" in text:
         raise InputError(f"{name} is not a text table. Save it as CSV UTF-8 or as .xlsx.")
     try:
         heads = {delimiter: _head(text, delimiter) for delimiter in "\t;,|"}

@@ -10,15 +10,14 @@ import pandas as pd
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _FORMULA = re.compile(r"'*[=+\-@]")
+_INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\u200b\ufeff")
 _BLANKS = {"", ".", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 
 
 def cell_text(value: object) -> str:
     """A value of any type as the text that a CSV file would hold."""
     if isinstance(value, str):
-        return unicodedata.normalize(
-            "NFC", value.replace("\u200b", "").replace("\ufeff", "")
-        ).strip()
+        return unicodedata.normalize("NFC", value.translate(_INVISIBLE)).strip()
     if value is None or value is pd.NA or value != value:
         return ""
     if isinstance(value, datetime.datetime):
@@ -44,7 +43,7 @@ def is_blank(text: str) -> bool:
 
 def as_number(text: str) -> float:
     """The number in a cell, or NaN. A comma is a decimal mark: nothing here runs to thousands."""
-    text = text.replace("\u2212", "-").replace("\u2013", "-")
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2013", "-")
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
 
 

@@ -46,8 +46,8 @@ def sample(
     """Draw from a PyMC model by NUTS until the draws pass every check.
 
     The checks are R-hat at most 1.01, bulk and tail ESS of at least 400, and no divergence. After
-    a failure it tries again with more tuning, more draws and, if need be, smaller steps. If that is not enough
-    it raises `ConvergenceError`, whose `draws` are those of the last try.
+    a failure it tries again with more tuning, more draws and, if need be, smaller steps. If that
+    is not enough it raises `ConvergenceError`, whose `draws` are those of the last try.
 
     `whiten` samples in the coordinates of the Laplace approximation, which suits models whose
     students are integrated out. The diagnostics are the attributes of `sample_stats`. Variables
