@@ -1,10 +1,14 @@
 from .adaptive.design import Design as Design
 from .adaptive.design import make_design as make_design
+from .adaptive.gaps import bank_gaps as bank_gaps
 from .adaptive.hierarchical import Hierarchical as Hierarchical
+from .adaptive.planning import plan as plan
+from .adaptive.planning import recommended_design as recommended_design
 from .adaptive.prediction import rank_priors as rank_priors
 from .adaptive.priors import Chained as Chained
 from .adaptive.priors import Filtered as Filtered
 from .adaptive.priors import Independent as Independent
+from .adaptive.real_answers import replay as replay
 from .adaptive.scoring import score as score
 from .adaptive.simulation import simulate as simulate
 from .adaptive.simulation import simulated_log as simulated_log

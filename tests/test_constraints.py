@@ -84,17 +84,20 @@ def test_the_most_that_a_group_gives_is_that_of_trying_every_tie(weights, length
     assert most_per_test(shares, length) == list(np.max(list(states), axis=0))
 
 
-@settings(max_examples=150)
+@settings(max_examples=300)
 @given(st.data())
 def test_an_accepted_design_never_runs_dry(data):
     draw = data.draw
     bank = random_bank(
-        draw(st.integers(0, 99)), draw(st.integers(4, 24)), groups=draw(st.integers(1, 4))
+        draw(st.integers(0, 99)), draw(st.integers(6, 40)), groups=draw(st.integers(1, 4))
     )
     weights = {group: draw(st.integers(0, 3)) for group in bank.group_names}
     design = {
-        "length": draw(st.integers(1, 8)),
-        "tests": draw(st.integers(1, 8)),
+        "length": (lengths := draw(st.lists(st.integers(1, 7), min_size=1, max_size=8))),
+        "cool_down": draw(st.sampled_from([0, 0, 1, 2])),
+        "selection": draw(st.sampled_from(["information", "information", "variance", "random"])),
+        "best_of": draw(st.sampled_from([1, 1, 3])),
+        "target_sd": draw(st.sampled_from([None, None, 0.35])),
         "max_exposure": draw(st.sampled_from(["auto", "auto", None, 1, 2, 4])),
         **draw(st.sampled_from([{}, {"balance": True}, {"balance": True, "weights": weights}])),
     }
@@ -103,13 +106,17 @@ def test_an_accepted_design_never_runs_dry(data):
     except cc.InputError:
         assume(False)
     met = (asked(bank, 60, **design)[..., None] == np.arange(len(bank))).sum(axis=2)
-    assert (met.sum(axis=2) == design["length"]).all()
+    assert (met.sum(axis=2) >= (np.minimum(lengths, 3) if design["target_sd"] else lengths)).all()
+    assert (met.sum(axis=2) <= lengths).all()
+    for apart in range(1, design["cool_down"] + 1):
+        assert not (met[:, apart:] & met[:, :-apart]).any()
     assert met.max() == 1
-    assert met.sum(axis=1).max() <= (cap or design["tests"])
+    assert met.sum(axis=1).max() <= (cap or len(lengths))
     if design.get("balance"):
         group = group_numbers(bank)
         shares = list(weights.values()) if "weights" in design else np.bincount(group)
-        for test in group[asked(bank, 5, **design)].reshape(-1, design["length"]):
+        for test in asked(bank, 5, **design).reshape(-1, max(lengths)):
+            test = group[test[test >= 0]]
             for position in range(1, len(test)):
                 counts = np.bincount(test[:position], minlength=len(shares))
                 assert test[position] in groups_allowed(np.divide(shares, sum(shares)), counts)
@@ -127,3 +134,11 @@ def test_an_accepted_design_never_runs_dry(data):
 def test_bad_weights_are_refused(weights, message):
     with pytest.raises(cc.InputError, match=message):
         cc.simulate(random_bank(1, 8, groups=2), balance=True, weights=weights)
+
+
+def test_a_cool_down_that_cannot_be_kept_is_refused_with_the_one_that_can(standin):
+    with pytest.raises(cc.InputError, match=r"Second law could run out.*--cool-down 2 or less"):
+        cc.simulate(standin, balance=True, cool_down=3)
+    assert (
+        cc.Stepper(standin, balance=True, cool_down=2, max_exposure="auto").design.max_exposure == 3
+    )

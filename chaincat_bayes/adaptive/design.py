@@ -1,5 +1,6 @@
 """A course's design: its prior, its tests, and the rules for choosing their items."""
 
+import json
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -7,8 +8,11 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from ..data.errors import InputError, check_choice, check_count, flag, listed
+import numpy as np
+
+from ..data.errors import InputError, check_choice, check_count, check_number, flag, listed
 from ..data.log import MAX_TESTS
+from ..kernels.selection import RULES
 from .hierarchical import Hierarchical
 from .priors import Chained, Filtered, Independent, Prior
 
@@ -34,11 +38,16 @@ class PriorOptions(TypedDict, total=False):
 
 
 class DesignOptions(PriorOptions, total=False):
-    length: int | None
+    length: int | Sequence[int] | None
     tests: int | None
     max_exposure: int | Literal["auto"] | None
     balance: bool | None
     weights: Mapping[str, float] | None
+    cool_down: int | None
+    selection: str | None
+    best_of: int | None
+    target_sd: float | None
+    min_length: int | None
 
 
 def make_prior(prior: str | Prior[Any] | None = None, **options: Any) -> Prior[Any]:
@@ -62,15 +71,34 @@ def make_prior(prior: str | Prior[Any] | None = None, **options: Any) -> Prior[A
 @dataclass(frozen=True)
 class Design:
     prior: Prior[Any] = field(default_factory=make_prior)
-    length: int = 5
+    length: int | Sequence[int] = 5  # or one for each test; the greatest, given a `target_sd`
     tests: int = 9
     max_exposure: int | Literal["auto"] | None = None  # times that one student may meet one item
     balance: bool = False
     weights: Mapping[str, float] | None = None  # of the content groups; by default their sizes
+    cool_down: int = 0  # tests that must pass before an item comes again
+    selection: str = RULES[0]
+    best_of: int = 1  # pick at random among this many of the best items
+    target_sd: float | None = None  # stop a test at this posterior SD
+    min_length: int | None = None  # but not before this many items; by default 3
 
     def __post_init__(self) -> None:
-        check_count("length", self.length, 1, 10_000)
         check_count("tests", self.tests, 1, MAX_TESTS)
+        if len(self.lengths) != self.tests:
+            raise InputError(
+                f"--length lists {len(self.lengths)} tests, but --tests is {self.tests}."
+            )
+        for length in self.lengths:
+            check_count("length", length, 1, 10_000)
+        check_count("cool_down", self.cool_down, 0, MAX_TESTS)
+        check_choice("selection", self.selection, RULES)
+        check_count("best_of", self.best_of, 1, 10_000)
+        if self.target_sd is not None:
+            check_number("target_sd", self.target_sd, 0.01, 10)
+        if self.min_length is not None:
+            check_count("min_length", self.min_length, 1, max(self.lengths))
+            if self.target_sd is None:
+                raise InputError("--min-length is for stopping on precision. Add --target-sd.")
         if self.max_exposure not in (None, "auto"):
             check_count("max_exposure", self.max_exposure, 1, 10_000)
         if not isinstance(self.balance, bool):
@@ -80,12 +108,28 @@ class Design:
 
     @property
     def lengths(self) -> tuple[int, ...]:
-        return (self.length,) * self.tests
+        return tuple(np.ravel(np.array(self.length, object))) * (
+            1 if np.ndim(self.length) else self.tests
+        )
 
     def settings(self) -> dict[str, Any]:
         """The options that make this design."""
         own = {option.name: getattr(self, option.name) for option in fields(self)}
         return {k: v for k, v in (own | self.prior.settings()).items() if v is not None}
+
+    def to_toml(self) -> str:
+        """The text of a design file."""
+
+        def written(value: Any) -> str:
+            if isinstance(value, Mapping):
+                return (
+                    "{ "
+                    + ", ".join(f"{written(k)} = {written(v)}" for k, v in value.items())
+                    + " }"
+                )
+            return json.dumps(np.asarray(value).tolist(), ensure_ascii=False)
+
+        return "".join(f"{name} = {written(value)}\n" for name, value in self.settings().items())
 
 
 def make_design(design: DesignSource = None, **options: Any) -> Design:
@@ -102,6 +146,8 @@ def make_design(design: DesignSource = None, **options: Any) -> Design:
         base = {k: v for k, v in base.items() if k not in PriorOptions.__annotations__}
     if given.get("balance") is False:
         base.pop("weights", None)
+    if np.ndim(given.get("length", 0)):
+        base["tests"] = len(given["length"])
     merged = base | given
     prior = make_prior(**{name: merged.pop(name, None) for name in PriorOptions.__annotations__})
     return Design(prior, **merged)

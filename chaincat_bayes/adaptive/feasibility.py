@@ -22,12 +22,16 @@ class Demand(NamedTuple):
     size: int
     per_test: tuple[int, ...]
 
-    def is_met(self, cap: int) -> bool:
-        # Using up an item takes `cap` earlier servings, in as many earlier tests.
-        return all(
-            self.size - (sum(self.per_test[:test]) // cap if test >= cap else 0) >= needed
-            for test, needed in enumerate(self.per_test)
-        )
+    def is_met(self, cap: int, cool_down: int) -> bool:
+        for test, needed in enumerate(self.per_test):
+            rested = max(test - cool_down, 0)  # the items of the tests since then are all barred
+            # Using up any other takes `cap` servings in the tests before, spaced by the cool-down.
+            used_up = (
+                sum(self.per_test[:rested]) // cap if rested > (cap - 1) * (cool_down + 1) else 0
+            )
+            if self.size - sum(self.per_test[rested:test]) - used_up < needed:
+                return False
+        return True
 
 
 def group_shares(bank: Bank, design: Design) -> dict[str, float]:
@@ -103,7 +107,13 @@ def feasible(bank: Bank, design: Design) -> Design:
         )
     least: dict[Demand, int] = {}
     for demand in demands(bank, design):
-        caps = [cap for cap in range(1, design.tests + 1) if demand.is_met(cap)]
+        caps = [cap for cap in range(1, design.tests + 1) if demand.is_met(cap, design.cool_down)]
+        if not caps and demand.is_met(design.tests, 0):
+            most = max(k for k in range(design.cool_down) if demand.is_met(design.tests, k))
+            raise InputError(
+                f"{demand.pool} could run out: it has {counted(demand.size, 'item')} and gives up to "
+                f"{max(demand.per_test)} to a test. Use --cool-down {most} or less, or add items."
+            )
         if not caps:
             raise InputError(
                 f"{demand.pool} has {counted(demand.size, 'item')}, but one test can need "

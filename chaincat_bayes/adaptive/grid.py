@@ -76,16 +76,21 @@ def make_grid(bank: Bank, extent: Extent) -> Grid:
             f"Accurate estimates would need {nodes:,} grid points, {spacing:.2g} apart, for each of "
             f"{len(bank):,} items. Use prior SDs that are nearer to 1, or fewer items or tests."
         )
-    in_logs = extent.surprise > SAFE_LOG
-    logit = bank.a[:, None] * (extent.low + spacing * np.arange(nodes) - bank.b[:, None])
+    return grid_on(
+        bank, float(extent.low), float(spacing), nodes, width, bool(extent.surprise > SAFE_LOG)
+    )
+
+
+def grid_on(
+    bank: Bank, origin: float, spacing: float, nodes: int, width: int, in_logs: bool
+) -> Grid:
+    logit = bank.a[:, None] * (origin + spacing * np.arange(nodes) - bank.b[:, None])
     guessing = bank.c[:, None]
     log_wrong = np.log1p(-guessing) - np.logaddexp(0, logit)
     with np.errstate(divide="ignore"):
         log_right = np.logaddexp(np.log(guessing), log_wrong + logit)
     chance = np.stack([log_wrong, log_right], axis=1)
-    return Grid(
-        float(extent.low), float(spacing), width, in_logs, chance if in_logs else np.exp(chance)
-    )
+    return Grid(origin, spacing, width, in_logs, chance if in_logs else np.exp(chance))
 
 
 def normal(grid: Grid, mean: Floats, sd: Floats) -> Belief:

@@ -12,6 +12,7 @@ from ..data.errors import check_count
 from ..data.log import Answers
 from ..kernels.belief import Belief, Grid
 from ..kernels.ranking import Items, rank_items
+from ..kernels.selection import RULES
 from ..kernels.sitting import NEVER, Rules, Seen
 from .design import Design
 from .feasibility import group_shares
@@ -50,32 +51,50 @@ def plan_course(
     gaps: Sequence[float] = (),
 ) -> tuple[Calendar, Grid, Rules]:
     """The tables that a feasible design runs on. `lengths` and `gaps` are those known already."""
-    calendar = Calendar(
-        bank,
-        lengths or design.lengths,
-        np.array([*gaps, *[1.0] * design.tests])[: design.tests - 1],
+    gaps_ahead = np.array([*gaps, *[1.0] * design.tests])[: design.tests - 1]
+    calendar = Calendar(bank, lengths or design.lengths, gaps_ahead)
+    return (
+        calendar,
+        make_grid(bank, design.prior.extent(calendar)),
+        make_rules(bank, design, students),
     )
-    extent = design.prior.extent(calendar)
+
+
+def make_rules(bank: Bank, design: Design, students: int) -> Rules:
     shares = group_shares(bank, design)
     number = {group: place for place, group in enumerate(shares)}
     group = np.array([number.get(name, -1) for name in bank.groups] if shares else [0] * len(bank))
     pools = [np.flatnonzero(group >= 0), *(np.flatnonzero(group == k) for k in number.values())]
     # The ranking only saves time, so it spans no more than where estimates usually fall.
-    middle = float(np.clip(np.median(bank.b), extent.low, extent.high))
-    low, high = max(extent.low, middle - 5), min(extent.high, middle + 5)
+    middle = float(np.median(bank.b))
     items = Items(bank.a, bank.b, bank.c)
     # Finer cells take longer to rank and leave fewer choices open; this evens the two costs.
     cells = int(np.clip(np.sqrt(100 * students * sum(design.lengths) / len(bank)), 8, 2048))
-    ranking = rank_items(items, pools, low, high, cells)
-    cap = min(int(design.max_exposure or NEVER), NEVER)
-    rules = Rules(items, ranking, group, np.array(list(shares.values()), float), cap, absence=0.0)
-    return calendar, make_grid(bank, extent), rules
+    ranking = rank_items(items, pools, middle - 5, middle + 5, cells)
+    return Rules(
+        items,
+        ranking,
+        group,
+        shares=np.array(list(shares.values()), float),
+        cap=min(int(design.max_exposure or NEVER), NEVER),
+        cool_down=int(design.cool_down),
+        selection=RULES.index(design.selection),
+        best_of=int(design.best_of),
+        enough_precision=np.inf if design.target_sd is None else float(design.target_sd) ** -2,
+        least_length=int(design.min_length or 3),
+    )
 
 
 def nothing_seen(rules: Rules, students: int) -> Seen:
     by_item = (students, len(rules.group))
     by_group = np.zeros((students, len(rules.shares)), np.uint16)
-    return Seen(np.zeros(by_item, np.uint8), np.zeros(by_item, np.uint8), by_group)
+    return Seen(
+        np.zeros(by_item, np.uint8),
+        np.zeros(by_item, np.uint8),
+        by_group,
+        np.zeros(students),
+        np.zeros(len(rules.group)),
+    )
 
 
 def chunks(students: int, class_size: int, grid: Grid) -> list[slice]:

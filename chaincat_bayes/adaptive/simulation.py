@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..data.bank import Bank, BankSource, read_bank
+from ..data.bank import Bank, BankSource, read_bank, read_item_draws
 from ..data.errors import InputError, check_count, check_level, check_number
 from ..data.log import Answers
 from ..data.results import provenance, settle_seed
 from ..kernels.compiling import Floats, Ints
-from ..kernels.sitting import sit
+from ..kernels.ranking import Items
+from ..kernels.sitting import Simulees, sit
 from ..kernels.streams import student_keys
 from ..kernels.summaries import soft_steps
 from ..kernels.tally import count_covered, count_uses
@@ -24,6 +25,13 @@ from .scenarios import Scenarios, ScenarioSource, make_scenarios
 
 DEFAULT_CLASS_SIZE = 200
 MAX_LOGGED = 200_000_000
+
+
+class TrueItems(NamedTuple):
+    """The items that simulees answer, if they are not those that the test believes in."""
+
+    items: Items  # whole banks, end to end
+    bank_of: Ints  # (student,)
 
 
 class _Totals(NamedTuple):
@@ -57,6 +65,8 @@ class _Run:
         shape = (len(scenarios.names), design.tests, len(scenarios.students))
         self.true_theta, self.theta, self.sd = np.empty(shape), np.empty(shape), np.empty(shape)
         self.hindsight = Hindsight(shape, class_size) if class_size else None
+        self.true_items = TrueItems(self.rules.items, np.zeros(shape[2], np.int64))
+        self.absence = 0.0
         log_shape = (*shape, max(design.lengths) if logged else 0)
         if np.prod(log_shape) > MAX_LOGGED:
             raise InputError(f"--keep-log holds up to {MAX_LOGGED:,} answers. Lower --students.")
@@ -72,13 +82,15 @@ class _Run:
         covered, uses = np.zeros(tests), np.zeros((tests, len(self.bank)), np.int64)
         at_least = np.zeros(tests + 1, np.int64)  # pairs that have met so many times, or more
         class_size, given = self.hindsight.class_size if self.hindsight else 1, []
+        bank_start = len(self.bank) * self.true_items.bank_of[rows]
         chain = Chain(self.design.prior, self.calendar, grid, students, class_size)
         seen, steps = nothing_seen(rules, students), soft_steps(grid.width)
         for test, length in enumerate(self.design.lengths):
             shape = (students, length)
             answers = Answers(np.empty(shape, np.int16), np.empty(shape, np.int8))
             belief = chain.forecast()
-            sit(grid, belief, rules, seen, keys, truth[test], test, answers)
+            simulees = Simulees(keys, truth[test], self.true_items.items, bank_start, self.absence)
+            sit(grid, belief, rules, seen, simulees, test, answers)
             belief = chain.update(answers, belief)
 
             given.append(answers)
@@ -133,6 +145,25 @@ class _Run:
         return result.transpose("scenario", "student", "test", ...)
 
 
+def _drawn_items(
+    source: BankSource, bank: Bank, students: int, class_size: int, seed: int
+) -> TrueItems:
+    truth, draws = read_bank(source), read_item_draws(source)
+    if truth.items != bank.items:
+        raise InputError(f"The true items ({truth.name}) must be the bank's, in the same order.")
+    a, b, c = truth.a[None], truth.b[None], truth.c[None]
+    if draws is not None:
+        a, b, c = (
+            np.reshape(np.asarray(draws.get(x, 0 * draws["a"])), (-1, len(bank))) for x in "abc"
+        )
+    by_class = np.random.default_rng([seed, 2**32]).integers(
+        len(a), size=-(-students // class_size)
+    )
+    return TrueItems(
+        Items(a.flatten(), b.flatten(), c.flatten()), np.repeat(by_class, class_size)[:students]
+    )
+
+
 def simulate(
     bank: BankSource,
     *,
@@ -141,6 +172,7 @@ def simulate(
     students: int | None = None,
     class_size: int | None = None,
     absence: float = 0.0,
+    true_items: BankSource | TrueItems | None = None,
     seed: int | None = None,
     level: float = 0.9,
     keep_log: bool = False,
@@ -151,10 +183,11 @@ def simulate(
     """Simulate a course of adaptive tests.
 
     `bank` is a table, a calibration, or `"fci-standin"`, which is synthetic. The design comes from
-    `prior`, `sigma`, `first_sigma`, `step`, `mean`, `length`, `tests`, `max_exposure`, `balance`
-    and `weights`, laid over a `design` file if there is one. `scenario` is `"classroom"`,
-    `"paper"`, or true paths; each has `students` simulees, by default 1,000. Each misses
-    a test with the chance `absence`, and is then judged by the forecast.
+    the options in docs/designs.md, such as `prior`, `sigma`, `length`, `tests`, `balance` and
+    `max_exposure`, laid over a `design` file if there is one. `scenario` is `"classroom"`,
+    `"paper"`, or true paths; each has `students` simulees, by default 1,000. Each misses a test
+    with the chance `absence`, and is then judged by the forecast. Given a calibration as
+    `true_items`, each class answers a posterior draw of the items while the test believes `bank`.
 
     The result holds `true_theta`, `theta` and `posterior_sd` by scenario, student and test; the
     errors' `bias`, `sd` and `rmse` and the intervals' `coverage` by scenario and test; `item_use`,
@@ -168,7 +201,7 @@ def simulate(
     check_level(level)
     check_number("absence", absence, 0, 0.95)
     bank, seed, chosen = read_bank(bank), settle_seed(seed), make_design(design, **options)
-    tests_stated = design is not None or options.get("tests") is not None
+    tests_stated = design is not None or options.get("tests") is not None or np.ndim(chosen.length)
     scenarios = make_scenarios(scenario, students, chosen.tests if tests_stated else None, seed)
     chosen = feasible(bank, make_design(chosen, tests=scenarios.paths[0].shape[1]))
     if class_size is not None or chosen.prior.couples_classmates:
@@ -177,7 +210,13 @@ def simulate(
         )
         class_size = min(class_size or DEFAULT_CLASS_SIZE, len(scenarios.students))
     run = _Run(bank, chosen, scenarios, class_size, seed, level, keep_log)
-    run.rules = run.rules._replace(absence=float(absence))
+    run.absence = float(absence)
+    if isinstance(true_items, TrueItems):
+        run.true_items = true_items
+    elif true_items is not None:
+        run.true_items = _drawn_items(
+            true_items, bank, len(scenarios.students), class_size or 1, seed
+        )
     parts = chunks(len(scenarios.students), class_size or 1, run.grid)
     jobs = [(place, rows) for place in range(len(scenarios.names)) for rows in parts]
     done = in_threads(run.fill, jobs, threads, progress)
@@ -187,7 +226,13 @@ def simulate(
     return result.assign_attrs(
         provenance(
             "simulation",
-            settings | {"level": level, "class_size": class_size, "absence": absence},
+            settings
+            | {
+                "level": level,
+                "class_size": class_size,
+                "absence": absence,
+                "noisy_bank": true_items is not None,
+            },
             seed,
         )
     )

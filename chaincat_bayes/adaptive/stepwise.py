@@ -1,5 +1,6 @@
 """One student's course, an answer at a time."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -8,8 +9,8 @@ from ..data.bank import BankSource, read_bank
 from ..data.errors import InputError, check_level
 from ..data.log import Answers, LogSource, read_log
 from ..data.results import settle_seed
-from ..kernels.belief import Belief, Grid, condition, replay
-from ..kernels.sitting import Rules, choose, note_asked
+from ..kernels.belief import Belief, Grid, replay
+from ..kernels.sitting import Rules, choose, note_all_asked, note_start
 from ..kernels.streams import student_keys
 from .design import DesignOptions, DesignSource, make_design
 from .feasibility import feasible
@@ -39,31 +40,49 @@ class Sitting:
         rules: Rules,
         start: Belief,
         key: np.uint64,
-        earlier: list[list[int]],
+        met: list[list[int]],
+        right: Sequence[int],
         length: int,
     ) -> None:
-        """`earlier` holds the items that the student met at each earlier test."""
+        """`met` has the items of each earlier test, then of this one, whose marks are `right`."""
         self._grid, self._rules, self._belief, self._key = grid, rules, start, key
-        self._seen, self._test, self._length = nothing_seen(rules, 1), len(earlier), length
-        for test, items in enumerate(earlier):
-            for position, item in enumerate(items):
-                note_asked(rules, self._seen, 0, item, test, position)
-        self.asked: list[int] = []
-        self.right: list[int] = []
+        self._seen, self._test, self._length = nothing_seen(rules, 1), len(met) - 1, length
+        self.asked, self.right = list(met[-1]), list(right)
+        rows = [
+            (item, test, place)
+            for test, items in enumerate(met)
+            for place, item in enumerate(items)
+        ]
+        note_all_asked(rules, self._seen, np.array(rows, np.int64).reshape(-1, 3))
+        note_start(grid, start, rules, self._seen)
+        replay(
+            grid, start, np.array([self.asked[: len(right)]], np.int16), np.array([right], np.int8)
+        )
 
     def due(self) -> int | None:
         """The item that awaits an answer, choosing one if need be; None once the test is complete."""
-        position, theta = len(self.right), self._belief.mean[0]
+        position = len(self.right)
         if position == len(self.asked) < self._length:
-            self.ask(choose(self._rules, self._seen, 0, self._key, theta, self._test, position))
+            item = choose(
+                self._grid,
+                self._belief,
+                self._rules,
+                self._seen,
+                0,
+                self._key,
+                self._test,
+                position,
+            )
+            if item >= 0:
+                note_all_asked(
+                    self._rules, self._seen, np.array([[item, self._test, position]], np.int64)
+                )
+                self.asked.append(item)
         return self.asked[position] if position < len(self.asked) else None
 
-    def ask(self, item: int) -> None:
-        note_asked(self._rules, self._seen, 0, item, self._test, len(self.asked))
-        self.asked.append(int(item))
-
     def answer(self, right: int) -> None:
-        condition(self._grid, self._belief, 0, self.asked[len(self.right)], right)
+        item = self.asked[len(self.right)]
+        replay(self._grid, self._belief, np.array([[item]], np.int16), np.array([[right]], np.int8))
         self.right.append(right)
 
     def estimate(self, level: float) -> Estimate:
@@ -142,7 +161,7 @@ class Stepper:
     def _start_test(self) -> None:
         self._start, length = self._chain.forecast(), self.design.lengths[len(self._met)]
         own, key = one_of(self._start, self._number), student_key(self.seed, self._number)
-        self._sitting = Sitting(self._grid, self._rules, own, key, self._met, length)
+        self._sitting = Sitting(self._grid, self._rules, own, key, [*self._met, []], [], length)
 
     def _end_test(self, answers: Answers, met: list[int]) -> None:
         replay(self._grid, self._start, *answers)

@@ -17,7 +17,7 @@ def dependent_pairs(checks: xr.Dataset) -> pd.DataFrame:
     """
     first, second = np.nonzero(np.triu(checks["q3_family_p"].to_numpy() < FAMILY_LEVEL))
     names, information = checks["item"].to_numpy(), checks["item_information"].to_numpy()
-    pairs = list(zip(first, second, strict=True))
+    pairs = list(zip(first.tolist(), second.tolist(), strict=True))
     drop: dict[tuple[int, int], str] = {}
     while left := [pair for pair in pairs if pair not in drop]:
         times = Counter(item for pair in left for item in pair)

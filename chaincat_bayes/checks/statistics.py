@@ -1,7 +1,7 @@
 """The statistics of one response matrix, real or replicated, at one set of item values."""
 
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -36,8 +36,7 @@ class Layout:
         self._start = np.searchsorted(self.student, np.arange(self.students + 1))
         answered = (marks >= 0).astype(np.float32)
         self.together: Floats = np.asarray(answered.T @ answered, float)
-        first, second = np.nonzero(np.triu(self.together >= LEAST_TOGETHER, 1))
-        self.pairs = (first, second)
+        self.pairs: Any = np.nonzero(np.triu(self.together >= LEAST_TOGETHER, 1))
 
     def replicate(self, parameters: Floats, random: np.random.Generator) -> Ints:
         """The marks of new students from N(0, 1)."""

@@ -30,7 +30,9 @@ def show(frame: Any, most_rows: int = 40) -> None:
     for row in frame.head(most_rows).itertuples(index=False):
         table.add_row(
             *(
-                f"{cell:.3f}".replace("nan", "") if isinstance(cell, float) else str(cell)
+                f"{cell:.3f}".replace("nan", "")
+                if isinstance(cell, float)
+                else str(cell).replace("<NA>", "")
                 for cell in row
             )
         )

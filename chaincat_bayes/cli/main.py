@@ -11,12 +11,13 @@ import typer
 from ..data.errors import ConvergenceError, InputError
 from .calibrate import calibrate
 from .demo import demo
+from .plan import plan, replay
 from .score import score
 from .simulate import simulate
 from .track import compare, track
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, calibrate, simulate, score, track, compare):
+for command in (demo, calibrate, simulate, score, track, compare, plan, replay):
     app.command()(command)
 
 

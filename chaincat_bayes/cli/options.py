@@ -47,7 +47,14 @@ Step = Annotated[
 Mean = Annotated[float | None, _prior("The first test's prior mean: 0.")]
 
 DesignFile = Annotated[Path | None, _design("A TOML file of these options, which flags override.")]
-Length = Annotated[int | None, _design("Items in a test: 5.")]
+Length = Annotated[str | None, _design("Items in a test: 5; or in each, as 10,3,10.", metavar="N")]
+CoolDown = Annotated[int | None, _design("No item again within this many tests: 0.")]
+Selection = Annotated[
+    str | None, _design("information (the default), weighted-information, variance or random.")
+]
+BestOf = Annotated[int | None, _design("Pick at random among this many of the best items: 1.")]
+TargetSd = Annotated[float | None, _design("End a test at this posterior SD, or at --length.")]
+MinLength = Annotated[int | None, _design("The fewest items under --target-sd: 3.")]
 Tests = Annotated[int | None, _design("Tests in the course: 9.")]
 Balance = Annotated[bool | None, _design("Balance the content groups.", "--balance/--no-balance")]
 Weights = Annotated[str | None, _design("The groups' shares, as 'Kinematics=2,First law=1,...'.")]
@@ -76,6 +83,11 @@ def given(context: Context, kind: type) -> dict[str, Any]:
     return {name: _PARSERS.get(name, lambda same: same)(value) for name, value in typed.items()}
 
 
+def word_or_number(text: str) -> int | str | None:
+    text = text.strip()
+    return int(text) if text.isdecimal() else None if text == "none" else text
+
+
 def _weights(text: str) -> dict[str, float]:
     pair = r"\s*([^=]+?)\s*=\s*(-?\d*\.?\d+)\s*(?:[,;](?!\d+\s*(?:[,;]|$))|$)"
     pairs = re.findall(pair, text)
@@ -85,7 +97,10 @@ def _weights(text: str) -> dict[str, float]:
 
 
 _PARSERS: dict[str, Any] = {
-    "max_exposure": lambda text: int(text) if text.isdecimal() else text,
+    "length": lambda text: (
+        list(map(word_or_number, text.split(","))) if "," in text else word_or_number(text)
+    ),
+    "max_exposure": word_or_number,
     "test_order": lambda text: text.split(","),
     "weights": _weights,
 }

@@ -19,6 +19,9 @@ def simulate(
     students: Annotated[int | None, Option(help="Simulees in each scenario: 1,000.")] = None,
     class_size: o.ClassSize = None,
     absence: o.Absence = 0.0,
+    noisy_bank: Annotated[
+        bool, Option("--noisy-bank", help="Draw the true items from BANK, a calibration.nc.")
+    ] = False,
     keep_log: Annotated[bool, Option("--keep-log", help="Write every answer to log.csv.")] = False,
     seed: o.Seed = None,
     report: o.Report = True,
@@ -36,12 +39,22 @@ def simulate(
     balance: o.Balance = None,
     weights: o.Weights = None,
     max_exposure: o.MaxExposure = None,
+    cool_down: o.CoolDown = None,
+    selection: o.Selection = None,
+    best_of: o.BestOf = None,
+    target_sd: o.TargetSd = None,
+    min_length: o.MinLength = None,
 ) -> None:
     """Run a course of adaptive tests on simulees, and measure its errors."""
     from ..adaptive import simulation
     from ..adaptive.design import DesignOptions
-    from ..data.bank import read_bank
+    from ..data.bank import read_bank, read_item_draws
+    from ..data.errors import InputError
 
+    if noisy_bank and (scale != 1 or read_item_draws(bank) is None):
+        raise InputError(
+            f"--noisy-bank needs a calibration.nc, unscaled; {bank} holds no such draws."
+        )
     with writing(out, [bank, scenario, design]) as folder:
         with progress_bar("Simulating") as progress:
             result = simulation.simulate(
@@ -51,6 +64,7 @@ def simulate(
                 students=students,
                 class_size=class_size,
                 absence=absence,
+                true_items=bank if noisy_bank else None,
                 seed=seed,
                 level=level,
                 keep_log=keep_log,
@@ -68,7 +82,9 @@ def write_simulation(result: Any, folder: Path) -> None:
     from ..report.wording import describe_hindsight, describe_run
 
     measures = [name for name in result if result[name].dims == ("scenario", "test")]
-    summary = table_of(result[measures], "scenario", "test")
+    summary = table_of(
+        result[measures].assign(items=result["item_use"].sum("item")), "scenario", "test"
+    )
     write_csv(summary, folder / "summary.csv")
     if "gain" in result:
         by_class = result[["true_gain", "gain", "gain_sd", "gain_lower", "gain_upper"]]

@@ -124,6 +124,16 @@ def read_bank(source: BankSource, *, scale: float = 1.0) -> Bank:
     return bank if scale == 1 else replace(bank, a=bank.a * scale)
 
 
+def read_item_draws(source: BankSource) -> xr.Dataset | None:
+    """The posterior draws of the items, if the source is a calibration."""
+    tree = source
+    if isinstance(source, str | os.PathLike) and Path(source).suffix == ".nc":
+        tree = load(source, groups=["posterior"])
+    if not isinstance(tree, xr.DataTree) or "a" not in tree.children.get("posterior", ()):
+        return None
+    return tree["posterior"].to_dataset().drop_dims("student", errors="ignore")
+
+
 def _from_result(result: xr.Dataset | xr.DataTree, name: str) -> Bank:
     if not isinstance(result, xr.DataTree) or "bank" not in result.children:
         raise InputError(f"{name} holds no bank. Use the result of a calibration that converged.")

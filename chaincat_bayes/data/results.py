@@ -67,6 +67,18 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
     result.to_netcdf(Path(path), engine="h5netcdf")
 
 
+def as_dataset(table: pd.DataFrame, dim: str) -> xr.Dataset:
+    """A table as a Dataset that netCDF can hold, where missing text is empty."""
+
+    def plain(column: Any) -> Any:
+        numeric = pd.api.types.is_numeric_dtype(column)
+        return column.to_numpy() if numeric else column.fillna("").to_numpy(object)
+
+    return xr.Dataset(
+        {name: (dim, plain(table[name])) for name in table}, {dim: plain(table.index)}
+    )
+
+
 def table_of(result: Any, *dims: str) -> pd.DataFrame:
     """A tidy table of a Dataset or a tree's group, with its dimensions as the first columns."""
     dataset = result.to_dataset() if isinstance(result, xr.DataTree) else result

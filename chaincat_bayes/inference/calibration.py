@@ -13,7 +13,7 @@ from ..checks.keys import likely_keys
 from ..data.bank import read_groups
 from ..data.errors import InputError, check_choice, check_level, counted, listed
 from ..data.responses import ResponseOptions, Responses, ResponseSource, read_responses
-from ..data.results import provenance, settle_seed
+from ..data.results import as_dataset, provenance, settle_seed
 from ..data.tables import Source
 from ..data.text import folded
 from ..kernels.marginal import find_runs, log_likelihood
@@ -22,7 +22,7 @@ from .item_model import MODELS, ItemPriors, build_item_model
 from .sampling import sample, thinning
 from .screening import quick_fit, theta_nodes, unusable_items
 from .students import draw_thetas, parameter_draws
-from .tables import as_dataset, bank_table
+from .tables import bank_table
 
 MIN_ITEMS = 3
 

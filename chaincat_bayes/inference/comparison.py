@@ -12,10 +12,10 @@ from ..adaptive.replaying import Replay
 from ..data.bank import Bank, BankSource, read_bank
 from ..data.errors import check_level
 from ..data.log import Log, LogOptions, LogSource, read_log
-from ..data.results import provenance, settle_seed
+from ..data.results import as_dataset, provenance, settle_seed
 from .chain_model import SIGMAS, SigmaPriors, build_chain_model, sigma_on_grid
 from .sampling import sample
-from .tables import as_dataset, intervals
+from .tables import intervals
 from .tracking import track
 
 _SWEPT = np.arange(10, 151, 2) / 100

@@ -1,7 +1,5 @@
 """The three ways in which a growth model can know its items."""
 
-import os
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +10,10 @@ import xarray as xr
 from scipy.sparse.csgraph import connected_components
 from scipy.special import logit
 
-from ..data.bank import Bank, BankSource, read_bank
+from ..data.bank import Bank, BankSource, read_bank, read_item_draws
 from ..data.errors import InputError, listed
 from ..data.log import Log
 from ..data.responses import MAX_ITEMS
-from ..data.results import load
 from .item_model import ItemPriors, item_parameters, log_slope_noise
 
 
@@ -32,12 +29,7 @@ class ItemKnowledge(NamedTuple):
 def read_items(source: BankSource | None) -> ItemKnowledge:
     if source is None:
         return ItemKnowledge(None, None)
-    bank, tree = read_bank(source), source
-    if isinstance(source, str | os.PathLike) and Path(source).suffix == ".nc":
-        tree = load(source, groups=["posterior"])
-    if not isinstance(tree, xr.DataTree) or "a" not in tree["posterior"]:
-        return ItemKnowledge(bank, None)
-    return ItemKnowledge(bank, tree["posterior"].to_dataset().drop_dims("student"))
+    return ItemKnowledge(read_bank(source), read_item_draws(source))
 
 
 def check_linked(log: Log) -> None:

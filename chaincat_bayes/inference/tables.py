@@ -18,18 +18,6 @@ def bank_table(posterior: xr.Dataset) -> pd.DataFrame:
     return bank
 
 
-def as_dataset(table: pd.DataFrame, dim: str) -> xr.Dataset:
-    """A table as a Dataset that netCDF can hold, where missing text is empty."""
-
-    def plain(column: Any) -> Any:
-        numeric = pd.api.types.is_numeric_dtype(column)
-        return column.to_numpy() if numeric else column.fillna("").to_numpy(object)
-
-    return xr.Dataset(
-        {name: (dim, plain(table[name])) for name in table}, {dim: plain(table.index)}
-    )
-
-
 def intervals(draws: Mapping[str, Any], level: float) -> pd.DataFrame:
     """Each quantity's mean and central interval."""
     ends = [(1 - level) / 2, (1 + level) / 2]

@@ -12,7 +12,7 @@ from ..adaptive.scoring import score
 from ..data.bank import BankSource, read_bank
 from ..data.errors import ConvergenceError, check_level
 from ..data.log import LogOptions, LogSource, read_log
-from ..data.results import provenance, settle_seed
+from ..data.results import as_dataset, provenance, settle_seed
 from ..kernels.compiling import Floats
 from ..kernels.growth import Lattice, draw_paths
 from ..kernels.summaries import describe, soft_steps
@@ -20,7 +20,7 @@ from .growth_model import Growth, read_growth
 from .item_model import ItemPriors
 from .lattice import fitted_lattice, log_likelihoods, posteriors
 from .sampling import sample, thinning
-from .tables import as_dataset, bank_table, intervals
+from .tables import bank_table, intervals
 
 _LATTICE_ERROR = 0.1  # the SD, over draws, of the log likelihood's error
 

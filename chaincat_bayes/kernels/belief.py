@@ -1,10 +1,10 @@
 """What is believed about students' theta, on a grid: start, condition, predict."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import Floats, Ints, kernel, step
+from .compiling import Floats, Ints, kernel, side_step, step
 from .lanes import LANES, exp, highest, larger, load, ramp, splat, store, total
 
 
@@ -44,13 +44,32 @@ def fill_normal(grid: Grid, belief: Belief, sd: Floats) -> None:
 
 
 @step
-def _add_logs(grid: Grid, belief: Belief, window: int, row: int) -> float:
-    peaks = splat(-np.inf)
-    for node in range(0, grid.width, LANES):
-        log_weight = load(belief.weights, window + node) + load(grid.chance, row + node)
-        store(belief.weights, window + node, log_weight)
-        peaks = larger(peaks, log_weight)
+def log_peak(grid: Grid, weights: Floats, window: int) -> float:
+    """What to take from a window's logarithms so that their exponentials do not vanish."""
+    peaks = splat(-np.inf if grid.in_logs else 0.0)
+    for node in range(0, grid.width if grid.in_logs else 0, LANES):
+        peaks = larger(peaks, load(weights, window + node))
     return float(highest(peaks))
+
+
+@step
+def load_plain(grid: Grid, values: Floats, offset: int, peak: float) -> Any:
+    """Weights or chances, out of logarithms if they are in them."""
+    return exp(load(values, offset) - splat(peak)) if grid.in_logs else load(values, offset)
+
+
+@side_step
+def precision_of(grid: Grid, belief: Belief, student: int) -> float:
+    window = int(np.int64(student)) * grid.width
+    centre = (belief.mean[student] - grid.origin) / grid.spacing - belief.first[student]
+    peak, masses, squares = log_peak(grid, belief.weights, window), splat(0.0), splat(0.0)
+    for node in range(0, grid.width, LANES):
+        weight, apart = (
+            load_plain(grid, belief.weights, window + node, peak),
+            ramp() + splat(node - centre),
+        )
+        masses, squares = masses + weight, squares + weight * apart * apart
+    return float(total(masses) / (total(squares) * grid.spacing**2))
 
 
 @step
@@ -61,7 +80,10 @@ def condition(grid: Grid, belief: Belief, student: int, item: int, right: int) -
     row = (2 * item + right) * grid.chance.shape[2] + first
     mass, moment, index = splat(0.0), splat(0.0), ramp()
     if grid.in_logs:
-        peak = splat(_add_logs(grid, belief, window, row))
+        for node in range(0, grid.width, LANES):
+            log_weight = load(belief.weights, window + node) + load(grid.chance, row + node)
+            store(belief.weights, window + node, log_weight)
+        peak = splat(log_peak(grid, belief.weights, window))
         for node in range(0, grid.width, LANES):
             weight = exp(load(belief.weights, window + node) - peak)
             mass, moment, index = mass + weight, moment + weight * index, index + splat(LANES)

@@ -36,3 +36,8 @@ def step[F: Callable[..., Any]](function: F) -> F:
     It counts no references to arrays. Counting takes a lock on memory that all threads share.
     """
     return _compile(function, _nrt=False, forceinline=True)
+
+
+def side_step[F: Callable[..., Any]](function: F) -> F:
+    """As `step`, for a branch that a hot loop seldom takes, and that is kept out of its way."""
+    return _compile(function, _nrt=False)

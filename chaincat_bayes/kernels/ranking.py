@@ -88,15 +88,14 @@ def rank_items(items: Items, pools: Sequence[Ints], low: float, high: float, cel
 def most_informative(
     items: Items, ranking: Ranking, pool: int, theta: float, free_from: Ints, test: int
 ) -> int:
-    """The best item of a pool among those free at this test; the bank's order settles a tie.
-
-    The pool must hold a free item, which a design's feasibility check guarantees.
-    """
+    """The best item of a pool among those free at this test, or -1. The bank's order settles a tie."""
     place = (theta - ranking.origin) * ranking.cells_per_unit
     cell = np.uint64(min(max(place, 0.0), len(ranking.item) - 1.0))
     column = np.uint64(ranking.pool_start[pool])
     while free_from[ranking.item[cell, column]] > test:
         column += np.uint64(1)
+        if column == np.uint64(ranking.pool_start[pool + 1]):
+            return -1
     best = ranking.item[cell, column]
     if ranking.rivals[cell, column]:
         most = information(items, best, theta)
@@ -106,4 +105,4 @@ def most_informative(
                 worth = information(items, rival, theta)
                 if worth > most or (worth == most and rival < best):
                     best, most = rival, worth
-    return best
+    return int(np.int64(best))

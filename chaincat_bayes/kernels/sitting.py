@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .belief import Belief, Grid, condition
+from .belief import Belief, Grid, condition, precision_of
 from .compiling import Floats, Ints, kernel, step
 from .lanes import LANES, exp, load, splat, store
 from .ranking import Items, Ranking, most_informative
+from .selection import among_the_best
 from .streams import ABSENCE_SLOT, GROUP_SLOTS, Keys, uniform
 
 NEVER = 255  # a test beyond any course
@@ -24,7 +25,11 @@ class Rules(NamedTuple):
     group: Ints  # (item,)
     shares: Floats  # (group,), empty without balancing
     cap: int
-    absence: float  # the chance that a simulee misses a test
+    cool_down: int
+    selection: int  # a place in selection.RULES
+    best_of: int
+    enough_precision: float  # infinite for a fixed length
+    least_length: int
 
 
 class Seen(NamedTuple):
@@ -33,6 +38,18 @@ class Seen(NamedTuple):
     uses: NDArray[np.uint8]  # (student, item)
     free_from: NDArray[np.uint8]  # (student, item) the first test that may ask it again
     from_group: NDArray[np.uint16]  # (student, group) in this test
+    start_precision: Floats  # (student,) of this test's forecast
+    merits: Floats  # (item,) scratch
+
+
+class Simulees(NamedTuple):
+    """Who answers, and how."""
+
+    keys: Keys
+    truth: Floats  # (student,) theta at this test
+    items: Items  # as they truly are: one bank, or several end to end
+    bank_start: Ints  # (student,) where each one's bank starts in `items`
+    absence: float  # the chance of missing a test
 
 
 @step
@@ -56,21 +73,47 @@ def next_group(shares: Floats, counts: Ints, answered: int, draw: float) -> int:
 
 
 @step
+def note_start(grid: Grid, belief: Belief, rules: Rules, seen: Seen) -> None:
+    """Note what the stopping rule needs of the forecasts, before a test's first answer."""
+    for student in range(len(belief.mean) if rules.enough_precision < np.inf else 0):
+        seen.start_precision[student] = precision_of(grid, belief, student)
+
+
+@step
 def choose(
-    rules: Rules, seen: Seen, student: int, key: np.uint64, theta: float, test: int, position: int
+    grid: Grid,
+    belief: Belief,
+    rules: Rules,
+    seen: Seen,
+    student: int,
+    key: np.uint64,
+    test: int,
+    position: int,
 ) -> int:
-    """A student's next item."""
-    pool = 0
+    """A student's next item, or -1 if the test is precise enough."""
+    if rules.enough_precision < np.inf and position >= rules.least_length:
+        # The forecast counts for half of the precision at most, so it can never end a test alone.
+        surplus = max(seen.start_precision[student] - rules.enough_precision / 2, 0.0)
+        if precision_of(grid, belief, student) - surplus >= rules.enough_precision:
+            return -1
+    pool, ranking, free_from = 0, rules.ranking, seen.free_from[student]
     if len(rules.shares) and position:
         draw = uniform(key, test, GROUP_SLOTS + position)
         pool = 1 + next_group(rules.shares, seen.from_group[student], position, draw)
-    return most_informative(rules.items, rules.ranking, pool, theta, seen.free_from[student], test)
+    if rules.selection == 0 and rules.best_of == 1:
+        return most_informative(rules.items, ranking, pool, belief.mean[student], free_from, test)
+    members = ranking.item[0, ranking.pool_start[pool] : ranking.pool_start[pool + 1]]
+    return among_the_best(
+        rules.selection, rules.best_of, grid, belief, rules.items, members, free_from, seen.merits,
+        student, key, test, position,
+    )  # fmt: skip
 
 
 @step
 def note_asked(rules: Rules, seen: Seen, student: int, item: int, test: int, position: int) -> None:
     seen.uses[student, item] += 1
-    seen.free_from[student, item] = test + 1 if seen.uses[student, item] < rules.cap else NEVER
+    rested = min(test + 1 + rules.cool_down, NEVER)
+    seen.free_from[student, item] = rested if seen.uses[student, item] < rules.cap else NEVER
     for group in range(0 if position else len(rules.shares)):
         seen.from_group[student, group] = 0
     if len(rules.shares) and rules.group[item] >= 0:
@@ -78,16 +121,25 @@ def note_asked(rules: Rules, seen: Seen, student: int, item: int, test: int, pos
 
 
 @step
+def note_all_asked(rules: Rules, seen: Seen, asked: Ints) -> None:
+    """The first student's items, as rows of item, test and position."""
+    for row in asked:
+        note_asked(rules, seen, 0, row[0], row[1], row[2])
+
+
+@step
 def _draw_answers(
-    items: Items, keys: Keys, truth: Floats, test: int, asked: Ints, right: Ints, chance: Floats
+    simulees: Simulees, start: int, test: int, asked: Ints, right: Ints, chance: Floats
 ) -> None:
-    for k in range(len(keys)):
-        item = np.uint64(max(asked[k], 0))
+    items, keys, truth = simulees.items, simulees.keys[start:], simulees.truth[start:]
+    bank_start = simulees.bank_start[start:]
+    for k in range(len(asked)):
+        item = np.uint64(bank_start[k] + max(asked[k], 0))
         chance[k] = items.a[item] * (items.b[item] - truth[k])
-    for k in range(0, len(keys), LANES):
+    for k in range(0, len(asked), LANES):
         store(chance, k, splat(1.0) / (splat(1.0) + exp(load(chance, k))))
-    for k in range(len(keys)):
-        guessing = items.c[np.uint64(max(asked[k], 0))]
+    for k in range(len(asked)):
+        guessing = items.c[np.uint64(bank_start[k] + max(asked[k], 0))]
         right[k] = uniform(keys[k], test, asked[k]) < guessing + (1 - guessing) * chance[k]
 
 
@@ -97,32 +149,29 @@ def _sit_together(
     belief: Belief,
     rules: Rules,
     seen: Seen,
-    keys: Keys,
-    truth: Floats,
+    simulees: Simulees,
     test: int,
     answers: tuple[Ints, Ints],
     scratch: Floats,
 ) -> None:
-    asked, right = answers
+    (asked, right), keys = answers, simulees.keys
     for start in range(0, len(keys), len(scratch)):
-        block = slice(start, min(start + len(scratch), len(keys)))
-        students = range(np.uint64(start), np.uint64(block.stop))
+        stop = min(start + len(scratch), len(keys))
+        students = range(np.uint64(start), np.uint64(stop))
         for position in range(asked.shape[1]):
             item, answer = asked[:, position], right[:, position]
             for k in students:
                 if position:
                     sitting = asked[k, position - 1] >= 0
                 else:
-                    sitting = uniform(keys[k], test, ABSENCE_SLOT) >= rules.absence
-                item[k] = -1
-                if sitting:
-                    item[k] = chosen = choose(
-                        rules, seen, k, keys[k], belief.mean[k], test, position
-                    )
+                    sitting = uniform(keys[k], test, ABSENCE_SLOT) >= simulees.absence
+                chosen = (
+                    choose(grid, belief, rules, seen, k, keys[k], test, position) if sitting else -1
+                )
+                item[k] = chosen
+                if chosen >= 0:
                     note_asked(rules, seen, k, chosen, test, position)
-            _draw_answers(
-                rules.items, keys[block], truth[block], test, item[block], answer[block], scratch
-            )
+            _draw_answers(simulees, start, test, item[start:stop], answer[start:stop], scratch)
             for k in students:
                 if item[k] >= 0:
                     condition(grid, belief, k, item[k], answer[k])
@@ -134,10 +183,10 @@ def sit(
     belief: Belief,
     rules: Rules,
     seen: Seen,
-    keys: Keys,
-    truth: Floats,
+    simulees: Simulees,
     test: int,
     answers: tuple[Ints, Ints],
 ) -> None:
     """Give one test to simulees, filling in the items asked and the marks, by student and position."""
-    _sit_together(grid, belief, rules, seen, keys, truth, test, answers, np.zeros(_TOGETHER))
+    note_start(grid, belief, rules, seen)
+    _sit_together(grid, belief, rules, seen, simulees, test, answers, np.zeros(_TOGETHER))

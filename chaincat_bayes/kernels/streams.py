@@ -12,8 +12,8 @@ from .compiling import kernel, step
 
 type Keys = NDArray[np.uint64]
 
-GROUP_SLOTS = 1 << 24  # an answer's slot is its item; ties between groups use the slots from here
-ABSENCE_SLOT = GROUP_SLOTS - 1
+# An answer's slot is its item. Other choices count from these.
+ABSENCE_SLOT, GROUP_SLOTS, MERIT_SLOTS = 1 << 20, 1 << 24, 1 << 28
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 

@@ -1,5 +1,6 @@
 """How a run describes itself, in the terminal and at the top of its report."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,16 @@ def describe_prior(used: dict[str, Any]) -> str:
 
 
 def describe_design(used: dict[str, Any]) -> str:
-    parts = [f"{counted(used['tests'], 'test')} of {counted(used['length'], 'item')}"]
+    length = used["length"]
+    each = ", ".join(map(str, length)) + " items" if np.ndim(length) else counted(length, "item")
+    parts = [f"{counted(used['tests'], 'test')} of {each}"]
+    if "target_sd" in used:
+        parts[0] += f" at most, stopping at an SD of {used['target_sd']:g}"
+    parts += [f"chosen by {used['selection']}"] if used["selection"] != "information" else []
+    parts += [f"picked among the best {used['best_of']}"] if used["best_of"] > 1 else []
+    parts += (
+        [f"no item again within {counted(used['cool_down'], 'test')}"] if used["cool_down"] else []
+    )
     parts += ["content balanced"] if used["balance"] else []
     if "max_exposure" in used:
         parts.append(f"an item at most {counted(used['max_exposure'], 'time')} a student")
@@ -42,6 +52,12 @@ def describe_run(result: Result) -> list[str]:
         lines.append(
             f"{counted(result.sizes['student'], 'simulee')} a scenario{classes}; "
             f"{describe_design(used)}. Seed {result.attrs['seed']}."
+        )
+    elif result.attrs["kind"] == "plan":
+        lines.append(
+            f"Each design met {used['students']:,} simulees in classes of {used['class_size']:,} "
+            f"({listed(used['scenarios'])}); {used['refused']} more could not run. "
+            f"Seed {result.attrs['seed']}."
         )
     elif result.attrs["kind"] == "scores":
         lines.append(f"Scored under the {describe_prior(used)}.")
@@ -119,3 +135,22 @@ def calibration_findings(fit: xr.DataTree) -> list[str]:
         f"The bank is the {settings(fit)['model'].upper()} fit of {items['in_bank'].sum():,} items."
     )
     return [used, *lines, *fit["checks"]["findings"].to_numpy()]
+
+
+def frontier_table(plan: xr.Dataset) -> pd.DataFrame:
+    return table_of(plan).query("frontier").drop(columns=["design", "design_json", "frontier"])
+
+
+def recommendation(plan: xr.Dataset) -> str:
+    used, best = settings(plan), table_of(plan).query("recommended").iloc[0]
+    goal = f"an RMSE of {used['target']:.3f}"
+    goal += (
+        f", that of pre-post with {used['pre_post_items']} items"
+        if used["target_is_pre_post"]
+        else ""
+    )
+    design = f"{describe_design(json.loads(best['design_json']))}: {best['items']:g} items in all"
+    error = f"RMSE {best['rmse']:.3f} (Monte Carlo error {best['rmse_se']:.3f})"
+    if best["rmse"] <= used["target"]:
+        return f"To reach {goal}, the shortest design is {design}, {error}."
+    return f"No design reaches {goal}; the closest is {design}, {error}."

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..data.errors import InputError
 from ..data.results import Result
-from . import calibration, growth, scores, simulation
+from . import calibration, growth, plan, scores, simulation
 from .page import Section, render
 from .style import styled
 from .wording import describe_run
@@ -15,6 +15,7 @@ from .wording import describe_run
 _REPORTS: dict[str, tuple[str, Callable[[Any], list[Section]]]] = {
     "calibration": ("Calibration", calibration.sections),
     "simulation": ("A simulated course", simulation.sections),
+    "plan": ("A plan for the course", plan.sections),
     "scores": ("Scores", scores.sections),
     "track": ("The class's growth", growth.track_sections),
     "comparison": ("Priors compared", growth.comparison_sections),

@@ -1,0 +1,132 @@
+"""Which new items would help a bank most."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data.bank import RANGES, Bank, BankSource, read_bank
+from ..data.errors import check_count, check_number
+from ..data.results import as_dataset, provenance, settle_seed
+from ..kernels.compiling import Floats
+from .design import Design, DesignOptions, DesignSource, make_design
+from .feasibility import feasible
+from .loop import Progress
+from .planning import measures
+from .scenarios import ScenarioSource
+from .simulation import simulate
+
+ANY_GROUP = "any"
+_JUDGES = 2000  # simulees whose answers judge the candidates
+
+
+def _information(a: Any, b: Any, c: Any, theta: Floats) -> Floats:
+    odds = np.exp(np.clip(a * (theta - b), -100, 100))
+    return np.asarray((1 - c) * (a * odds) ** 2 / ((1 + odds) ** 2 * (c + odds)))
+
+
+def _best_by_group(
+    bank: Bank, design: Design, run: xr.Dataset, a: float, c: float
+) -> dict[str, tuple[float, float]]:
+    """For each group, the error variance that its best new item would remove, and that item's b.
+
+    A new item would replace the group's weakest in a test, as often as the design lets it.
+    """
+    run = run.isel(student=slice(_JUDGES // run.sizes["scenario"] + 1))
+    asked = run["asked"].to_numpy().reshape(-1, design.tests, run.sizes["position"])
+    truth, theta, sd = (
+        run[name].to_numpy().reshape(asked.shape[:2])
+        for name in ("true_theta", "theta", "posterior_sd")
+    )
+    given = _information(bank.a[asked], bank.b[asked], bank.c[asked], truth[..., None])
+    times = min(
+        int(design.max_exposure or design.tests), -(-design.tests // (design.cool_down + 1))
+    )
+    low, high = np.quantile(truth, [0.02, 0.98])
+    difficulties = np.unique(np.linspace(low, high, 41).round(1)) + 0.0
+    new = _information(a, difficulties[:, None, None], c, truth)
+    weight = sd**2 * (sd**2 + (theta - truth) ** 2)
+    found = {}
+    for group in bank.group_names if design.balance else [ANY_GROUP]:
+        within = (asked >= 0) & (np.array(bank.groups)[asked] == group if design.balance else True)
+        savings = weight * np.maximum(new - np.where(within, given, np.inf).min(axis=-1), 0)
+        total = np.sort(savings, axis=-1)[..., -times:].sum(axis=(1, 2))
+        found[group] = (float(total.max()), float(difficulties[total.argmax()]))
+    return found
+
+
+def _with_item(bank: Bank, group: str, a: float, b: float, c: float) -> Bank:
+    name = next(f"new {k}" for k in range(1, len(bank) + 2) if f"new {k}" not in bank.items)
+    groups = (*bank.groups, group) if bank.groups else ()
+    return Bank((*bank.items, name), [*bank.a, a], [*bank.b, b], [*bank.c, c], groups, bank.name)
+
+
+def bank_gaps(
+    bank: BankSource,
+    *,
+    design: DesignSource = None,
+    additions: int = 10,
+    discrimination: float | None = None,
+    scenario: ScenarioSource = "classroom",
+    students: int = 4000,
+    class_size: int | None = None,
+    seed: int | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[DesignOptions],
+) -> xr.Dataset:
+    """Add imagined items one by one, each where it helps most, and simulate the course after each.
+
+    A steeper item helps more, so they get a `discrimination` that writers have shown they can
+    reach: by default the bank's highest. The cap and the groups' shares stay as they began.
+
+    By `added`, from 0, the result has the item's `new_group`, `a` and `b`, and the errors as `plan`
+    defines them. By `group`, it has the `first_a` and `first_b` of the one item that the group lacks
+    most, and the `first_rmse` with it. Without balancing, groups make no difference.
+    """
+    bank, seed = read_bank(bank), settle_seed(seed)
+    a, c = (
+        float(bank.a.max()) if discrimination is None else discrimination,
+        float(np.median(bank.c)),
+    )
+    check_count("additions", additions, 0, 500)
+    check_number("discrimination", a, *RANGES["a"])
+    chosen = feasible(bank, make_design(design, **options))
+    if chosen.balance and chosen.weights is None:
+        chosen = replace(chosen, weights=dict(Counter(bank.groups)))
+
+    def run(items: Bank) -> xr.Dataset:
+        return simulate(
+            items,
+            design=chosen,
+            scenario=scenario,
+            students=students,
+            class_size=class_size,
+            seed=seed,
+            keep_log=True,
+        )
+
+    latest, grown = run(bank), bank
+    firsts = {
+        group: {
+            "first_a": a,
+            "first_b": b,
+            "first_rmse": measures(run(_with_item(bank, group, a, b, c)))["rmse"],
+        }
+        for group, (_, b) in _best_by_group(bank, chosen, latest, a, c).items()
+    }
+    rows = [{"new_group": "", "a": np.nan, "b": np.nan} | measures(latest)]
+    for done in range(additions):
+        group, (_, b) = max(
+            _best_by_group(grown, chosen, latest, a, c).items(), key=lambda pair: pair[1]
+        )
+        latest = run(grown := _with_item(grown, group, a, b, c))
+        rows.append({"new_group": group, "a": a, "b": b} | measures(latest))
+        if progress:
+            progress(done + 1, additions)
+    by_group = as_dataset(pd.DataFrame.from_dict(firsts, "index"), "group")
+    result = as_dataset(pd.DataFrame(rows).drop(columns="items"), "added").merge(by_group)
+    kept = chosen.settings() | {"bank": bank.name, "synthetic_bank": bank.synthetic}
+    return result.assign_attrs(provenance("gaps", kept, seed))

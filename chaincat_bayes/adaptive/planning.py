@@ -1,0 +1,180 @@
+"""Search designs for the shortest that is good enough."""
+
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data.bank import Bank, BankSource, read_bank
+from ..data.errors import InputError, check_number, listed
+from ..data.results import as_dataset, provenance, settings, settle_seed
+from .design import PRIORS, Design, DesignOptions, PriorOptions, make_design
+from .feasibility import feasible
+from .loop import Progress
+from .priors import Independent, Prior
+from .scenarios import ScenarioSource, make_scenarios
+from .simulation import DEFAULT_CLASS_SIZE, simulate
+from .studies import average_rmse, pre_post
+
+MAX_DESIGNS = 5000
+_SEARCHED = {"length": (3, 5, 8, 10, 12, 15), "prior": ("hierarchical", "filtered", "chained")}
+
+
+def measures(run: xr.Dataset) -> dict[str, float]:
+    """How a simulated course did. `rmse` is at the first and last tests, which pre-post has too.
+
+    It is the prior's own best estimate once the course is over: in hindsight for `hierarchical`.
+    """
+    looks_back = PRIORS[settings(run)["prior"]].couples_classmates
+    final = (
+        run.assign(theta=run["hindsight_theta"], coverage=run["hindsight_coverage"])
+        if looks_back
+        else run
+    )
+    ends = final.isel(test=[0, -1])
+    error = average_rmse(ends)
+    found = {
+        "items": run["item_use"].sum(["test", "item"]).mean().round(2),
+        "rmse": error["overall_rmse"],
+        "rmse_se": error["overall_se"],
+        "coverage": ends["coverage"].mean(),
+        "rmse_as_of": run["rmse"].mean(),
+        "coverage_as_of": run["coverage"].mean(),
+    }
+    if "gain" in run:
+        found["gain_sd"] = run["gain_sd"].mean()
+    return {name: float(value) for name, value in found.items()}
+
+
+def _candidates(
+    bank: Bank, over: Mapping[str, Sequence[Any]], fixed: dict[str, Any], tests: int
+) -> list[Design]:
+    if unknown := [
+        name for name in over if name not in DesignOptions.__annotations__ or name in fixed
+    ]:
+        raise InputError(
+            f"Cannot search over {listed(unknown)}: it is no design option, or is also fixed."
+        )
+    lengths = over.get("length", [fixed.get("length", 1)])
+    usual: dict[str, Sequence[Any]] = {**_SEARCHED, "tests": sorted({3, 5, 7, 9, tests})}
+    if any(np.ndim(length) for length in lengths):
+        del usual["tests"]
+    if fixed.keys() & PriorOptions.__annotations__ or over.keys() & PriorOptions.__annotations__:
+        del usual["prior"]
+    axes = {name: values for name, values in usual.items() if name not in fixed} | dict(over)
+    choices = [[{name: value} for value in values] for name, values in axes.items()]
+    if not {"balance", "max_exposure"} & (axes.keys() | fixed.keys()):
+        choices.append([{}, {"balance": bool(bank.groups), "max_exposure": "auto"}])
+    if not 0 < np.prod([len(choice) for choice in choices]) <= MAX_DESIGNS:
+        raise InputError(
+            f"A search takes 1 to {MAX_DESIGNS:,} designs. Change the lists of values."
+        )
+    return [
+        make_design(**fixed, **{name: value for part in parts for name, value in part.items()})
+        for parts in itertools.product(*choices)
+    ]
+
+
+def plan(
+    bank: BankSource,
+    over: Mapping[str, Sequence[Any]] | None = None,
+    *,
+    target: float | None = None,
+    scenario: ScenarioSource = "classroom",
+    students: int = 4000,
+    class_size: int = DEFAULT_CLASS_SIZE,
+    absence: float = 0.0,
+    seed: int | None = None,
+    progress: Progress | None = None,
+    **fixed: Any,
+) -> xr.Dataset:
+    """Simulate many designs on the same simulees, and recommend the one with the fewest items.
+
+    It searches over `length`, `tests`, `prior`, and with and without balancing and a cap, except
+    for those that are `fixed` as in `simulate`. `over` gives other values, or further options.
+
+    By `design`, the result has the settings; `items`; `rmse` and `coverage` at the first and last
+    tests, in hindsight for `hierarchical`; both `as_of` each test; `gain_sd`; `pre_post_rmse` under
+    the same estimator; and whether it is on the `frontier` and `recommended`. The `target` error is
+    by default the best pre-post's. `recommended_design` gives the design itself.
+    """
+    if target is not None:
+        check_number("target", target, 0.01, 10)
+    bank, seed = read_bank(bank), settle_seed(seed)
+    fixed = {name: value for name, value in fixed.items() if value is not None}
+    course = make_scenarios(scenario, 1, None, seed)
+    common = {
+        "scenario": scenario,
+        "students": students,
+        "class_size": class_size,
+        "absence": absence,
+        "seed": seed,
+    }
+    designs, refused = {}, []
+    for candidate in _candidates(bank, over or {}, fixed, course.paths[0].shape[1]):
+        try:
+            make_scenarios(scenario, 1, candidate.tests, seed)
+            design = feasible(bank, candidate)
+            designs[json.dumps(design.settings(), default=list)] = design
+        except InputError as error:
+            refused.append(str(error))
+    if not designs:
+        raise InputError(f"None of the {len(refused)} designs can run. {refused[0]}")
+
+    baselines = {
+        prior: _baseline(bank, prior, common) for prior in {d.prior for d in designs.values()}
+    }
+    rows, work = [], np.cumsum([sum(design.lengths) for design in designs.values()])
+    for done, (text, design) in zip(work, designs.items(), strict=True):
+        row = _columns(design) | measures(simulate(bank, design=design, **common))
+        rows.append(row | baselines[design.prior] | {"design_json": text})
+        if progress:
+            progress(int(done), int(work[-1]))
+    table = pd.DataFrame(rows).sort_values(["items", "rmse"], ignore_index=True)
+    goal = table["pre_post_rmse"].min() if target is None else target
+    table["frontier"] = table["rmse"] < table["rmse"].cummin().shift(fill_value=np.inf)
+    reaching = table.index[table["rmse"] <= goal]
+    table["recommended"] = table.index == (reaching[0] if len(reaching) else table["rmse"].idxmin())
+    kept = {"target": goal, "target_is_pre_post": target is None, "pre_post_items": 2 * len(bank)}
+    kept |= {
+        "students": students,
+        "class_size": class_size,
+        "scenarios": course.names,
+        "absence": absence,
+    }
+    kept |= {"refused": len(refused), "bank": bank.name, "synthetic_bank": bank.synthetic}
+    return as_dataset(table, "design").assign_attrs(provenance("plan", kept, seed))
+
+
+def _columns(design: Design) -> dict[str, Any]:
+    used = design.settings()
+    return {
+        "prior": design.prior.name,
+        "length": ",".join(map(str, np.ravel(design.length))),
+        "tests": design.tests,
+        "balance": design.balance,
+        "max_exposure": used.get("max_exposure", np.nan),
+    } | {
+        name: used[name]
+        for name in ("sigma", "step", "cool_down", "selection", "best_of", "target_sd")
+        if name in used
+    }
+
+
+def _baseline(bank: Bank, prior: Prior[Any], common: dict[str, Any]) -> dict[str, float]:
+    # A link that is tuned for a week is too tight for a whole course, so it may also be left out.
+    rivals = [prior] if prior.couples_classmates else [prior, Independent()]
+    best = min(
+        (measures(pre_post(bank, prior=rival, **common)) for rival in rivals),
+        key=lambda m: m["rmse"],
+    )
+    return {f"pre_post_{name}": best[name] for name in ("rmse", "rmse_se", "gain_sd")}
+
+
+def recommended_design(result: xr.Dataset) -> Design:
+    """The design that a plan recommends, which `simulate` and a course take as `design=`."""
+    return make_design(**json.loads(result["design_json"][result["recommended"]].item()))

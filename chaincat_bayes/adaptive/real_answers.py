@@ -1,0 +1,82 @@
+"""Run a design over real answers, in place of simulated ones."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+
+from ..data.bank import BankSource, read_bank
+from ..data.errors import InputError, listed
+from ..data.log import Answers, Log
+from ..data.responses import ResponseSource, read_responses
+from ..data.results import provenance, settings
+from ..data.text import folded
+from ..kernels.ranking import Items
+from .design import DesignOptions, DesignSource, make_design
+from .scenarios import Scenarios
+from .scoring import score
+from .simulation import TrueItems, simulate
+
+
+def replay(
+    responses: ResponseSource,
+    bank: BankSource,
+    *,
+    design: DesignSource = None,
+    seed: int | None = None,
+    level: float = 0.9,
+    **options: Unpack[DesignOptions],
+) -> xr.Dataset:
+    """What a design would have found, had it drawn its answers from a complete response matrix.
+
+    The result is as from `simulate`, with the full test's EAP under N(0, 1) as `true_theta`, and
+    the `correlation` with it. That EAP shares the short test's answers, so errors against it are
+    smaller than against the truth. Calibrate the bank on other students. Without a `design` there
+    is one test, and no item comes twice, as the matrix could only repeat its answer.
+    """
+    bank, responses = read_bank(bank), read_responses(responses)
+    responses = responses.select(students=responses.present)
+    column = {folded(item): place for place, item in enumerate(responses.items)}
+    if lacking := [item for item in bank.items if folded(item) not in column]:
+        raise InputError(f"{responses.name} has no answers to the bank's {listed(lacking)}.")
+    marks = np.ascontiguousarray(responses.marks[:, [column[folded(item)] for item in bank.items]])
+    if (marks < 0).any():
+        who = listed(np.array(responses.students)[(marks < 0).any(axis=1)])
+        raise InputError(
+            f"{responses.name} has blanks, for {who}, and a replay may ask for any answer. "
+            "Delete those students, or say --blank wrong."
+        )
+    defaults: dict[str, Any] = {
+        "max_exposure": 1,
+        "tests": None if np.ndim(options.get("length") or 0) else 1,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    chosen = make_design(design, **(defaults if design is None else {}) | given)
+
+    whole = Answers(np.tile(np.arange(len(bank), dtype=np.int16), (len(marks), 1)), marks)
+    log = Log(responses.name, responses.students, ("1",), bank.items, (whole,), np.empty(0))
+    full = score(log, bank, prior="independent")["theta"].to_numpy()
+    paths = Scenarios(
+        ["replay"], np.array(responses.students, object), [np.repeat(full, chosen.tests, axis=1)]
+    )
+    # Each student gets a bank of their own, whose items they are sure to answer as they did.
+    certain = Items(np.ones(marks.size), np.where(marks, -1e3, 1e3).ravel(), np.zeros(marks.size))
+    result = simulate(
+        bank,
+        design=chosen,
+        scenario=paths,
+        class_size=len(marks) if chosen.prior.couples_classmates else None,
+        true_items=TrueItems(certain, np.arange(len(marks))),
+        seed=seed,
+        level=level,
+        keep_log=True,
+    )
+    result["correlation"] = xr.corr(result["theta"], result["true_theta"], "student")
+    notes = [f"A replay of {responses.name}. The truth here is the full test's estimate."]
+    if result["repeats"][:, 2:].any():
+        notes.append("Items that came again got the same answer, which overstates the precision.")
+    kept = settings(result) | {"notes": notes}
+    gains = ["class"] if "class" in result.dims else []  # nobody changes in a replay
+    return result.drop_dims(gains).assign_attrs(
+        provenance("simulation", kept, result.attrs["seed"])
+    )

@@ -1,0 +1,78 @@
+"""The report of a plan."""
+
+from typing import Any
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from ..data.results import settings, table_of
+from .page import Section
+from .style import GREY, INK, RED, legend_below, panels
+from .wording import frontier_table, recommendation
+
+
+def sections(result: Any) -> list[Section]:
+    """`result` is a plan, or a tree of `designs` and the bank's `gaps`."""
+    designs = result["designs"].to_dataset() if isinstance(result, xr.DataTree) else result
+    found = [
+        Section("Recommendation", recommendation(designs)),
+        Section(
+            "Items against error",
+            "The RMSE is at the first and last tests, which pre-post has too, from each prior's best "
+            "estimate once the course is over. The as-of columns are over all tests, as students "
+            "would be told at the time. The gain's SD is the joint model's, for one class.",
+            _frontier(designs),
+            frontier_table(designs)
+            .filter(regex="^(?!pre_post_(rmse_se|gain))")
+            .dropna(axis=1, how="all"),
+        ),
+    ]
+    if isinstance(result, xr.DataTree):
+        gaps = result["gaps"].to_dataset()
+        found += [
+            Section(
+                "What each group lacks",
+                "The one new item that would help the recommended design most, and the error with it.",
+                table=table_of(gaps.drop_dims("added")),
+            ),
+            Section(
+                "As items are added",
+                figure=_additions(gaps),
+                table=table_of(gaps[["new_group", "a", "b", "rmse", "rmse_as_of"]]),
+            ),
+        ]
+    return found
+
+
+def _frontier(designs: xr.Dataset) -> Figure:
+    figure, (axis,) = panels(1, 1, 3.6)
+    table, used = table_of(designs), settings(designs)
+    for (prior, rows), marker in zip(table.groupby("prior"), "os^v", strict=False):
+        axis.plot(rows["items"], rows["rmse"], marker, alpha=0.55, label=prior)
+    edge, best = table[table["frontier"]], table[table["recommended"]]
+    axis.errorbar(
+        edge["items"], edge["rmse"], 2 * edge["rmse_se"], color=INK, lw=1, label="Frontier"
+    )
+    axis.plot(
+        best["items"], best["rmse"], "o", color=RED, ms=13, fillstyle="none", label="Recommended"
+    )
+    axis.plot(
+        used["pre_post_items"],
+        table["pre_post_rmse"].min(),
+        "*",
+        color=RED,
+        ms=11,
+        label="Pre-post",
+    )
+    axis.axhline(used["target"], color=GREY, ls="--", lw=1, label="Target")
+    axis.set(xlabel="Items in the course", ylabel="RMSE at the first and last tests")
+    legend_below(figure, axis, 7)
+    return figure
+
+
+def _additions(gaps: xr.Dataset) -> Figure:
+    figure, (axis,) = panels(1, 1, 2.4)
+    axis.errorbar(gaps["added"], gaps["rmse"], 2 * gaps["rmse_se"], marker="o", elinewidth=0.8)
+    axis.set(xlabel="New items", ylabel="RMSE at the first and last tests")
+    axis.xaxis.get_major_locator().set_params(integer=True)
+    return figure

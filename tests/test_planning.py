@@ -1,0 +1,156 @@
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+from plain import exact_posterior, made_up_marks
+
+import chaincat_bayes as cc
+from chaincat_bayes.adaptive.planning import measures
+
+
+def test_the_plan_recommends_the_fewest_items_that_reach_the_target(standin):
+    over, common = (
+        {"length": [3, 10, 31], "tests": [3, 5]},
+        {"students": 400, "class_size": 40, "seed": 1},
+    )
+    found = cc.plan(standin, over, target=0.36, **common)
+    table = found.to_dataframe()
+    assert (len(table), cc.settings(found)["refused"]) == (24, 12)
+    beaten = [
+        ((table["items"] <= row.items) & (table.rmse < row.rmse)).any()
+        for row in table.itertuples()
+    ]
+    assert list(table.frontier) == [not flag for flag in beaten]
+    best = table[table.recommended].iloc[0]
+    assert best["items"] == table[table.rmse <= 0.36]["items"].min()
+    again = cc.simulate(standin, design=cc.recommended_design(found), **common)
+    assert best.rmse == pytest.approx(float(again.hindsight_rmse[0, [0, -1]].mean()))
+    ends = cc.pre_post(standin, prior="hierarchical", **common)
+    assert best.pre_post_rmse == pytest.approx(float(ends.hindsight_rmse.mean()))
+
+
+def test_the_command_ends_with_a_sentence_and_a_design_that_simulate_takes(run, tmp_path):
+    search = [
+        "--length",
+        "3,5",
+        "--tests",
+        9,
+        "--balance",
+        "--max-exposure",
+        "auto",
+        "--cool-down",
+        "0,2",
+    ]
+    status, printed = run(
+        "plan",
+        "fci-standin",
+        *search,
+        "--students",
+        400,
+        "--new-items",
+        2,
+        "--seed",
+        1,
+        "-o",
+        tmp_path,
+    )
+    assert status == 0
+    assert printed.splitlines()[-1].startswith("No design reaches an RMSE of 0.2")
+    best = pd.read_csv(tmp_path / "designs.csv").query("recommended").iloc[0]
+    assert (
+        tomllib.loads((tmp_path / "design.toml").read_text())["max_exposure"]
+        == best.max_exposure
+        == 3
+    )
+    run(
+        "simulate",
+        "fci-standin",
+        "--design",
+        tmp_path / "design.toml",
+        "--students",
+        400,
+        "--seed",
+        1,
+        "-o",
+        tmp_path / "again",
+    )
+    assert pd.read_csv(tmp_path / "again/summary.csv").rmse.mean() == pytest.approx(
+        best.rmse_as_of, abs=1e-6
+    )
+    assert len(pd.read_csv(tmp_path / "bank_gaps.csv")) == 5
+
+
+def test_every_design_survives_its_file(tmp_path):
+    design = cc.make_design(
+        length=[4, 2, 4],
+        balance=True,
+        weights={'Kräfte "A"': 2, "b.c": 0.5},
+        target_sd=0.4,
+        step_prior=(0.1, 0.3),
+    )
+    (tmp_path / "design.toml").write_text(design.to_toml(), "utf-8")
+    assert cc.make_design(tmp_path / "design.toml") == design
+
+
+def test_the_item_that_is_lacking_is_as_good_as_the_best_by_trial(standin):
+    design = {"prior": "filtered", "balance": True, "max_exposure": 3, "students": 6000, "seed": 1}
+    gaps = cc.bank_gaps(standin, additions=3, **design)
+    shares = pd.Series(standin.groups).value_counts().to_dict()
+
+    def error_with(group, b):
+        grown = cc.Bank(
+            [*standin.items, "new"],
+            [*standin.a, 2.3],
+            [*standin.b, b],
+            groups=[*standin.groups, group],
+        )
+        return measures(cc.simulate(grown, weights=shares, **design))["rmse_as_of"]
+
+    tried = [error_with(group, b) for group in standin.group_names for b in (-1.5, -0.7, 0, 0.7)]
+    before, after = gaps.rmse_as_of.values[:2]
+    assert before - after > 0.8 * (before - min(tried))
+    assert (gaps.rmse_as_of.diff("added") < 0).all()
+
+
+def test_a_replay_uses_the_real_answers_and_reaches_the_full_test(standin):
+    marks = made_up_marks(standin, 40, seed=1)[0]
+    result = cc.replay(
+        marks[marks.columns[::-1]], standin, prior="filtered", step=0, length=10, tests=3
+    ).isel(scenario=0)
+    given = np.take_along_axis(marks.to_numpy(), result.asked.values.reshape(40, -1), axis=1)
+    assert (result.response.values.reshape(40, -1) == given).all()
+    assert_allclose(
+        result.true_theta[0, 0],
+        exact_posterior(standin, np.arange(30), marks.iloc[0], 0, 1)[0],
+        atol=1e-4,
+    )
+    assert result.rmse[0] > result.rmse[1] > 1e-4 > result.rmse[2]
+    with pytest.raises(cc.InputError, match="has blanks"):
+        cc.replay(marks.mask(np.eye(40, 30, dtype=bool)), standin)
+
+
+def test_true_items_are_drawn_by_class_while_the_test_believes_the_bank(standin):
+    shifts = xr.DataArray([[-1.0, 1.0]], dims=["chain", "draw"])
+    table = standin.to_frame().set_index("item")[["a", "b"]].to_xarray()
+    posterior = xr.Dataset({"a": 0 * shifts + table["a"], "b": shifts + table["b"]})
+    calibration = xr.DataTree.from_dict({"bank": table, "posterior": posterior})
+    design = {
+        "prior": "independent",
+        "length": 30,
+        "tests": 1,
+        "scenario": [0.0],
+        "class_size": 50,
+        "students": 2000,
+        "seed": 1,
+    }
+    noisy = cc.simulate(standin, true_items=calibration, **design)
+    by_class = noisy.theta.squeeze().groupby("in_class").mean().values
+    assert_allclose(abs(by_class), 0.9, atol=0.2)
+    assert 0.25 < (by_class > 0).mean() < 0.75
+    assert_allclose(
+        cc.simulate(standin, true_items=standin, **design).theta,
+        cc.simulate(standin, **design).theta,
+    )
