@@ -17,6 +17,8 @@ from .adaptive.stepwise import Stepper as Stepper
 from .adaptive.studies import average_rmse as average_rmse
 from .adaptive.studies import pre_post as pre_post
 from .adaptive.studies import sweep as sweep
+from .course.course import Course as Course
+from .course.summary import class_summary as class_summary
 from .data.bank import Bank as Bank
 from .data.bank import read_bank as read_bank
 from .data.errors import ConvergenceError as ConvergenceError

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -51,6 +51,17 @@ class ClassFit:
             gain=np.zeros((classes, 2)),
             curve=np.zeros((classes, 2, tests)),
         )
+
+    @classmethod
+    def of(
+        cls, prior: "Hierarchical", calendar: Calendar, tests: Sequence[Answers], class_size: int
+    ) -> Self:
+        """The fit to a whole course at once."""
+        fit = cls(prior, calendar, len(tests[0].asked), class_size)
+        for answers in tests:
+            fit.add(answers)
+        fit.refit()
+        return fit
 
     def add(self, answers: Answers) -> None:
         length = answers.asked.shape[1]

@@ -23,10 +23,7 @@ class Hindsight:
         if isinstance(history, ClassFit):
             fit = history
         else:  # the gain comes from the joint model, whichever prior chose the items
-            fit = ClassFit(Hierarchical(), calendar, rows.stop - rows.start, self.class_size)
-            for answers in tests:
-                fit.add(answers)
-            fit.refit()
+            fit = ClassFit.of(Hierarchical(), calendar, tests, self.class_size)
         self._paths[:, scenario, :, rows] = np.swapaxes(fit.paths, 1, 2)
         first = rows.start // self.class_size
         self._gains[:, scenario, first : first + len(fit.gain[0])] = fit.gain

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 import xarray as xr
 
-from ..data.bank import Bank, BankSource, read_bank
+from ..data.bank import Bank, BankSource
 from ..data.errors import InputError
 from ..data.log import Log, LogOptions, LogSource, read_log
 from ..kernels.compiling import Floats
@@ -75,7 +75,7 @@ def _learn(log: Log, bank: Bank, name: str) -> tuple[Floats, str]:
 
 def rank_priors(
     log: LogSource,
-    bank: BankSource,
+    bank: BankSource | None = None,
     *,
     progress: Progress | None = None,
     **reading: Unpack[LogOptions],
@@ -87,8 +87,8 @@ def rank_priors(
     Its error `diff_se` is clustered by student and holds for this class; within two is `tied`. A
     `learnt` rival averages over its settings by how well they predicted the earlier tests.
     """
-    bank = read_bank(bank)
-    log = read_log(log, **reading).on(bank)
+    log = read_log(log, **reading)
+    log = log.on(bank := log.bank_from(bank))
     if not log.counts[:, 1:].any():
         raise InputError(
             f"{log.name} has answers to one test only. A comparison needs two or more."

@@ -5,7 +5,7 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from ..data.bank import BankSource, read_bank
+from ..data.bank import BankSource
 from ..data.errors import check_level
 from ..data.log import LogOptions, LogSource, read_log
 from ..data.results import provenance
@@ -23,7 +23,7 @@ class ScoreOptions(PriorOptions, LogOptions, total=False):
 
 def score(
     log: LogSource,
-    bank: BankSource,
+    bank: BankSource | None = None,
     *,
     design: DesignSource = None,
     level: float = 0.9,
@@ -35,6 +35,7 @@ def score(
 
     `log` is a long table `student,test,item,response`, read with the options of `read_log`. The
     prior comes from `prior`, `sigma`, `first_sigma`, `step` and `mean`, or from a `design` file.
+    A course file is a log too, and brings its own bank and prior.
 
     The result holds `theta` (the EAP), `sd`, and the central interval's `lower` and `upper`, by
     student and test. Where `sat` is false they are the forecast, as there were no `answers`.
@@ -43,8 +44,11 @@ def score(
     check_level(level)
     rest = dict(options)
     of_prior = {name: rest.pop(name, None) for name in PriorOptions.__annotations__}
-    prior, bank = make_design(design, **of_prior).prior, read_bank(bank)
-    log = read_log(log, **rest).on(bank)  # type: ignore[arg-type]
+    log = read_log(log, **rest)  # type: ignore[arg-type]
+    if design is None and log.design:
+        design = make_design(**log.design)
+    prior, bank = make_design(design, **of_prior).prior, log.bank_from(bank)  # type: ignore[arg-type]
+    log = log.on(bank)
     course = Replay(log, bank, prior)
     scores = np.empty((len(Estimates._fields), len(log.students), len(log.tests)))
 

@@ -147,11 +147,7 @@ class Stepper:
             raise InputError(
                 f"{log.name}: {student} sat a test longer than the design's. Raise --length."
             )
-        spare = ((0, 1), (0, 0))  # a row for a newcomer, which without answers changes nothing
-        return [
-            Answers(np.pad(asked, spare, constant_values=-1), np.pad(right, spare))
-            for asked, right in log.answers
-        ], list(log.gaps)
+        return [answers.with_a_newcomer() for answers in log.answers], list(log.gaps)
 
     @property
     def test(self) -> int:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ..data.errors import ConvergenceError, InputError
+from . import course
 from .calibrate import calibrate
 from .demo import demo
 from .plan import plan, replay
@@ -19,6 +20,7 @@ from .track import compare, track
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (demo, calibrate, simulate, score, track, compare, plan, replay):
     app.command()(command)
+app.add_typer(course.app, name="course")
 
 
 def _show_version(asked: bool) -> None:

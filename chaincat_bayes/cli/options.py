@@ -21,7 +21,10 @@ BANK_HELP = "A bank table, a calibration.nc, or fci-standin (synthetic, for simu
 
 BankArgument = Annotated[str, Argument(help=BANK_HELP)]
 BankOption = Annotated[str, Option("--bank", help=BANK_HELP)]
-LogArgument = Annotated[str, Argument(help="A table student,test,item,response, optionally date.")]
+LogsBank = Annotated[str | None, Option("--bank", help=f"{BANK_HELP} A course has its own.")]
+LogArgument = Annotated[
+    str, Argument(help="A table student,test,item,response[,date], or a course.")
+]
 Scale = Annotated[
     float, Option(help="Multiply the bank's slopes: 1.702 for the normal-ogive scale.")
 ]

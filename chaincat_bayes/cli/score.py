@@ -10,8 +10,8 @@ from .console import progress_bar, say, show, store, writing
 def score(
     context: Context,
     log: o.LogArgument,
-    bank: o.BankOption,
     out: o.Out,
+    bank: o.LogsBank = None,
     report: o.Report = True,
     level: o.Level = 0.9,
     scale: o.Scale = 1.0,
@@ -40,7 +40,7 @@ def score(
         with progress_bar("Scoring") as progress:
             result = scoring.score(
                 log,
-                read_bank(bank, scale=scale),
+                read_bank(bank, scale=scale) if bank else None,
                 design=design,
                 level=level,
                 threads=threads,

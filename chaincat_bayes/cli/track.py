@@ -58,8 +58,8 @@ def track(
 def compare(
     context: Context,
     log: o.LogArgument,
-    bank: o.BankOption,
     out: o.Out,
+    bank: o.LogsBank = None,
     draws: o.Draws = 1000,
     seed: o.Seed = None,
     report: o.Report = True,
@@ -81,7 +81,8 @@ def compare(
     from ..data.results import table_of, write_csv
     from ..report.wording import describe_ranking, describe_run, ranking_table, sampling_summary
 
-    read, items = read_log(log, **o.given(context, LogOptions)), read_bank(bank, scale=scale)
+    read = read_log(log, **o.given(context, LogOptions))
+    items = read_bank(read.bank_from(bank), scale=scale)
     with writing(out, [log, bank, key]) as folder:
         with progress_bar("Comparing") as progress:
             from ..inference import comparison

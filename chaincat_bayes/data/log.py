@@ -1,7 +1,10 @@
 """A course's answers, test by test."""
 
+import os
 import re
+import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Unpack
 
@@ -9,11 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .bank import Bank
-from .errors import InputError, counted, listed
+from . import course_file
+from .bank import Bank, BankSource, read_bank
+from .errors import InputError, counted, flag, listed
 from .long_form import first_rows, mark_rows, numbered, numbered_students
 from .responses import AnswerOptions, make_marker
-from .schedule import order_tests
+from .schedule import gaps_between, order_tests
 from .tables import HEADINGS, Source, Table, read_table
 from .text import as_number, folded
 
@@ -39,6 +43,11 @@ class Answers(NamedTuple):
     def counts(self) -> NDArray[np.intp]:
         return np.asarray((self.asked >= 0).sum(axis=1))
 
+    def with_a_newcomer(self) -> "Answers":
+        """One more student, who has no answers and so changes nothing for the rest."""
+        spare = ((0, 1), (0, 0))
+        return Answers(np.pad(self.asked, spare, constant_values=-1), np.pad(self.right, spare))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Log:
@@ -50,6 +59,8 @@ class Log:
     gaps: NDArray[np.float64]  # the time from each test to the next; the median is 1
     blanks: int = 0
     classes: tuple[str, ...] = ()  # each student's, if the log holds several
+    bank: Bank | None = None  # a course file brings its own bank,
+    design: dict[str, Any] | None = None  # and its design's options
 
     def __repr__(self) -> str:
         return f"<Log: {' '.join(self.notes())}>"
@@ -96,6 +107,12 @@ class Log:
             ),
         ]
 
+    def bank_from(self, source: BankSource | None) -> Bank:
+        """The bank that was given, or else a course's own."""
+        if source is None and self.bank is None:
+            raise InputError(f"{self.name} is no course file, so it needs a --bank.")
+        return read_bank(self.bank if source is None else source)  # type: ignore[arg-type]
+
     def on(self, bank: Bank) -> "Log":
         """The same log with its items numbered as the bank's."""
         place = {folded(item): number for number, item in enumerate(bank.items)}
@@ -110,16 +127,18 @@ class Log:
 
 
 def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
-    """Read a long table `student,test,item,response`, with a `date` if the tests are uneven.
+    """Read a long table `student,test,item,response`, with a `date` if uneven; or a course file.
 
     A column `class` keeps classes apart for the hierarchical prior. The options are those of
     `read_responses`, with `test_column`, `date_column`, and `test_order` for tests whose names and
     dates do not show their order.
     """
-    if isinstance(source, Log):
-        if any(value is not None for value in options.values()):
-            raise InputError("This log is read already. Give the options to read_log.")
-        return source
+    if isinstance(source, Log) or course_file.is_course_file(source):
+        if given := [flag(name) for name, value in options.items() if value is not None]:
+            raise InputError(
+                f"{listed(given)} is for a table, not for a course or a log that is read."
+            )
+        return source if isinstance(source, Log) else _read_course(source)
     marker = make_marker(options, LogOptions.__annotations__)
     roles = ("student", "test", "item", "response")
     table = read_table(source, "log", [name for role in roles for name in HEADINGS[role]])
@@ -163,6 +182,35 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
         int(blanks.sum()),
         classes,
     )
+
+
+def stored_log(file: sqlite3.Connection, name: str) -> Log:
+    """A course's answers, with every student enrolled and every test opened."""
+    with course_file.transaction(file, "DEFERRED"):
+        rows, students = course_file.stored_answers(file), course_file.stored_students(file)
+        dates, bank = course_file.stored_dates(file), course_file.stored_bank(file)
+    answers = tuple(
+        by_student(
+            len(students), *rows[rows["test"] == test][["student", "item", "mark"]].to_numpy().T
+        )
+        for test in range(len(dates))
+    )
+    tests, design = (
+        tuple(str(k + 1) for k in range(len(dates))),
+        course_file.setting(file, "design"),
+    )
+    return Log(
+        name, students, tests, bank.items, answers, gaps_between(dates), bank=bank, design=design
+    )
+
+
+def _read_course(path: Any) -> Log:
+    with closing(course_file.connect(path)) as file:
+        log = stored_log(file, os.fspath(path))
+    if not (sat := [test for test, answers in enumerate(log.answers) if answers.counts.any()]):
+        raise InputError(f"{log.name} holds no answers yet.")
+    end = sat[-1] + 1  # a test that has only just opened is no part of the record
+    return replace(log, tests=log.tests[:end], answers=log.answers[:end], gaps=log.gaps[: end - 1])
 
 
 def _classes(table: Table, student_of: NDArray[np.intp], students: list[str]) -> tuple[str, ...]:

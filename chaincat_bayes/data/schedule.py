@@ -112,15 +112,24 @@ def order_tests(
             f"the order of the tests in column {column} ({listed(names)}) is not clear. Number "
             "them, add a date column, or list them with --test-order."
         )
-    if days is None or np.ptp(days) == 0:
+    if days is None:
         return order, np.ones(len(names) - 1)
-    gaps = np.diff(days[order])
-    for (before, after), gap in zip(itertools.pairwise(order), gaps, strict=True):
-        if gap < 0:
+    for before, after in itertools.pairwise(order):
+        if days[after] < days[before]:
             raise table.error(
                 f"test {names[after]} is dated before {names[before]}. Check the dates."
             )
-    return order, gaps / np.median(gaps[gaps > 0])
+    return order, _in_median_gaps(days[order])
+
+
+def gaps_between(dates: Sequence[str]) -> NDArray[np.float64]:
+    """The same gaps, from ISO dates in order."""
+    return _in_median_gaps(np.array(dates, "datetime64[D]").astype(float))
+
+
+def _in_median_gaps(days: NDArray[np.float64]) -> NDArray[np.float64]:
+    gaps = np.diff(days)
+    return gaps / np.median(gaps[gaps > 0]) if gaps.any() else np.ones(len(gaps))
 
 
 def _test_days(

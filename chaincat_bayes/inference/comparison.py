@@ -9,7 +9,7 @@ from ..adaptive.loop import Progress
 from ..adaptive.prediction import rank_priors
 from ..adaptive.priors import Chained
 from ..adaptive.replaying import Replay
-from ..data.bank import Bank, BankSource, read_bank
+from ..data.bank import Bank, BankSource
 from ..data.errors import check_level
 from ..data.log import Log, LogOptions, LogSource, read_log
 from ..data.results import as_dataset, provenance, settle_seed
@@ -23,7 +23,7 @@ _SWEPT = np.arange(10, 151, 2) / 100
 
 def compare(
     log: LogSource,
-    bank: BankSource,
+    bank: BankSource | None = None,
     *,
     priors: SigmaPriors | None = None,
     draws: int = 1000,
@@ -42,8 +42,9 @@ def compare(
     agree: the posterior aims at predicting answers, and the others at estimating theta.
     """
     check_level(level)
-    bank, seed, priors = read_bank(bank), settle_seed(seed), priors or SigmaPriors()
-    log = read_log(log, **reading).on(bank)
+    seed, priors = settle_seed(seed), priors or SigmaPriors()
+    log = read_log(log, **reading)
+    log = log.on(bank := log.bank_from(bank))
     ranking = rank_priors(log, bank, progress=progress)
     model = build_chain_model(log, bank, priors=priors)
     chain = sample(model, draws=draws, chains=chains, seed=seed, progress=progress)

@@ -101,7 +101,7 @@ def _log_normal(name: str, median: float, log_sd: float) -> Any:
 def read_growth(
     log: Log, bank: BankSource | None, prior: Hierarchical | None, item_priors: ItemPriors | None
 ) -> Growth:
-    known = read_items(bank)
+    known = read_items(log.bank if bank is None else bank)
     if not isinstance(prior, Hierarchical | None):
         raise InputError("The growth model's priors are given as prior=Hierarchical(...).")
     if item_priors and known.bank:

@@ -42,7 +42,7 @@ def track(
 
     A bank table fixes the items; a calibration keeps their uncertainty. With no bank they are
     estimated too, with the first test's class at N(0, 1), which needs tests that share items.
-    All the log's students count as one class.
+    A course file brings its own bank. All the log's students count as one class.
 
     The result is an ArviZ tree. `posterior` has `theta`, `curve`, `spread`, `step`, `wiggle`,
     `drift` and `gain`; `log_likelihood` is by student. `scores` and `gain` are the summary tables.

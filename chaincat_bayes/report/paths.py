@@ -1,6 +1,6 @@
 """Small drawings of single students' paths. Hundreds of them are too many for Matplotlib."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -29,11 +29,24 @@ def student_paths(
     theta, lower, upper, sat = (
         scores[name].to_numpy() for name in ("theta", "lower", "upper", "sat")
     )
-    other = (
-        theta[:, :0] if overlay is None else overlay.transpose("student", "test").to_numpy()[:most]
+    other = None if overlay is None else overlay.transpose("student", "test").to_numpy()[:most]
+    students, tests = (
+        [str(name) for name in scores[dim].to_numpy()] for dim in ("student", "test")
     )
+    return draw_paths(students, tests, theta, lower, upper, sat, other)
+
+
+def draw_paths(
+    students: list[str],
+    tests: list[str],
+    theta: Floats,
+    lower: Floats,
+    upper: Floats,
+    sat: Any,
+    other: Floats | None = None,
+) -> list[Path]:
+    """The arrays are (student, test). `other` is a second estimate to lay over the first."""
     low, high = int(np.floor(lower.min())), int(np.ceil(upper.max()))
-    tests = [str(name) for name in scores["test"].to_numpy()]
     x = np.linspace(_LEFT + 4, _RIGHT, len(tests)).round(1)
 
     def height(values: Floats | int) -> Floats:
@@ -45,15 +58,15 @@ def student_paths(
     marked = range(low, high + 1, -(-(high - low) // 4))
     return [
         Path(
-            str(student),
+            student,
             f"From {theta[k, 0]:.1f} to {theta[k, -1]:.1f}, last interval {lower[k, -1]:.1f} to "
             f"{upper[k, -1]:.1f}; sat {sat[k].sum()} of {len(tests)} tests.",
             f"{points(x, upper[k])} {points(x[::-1], lower[k, ::-1])}",
             points(x, theta[k]),
-            points(x, other[k]),
+            "" if other is None else points(x, other[k]),
             list(zip(x.tolist(), height(theta[k]).tolist(), sat[k].tolist(), strict=True)),
             [(float(height(level)), str(level)) for level in marked],
             (tests[0][:14], tests[-1][:14] if len(tests) > 1 else ""),
         )
-        for k, student in enumerate(scores["student"].to_numpy())
+        for k, student in enumerate(students)
     ]

@@ -95,13 +95,24 @@ def sampling_summary(fit: xr.DataTree) -> str:
     )
 
 
+def _gain_sentence(level: float, *gain: Any) -> str:
+    estimate, lower, upper = map(float, gain)
+    return (
+        f"From the first test to the last, these students gained {estimate:.2f} in theta "
+        f"({level:.0%} interval {lower:.2f} to {upper:.2f})."
+    )
+
+
 def describe_gain(fit: xr.DataTree) -> str:
     gain = fit["gain"].to_dataset().sel(measure="theta")
-    return (
-        f"From the first test to the last, these students gained {float(gain['estimate']):.2f} "
-        f"in theta ({settings(fit)['level']:.0%} interval "
-        f"{float(gain['lower']):.2f} to {float(gain['upper']):.2f})."
-    )
+    return _gain_sentence(settings(fit)["level"], gain["estimate"], gain["lower"], gain["upper"])
+
+
+def describe_class_gain(summary: xr.Dataset) -> str:
+    if summary.sizes["test"] < 2:
+        return "A gain needs a second test."
+    ends = (summary[f"gain_{end}"] for end in ("theta", "lower", "upper"))
+    return _gain_sentence(settings(summary)["level"], *ends)
 
 
 def ranking_table(result: xr.DataTree) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..data.errors import InputError
 from ..data.results import Result
-from . import calibration, growth, plan, scores, simulation
+from . import calibration, course, growth, plan, scores, simulation
 from .page import Section, render
 from .style import styled
 from .wording import describe_run
@@ -16,6 +16,7 @@ _REPORTS: dict[str, tuple[str, Callable[[Any], list[Section]]]] = {
     "calibration": ("Calibration", calibration.sections),
     "simulation": ("A simulated course", simulation.sections),
     "plan": ("A plan for the course", plan.sections),
+    "course": ("Class report", course.sections),
     "scores": ("Scores", scores.sections),
     "track": ("The class's growth", growth.track_sections),
     "comparison": ("Priors compared", growth.comparison_sections),

@@ -1,0 +1,248 @@
+"""`chaincat course`: everything that an instructor does."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option, Typer
+
+from ..data.errors import InputError, counted
+from . import options as o
+from .console import say, show, store, writing
+
+app = Typer(no_args_is_help=True, help="Give the tests to a real class. A course is one file.")
+
+File = Annotated[Path, Argument(help="The course file.")]
+Port = Annotated[int, Option(help="The port to listen on.")]
+Thresholds = Annotated[str, Option(help="The three thetas that part the four levels of feedback.")]
+
+
+def _open(file: Path) -> Any:
+    from ..course.course import Course
+
+    return Course(file)
+
+
+@app.command()
+def new(
+    context: Context,
+    file: File,
+    bank: o.BankOption,
+    questions: Annotated[
+        str, Option(help="A table item,key, with any of text, choices, image, alt.")
+    ],
+    title: Annotated[str, Option(help="Shown on the students' page.")] = "Progress check",
+    thresholds: Thresholds = "-1,0,1",
+    seed: o.Seed = None,
+    scale: o.Scale = 1.0,
+    prior: o.PriorName = None,
+    sigma: o.Sigma = None,
+    first_sigma: o.FirstSigma = None,
+    step: o.Step = None,
+    mean: o.Mean = None,
+    design: o.DesignFile = None,
+    length: o.Length = None,
+    tests: o.Tests = None,
+    balance: o.Balance = None,
+    weights: o.Weights = None,
+    max_exposure: o.MaxExposure = None,
+    cool_down: o.CoolDown = None,
+    selection: o.Selection = None,
+    best_of: o.BestOf = None,
+    target_sd: o.TargetSd = None,
+    min_length: o.MinLength = None,
+) -> None:
+    """Make a course file from a bank, its questions and a design."""
+    from ..adaptive.design import DesignOptions
+    from ..course.course import SYNTHETIC_WARNING, Course
+    from ..data.bank import read_bank
+    from ..report.wording import describe_design
+
+    items, options = read_bank(bank, scale=scale), o.given(context, DesignOptions)
+    options |= {"title": title, "thresholds": thresholds.split(","), "design": design, "seed": seed}
+    with (
+        warnings.catch_warnings(action="ignore"),
+        Course.create(file, items, questions, **options) as course,
+    ):
+        say(f"Made {file}: {describe_design(course.design.settings())}.")
+    say(
+        *[f"Warning: {SYNTHETIC_WARNING}"] * items.synthetic,
+        f"Next: chaincat course enrol {file} ROSTER",
+    )
+
+
+@app.command()
+def enrol(
+    file: File, roster: Annotated[str, Argument(help="A table with a column student.")]
+) -> None:
+    """Add students, at any time. Those already enrolled keep their links."""
+    with _open(file) as course:
+        say(
+            f"Enrolled {counted(len(course.enrol(roster)), 'new student')}; there are {len(course.students):,}."
+        )
+
+
+@app.command()
+def links(
+    file: File,
+    base_url: Annotated[
+        str, Option(help="Where students reach the page, as https://tests.example.edu.")
+    ],
+    out: o.Out,
+) -> None:
+    """Write each student's personal link, for a mail merge."""
+    from ..data.results import write_csv
+
+    with _open(file) as course, writing(out, [file]) as folder:
+        write_csv(course.links(base_url), folder / "links.csv")
+        (folder / "links.csv").chmod(0o600)
+        say("A link is its student's password: send each to that student alone.")
+
+
+@app.command()
+def revoke(file: File, student: Annotated[str, Argument(help="The student's id.")]) -> None:
+    """End a student's link at once, and make a new one."""
+    with _open(file) as course:
+        course.revoke(student)
+    say(f"The old link of {student} no longer works. `chaincat course links` gives the new one.")
+
+
+@app.command("open")
+def open_test(
+    file: File,
+    date: Annotated[
+        str | None, Option(help="The test's date, as 2026-09-07. By default today.")
+    ] = None,
+    test: Annotated[int | None, Option(help="Open this past test again, as a make-up.")] = None,
+    student: Annotated[
+        list[str] | None, Option(help="Who may sit the make-up. Repeatable; by default all.")
+    ] = None,
+) -> None:
+    """Freeze the class's forecast and open the next test; or open a make-up."""
+    if (student and test is None) or (date and test is not None):
+        raise InputError("A make-up takes --test and any --student; a new test takes only --date.")
+    with _open(file) as course:
+        if test is None:
+            say(f"Test {course.open(date)} of {course.design.tests} is open.")
+        else:
+            course.make_up(test, student or None)
+            say(
+                f"Test {test} is open again, to {', '.join(student or ['all who have not finished it'])}."
+            )
+
+
+@app.command()
+def close(file: File) -> None:
+    """Close the open test, and any make-ups."""
+    with _open(file) as course:
+        course.close()
+        show(course.status())
+
+
+@app.command()
+def status(file: File) -> None:
+    """Show the design, and who has sat what."""
+    from ..report.wording import describe_design
+
+    with _open(file) as course:
+        say(
+            f"{course.title}: {counted(len(course.students), 'student')}; {describe_design(course.design.settings())}."
+        )
+        show(course.status())
+
+
+@app.command()
+def rekey(
+    file: File, key: Annotated[str, Argument(help="A table item,key of the items to correct.")]
+) -> None:
+    """Correct keys. Every answer is marked again; stored forecasts stay as they were."""
+    with _open(file) as course:
+        changed = course.rekey(key)
+    say(
+        *[f"{item}: {counted(marks, 'mark')} changed." for item, marks in changed.items()]
+        or ["No key changed."]
+    )
+
+
+@app.command()
+def levels(file: File, thresholds: Thresholds) -> None:
+    """Set the thresholds between Beginning, Developing, Proficient and Advanced."""
+    with _open(file) as course:
+        course.set_thresholds(thresholds.split(","))
+    say(f"The levels now part at {thresholds}.")
+
+
+@app.command()
+def export(file: File, out: o.Out) -> None:
+    """Write every answer as a log, with the bank."""
+    from ..data.results import write_csv
+
+    with _open(file) as course, writing(out, [file]) as folder:
+        write_csv(course.export(), folder / "log.csv")
+        write_csv(course.bank.to_frame(), folder / "bank.csv")
+
+
+@app.command()
+def report(file: File, out: o.Out, level: o.Level = 0.9) -> None:
+    """Report on the class: participation, curve and gain, content groups, and each student."""
+    from ..course.summary import class_summary
+    from ..data.results import table_of, write_csv
+    from ..report.wording import describe_class_gain, describe_run
+
+    with _open(file) as course, writing(out, [file]) as folder:
+        summary = class_summary(course, level)
+        store(summary, folder / "class.nc", report=True)
+        write_csv(
+            table_of(summary[["theta", "sd", "lower", "upper", "sat"]], "student", "test"),
+            folder / "scores.csv",
+        )
+        say(*describe_run(summary), describe_class_gain(summary))
+
+
+def _serve(course: Any, host: str, port: int, first_link: bool = False) -> None:
+    try:
+        from ..course import web
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"The page needs {error.name}. Install chaincat_bayes with its extra [web]."
+        ) from None
+
+    def ready(bound: int) -> None:
+        address = f"http://{f'[{host}]' if ':' in host else host}:{bound}"
+        if host not in ("127.0.0.1", "::1", "localhost"):
+            say(
+                "Warning: links cross the network unencrypted. docs/instructor.md shows how to use HTTPS."
+            )
+        if first_link:
+            say(f"Sit the open test as a simulated student: {course.links(address)['link'][0]}")
+        print(f"Serving on {address} until Ctrl-C.", flush=True)
+
+    web.serve(course, host, port, ready)
+
+
+@app.command()
+def serve(
+    file: File,
+    port: Port = 8000,
+    host: Annotated[
+        str, Option(help="The address to listen on. The default is this machine only.")
+    ] = "127.0.0.1",
+) -> None:
+    """Serve the students' page."""
+    with _open(file) as course:
+        _serve(course, host, port)
+
+
+@app.command()
+def demo(file: File = Path("out/demo-course.db"), port: Port = 8000) -> None:
+    """Serve a made-up course with four simulated weeks behind it."""
+    from ..course.demo import demo_course
+
+    say("The demo's questions and students are made up, and its bank is synthetic.")
+    with _open(file) if file.exists() else demo_course(file) as course:
+        if not all(student.startswith("simulated-") for student in course.students or [""]):
+            raise InputError(
+                f"{file} is not a demo course. Name a new file, or use `course serve`."
+            )
+        say(f"For the instructor's view: chaincat course report {file} -o out/class")
+        _serve(course, "127.0.0.1", port, first_link=True)

@@ -1,0 +1,1 @@
+"""A course that real students sit: its stored state, its page and its feedback."""

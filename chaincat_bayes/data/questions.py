@@ -1,0 +1,114 @@
+"""A course's questions: keys, and any text, choices and images."""
+
+import io
+import re
+import string
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from .errors import InputError, listed
+from .marking import Key
+from .tables import HEADINGS, Source, Table, read_table
+from .text import folded
+
+MAX_IMAGE_BYTES = 5_000_000
+_USUAL_CHOICES = 5
+
+
+class Question(NamedTuple):
+    text: str
+    choices: dict[str, str]  # the text by label; empty texts beside a paper booklet
+    image: bytes | None
+    image_type: str | None
+    image_text: str
+
+
+def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question], list[str]]:
+    """Each item's question, and the labels of its right choices."""
+    table = read_table(
+        source, "questions", [*HEADINGS["item"], *HEADINGS["key"], "text", "choices"]
+    )
+    item, key = table.require("item"), table.require("key")
+    row_of = dict(zip(map(folded, table.unique_labels(item)), table.cells.index, strict=True))
+    if lacking := [name for name in items if folded(name) not in row_of]:
+        raise table.error(f"no row for the bank's {listed(lacking)}. Give every item a question.")
+    by_digit = all(re.fullmatch(r"[1-9]([|;,/ ]+[1-9])*", entry) for entry in table.labels(key))
+    questions, keys = [], []
+    for name in items:
+        row = table.cells.loc[row_of[folded(name)]].to_dict()
+
+        def cell(*headings: str, row: dict[str, str] = row) -> str:
+            column = table.find(*headings)
+            return "" if column in (None, item) else row[str(column)]
+
+        texts = [
+            cell(f"choice{letter}", f"option{letter}") for letter in string.ascii_lowercase[:10]
+        ]
+        if not any(texts) and table.find("a") and table.find("b") and table.find("c"):
+            texts = [cell(letter) for letter in string.ascii_lowercase[:10]]
+        choices = _choices(table, name, cell("choices", "options"), texts, by_digit)
+        image = _image(table, name, cell("image"), Path(table.name).parent)
+        questions.append(
+            Question(cell("text", "question", "stem"), choices, *image, cell("alt", "imagetext"))
+        )
+        keys.append(right_labels(Key(table.name, {}, {folded(name): [row[key]]}), name, choices))
+    return questions, keys
+
+
+def _choices(
+    table: Table, item: str, joined: str, columns: list[str], by_digit: bool
+) -> dict[str, str]:
+    while columns and not columns[-1]:
+        columns.pop()
+    if joined and not joined.isdecimal():
+        columns = [text.strip() for text in joined.split("|")]
+    count = len(columns) or int(joined or _USUAL_CHOICES)
+    if not 2 <= count <= 26 or not all(columns):
+        raise table.error(
+            f"{item} needs 2 to 26 choices, none empty: their texts between |, or their number."
+        )
+    # Digits label the choices only of a booklet. With texts, a digit could be a place or a text.
+    labels = (
+        string.digits[1:] if by_digit and not columns and count < 10 else string.ascii_uppercase
+    )
+    return dict(zip(labels, columns or [""] * count, strict=False))
+
+
+def right_labels(key: Key, item: str, choices: dict[str, str]) -> str:
+    """The labels that a key means, whether it gives them or the choices' texts."""
+    label_of = {
+        folded(text): label for label, text in choices.items() if text and not text[0].isdigit()
+    }
+    label_of |= {label.casefold(): label for label in choices}
+    options = key.right_options(item, set(label_of))
+    if not options or options - label_of.keys():
+        raise InputError(
+            f"{key.name}: the key of {item} is {listed(key.entries[folded(item)])}, but its choices are "
+            f"labelled {listed(choices, 26)}. Give the right label, or several as A|B."
+        )
+    return "".join(sorted({label_of[option] for option in options}))
+
+
+def _image(table: Table, item: str, name: str, folder: Path) -> tuple[bytes | None, str | None]:
+    if not name:
+        return None, None
+    from PIL import Image
+
+    try:
+        with (folder / name).open("rb") as file:
+            content = file.read(MAX_IMAGE_BYTES + 1)
+        # No SVG, which can hold scripts.
+        kind = Image.open(
+            io.BytesIO(content), formats=["PNG", "JPEG", "GIF", "WEBP"]
+        ).get_format_mimetype()
+    except (OSError, Image.DecompressionBombError) as error:
+        problem = getattr(error, "strerror", None) or "not a PNG, JPEG, GIF or WebP image"
+        raise table.error(
+            f"the image of {item}, {name}: {problem}. Paths start at the table's folder."
+        ) from None
+    if len(content) > MAX_IMAGE_BYTES:
+        raise table.error(
+            f"the image of {item}, {name}, is over {MAX_IMAGE_BYTES // 10**6} MB. Shrink it."
+        )
+    return content, kind

@@ -1,0 +1,48 @@
+"""The instructor's report on a class."""
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from ..data.results import settings, table_of
+from .page import Section
+from .scores import paths_section
+from .style import BLUE, label_tests, panels
+from .wording import describe_class_gain
+
+
+def sections(summary: xr.Dataset) -> list[Section]:
+    level, by_group = settings(summary)["level"], summary.drop_dims(["student", "test"])
+    groups = table_of(by_group[["answers", "share_right", "share_expected"]])
+    z = ((by_group["share_right"] - by_group["share_expected"]) / by_group["share_se"]).to_numpy()
+    groups["reading"] = ["weaker" if x < -2 else "stronger" if x > 2 else "as expected" for x in z]
+    return [
+        Section(
+            "The class's curve and gain",
+            f"{describe_class_gain(summary)} The band is the curve's {level:.0%} interval. Theta is on "
+            "the bank's scale: its calibration sample has mean 0 and SD 1.",
+            _curve(summary),
+        ),
+        Section(
+            "Participation",
+            table=table_of(summary[["date", "open", "finished", "unfinished", "not_started"]]),
+        ),
+        Section(
+            "Results by content group",
+            "Students get questions that suit them, so the share right says little alone. Compare it "
+            "with the share expected from their overall proficiency. A group is called weaker or "
+            "stronger when the two are more than two standard errors apart.",
+            table=groups,
+        ),
+        paths_section(summary, level),
+    ]
+
+
+def _curve(summary: xr.Dataset) -> Figure:
+    figure, (axis,) = panels(1, 1, 2.8)
+    x = label_tests(axis, summary["test"])
+    axis.plot(x, summary["curve_theta"], "o-", color=BLUE)
+    axis.fill_between(
+        x, summary["curve_lower"], summary["curve_upper"], color=BLUE, alpha=0.15, lw=0
+    )
+    axis.set_ylabel("The class's theta")
+    return figure

@@ -1,0 +1,238 @@
+"""The stored course."""
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+from plain import exact_posterior, random_bank
+
+import chaincat_bayes as cc
+from chaincat_bayes.course.feedback import level_of
+
+BANK = random_bank(1, 20, groups=2)
+QUESTIONS = pd.DataFrame({"item": BANK.items, "key": "A"})
+
+
+@pytest.fixture
+def make(tmp_path):
+    def make(name="course.db", questions=QUESTIONS, students="abc", **design):
+        course = cc.Course.create(
+            tmp_path / name, BANK, questions, seed=1, **{"length": 4} | design
+        )
+        course.enrol(list(students))
+        return course
+
+    return make
+
+
+def sit(course, student, choices="ABABABABAB"):
+    asked = []
+    for choice in choices:
+        if due := course.next_item(student):
+            course.answer(student, due, choice)
+            asked.append(due.item)
+    return asked
+
+
+def query(course, statement):
+    with closing(sqlite3.connect(course.path)) as file:
+        return file.execute(statement).fetchall()
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        {"prior": "filtered", "cool_down": 1, "selection": "variance"},
+        {"prior": "chained", "target_sd": 0.3, "length": 8, "best_of": 2},
+        {"prior": "hierarchical", "balance": True, "max_exposure": "auto"},
+    ],
+)
+def test_a_course_with_absences_repeats_the_simulator(make, design):
+    design = {"length": 4, "tests": 4} | design
+    simulated = cc.simulate(BANK, students=6, absence=0.2, seed=1, keep_log=True, **design)
+    course = make(students="123456", **design)
+    for test, rows in cc.simulated_log(simulated).groupby("test"):
+        course.open(f"2026-09-{7 * test:02}")
+        for row in rows.sort_values("position").itertuples():  # the students take turns
+            due = course.next_item(row.student)
+            assert (
+                due
+                == cc.Course(course.path).next_item(row.student)
+                == (test, row.position, row.item)
+            )
+            course.answer(row.student, due, "BA"[row.response])
+        assert not any(course.desk.due(int(student) - 1) for student in rows.student)
+        course.close()
+    assert_allclose(cc.score(course).theta, simulated.theta[0], atol=1e-6)
+
+
+def test_a_repeated_or_stale_submit_changes_nothing(make):
+    course = make()
+    course.open()
+    first = course.next_item("a")
+    course.answer("a", first, "a")
+    course.answer("a", first, "B")
+    second = course.next_item("a")
+    with pytest.raises(cc.InputError, match="one of A, B, C, D, E"):
+        course.answer("a", second, "AB")
+    with pytest.raises(cc.InputError, match="not open"):
+        course.answer("a", second._replace(position=3), "A")
+    course.close()
+    with pytest.raises(cc.InputError, match="not open"):
+        course.answer("a", second, "A")
+    assert course.export()[["position", "choice", "response"]].values.tolist() == [[1, "A", 1]]
+    assert course.status().iloc[0, 2:].tolist() == [False, 0, 1, 2]
+
+
+def test_classmates_change_neither_items_nor_feedback_within_a_test(make):
+    together, alone = make("1.db"), make("2.db")
+    for course in (together, alone):
+        course.open()
+        sit(course, "b")
+        course.close()
+        course.open()
+    sit(together, "b", "AAAA")
+    sit(together, "c", "AAAA")
+    assert sit(together, "a") == sit(alone, "a")
+    assert together.feedback("a") == alone.feedback("a")
+
+
+def test_feedback_is_the_forecast_given_the_students_answers_and_waits_for_the_end(make):
+    course = make()
+    course.open()
+    items = sit(course, "a", "AAB")
+    assert course.feedback("a") == []
+    items += sit(course, "a", "A")
+    exact = exact_posterior(BANK, [BANK.items.index(item) for item in items], [1, 1, 0, 1], 0, 1)
+    assert_allclose(course.feedback("a")[0].estimate, exact, atol=1e-3)
+    course.set_thresholds([5, 6, 7])
+    assert course.feedback("a")[0].level == "Beginning"
+    sit(course, "b", "A")
+    course.close()
+    assert course.feedback("b") == []  # it would tell whether that one answer was right
+
+
+@pytest.mark.parametrize(
+    ("theta", "sd", "level"),
+    [
+        (0.5, 0.3, "Proficient"),
+        (1.05, 0.3, "Uncertain: between Proficient and Advanced"),
+        (0, 5, "Uncertain: between Beginning and Advanced"),
+    ],
+)
+def test_a_level_that_the_data_cannot_support_is_uncertain(theta, sd, level):
+    assert level_of(cc.Estimate(theta, sd, np.nan, np.nan), [-1, 0, 1]) == level
+
+
+def test_make_ups_late_joiners_and_rekeying_rescore_but_keep_the_forecasts(make):
+    course = make(max_exposure=1, tests=3)
+    course.open()
+    first = sit(course, "a") + sit(course, "b", "A")
+    course.close()
+    course.open()
+    course.enrol(["late"])
+    later = sit(course, "late") + sit(course, "b")
+    course.close()
+    frozen, before = query(course, "SELECT * FROM forecasts"), cc.score(course)
+
+    course.make_up(1, ["b", "late"])
+    assert course.next_item("c") is None
+    assert course.next_item("b").position == 2
+    assert not set(sit(course, "late")) & set(later[:4])
+    assert not set(sit(course, "b")) & set(later[4:])
+    course.close()
+    made_up = cc.score(course)
+    assert made_up.answers.sel(test=1).values.tolist() == [4, 4, 0, 4]
+    assert course.rekey({first[0]: "B", "i19": "A"}) == {
+        first[0]: (course.export()["item"] == first[0]).sum()
+    }
+    assert cc.score(course).theta[0, 0] < made_up.theta[0, 0] != before.theta[0, 0]
+    assert query(course, "SELECT * FROM forecasts") == frozen
+    exported = cc.score(course.export(), BANK)
+    assert_allclose(exported.theta, cc.score(course).theta.sel(student=exported.student), atol=1e-6)
+
+
+def test_the_record_is_append_only_and_a_newer_file_is_refused(make):
+    course = make()
+    course.open()
+    sit(course, "a")
+    for statement in (
+        "DELETE FROM answers",
+        "UPDATE shown SET item = 0",
+        "UPDATE forecasts SET mean = 1",
+    ):
+        with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+            query(course, statement)
+    with pytest.raises(cc.InputError, match="File exists"):
+        make()
+    assert len(course.export()) == 4
+    query(course, "PRAGMA user_version = 2")
+    for read in (cc.Course, cc.read_log):
+        with pytest.raises(cc.InputError, match=r"format version 2.*Upgrade"):
+            read(course.path)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"key": "F"}, "labelled A, B, C, D, E"),
+        ({"choices": "1|2|3", "key": "2"}, "labelled A, B, C"),
+        ({"choices": "only"}, "2 to 26 choices"),
+        ({"image": __file__}, "not a PNG"),
+        ({"item": [*BANK.items[1:], "other"]}, "no row for the bank's i0"),
+    ],
+)
+def test_bad_questions_leave_no_file(make, tmp_path, columns, message):
+    with pytest.raises(cc.InputError, match=message):
+        make(questions=QUESTIONS.assign(**columns))
+    assert not list(tmp_path.iterdir())
+
+
+def test_questions_as_instructors_write_them(make, tmp_path):
+    Image.new("RGB", (4, 4)).save(tmp_path / "figure.png")
+    table = QUESTIONS.assign(Question="Why?", A="yes", B="no", C="", key="No", image="figure.png")
+    table.to_csv(tmp_path / "questions.csv", sep=";", index=False)
+    course = make(questions=tmp_path / "questions.csv")
+    assert course.desk.question("i0")[:2] == ("Why?", {"A": "yes", "B": "no"})
+    assert (
+        course.desk.question("i0", with_image=True).image == (tmp_path / "figure.png").read_bytes()
+    )
+    assert query(course, "SELECT DISTINCT labels FROM keys") == [("B",)]
+    numbered = make("2.db", QUESTIONS.assign(key="2|3", choices=4))
+    assert list(numbered.desk.question("i0").choices) == ["1", "2", "3", "4"]
+
+
+def test_an_instructors_week_on_the_command_line(run, tmp_path, standin):
+    file, out = tmp_path / "course.db", tmp_path / "out"
+    pd.DataFrame({"item": standin.items, "key": "A"}).to_csv(
+        tmp_path / "questions.csv", index=False
+    )
+    (tmp_path / "roster.csv").write_text(
+        "Student ID;Email\n007;a@example.edu\n=1+1;b@example.edu\n"
+    )
+    _, printed = run(
+        "course", "new", file, "--bank", "fci-standin", "--questions", tmp_path / "questions.csv"
+    )
+    assert "scores will mean nothing" in printed
+    assert "2 new students" in run("course", "enrol", file, tmp_path / "roster.csv")[1]
+    assert "0 new students" in run("course", "enrol", file, tmp_path / "roster.csv")[1]
+    assert run("course", "report", file, "-o", out)[0] == 2
+    for week in (1, 2):
+        assert f"Test {week} of 9 is open" in run("course", "open", file)[1]
+        assert "still open" in run("course", "open", file)[1]
+        sit(cc.Course(file), "007", "ABBAA")
+        run("course", "close", file)
+    for words in (["links", "--base-url", "https://x.example/t/"], ["export"], ["report"]):
+        assert run("course", *words, file, "-o", out)[0] == 0
+    links = pd.read_csv(out / "links.csv", dtype=str)
+    assert (list(links), list(links.student)) == (["student", "link", "Email"], ["007", "'=1+1"])
+    assert links.link.str.fullmatch(r"https://x\.example/t/s/[\w-]{32}").all()
+    assert "Results by content group" in (out / "report.html").read_text()
+    assert run("score", file, "-o", tmp_path / "scores")[0] == 0
+    as_of, hindsight = (pd.read_csv(folder / "scores.csv") for folder in (tmp_path / "scores", out))
+    assert_allclose(as_of.theta[1], hindsight.theta[1], atol=0.03)
+    assert cc.rank_priors(file).sizes["student"] == 2

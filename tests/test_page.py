@@ -1,0 +1,214 @@
+"""The students' page, through a real server on loopback."""
+
+import asyncio
+import http.client
+import os
+import re
+import shutil
+from urllib.parse import urlsplit
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image, ImageDraw
+
+import chaincat_bayes as cc
+from analyses.live.client import Browser, serving, sit_test
+from analyses.live.run import DESIGN, audit, everyone, new_course, survive_kills
+from chaincat_bayes.course.demo import demo_course
+
+TEXT = "<script>alert(1)</script> & {{ 7 * 7 }}"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A course of three questions whose first, the only one with an image, is keyed C."""
+    folder = tmp_path_factory.mktemp("site")
+    ImageDraw.Draw(picture := Image.new("RGB", (900, 300), "white")).ellipse(
+        (350, 50, 550, 250), "teal"
+    )
+    picture.save(folder / "ball.png")
+    questions = {
+        "item": list("xyz"),
+        "key": list("CAB"),
+        "text": [TEXT, "", "Last"],
+        "choices": ["<b>|b|c", "", ""],
+    }
+    pd.DataFrame(questions | {"image": ["ball.png", "", ""]}).to_csv(
+        folder / "questions.csv", index=False
+    )
+    bank = cc.Bank(list("xyz"), [2, 1.5, 1], 0)
+    course = cc.Course.create(folder / "course.db", bank, folder / "questions.csv", length=3)
+    course.enrol(list("abcdef"))
+    course.open()
+    with serving(course.path) as server:
+
+        def send(path, body=None, **headers):
+            connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=5)
+            connection.request("GET" if body is None else "POST", path, body, headers)
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode("latin-1"), reply.headers
+
+        links = course.links(f"http://127.0.0.1:{server.port}").set_index("student").link
+        yield course, send, links.map(lambda link: urlsplit(link).path), links
+    assert (folder / "server.log").read_text() == ""  # so no link is in it
+
+
+def test_a_link_opens_only_its_students_due_item_and_text_stays_text(site):
+    course, send, paths, _ = site
+    assert "Start test 1" in send(paths["a"])[1]
+    assert send(paths["a"] + "/image")[0] == 404
+    assert course.desk.due(0).item is None  # looking starts nothing
+    send(paths["a"], "start=1")
+    status, page, headers = send(paths["a"])
+    assert (status, headers["Referrer-Policy"], headers["Cache-Control"]) == (
+        200,
+        "no-referrer",
+        "no-store",
+    )
+    assert "&lt;script&gt;alert(1)&lt;/script&gt; &amp; {{ 7 * 7 }}" in page
+    assert "<script" not in page
+    assert send(paths["a"])[1] == page
+    assert send(paths["a"] + "/image")[2]["Content-Type"] == "image/png"
+    assert send(paths["a"], "test=1&position=2&choice=A")[0] == 409
+    assert [send(paths["a"], f"test=1&position=1&choice={choice}")[0] for choice in "AB"] == [
+        303,
+        303,
+    ]
+    assert course.export().query("student == 'a'").choice.tolist() == ["A"]
+    assert "<legend>Question y</legend>" in send(paths["a"])[1]
+    assert send(paths["a"] + "/image")[0] == 404
+
+
+def test_a_right_and_a_wrong_answer_get_the_same_replies(site):
+    _, send, paths, _ = site
+    pages = []
+    for student, choice in [("b", "C"), ("c", "A")]:
+        send(paths[student], "start=1")
+        status, body, _ = send(paths[student], f"test=1&position=1&choice={choice}")
+        pages.append((status, body, send(paths[student])[1]))
+    assert pages[0] == pages[1]
+
+
+def test_a_revoked_or_made_up_link_opens_nothing(site):
+    course, send, paths, _ = site
+    course.revoke("d")
+    for path in (paths["d"], paths["a"][:-1], paths["a"].swapcase(), "/s/%00", "/s/"):
+        assert send(path)[0] == send(path, "start=1")[0] == 404
+    assert send(urlsplit(course.links("http://x").link[3]).path)[0] == 200
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ("test=1&position=1&choice=Z", 400),
+        ("test=1&position=1&choice=A&choice=B", 400),
+        ("test=1&position=1", 400),
+        ("test=1&position=99999999999999999999&choice=A", 400),
+        (b"\xff\xfe", 400),
+        ("x" * 300, 413),
+        (iter([b"x" * 300]), 413),
+    ],
+)
+def test_malformed_and_oversized_requests_are_refused(site, body, status):
+    course, send, paths, _ = site
+    send(paths["e"], "start=1")
+    assert send(paths["e"], body)[0] == status
+    assert send(paths["e"], "", **{"Content-Length": str(10**10)})[0] == 413
+    assert "e" not in set(course.export().student)
+
+
+def test_nine_weeks_through_http_are_the_librarys(tmp_path, standin):
+    simulated = cc.simulate(standin, students=8, seed=1, keep_log=True, **DESIGN)
+    log = cc.simulated_log(simulated)
+    rows, (course, ids) = (
+        log.set_index(["student", "test", "position"]),
+        new_course(tmp_path / "course.db", 8, **DESIGN),
+    )
+
+    async def student(port, path):
+        def choose(test, position, question):
+            row = rows.loc[ids[path], test, position]
+            assert question == f"Question {row['item'][1:]}"
+            return "BA"[row.response]
+
+        return await sit_test(await Browser.connect(port), path, choose, [])
+
+    async def week(port):
+        return await asyncio.gather(*(student(port, path) for path in ids))
+
+    with serving(course.path) as server:
+        for test in range(9):
+            course.open(pd.Timestamp("2026-09-07") + pd.Timedelta(weeks=test))
+            pages = asyncio.run(week(server.port))
+            course.close()
+    assert len(course.export()) == len(log) == 8 * 45
+    assert_allclose(cc.score(course).theta, simulated.theta[0], atol=1e-6)
+    stepper = cc.Stepper(standin, log=log[log.test < 9], student="3", seed=1, **DESIGN)
+    for right in rows.loc["3", 9].response:
+        stepper.next_item()
+        stepper.answer(right)
+    assert_allclose(course.feedback("3")[-1].estimate, stepper.estimate(), atol=1e-6)
+    assert f'<th scope="row">9</th><td>{stepper.estimate().theta:z.1f}</td>' in pages[2]
+
+
+def test_three_hundred_students_at_once(tmp_path):
+    (course, ids), acknowledged = new_course(tmp_path / "course.db", 300, **DESIGN), []
+    course.open()
+    with serving(course.path) as server:
+        asyncio.run(everyone(server, list(ids), acknowledged))
+    assert list(audit(course, ids, acknowledged).values()) == [1500, 1500, 0, 0, 0]
+
+
+def test_a_killed_server_loses_nothing(tmp_path):
+    found = survive_kills(tmp_path, kills=3, students=30)
+    assert (found["stored"], found["lost"], found["doubled"], found["unfinished"]) == (450, 0, 0, 0)
+
+
+def test_a_whole_test_on_a_phone_by_touch_and_keyboard(tmp_path, site):
+    from playwright.sync_api import sync_playwright
+
+    program = os.environ.get("CHAINCAT_BROWSER") or shutil.which("chromium")
+    if not program:
+        pytest.skip("needs Chromium: put it on the PATH, or set CHAINCAT_BROWSER")
+    course, quiet = (
+        demo_course(tmp_path / "demo.db"),
+        ["--disable-background-networking", "--disable-quic"],
+    )
+    with serving(course.path) as server, sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=program, args=quiet)
+        page = browser.new_page(
+            viewport={"width": 360, "height": 640}, is_mobile=True, has_touch=True
+        )
+        referrers = []
+        page.on("request", lambda request: referrers.append(request.headers.get("referer")))
+
+        def look(name):
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360
+            page.screenshot(path=tmp_path / f"{name}.png", full_page=True)
+
+        page.goto(course.links(f"http://127.0.0.1:{server.port}").link[0])
+        look("1-open")
+        page.get_by_role("button", name="Start test 5").tap()
+        for position in range(1, 6):
+            page.get_by_role("heading", name=f"Test 5: {position} of 5").wait_for()
+            question = page.get_by_role("group", name=re.compile("What is"))
+            if position % 2:
+                question.get_by_role("radio", name=re.compile(r"^B \d+")).tap()
+                look("2-question")
+                page.get_by_role("button", name="Submit answer").tap()
+            else:
+                for key in ("Tab", "ArrowDown", "ArrowDown", "Enter"):
+                    page.keyboard.press(key)
+        page.get_by_role("heading", name="Your level after test 5").wait_for()
+        assert page.get_by_role("img", name=re.compile("sat 5 of 5 tests")).is_visible()
+        look("3-feedback")
+
+        page.goto(site[3]["f"])
+        page.get_by_role("button").tap()
+        page.get_by_role("group", name=TEXT).wait_for()
+        page.wait_for_load_state()
+        assert page.locator("img").evaluate("image => image.naturalWidth") == 900
+        look("4-image")
+    assert not any(referrers)
+    assert "".join(course.export().query("test == 5").choice) == "BCBCB"
