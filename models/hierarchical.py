@@ -17,7 +17,7 @@ def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
     student, test, _ = where = np.nonzero(asked >= 0)
     item, students, gaps = asked[where], len(log.students), log.gaps
     with pm.Model(coords={"student": log.students, "test": log.test_labels}) as model:
-        start, drift = pm.Normal("start", 0, 1), pm.Normal("drift", 0, 0.2)
+        start, drift = pm.Normal("start", 0, 1), pm.Normal("drift", 0, max(0.2, 1 / gaps.sum()))
         wiggle = pm.LogNormal("wiggle", np.log(0.12), 0.85)
         rises = drift * gaps + wiggle * np.sqrt(gaps) * pm.Normal("raw_rises", shape=len(gaps))
         curve = pm.Deterministic("curve", pt.cumsum(pt.concatenate([[start], rises])), dims="test")

@@ -15,6 +15,7 @@ import chaincat_bayes as cc
 from chaincat_bayes.checks.findings import dependent_pairs
 from chaincat_bayes.checks.keys import likely_keys
 from chaincat_bayes.checks.tetrachoric import tetrachoric
+from chaincat_bayes.inference.screening import screen_items
 
 BANK = random_bank(21, 12)
 
@@ -30,10 +31,11 @@ def test_statistics_with_blanks_match_plain_formulas():
     bank = random_bank(3, 6, guessing=True)
     marks = made_up_marks(bank, 60, seed=1, missing=0.2)[0]
     checks, rows = cc.check(marks, bank, seed=1), marks.to_numpy()
+    scale = checks.attrs["class_mean"], checks.attrs["class_sd"]
     own = [np.flatnonzero(~np.isnan(row)) for row in rows]
     eap = np.array(
         [
-            exact_posterior(bank, items, row[items], 0, 1)[0]
+            exact_posterior(bank, items, row[items], *scale)[0]
             for items, row in zip(own, rows, strict=True)
         ]
     )
@@ -45,7 +47,7 @@ def test_statistics_with_blanks_match_plain_formulas():
     )
     assert_allclose(checks.person_fit, l_z, atol=1e-3)
     rests = [
-        exact_posterior(bank, items[1:], row[items[1:]], 0, 1)[0]
+        exact_posterior(bank, items[1:], row[items[1:]], *scale)[0]
         for items, row in zip(own, rows, strict=True)
         if items[0] == 0
     ]
@@ -75,6 +77,18 @@ def test_a_fitting_model_is_seldom_faulted_with_or_without_blanks(missing):
         aberrant.append(checks.aberrant.mean())
     assert np.mean(np.array(alarms) < 0.05) <= 0.12  # 5% is due, and 80 tests vary by 2.5%
     assert np.mean(aberrant) == pytest.approx(0.01, abs=0.004)
+
+
+def test_a_class_unlike_the_calibration_sample_is_no_misfit():
+    harder = cc.Bank(BANK.items, 0.7 * BANK.a, (BANK.b + 1) / 0.7)  # as N(-1, 0.7) meets the bank
+    checks = cc.check(made_up_marks(harder, 1000, seed=1)[0], BANK, seed=1)
+    assert_allclose([checks.attrs["class_mean"], checks.attrs["class_sd"]], [-1, 0.7], atol=0.08)
+    assert checks.p_value.sel(statistic=["second_eigenvalue", "srmsr"]).min() > 0.01
+
+
+def test_sound_items_are_seldom_called_reversed_in_a_small_class(standin):
+    classes = (made_up_marks(standin, 25, seed)[0].to_numpy(np.int8) for seed in range(40))
+    assert sum("reversed" in screen_items(marks)[0] for marks in classes) <= 2
 
 
 def test_planted_faults_are_found(standin, random):

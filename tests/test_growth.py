@@ -156,6 +156,12 @@ def test_tests_that_share_no_item_are_refused_without_a_bank():
         cc.track(table)
 
 
+def test_tests_that_nobody_has_sat_yet_are_no_part_of_the_gain():
+    table, _ = made_up_log(BANK, 5, seed=1, tests=4)
+    blank = table.assign(response=table.response.where(table.test < 4))
+    assert cc.build_growth_model(blank, BANK).coords["test"] == (1, 2, 3)
+
+
 def test_real_quizzes_that_share_no_item_are_refused(real_data):
     with pytest.raises(cc.InputError, match="growth cannot be told"):
         cc.track(real_data / "forget_se_long.csv")

@@ -160,3 +160,11 @@ def test_the_gain_is_the_joint_models_whichever_prior_chose_the_items(standin):
     assert result.sizes["class"] == 101
     assert_allclose(result.gain.mean(), result.true_gain.mean(), rtol=0.1)
     assert result.theta.mean("student").diff("test").sum() < 0.25 * result.true_gain.mean()
+
+
+def test_a_small_classs_pre_post_gain_is_not_shrunk(standin):
+    result = cc.pre_post(standin, prior="hierarchical", students=4000, class_size=10, seed=5)
+    assert_allclose(result.gain.mean(), result.true_gain.mean(), rtol=0.05)
+    assert (
+        (result.gain_lower <= result.true_gain) & (result.true_gain <= result.gain_upper)
+    ).mean() > 0.86

@@ -149,7 +149,7 @@ def test_nine_weeks_through_http_are_the_librarys(tmp_path, standin):
         stepper.next_item()
         stepper.answer(right)
     assert_allclose(course.feedback("3")[-1].estimate, stepper.estimate(), atol=1e-6)
-    assert f'<th scope="row">9</th><td>{stepper.estimate().theta:z.1f}</td>' in pages[2]
+    assert f'<th scope="row">9</th><td>{stepper.estimate().theta:z.1f} (' in pages[2]
 
 
 def test_three_hundred_students_at_once(tmp_path):

@@ -62,6 +62,33 @@ def shortest() -> None:
     keep(pd.DataFrame(rows), HERE / "shortest.csv")
 
 
+def loosened() -> None:
+    """Which looser constraint would let nine tests reach the goal, and with how many items?"""
+    shapes = [
+        [end, near, *[middle] * 5, near, end]
+        for end in (12, 15, 18, 21, 25)
+        for near, middle in [(1, 1), (5, 1), (3, 3), (8, 3)]
+    ]
+    rows = []
+    for balance, cap in [(False, 3), (True, 4), (True, 5)]:
+        found = cc.plan(
+            BANK,
+            {"length": shapes},
+            target=GOAL,
+            prior="hierarchical",
+            balance=balance,
+            max_exposure=cap,
+            students=8000,
+            seed=1,
+        )
+        design = cc.recommended_design(found)
+        fresh = measures(cc.simulate(BANK, design=design, students=100_000, seed=3))
+        rows.append(
+            {"balance": balance, "cap": cap, "length": ",".join(map(str, design.lengths))} | fresh
+        )
+    keep(pd.DataFrame(rows), HERE / "loosened.csv")
+
+
 def replays() -> None:
     if (folder := real_data()) is None:
         return
@@ -159,6 +186,9 @@ def search_time() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (shortest, replays, rules, noisy_bank, search_time)}
+    parts = {
+        part.__name__: part
+        for part in (shortest, loosened, replays, rules, noisy_bank, search_time)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -1,7 +1,7 @@
 """The prior that learns from the whole class, and that model's view in hindsight."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from .priors import MEAN_RANGE, SD_RANGE, Calendar, Prior
 LEAST_GAP = 0.01  # two tests on one day are still two tests
 _SDS = (0.05, 2.5)  # a belief on the loop's grid is kept within these SDs,
 _REACH = 12.0  # and within this of the prior's mean
+_DRIFT_SD = 0.2
 _WIGGLE_Z = np.arange(-2.5, 3.6, 0.5)
 
 
@@ -30,12 +31,13 @@ class ClassFit:
     ) -> None:
         bank, tests = calendar.bank, len(calendar.lengths)
         self.added, self._fitted, self._origin = 0, 0, prior.mean
+        self.prior = prior
         self._items = Items(bank.a, bank.b - prior.mean, bank.c)
         self._gaps = np.maximum(calendar.gaps, LEAST_GAP)
         self._starts = np.append(np.arange(0, students, class_size), students)
         wiggles = prior.wiggle_prior[0] * np.exp(prior.wiggle_prior[1] * _WIGGLE_Z)
         self._curve_prior = CurvePrior(
-            float(prior.mean_sd), float(prior.drift_sd), wiggles, -0.5 * _WIGGLE_Z**2
+            float(prior.mean_sd), float(prior.drift_sd or _DRIFT_SD), wiggles, -0.5 * _WIGGLE_Z**2
         )
         medians, log_sds = np.transpose([prior.spread_prior, prior.step_prior])
         self._walk_prior = np.array([np.log(medians), log_sds])
@@ -57,11 +59,17 @@ class ClassFit:
         cls, prior: "Hierarchical", calendar: Calendar, tests: Sequence[Answers], class_size: int
     ) -> Self:
         """The fit to a whole course at once."""
+        prior = replace(prior, drift_sd=prior.drift_sd_in_hindsight(calendar.gaps))
         fit = cls(prior, calendar, len(tests[0].asked), class_size)
         for answers in tests:
             fit.add(answers)
         fit.refit()
         return fit
+
+    def in_hindsight(self, calendar: Calendar, tests: Sequence[Answers], class_size: int) -> Self:
+        """This fit to a whole course, made again only if hindsight has another prior."""
+        same = self.prior.drift_sd_in_hindsight(calendar.gaps) == self._curve_prior.drift_sd
+        return self if same else self.of(self.prior, calendar, tests, class_size)
 
     def add(self, answers: Answers) -> None:
         length = answers.asked.shape[1]
@@ -109,11 +117,12 @@ class Hierarchical(Prior[ClassFit]):
         drift ~ N(0, drift_sd)
 
     The spread, step and wiggle have log-normal priors, each given as (median, SD of the log).
+    `drift_sd` is by default 0.2, and wider in hindsight on a course of under six tests.
     """
 
     mean: float = 0.0
     mean_sd: float = 1.0
-    drift_sd: float = 0.2
+    drift_sd: float | None = None
     spread_prior: Sequence[float] = (1.0, 0.5)
     step_prior: Sequence[float] = (0.2, 0.5)
     wiggle_prior: Sequence[float] = (0.12, 0.85)
@@ -123,13 +132,19 @@ class Hierarchical(Prior[ClassFit]):
     def __post_init__(self) -> None:
         check_number("mean", self.mean, *MEAN_RANGE)
         check_number("mean_sd", self.mean_sd, 0.001, SD_RANGE[1])
-        check_number("drift_sd", self.drift_sd, 0.001, SD_RANGE[1])
+        check_number(
+            "drift_sd", _DRIFT_SD if self.drift_sd is None else self.drift_sd, 0.001, SD_RANGE[1]
+        )
         for name in ("spread_prior", "step_prior", "wiggle_prior"):
             if np.shape(pair := getattr(self, name)) != (2,):
                 raise InputError(f"{name} must be two numbers: a median, and the SD of the log.")
             for value in pair:
                 check_number(name, value, 0.001, 3)
             vars(self)[name] = tuple(map(float, pair))
+
+    def drift_sd_in_hindsight(self, gaps: Floats) -> float:
+        """A course may bring a gain of 1 in however few tests; 0.2 would shrink a pre-post gain."""
+        return self.drift_sd or max(_DRIFT_SD, 1 / max(float(gaps.sum()), 1.0))
 
     def extent(self, calendar: Calendar) -> Extent:
         bank, length = calendar.bank, max(calendar.lengths)

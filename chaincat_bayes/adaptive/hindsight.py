@@ -21,7 +21,7 @@ class Hindsight:
         self, scenario: int, rows: slice, history: object, calendar: Calendar, tests: list[Answers]
     ) -> None:
         if isinstance(history, ClassFit):
-            fit = history
+            fit = history.in_hindsight(calendar, tests, self.class_size)
         else:  # the gain comes from the joint model, whichever prior chose the items
             fit = ClassFit.of(Hierarchical(), calendar, tests, self.class_size)
         self._paths[:, scenario, :, rows] = np.swapaxes(fit.paths, 1, 2)

@@ -47,7 +47,7 @@ def score(
     log = read_log(log, **rest)  # type: ignore[arg-type]
     if design is None and log.design:
         design = make_design(**log.design)
-    prior, bank = make_design(design, **of_prior).prior, log.bank_from(bank)  # type: ignore[arg-type]
+    prior, bank = make_design(design, **of_prior).prior, log.bank_from(bank)
     log = log.on(bank)
     course = Replay(log, bank, prior)
     scores = np.empty((len(Estimates._fields), len(log.students), len(log.tests)))

@@ -86,11 +86,15 @@ def _whole_test(seen: Statistics, realised: Any, again: Any) -> dict[str, Any]:
         second = found.eigenvalues[..., 1]
         return np.stack([second, found.srmsr, *spans, found.reliability], axis=-1)
 
+    # A draw of the items fits worse than their mean. That much is taken off the replicates too, so
+    # that the reference is for the SRMSR as reported.
+    by_drawing = np.mean(realised.srmsr**2) - seen.srmsr**2
+    again = again._replace(srmsr=np.sqrt(np.maximum(again.srmsr**2 - by_drawing, 0)))
     return {
         "statistic": ["second_eigenvalue", "srmsr", "q3_min", "q3_mean", "q3_max", "reliability"],
         "observed": ("statistic", figures(seen)),
         "reference": (("end", "statistic"), np.quantile(figures(again), ENDS, axis=0)),
-        "p_value": ("statistic", _p_value(figures(realised), figures(again))),
+        "p_value": ("statistic", _p_value(figures(seen)[None], figures(again))),
     }
 
 

@@ -40,8 +40,10 @@ class Layout:
 
     def replicate(self, parameters: Floats, random: np.random.Generator) -> Ints:
         """The marks of new students from N(0, 1)."""
-        slope, intercept, guessing = (row[self.item] for row in parameters)
-        known = expit(slope * random.standard_normal(self.students)[self.student] + intercept)
+        slope, intercept, guessing = parameters[:, self.item]
+        known = expit(
+            slope * np.take(random.standard_normal(self.students), self.student) + intercept
+        )
         return np.asarray(random.random(len(known)) < guessing + (1 - guessing) * known)
 
     def statistics(self, marks: Ints, parameters: Floats) -> Statistics:

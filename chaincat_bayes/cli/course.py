@@ -78,7 +78,8 @@ def enrol(
     """Add students, at any time. Those already enrolled keep their links."""
     with _open(file) as course:
         say(
-            f"Enrolled {counted(len(course.enrol(roster)), 'new student')}; there are {len(course.students):,}."
+            f"Enrolled {counted(len(course.enrol(roster)), 'new student')}; "
+            f"there are {len(course.students):,}."
         )
 
 
@@ -126,9 +127,7 @@ def open_test(
             say(f"Test {course.open(date)} of {course.design.tests} is open.")
         else:
             course.make_up(test, student or None)
-            say(
-                f"Test {test} is open again, to {', '.join(student or ['all who have not finished it'])}."
-            )
+            say(f"Test {test} is open again, to {', '.join(student or ['the whole class'])}.")
 
 
 @app.command()
@@ -146,7 +145,8 @@ def status(file: File) -> None:
 
     with _open(file) as course:
         say(
-            f"{course.title}: {counted(len(course.students), 'student')}; {describe_design(course.design.settings())}."
+            f"{course.title}: {counted(len(course.students), 'student')}; "
+            f"{describe_design(course.design.settings())}."
         )
         show(course.status())
 
@@ -210,9 +210,7 @@ def _serve(course: Any, host: str, port: int, first_link: bool = False) -> None:
     def ready(bound: int) -> None:
         address = f"http://{f'[{host}]' if ':' in host else host}:{bound}"
         if host not in ("127.0.0.1", "::1", "localhost"):
-            say(
-                "Warning: links cross the network unencrypted. docs/instructor.md shows how to use HTTPS."
-            )
+            say("Warning: links cross the network unencrypted. See docs/instructor.md for HTTPS.")
         if first_link:
             say(f"Sit the open test as a simulated student: {course.links(address)['link'][0]}")
         print(f"Serving on {address} until Ctrl-C.", flush=True)

@@ -124,7 +124,7 @@ class Course:
             if isinstance(roster, list | tuple | range)
             else roster
         )
-        table = read_table(source, "roster", HEADINGS["student"])  # type: ignore[arg-type]
+        table = read_table(source, "roster", HEADINGS["student"])
         column = table.require("student")
         ids, others = table.unique_labels(column), table.cells.drop(columns=column).T.to_dict()
         with stored.transaction(self._file):
@@ -168,10 +168,11 @@ class Course:
             [(name, f"{base_url.rstrip('/')}/s/{token}") for name, token, _ in rows],
             columns=["student", "link"],
         )
-        return table.join(pd.DataFrame([json.loads(row[2]) for row in rows]), rsuffix="_in_roster")
+        details = pd.DataFrame([json.loads(row[2]) for row in rows])
+        return table.join(details.rename(columns={"link": "link in the roster"}))
 
     def open(self, date: str | datetime.date | None = None) -> int:
-        """Freeze the class's forecast and open the next test, dated today unless told. Gives its number."""
+        """Freeze the forecast and open the next test, dated today unless told. Gives its number."""
         try:
             day = datetime.date.fromisoformat(str(date or datetime.date.today())[:10]).isoformat()
         except ValueError:
@@ -193,7 +194,7 @@ class Course:
         return len(dates) + 1
 
     def make_up(self, test: int, students: Sequence[object] | None = None) -> None:
-        """Open a past test again until `close`, to these students or to all who have not finished it."""
+        """Open a past test again until `close`, to these students or all who have not finished it."""
         with stored.transaction(self._file):
             lengths = list(self.design.lengths[: len(stored.stored_dates(self._file))])
             if not lengths:
@@ -220,10 +221,16 @@ class Course:
     def status(self) -> pd.DataFrame:
         """By test: its date, whether it is open to anyone, and how many students got how far."""
         table = pd.read_sql(
-            "SELECT test + 1 AS test, date, test IN (SELECT test FROM openings WHERE closed IS NULL) AS open, "
-            "count(waiting = 0 OR NULL) AS finished, count(waiting > 0 OR NULL) AS unfinished, "
-            "(SELECT count(*) FROM students) - count(waiting) AS not_started FROM tests LEFT JOIN "
-            "(SELECT test, sum(mark IS NULL) AS waiting FROM marks GROUP BY student, test) USING (test) GROUP BY test",
+            """
+            SELECT test + 1 AS test, date,
+                test IN (SELECT test FROM openings WHERE closed IS NULL) AS open,
+                count(waiting = 0 OR NULL) AS finished,
+                count(waiting > 0 OR NULL) AS unfinished,
+                (SELECT count(*) FROM students) - count(waiting) AS not_started
+            FROM tests LEFT JOIN (
+                SELECT test, sum(mark IS NULL) AS waiting FROM marks GROUP BY student, test
+            ) USING (test) GROUP BY test
+            """,
             self._file,
         )
         return table.astype({"open": bool})
@@ -242,7 +249,9 @@ class Course:
                     "SELECT labels FROM keys WHERE item = ? ORDER BY version DESC", [item]
                 ).fetchone()
                 if labels != old:
-                    query = "SELECT count(*) FROM marks WHERE item = ? AND mark != (instr(?, choice) > 0)"
+                    query = (
+                        "SELECT count(*) FROM marks WHERE item=? AND mark != (instr(?, choice)>0)"
+                    )
                     (changed[name],) = self._file.execute(query, [item, labels]).fetchone()
                     self._file.execute(
                         "INSERT INTO keys VALUES (NULL, ?, ?, ?)", [item, labels, now()]

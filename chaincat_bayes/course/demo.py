@@ -18,13 +18,13 @@ def demo_course(path: Path, students: int = 24, seed: int = 1) -> Course:
     """Four simulated weeks, with the fifth test open."""
     bank, random, rows = read_bank(STANDIN), np.random.default_rng(seed), []
     for item, b in zip(bank.items, bank.b, strict=True):
-        x, y, place = (
+        x, y, key = (
             int(14 + 6 * b + random.integers(4)),
             int(random.integers(3, 9)),
             random.integers(4),
         )
-        choices = "|".join(str(x * y + y * (k - place)) for k in range(4))
-        rows.append((item, "ABCD"[place], f"What is {x} \N{MULTIPLICATION SIGN} {y}?", choices))
+        choices = "|".join(str(x * y + y * (k - key)) for k in range(4))
+        rows.append((item, "ABCD"[key], f"What is {x} \N{MULTIPLICATION SIGN} {y}?", choices))
     questions = pd.DataFrame(rows, columns=["item", "key", "text", "choices"])
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the page itself says so
         course = Course.create(
@@ -37,9 +37,9 @@ def demo_course(path: Path, students: int = 24, seed: int = 1) -> Course:
         for number, student in enumerate(course.students):
             present = number == 0 or random.random() > 0.1
             while present and (due := course.next_item(student)):
-                item = bank.items.index(str(due.item))
-                miss = int(random.random() > chances[number, week, item])
-                course.answer(student, due, "ABCD"["ABCD".index(rows[item][1]) - miss])
+                place = bank.items.index(str(due.item))
+                miss = int(random.random() > chances[number, week, place])
+                course.answer(student, due, "ABCD"["ABCD".index(rows[place][1]) - miss])
         course.close()
     course.open()
     return course

@@ -58,16 +58,23 @@ class Desk:
         return None if row is None else int(row[0])
 
     def question(self, item: str, with_image: bool = False) -> Question:
-        query = "SELECT text, choices, iif(?, image, NULL), image_type, image_text FROM items WHERE name = ?"
+        query = (
+            "SELECT text, choices, iif(?, image, NULL), image_type, image_text "
+            "FROM items WHERE name = ?"
+        )
         text, choices, *image = self._file.execute(query, [with_image, item]).fetchone()
         return Question(text, json.loads(choices), *image)
 
     def due(self, student: int) -> Due | None:
         """Changes nothing. A make-up comes before a later test."""
         rows = self._file.execute(
-            "SELECT test, max(position), item, choice FROM openings "
-            "LEFT JOIN (SELECT * FROM shown LEFT JOIN answers USING (student, test, position) WHERE student = :s) USING (test) "
-            "WHERE closed IS NULL AND ifnull(openings.student, :s) = :s GROUP BY test ORDER BY test",
+            """
+            SELECT test, max(position), item, choice FROM openings LEFT JOIN (
+                SELECT * FROM shown LEFT JOIN answers USING (student, test, position)
+                WHERE student = :s
+            ) USING (test)
+            WHERE closed IS NULL AND ifnull(openings.student, :s) = :s GROUP BY test ORDER BY test
+            """,
             {"s": student},
         )
         for test, position, item, choice in rows.fetchall():

@@ -46,7 +46,8 @@ def stored_grid(file: sqlite3.Connection, bank: Bank, test: int) -> Grid:
 
 def stored_forecast(file: sqlite3.Connection, test: int, student: int) -> Belief:
     first, mean, weights = file.execute(
-        "SELECT first, mean, weights FROM forecasts WHERE test = ? AND student IN (?, ?) ORDER BY student DESC",
+        "SELECT first, mean, weights FROM forecasts WHERE test = ? AND student IN (?, ?) "
+        "ORDER BY student DESC",
         [test, student, NEWCOMER],
     ).fetchone()
     return Belief(

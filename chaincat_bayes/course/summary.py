@@ -1,6 +1,7 @@
 """How a class is doing, for its instructor."""
 
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,18 +22,17 @@ def class_summary(course: Course, level: float = 0.9) -> xr.Dataset:
     All are in hindsight under the hierarchical model, by its fast approximation.
     """
     check_level(level)
-    log, bank, z = read_log(course), course.bank, NormalDist().inv_cdf((1 + level) / 2)
+    log, bank, z = read_log(course).as_sat(), course.bank, NormalDist().inv_cdf((1 + level) / 2)
     prior = course.design.prior if isinstance(course.design.prior, Hierarchical) else Hierarchical()
     calendar = Calendar(bank, [test.asked.shape[1] for test in log.answers], log.gaps)
     fit = ClassFit.of(prior, calendar, log.answers, len(log.students))
-    variables = {"sat": (("student", "test"), log.counts > 0)}
-    for name, dims, (mean, sd) in [
-        ("", ("student", "test"), fit.paths),
-        ("curve_", ("test",), np.array(fit.curve)[:, 0]),
-        ("gain_", (), np.array(fit.gain)[:, 0]),
-    ]:
+    variables: dict[str, Any] = {"sat": (("student", "test"), log.counts > 0)}
+    parts = {"": fit.paths, "curve_": np.array(fit.curve)[:, 0], "gain_": np.array(fit.gain)[:, 0]}
+    for name, part in parts.items():
+        mean, sd = np.array(part)
         ends = {"theta": mean, "sd": sd, "lower": mean - z * sd, "upper": mean + z * sd}
-        variables |= {name + end: (dims, values) for end, values in ends.items()}  # type: ignore[misc]
+        dims = ("student", "test")[2 - mean.ndim :]
+        variables |= {name + end: (dims, values) for end, values in ends.items()}
     used = {
         "level": level,
         "notes": log.notes(),
@@ -42,7 +42,9 @@ def class_summary(course: Course, level: float = 0.9) -> xr.Dataset:
     result = xr.Dataset(
         variables, {"student": np.array(log.students, object), "test": log.test_labels}
     )
-    result = result.merge(as_dataset(course.status().set_index("test")[: len(log.tests)], "test"))
+    result = result.merge(
+        as_dataset(course.status().set_index("test").loc[log.test_labels], "test")
+    )
     return result.merge(_by_group(course, log, fit.paths[0])).assign_attrs(
         provenance("course", used)
     )

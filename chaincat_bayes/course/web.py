@@ -37,7 +37,8 @@ _HEADERS = {
 }
 _REFUSALS = {
     400: "That was not an answer that this page could have sent. Nothing was recorded.",
-    404: "There is nothing at this address. If your link has stopped working, ask your instructor for a new one.",
+    404: "There is nothing at this address. If your link has stopped working, "
+    "ask your instructor for a new one.",
     409: "That answer was not recorded, because the question is no longer open.",
 }
 _TEMPLATES = Environment(

@@ -95,8 +95,13 @@ class Log:
 
     def notes(self) -> list[str]:
         """What was read, in sentences."""
-        counts = self.counts
+        counts, right = (
+            self.counts,
+            sum(int(test.right[test.asked >= 0].sum()) for test in self.answers),
+        )
+        lopsided = counts.sum() >= 50 and not 0.05 < right / counts.sum() < 0.95
         return [
+            *["Nearly all answers are alike: the items cannot measure this class."] * int(lopsided),
             f"{counted(len(self.students), 'student')}, {counted(int(counts.sum()), 'answer')}, "
             f"{self.blanks:,} blank, {counted(int((counts == 0).sum()), 'missed test')}.",
             f"{counted(len(self.tests), 'test')}, in this order: {listed(self.tests, 20)}.",
@@ -107,11 +112,21 @@ class Log:
             ),
         ]
 
+    def between(self, start: int, stop: int) -> "Log":
+        """These tests alone."""
+        kept, gaps = slice(start, stop), self.gaps[start : stop - 1]
+        return replace(self, tests=self.tests[kept], answers=self.answers[kept], gaps=gaps)
+
+    def as_sat(self) -> "Log":
+        """Without the tests at either end that nobody sat, to which a gain could only be guessed."""
+        sat = np.flatnonzero(self.counts.any(axis=0))
+        return self.between(int(sat[0]), int(sat[-1]) + 1)
+
     def bank_from(self, source: BankSource | None) -> Bank:
         """The bank that was given, or else a course's own."""
         if source is None and self.bank is None:
             raise InputError(f"{self.name} is no course file, so it needs a --bank.")
-        return read_bank(self.bank if source is None else source)  # type: ignore[arg-type]
+        return read_bank(self.bank if source is None else source)
 
     def on(self, bank: Bank) -> "Log":
         """The same log with its items numbered as the bank's."""
@@ -209,8 +224,7 @@ def _read_course(path: Any) -> Log:
         log = stored_log(file, os.fspath(path))
     if not (sat := [test for test, answers in enumerate(log.answers) if answers.counts.any()]):
         raise InputError(f"{log.name} holds no answers yet.")
-    end = sat[-1] + 1  # a test that has only just opened is no part of the record
-    return replace(log, tests=log.tests[:end], answers=log.answers[:end], gaps=log.gaps[: end - 1])
+    return log.between(0, sat[-1] + 1)  # a test that has only just opened is no part of the record
 
 
 def _classes(table: Table, student_of: NDArray[np.intp], students: list[str]) -> tuple[str, ...]:

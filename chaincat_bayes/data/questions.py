@@ -66,7 +66,7 @@ def _choices(
     count = len(columns) or int(joined or _USUAL_CHOICES)
     if not 2 <= count <= 26 or not all(columns):
         raise table.error(
-            f"{item} needs 2 to 26 choices, none empty: their texts between |, or their number."
+            f"{item} needs 2 to 26 choices, none empty: texts between |, or a number."
         )
     # Digits label the choices only of a booklet. With texts, a digit could be a place or a text.
     labels = (
@@ -84,8 +84,8 @@ def right_labels(key: Key, item: str, choices: dict[str, str]) -> str:
     options = key.right_options(item, set(label_of))
     if not options or options - label_of.keys():
         raise InputError(
-            f"{key.name}: the key of {item} is {listed(key.entries[folded(item)])}, but its choices are "
-            f"labelled {listed(choices, 26)}. Give the right label, or several as A|B."
+            f"{key.name}: the key of {item} is {listed(key.entries[folded(item)])}, "
+            f"but its choices are labelled {listed(choices, 26)}. Give the right label, or several as A|B."
         )
     return "".join(sorted({label_of[option] for option in options}))
 

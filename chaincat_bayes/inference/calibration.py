@@ -20,7 +20,7 @@ from ..kernels.marginal import find_runs, log_likelihood
 from . import checking
 from .item_model import MODELS, ItemPriors, build_item_model
 from .sampling import sample, thinning
-from .screening import quick_fit, theta_nodes, unusable_items
+from .screening import quick_fit, screen_items, theta_nodes
 from .students import draw_thetas, parameter_draws
 from .tables import bank_table
 
@@ -67,7 +67,7 @@ def calibrate(
     aberrant = pd.DataFrame({"person_fit": [], "person_p": [], "why": []})
     for last_round in [False] * drop_aberrant + [True]:
         kept = read.select(students=~pd.Index(read.students).isin(aberrant.index))
-        reasons = _reasons_to_leave_out(kept, excluded)
+        reasons, doubtful = _reasons_to_leave_out(kept, excluded)
         usable = kept.select(items=reasons == "")
         usable = usable.select(students=usable.present)
         group_of = None if groups is None else read_groups(groups, usable.items)
@@ -89,7 +89,9 @@ def calibrate(
         "removed as aberrant: " + aberrant["why"].astype(str),
     ])  # fmt: skip
     fit["students"] = as_dataset(_student_table(read, reasons == "", students, flags), "student")
-    fit["items"] = as_dataset(_item_table(read, reasons, bank, item_flags(checks)), "item")
+    found = item_flags(checks)
+    found |= {item: ["may be reversed", *found[item]] for item in doubtful}
+    fit["items"] = as_dataset(_item_table(read, reasons, bank, found), "item")
     fit["bank"], fit["checks"] = as_dataset(bank, "item"), checks
     if compare_models:
         fits = {m: fit if m == model else _fit(usable, m, priors, level, sampling) for m in MODELS}
@@ -102,8 +104,8 @@ def calibrate(
     return fit
 
 
-def _reasons_to_leave_out(read: Responses, exclude: list[str]) -> Any:
-    """For each item, why it stays out of the bank, or the empty text."""
+def _reasons_to_leave_out(read: Responses, exclude: list[str]) -> tuple[Any, list[str]]:
+    """For each item, why it stays out of the bank, or the empty text; and the doubtful items."""
     names = [folded(item) for item in read.items]
     if unknown := [item for item in exclude if folded(str(item)) not in names]:
         raise InputError(
@@ -111,7 +113,7 @@ def _reasons_to_leave_out(read: Responses, exclude: list[str]) -> Any:
         )
     reasons = np.full(len(names), "excluded", object)
     wanted = ~np.isin(names, [folded(str(item)) for item in exclude])
-    reasons[wanted] = unusable_items(read.marks[:, wanted])
+    reasons[wanted], doubtful = screen_items(read.marks[:, wanted])
     if (reasons == "").sum() < MIN_ITEMS:
         lost = listed(
             f"{item} ({why})" for item, why in zip(read.items, reasons, strict=True) if why
@@ -120,7 +122,7 @@ def _reasons_to_leave_out(read: Responses, exclude: list[str]) -> Any:
             f"{read.name}: calibration needs {MIN_ITEMS} usable items, and there are "
             f"{(reasons == '').sum()}. " + (f"Left out: {lost}. Check the scoring." if lost else "")
         )
-    return reasons
+    return reasons, [read.items[place] for place in np.flatnonzero(wanted)[doubtful]]
 
 
 def _sample_items(

@@ -10,6 +10,7 @@ import arviz_stats
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.optimize import minimize
 
 from ..checks.findings import findings
 from ..checks.predictive import check_fit
@@ -19,13 +20,22 @@ from ..data.responses import Responses, read_responses
 from ..data.results import load, provenance, settle_seed
 from ..data.text import folded
 from ..kernels.compiling import Floats
+from ..kernels.marginal import find_runs, log_likelihood
 from .screening import theta_nodes
 
 
-def run_checks(responses: Responses, draws: Floats, seed: int) -> xr.Dataset:
-    """`draws` is (draw, slope or intercept or guessing, item)."""
+def run_checks(
+    responses: Responses, draws: Floats, seed: int, scale: tuple[float, float] = (0, 1)
+) -> xr.Dataset:
+    """`draws` is (draw, slope or intercept or guessing, item); `scale` is the class's mean and SD."""
+    (mean, sd), draws = scale, _rescaled(draws, *scale)
     slope, intercept, _ = draws.mean(axis=0)
     checks = check_fit(responses, draws, theta_nodes(responses.marks, slope, intercept), seed)
+    for name in ("eap", "curve_theta", "theta"):
+        checks[name] = mean + sd * checks[name]
+    for name in ("information", "information_band", "item_information"):
+        checks[name] = checks[name] / sd**2
+    checks.attrs |= {"class_mean": mean, "class_sd": sd}
     checks["findings"] = ("finding", np.array(findings(checks), object))
     return checks.assign_attrs(provenance("checks", {"responses": responses.name}, seed))
 
@@ -36,7 +46,8 @@ def check(
     """The checks of dimensionality, local dependence, and item and person fit.
 
     `source` is a calibration, whose checks these are; or answers, which are checked at the values
-    of `bank` if one is given, and are otherwise calibrated first with these `options`.
+    of `bank` if one is given, with the class's own mean and SD, and are
+    otherwise calibrated first with these `options`.
 
     `findings` puts the result in words. By `statistic`, `observed` stands beside its `reference`,
     the central 90% of replicated data, and `p_value`, the share of replicates that are as large.
@@ -63,9 +74,31 @@ def check(
     values = np.stack([bank.a, -bank.a * bank.b, bank.c])[
         :, [place[folded(i)] for i in responses.items]
     ]
+    responses = responses.select(students=responses.present)
     return run_checks(
-        responses.select(students=responses.present), values[None].copy(), settle_seed(seed)
+        responses, values[None].copy(), settle_seed(seed), _class_scale(responses, values)
     )
+
+
+def _rescaled(parameters: Floats, mean: float, sd: float) -> Floats:
+    """Items on the scale where a class of this mean and SD is N(0, 1)."""
+    slope, intercept, guessing = np.moveaxis(parameters, -2, 0)
+    return np.stack([slope * sd, intercept + slope * mean, guessing], axis=-2)
+
+
+def _class_scale(responses: Responses, values: Floats) -> tuple[float, float]:
+    """A class's mean and SD. Were they taken as the calibration sample's, any other would misfit."""
+    runs, nodes = (
+        find_runs(responses.marks),
+        theta_nodes(responses.marks, *_rescaled(values, 0, 2)[:2]),
+    )
+
+    def loss(point: Floats) -> float:
+        fit = log_likelihood(runs, nodes, _rescaled(values, point[0], np.exp(point[1])))[0]
+        return float(0.5 * ((point / [3, 0.7]) ** 2).sum() - fit)
+
+    mean, log_sd = minimize(loss, [0.0, 0.0], method="L-BFGS-B", bounds=[(-8, 8), (-2, 1.5)]).x
+    return float(mean), float(np.exp(log_sd))
 
 
 def compare_models(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:

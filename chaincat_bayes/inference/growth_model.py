@@ -57,8 +57,9 @@ class Growth:
     def _rise(self, gaps: Floats) -> Any:
         """The curve less its start, with the drift summed out of the rises and recovered after."""
         wiggle, span = _log_normal("wiggle", *self.prior.wiggle_prior), pytensor.shared(gaps.sum())
+        drift_sd = pytensor.shared(np.float64(self.prior.drift_sd_in_hindsight(gaps)))
         # The mean rise a unit of time is independent of the bends around it.
-        drift_variance, chance_variance = self.prior.drift_sd**2, wiggle**2 / span
+        drift_variance, chance_variance = drift_sd**2, wiggle**2 / span
         pace = pm.Normal("raw_pace", 0.0, pt.sqrt(drift_variance + chance_variance))
         share = drift_variance / (drift_variance + chance_variance)
         pm.Deterministic(
@@ -108,6 +109,7 @@ def read_growth(
         raise InputError("Item priors are for a log with no bank. Leave one of them out.")
     if log.counts.any(axis=0).sum() < 2:
         raise InputError(f"{log.name} has answers to fewer than two tests, so no growth to follow.")
+    log = log.as_sat()
     if known.bank is None:
         check_linked(log)
     numbered = log if known.bank is None else log.on(known.bank)

@@ -28,7 +28,7 @@ def quick_fit(marks: Ints) -> tuple[Floats, Floats]:
         [np.ones(len(answered)), logit(((marks == 1).sum(axis=0) + 1) / (answered + 2))]
     )
     runs, nodes = find_runs(marks), theta_nodes(marks, 1.5 * start[0], start[1])
-    # The prior leans to positive slopes, so a small class does not reverse an item by chance.
+    # The prior leans to positive slopes, which also fixes the direction of the scale.
     centre, sd = np.array([[1.0], [0.0]]), np.array([[1.0], [3.0]])
     unit = 1 / np.sqrt(answered / 6 + 1)  # about one standard error
 
@@ -43,14 +43,19 @@ def quick_fit(marks: Ints) -> tuple[Floats, Floats]:
     return slope * (1 if (slope > 0).mean() >= 0.5 else -1), intercept
 
 
-def unusable_items(marks: Ints) -> list[str]:
-    """For each item, why it cannot go into a bank, or the empty text if it can."""
+def screen_items(marks: Ints) -> tuple[list[str], Ints]:
+    """Why each item cannot go into a bank, or the empty text; and the places of doubtful ones."""
     right, wrong = (marks == 1).any(axis=0), (marks == 0).any(axis=0)
     reasons = np.select(
         [~right & ~wrong, ~wrong, ~right],
         ["unanswered", "constant: all right", "constant: all wrong"],
         "",
     ).astype(object)
-    if len(varying := np.flatnonzero(right & wrong)):
-        reasons[varying[quick_fit(marks[:, varying])[0] < 0]] = "reversed"
-    return list(reasons)
+    if not len(varying := np.flatnonzero(right & wrong)):
+        return list(reasons), varying
+    slope, answered = quick_fit(marks[:, varying])[0], (marks[:, varying] >= 0).sum(axis=0)
+    share = (marks[:, varying] == 1).sum(axis=0) / answered
+    # In a small class a sound item can lean the wrong way, so it must do so by a standard error.
+    clearly = slope < -1 / np.sqrt(1 + answered * share * (1 - share))
+    reasons[varying[clearly]] = "reversed"
+    return list(reasons), varying[(slope < 0) & ~clearly]

@@ -128,7 +128,7 @@ def describe_ranking(result: xr.DataTree) -> str:
 def calibration_findings(fit: xr.DataTree) -> list[str]:
     """What a calibration found, the most pressing first."""
     items, students = table_of(fit["items"]), table_of(fit["students"])
-    pressing = items[~items["in_bank"] | items["flags"].str.contains("miskeyed")]
+    pressing = items[~items["in_bank"] | items["flags"].str.contains("miskeyed|reversed")]
     lines = [
         f"{row.item} is {'in' if row.in_bank else 'kept out of'} the bank, and is flagged: {row.flags}."
         for row in pressing.itertuples()
