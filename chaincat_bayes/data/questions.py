@@ -85,7 +85,7 @@ def right_labels(key: Key, item: str, choices: dict[str, str]) -> str:
     if not options or options - label_of.keys():
         raise InputError(
             f"{key.name}: the key of {item} is {listed(key.entries[folded(item)])}, "
-            f"but its choices are labelled {listed(choices, 26)}. Give the right label, or several as A|B."
+            f"but its choices are labelled {listed(choices, 26)}. Give one, or several as A|B."
         )
     return "".join(sorted({label_of[option] for option in options}))
 
