@@ -181,6 +181,7 @@ def test_the_record_is_append_only_and_a_newer_file_is_refused(make):
     [
         ({"key": "F"}, "labelled A, B, C, D, E"),
         ({"choices": "1|2|3", "key": "2"}, "labelled A, B, C"),
+        ({"choices": "P(A|B)|P(A)"}, "seems to hold a"),
         ({"choices": "only"}, "2 to 26 choices"),
         ({"image": __file__}, "not a PNG"),
         ({"item": [*BANK.items[1:], "other"]}, "no row for the bank's i0"),
@@ -234,5 +235,47 @@ def test_an_instructors_week_on_the_command_line(run, tmp_path, standin):
     assert "Results by content group" in (out / "report.html").read_text()
     assert run("score", file, "-o", tmp_path / "scores")[0] == 0
     as_of, hindsight = (pd.read_csv(folder / "scores.csv") for folder in (tmp_path / "scores", out))
-    assert_allclose(as_of.theta[1], hindsight.theta[1], atol=0.03)
+    assert_allclose(as_of.theta, cc.score(file).theta.values.ravel(), atol=1e-6)
+    assert_allclose(hindsight.theta[1], cc.score(file, drift_sd=1).theta[0, 1], atol=0.03)
     assert cc.rank_priors(file).sizes["student"] == 2
+
+
+def test_a_make_up_waits_for_the_test_under_way(make):
+    course = make()
+    course.open()
+    sit(course, "b")
+    course.close()
+    course.open()
+    due = course.next_item("a")
+    course.make_up(1, ["a"])
+    course.answer("a", due, "A")
+    assert [course.next_item("a").test for _ in sit(course, "a", "AAA")][-1] == 1
+    with pytest.raises(cc.InputError, match="finished already by b"):
+        course.make_up(1, ["b"])
+
+
+def test_opening_a_test_changes_no_result_and_mistakes_can_be_mended(make):
+    course = make()
+    for date in ("2026-09-07", "2026-09-14"):
+        course.open(date)
+        sit(course, "a")
+        course.close()
+    before = cc.score(course).theta
+    with pytest.raises(cc.InputError, match="Check the year"):
+        course.open("2962-09-21")
+    course.open("2026-12-21")
+    assert_allclose(cc.score(course).theta, before)
+    course.redate(3, "2026-09-21")
+    assert course.status().date.iloc[-1] == "2026-09-21"
+    with pytest.warns(UserWarning, match="columns Notes are not used"):
+        course.reword(QUESTIONS.assign(**{"Question Text": "Why?", "Notes": "x"}))
+    assert course.desk.question("i3").text == "Why?"
+
+
+def test_a_second_roster_adds_to_the_first(make):
+    course = make(students="x")
+    course.enrol(pd.DataFrame({"student": ["007"], "email": "a@example.edu"}))
+    course.enrol(pd.DataFrame({"student": ["007"], "section": "S1"}))
+    assert course.links("http://x").iloc[1, 2:].tolist() == ["a@example.edu", "S1"]
+    with pytest.raises(cc.InputError, match="007, 7 differ only"):
+        course.enrol([7])

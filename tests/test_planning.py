@@ -154,3 +154,10 @@ def test_true_items_are_drawn_by_class_while_the_test_believes_the_bank(standin)
         cc.simulate(standin, true_items=standin, **design).theta,
         cc.simulate(standin, **design).theta,
     )
+
+
+def test_the_replay_command_under_the_default_prior(run, tmp_path, standin):
+    made_up_marks(standin, 60, seed=1)[0].to_csv(tmp_path / "marks.csv", index=False)
+    words = ["replay", tmp_path / "marks.csv", "--bank", "fci-standin", "--length", 10]
+    assert run(*words, "-o", tmp_path)[0] == 0
+    assert pd.read_csv(tmp_path / "summary.csv").correlation[0] > 0.9

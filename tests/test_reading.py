@@ -119,6 +119,9 @@ def test_refusals_name_the_cause(name, key, words):
     [
         ("", "no rows"),
         ("id,Q1,Q1\na,1,0\n", "more than one column"),
+        ("item,s1,s2\nQ1,1,0\nQ2,0,1\n", "Transpose"),
+        ("id,Q1,Q2\nKEY,1,1\na,0,1\n", "row 2 is a key"),
+        ("id,Q1,Q2\n1.23457E+11,1,1\n", "rounded the id"),
         ("1,0,1\n0,1,1\n", "Add a header"),
         ("id,Q1,Q2\na,1,0\nb,1,0,1\n", "no heading"),
         ("id,Q1,Q2,Q3\na,1,0,2\nb,0,1,3\n", "Q3 holds 2"),
@@ -141,7 +144,7 @@ def test_a_file_past_the_limit_is_refused_unread(file):
 
 
 def test_blanks_codes_and_keys_with_two_right_options(file):
-    path = file("id,Q1,Q2\na,A,\nb,9,c\nc,,\nd,b,D\n")
+    path = file("id,Q1,Q2\na,A,\nb,9,c\nc,,\nd,b.,(D) 5\n")
     key = {"q1": "a|B", "Q2": ["C", "D"]}
     skipped = cc.read_responses(path, key=key, missing=[9])
     assert (skipped.marks.tolist(), skipped.blanks) == ([[1, -1], [-1, 1], [-1, -1], [1, 1]], 2)
@@ -220,3 +223,13 @@ def test_ids_stay_text_in_a_spreadsheet_and_come_back_unchanged(tmp_path_factory
     written = pd.read_csv(path, dtype=str, keep_default_na=False).student
     assert not written.str.match("[=+@-]").any()
     assert cc.read_log(path).students == tuple(ids)
+
+
+def test_dates_that_contradict_the_tests_numbers_are_refused():
+    with pytest.raises(cc.InputError, match="test 2 is dated before 1"):
+        cc.read_log(log_of([1, 2], date=["2026-09-07", "2025-09-14"]))
+
+
+def test_guessing_goes_by_many_names(file):
+    for name in ("guess", "c_param", "Lower asymptote"):
+        assert cc.read_bank(file(f"item,a,b,{name}\nQ1,1,0,0.25\n")).c[0] == 0.25

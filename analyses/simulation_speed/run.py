@@ -41,7 +41,7 @@ def with_mirt(simulees: int = 10_000) -> Case:
     return lambda: sum(test.n_items_administered for test in engine.run_batch_simulation(theta))
 
 
-def with_catsim(simulees: int = 60) -> Case:
+def with_catsim(simulees: int = 30) -> Case:
     from catsim import estimation, initialization, selection, simulation, stopping
 
     def run() -> int:
@@ -68,6 +68,15 @@ def loop() -> None:
         "chained, 10,000 simulees": ours(students=10_000),
         "chained, 1,000,000 simulees": ours(students=1_000_000),
         "filtered": ours(prior="filtered", students=10_000),
+        "hierarchical, classes of 200": ours(prior="hierarchical", students=4000),
+        "hierarchical, classes of 30, balanced tests of five": ours(
+            prior="hierarchical",
+            students=3000,
+            class_size=30,
+            length=5,
+            balance=True,
+            max_exposure=3,
+        ),
         "catsim": with_catsim(),
     }
     rows = []

@@ -29,9 +29,15 @@ class Hindsight:
         self._gains[:, scenario, first : first + len(fit.gain[0])] = fit.gain
 
     def dataset(self, true_theta: xr.DataArray, level: float) -> xr.Dataset:
-        theta, sd = (true_theta.copy(data=values) for values in self._paths)
+        theta, sd = (true_theta.copy(deep=False, data=values) for values in self._paths)
         gain, gain_sd = (xr.DataArray(values, dims=("scenario", "class")) for values in self._gains)
-        z, error = NormalDist().inv_cdf((1 + level) / 2), theta - true_theta
+        z, by_test = NormalDist().inv_cdf((1 + level) / 2), np.empty((2, *true_theta.shape[:2]))
+        for at in np.ndindex(by_test.shape[1:]):  # a test at a time, as the whole may be large
+            error = self._paths[0][at] - true_theta.to_numpy()[at]
+            by_test[:, *at] = (
+                np.sqrt(np.mean(error**2)),
+                np.mean(abs(error) <= z * self._paths[1][at]),
+            )
         in_class = np.arange(true_theta.sizes["student"]) // self.class_size
         rises = (true_theta.isel(test=-1) - true_theta.isel(test=0)).to_numpy()
         true_gain = [np.bincount(in_class, rise) / np.bincount(in_class) for rise in rises]
@@ -39,8 +45,8 @@ class Hindsight:
             {
                 "hindsight_theta": theta,
                 "hindsight_sd": sd,
-                "hindsight_rmse": (error**2).mean("student") ** 0.5,
-                "hindsight_coverage": (abs(error) <= z * sd).mean("student"),
+                "hindsight_rmse": (("scenario", "test"), by_test[0]),
+                "hindsight_coverage": (("scenario", "test"), by_test[1]),
                 "true_gain": gain.copy(data=true_gain),
                 "gain": gain,
                 "gain_sd": gain_sd,

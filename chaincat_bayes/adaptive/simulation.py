@@ -259,7 +259,7 @@ def simulated_log(simulation: xr.Dataset) -> pd.DataFrame:
             "response": simulation["response"].transpose(*asked.dims).to_numpy()[where],
         }
     )
-    if "in_class" in simulation.coords and len(names) * simulation.sizes["class"] > 1:
+    if "class" in simulation.dims and len(names) * simulation.sizes["class"] > 1:
         log["class"] = (
             scenario * simulation.sizes["class"] + simulation["in_class"].to_numpy()[student]
         )

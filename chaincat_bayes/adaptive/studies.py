@@ -51,10 +51,15 @@ def average_rmse(simulation: xr.Dataset) -> xr.Dataset:
     `time_averaged_rmse` is the mean over tests of each test's RMSE (its equation 5), and
     `overall_rmse` the mean of that over scenarios (6). Select tests first to average only those.
     """
-    squared = (simulation["theta"] - simulation["true_theta"]) ** 2
-    rmse = squared.mean("student") ** 0.5
-    # The delta method. A simulee's errors are correlated over tests, so the simulee is the unit.
-    influence = (squared / (2 * rmse)).mean("test")
+    rmses, influence, tests = [], xr.DataArray(0.0), simulation.sizes["test"]
+    for test in range(tests):  # one at a time, as the whole may be large
+        theta, truth = (
+            simulation[name].isel(test=test, drop=True) for name in ("theta", "true_theta")
+        )
+        squared = (theta - truth) ** 2
+        rmses.append(squared.mean("student") ** 0.5)
+        # The delta method. A simulee's errors are correlated over tests, so the simulee is the unit.
+        influence = influence + squared / (2 * rmses[-1] * tests)
     apart = influence - influence.mean("student")
     # Classmates share their curve's error, so the class is a better unit where there are enough.
     if simulation.sizes.get("class", 0) >= 20:
@@ -62,7 +67,7 @@ def average_rmse(simulation: xr.Dataset) -> xr.Dataset:
     variance = (
         apart.var("student", ddof=1) * apart.sizes["student"] / influence.sizes["student"] ** 2
     )
-    by_scenario = rmse.mean("test")
+    by_scenario = xr.concat(rmses, "test").mean("test")
     return xr.Dataset(
         {
             "time_averaged_rmse": by_scenario,

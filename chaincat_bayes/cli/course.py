@@ -1,12 +1,14 @@
 """`chaincat course`: everything that an instructor does."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Context, Option, Typer
 
-from ..data.errors import InputError, counted
+from ..data.errors import InputError, counted, listed
 from . import options as o
 from .console import say, show, store, writing
 
@@ -21,6 +23,13 @@ def _open(file: Path) -> Any:
     from ..course.course import Course
 
     return Course(file)
+
+
+@contextmanager
+def _telling_warnings() -> Iterator[None]:
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield
+    say(*(f"Warning: {warning.message}" for warning in caught))
 
 
 @app.command()
@@ -54,33 +63,29 @@ def new(
 ) -> None:
     """Make a course file from a bank, its questions and a design."""
     from ..adaptive.design import DesignOptions
-    from ..course.course import SYNTHETIC_WARNING, Course
+    from ..course.course import Course
     from ..data.bank import read_bank
     from ..report.wording import describe_design
 
     items, options = read_bank(bank, scale=scale), o.given(context, DesignOptions)
     options |= {"title": title, "thresholds": thresholds.split(","), "design": design, "seed": seed}
-    with (
-        warnings.catch_warnings(action="ignore"),
-        Course.create(file, items, questions, **options) as course,
-    ):
+    with _telling_warnings(), Course.create(file, items, questions, **options) as course:
+        worded = sum(bool(course.desk.question(item).text) for item in items.items)
         say(f"Made {file}: {describe_design(course.design.settings())}.")
-    say(
-        *[f"Warning: {SYNTHETIC_WARNING}"] * items.synthetic,
-        f"Next: chaincat course enrol {file} ROSTER",
-    )
+        say(f"{worded} of its {len(items)} questions have text; any others need a paper booklet.")
 
 
 @app.command()
 def enrol(
-    file: File, roster: Annotated[str, Argument(help="A table with a column student.")]
+    file: File,
+    roster: Annotated[str, Argument(help="A table with a column student.")],
+    student_column: o.Column = None,
 ) -> None:
     """Add students, at any time. Those already enrolled keep their links."""
     with _open(file) as course:
-        say(
-            f"Enrolled {counted(len(course.enrol(roster)), 'new student')}; "
-            f"there are {len(course.students):,}."
-        )
+        new = course.enrol(roster, student_column)
+        say(f"Enrolled {counted(len(new), 'new student')}{': ' if new else ''}{listed(new)}.")
+        say(f"The course has {len(course.students):,}.")
 
 
 @app.command()
@@ -162,6 +167,28 @@ def rekey(
         *[f"{item}: {counted(marks, 'mark')} changed." for item, marks in changed.items()]
         or ["No key changed."]
     )
+
+
+@app.command()
+def reword(
+    file: File, questions: Annotated[str, Argument(help="The whole table, corrected.")]
+) -> None:
+    """Correct the questions' texts and images."""
+    with _telling_warnings(), _open(file) as course:
+        course.reword(questions)
+        say("The texts and images are replaced. Keys change only with `chaincat course rekey`.")
+
+
+@app.command()
+def redate(
+    file: File,
+    test: Annotated[int, Option(help="The test's number.")],
+    date: Annotated[str, Option(help="Its date, as 2026-09-07.")],
+) -> None:
+    """Correct a test's date."""
+    with _open(file) as course:
+        course.redate(test, date)
+        show(course.status())
 
 
 @app.command()

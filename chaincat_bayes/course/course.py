@@ -21,17 +21,34 @@ from ..data.errors import InputError, check_count, listed
 from ..data.marking import KeySource, read_key
 from ..data.questions import read_questions, right_labels
 from ..data.results import settle_seed
-from ..data.tables import HEADINGS, Source, read_table
+from ..data.roster import read_roster
+from ..data.tables import Source
 from ..data.text import cell_text, folded
 from .desk import Desk, Due, now
 from .feedback import THRESHOLDS, Result, checked_thresholds
 from .forecasts import freeze
 
-MAX_STUDENTS = 20_000
 SYNTHETIC_WARNING = (
     f"{STANDIN} is a synthetic bank: its numbers describe no real question, so this course's "
     "scores will mean nothing. Calibrate a bank on real answers before testing real students."
 )
+
+
+def _checked_date(date: str | datetime.date | None, before: list[str], after: list[str]) -> str:
+    """A test's date, given those of the tests next to it, if any."""
+    today = datetime.date.today()
+    try:
+        day = datetime.date.fromisoformat(str(date or today)[:10])
+    except ValueError:
+        raise InputError(f"--date must be like 2026-09-07, not {date!r}.") from None
+    if (dates := [*before, day.isoformat(), *after]) != sorted(dates):
+        raise InputError(
+            f"The tests' dates would run {listed(dates)}. Give another --date, or correct an earlier "
+            "one with `chaincat course redate`."
+        )
+    if (day - today).days > 366:
+        raise InputError(f"{day} is over a year ahead. Check the year.")
+    return day.isoformat()
 
 
 class Course:
@@ -114,39 +131,24 @@ class Course:
             raise InputError(f"{self.path} has no student {student}. Check the id, or enrol them.")
         return int(row[0])
 
-    def enrol(self, roster: Source | Sequence[object]) -> list[str]:
+    def enrol(
+        self, roster: Source | Sequence[object], student_column: str | None = None
+    ) -> list[str]:
         """Add a roster's students at any time, and give those who are new. Nobody is removed.
 
         Its other columns, such as names and addresses, are kept for the table of links.
         """
-        source = (
-            pd.DataFrame({"student": roster})
-            if isinstance(roster, list | tuple | range)
-            else roster
-        )
-        table = read_table(source, "roster", HEADINGS["student"])
-        column = table.require("student")
-        ids, others = table.unique_labels(column), table.cells.drop(columns=column).T.to_dict()
         with stored.transaction(self._file):
-            known = set(self.students)
-            everyone = pd.Index([*known, *(new := [name for name in ids if name not in known])])
-            if (alike := everyone[everyone.map(folded).duplicated(keep=False)]).size:
-                raise table.error(
-                    f"the ids {listed(alike)} differ only in case or spacing. Spell each one way."
-                )
-            if len(everyone) > MAX_STUDENTS:
-                raise table.error(
-                    f"a course holds up to {MAX_STUDENTS:,} students. Split the class."
-                )
+            known = frozenset(self.students)
+            details = read_roster(roster, student_column, known)
+            new = [name for name in details if name not in known]
             for number, name in enumerate(new, len(known)):
                 self._file.execute("INSERT INTO students VALUES (?, ?, '{}')", [number, name])
                 self.revoke(name)
-            rows = [
-                (json.dumps(others[row]), name)
-                for row, name in zip(table.cells.index, ids, strict=True)
-                if others.get(row)
-            ]
-            self._file.executemany("UPDATE students SET details = ? WHERE id = ?", rows)
+            rows = [(json.dumps(columns), name) for name, columns in details.items()]
+            self._file.executemany(
+                "UPDATE students SET details = json_patch(details, ?) WHERE id = ?", rows
+            )
         return new
 
     def revoke(self, student: object) -> None:
@@ -173,25 +175,25 @@ class Course:
 
     def open(self, date: str | datetime.date | None = None) -> int:
         """Freeze the forecast and open the next test, dated today unless told. Gives its number."""
-        try:
-            day = datetime.date.fromisoformat(str(date or datetime.date.today())[:10]).isoformat()
-        except ValueError:
-            raise InputError(f"--date must be like 2026-09-07, not {date!r}.") from None
         with stored.transaction(self._file):
             dates = stored.stored_dates(self._file)
             if still_open := self.status().query("open")["test"].tolist():
                 raise InputError(f"Test {listed(still_open)} is still open. Close it first.")
             if len(dates) == self.design.tests:
                 raise InputError(f"All {len(dates)} tests of this course have been given.")
-            if dates and day < dates[-1]:
-                raise InputError(
-                    f"{day} is before the last test's date, {dates[-1]}. Give a later --date."
-                )
-            freeze(self._file, self.bank, self.design, day)
+            freeze(self._file, self.bank, self.design, _checked_date(date, dates[-1:], []))
             self._file.execute(
                 "INSERT INTO openings VALUES (?, NULL, ?, NULL)", [len(dates), now()]
             )
         return len(dates) + 1
+
+    def redate(self, test: int, date: str | datetime.date) -> None:
+        """Correct a test's date. Scores follow it; stored forecasts stay."""
+        with stored.transaction(self._file):
+            dates = stored.stored_dates(self._file)
+            check_count("test", test, 1, len(dates))
+            day = _checked_date(date, dates[: test - 1][-1:], dates[test:][:1])
+            self._file.execute("UPDATE tests SET date = ? WHERE test = ?", [day, test - 1])
 
     def make_up(self, test: int, students: Sequence[object] | None = None) -> None:
         """Open a past test again until `close`, to these students or all who have not finished it."""
@@ -210,6 +212,13 @@ class Course:
                 "INSERT INTO openings VALUES (?, ?, ?, NULL)",
                 [(test - 1, n, now()) for n in numbers],
             )
+
+            if done := [
+                n
+                for n in names or []
+                if not any(due.test == test for due in self.desk.waiting(self._number(n)))
+            ]:
+                raise InputError(f"Test {test} has been finished already by {listed(done)}.")
 
     def close(self) -> None:
         """Close every open test. The answers of a half-finished one count."""
@@ -257,6 +266,21 @@ class Course:
                         "INSERT INTO keys VALUES (NULL, ?, ?, ?)", [item, labels, now()]
                     )
         return changed
+
+    def reword(self, questions: Source) -> None:
+        """Correct the texts and images from a whole table of questions. `rekey` corrects keys."""
+        asked, _ = read_questions(questions, self.bank.items)
+        with stored.transaction(self._file):
+            for name, question in zip(self.bank.items, asked, strict=True):
+                if question.choices.keys() != (labels := self.desk.question(name).choices.keys()):
+                    raise InputError(
+                        f"{name} must keep its choices {listed(labels, 26)}, which answers refer to."
+                    )
+                self._file.execute(
+                    "UPDATE items SET text = ?, choices = ?, image = ?, image_type = ?, "
+                    "image_text = ? WHERE name = ?",
+                    [question.text, json.dumps(question.choices), *question[2:], name],
+                )
 
     def set_thresholds(self, thresholds: Sequence[float]) -> None:
         stored.store_settings(self._file, thresholds=checked_thresholds(thresholds))

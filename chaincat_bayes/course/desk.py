@@ -66,7 +66,12 @@ class Desk:
         return Question(text, json.loads(choices), *image)
 
     def due(self, student: int) -> Due | None:
-        """Changes nothing. A make-up comes before a later test."""
+        """Changes nothing. A test that is under way comes first, and then the earliest."""
+        waiting = self.waiting(student)
+        return next((due for due in reversed(waiting) if due.item), next(iter(waiting), None))
+
+    def waiting(self, student: int) -> list[Due]:
+        """Where the student stands in each open test that they have not finished."""
         rows = self._file.execute(
             """
             SELECT test, max(position), item, choice FROM openings LEFT JOIN (
@@ -77,14 +82,11 @@ class Desk:
             """,
             {"s": student},
         )
-        for test, position, item, choice in rows.fetchall():
-            if (
-                choice is None
-            ):  # each answer is stored with the next item, so only the last has none
-                return Due(
-                    test + 1, (position or 0) + 1, None if item is None else self.bank.items[item]
-                )
-        return None
+        return [
+            Due(test + 1, (position or 0) + 1, None if item is None else self.bank.items[item])
+            for test, position, item, choice in rows.fetchall()
+            if choice is None  # each answer is stored with the next item, so only the last has none
+        ]
 
     def start(self, student: int) -> Due | None:
         """What is due, with the first item chosen and recorded if the test was not yet begun."""
@@ -99,8 +101,8 @@ class Desk:
         """Record the choice if that question is due. Gives whether it has an answer, now or already."""
         place = [student, test - 1, position - 1]
         with transaction(self._file):
-            due = self.due(student)
-            if due is None or due.item is None or due[:2] != (test, position):
+            due = next((due for due in self.waiting(student) if due[:2] == (test, position)), None)
+            if due is None or due.item is None:
                 query = "SELECT 1 FROM answers WHERE student = ? AND test = ? AND position = ?"
                 return self._file.execute(query, place).fetchone() is not None
             if (label := str(choice).upper()) not in (choices := self.question(due.item).choices):

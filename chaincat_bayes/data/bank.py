@@ -21,7 +21,14 @@ RANGES = {"a": (0.001, 20.0), "b": (-100.0, 100.0), "c": (0.0, 0.9)}
 STANDIN = "fci-standin"
 STANDIN_NOTE = "fci-standin is a synthetic bank for simulation. It cannot score real FCI answers."
 
-_A, _B, _C = ("a", "a1", "discrimination", "slope"), ("b", "difficulty"), ("c", "g", "guessing")
+
+def _spellings(letter: str, *words: str) -> tuple[str, ...]:
+    endings = ("", "par", "param", "parameter", "est", "hat")
+    return tuple(name + ending for name in (letter, *words) for ending in endings)
+
+
+_A, _B = _spellings("a", "a1", "discrimination", "slope"), _spellings("b", "difficulty")
+_C = _spellings("c", "g", "guess", "guessing", "pseudoguessing", "lower", "lowerasymptote")
 
 type BankSource = Bank | Source | xr.DataTree
 

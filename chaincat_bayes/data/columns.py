@@ -22,9 +22,21 @@ _KNOWN = {
 
 def student_column(table: Table, named: str | None, marker: Marker) -> str | None:
     """The column of ids: the user's, one with a usual heading, or a first one of distinct text."""
-    if found := table.column("student", named) or table.find(heading(ROW_NAMES)):
-        return found
     first = table.cells.columns[0]
+    if found := table.column("student", named) or table.find(heading(ROW_NAMES)):
+        table.check_ids(found)
+        if (
+            keys := table.apply(found, lambda text: heading(text) in ("key", "answerkey"), bool)
+        ).any():
+            raise table.error(
+                f"{table.rows(keys)} is a key, not a student. Move it to a table item,key."
+            )
+        return found
+    if heading(first) in HEADINGS["item"]:
+        raise table.error(
+            f"its rows seem to be items (column {first}). Transpose it to one row a student; or, if "
+            "a row is one answer, name the answers with --response-column."
+        )
     keyed = marker.key is not None and folded(first) in marker.key.items
     distinct = table.cells[first].nunique()
     return first if not keyed and distinct > max(3, 0.8 * len(table.cells)) else None

@@ -16,7 +16,7 @@ from .errors import InputError
 
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x43434154  # "CCAT"
-_APPEND_ONLY = ("keys", "tests", "forecasts", "shown", "answers")
+_APPEND_ONLY = ("keys", "forecasts", "shown", "answers")
 
 
 def is_course_file(source: object) -> bool:

@@ -8,18 +8,19 @@ CREATE TABLE items (
 );
 CREATE TABLE students (student INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, details TEXT NOT NULL);
 CREATE TABLE links (token TEXT PRIMARY KEY, student INTEGER NOT NULL UNIQUE REFERENCES students);
+-- Each test keeps the grid that its forecasts are on, so they mean the same to every release. Only
+-- its date can be corrected.
+CREATE TABLE tests (
+    test INTEGER PRIMARY KEY, date TEXT NOT NULL,
+    origin REAL NOT NULL, spacing REAL NOT NULL, nodes INTEGER NOT NULL, width INTEGER NOT NULL,
+    in_logs INTEGER NOT NULL
+);
 -- Who may sit what. No student means the whole class.
 CREATE TABLE openings (test INTEGER NOT NULL REFERENCES tests, student INTEGER, opened TEXT NOT NULL, closed TEXT);
 
 -- The rest is append-only.
 CREATE TABLE keys (version INTEGER PRIMARY KEY, item INTEGER NOT NULL REFERENCES items, labels TEXT NOT NULL, at TEXT NOT NULL);
 CREATE INDEX keys_by_item ON keys (item, version);
--- Each test keeps the grid that its forecasts are on, so they mean the same to every release.
-CREATE TABLE tests (
-    test INTEGER PRIMARY KEY, date TEXT NOT NULL,
-    origin REAL NOT NULL, spacing REAL NOT NULL, nodes INTEGER NOT NULL, width INTEGER NOT NULL,
-    in_logs INTEGER NOT NULL
-);
 CREATE TABLE forecasts (
     test INTEGER NOT NULL REFERENCES tests, student INTEGER NOT NULL,  -- -1: anyone who enrols later
     first INTEGER NOT NULL, mean REAL NOT NULL, weights BLOB NOT NULL,  -- little-endian doubles

@@ -17,7 +17,7 @@ from .bank import Bank, BankSource, read_bank
 from .errors import InputError, counted, flag, listed
 from .long_form import first_rows, mark_rows, numbered, numbered_students
 from .responses import AnswerOptions, make_marker
-from .schedule import gaps_between, order_tests
+from .schedule import gaps_between, in_median_gaps, order_tests
 from .tables import HEADINGS, Source, Table, read_table
 from .text import as_number, folded
 
@@ -114,7 +114,7 @@ class Log:
 
     def between(self, start: int, stop: int) -> "Log":
         """These tests alone."""
-        kept, gaps = slice(start, stop), self.gaps[start : stop - 1]
+        kept, gaps = slice(start, stop), in_median_gaps(self.gaps[start : stop - 1])
         return replace(self, tests=self.tests[kept], answers=self.answers[kept], gaps=gaps)
 
     def as_sat(self) -> "Log":

@@ -22,6 +22,7 @@ def numbered(table: Table, column: str) -> tuple[NDArray[np.intp], list[str]]:
 
 
 def numbered_students(table: Table, column: str) -> tuple[NDArray[np.intp], list[str]]:
+    table.check_ids(column)
     codes, students = numbered(table, column)
     if (differs := np.array(students, object)[codes] != table.labels(column)).any():
         raise table.error(

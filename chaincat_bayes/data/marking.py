@@ -22,7 +22,9 @@ SCORES = {
 
 
 def option(text: str) -> str:
-    """One spelling for an answer: `b` and `B` agree, and so do `1` and `1.0`."""
+    """One spelling for an answer: `b`, `B.` and `(B) text` agree, and so do `1` and `1.0`."""
+    if lettered := re.fullmatch(r"\(?([A-Ja-j])(\.|\)(\s.*)?)", text):  # but not E. coli
+        return lettered[1].lower()
     number = as_number(text)
     return cell_text(number) if np.isfinite(number) else folded(text)
 

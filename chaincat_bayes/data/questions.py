@@ -1,8 +1,10 @@
 """A course's questions: keys, and any text, choices and images."""
 
 import io
+import itertools
 import re
 import string
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,12 @@ from .text import folded
 
 MAX_IMAGE_BYTES = 5_000_000
 _USUAL_CHOICES = 5
+_HEADINGS = {
+    "text": ("text", "questiontext", "itemtext", "stem", "prompt", "question"),
+    "choices": ("choices", "options"),
+    "image": ("image", "figure", "picture"),
+    "alt": ("alt", "alttext", "imagetext"),
+}
 
 
 class Question(NamedTuple):
@@ -25,7 +33,7 @@ class Question(NamedTuple):
 
 
 def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question], list[str]]:
-    """Each item's question, and the labels of its right choices."""
+    """Each item's question, and the labels of its right choices. Warns of columns that go unused."""
     table = read_table(
         source, "questions", [*HEADINGS["item"], *HEADINGS["key"], "text", "choices"]
     )
@@ -33,27 +41,37 @@ def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question]
     row_of = dict(zip(map(folded, table.unique_labels(item)), table.cells.index, strict=True))
     if lacking := [name for name in items if folded(name) not in row_of]:
         raise table.error(f"no row for the bank's {listed(lacking)}. Give every item a question.")
+    columns = {role: table.find(*headings) for role, headings in _HEADINGS.items()}
+    columns = {role: None if column == item else column for role, column in columns.items()}
+    by_choice = _choice_columns(table)
+    if unused := [
+        c for c in table.cells.columns if c not in (item, key, *columns.values(), *by_choice)
+    ]:
+        warnings.warn(
+            f"{table.name}: the columns {listed(unused)} are not used. Students see only text, choices "
+            "(or A, B, C, ...), image and alt.",
+            stacklevel=3,
+        )
     by_digit = all(re.fullmatch(r"[1-9]([|;,/ ]+[1-9])*", entry) for entry in table.labels(key))
     questions, keys = [], []
     for name in items:
         row = table.cells.loc[row_of[folded(name)]].to_dict()
-
-        def cell(*headings: str, row: dict[str, str] = row) -> str:
-            column = table.find(*headings)
-            return "" if column in (None, item) else row[str(column)]
-
-        texts = [
-            cell(f"choice{letter}", f"option{letter}") for letter in string.ascii_lowercase[:10]
-        ]
-        if not any(texts) and table.find("a") and table.find("b") and table.find("c"):
-            texts = [cell(letter) for letter in string.ascii_lowercase[:10]]
-        choices = _choices(table, name, cell("choices", "options"), texts, by_digit)
-        image = _image(table, name, cell("image"), Path(table.name).parent)
-        questions.append(
-            Question(cell("text", "question", "stem"), choices, *image, cell("alt", "imagetext"))
-        )
+        cell = {role: row.get(column, "") for role, column in columns.items()}
+        choices = _choices(table, name, cell["choices"], [row[c] for c in by_choice], by_digit)
+        image = _image(table, name, cell["image"], Path(table.name).parent)
+        questions.append(Question(cell["text"], choices, *image, cell["alt"]))
         keys.append(right_labels(Key(table.name, {}, {folded(name): [row[key]]}), name, choices))
     return questions, keys
+
+
+def _choice_columns(table: Table) -> list[str]:
+    """The columns headed choice 1, choice 2, ..., or option A, ..., or just A, B, C, ..."""
+    for word, fewest in [("choice", 2), ("option", 2), ("answer", 2), ("", 3)]:
+        for labels in (string.ascii_lowercase, string.digits[1:]):
+            found = list(itertools.takewhile(bool, (table.find(word + label) for label in labels)))
+            if len(found) >= fewest:
+                return [str(column) for column in found]
+    return []
 
 
 def _choices(
@@ -63,6 +81,12 @@ def _choices(
         columns.pop()
     if joined and not joined.isdecimal():
         columns = [text.strip() for text in joined.split("|")]
+        if joined.count("(") == joined.count(")") and any(
+            t.count("(") > t.count(")") for t in columns
+        ):
+            raise table.error(
+                f"a choice of {item} seems to hold a |. Use the columns A, B, C, ... instead."
+            )
     count = len(columns) or int(joined or _USUAL_CHOICES)
     if not 2 <= count <= 26 or not all(columns):
         raise table.error(

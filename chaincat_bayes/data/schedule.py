@@ -103,10 +103,10 @@ def order_tests(
     days = None if date_column is None else _test_days(table, date_column, test_of, names)
     if stated is not None:
         order = _stated_order(table, names, stated)
+    elif date_column != column and (implied := _order_of_names(names)) is not None:
+        order = implied
     elif days is not None and len(set(days)) == len(days):
         order = list(np.argsort(days))
-    elif (implied := _order_of_names(names)) is not None:
-        order = implied
     else:
         raise table.error(
             f"the order of the tests in column {column} ({listed(names)}) is not clear. Number "
@@ -117,18 +117,18 @@ def order_tests(
     for before, after in itertools.pairwise(order):
         if days[after] < days[before]:
             raise table.error(
-                f"test {names[after]} is dated before {names[before]}. Check the dates."
+                f"test {names[after]} is dated before {names[before]}. Check the dates, "
+                "or give the true order with --test-order."
             )
-    return order, _in_median_gaps(days[order])
+    return order, in_median_gaps(np.diff(days[order]))
 
 
 def gaps_between(dates: Sequence[str]) -> NDArray[np.float64]:
     """The same gaps, from ISO dates in order."""
-    return _in_median_gaps(np.array(dates, "datetime64[D]").astype(float))
+    return in_median_gaps(np.diff(np.array(dates, "datetime64[D]").astype(float)))
 
 
-def _in_median_gaps(days: NDArray[np.float64]) -> NDArray[np.float64]:
-    gaps = np.diff(days)
+def in_median_gaps(gaps: NDArray[np.float64]) -> NDArray[np.float64]:
     return gaps / np.median(gaps[gaps > 0]) if gaps.any() else np.ones(len(gaps))
 
 

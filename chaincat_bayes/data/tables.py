@@ -1,6 +1,7 @@
 """One form for every table that comes in: named columns of text that know their row numbers."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +21,17 @@ ROW_NAMES = "(row names)"  # R and pandas write these under an empty heading
 # The headings that each role goes by, best first.
 HEADINGS = {
     "student": [
-        *("student", "studentid", "id", "studentnumber", "studentno", "sid", "userid", "personid"),
+        *(
+            "student",
+            "studentid",
+            "id",
+            "studentnumber",
+            "studentno",
+            "idnumber",
+            "sid",
+            "userid",
+            "personid",
+        ),
         *("participantid", "participant", "person", "respondent", "examinee", "subjectid", "user"),
         *("username", "email", "emailaddress", "responseid", "studentname", "fullname", "name"),
     ],
@@ -83,6 +94,16 @@ class Table:
                 f"column {column} is empty in {self.rows(empty)}. Fill or delete them."
             )
         return self.apply(column, str)
+
+    def check_ids(self, column: str) -> None:
+        mangled = self.apply(
+            column, lambda text: bool(re.fullmatch(r"\d[.,]\d+E\+\d+", text)), bool
+        )
+        if mangled.any():
+            raise self.error(
+                f"a spreadsheet has rounded the id in {self.rows(mangled)} to "
+                f"{self.cells[column][mangled].iloc[0]}. Export it again with column {column} as text."
+            )
 
     def unique_labels(self, column: str) -> NDArray[np.object_]:
         labels = self.labels(column)

@@ -57,13 +57,19 @@ def _paths(result: xr.Dataset) -> Figure:
 def _draw_path(axis: Any, part: xr.Dataset) -> None:
     x, mean = (
         label_tests(axis, part["test"]),
-        part[["theta", "true_theta", "posterior_sd"]].mean("student"),
+        part[["theta", "true_theta", "posterior_sd"]].mean("student", skipna=False),
     )
     low, high = (mean["theta"] + side * mean["posterior_sd"] for side in (-1, 1))
     axis.plot(x, mean["true_theta"], color=INK, label="True")
     axis.plot(x, mean["theta"], "o-", color=BLUE, label="Estimated")
     if "hindsight_theta" in part:
-        axis.plot(x, part["hindsight_theta"].mean("student"), "--", color=RED, label="In hindsight")
+        axis.plot(
+            x,
+            part["hindsight_theta"].mean("student", skipna=False),
+            "--",
+            color=RED,
+            label="In hindsight",
+        )
     axis.fill_between(x, low, high, color=BLUE, alpha=0.15, lw=0, label="One posterior SD")
 
 
