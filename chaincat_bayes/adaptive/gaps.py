@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..data.bank import RANGES, Bank, BankSource, read_bank
-from ..data.errors import check_count, check_number
+from ..data.errors import InputError, check_count, check_number
 from ..data.results import as_dataset, provenance, settle_seed
 from ..kernels.compiling import Floats
 from .design import Design, DesignOptions, DesignSource, make_design
@@ -62,6 +62,14 @@ def _with_item(bank: Bank, group: str, a: float, b: float, c: float) -> Bank:
     name = next(f"new {k}" for k in range(1, len(bank) + 2) if f"new {k}" not in bank.items)
     groups = (*bank.groups, group) if bank.groups else ()
     return Bank((*bank.items, name), [*bank.a, a], [*bank.b, b], [*bank.c, c], groups, bank.name)
+
+
+def balanced_if_possible(bank: Bank, design: Design) -> Design:
+    """The design with content balancing, under which each group has needs of its own."""
+    try:
+        return feasible(bank, replace(design, balance=True))
+    except InputError:
+        return design
 
 
 def bank_gaps(

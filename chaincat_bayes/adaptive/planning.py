@@ -135,6 +135,7 @@ def plan(
         if progress:
             progress(int(done), int(work[-1]))
     table = pd.DataFrame(rows).sort_values(["items", "rmse"], ignore_index=True)
+    table["items"] = pd.to_numeric(table["items"], downcast="integer")
     goal = table["pre_post_rmse"].min() if target is None else target
     table["frontier"] = table["rmse"] < table["rmse"].cummin().shift(fill_value=np.inf)
     reaching = table.index[table["rmse"] <= goal]

@@ -90,7 +90,7 @@ def plan(
         with progress_bar("Adding items") as progress:
             lacks = gaps.bank_gaps(
                 items,
-                design=design,
+                design=gaps.balanced_if_possible(items, design),
                 additions=new_items,
                 seed=found.attrs["seed"],
                 progress=progress,

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
 from ..data.results import settings, table_of
 from .page import Section
 from .style import GREY, INK, RED, legend_below, panels
-from .wording import frontier_table, recommendation
+from .wording import describe_design, frontier_table, recommendation
 
 
 def sections(result: Any) -> list[Section]:
@@ -22,9 +23,7 @@ def sections(result: Any) -> list[Section]:
             "estimate once the course is over. The as-of columns are over all tests, as students "
             "would be told at the time. The gain's SD is the joint model's, for one class.",
             _frontier(designs),
-            frontier_table(designs)
-            .filter(regex="^(?!pre_post_(rmse_se|gain))")
-            .dropna(axis=1, how="all"),
+            _telling_columns(frontier_table(designs)),
         ),
     ]
     if isinstance(result, xr.DataTree):
@@ -32,7 +31,8 @@ def sections(result: Any) -> list[Section]:
         found += [
             Section(
                 "What each group lacks",
-                "The one new item that would help the recommended design most, and the error with it.",
+                f"The one new item that would help most, and the error with it, under "
+                f"{describe_design(settings(gaps))}.",
                 table=table_of(gaps.drop_dims("added")),
             ),
             Section(
@@ -42,6 +42,12 @@ def sections(result: Any) -> list[Section]:
             ),
         ]
     return found
+
+
+def _telling_columns(table: pd.DataFrame) -> pd.DataFrame:
+    dull = [name for name in ("cool_down", "selection", "best_of") if table[name].nunique() == 1]
+    table = table.drop(columns=[*dull, "pre_post_rmse_se", "pre_post_gain_sd", "recommended"])
+    return table.dropna(axis=1, how="all").rename(columns={"max_exposure": "cap"})
 
 
 def _frontier(designs: xr.Dataset) -> Figure:

@@ -40,6 +40,8 @@ def describe_design(used: dict[str, Any]) -> str:
     parts += ["content balanced"] if used["balance"] else []
     if "max_exposure" in used:
         parts.append(f"an item at most {counted(used['max_exposure'], 'time')} a student")
+    elif used["tests"] > 1 and not used["cool_down"]:
+        parts.append("items free to repeat")
     return ", ".join([*parts, describe_prior(used)])
 
 
