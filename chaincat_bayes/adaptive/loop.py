@@ -21,7 +21,7 @@ from .priors import Calendar, Prior
 
 type Progress = Callable[[int, int], None]  # called with the work done and the work in all
 
-_CHUNK_NUMBERS = 200_000  # near a core's own cache, and enough that threads seldom need the GIL
+_CHUNK_NUMBERS = 250_000  # near a core's own cache, and enough that threads seldom need the GIL
 
 
 class Chain:
@@ -86,14 +86,13 @@ def make_rules(bank: Bank, design: Design, students: int) -> Rules:
 
 
 def nothing_seen(rules: Rules, students: int) -> Seen:
-    by_item = (students, len(rules.group))
-    by_group = np.zeros((students, len(rules.shares)), np.uint16)
+    items = len(rules.group)
     return Seen(
-        np.zeros(by_item, np.uint8),
-        np.zeros(by_item, np.uint8),
-        by_group,
-        np.zeros(students),
-        np.zeros(len(rules.group)),
+        uses=np.zeros((students, items), np.uint8),
+        free_from=np.zeros((students, items), np.uint8),
+        from_group=np.zeros((students, len(rules.shares)), np.uint16),
+        start_precision=np.zeros(students),
+        merits=np.zeros(items),
     )
 
 

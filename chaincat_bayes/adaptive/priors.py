@@ -151,6 +151,8 @@ class Chained(Prior[_Link]):
         return normal(grid, history.mean, history.sd)
 
     def update(self, grid: Grid, history: _Link, answers: Answers, end: Belief) -> _Link:
+        if self.opening_sigma == self.sigma:
+            return _Link(end.mean, history.sd)
         return _Link(end.mean, np.where(answers.asked[:, 0] >= 0, self.sigma, history.sd))
 
 

@@ -1,6 +1,7 @@
 """One student's course, an answer at a time."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -25,6 +26,7 @@ class Estimate(NamedTuple):
     upper: float
 
 
+@lru_cache(100_000)
 def student_key(seed: int, number: int) -> np.uint64:
     """The random stream of the simulee with this number, under this seed."""
     root = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]

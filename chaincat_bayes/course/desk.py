@@ -3,7 +3,7 @@
 import datetime
 import json
 import sqlite3
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,9 @@ class Desk:
     def __init__(self, file: sqlite3.Connection, bank: Bank, design: Design) -> None:
         self._file, self.bank, self.design = file, bank, design
         self._seed, self._grids = setting(file, "seed"), dict[int, Grid]()
+        self._result = lru_cache(100_000)(
+            self._work_out
+        )  # forecasts never change, so it cannot go stale
 
     @cached_property
     def _rules(self) -> Rules:
@@ -144,28 +147,29 @@ class Desk:
         It is empty while a test is under way, when a change in it would mark the last answer.
         """
         with transaction(self._file, "DEFERRED"):
-            due, results, thresholds = self.due(student), [], setting(self._file, "thresholds")
-            for test, met in enumerate([] if due and due.item else self._met(student)):
-                answered = np.array(
-                    [pair for pair in met if pair[1] is not None], np.int16
-                ).reshape(-1, 2)
-                sat, belief = (
-                    len(answered) >= _FEWEST_SHOWN,
-                    stored_forecast(self._file, test, student),
-                )
-                if sat:
-                    replay(
-                        self._grid(test),
-                        belief,
-                        answered.T[:1].copy(),
-                        answered.T[1:].astype(np.int8),
-                    )
-                estimate = Estimate(
-                    *(float(row[0]) for row in estimates(self._grid(test), belief, 0.9))
-                )
-                results.append(Result(test + 1, estimate, sat, level_of(estimate, thresholds)))
+            due, thresholds = self.due(student), tuple(setting(self._file, "thresholds"))
+            results = [
+                self._result(student, test, tuple(met), thresholds)
+                for test, met in enumerate([] if due and due.item else self._met(student))
+            ]
         sittings = [place for place, result in enumerate(results) if result.sat]
         return results[sittings[0] : sittings[-1] + 1] if sittings else []
+
+    def _work_out(
+        self,
+        student: int,
+        test: int,
+        met: tuple[tuple[int, int | None], ...],
+        thresholds: tuple[float, ...],
+    ) -> Result:
+        answered = (
+            np.array([pair for pair in met if pair[1] is not None], np.int16).reshape(-1, 2).T
+        )
+        sat, belief = answered.shape[1] >= _FEWEST_SHOWN, stored_forecast(self._file, test, student)
+        if sat:
+            replay(self._grid(test), belief, answered[:1].copy(), answered[1:].astype(np.int8))
+        estimate = Estimate(*(float(row[0]) for row in estimates(self._grid(test), belief, 0.9)))
+        return Result(test + 1, estimate, sat, level_of(estimate, thresholds))
 
     def warm_up(self) -> None:
         """Load the compiled steps, so that the first student does not wait for them."""

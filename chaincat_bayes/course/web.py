@@ -27,6 +27,7 @@ from .desk import Due
 
 MAX_BODY = 256  # bytes; an answer takes about 30
 _BODY_SECONDS = 10
+_ESTIMATE = "{0:z.1f} ({2:z.1f}\xa0to\xa0{3:z.1f})"
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src 'self' data:; "
@@ -104,7 +105,8 @@ class _Site:
                 [f"Test {r.test}" for r in results],
             )
             (path,) = draw_paths([""], tests, theta, lower, upper, sat)
-        return _page("home.html", due=due, results=results, path=path, **self._common)
+        rows = [(r.test, _ESTIMATE.format(*r.estimate), r.level) for r in results if r.sat]
+        return _page("home.html", due=due, results=results, rows=rows, path=path, **self._common)
 
     def _question(self, due: Due, item: str, token: str) -> Response:
         return _page(

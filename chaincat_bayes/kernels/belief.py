@@ -29,10 +29,10 @@ class Belief(NamedTuple):
 @step
 def fill_normal(grid: Grid, belief: Belief, sd: Floats) -> None:
     """Make each belief a normal around its `mean`, in a window centred there."""
-    last_start = grid.chance.shape[2] - grid.width
+    last_start, per_spacing = grid.chance.shape[2] - grid.width, 1 / grid.spacing
     floor = exp(splat(-np.inf))  # a true zero multiplies quickly, and a near one does not
     for student in range(len(sd)):
-        centre = (belief.mean[student] - grid.origin) / grid.spacing
+        centre = (belief.mean[student] - grid.origin) * per_spacing
         first = min(max(int(centre + 1.0) - grid.width // 2, 0), last_start)
         belief.first[student] = first
         distance = ramp() + splat(first - centre)

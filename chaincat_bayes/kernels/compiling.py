@@ -39,5 +39,5 @@ def step[F: Callable[..., Any]](function: F) -> F:
 
 
 def side_step[F: Callable[..., Any]](function: F) -> F:
-    """As `step`, for a branch that a hot loop seldom takes, and that is kept out of its way."""
+    """As `step`, but kept apart from its callers, so that they do not compete for registers."""
     return _compile(function, _nrt=False)

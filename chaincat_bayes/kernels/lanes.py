@@ -152,7 +152,7 @@ def exp(x: Any) -> Any:
     x = smaller(larger(x, splat(-700.0)), splat(700.0))
     rounded = x * splat(1 / math.log(2)) + splat(_ROUNDER)
     rest = x - (rounded - splat(_ROUNDER)) * splat(math.log(2))
-    series = splat(_TAYLOR[0])
-    for coefficient in _TAYLOR[1:]:
-        series = series * rest + splat(coefficient)
-    return _scale(series, rounded)
+    square, odd, even = rest * rest, splat(_TAYLOR[0]), splat(_TAYLOR[1])
+    for power in range(2, len(_TAYLOR), 2):  # two short chains of multiplies beat one long one
+        odd, even = odd * square + splat(_TAYLOR[power]), even * square + splat(_TAYLOR[power + 1])
+    return _scale(odd * rest + even, rounded)

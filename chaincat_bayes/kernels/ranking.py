@@ -25,8 +25,9 @@ class Ranking(NamedTuple):
     origin: float  # where cell 0 would start
     cells_per_unit: float
     pool_start: Ints  # (pool + 1,) a pool is a set of items to choose from; this is its columns
-    item: NDArray[np.uint16]  # (cell, column) best first within each pool
-    rivals: NDArray[np.uint16]  # (cell, column) how many of the next columns may beat this one
+    # (cell, column, 2): the items, best first within each pool; and beside each, so as to share its
+    # line of the cache, how many of the next columns may beat it.
+    table: NDArray[np.uint16]
 
 
 @step
@@ -40,13 +41,13 @@ def information(items: Items, item: int, theta: float) -> float:
 @kernel
 def _rank_pool(items: Items, ranking: Ranking, start: int, stop: int) -> None:
     size, cell_width = stop - start, 1 / ranking.cells_per_unit
-    order = ranking.item[0, start:stop].copy()
+    order = ranking.table[0, start:stop, 0].copy()
     # Log information is concave with curvature at most 3/4 a^2, which bounds its rise over a chord.
     bulge = np.exp(0.75 * (items.a.max() * cell_width) ** 2 / 8 + 1e-12)
     left, right, best_after = np.empty(size), np.empty(size), np.empty(size)
     for rank in range(size):
         right[rank] = information(items, order[rank], ranking.origin + cell_width)
-    for cell in range(1, len(ranking.item) - 1):
+    for cell in range(1, len(ranking.table) - 1):
         for rank in range(size):  # insertion sort, as the last cell's order is nearly right
             item, value, place = order[rank], right[rank], rank
             while place > 0 and left[place - 1] < value:
@@ -64,20 +65,20 @@ def _rank_pool(items: Items, ranking: Ranking, start: int, stop: int) -> None:
                 left[last + 1] * bulge >= left[rank] or best_after[last + 1] * bulge >= right[rank]
             ):
                 last += 1
-            ranking.item[cell, start + rank] = order[rank]
-            ranking.rivals[cell, start + rank] = last - rank
+            ranking.table[cell, start + rank, 0] = order[rank]
+            ranking.table[cell, start + rank, 1] = last - rank
 
 
 def rank_items(items: Items, pools: Sequence[Ints], low: float, high: float, cells: int) -> Ranking:
     """Rank each pool's items in `cells` cells from `low` to `high`."""
     pool_start = np.cumsum([0] + [len(pool) for pool in pools])
     everyone_after = np.concatenate([np.arange(len(pool))[::-1] for pool in pools])
+    columns = np.column_stack([np.concatenate(pools), everyone_after]).astype(np.uint16)
     ranking = Ranking(
         origin=low - (high - low) / cells,
         cells_per_unit=cells / (high - low),
         pool_start=pool_start,
-        item=np.tile(np.concatenate(pools).astype(np.uint16), (cells + 2, 1)),
-        rivals=np.tile(everyone_after.astype(np.uint16), (cells + 2, 1)),
+        table=np.tile(columns, (cells + 2, 1, 1)),
     )
     for pool in range(len(pools)):
         _rank_pool(items, ranking, pool_start[pool], pool_start[pool + 1])
@@ -90,17 +91,17 @@ def most_informative(
 ) -> int:
     """The best item of a pool among those free at this test, or -1. The bank's order settles a tie."""
     place = (theta - ranking.origin) * ranking.cells_per_unit
-    cell = np.uint64(min(max(place, 0.0), len(ranking.item) - 1.0))
+    cell = np.uint64(min(max(place, 0.0), len(ranking.table) - 1.0))
     column = np.uint64(ranking.pool_start[pool])
-    while free_from[ranking.item[cell, column]] > test:
+    while free_from[ranking.table[cell, column, 0]] > test:
         column += np.uint64(1)
         if column == np.uint64(ranking.pool_start[pool + 1]):
             return -1
-    best = ranking.item[cell, column]
-    if ranking.rivals[cell, column]:
+    best = ranking.table[cell, column, 0]
+    if ranking.table[cell, column, 1]:
         most = information(items, best, theta)
-        for ahead in range(ranking.rivals[cell, column]):
-            rival = ranking.item[cell, column + np.uint64(ahead + 1)]
+        for ahead in range(ranking.table[cell, column, 1]):
+            rival = ranking.table[cell, column + np.uint64(ahead + 1), 0]
             if free_from[rival] <= test:
                 worth = information(items, rival, theta)
                 if worth > most or (worth == most and rival < best):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .belief import Belief, Grid, condition, precision_of
-from .compiling import Floats, Ints, kernel, step
+from .compiling import Floats, Ints, kernel, side_step, step
 from .lanes import LANES, exp, load, splat, store
 from .ranking import Items, Ranking, most_informative
 from .selection import among_the_best
@@ -14,7 +14,7 @@ from .streams import ABSENCE_SLOT, GROUP_SLOTS, Keys, uniform
 
 NEVER = 255  # a test beyond any course
 GAP_TIE = 1e-9
-_TOGETHER = 32  # simulees stepped side by side, so that one's arithmetic hides another's waits
+_TOGETHER = 64  # simulees stepped side by side, so that one's arithmetic hides another's waits
 
 
 class Rules(NamedTuple):
@@ -73,6 +73,12 @@ def next_group(shares: Floats, counts: Ints, answered: int, draw: float) -> int:
 
 
 @step
+def by_table(rules: Rules) -> bool:
+    """Whether the item is the one of most information, which the ranking finds."""
+    return rules.selection == 0 and rules.best_of == 1
+
+
+@step
 def note_start(grid: Grid, belief: Belief, rules: Rules, seen: Seen) -> None:
     """Note what the stopping rule needs of the forecasts, before a test's first answer."""
     for student in range(len(belief.mean) if rules.enough_precision < np.inf else 0):
@@ -100,9 +106,9 @@ def choose(
     if len(rules.shares) and position:
         draw = uniform(key, test, GROUP_SLOTS + position)
         pool = 1 + next_group(rules.shares, seen.from_group[student], position, draw)
-    if rules.selection == 0 and rules.best_of == 1:
+    if by_table(rules):
         return most_informative(rules.items, ranking, pool, belief.mean[student], free_from, test)
-    members = ranking.item[0, ranking.pool_start[pool] : ranking.pool_start[pool + 1]]
+    members = ranking.table[0, ranking.pool_start[pool] : ranking.pool_start[pool + 1], 0]
     return among_the_best(
         rules.selection, rules.best_of, grid, belief, rules.items, members, free_from, seen.merits,
         student, key, test, position,
@@ -128,53 +134,91 @@ def note_all_asked(rules: Rules, seen: Seen, asked: Ints) -> None:
 
 
 @step
-def _draw_answers(
-    simulees: Simulees, start: int, test: int, asked: Ints, right: Ints, chance: Floats
-) -> None:
-    items, keys, truth = simulees.items, simulees.keys[start:], simulees.truth[start:]
-    bank_start = simulees.bank_start[start:]
-    for k in range(len(asked)):
-        item = np.uint64(bank_start[k] + max(asked[k], 0))
-        chance[k] = items.a[item] * (items.b[item] - truth[k])
-    for k in range(0, len(asked), LANES):
-        store(chance, k, splat(1.0) / (splat(1.0) + exp(load(chance, k))))
-    for k in range(len(asked)):
-        guessing = items.c[np.uint64(bank_start[k] + max(asked[k], 0))]
-        right[k] = uniform(keys[k], test, asked[k]) < guessing + (1 - guessing) * chance[k]
-
-
-@step
-def _sit_together(
+def _ask(
     grid: Grid,
     belief: Belief,
     rules: Rules,
     seen: Seen,
-    simulees: Simulees,
+    keys: Keys,
+    students: range,
     test: int,
-    answers: tuple[Ints, Ints],
-    scratch: Floats,
+    position: int,
+    asked: Ints,
 ) -> None:
-    (asked, right), keys = answers, simulees.keys
-    for start in range(0, len(keys), len(scratch)):
-        stop = min(start + len(scratch), len(keys))
-        students = range(np.uint64(start), np.uint64(stop))
-        for position in range(asked.shape[1]):
-            item, answer = asked[:, position], right[:, position]
-            for k in students:
-                if position:
-                    sitting = asked[k, position - 1] >= 0
-                else:
-                    sitting = uniform(keys[k], test, ABSENCE_SLOT) >= simulees.absence
-                chosen = (
-                    choose(grid, belief, rules, seen, k, keys[k], test, position) if sitting else -1
-                )
-                item[k] = chosen
-                if chosen >= 0:
-                    note_asked(rules, seen, k, chosen, test, position)
-            _draw_answers(simulees, start, test, item[start:stop], answer[start:stop], scratch)
-            for k in students:
-                if item[k] >= 0:
-                    condition(grid, belief, k, item[k], answer[k])
+    """`asked` has a place for each of the students, and holds -1 for those who are not sitting."""
+    for k, student in enumerate(students):
+        if asked[np.uint64(k)] >= 0:
+            item = asked[np.uint64(k)] = choose(
+                grid, belief, rules, seen, student, keys[student], test, position
+            )
+            if item >= 0:
+                note_asked(rules, seen, student, item & 0xFFFF, test, position)
+
+
+@side_step
+def _ask_all(
+    grid: Grid,
+    belief: Belief,
+    rules: Rules,
+    seen: Seen,
+    keys: Keys,
+    students: range,
+    test: int,
+    position: int,
+    asked: Ints,
+) -> None:
+    items, ranking, group, shares = rules.items, rules.ranking, rules.group, rules.shares
+    cap, cool_down = rules.cap, rules.cool_down
+    if not (by_table(rules) and rules.enough_precision == np.inf):
+        _ask(grid, belief, rules, seen, keys, students, test, position, asked)
+    elif len(shares):  # the same call, but with constants that let the compiler drop unused rules
+        usual = Rules(items, ranking, group, shares, cap, cool_down, 0, 1, np.inf, 0)
+        _ask(grid, belief, usual, seen, keys, students, test, position, asked)
+    else:
+        usual = Rules(items, ranking, group, shares[:0], cap, cool_down, 0, 1, np.inf, 0)
+        _ask(grid, belief, usual, seen, keys, students, test, position, asked)
+
+
+@side_step
+def _answer_all(
+    simulees: Simulees, students: range, test: int, asked: Ints, right: Ints, chance: Floats
+) -> None:
+    items, keys, truth, bank_start = (
+        simulees.items,
+        simulees.keys,
+        simulees.truth,
+        simulees.bank_start,
+    )
+    for k, student in enumerate(students):
+        item = np.uint64(bank_start[student] + max(asked[np.uint64(k)], 0))
+        chance[np.uint64(k)] = items.a[item] * (items.b[item] - truth[student])
+        chance[np.uint64(k + _TOGETHER)] = items.c[item]
+    for k in range(0, _TOGETHER, LANES):
+        guessing = load(chance, k + _TOGETHER)
+        store(chance, k, guessing + (splat(1.0) - guessing) / (splat(1.0) + exp(load(chance, k))))
+    for k, student in enumerate(students):
+        right[np.uint64(k)] = (
+            uniform(keys[student], test, asked[np.uint64(k)]) < chance[np.uint64(k)]
+        )
+
+
+@step
+def _condition(grid: Grid, belief: Belief, students: range, asked: Ints, right: Ints) -> None:
+    for k, student in enumerate(students):
+        if asked[np.uint64(k)] >= 0:
+            condition(grid, belief, student, asked[np.uint64(k)], right[np.uint64(k)])
+
+
+@side_step
+def _condition_all(grid: Grid, belief: Belief, students: range, asked: Ints, right: Ints) -> None:
+    if (
+        grid.width == 32 and not grid.in_logs
+    ):  # the usual window: as a constant, it unrolls the loop
+        _condition(
+            Grid(grid.origin, grid.spacing, 32, False, grid.chance), belief, students, asked, right
+        )
+    else:
+        _condition(grid, belief, students, asked, right)
 
 
 @kernel
@@ -189,4 +233,17 @@ def sit(
 ) -> None:
     """Give one test to simulees, filling in the items asked and the marks, by student and position."""
     note_start(grid, belief, rules, seen)
-    _sit_together(grid, belief, rules, seen, simulees, test, answers, np.zeros(_TOGETHER))
+    keys, scratch = simulees.keys, np.zeros(2 * _TOGETHER)
+    asked, right = np.zeros(_TOGETHER, np.int16), np.zeros(_TOGETHER, np.int8)
+    for start in range(0, len(keys), _TOGETHER):
+        students = range(np.uint64(start), np.uint64(min(start + _TOGETHER, len(keys))))
+        for k, student in enumerate(students):
+            asked[k] = -1 if uniform(keys[student], test, ABSENCE_SLOT) < simulees.absence else 0
+        for position in range(np.uint64(answers[0].shape[1])):
+            _ask_all(
+                grid, belief, rules, seen, keys, students, test, int(np.int64(position)), asked
+            )
+            _answer_all(simulees, students, test, asked, right, scratch)
+            _condition_all(grid, belief, students, asked, right)
+            for k, student in enumerate(students):
+                answers[0][student, position], answers[1][student, position] = asked[k], right[k]

@@ -1,5 +1,6 @@
 """Small drawings of single students' paths. Hundreds of them are too many for Matplotlib."""
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ class Path(NamedTuple):
     band: str
     line: str
     overlay: str
-    dots: list[tuple[float, float, bool]]  # the last is whether the test was sat
+    dots: str
+    missed: str
     levels: list[tuple[float, str]]
     ends: tuple[str, str]
 
@@ -47,13 +49,21 @@ def draw_paths(
 ) -> list[Path]:
     """The arrays are (student, test). `other` is a second estimate to lay over the first."""
     low, high = int(np.floor(lower.min())), int(np.ceil(upper.max()))
-    x = np.linspace(_LEFT + 4, _RIGHT, len(tests)).round(1)
+    x = np.linspace(_LEFT + 4, _RIGHT, len(tests)).round(1).tolist()
 
-    def height(values: Floats | int) -> Floats:
-        return np.asarray(np.interp(values, [low, high], [_BOTTOM, _TOP])).round(1)
+    def height(values: Any) -> Any:
+        return (
+            (_BOTTOM + (np.asarray(values) - low) * (_TOP - _BOTTOM) / (high - low))
+            .round(1)
+            .tolist()
+        )
 
-    def points(xs: Floats, values: Floats) -> str:
-        return " ".join(f"{left},{up}" for left, up in zip(xs, height(values), strict=False))
+    def points(xs: list[float], values: Floats) -> str:
+        return " ".join(f"{left},{up}" for left, up in zip(xs, height(values), strict=True))
+
+    def dots(values: Floats, drawn: Any) -> str:
+        places = compress(zip(x, height(values), strict=True), drawn)
+        return "".join(f"M{left} {up}h0" for left, up in places)
 
     marked = range(low, high + 1, -(-(high - low) // 4))
     return [
@@ -64,8 +74,9 @@ def draw_paths(
             f"{points(x, upper[k])} {points(x[::-1], lower[k, ::-1])}",
             points(x, theta[k]),
             "" if other is None else points(x, other[k]),
-            list(zip(x.tolist(), height(theta[k]).tolist(), sat[k].tolist(), strict=True)),
-            [(float(height(level)), str(level)) for level in marked],
+            dots(theta[k], [True] * len(x)),
+            dots(theta[k], ~sat[k]),
+            list(zip(height(marked), map(str, marked), strict=True)),
             (tests[0][:14], tests[-1][:14] if len(tests) > 1 else ""),
         )
         for k, student in enumerate(students)
