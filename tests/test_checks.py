@@ -81,9 +81,11 @@ def test_a_fitting_model_is_seldom_faulted_with_or_without_blanks(missing):
 
 def test_a_class_unlike_the_calibration_sample_is_no_misfit():
     harder = cc.Bank(BANK.items, 0.7 * BANK.a, (BANK.b + 1) / 0.7)  # as N(-1, 0.7) meets the bank
-    checks = cc.check(made_up_marks(harder, 1000, seed=1)[0], BANK, seed=1)
-    assert_allclose([checks.attrs["class_mean"], checks.attrs["class_sd"]], [-1, 0.7], atol=0.08)
-    assert checks.p_value.sel(statistic=["second_eigenvalue", "srmsr"]).min() > 0.01
+    runs = [cc.check(made_up_marks(harder, 400, seed)[0], BANK, seed=seed) for seed in range(20)]
+    scales = [[checks.attrs["class_mean"], checks.attrs["class_sd"]] for checks in runs]
+    assert_allclose(np.mean(scales, axis=0), [-1, 0.7], atol=0.03)
+    p_values = [checks.p_value.sel(statistic=["second_eigenvalue", "srmsr"]) for checks in runs]
+    assert np.mean(np.array(p_values) < 0.05) <= 0.15  # 5% is due, and 40 tests vary by 3.5%
 
 
 def test_sound_items_are_seldom_called_reversed_in_a_small_class(standin):
