@@ -18,6 +18,7 @@ from .errors import InputError, check_count
 from .text import guarded
 
 FORMAT_VERSION = 1
+_PACKAGE_VERSION = version("chaincat_bayes")
 
 type Result = xr.Dataset | xr.DataTree
 
@@ -35,7 +36,7 @@ def provenance(kind: str, settings: Mapping[str, Any], seed: int | None = None) 
     return {
         "kind": kind,
         "format_version": FORMAT_VERSION,
-        "package_version": version("chaincat_bayes"),
+        "package_version": _PACKAGE_VERSION,
         "settings": json.dumps(settings, default=lambda value: np.asarray(value).tolist()),
     } | ({} if seed is None else {"seed": seed})
 

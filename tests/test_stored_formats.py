@@ -1,0 +1,33 @@
+"""Files that users stored must open whole in every later release. Never remake these fixtures."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+from numpy.testing import assert_allclose
+
+import chaincat_bayes as cc
+
+FORMAT_1 = Path(__file__).parent / "files/format1"
+
+
+def test_a_calibration_of_format_1(tmp_path):
+    fit, table = cc.load(FORMAT_1 / "calibration.nc"), cc.read_bank(FORMAT_1 / "bank.csv")
+    bank = cc.read_bank(FORMAT_1 / "calibration.nc")
+    assert bank.items == table.items == tuple(fit["posterior"]["item"].values)
+    assert_allclose([bank.a, bank.b], [table.a, table.b], rtol=1e-6)
+    cc.write_report(fit, tmp_path / "report.html")
+    assert cc.check(fit).findings.values[0] in (tmp_path / "report.html").read_text()
+
+
+def test_a_course_of_format_1_scores_as_it_did_and_resumes(tmp_path):
+    with cc.Course(shutil.copy(FORMAT_1 / "course.db", tmp_path)) as course:
+        stored = cc.load(FORMAT_1 / "scores.nc")
+        assert_allclose(cc.score(course).theta, stored.theta, atol=0.01)
+        exported = pd.read_csv(FORMAT_1 / "log.csv", dtype={"student": str})
+        assert course.export().values.tolist() == exported.values.tolist()
+        due = course.next_item("007")
+        assert (due.test, due.position) == (2, 2)
+        course.answer("007", due, "A")
+        assert course.next_item("007").position == 3
+        assert course.feedback("008")[0].sat
