@@ -37,18 +37,19 @@ def _best_by_group(
     """
     run = run.isel(student=slice(_JUDGES // run.sizes["scenario"] + 1))
     asked = run["asked"].to_numpy().reshape(-1, design.tests, run.sizes["position"])
-    truth, theta, sd = (
-        run[name].to_numpy().reshape(asked.shape[:2])
-        for name in ("true_theta", "theta", "posterior_sd")
+    # Items are judged at the estimates, where they are chosen. One that suits the truth better but
+    # would never be picked is of no use, and would be proposed again and again.
+    theta, sd = (
+        run[name].to_numpy().reshape(asked.shape[:2]) for name in ("theta", "posterior_sd")
     )
-    given = _information(bank.a[asked], bank.b[asked], bank.c[asked], truth[..., None])
+    given = _information(bank.a[asked], bank.b[asked], bank.c[asked], theta[..., None])
     times = min(
         int(design.max_exposure or design.tests), -(-design.tests // (design.cool_down + 1))
     )
-    low, high = np.quantile(truth, [0.02, 0.98])
+    low, high = np.quantile(theta, [0.02, 0.98])
     difficulties = np.unique(np.linspace(low, high, 41).round(1)) + 0.0
-    new = _information(a, difficulties[:, None, None], c, truth)
-    weight = sd**2 * (sd**2 + (theta - truth) ** 2)
+    new = _information(a, difficulties[:, None, None], c, theta)
+    weight = sd**4  # what a unit of information takes off the variance
     found = {}
     for group in bank.group_names if design.balance else [ANY_GROUP]:
         within = (asked >= 0) & (np.array(bank.groups)[asked] == group if design.balance else True)

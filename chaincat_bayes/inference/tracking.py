@@ -145,6 +145,7 @@ def _draw_students(
     ends = theta[..., [0, -1]].astype(float)
     rise, points_gained = np.diff(ends.mean(axis=2))[..., 0], np.diff(percent)[..., 0]
     pooled_sd = np.sqrt(ends.var(axis=2, ddof=1).mean(axis=-1)) if students > 1 else np.nan
+    pooled_sd = np.maximum(pooled_sd, np.diff(lattice.nodes)[0] / 2)  # two may draw the same node
     gains = {"theta": rise, "cohens_d": rise / pooled_sd, "percent_correct": points_gained}
     return theta, log_likelihood, gains | {"normalised": points_gained / (100 - percent[..., 0])}
 
