@@ -37,23 +37,25 @@ def _best_by_group(
     """
     run = run.isel(student=slice(_JUDGES // run.sizes["scenario"] + 1))
     asked = run["asked"].to_numpy().reshape(-1, design.tests, run.sizes["position"])
-    # Items are judged at the estimates, where they are chosen. One that suits the truth better but
-    # would never be picked is of no use, and would be proposed again and again.
-    theta, sd = (
-        run[name].to_numpy().reshape(asked.shape[:2]) for name in ("theta", "posterior_sd")
+    truth, theta, sd = (
+        run[name].to_numpy().reshape(asked.shape[:2])
+        for name in ("true_theta", "theta", "posterior_sd")
     )
-    given = _information(bank.a[asked], bank.b[asked], bank.c[asked], theta[..., None])
     times = min(
         int(design.max_exposure or design.tests), -(-design.tests // (design.cool_down + 1))
     )
-    low, high = np.quantile(theta, [0.02, 0.98])
+    low, high = np.quantile(truth, [0.02, 0.98])
     difficulties = np.unique(np.linspace(low, high, 41).round(1)) + 0.0
-    new = _information(a, difficulties[:, None, None], c, theta)
-    weight = sd**4  # what a unit of information takes off the variance
+    # An item is picked for its information at the estimate, and helps by that at the truth.
+    items = bank.a[asked], bank.b[asked], bank.c[asked]
+    given, seemed = (_information(*items, at[..., None]) for at in (truth, theta))
+    new, seems = (_information(a, difficulties[:, None, None], c, at) for at in (truth, theta))
+    weight = sd**2 * (sd**2 + (theta - truth) ** 2)
     found = {}
     for group in bank.group_names if design.balance else [ANY_GROUP]:
         within = (asked >= 0) & (np.array(bank.groups)[asked] == group if design.balance else True)
-        savings = weight * np.maximum(new - np.where(within, given, np.inf).min(axis=-1), 0)
+        weakest, picked = (np.where(within, old, np.inf).min(axis=-1) for old in (given, seemed))
+        savings = weight * np.maximum(new - weakest, 0) * (seems > picked)
         total = np.sort(savings, axis=-1)[..., -times:].sum(axis=(1, 2))
         found[group] = (float(total.max()), float(difficulties[total.argmax()]))
     return found
