@@ -1,6 +1,7 @@
 """Which new items would help a bank most."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -20,6 +21,8 @@ from .scenarios import ScenarioSource
 from .simulation import simulate
 
 ANY_GROUP = "any"
+_IDLE_SHARE = 0.005  # of the tests; an item in fewer is as good as unused
+_MOST_TRIES = 4
 _JUDGES = 2000  # simulees whose answers judge the candidates
 
 
@@ -29,11 +32,17 @@ def _information(a: Any, b: Any, c: Any, theta: Floats) -> Floats:
 
 
 def _best_by_group(
-    bank: Bank, design: Design, run: xr.Dataset, a: float, c: float
+    bank: Bank,
+    design: Design,
+    run: xr.Dataset,
+    a: float,
+    c: float,
+    idle: Sequence[tuple[str, float]] = (),
 ) -> dict[str, tuple[float, float]]:
     """For each group, the error variance that its best new item would remove, and that item's b.
 
-    A new item would replace the group's weakest in a test, as often as the design lets it.
+    A new item would replace the group's weakest in a test, as often as the design lets it. Items near
+    the `idle` ones, which were tried and went unused, are passed over.
     """
     run = run.isel(student=slice(_JUDGES // run.sizes["scenario"] + 1))
     asked = run["asked"].to_numpy().reshape(-1, design.tests, run.sizes["position"])
@@ -57,6 +66,8 @@ def _best_by_group(
         weakest, picked = (np.where(within, old, np.inf).min(axis=-1) for old in (given, seemed))
         savings = weight * np.maximum(new - weakest, 0) * (seems > picked)
         total = np.sort(savings, axis=-1)[..., -times:].sum(axis=(1, 2))
+        for b in (b for name, b in idle if name == group):
+            total[abs(difficulties - b) < 0.25] = 0
         found[group] = (float(total.max()), float(difficulties[total.argmax()]))
     return found
 
@@ -129,11 +140,16 @@ def bank_gaps(
         for group, (_, b) in _best_by_group(bank, chosen, latest, a, c).items()
     }
     rows = [{"new_group": "", "a": np.nan, "b": np.nan} | measures(latest)]
+    idle: list[tuple[str, float]] = []
     for done in range(additions):
-        group, (_, b) = max(
-            _best_by_group(grown, chosen, latest, a, c).items(), key=lambda pair: pair[1]
-        )
-        latest = run(grown := _with_item(grown, group, a, b, c))
+        for _try in range(_MOST_TRIES):
+            best = _best_by_group(grown, chosen, latest, a, c, idle)
+            group, (_, b) = max(best.items(), key=lambda pair: pair[1])
+            tried = run(larger := _with_item(grown, group, a, b, c))
+            if tried["item_use"].isel(item=-1).mean() >= _IDLE_SHARE:
+                break
+            idle.append((group, b))
+        latest, grown = tried, larger
         rows.append({"new_group": group, "a": a, "b": b} | measures(latest))
         if progress:
             progress(done + 1, additions)
