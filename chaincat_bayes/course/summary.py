@@ -9,6 +9,7 @@ import xarray as xr
 
 from ..adaptive.hierarchical import ClassFit, Hierarchical
 from ..adaptive.priors import Calendar
+from ..data.bank import chance_right
 from ..data.errors import check_level
 from ..data.log import Log, read_log
 from ..data.results import as_dataset, provenance
@@ -56,7 +57,7 @@ def _by_group(course: Course, log: Log, theta: Floats) -> xr.Dataset:
     student, test, _ = where = np.nonzero(asked >= 0)
     item = asked[where]
     logit = bank.a[item] * (theta[student, test] - bank.b[item])
-    expected = bank.c[item] + (1 - bank.c[item]) * (1 + np.tanh(logit / 2)) / 2
+    expected = chance_right(logit, bank.c[item])
     rows = pd.DataFrame(
         {"right": right[where], "expected": expected, "variance": expected * (1 - expected)}
     )

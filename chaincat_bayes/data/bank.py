@@ -33,6 +33,10 @@ _C = _spellings("c", "g", "guess", "guessing", "pseudoguessing", "lower", "lower
 type BankSource = Bank | Source | xr.DataTree
 
 
+def chance_right(logit: NDArray[np.float64], guessing: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(guessing + (1 - guessing) * (1 + np.tanh(logit / 2)) / 2)
+
+
 @dataclass(frozen=True, eq=False, init=False)
 class Bank:
     """Items with P(right) = c + (1 - c) / (1 + exp(-a (theta - b))), and their content groups."""
@@ -92,7 +96,11 @@ class Bank:
     def probability(self, theta: ArrayLike) -> NDArray[np.float64]:
         """The chance of a right answer, with a last axis for the items."""
         logit = self.a * (np.asarray(theta, float)[..., None] - self.b)
-        return np.asarray(self.c + (1 - self.c) * 0.5 * (1 + np.tanh(logit / 2)))
+        return chance_right(logit, self.c)
+
+    def parameters(self) -> NDArray[np.float64]:
+        """Rows of slopes, intercepts and guessing, as the likelihoods take them."""
+        return np.stack([self.a, -self.a * self.b, self.c])
 
     def coords(self) -> dict[str, Any]:
         """The items and their parameters, as coordinates of a result."""

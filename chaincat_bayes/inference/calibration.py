@@ -10,7 +10,7 @@ import xarray as xr
 from ..adaptive.loop import Progress
 from ..checks.findings import item_flags
 from ..checks.keys import likely_keys
-from ..data.bank import read_groups
+from ..data.bank import chance_right, read_groups
 from ..data.errors import InputError, check_choice, check_level, counted, listed
 from ..data.responses import ResponseOptions, Responses, ResponseSource, read_responses
 from ..data.results import as_dataset, provenance, settle_seed
@@ -176,8 +176,8 @@ def _aberrant(usable: Responses, checks: xr.Dataset, parameters: Any) -> pd.Data
     """The students whose answers are unlikely, and why."""
     rows, (slope, intercept, guessing) = checks["aberrant"].to_numpy(), parameters.mean(axis=0)
     table = checks[["person_fit", "person_p"]].to_dataframe()[rows]
-    known = (1 + np.tanh((checks["eap"].to_numpy()[rows, None] * slope + intercept) / 2)) / 2
-    chance, marks = guessing + (1 - guessing) * known, usable.marks[rows]
+    chance = chance_right(checks["eap"].to_numpy()[rows, None] * slope + intercept, guessing)
+    marks = usable.marks[rows]
     missed, lucky = (
         ((marks == 0) & (chance > 0.7)).sum(axis=1),
         ((marks == 1) & (chance < 0.3)).sum(axis=1),

@@ -71,9 +71,7 @@ def check(
             f"{responses.name} shares under three items with the bank ({listed(bank.items)})."
         )
     responses = responses.select(items=known)
-    values = np.stack([bank.a, -bank.a * bank.b, bank.c])[
-        :, [place[folded(i)] for i in responses.items]
-    ]
+    values = bank.parameters()[:, [place[folded(i)] for i in responses.items]]
     responses = responses.select(students=responses.present)
     return run_checks(
         responses, values[None].copy(), settle_seed(seed), _class_scale(responses, values)

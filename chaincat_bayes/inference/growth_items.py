@@ -56,7 +56,7 @@ def item_rows(log: Log, known: ItemKnowledge, priors: ItemPriors) -> Any:
         answers = np.bincount(asked[asked >= 0], minlength=len(log.items))
         return item_parameters(priors, log_slope_noise(answers, 2 * log.counts.mean()))
     if known.draws is None:
-        return pytensor.shared(np.stack([known.bank.a, -known.bank.a * known.bank.b, known.bank.c]))
+        return pytensor.shared(known.bank.parameters())
     # The calibration's posterior, as a joint normal on unbounded scales, is the prior here.
     unbounded = [np.log(known.draws["a"]), known.draws["intercept"]]
     unbounded += [logit(known.draws["c"])] if "c" in known.draws else []

@@ -79,7 +79,7 @@ class Growth:
         if "a" in posterior or bank is None:
             items = parameter_draws(posterior).reshape(*shape, -1)
         else:
-            items = np.tile(np.concatenate([bank.a, -bank.a * bank.b, bank.c]), (*shape, 1))
+            items = np.tile(bank.parameters().ravel(), (*shape, 1))
         return np.concatenate([posterior["curve"].to_numpy(), *scales, items], axis=-1)
 
     def wide_lattice(self, spacing: float) -> Lattice:

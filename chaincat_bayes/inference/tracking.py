@@ -9,7 +9,7 @@ from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import Progress, in_threads
 from ..adaptive.priors import Chained
 from ..adaptive.scoring import score
-from ..data.bank import BankSource, read_bank
+from ..data.bank import BankSource, chance_right, read_bank
 from ..data.errors import ConvergenceError, check_level
 from ..data.log import LogOptions, LogSource, read_log
 from ..data.results import as_dataset, provenance, settle_seed
@@ -134,9 +134,7 @@ def _draw_students(
             points[at], lattice, np.random.default_rng([seed, *at])
         )
         slope, intercept, guessing = points[at][tests + 2 :].reshape(3, -1)
-        chance = (
-            guessing + (1 - guessing) * (1 + np.tanh((coarse[:, None] * slope + intercept) / 2)) / 2
-        )
+        chance = chance_right(coarse[:, None] * slope + intercept, guessing)
         percent[at] = 100 * np.interp(theta[at][:, [0, -1]], coarse, chance.mean(axis=1)).mean(
             axis=0
         )
