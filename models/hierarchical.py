@@ -17,9 +17,10 @@ def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
     student, test, _ = where = np.nonzero(asked >= 0)
     item, students, gaps = asked[where], len(log.students), log.gaps
     with pm.Model(coords={"student": log.students, "test": log.test_labels}) as model:
-        start, drift = pm.Normal("start", 0, 1), pm.Normal("drift", 0, max(0.2, 1 / gaps.sum()))
+        start, drift = pm.Normal("start", 0, 1), pm.Normal("drift", 0, max(0.2, 1 / len(gaps)))
         wiggle = pm.LogNormal("wiggle", np.log(0.12), 0.85)
-        rises = drift * gaps + wiggle * np.sqrt(gaps) * pm.Normal("raw_rises", shape=len(gaps))
+        rise_sd = pt.sqrt(wiggle**2 + log.timeline.break_sd**2)
+        rises = drift + rise_sd * pm.Normal("raw_rises", shape=len(gaps))
         curve = pm.Deterministic("curve", pt.cumsum(pt.concatenate([[start], rises])), dims="test")
 
         spread, step = pm.LogNormal("spread", 0, 0.5), pm.LogNormal("step", np.log(0.2), 0.5)

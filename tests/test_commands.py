@@ -70,6 +70,8 @@ def test_a_design_file_is_the_same_as_its_options(run, tmp_path):
         (["simulate", "fci-standin", "--students", 10**12], "--students must be"),
         (["simulate", "fci-standin", "--balance", "--weights", "a=1,5"], "as 'A=2,B=0.5'"),
         (["simulate", AWKWARD / "bank_mirt.csv", "--length", 2, "--balance"], "no content groups"),
+        (["simulate", "fci-standin", "--length", "none"], "whole number"),
+        (["replay", AWKWARD / "clean.csv"], "Missing option"),
         (["score", AWKWARD / "log_conflict.csv", "--bank", "fci-standin"], "Q13"),
     ],
 )
@@ -86,7 +88,7 @@ def test_an_unconverged_posterior_ends_with_status_3_and_no_bank(run, tmp_path):
     )
     assert status == 3
     assert "ESS" in printed
-    assert [file.name for file in tmp_path.iterdir()] == ["unconverged.nc"]
+    assert [file.name for file in tmp_path.glob("[!.]*")] == ["unconverged.nc"]
     assert "a" in cc.load(tmp_path / "unconverged.nc")["posterior"]
     with pytest.raises(cc.InputError, match="holds no bank"):
         cc.read_bank(tmp_path / "unconverged.nc")
@@ -120,3 +122,22 @@ def test_scoring_loads_no_heavy_library(tmp_path):
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     assert "xarray" in imported
     assert not {"pymc", "arviz", "nutpie", "matplotlib"} & set(imported)
+
+
+def test_a_design_files_cap_can_be_lifted(run, tmp_path):
+    (design := tmp_path / "d.toml").write_text('prior = "chained"\nmax_exposure = 2\n')
+    run("simulate", "fci-standin", "--design", design, "--max-exposure", "none", "-o", tmp_path)
+    assert cc.load(tmp_path / "simulation.nc").repeats.sel(times=9).item() > 0
+    swept = cc.sweep("fci-standin", {"max_exposure": [2, None]}, design=design, students=50)
+    assert (swept.repeats.sel(times=9) > 0).values.ravel().tolist() == [False, True]
+
+
+def test_there_is_no_response_where_nothing_was_asked(standin):
+    design = {"prior": "independent", "length": [12, 9], "target_sd": 0.45}
+    result = cc.simulate(standin, students=50, absence=0.3, keep_log=True, seed=1, **design)
+    assert (result.response.isnull() == (result.asked < 0)).all()
+    assert result.response.mean() == pytest.approx(cc.simulated_log(result).response.mean())
+
+
+def test_catr_gets_a_matrix_of_four_numbers(standin):
+    assert list(standin.to_frame("catr")) == ["item", "a", "b", "c", "d"]

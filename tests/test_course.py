@@ -11,6 +11,7 @@ from PIL import Image
 from plain import exact_posterior, random_bank
 
 import chaincat_bayes as cc
+from chaincat_bayes.adaptive import hierarchical
 from chaincat_bayes.course.feedback import level_of
 
 BANK = random_bank(1, 20, groups=2)
@@ -65,7 +66,7 @@ def test_a_course_with_absences_repeats_the_simulator(make, design):
                 == (test, row.position, row.item)
             )
             course.answer(row.student, due, "BA"[row.response])
-        assert not any(course.desk.due(int(student) - 1) for student in rows.student)
+        assert not any(course.next_item(student) for student in set(rows.student))
         course.close()
     assert_allclose(cc.score(course).theta, simulated.theta[0], atol=1e-6)
 
@@ -198,13 +199,11 @@ def test_questions_as_instructors_write_them(make, tmp_path):
     table = QUESTIONS.assign(Question="Why?", A="yes", B="no", C="", key="No", image="figure.png")
     table.to_csv(tmp_path / "questions.csv", sep=";", index=False)
     course = make(questions=tmp_path / "questions.csv")
-    assert course.desk.question("i0")[:2] == ("Why?", {"A": "yes", "B": "no"})
-    assert (
-        course.desk.question("i0", with_image=True).image == (tmp_path / "figure.png").read_bytes()
-    )
+    assert course.question("i0")[:2] == ("Why?", {"A": "yes", "B": "no"})
+    assert course.question("i0").image == (tmp_path / "figure.png").read_bytes()
     assert query(course, "SELECT DISTINCT labels FROM keys") == [("B",)]
     numbered = make("2.db", QUESTIONS.assign(key="2|3", choices=4))
-    assert list(numbered.desk.question("i0").choices) == ["1", "2", "3", "4"]
+    assert list(numbered.question("i0").choices) == ["1", "2", "3", "4"]
 
 
 def test_an_instructors_week_on_the_command_line(run, tmp_path, standin):
@@ -269,7 +268,7 @@ def test_opening_a_test_changes_no_result_and_mistakes_can_be_mended(make):
     assert course.status().date.iloc[-1] == "2026-09-21"
     with pytest.warns(UserWarning, match="columns Notes are not used"):
         course.reword(QUESTIONS.assign(**{"Question Text": "Why?", "Notes": "x"}))
-    assert course.desk.question("i3").text == "Why?"
+    assert course.question("i3").text == "Why?"
 
 
 def test_a_second_roster_adds_to_the_first(make):
@@ -279,3 +278,28 @@ def test_a_second_roster_adds_to_the_first(make):
     assert course.links("http://x").iloc[1, 2:].tolist() == ["a@example.edu", "S1"]
     with pytest.raises(cc.InputError, match="007, 7 differ only"):
         course.enrol([7])
+
+
+def test_links_keep_every_roster_column_as_text(make, run, tmp_path):
+    course = make(students="x")
+    roster = "student,id,Link,=2+2\nJosé,007,y,z\n"
+    (tmp_path / "roster.csv").write_text(roster, "utf-8")
+    run("course", "enrol", course.path, tmp_path / "roster.csv", "--student-column", "id")
+    assert run("course", "links", course.path, "--base-url", "http://x", "-o", tmp_path)[0] == 0
+    heading, _, row = (tmp_path / "links.csv").read_text("utf-8").splitlines()
+    assert heading == "\ufeffstudent,link,student in the roster,Link in the roster,'=2+2"
+    assert row.startswith("007,http://x/s/")
+    assert row.endswith(",José,y,z")
+
+
+def test_a_test_opens_even_if_the_classs_fit_does_not_converge(make, monkeypatch):
+    stuck, filtered = make("1.db"), make("2.db", prior="filtered")
+    for course in (stuck, filtered):
+        course.open()
+        sit(course, "a")
+        course.close()
+    monkeypatch.setattr(hierarchical, "MOST_SWEEPS", 0)
+    with pytest.warns(UserWarning, match="did not settle"):
+        stuck.open()
+    filtered.open()
+    assert sit(stuck, "a") == sit(filtered, "a")

@@ -69,12 +69,13 @@ def test_the_filter_is_exact(step, length, guessing):
     assert_allclose(found, exact_filter(bank, tests, [step] * 3), atol=1e-3)
 
 
-def test_dates_stretch_the_step(standin):
+def test_a_break_stretches_the_step(standin):
     tests = random_tests(standin, 3, 4, 5)
     log = one_students_log(standin, tests)
     log["date"] = log.test.map({1: "2026-09-01", 2: "2026-09-08", 3: "2026-10-06", 4: "2026-10-13"})
     found = estimates_of(cc.score(log, standin, prior="filtered"))
-    assert_allclose(found, exact_filter(standin, tests, [0.25, 0.5, 0.25]), atol=1e-3)
+    over_the_break = 0.25 * np.sqrt(1 + 8 * (1 - 7 / 28) ** 2)
+    assert_allclose(found, exact_filter(standin, tests, [0.25, over_the_break, 0.25]), atol=1e-3)
 
 
 @pytest.mark.parametrize("size", [10, 1400])

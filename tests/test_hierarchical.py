@@ -11,6 +11,8 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm
 
 import chaincat_bayes as cc
+from chaincat_bayes.adaptive import hierarchical
+from chaincat_bayes.irt.timeline import Timeline
 from chaincat_bayes.kernels.gaussian_class import (
     CurvePrior,
     Sites,
@@ -53,13 +55,15 @@ def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
     gaps, seen = random.uniform(0.3, 3, tests - 1), random.normal(size=(students, tests))
     precision = random.uniform(0.5, 5, seen.shape)
     sites, time = Sites(precision, precision * seen), np.cumsum([0, *gaps])
+    timeline = Timeline(gaps, break_sd=random.choice([0, 0.1, 0.9], tests - 1))
     prior = CurvePrior(1.0, 0.2, np.array([0.05, 0.4]), np.log([0.3, 0.7]))
     to_gain = np.tile(np.eye(tests)[-1] - np.eye(tests)[0], students) / students
 
     def dense(spread, step):
         parts, shared = [], np.minimum.outer(time, time)
         for wiggle, log_weight in zip(prior.wiggles, prior.log_weights, strict=True):
-            curve = 1 + 0.04 * np.outer(time, time) + wiggle**2 * shared
+            bends = np.cumsum([0, *(wiggle**2 + timeline.break_sd**2)])
+            curve = 1 + 0.04 * np.outer(range(tests), range(tests)) + np.minimum.outer(bends, bends)
             joint = np.kron(np.ones((students,) * 2), curve) + np.kron(
                 np.eye(students), spread**2 + step**2 * shared
             )
@@ -82,7 +86,7 @@ def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
             np.zeros((tests,) * 2),
         )
         evidence, mean, square = dense(spread, step)
-        offsets.append(class_curve(links, sites, gaps, prior, curve, covariance) - evidence)
+        offsets.append(class_curve(links, sites, timeline, prior, curve, covariance) - evidence)
         add_moments(
             links,
             sites,
@@ -168,3 +172,30 @@ def test_a_small_classs_pre_post_gain_is_not_shrunk(standin):
     assert (
         (result.gain_lower <= result.true_gain) & (result.true_gain <= result.gain_upper)
     ).mean() > 0.86
+
+
+@pytest.mark.parametrize(("size", "length"), [(1, 30), (3, 30), (30, 5)])
+def test_the_fit_converges_in_small_and_very_varied_classes(standin, size, length):
+    paths = np.random.default_rng(1).normal(0, 2.5, (300, 1)) + np.linspace(0, 2, 9)
+    result = cc.simulate(standin, scenario=paths, class_size=size, length=length, seed=1)
+    assert result.coverage.mean() > 0.75
+
+
+def test_a_fit_that_does_not_converge_says_so(standin, log, monkeypatch, run, tmp_path):
+    monkeypatch.setattr(hierarchical, "MOST_SWEEPS", 1)
+    with pytest.raises(cc.ConvergenceError, match="did not settle at test 1"):
+        cc.score(log, standin)
+    log.to_csv(tmp_path / "log.csv", index=False)
+    status, _ = run("score", tmp_path / "log.csv", "--bank", "fci-standin", "-o", tmp_path / "out")
+    assert status == 3
+    assert not (tmp_path / "out").exists()
+
+
+def test_long_tests_in_tiny_classes_give_no_wild_score(standin):
+    """Here a student's site can be narrower than their posterior, which has no proper cavity."""
+    pooled, alone = (
+        cc.simulate(standin, prior=prior, students=600, class_size=3, length=30, seed=1)
+        for prior in ("hierarchical", "independent")
+    )
+    assert abs(pooled.theta - alone.theta).max() < 2
+    assert pooled.rmse.mean() < alone.rmse.mean() - 0.03

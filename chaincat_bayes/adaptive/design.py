@@ -5,12 +5,12 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 import numpy as np
 
 from ..data.errors import InputError, check_choice, check_count, check_number, flag, listed
+from ..data.files import FilePath, readable
 from ..data.log import MAX_TESTS
 from ..kernels.selection import RULES
 from .hierarchical import Hierarchical
@@ -40,7 +40,7 @@ class PriorOptions(TypedDict, total=False):
 class DesignOptions(PriorOptions, total=False):
     length: int | Sequence[int] | None
     tests: int | None
-    max_exposure: int | Literal["auto"] | None
+    max_exposure: int | Literal["auto", "none"] | None
     balance: bool | None
     weights: Mapping[str, float] | None
     cool_down: int | None
@@ -133,7 +133,10 @@ class Design:
 
 
 def make_design(design: DesignSource = None, **options: Any) -> Design:
-    """A design from a TOML file or another design, if any, with these options laid over it."""
+    """A design from a TOML file or another design, if any, with these options laid over it.
+
+    An option of None is not given. `max_exposure="none"` lifts the design's cap.
+    """
     known = DesignOptions.__annotations__
     if unknown := sorted(options.keys() - known):
         raise TypeError(f"Unknown option {listed(unknown)}; a design has {listed(known, 20)}.")
@@ -141,7 +144,7 @@ def make_design(design: DesignSource = None, **options: Any) -> Design:
     if design is None:
         base = {}
     else:
-        base = (design if isinstance(design, Design) else _read_design(Path(design))).settings()
+        base = (design if isinstance(design, Design) else _read_design(design)).settings()
     if given.get("prior", base.get("prior")) != base.get("prior"):
         base = {k: v for k, v in base.items() if k not in PriorOptions.__annotations__}
     if given.get("balance") is False:
@@ -149,11 +152,14 @@ def make_design(design: DesignSource = None, **options: Any) -> Design:
     if np.ndim(given.get("length", 0)):
         base["tests"] = len(given["length"])
     merged = base | given
+    if merged.get("max_exposure") == "none":
+        del merged["max_exposure"]
     prior = make_prior(**{name: merged.pop(name, None) for name in PriorOptions.__annotations__})
     return Design(prior, **merged)
 
 
-def _read_design(path: Path) -> Design:
+def _read_design(source: FilePath) -> Design:
+    path = readable(source, "a design file")
     try:
         stored = tomllib.loads(path.read_text("utf-8-sig"))
         return make_design(**{key.replace("-", "_"): value for key, value in stored.items()})

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ..data.errors import InputError, check_number
+from ..data.errors import ConvergenceError, InputError, check_number
 from ..data.log import Answers
 from ..kernels.belief import Belief, Grid, replay
 from ..kernels.compiling import Floats
@@ -16,7 +16,7 @@ from ..kernels.ranking import Items
 from .grid import Extent, most_information, most_surprise, normal
 from .priors import MEAN_RANGE, SD_RANGE, Calendar, Prior
 
-LEAST_GAP = 0.01  # two tests on one day are still two tests
+MOST_SWEEPS = 400  # of expectation propagation
 _SDS = (0.05, 2.5)  # a belief on the loop's grid is kept within these SDs,
 _REACH = 12.0  # and within this of the prior's mean
 _DRIFT_SD = 0.2
@@ -33,7 +33,7 @@ class ClassFit:
         self.added, self._fitted, self._origin = 0, 0, prior.mean
         self.prior = prior
         self._items = Items(bank.a, bank.b - prior.mean, bank.c)
-        self._gaps = np.maximum(calendar.gaps, LEAST_GAP)
+        self._timeline = calendar.timeline
         self._starts = np.append(np.arange(0, students, class_size), students)
         wiggles = prior.wiggle_prior[0] * np.exp(prior.wiggle_prior[1] * _WIGGLE_Z)
         self._curve_prior = CurvePrior(
@@ -59,7 +59,7 @@ class ClassFit:
         cls, prior: "Hierarchical", calendar: Calendar, tests: Sequence[Answers], class_size: int
     ) -> Self:
         """The fit to a whole course at once."""
-        prior = replace(prior, drift_sd=prior.drift_sd_in_hindsight(calendar.gaps))
+        prior = replace(prior, drift_sd=prior.drift_sd_in_hindsight(len(tests)))
         fit = cls(prior, calendar, len(tests[0].asked), class_size)
         for answers in tests:
             fit.add(answers)
@@ -68,7 +68,7 @@ class ClassFit:
 
     def in_hindsight(self, calendar: Calendar, tests: Sequence[Answers], class_size: int) -> Self:
         """This fit to a whole course, made again only if hindsight has another prior."""
-        same = self.prior.drift_sd_in_hindsight(calendar.gaps) == self._curve_prior.drift_sd
+        same = self.prior.drift_sd_in_hindsight(len(tests)) == self._curve_prior.drift_sd
         return self if same else self.of(self.prior, calendar, tests, class_size)
 
     def add(self, answers: Answers) -> None:
@@ -79,8 +79,16 @@ class ClassFit:
 
     def refit(self) -> None:
         """Fit the tests so far, and forecast the next."""
-        gaps, priors = self._gaps[: self.added], (self._curve_prior, self._walk_prior)
-        propagate(self._items, self._state, self._starts, gaps, self._fitted, *priors)
+        so_far = self._timeline.first(self.added)
+        priors = (self._curve_prior, self._walk_prior)
+        converged = propagate(
+            self._items, self._state, self._starts, so_far, self._fitted, *priors, MOST_SWEEPS
+        )
+        if not converged:
+            raise ConvergenceError(
+                f"The hierarchical model's fast fit did not settle at test {self.added}. The answers "
+                "may be too few, or mostly guesses. Use --prior filtered, or `track`."
+            )
         self._fitted = self.added
 
     def answers(self, test: int) -> Answers:
@@ -116,6 +124,7 @@ class Hierarchical(Prior[ClassFit]):
         curve[1] ~ N(mean, mean_sd)    curve[t] - curve[t-1] ~ N(drift, wiggle)
         drift ~ N(0, drift_sd)
 
+    Long gaps between dated tests widen both kinds of change: see irt/timeline.py.
     The spread, step and wiggle have log-normal priors, each given as (median, SD of the log).
     `drift_sd` is by default 0.2, and wider in hindsight on a course of under six tests.
     """
@@ -142,9 +151,9 @@ class Hierarchical(Prior[ClassFit]):
                 check_number(name, value, 0.001, 3)
             vars(self)[name] = tuple(map(float, pair))
 
-    def drift_sd_in_hindsight(self, gaps: Floats) -> float:
+    def drift_sd_in_hindsight(self, tests: int) -> float:
         """A course may bring a gain of 1 in however few tests; 0.2 would shrink a pre-post gain."""
-        return self.drift_sd or max(_DRIFT_SD, 1 / max(float(gaps.sum()), 1.0))
+        return self.drift_sd or max(_DRIFT_SD, 1 / max(tests - 1, 1))
 
     def extent(self, calendar: Calendar) -> Extent:
         bank, length = calendar.bank, max(calendar.lengths)

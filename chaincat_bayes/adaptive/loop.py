@@ -10,6 +10,7 @@ import numpy as np
 from ..data.bank import Bank
 from ..data.errors import check_count
 from ..data.log import Answers
+from ..irt.timeline import timeline
 from ..kernels.belief import Belief, Grid
 from ..kernels.ranking import Items, rank_items
 from ..kernels.selection import RULES
@@ -48,11 +49,11 @@ def plan_course(
     design: Design,
     students: int,
     lengths: Sequence[int] = (),
-    gaps: Sequence[float] = (),
+    days: Iterable[float] = (),
 ) -> tuple[Calendar, Grid, Rules]:
-    """The tables that a feasible design runs on. `lengths` and `gaps` are those known already."""
-    gaps_ahead = np.array([*gaps, *[1.0] * design.tests])[: design.tests - 1]
-    calendar = Calendar(bank, lengths or design.lengths, gaps_ahead)
+    """The tables that a feasible design runs on. `lengths` and `days` are those known already."""
+    every_day = np.array([*days, *[np.nan] * design.tests])[: design.tests]
+    calendar = Calendar(bank, lengths or design.lengths, timeline(every_day))
     return (
         calendar,
         make_grid(bank, design.prior.extent(calendar)),

@@ -8,13 +8,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ..data.bank import Bank
 from ..data.errors import check_number
-from ..data.log import Answers
+from ..data.log import Answers, Log
+from ..irt.timeline import Timeline
 from ..kernels.belief import Belief, Grid, widen
 from ..kernels.compiling import Floats
 from .grid import (
@@ -36,7 +37,11 @@ class Calendar(NamedTuple):
 
     bank: Bank
     lengths: Sequence[int]  # the most answers that each test can have
-    gaps: Floats  # the time from each test to the next
+    timeline: Timeline
+
+    @classmethod
+    def of(cls, log: Log, bank: Bank) -> Self:
+        return cls(bank, [answers.asked.shape[1] for answers in log.answers], log.timeline)
 
 
 class Prior[History](ABC):
@@ -179,7 +184,7 @@ class Filtered(Prior[_Walk]):
 
     def extent(self, calendar: Calendar) -> Extent:
         bank, lengths = calendar.bank, calendar.lengths
-        steps = self.step * np.sqrt(calendar.gaps)
+        steps = self.step * np.sqrt(calendar.timeline.gaps)
         variance, narrowest = self.first_sigma**2, np.inf
         for length, step in zip(lengths, [*steps, 0.0], strict=True):
             variance = 1 / (1 / variance + most_information(bank, length))
@@ -198,7 +203,7 @@ class Filtered(Prior[_Walk]):
 
     def begin(self, calendar: Calendar, students: int, class_size: int) -> _Walk:
         pull = steepest_pull(calendar.bank, max(calendar.lengths)) * len(calendar.lengths)
-        return _Walk(students, self.step * np.sqrt(calendar.gaps), pull, None)
+        return _Walk(students, self.step * np.sqrt(calendar.timeline.gaps), pull, None)
 
     def forecast(self, grid: Grid, history: _Walk) -> Belief:
         if history.last is None:

@@ -54,7 +54,7 @@ def replay(
     chosen = make_design(design, **(defaults if design is None else {}) | given)
 
     whole = Answers(np.tile(np.arange(len(bank), dtype=np.int16), (len(marks), 1)), marks)
-    log = Log(responses.name, responses.students, ("1",), bank.items, (whole,), np.empty(0))
+    log = Log(responses.name, responses.students, ("1",), bank.items, (whole,), np.full(1, np.nan))
     full = score(log, bank, prior="independent")["theta"].to_numpy()
     paths = Scenarios(
         ["replay"], np.array(responses.students, object), [np.repeat(full, chosen.tests, axis=1)]

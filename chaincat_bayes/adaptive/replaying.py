@@ -19,9 +19,7 @@ class Replay:
 
     def __init__(self, log: Log, bank: Bank, prior: Prior[Any]) -> None:
         self.log, self.prior = log, prior
-        self.calendar = Calendar(
-            bank, [answers.asked.shape[1] for answers in log.answers], log.gaps
-        )
+        self.calendar = Calendar.of(log, bank)
         self.grid = make_grid(bank, prior.extent(self.calendar))
 
     def batches(self) -> list[Ints]:

@@ -140,7 +140,8 @@ class _Run:
             )
         if self.log.asked.size:
             result["asked"] = ((*each, "position"), self.log.asked)
-            result["response"] = ((*each, "position"), self.log.right)
+            result["response"] = ((*each, "position"), self.log.right.astype(np.float32))
+            result["response"] = result["response"].where(result["asked"] >= 0)
             result["position"] = np.arange(1, self.log.asked.shape[-1] + 1)
         return result.transpose("scenario", "student", "test", ...)
 
@@ -192,7 +193,8 @@ def simulate(
     The result holds `true_theta`, `theta` and `posterior_sd` by scenario, student and test; the
     errors' `bias`, `sd` and `rmse` and the intervals' `coverage` by scenario and test; `item_use`,
     the share of simulees who got each item; and `repeats`, how many pairs of student and item met
-    so many `times`. With `keep_log`, `simulated_log` gives every answer.
+    so many `times`. With `keep_log` it has each item `asked` and its `response`, which are -1 and
+    NaN where nothing was asked; `simulated_log` gives them as a table.
 
     Under the hierarchical prior simulees sit in classes of `class_size`, by default 200. Then, or
     under any prior if `class_size` is given, the hierarchical model also looks back on all tests:
@@ -256,7 +258,10 @@ def simulated_log(simulation: xr.Dataset) -> pd.DataFrame:
             "item": pd.Categorical.from_codes(
                 asked.to_numpy()[where], simulation["item"].to_numpy()
             ),
-            "response": simulation["response"].transpose(*asked.dims).to_numpy()[where],
+            "response": simulation["response"]
+            .transpose(*asked.dims)
+            .to_numpy()[where]
+            .astype(np.int8),
         }
     )
     if "class" in simulation.dims and len(names) * simulation.sizes["class"] > 1:

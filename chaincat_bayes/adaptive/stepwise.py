@@ -1,5 +1,6 @@
 """One student's course, an answer at a time."""
 
+import datetime
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple, Unpack
@@ -10,6 +11,7 @@ from ..data.bank import BankSource, read_bank
 from ..data.errors import InputError, check_level
 from ..data.log import Answers, LogSource, read_log
 from ..data.results import settle_seed
+from ..data.schedule import days_of, iso_date
 from ..kernels.belief import Belief, Grid, replay
 from ..kernels.sitting import Rules, choose, note_all_asked, note_start
 from ..kernels.streams import student_keys
@@ -107,7 +109,8 @@ class Stepper:
         student.next_test()
 
     With the class's `log` so far, it starts at the next test, as `student` (a newcomer if the log
-    lacks that id), and the hierarchical prior learns from the whole class. `seed` matters only to
+    lacks that id), and the hierarchical prior learns from the whole class. `dates` are those of the
+    next tests, as "2026-09-07"; a test without one follows an ordinary gap. `seed` matters only to
     a design with random choices, such as content balancing.
     """
 
@@ -118,15 +121,20 @@ class Stepper:
         design: DesignSource = None,
         log: LogSource | None = None,
         student: object = None,
+        dates: Sequence[str | datetime.date] = (),
         seed: int | None = None,
         **options: Unpack[DesignOptions],
     ) -> None:
         self.bank, self.seed = read_bank(bank), settle_seed(seed)
         self.design = feasible(self.bank, make_design(design, **options))
         self._number, self._size = 0, 1
-        past, gaps = self._read_class(log, str(student))
+        past, days = self._read_class(log, str(student))
+        coming = [dates] if isinstance(dates, str | datetime.date) else dates
+        days += list(days_of([iso_date(date) for date in coming]))
+        if (np.diff(days) < 0).any():
+            raise InputError("The dates must be in order, and none before the log's last test.")
         lengths = [test.asked.shape[1] for test in past] + [*self.design.lengths[len(past) :]]
-        calendar, self._grid, self._rules = plan_course(self.bank, self.design, 1, lengths, gaps)
+        calendar, self._grid, self._rules = plan_course(self.bank, self.design, 1, lengths, days)
         self._chain = Chain(self.design.prior, calendar, self._grid, self._size, self._size)
         self._met: list[list[int]] = []
         self._start_test()
@@ -149,7 +157,7 @@ class Stepper:
             raise InputError(
                 f"{log.name}: {student} sat a test longer than the design's. Raise --length."
             )
-        return [answers.with_a_newcomer() for answers in log.answers], list(log.gaps)
+        return [answers.with_a_newcomer() for answers in log.answers], list(log.days)
 
     @property
     def test(self) -> int:

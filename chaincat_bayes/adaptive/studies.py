@@ -106,7 +106,10 @@ def sweep(
     bank, seed, done = read_bank(bank), settle_seed(seed), []
     combinations = list(itertools.product(*swept.values()))
     for chosen in combinations:
-        result = run(bank, seed=seed, **fixed, **dict(zip(swept, chosen, strict=True)))
+        options = dict(zip(swept, chosen, strict=True))
+        if "max_exposure" in options and options["max_exposure"] is None:
+            options["max_exposure"] = "none"  # or a `design`'s cap would run under that label
+        result = run(bank, seed=seed, **fixed, **options)
         done.append(result.drop_dims("student").assign(average_rmse(result)))
         if progress:
             progress(len(done), len(combinations))

@@ -39,7 +39,7 @@ def calibrate(
 
     read = read_responses(responses, **o.given(context, ResponseOptions))
     say(*read.notes())
-    with writing(out, [responses, key, groups]) as folder:
+    with writing("calibrate", out, [responses, key, groups]) as folder:
         with progress_bar("Sampling") as progress:
             from ..inference import calibration
 

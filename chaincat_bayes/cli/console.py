@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from ..data.errors import ConvergenceError
+from ..data.errors import ConvergenceError, InputError, WriteError
+from .output_folder import output_to
 
 
 def say(*lines: str) -> None:
@@ -61,16 +62,22 @@ def store(result: Any, path: Path, report: bool) -> None:
 
 
 @contextmanager
-def writing(out: Path, inputs: Iterable[object]) -> Iterator[Path]:
+def writing(command: str, out: Path, inputs: Iterable[object]) -> Iterator[Path]:
     """A folder for a command's files, which reach `out` only if it succeeds."""
-    from ..data.results import output_folder, save
+    from ..data.results import save
 
-    try:
-        with output_folder(out, inputs) as folder:
-            yield folder
-            names = sorted(file.name for file in folder.iterdir())
-    except ConvergenceError as error:
-        with output_folder(out, inputs) as folder:
-            save(error.draws, folder / "unconverged.nc")
-        raise ConvergenceError(f"{error} The draws are in {out / 'unconverged.nc'}.") from None
-    say(f"Wrote to {out}: {', '.join(names)}")
+    with output_to(out, inputs) as output:
+        try:
+            yield output.scratch
+        except WriteError as error:
+            raise InputError(
+                f"Cannot write to {out}: {error.reason}. Make room, or choose another -o."
+            ) from None
+        except ConvergenceError as error:
+            if error.draws is None:
+                raise
+            save(error.draws, output.scratch / "unconverged.nc")
+            # Under a name of its own, so that the last good results are set aside and not deleted.
+            say(*output.publish(f"{command}, unconverged"))
+            raise
+        say(*output.publish(command))

@@ -70,7 +70,7 @@ def new(
     items, options = read_bank(bank, scale=scale), o.given(context, DesignOptions)
     options |= {"title": title, "thresholds": thresholds.split(","), "design": design, "seed": seed}
     with _telling_warnings(), Course.create(file, items, questions, **options) as course:
-        worded = sum(bool(course.desk.question(item).text) for item in items.items)
+        worded = sum(bool(course.question(item).text) for item in items.items)
         say(f"Made {file}: {describe_design(course.design.settings())}.")
         say(f"{worded} of its {len(items)} questions have text; any others need a paper booklet.")
 
@@ -99,7 +99,7 @@ def links(
     """Write each student's personal link, for a mail merge."""
     from ..data.results import write_csv
 
-    with _open(file) as course, writing(out, [file]) as folder:
+    with _open(file) as course, writing("course links", out, [file]) as folder:
         write_csv(course.links(base_url), folder / "links.csv")
         (folder / "links.csv").chmod(0o600)
         say("A link is its student's password: send each to that student alone.")
@@ -127,7 +127,7 @@ def open_test(
     """Freeze the class's forecast and open the next test; or open a make-up."""
     if (student and test is None) or (date and test is not None):
         raise InputError("A make-up takes --test and any --student; a new test takes only --date.")
-    with _open(file) as course:
+    with _telling_warnings(), _open(file) as course:
         if test is None:
             say(f"Test {course.open(date)} of {course.design.tests} is open.")
         else:
@@ -204,9 +204,18 @@ def export(file: File, out: o.Out) -> None:
     """Write every answer as a log, with the bank."""
     from ..data.results import write_csv
 
-    with _open(file) as course, writing(out, [file]) as folder:
+    with _open(file) as course, writing("course export", out, [file]) as folder:
         write_csv(course.export(), folder / "log.csv")
         write_csv(course.bank.to_frame(), folder / "bank.csv")
+
+
+@app.command()
+def backup(
+    file: File, copy: Annotated[Path, Argument(help="The copy's name, which must be new.")]
+) -> None:
+    """Copy the whole course, safely even while students are answering."""
+    _open(file).backup(copy)
+    say(f"Wrote {copy}. It is a course file too, and holds the keys and the links.")
 
 
 @app.command()
@@ -216,7 +225,7 @@ def report(file: File, out: o.Out, level: o.Level = 0.9) -> None:
     from ..data.results import table_of, write_csv
     from ..report.wording import describe_class_gain, describe_run
 
-    with _open(file) as course, writing(out, [file]) as folder:
+    with _open(file) as course, writing("course report", out, [file]) as folder:
         summary = class_summary(course, level)
         store(summary, folder / "class.nc", report=True)
         write_csv(
@@ -238,6 +247,8 @@ def _serve(course: Any, host: str, port: int, first_link: bool = False) -> None:
         address = f"http://{f'[{host}]' if ':' in host else host}:{bound}"
         if host not in ("127.0.0.1", "::1", "localhost"):
             say("Warning: links cross the network unencrypted. See docs/instructor.md for HTTPS.")
+        if not course.file.writable:
+            say("Warning: the course file or its folder is read-only, so no answer can be stored.")
         if first_link:
             say(f"Sit the open test as a simulated student: {course.links(address)['link'][0]}")
         print(f"Serving on {address} until Ctrl-C.", flush=True)

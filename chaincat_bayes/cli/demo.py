@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from . import options as o
-from .console import say
+from .console import say, writing
 
 
 def demo(
@@ -18,14 +18,14 @@ def demo(
     import pandas as pd
 
     from ..data.bank import STANDIN, read_bank
-    from ..data.results import output_folder, settle_seed, write_csv
+    from ..data.results import settle_seed, write_csv
     from .main import app
 
     bank, random = read_bank(STANDIN), np.random.default_rng(settle_seed(seed))
     chance = bank.probability(random.standard_normal(600))
     answers = pd.DataFrame((random.random(chance.shape) < chance).astype(int), columns=bank.items)
     answers.insert(0, "student", [f"s{number + 1:03}" for number in answers.index])
-    with output_folder(out / "input") as folder:
+    with writing("demo", out / "input", []) as folder:
         write_csv(answers, folder / "responses.csv")
         write_csv(bank.to_frame()[["item", "group"]], folder / "groups.csv")
     say(

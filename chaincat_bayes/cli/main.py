@@ -54,3 +54,6 @@ def main(arguments: list[str] | None = None) -> None:
     except (InputError, ConvergenceError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 3)
+    except OSError as error:  # such as a full disk under the compilers' caches
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -63,7 +63,7 @@ Balance = Annotated[bool | None, _design("Balance the content groups.", "--balan
 Weights = Annotated[str | None, _design("The groups' shares, as 'Kinematics=2,First law=1,...'.")]
 MaxExposure = Annotated[
     str | None,
-    _design("Times a student may meet an item; auto is the least safe.", metavar="N|auto"),
+    _design("Times a student may meet an item; auto is the least safe.", metavar="N|auto|none"),
 ]
 
 Key = Annotated[str | None, _reading("A table item,key, when answers are chosen options.")]
@@ -86,9 +86,9 @@ def given(context: Context, kind: type) -> dict[str, Any]:
     return {name: _PARSERS.get(name, lambda same: same)(value) for name, value in typed.items()}
 
 
-def word_or_number(text: str) -> int | str | None:
-    text = text.strip()
-    return int(text) if text.isdecimal() else None if text == "none" else text
+def word_or_number(text: str) -> int | str:
+    text = text.strip().lower()
+    return int(text) if text.isdecimal() else text
 
 
 def _weights(text: str) -> dict[str, float]:

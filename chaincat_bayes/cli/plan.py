@@ -74,7 +74,7 @@ def plan(
     items = read_bank(bank, scale=scale)
     common: dict[str, Any] = {"scenario": scenario, "students": students, "class_size": class_size}
     check_count("new_items", new_items, 0, 500)
-    with writing(out, [bank, scenario]) as folder:
+    with writing("plan", out, [bank, scenario]) as folder:
         with progress_bar("Simulating designs") as progress:
             found = planning.plan(
                 items,
@@ -154,7 +154,7 @@ def replay(
 
     read = read_responses(responses, **o.given(context, ResponseOptions))
     say(*read.notes())
-    with writing(out, [responses, bank, key, design]) as folder:
+    with writing("replay", out, [responses, bank, key, design]) as folder:
         items, options = read_bank(bank, scale=scale), o.given(context, DesignOptions)
         result = real_answers.replay(read, items, design=design, seed=seed, **options)
         store(result, folder / "replay.nc", report)

@@ -36,7 +36,7 @@ def score(
     from ..adaptive import scoring
     from ..data.bank import read_bank
 
-    with writing(out, [log, bank, key, design]) as folder:
+    with writing("score", out, [log, bank, key, design]) as folder:
         with progress_bar("Scoring") as progress:
             result = scoring.score(
                 log,

@@ -55,7 +55,7 @@ def simulate(
         raise InputError(
             f"--noisy-bank needs a calibration.nc, unscaled; {bank} holds no such draws."
         )
-    with writing(out, [bank, scenario, design]) as folder:
+    with writing("simulate", out, [bank, scenario, design]) as folder:
         with progress_bar("Simulating") as progress:
             result = simulation.simulate(
                 read_bank(bank, scale=scale),

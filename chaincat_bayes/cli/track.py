@@ -38,7 +38,7 @@ def track(
 
     read = read_log(log, **o.given(context, LogOptions))
     items = read_bank(bank, scale=scale) if bank and scale != 1 else bank
-    with writing(out, [log, bank, key]) as folder:
+    with writing("track", out, [log, bank, key]) as folder:
         with progress_bar("Sampling") as progress:
             from ..inference import tracking
 
@@ -83,7 +83,7 @@ def compare(
 
     read = read_log(log, **o.given(context, LogOptions))
     items = read_bank(read.bank_from(bank), scale=scale)
-    with writing(out, [log, bank, key]) as folder:
+    with writing("compare", out, [log, bank, key]) as folder:
         with progress_bar("Comparing") as progress:
             from ..inference import comparison
 

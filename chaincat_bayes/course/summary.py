@@ -25,7 +25,7 @@ def class_summary(course: Course, level: float = 0.9) -> xr.Dataset:
     check_level(level)
     log, bank, z = read_log(course).as_sat(), course.bank, NormalDist().inv_cdf((1 + level) / 2)
     prior = course.design.prior if isinstance(course.design.prior, Hierarchical) else Hierarchical()
-    calendar = Calendar(bank, [test.asked.shape[1] for test in log.answers], log.gaps)
+    calendar = Calendar.of(log, bank)
     fit = ClassFit.of(prior, calendar, log.answers, len(log.students))
     variables: dict[str, Any] = {"sat": (("student", "test"), log.counts > 0)}
     parts = {"": fit.paths, "curve_": np.array(fit.curve)[:, 0], "gain_": np.array(fit.gain)[:, 0]}

@@ -1,13 +1,16 @@
 """The students' page. It needs the `web` extra.
 
 Handlers run one at a time on the event loop. Each is a fraction of a millisecond of work, and with
-no threads there is nothing to race.
+no threads there is nothing to race. None waits inside SQLite, which would hold up all the others.
 """
 
 import asyncio
+import logging
 import re
 import socket
-from collections.abc import Callable
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -20,13 +23,19 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from ..data.errors import InputError
+from ..data.course_file import CourseFile
+from ..data.course_record import Record
+from ..data.errors import BusyError, InputError, StorageError
 from ..report.paths import draw_paths
+from .administration import Due
 from .course import Course
-from .desk import Due
+from .feedback import Result
 
 MAX_BODY = 256  # bytes; an answer takes about 30
 _BODY_SECONDS = 10
+_LOCK_SECONDS = 3  # how long an answer waits for another program's write lock
+_RETRY_SECONDS = 0.02
+_CHECKPOINT_SECONDS = 0.25
 _ESTIMATE = "{0:z.1f} ({2:z.1f}\xa0to\xa0{3:z.1f})"
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -69,14 +78,28 @@ async def _form(request: Request) -> dict[str, str]:
         fields = parse_qsl(body.decode("ascii"), strict_parsing=True)
     except (ValueError, TimeoutError, ClientDisconnect):
         raise HTTPException(400) from None
-    if len(dict(fields)) < len(fields):
+    form = dict(fields)
+    is_start = form.keys() == {"start"}
+    is_answer = form.keys() == {"test", "position", "choice"} and all(
+        re.fullmatch("[0-9]{1,5}", form[name]) for name in ("test", "position")
+    )
+    if len(form) < len(fields) or not (is_start or is_answer):
         raise HTTPException(400)
-    return dict(fields)
+    return form
+
+
+def _student(record: Record, request: Request) -> int:
+    student = record.student_with_token(request.path_params["token"])
+    if student is None:
+        raise HTTPException(404)
+    return student
 
 
 class _Site:
     def __init__(self, course: Course) -> None:
-        self._desk = course.desk
+        self._file = CourseFile(course.path, patience=0)
+        self._administration = course.administration
+        self._needs_checkpoint = False
         self._common = {
             "title": course.title,
             "synthetic": course.bank.synthetic,
@@ -87,60 +110,96 @@ class _Site:
         distinct = len(set(numbers.values())) == len(numbers)
         self._in_booklet = numbers if distinct else {item: item for item in numbers}
 
-    def _student(self, request: Request) -> int:
-        if (student := self._desk.holder(request.path_params["token"])) is None:
-            raise HTTPException(404)
-        return student
+    @asynccontextmanager
+    async def running(self, _: Starlette) -> AsyncIterator[None]:
+        with self._file.held_open():
+            catching_up = asyncio.create_task(self._keep_checkpointing())
+            try:
+                yield
+            finally:
+                catching_up.cancel()
+
+    async def _keep_checkpointing(self) -> None:
+        """Finish any checkpoint that another program was in the way of."""
+        while True:
+            await asyncio.sleep(_CHECKPOINT_SECONDS)
+            self._file.checkpoint()
+
+    async def _write[Outcome](self, change: Callable[[Record], Outcome]) -> Outcome:
+        """Store a change. While another program has the lock, other requests are served."""
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while True:
+            try:
+                with self._file.writing() as record:
+                    outcome = change(record)
+                break
+            except BusyError:
+                if time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(_RETRY_SECONDS)
+        # Answers that arrived together are committed first, and then share one checkpoint.
+        self._needs_checkpoint = True
+        await asyncio.sleep(0)
+        if self._needs_checkpoint:
+            self._needs_checkpoint = False
+            self._file.checkpoint()
+        return outcome
 
     async def show(self, request: Request) -> Response:
         """Records nothing, so a mail program that previews the link starts no test."""
-        student = self._student(request)
-        if (due := self._desk.due(student)) and due.item:
-            return self._question(due, due.item, request.path_params["token"])
-        results, path = self._desk.feedback(student), None
+        with self._file.reading() as record:
+            student = _student(record, request)
+            due = self._administration.due(record, student)
+            if due and due.item:
+                return _page(
+                    "question.html",
+                    due=due,
+                    question=record.question(due.item),
+                    in_booklet=self._in_booklet[due.item],
+                    token=request.path_params["token"],
+                    **self._common,
+                )
+            results = self._administration.feedback(record, student)
+        return self._home(due, results)
+
+    def _home(self, due: Due | None, results: list[Result]) -> Response:
+        path = None
         if results:
             theta, _, lower, upper = np.transpose([result.estimate for result in results])[:, None]
-            sat, tests = (
-                np.array([[result.sat for result in results]]),
-                [f"Test {r.test}" for r in results],
-            )
+            sat = np.array([[result.sat for result in results]])
+            tests = [f"Test {result.test}" for result in results]
             (path,) = draw_paths([""], tests, theta, lower, upper, sat)
         rows = [(r.test, _ESTIMATE.format(*r.estimate), r.level) for r in results if r.sat]
         return _page("home.html", due=due, results=results, rows=rows, path=path, **self._common)
 
-    def _question(self, due: Due, item: str, token: str) -> Response:
-        return _page(
-            "question.html",
-            due=due,
-            question=self._desk.question(item),
-            in_booklet=self._in_booklet[item],
-            token=token,
-            **self._common,
-        )
-
     async def submit(self, request: Request) -> Response:
-        form, student = await _form(request), self._student(request)
-        if form.keys() == {"start"}:
-            self._desk.start(student)
-        elif form.keys() == {"test", "position", "choice"} and all(
-            re.fullmatch("[0-9]{1,5}", form[k]) for k in ("test", "position")
-        ):
-            try:
-                recorded = self._desk.answer(
-                    student, int(form["test"]), int(form["position"]), form["choice"]
-                )
-            except InputError:
-                raise HTTPException(400) from None
-            if not recorded:
-                raise HTTPException(409)
-        else:
-            raise HTTPException(400)
+        form = await _form(request)
+        try:
+            with self._file.reading() as record:
+                _student(record, request)  # a false link never waits for the lock
+            await self._write(lambda record: self._store(record, _student(record, request), form))
+        except StorageError as error:
+            logging.getLogger(__name__).warning("A student's answer was not stored. %s", error)
+            return _page("unsaved.html", 503, form=form, **self._common)
         # Relative, so that it holds behind any proxy; and a reload then submits nothing.
         return RedirectResponse(f"./{request.path_params['token']}", 303, _HEADERS)
 
+    def _store(self, record: Record, student: int, form: dict[str, str]) -> None:
+        if "start" in form:
+            self._administration.start(record, student)
+            return
+        test, position = int(form["test"]), int(form["position"])
+        try:
+            recorded = self._administration.answer(record, student, test, position, form["choice"])
+        except InputError:
+            raise HTTPException(400) from None
+        if not recorded:
+            raise HTTPException(409)
+
     async def image(self, request: Request) -> Response:
-        due = self._desk.due(self._student(request))
-        question = self._desk.question(due.item, with_image=True) if due and due.item else None
+        with self._file.reading() as record:
+            due = self._administration.due(record, _student(record, request))
+            question = record.question(due.item, with_image=True) if due and due.item else None
         if question is None or question.image is None:
             raise HTTPException(404)
         return Response(question.image, headers=_HEADERS, media_type=question.image_type)
@@ -168,6 +227,13 @@ class _Site:
             response.headers["Connection"] = "close"  # or the rest of the body would be read
         return response
 
+    async def unavailable(self, request: Request, error: Exception) -> Response:
+        logging.getLogger(__name__).warning("A student's page could not be shown. %s", error)
+        message = (
+            "Your page cannot be shown just now. Your answers are safe. Try again in a moment."
+        )
+        return _page("message.html", 503, heading="Sorry", message=message, again=True)
+
 
 def make_app(course: Course) -> Starlette:
     site = _Site(course)
@@ -177,7 +243,8 @@ def make_app(course: Course) -> Starlette:
         Route("/s/{token}/image", site.image),
         Route("/", site.front),
     ]
-    app = Starlette(routes=routes, exception_handlers={HTTPException: site.refuse})
+    handlers = {HTTPException: site.refuse, StorageError: site.unavailable}
+    app = Starlette(routes=routes, exception_handlers=handlers, lifespan=site.running)
     app.router.redirect_slashes = False  # that redirect would trust the request's Host
     return app
 
@@ -189,7 +256,7 @@ def serve(
     ready: Callable[[int], None] | None = None,
 ) -> None:
     """Serve until interrupted. `ready` is told the port, which the system picks if given 0."""
-    course.desk.warm_up()
+    course.administration.warm_up()
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)

@@ -108,14 +108,17 @@ class Bank:
         return {name: ("item", table[name].to_numpy()) for name in table}
 
     def to_frame(self, style: str = "chaincat") -> pd.DataFrame:
-        """The bank as a table: ours, mirt's `a1,d,g,u`, or catR's `a,b,c,d`."""
+        """The bank as a table: ours, mirt's `a1,d,g,u`, or catR's `a,b,c,d`.
+
+        Only ours has the content groups: R's packages take the other two as matrices of numbers.
+        """
         styles: dict[str, dict[str, Any]] = {
             "chaincat": {"a": self.a, "b": self.b} | ({"c": self.c} if self.c.any() else {}),
             "mirt": {"a1": self.a, "d": -self.a * self.b, "g": self.c, "u": 1.0},
             "catr": {"a": self.a, "b": self.b, "c": self.c, "d": 1.0},
         }
         check_choice("style", style.lower(), styles)
-        groups = {"group": self.groups} if self.groups and style.lower() != "mirt" else {}
+        groups = {"group": self.groups} if self.groups and style.lower() == "chaincat" else {}
         return pd.DataFrame({"item": self.items} | styles[style.lower()] | groups)
 
 

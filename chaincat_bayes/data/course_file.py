@@ -1,129 +1,263 @@
-"""The SQLite file that holds a course. course_schema.sql describes it."""
+"""The SQLite file that holds a course: transactions, backups and migrations.
 
-import json
+course_schema.sql describes its tables, and course_record.py reads and writes them.
+"""
+
+import itertools
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pandas as pd
+from .course_record import Record
+from .errors import BusyError, InputError, StorageError
+from .files import FilePath, is_database
 
-from .bank import Bank
-from .errors import InputError
-
-FORMAT_VERSION = 1
 APPLICATION_ID = 0x43434154  # "CCAT"
 _APPEND_ONLY = ("keys", "forecasts", "shown", "answers")
 
-
-def is_course_file(source: object) -> bool:
-    if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):
-        return False
-    with open(source, "rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
+# Entry 0 takes a file from format 1 to format 2, and so on. A new file starts at format 1 and takes
+# every step, so new and migrated files are alike. A step must use `execute`: `executescript` commits.
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = []
 
 
-def connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
-    if not is_course_file(path):
-        problem = "is not a course file" if Path(path).exists() else "does not exist"
-        raise InputError(f"{path} {problem}. Make a course with `chaincat course new`.")
-    file = sqlite3.connect(path, isolation_level=None, timeout=20)
-    try:
-        kind, version = (
-            file.execute(f"PRAGMA {p}").fetchone()[0] for p in ("application_id", "user_version")
-        )
-        if kind != APPLICATION_ID:
-            raise InputError(f"{path} is a database, but not a course file.")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-                "Upgrade chaincat_bayes."
+def format_version() -> int:
+    """The format that this release writes."""
+    return 1 + len(MIGRATIONS)
+
+
+class CourseFile:
+    """A course on disk. Each transaction has its own connection, so any thread may start one.
+
+    Nothing is open between transactions, except under `held_open`. A transaction waits up to
+    `patience` seconds for another program's write lock, and then raises `BusyError`.
+    """
+
+    def __init__(self, path: FilePath, patience: float = 20.0) -> None:
+        if not is_database(path):
+            raise InputError(_not_a_course(path))
+        self.name = os.fspath(path)
+        self.path = Path(path).resolve()
+        self._patience = patience
+        self._held: sqlite3.Connection | None = None
+
+    @property
+    def writable(self) -> bool:
+        """SQLite writes two more files beside the course's, so the folder counts too."""
+        return os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+
+    @contextmanager
+    def reading(self) -> Iterator[Record]:
+        """One state of the course. It neither waits for a writer nor holds one up."""
+        with self._connection() as connection, _transaction(connection, "DEFERRED"):
+            self._stored_version(connection)
+            yield Record(connection)
+
+    @contextmanager
+    def writing(self) -> Iterator[Record]:
+        """All of a block's changes or none. They are on the disk when it ends."""
+        if not self.writable:
+            raise StorageError(
+                f"{self.name} cannot be changed: it or its folder is read-only, or it has moved."
             )
-        # An answer is on the disk before it is acknowledged.
-        file.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
-    except (InputError, sqlite3.DatabaseError) as error:
-        file.close()
-        detail = f"{path} cannot be read: {error}. It and its folder must be writable."
-        raise error if isinstance(error, InputError) else InputError(detail) from None
-    return file
+        with self._connection() as connection, _transaction(connection, "IMMEDIATE"):
+            self._stored_version(connection)
+            yield Record(connection)
+        if self._held is None:
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        """Move committed changes from SQLite's write-ahead log into the course file itself.
+
+        A plain copy of the one file then holds them. What another program is in the way of stays
+        safe in the log until the next checkpoint, so a failure here is no error.
+        """
+        with (
+            suppress(sqlite3.OperationalError),
+            closing(self._connect(patience=0)) as lock_holder,
+            closing(self._connect(patience=0)) as mover,
+            # Before SQLite 3.51.3, a checkpoint that races with a write can lose a page.
+            _transaction(lock_holder, "IMMEDIATE"),
+        ):
+            mover.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    @contextmanager
+    def held_open(self) -> Iterator[None]:
+        """Keep one connection for a single-threaded server, which must call `checkpoint` itself."""
+        if not self.writable:  # a read-only connection would never see the file change
+            yield
+            return
+        with self._connection() as self._held:
+            try:
+                yield
+            finally:
+                self._held = None
+
+    def backup(self, copy: FilePath) -> None:
+        """Write one consistent state of the course to a new file, whatever else is using it."""
+        with (
+            _explained(self.name),
+            closing(self._connect(self._patience)) as source,
+            _transaction(source, "DEFERRED"),
+        ):
+            self._stored_version(source)
+            with _new_database(copy) as target:
+                source.backup(target)
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        with (
+            _explained(self.name),
+            nullcontext(self._held) if self._held else closing(self._up_to_date()) as connection,
+        ):
+            yield connection
+
+    def _connect(self, patience: float) -> sqlite3.Connection:
+        if self.writable:
+            access = "mode=rw"
+        elif os.path.exists(f"{self.path}-wal"):
+            access = "mode=ro"
+        else:  # with "ro", SQLite would have to make its two files, and would make them read-only
+            access = "immutable=1"
+        return _connect(self.path, access, patience)
+
+    def _stored_version(self, connection: sqlite3.Connection) -> int:
+        if _pragma(connection, "application_id") != APPLICATION_ID:
+            raise InputError(f"{self.name} is a database, but not a course file.")
+        version = _pragma(connection, "user_version")
+        if version > format_version():
+            raise StorageError(
+                f"{self.name} has format version {version}, and this release reads up to "
+                f"{format_version()}. Upgrade chaincat_bayes."
+            )
+        return version
+
+    def _up_to_date(self) -> sqlite3.Connection:
+        """A new connection to the course in this release's format."""
+        connection = self._connect(self._patience)
+        try:
+            if self._stored_version(connection) == format_version():
+                return connection
+        except BaseException:
+            connection.close()
+            raise
+        with closing(connection):
+            if not self.writable:
+                return _migrated_in_memory(connection)
+            self._migrate_file(connection)
+        return self._connect(self._patience)
+
+    def _migrate_file(self, connection: sqlite3.Connection) -> None:
+        # The write lock comes first, so that no answer falls between the backup and the migration.
+        with _transaction(connection, "IMMEDIATE"):
+            version = self._stored_version(connection)
+            if version < format_version():  # unless another process has just done it
+                names = (f"{self.path}.format{version}.backup{n or ''}" for n in itertools.count())
+                self.backup(next(name for name in names if not os.path.lexists(name)))
+                _migrate(connection)
 
 
 @contextmanager
-def transaction(file: sqlite3.Connection, kind: str = "IMMEDIATE") -> Iterator[None]:
-    """All of a block or none of it, against one state of the file. `DEFERRED` is for reading."""
-    if file.in_transaction:
-        yield
-        return
-    file.execute(f"BEGIN {kind}")
-    try:
-        yield
-        file.execute("COMMIT")
-    finally:
-        file.rollback()
-
-
-@contextmanager
-def creating(path: Path) -> Iterator[sqlite3.Connection]:
-    """A new file, which only its owner can read, and which is gone again if the block fails."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch(mode=0o600, exist_ok=False)
-    except OSError as error:
-        raise InputError(f"Cannot make {path}: {error.strerror}. Choose another name.") from None
+def creating(path: FilePath) -> Iterator[Record]:
+    """A new course file, which only its owner can read, and which is gone if the block fails."""
     guards = "".join(
         f"CREATE TRIGGER no_{action}_{table} BEFORE {action} ON {table} "
         f"BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END;"
         for table in _APPEND_ONLY
         for action in ("update", "delete")
     )
+    schema = Path(__file__).with_name("course_schema.sql").read_text()
+    with _new_database(path) as connection:
+        connection.executescript(f"BEGIN; {schema} {guards} PRAGMA user_version = 1; COMMIT")
+        with _transaction(connection, "IMMEDIATE"):
+            _migrate(connection)
+            yield Record(connection)
+            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.execute("PRAGMA journal_mode = WAL")  # so that readers never hold up an answer
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    for migration in MIGRATIONS[_pragma(connection, "user_version") - 1 :]:
+        migration(connection)
+    connection.execute(f"PRAGMA user_version = {format_version()}")
+
+
+def _migrated_in_memory(stored: sqlite3.Connection) -> sqlite3.Connection:
+    copy = sqlite3.connect(":memory:", isolation_level=None)
+    stored.backup(copy)
+    _migrate(copy)
+    return copy
+
+
+def _connect(path: Path, access: str, patience: float) -> sqlite3.Connection:
+    address = f"{path.as_uri()}?{access}"
+    connection = sqlite3.connect(address, uri=True, isolation_level=None, timeout=patience)
     try:
-        with closing(sqlite3.connect(path, isolation_level=None)) as file:
-            file.executescript(Path(__file__).with_name("course_schema.sql").read_text() + guards)
-            with transaction(file):
-                yield file
-                file.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                file.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            file.execute("PRAGMA journal_mode = WAL")  # so that readers never hold up an answer
+        connection.execute(
+            "PRAGMA fullfsync = ON"
+        )  # macOS's plain fsync stops at the drive's cache
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA wal_autocheckpoint = 0")  # `checkpoint` does it, under the lock
+        connection.execute("PRAGMA foreign_keys = ON")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+@contextmanager
+def _new_database(name: FilePath) -> Iterator[sqlite3.Connection]:
+    path = Path(name).absolute()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        raise InputError(f"Cannot make {name}: {error.strerror}. Choose another name.") from None
+    try:
+        with _explained(os.fspath(name)), closing(_connect(path, "mode=rw", 0)) as connection:
+            yield connection
     except BaseException:
         path.unlink()
         raise
 
 
-def setting(file: sqlite3.Connection, name: str) -> Any:
-    return json.loads(
-        file.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()[0]
-    )
+@contextmanager
+def _transaction(connection: sqlite3.Connection, kind: str) -> Iterator[None]:
+    connection.execute(f"BEGIN {kind}")
+    try:
+        yield
+        connection.execute("COMMIT")
+    finally:
+        connection.rollback()
 
 
-def store_settings(file: sqlite3.Connection, **values: Any) -> None:
-    rows = [
-        (name, json.dumps(value, default=lambda x: np.asarray(x).tolist()))
-        for name, value in values.items()
-    ]
-    file.executemany("REPLACE INTO settings VALUES (?, ?)", rows)
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    """Put the failures of a disk or a lock in the user's words."""
+    try:
+        yield
+    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+        raise  # faults of this code, not of the file
+    except sqlite3.DatabaseError as error:
+        code = error.sqlite_errorcode & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
+            raise BusyError(
+                f"Another program has locked {name}. Close that program, and try again."
+            ) from None
+        if code == sqlite3.SQLITE_CORRUPT:
+            raise StorageError(f"{name} is damaged ({error}). Use a backup.") from None
+        raise StorageError(
+            f"Cannot use {name}: {error}. Check that it is writable, and that its disk has room."
+        ) from None
 
 
-def stored_bank(file: sqlite3.Connection) -> Bank:
-    names, a, b, c, groups = zip(
-        *file.execute("SELECT name, a, b, c, content_group FROM items ORDER BY item"), strict=True
-    )
-    return Bank(names, a, b, c, groups if groups[0] is not None else (), setting(file, "bank"))
+def _pragma(connection: sqlite3.Connection, name: str) -> int:
+    return int(connection.execute(f"PRAGMA {name}").fetchone()[0])
 
 
-def stored_students(file: sqlite3.Connection) -> tuple[str, ...]:
-    return tuple(name for (name,) in file.execute("SELECT id FROM students ORDER BY student"))
-
-
-def stored_dates(file: sqlite3.Connection) -> list[str]:
-    return [date for (date,) in file.execute("SELECT date FROM tests ORDER BY test")]
-
-
-def stored_answers(file: sqlite3.Connection) -> pd.DataFrame:
-    """Every answer, marked by the latest key, with students, tests and items as numbers."""
-    table = pd.read_sql(
-        "SELECT * FROM marks WHERE mark IS NOT NULL ORDER BY student, test, position", file
-    )
-    return table.astype(dict.fromkeys(["student", "test", "position", "item", "mark"], "int64"))
+def _not_a_course(path: FilePath) -> str:
+    if os.path.exists(path) and not os.access(path, os.R_OK):
+        return f"You may not read {path}. Only its owner can, unless they allow it."
+    problem = "is not a course file" if os.path.exists(path) else "does not exist"
+    return f"{path} {problem}. Make a course with `chaincat course new`."

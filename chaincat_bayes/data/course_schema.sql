@@ -1,4 +1,5 @@
--- A course, format version 1. Students, items, tests and positions are numbered from 0.
+-- A course, format version 1; MIGRATIONS in course_file.py lead on from here.
+-- Students, items, tests and positions are numbered from 0.
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);  -- values are JSON
 CREATE TABLE items (
     item INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,

@@ -1,4 +1,4 @@
-"""The two errors, and the checks and phrases that their messages share."""
+"""The errors, and the checks and phrases that their messages share."""
 
 import math
 from collections.abc import Iterable
@@ -8,6 +8,22 @@ from typing import Any
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the place and the remedy."""
+
+
+class StorageError(InputError):
+    """A course file that cannot be read or changed just now: locked, read-only or out of room."""
+
+
+class BusyError(StorageError):
+    """Another program holds a course file's write lock."""
+
+
+class WriteError(InputError):
+    """A file that could not be written, as on a full disk."""
+
+    def __init__(self, path: object, reason: str | None) -> None:
+        super().__init__(f"Cannot write {path}: {reason}.")
+        self.reason = reason
 
 
 class ConvergenceError(RuntimeError):

@@ -2,9 +2,7 @@
 
 import os
 import re
-import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Unpack
 
@@ -12,12 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from . import course_file
+from ..irt.timeline import Timeline, timeline
 from .bank import Bank, BankSource, read_bank
+from .course_file import CourseFile
+from .course_record import Record
 from .errors import InputError, counted, flag, listed
+from .files import is_database
 from .long_form import first_rows, mark_rows, numbered, numbered_students
 from .responses import AnswerOptions, make_marker
-from .schedule import gaps_between, in_median_gaps, order_tests
+from .schedule import days_of, order_tests
 from .tables import HEADINGS, Source, Table, read_table
 from .text import as_number, folded
 
@@ -56,7 +57,7 @@ class Log:
     tests: tuple[str, ...]  # in the order sat
     items: tuple[str, ...]
     answers: tuple[Answers, ...]  # one a test
-    gaps: NDArray[np.float64]  # the time from each test to the next; the median is 1
+    days: NDArray[np.float64]  # each test's date in days since 1970; NaN if undated
     blanks: int = 0
     classes: tuple[str, ...] = ()  # each student's, if the log holds several
     bank: Bank | None = None  # a course file brings its own bank,
@@ -69,6 +70,15 @@ class Log:
     def counts(self) -> NDArray[np.intp]:
         """The number of answers, (student, test)."""
         return np.column_stack([answers.counts for answers in self.answers])
+
+    @property
+    def timeline(self) -> Timeline:
+        return timeline(self.days)
+
+    @property
+    def gaps(self) -> NDArray[np.float64]:
+        """From each test to the next, the variance of a student's change, in ordinary steps."""
+        return self.timeline.gaps
 
     @property
     def test_labels(self) -> list[int] | list[str]:
@@ -114,8 +124,10 @@ class Log:
 
     def between(self, start: int, stop: int) -> "Log":
         """These tests alone."""
-        kept, gaps = slice(start, stop), in_median_gaps(self.gaps[start : stop - 1])
-        return replace(self, tests=self.tests[kept], answers=self.answers[kept], gaps=gaps)
+        kept = slice(start, stop)
+        return replace(
+            self, tests=self.tests[kept], answers=self.answers[kept], days=self.days[kept]
+        )
 
     def as_sat(self) -> "Log":
         """Without the tests at either end that nobody sat, to which a gain could only be guessed."""
@@ -148,7 +160,7 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
     `read_responses`, with `test_column`, `date_column`, and `test_order` for tests whose names and
     dates do not show their order.
     """
-    if isinstance(source, Log) or course_file.is_course_file(source):
+    if isinstance(source, Log) or is_database(source):
         if given := [flag(name) for name, value in options.items() if value is not None]:
             raise InputError(
                 f"{listed(given)} is for a table, not for a course or a log that is read."
@@ -174,7 +186,7 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
     if stated is None and isinstance(source, pd.DataFrame) and test in source:
         stated = source[test].cat.categories if getattr(source[test].dtype, "ordered", 0) else None
     dates = table.column("date", options.get("date_column"))
-    order, gaps = order_tests(table, test, test_of, tests, dates, stated)
+    order, days = order_tests(table, test, test_of, tests, dates, stated)
     marks, _ = mark_rows(table, response, item_of, items, marker)
     sitting, blanks = student_of * len(tests) + test_of, marker.blanks(table, response)
     rows = first_rows(table, [ids, test, item], sitting * len(items) + item_of, marks)
@@ -193,35 +205,37 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
         ordered,
         tuple(items),
         answers,
-        gaps,
+        days,
         int(blanks.sum()),
         classes,
     )
 
 
-def stored_log(file: sqlite3.Connection, name: str) -> Log:
+def stored_log(record: Record, name: str) -> Log:
     """A course's answers, with every student enrolled and every test opened."""
-    with course_file.transaction(file, "DEFERRED"):
-        rows, students = course_file.stored_answers(file), course_file.stored_students(file)
-        dates, bank = course_file.stored_dates(file), course_file.stored_bank(file)
-    answers = tuple(
-        by_student(
-            len(students), *rows[rows["test"] == test][["student", "item", "mark"]].to_numpy().T
-        )
-        for test in range(len(dates))
-    )
-    tests, design = (
-        tuple(str(k + 1) for k in range(len(dates))),
-        course_file.setting(file, "design"),
-    )
+    rows = record.answers()
+    students = record.students()
+    dates = record.dates()
+    bank = record.bank()
+    answers = []
+    for test in range(len(dates)):
+        sat = rows[rows["test"] == test]
+        answers.append(by_student(len(students), *sat[["student", "item", "mark"]].to_numpy().T))
     return Log(
-        name, students, tests, bank.items, answers, gaps_between(dates), bank=bank, design=design
+        name,
+        students,
+        tests=tuple(str(test + 1) for test in range(len(dates))),
+        items=bank.items,
+        answers=tuple(answers),
+        days=days_of(dates),
+        bank=bank,
+        design=record.setting("design"),
     )
 
 
 def _read_course(path: Any) -> Log:
-    with closing(course_file.connect(path)) as file:
-        log = stored_log(file, os.fspath(path))
+    with CourseFile(path).reading() as record:
+        log = stored_log(record, os.fspath(path))
     if not (sat := [test for test, answers in enumerate(log.answers) if answers.counts.any()]):
         raise InputError(f"{log.name} holds no answers yet.")
     return log.between(0, sat[-1] + 1)  # a test that has only just opened is no part of the record

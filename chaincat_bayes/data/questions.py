@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .errors import InputError, listed
+from .files import readable
 from .marking import Key
 from .tables import HEADINGS, Source, Table, read_table
 from .text import folded
@@ -120,7 +121,7 @@ def _image(table: Table, item: str, name: str, folder: Path) -> tuple[bytes | No
     from PIL import Image
 
     try:
-        with (folder / name).open("rb") as file:
+        with readable(folder / name, "an image").open("rb") as file:
             content = file.read(MAX_IMAGE_BYTES + 1)
         # No SVG, which can hold scripts.
         kind = Image.open(

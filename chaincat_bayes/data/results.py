@@ -1,11 +1,8 @@
 """Results on disk: what they say of themselves, and writing them whole or not at all."""
 
 import json
-import os
 import secrets
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from .errors import InputError, check_count
+from .files import FilePath, readable, write_whole
 from .text import guarded
 
 FORMAT_VERSION = 1
@@ -46,10 +44,10 @@ def settings(result: Result) -> dict[str, Any]:
     return dict(json.loads(result.attrs["settings"]))
 
 
-def load(path: str | os.PathLike[str], *, groups: Sequence[str] | None = None) -> Result:
+def load(path: FilePath, *, groups: Sequence[str] | None = None) -> Result:
     """Read a saved result: a tree if it holds draws, else a Dataset. `groups` reads only those."""
     try:
-        with xr.open_datatree(Path(path), engine="h5netcdf") as tree:
+        with xr.open_datatree(readable(path, "a netCDF result"), engine="h5netcdf") as tree:
             if tree.attrs.get("format_version", 0) > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has format version {tree.attrs['format_version']}, and this release "
@@ -64,8 +62,10 @@ def load(path: str | os.PathLike[str], *, groups: Sequence[str] | None = None) -
         raise InputError(f"{path} {problem}. Check the path.") from None
 
 
-def save(result: Result, path: str | os.PathLike[str]) -> None:
-    result.to_netcdf(Path(path), engine="h5netcdf")
+def save(result: Result, path: FilePath) -> None:
+    """Write a result as netCDF, whole or not at all."""
+    # It is made in memory, because HDF5 crashes the process when its disk fills up.
+    write_whole(path, result.to_netcdf(engine="h5netcdf"))
 
 
 def as_dataset(table: pd.DataFrame, dim: str) -> xr.Dataset:
@@ -86,35 +86,15 @@ def table_of(result: Any, *dims: str) -> pd.DataFrame:
     return dataset.reset_coords(drop=True).to_dataframe(list(dims) or None).reset_index()
 
 
-def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+def write_csv(table: pd.DataFrame, path: FilePath) -> None:
     """Write a table whose text stays text in a spreadsheet, and reads back unchanged."""
-    table = table.copy()
+    table = table.rename(columns=_guarded_if_text)
     for column in table.select_dtypes(["object", "str", "category"]):
-        text = table[column].astype("category")
-        table[column] = text.cat.rename_categories(
-            lambda v: guarded(v) if isinstance(v, str) else v
-        )
-    table.to_csv(path, index=False, float_format="%.8g", lineterminator="\n")
+        table[column] = table[column].astype("category").cat.rename_categories(_guarded_if_text)
+    text = table.to_csv(index=False, float_format="%.8g", lineterminator="\n")
+    # Without a byte-order mark, Excel reads anything beyond ASCII in the local code page.
+    write_whole(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
 
-@contextmanager
-def output_folder(folder: Path, inputs: Iterable[object] = ()) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` if the block ends without an error."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    read = [Path(str(name)) for name in inputs if name is not None and os.path.isfile(str(name))]
-    try:
-        with tempfile.TemporaryDirectory(prefix=".chaincat-", dir=existing) as scratch:
-            yield Path(scratch)
-            moves = {file: folder / file.name for file in Path(scratch).iterdir()}
-            for target in filter(Path.exists, moves.values()):
-                if target.is_dir() or any(map(target.samefile, read)):
-                    raise InputError(
-                        f"Writing {target} would replace an input or a folder. Choose another -o."
-                    )
-            folder.mkdir(parents=True, exist_ok=True)
-            for file, target in moves.items():
-                file.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror or error}. Choose another folder with -o."
-        ) from None
+def _guarded_if_text(value: object) -> object:
+    return guarded(value) if isinstance(value, str) else value

@@ -1,5 +1,6 @@
 """Put a course's tests in the order in which they were sat."""
 
+import datetime
 import itertools
 import re
 import warnings
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .errors import listed
+from .errors import InputError, listed
 from .tables import Table
 from .text import as_number, folded, heading, is_blank
 
@@ -24,6 +25,7 @@ _DATE_LIKE = re.compile(
     r"\d+[./-]\d+[./-]\d+|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d{4}"
 )
 _EXCEL_DAYS_TO_1970 = 25_569
+_YEARS = range(1900, 2200)  # any other year is a slip of the finger
 
 
 def read_days(table: Table, column: str) -> NDArray[np.float64]:
@@ -34,7 +36,8 @@ def read_days(table: Table, column: str) -> NDArray[np.float64]:
     if unread := [text for text in texts if np.isnan(day_of[text])]:
         raise table.error(
             f"column {column} holds {unread[0][:40]!r} in "
-            f"{table.rows(table.cells[column] == unread[0])}. Write dates as 2026-09-07."
+            f"{table.rows(table.cells[column] == unread[0])}. Write dates as 2026-09-07, and "
+            "check the year."
         )
     return table.apply(column, lambda text: day_of.get(text, np.nan), float)
 
@@ -63,7 +66,25 @@ def _day(text: str, day_first: bool) -> float:
     with warnings.catch_warnings(action="ignore"):
         day_first = day_first and bool(_DAY_AND_MONTH.match(text))
         moment = pd.to_datetime(text, dayfirst=day_first, utc=True, errors="coerce")
-    return np.nan if pd.isna(moment) else float(moment.timestamp()) / 86_400
+    if pd.isna(moment) or moment.year not in _YEARS:
+        return np.nan
+    return float(moment.timestamp()) / 86_400
+
+
+def iso_date(date: str | datetime.date) -> str:
+    """A date that the user gave as an option, as 2026-09-07."""
+    try:
+        day = datetime.date.fromisoformat(str(date)[:10])
+    except ValueError:
+        raise InputError(f"A date must be like 2026-09-07, not {date!r}.") from None
+    if day.year not in _YEARS:
+        raise InputError(f"{day} cannot be a test's date. Check the year.")
+    return day.isoformat()
+
+
+def days_of(dates: Sequence[str]) -> NDArray[np.float64]:
+    """ISO dates as days since 1970."""
+    return np.array(dates, "datetime64[D]").astype(float)
 
 
 def _order_of_names(names: Sequence[str]) -> list[int] | None:
@@ -97,7 +118,7 @@ def order_tests(
     date_column: str | None = None,
     stated: Sequence[object] | None = None,
 ) -> tuple[list[int], NDArray[np.float64]]:
-    """The tests' order, and the time from each to the next, in units of the median gap."""
+    """The tests' order, and their dates in that order as whole days since 1970, or NaN."""
     if date_column is None and all(_DATE_LIKE.search(name.casefold()) for name in names):
         date_column = column
     days = None if date_column is None else _test_days(table, date_column, test_of, names)
@@ -113,23 +134,14 @@ def order_tests(
             "them, add a date column, or list them with --test-order."
         )
     if days is None:
-        return order, np.ones(len(names) - 1)
+        return order, np.full(len(names), np.nan)
     for before, after in itertools.pairwise(order):
         if days[after] < days[before]:
             raise table.error(
                 f"test {names[after]} is dated before {names[before]}. Check the dates, "
                 "or give the true order with --test-order."
             )
-    return order, in_median_gaps(np.diff(days[order]))
-
-
-def gaps_between(dates: Sequence[str]) -> NDArray[np.float64]:
-    """The same gaps, from ISO dates in order."""
-    return in_median_gaps(np.diff(np.array(dates, "datetime64[D]").astype(float)))
-
-
-def in_median_gaps(gaps: NDArray[np.float64]) -> NDArray[np.float64]:
-    return gaps / np.median(gaps[gaps > 0]) if gaps.any() else np.ones(len(gaps))
+    return order, np.floor(days[order])
 
 
 def _test_days(

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import os
 import re
 import zipfile
 from collections import Counter
@@ -13,6 +14,7 @@ import pandas as pd
 from bs4 import UnicodeDammit
 
 from .errors import InputError, listed
+from .files import readable
 from .text import cell_text
 
 MAX_BYTES = 250_000_000
@@ -24,7 +26,7 @@ HEAD_ROWS = 200  # the delimiter and the header are found in this many rows
 def read_sheet(name: str) -> pd.DataFrame:
     """Every cell of a file. `book.xlsx#Sheet` names one sheet of a workbook."""
     in_workbook = re.fullmatch(r"(.+\.xls[xm])(?:#(.+))?", name, re.IGNORECASE)
-    path = Path(in_workbook[1] if in_workbook else name).expanduser()
+    path = readable(os.path.expanduser(in_workbook[1] if in_workbook else name), "a table")
     try:
         _check_bytes(name, path.stat().st_size)
         if in_workbook:

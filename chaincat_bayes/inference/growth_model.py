@@ -8,7 +8,6 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
-from scipy.linalg import null_space
 from threadpoolctl import threadpool_limits
 
 from ..adaptive.hierarchical import Hierarchical
@@ -47,29 +46,31 @@ class Growth:
                 start = pm.Normal("raw_start", self.prior.mean, self.prior.mean_sd)
                 spread = _log_normal("spread", *self.prior.spread_prior)
             step = _log_normal("step", *self.prior.step_prior)
-            curve = pm.Deterministic("curve", start + self._rise(lattice.gaps), dims="test")
+            curve = pm.Deterministic("curve", start + self._rise(), dims="test")
             items = item_rows(self.log, self.known, self.item_priors)
             parameters = pt.concatenate([curve, pt.stack([spread, step]), items.ravel()])
             items_free = np.array([int(self.known.kind != "fixed")])
             pm.Potential("responses", Fused(fused_growth)(parameters, items_free, *lattice)[0])
         return model
 
-    def _rise(self, gaps: Floats) -> Any:
+    def _rise(self) -> Any:
         """The curve less its start, with the drift summed out of the rises and recovered after."""
-        wiggle, span = _log_normal("wiggle", *self.prior.wiggle_prior), pytensor.shared(gaps.sum())
-        drift_sd = pytensor.shared(np.float64(self.prior.drift_sd_in_hindsight(gaps)))
-        # The mean rise a unit of time is independent of the bends around it.
-        drift_variance, chance_variance = drift_sd**2, wiggle**2 / span
-        pace = pm.Normal("raw_pace", 0.0, pt.sqrt(drift_variance + chance_variance))
-        share = drift_variance / (drift_variance + chance_variance)
-        pm.Deterministic(
-            "drift", share * pace + pt.sqrt(share * chance_variance) * pm.Normal("raw_drift")
-        )
-        rises = pace * pytensor.shared(gaps)
-        if len(gaps) > 1:
-            bends = pytensor.shared(np.sqrt(gaps)[:, None] * null_space(np.sqrt(gaps)[None]))
-            noise = np.sqrt(5 / np.median(np.maximum(self.log.counts.sum(axis=0), 1)))
-            rises += pt.dot(bends, partly_centred("raw_bends", wiggle, noise, shape=bends.shape[1]))
+        wiggle = _log_normal("wiggle", *self.prior.wiggle_prior)
+        drift_sd = self.prior.drift_sd_in_hindsight(len(self.log.tests))
+        break_variance = self.log.timeline.break_sd**2
+        # Cov(rises) = wiggle^2 I + drift_sd^2 11' + diag(break_variance). The last two terms are
+        # fixed, so along their eigenvectors the rises are independent whatever the wiggle.
+        variances, axes = np.linalg.eigh(drift_sd**2 + np.diag(break_variance))
+        sd = pt.sqrt(wiggle**2 + pytensor.shared(np.maximum(variances, 0)))
+        noise = np.sqrt(5 / np.median(np.maximum(self.log.counts.sum(axis=0), 1)))
+        along_axes = partly_centred("raw_rises", sd, noise, shape=sd.shape)
+        rises = pt.dot(pytensor.shared(axes), along_axes)
+
+        # Given the rises, the drift is the mean of a normal sample under a normal prior.
+        weights = 1 / (wiggle**2 + pytensor.shared(break_variance))
+        precision = weights.sum() + pytensor.shared(np.float64(drift_sd**-2))
+        drift_mean = (weights * rises).sum() / precision
+        pm.Deterministic("drift", drift_mean + pm.Normal("raw_drift") / pt.sqrt(precision))
         return pt.concatenate([pt.zeros(1), pt.cumsum(rises)])
 
     def points(self, posterior: xr.Dataset) -> Floats:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..adaptive.hierarchical import LEAST_GAP
 from ..data.errors import InputError
 from ..data.log import Log
 from ..kernels.compiling import Floats
@@ -23,7 +22,7 @@ def make_lattice(log: Log, low: Floats, high: Floats, spacing: float) -> Lattice
     nodes = low.min() + spacing * np.arange(padded(int((first.max(axis=1) + width).max())))
     asked, right = log.stacked()
     answers = np.where(asked >= 0, 2 * asked.astype(np.int32) + right, -1).astype(np.int32)
-    return Lattice(nodes, first, width, answers, np.maximum(log.gaps, LEAST_GAP))
+    return Lattice(nodes, first, width, answers, log.gaps)
 
 
 def open_lattice(log: Log, centre: float, spacing: float) -> Lattice:

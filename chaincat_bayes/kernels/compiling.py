@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,7 +23,10 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
     # Numba's cache watches only a function's own file, and kernels call across files.
     function.__qualname__ += f"_{SOURCE_HASH}"
-    return cast(F, numba.njit(cache=True, **_OPTIONS, **options)(function))
+    compiled = numba.njit(**_OPTIONS, **options)(function)
+    with suppress(RuntimeError):  # with no writable folder for a cache, each run compiles afresh
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:

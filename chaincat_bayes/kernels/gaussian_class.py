@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..irt.timeline import Timeline
 from .compiling import Floats, kernel, step
 from .lanes import LANES, larger, load, ramp, splat, store, total
 
@@ -121,7 +122,12 @@ def _sum_students(
 
 @kernel
 def class_curve(
-    links: Floats, sites: Sites, gaps: Floats, prior: CurvePrior, mean: Floats, covariance: Floats
+    links: Floats,
+    sites: Sites,
+    timeline: Timeline,
+    prior: CurvePrior,
+    mean: Floats,
+    covariance: Floats,
 ) -> float:
     """The log evidence for a spread and step. Fills in the mean and covariance of the curve."""
     tests = len(mean)
@@ -142,23 +148,23 @@ def class_curve(
         pull[2, :, 0],
     )
 
-    log_total, span = -np.inf, gaps.sum()
+    log_total = -np.inf
+    walk = np.zeros(tests + 1)  # the curve's links, given the drift
+    walk[0] = 1 / prior.first_sd**2
     for node, wiggle in enumerate(prior.wiggles):
-        walk, stretch = (
-            walk_links(prior.first_sd, wiggle, gaps),
-            1 + span * (prior.drift_sd / wiggle) ** 2,
-        )
+        log_weight = prior.log_weights[node]
+        drift_precision = 1 / prior.drift_sd**2  # given the curve
+        for test in range(1, tests):
+            walk[test] = 1 / (wiggle**2 + timeline.break_sd[test - 1] ** 2)
+            drift_precision += walk[test]
+            log_weight += 0.5 * np.log(walk[test])
         for row in range(tests):
             for column in range(row + 1):
-                root[row, column] = firmness[row, column] - walk[row] * (column == row - 1)
+                # Integrating out the drift takes u u' / drift_precision from the walk's precision.
+                shared = _drift_loading(walk, row) * _drift_loading(walk, column) / drift_precision
+                root[row, column] = firmness[row, column] - walk[row] * (column == row - 1) - shared
             root[row, row] += walk[row] + walk[row + 1]
-        if tests > 1:  # the unknown drift loosens the rise from first to last
-            slack = prior.drift_sd**2 / wiggle**4 / stretch
-            root[0, 0] -= slack
-            root[-1, -1] -= slack
-            root[-1, 0] += slack
-        log_weight = prior.log_weights[node] - _cholesky(root)
-        log_weight -= len(gaps) * np.log(wiggle) + 0.5 * np.log(stretch)
+        log_weight -= _cholesky(root) + 0.5 * np.log(drift_precision)
         _invert_lower(root, inverse)
         for row in range(tests):
             whitened[row] = 0.0
@@ -168,6 +174,12 @@ def class_curve(
         log_total = np.logaddexp(log_total, log_weight)
         _mix_in(np.exp(log_weight - log_total), inverse, whitened, given, mean, covariance)
     return float(evidence + log_total)
+
+
+@step
+def _drift_loading(walk: Floats, test: int) -> float:
+    """u[test]: the precision of the rise into a test, less that of the rise out of it."""
+    return float((walk[test] if test else 0.0) - walk[test + 1])
 
 
 @step

@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..irt.timeline import Timeline
 from .compiling import Floats, Ints, kernel, step
 from .gaussian_class import CurvePrior, Sites, add_moments, class_curve, walk_links
 from .ranking import Items
 from .tilt import tilt
 
 TOLERANCE = 0.02  # on the largest change that a sweep would make to any mean or SD
-_MOST_SWEEPS = 60
+_MOST_RECENTRINGS = 60
 _NODE = np.sqrt(3.0)
 _WIDEST_CAVITY = 10.0
+_FURTHEST_CAVITY = 4.0
 
 
 class ClassState(NamedTuple):
@@ -35,10 +37,25 @@ class ClassState(NamedTuple):
 
 
 @step
+def _damping(iteration: int) -> float:
+    """The share of a step to take. Whole steps usually do, but can overshoot for ever."""
+    if iteration < 4:
+        return 1.0
+    return min(0.5, 10 / iteration)
+
+
+@step
 def cavity(mean: float, sd: float, precision: float, shift: float) -> tuple[float, float]:
-    """The mean and SD of a theta without its own test's site."""
-    rest = max(1 / sd**2 - precision, 1 / _WIDEST_CAVITY**2)
-    return mean + (precision * mean - shift) / rest, 1 / np.sqrt(rest)
+    """The mean and SD of a theta without its own test's site.
+
+    Averaging over the spread, step and wiggle can leave a theta wider than its own site. Dividing
+    the site out would then give an improper cavity, or one that is hundreds of units away, and the
+    sweeps would never settle. So the cavity's precision has a floor that keeps it near.
+    """
+    slope = shift - precision * mean  # of the log site, at the mean
+    floor = max(1 / _WIDEST_CAVITY**2, abs(slope) / _FURTHEST_CAVITY)
+    rest = max(1 / sd**2 - precision, floor)
+    return mean - slope / rest, 1 / np.sqrt(rest)
 
 
 @kernel
@@ -71,7 +88,8 @@ def _refit_sites(
             slope = moved / width**2
             wanted = max(1 / (square - moved**2) - 1 / width**2, 0.1 * abs(slope))
             sd = 1 / np.sqrt(1 / width**2 + wanted)
-            off = max(abs(centre + moved - state.mean[k, test]), abs(sd - state.sd[k, test]))
+            sd_now = 1 / np.sqrt(1 / width**2 + precision)
+            off = max(abs(centre + moved - state.mean[k, test]), abs(sd - sd_now))
             furthest = max(furthest, off)
             state.precision[k, test] += damping * (wanted - precision)
             state.shift[k, test] += damping * (slope + wanted * (centre + moved) - shift)
@@ -80,23 +98,27 @@ def _refit_sites(
 
 @kernel
 def _integrate(
-    sites: Sites, gaps: Floats, prior: CurvePrior, walk_prior: Floats, rule: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Means and mean squares of the thetas, the gain and the curve. Moves `rule` as needed."""
-    tests = len(gaps) + 1
+    sites: Sites, timeline: Timeline, prior: CurvePrior, walk_prior: Floats, rule: Floats
+) -> tuple[Floats, Floats, Floats, bool]:
+    """Means and mean squares of the thetas, the gain and the curve.
+
+    It moves `rule` to the posterior of the spread and step, and also gives whether it got there.
+    """
+    tests = len(timeline.gaps) + 1
     curves, covariances = np.zeros((9, tests)), np.zeros((9, tests, tests))
     links, density, places = np.empty((9, tests + 1)), np.empty((3, 3)), np.empty(2)
-    for _ in range(30):
+    for attempt in range(_MOST_RECENTRINGS):
         for node in range(9):
             at, log_prior = (node // 3, node % 3), 0.0
             for axis in range(2):
                 places[axis] = rule[0, axis] + rule[1, axis] * _NODE * (at[axis] - 1)
                 log_prior -= 0.5 * ((places[axis] - walk_prior[0, axis]) / walk_prior[1, axis]) ** 2
-            links[node] = walk_links(np.exp(places[0]), np.exp(places[1]), gaps)
+            links[node] = walk_links(np.exp(places[0]), np.exp(places[1]), timeline.gaps)
             density[at] = log_prior + class_curve(
-                links[node], sites, gaps, prior, curves[node], covariances[node]
+                links[node], sites, timeline, prior, curves[node], covariances[node]
             )
-        if _recentre(density, walk_prior, rule):
+        centred = _recentre(density, walk_prior, rule, _damping(attempt))
+        if centred:
             break
     # Against its own normal, the rule weighs each outer node e^1.5 / 4 times its middle one.
     weights, outer = np.empty(9), 1.5 - np.log(4.0)
@@ -110,11 +132,11 @@ def _integrate(
         for test in range(tests):
             curve[0, test] += weight * curves[node, test]
             curve[1, test] += weight * (curves[node, test] ** 2 + covariances[node, test, test])
-    return sums, gain, curve
+    return sums, gain, curve, centred
 
 
 @step
-def _recentre(density: Floats, walk_prior: Floats, rule: Floats) -> bool:
+def _recentre(density: Floats, walk_prior: Floats, rule: Floats, damping: float) -> bool:
     """One Newton step on the rule's own nodes. Gives whether the rule fitted already."""
     fitted = True
     for axis in range(2):
@@ -125,7 +147,8 @@ def _recentre(density: Floats, walk_prior: Floats, rule: Floats) -> bool:
         limit, scale = 10 * prior_sd, 1 / np.sqrt(curvature)
         moved = min(max(centre + move, walk_prior[0, axis] - limit), walk_prior[0, axis] + limit)
         fitted &= abs(moved - centre) < 0.3 * scale and 0.85 < scale / rule[1, axis] < 1.18
-        rule[0, axis], rule[1, axis] = moved, scale
+        rule[0, axis] += damping * (moved - centre)
+        rule[1, axis] *= (scale / rule[1, axis]) ** damping
     return fitted
 
 
@@ -134,16 +157,18 @@ def propagate(
     items: Items,
     state: ClassState,
     class_start: Ints,
-    gaps: Floats,
+    timeline: Timeline,
     fresh: int,
     prior: CurvePrior,
     walk_prior: Floats,
-) -> None:
-    """Refit each class over one test more than `gaps`. Tests from `fresh` on have no sites yet.
+    most_sweeps: int,
+) -> bool:
+    """Refit each class over the timeline's tests, and give whether every class converged.
 
-    `walk_prior` has the means, then the SDs, of log spread and log step.
+    Tests from `fresh` on have no sites yet. `walk_prior` has the means, then the SDs, of log
+    spread and log step.
     """
-    tests = len(gaps) + 1
+    tests = len(timeline.gaps) + 1
     for number in range(len(class_start) - 1):
         start, stop = class_start[number], class_start[number + 1]
         sites, students = (
@@ -151,8 +176,10 @@ def propagate(
             range(start, stop),
         )
         _refit_sites(items, state, students, range(fresh, tests), 1.0)
-        for sweep in range(_MOST_SWEEPS):
-            sums, gain, curve = _integrate(sites, gaps, prior, walk_prior, state.rule[number])
+        for sweep in range(most_sweeps):
+            sums, gain, curve, centred = _integrate(
+                sites, timeline, prior, walk_prior, state.rule[number]
+            )
             for test in range(tests):
                 for k in students:
                     mean, square = sums[0, k - start, test], sums[1, k - start, test]
@@ -161,6 +188,9 @@ def propagate(
                 state.curve[number, 1, test] = np.sqrt(curve[1, test] - curve[0, test] ** 2)
             state.gain[number, 0] = gain[0]
             state.gain[number, 1] = np.sqrt(max(gain[1] - gain[0] ** 2, 0.0))
-            damping = 1.0 if sweep < 4 else 0.5  # all sites move at once, which can overshoot
-            if _refit_sites(items, state, students, range(tests), damping) < TOLERANCE:
+            change = _refit_sites(items, state, students, range(tests), _damping(sweep))
+            if change < TOLERANCE and centred:
                 break
+        else:
+            return False
+    return True

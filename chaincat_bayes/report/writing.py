@@ -1,11 +1,10 @@
 """Any result's report."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from ..data.errors import InputError
+from ..data.files import FilePath, write_whole
 from ..data.results import Result
 from . import calibration, course, growth, plan, scores, simulation
 from .page import Section, render
@@ -23,7 +22,7 @@ _REPORTS: dict[str, tuple[str, Callable[[Any], list[Section]]]] = {
 }
 
 
-def write_report(result: Result, path: str | os.PathLike[str]) -> None:
+def write_report(result: Result, path: FilePath) -> None:
     """Write a result as one HTML file that needs no network."""
     if result.attrs.get("kind") not in _REPORTS:
         raise InputError(f"There are reports of these results only: {', '.join(_REPORTS)}.")
@@ -32,4 +31,4 @@ def write_report(result: Result, path: str | os.PathLike[str]) -> None:
         page = render(
             title, describe_run(result), sections(result), result.attrs["package_version"]
         )
-    Path(path).write_text(page, "utf-8")
+    write_whole(path, page.encode())

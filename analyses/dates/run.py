@@ -1,0 +1,119 @@
+"""Do estimates stay right whatever the calendar? All classes are synthetic."""
+
+import itertools
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit
+
+import chaincat_bayes as cc
+from analyses.common import keep
+
+HERE = Path(__file__).parent
+BANK = cc.read_bank("fci-standin")
+START = pd.Timestamp("2026-01-05 09:00")
+# The days on which a course's tests fall, before any gap.
+RHYTHMS = {
+    "same day": np.arange(5) / 24,
+    "daily": np.arange(5.0),
+    "weekly": 7.0 * np.arange(8),
+    "fortnightly": 14.0 * np.arange(6),
+}
+GAPS = (0, 14, 30, 180, 365)  # days
+# Over the gap: the class's change, and the SD of a student's own.
+CHANGES = {"forgets": (-0.3, 0.1), "forgets unevenly": (-0.5, 0.4), "learns": (0.5, 0.3)}
+NODES = np.linspace(-7, 7, 281)
+
+
+def course(
+    random: np.random.Generator, students: int, rhythm: str, gap: int, change: str
+) -> tuple[NDArray[np.float64], pd.DatetimeIndex]:
+    """True thetas and dates. The class gains 1 at its rhythm; after a gap it sits two more tests."""
+    days = RHYTHMS[rhythm]
+    gain = random.normal(1, 0.3, (students, 1))
+    theta = random.normal(-0.4, 0.9, (students, 1)) + gain * np.linspace(0, 1, len(days))
+    if gap:
+        after = theta[:, -1:] + random.normal(*CHANGES[change], (students, 1))
+        theta = np.hstack([theta, after, after + 0.1 * gain])
+        days = np.append(days, days[-1] + gap + days[:2])
+    return theta, START + pd.to_timedelta(days, "D")
+
+
+def dated_log(theta: NDArray[np.float64], dates: pd.DatetimeIndex, seed: int) -> pd.DataFrame:
+    """Tests of five items, chosen under a prior that knows nothing of time."""
+    run = cc.simulate(BANK, prior="filtered", scenario=theta, seed=seed, keep_log=True)
+    log = cc.simulated_log(run)
+    return log.assign(date=dates[log["test"] - 1])
+
+
+def immediate(log: pd.DataFrame, test: int) -> NDArray[np.float64]:
+    """Rows of theta, lower and upper: the forecast for a test, given each student's own answers."""
+    unanswered = log.assign(response=log["response"].where(log["test"] < test))
+    forecast = cc.score(unanswered[log["test"] <= test], BANK).isel(test=-1)
+    z = (NODES - forecast["theta"].to_numpy()[:, None]) / forecast["sd"].to_numpy()[:, None]
+    weights = np.exp(-0.5 * z**2)
+    for _, rows in log[log["test"] == test].groupby("position"):
+        item = rows["item"].cat.codes.to_numpy()[:, None]
+        sign = 2 * rows["response"].to_numpy()[:, None] - 1
+        weights *= expit(sign * BANK.a[item] * (NODES - BANK.b[item]))
+    weights /= weights.sum(axis=1, keepdims=True)
+    below = np.cumsum(weights, axis=1) - weights / 2
+    ends = [np.interp([0.05, 0.95], row, NODES) for row in below]
+    return np.vstack([weights @ NODES, np.transpose(ends)])
+
+
+def errors(students: int, rhythm: str, gap: int, change: str, seed: int) -> list[dict[str, object]]:
+    """One class's bias and coverage, by view and test."""
+    theta, dates = course(np.random.default_rng(seed), students, rhythm, gap, change)
+    log = dated_log(theta, dates, seed)
+    as_of = cc.score(log, BANK)[["theta", "lower", "upper"]].to_dataarray().to_numpy()
+    rows = []
+    for test, truth in enumerate(theta.T):
+        views = {"immediate": immediate(log, test + 1), "as of": as_of[..., test]}
+        for view, (estimate, lower, upper) in views.items():
+            covered = (lower <= truth) & (truth <= upper)
+            bias = np.mean(estimate - truth)
+            rows.append({"view": view, "test": test + 1, "bias": bias, "coverage": covered.mean()})
+    return rows
+
+
+def accuracy() -> None:
+    rows = []
+    for (students, classes), rhythm, gap in itertools.product([(200, 6), (30, 30)], RHYTHMS, GAPS):
+        # Two weeks change a class less than a month or more does.
+        for change in list(CHANGES)[: None if gap > 14 else 1]:
+            found = [errors(students, rhythm, gap, change, 1000 + k) for k in range(classes)]
+            by_test = pd.DataFrame(itertools.chain(*found)).groupby(["view", "test"]).mean()
+            row = {"students": students, "rhythm": rhythm, "gap": gap}
+            row["change"] = change if gap else ""
+            for view in ("immediate", "as of"):
+                row[f"{view} worst bias"] = by_test["bias"][view].abs().max()
+                row[f"{view} least coverage"] = by_test["coverage"][view].min()
+            rows.append(row)
+    keep(pd.DataFrame(rows), HERE / "accuracy.csv")
+
+
+def speed() -> None:
+    def seconds(log: pd.DataFrame) -> float:
+        began = time.process_time()
+        cc.track(log, BANK, seed=1)
+        return time.process_time() - began
+
+    rows = []
+    for rhythm, gap in [("same day", 60), ("daily", 365), ("weekly", 180), ("fortnightly", 365)]:
+        log = dated_log(*course(np.random.default_rng(1), 200, rhythm, gap, "forgets"), seed=1)
+        if not rows:
+            seconds(log)  # to compile
+        dated, undated = seconds(log), seconds(log.drop(columns="date"))
+        rows.append((rhythm, gap, dated, undated, dated / undated))
+    columns = ["rhythm", "gap", "cpu_seconds", "undated_cpu_seconds", "ratio"]
+    keep(pd.DataFrame(rows, columns=columns), HERE / "speed.csv")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["accuracy", "speed"]:
+        {"accuracy": accuracy, "speed": speed}[name]()

@@ -1,0 +1,144 @@
+"""Test administration: a course as its students meet it."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..adaptive.design import Design
+from ..adaptive.grid import estimates, grid_on
+from ..adaptive.loop import make_rules
+from ..adaptive.stepwise import Estimate, Sitting, Stepper, student_key
+from ..data.bank import Bank
+from ..data.course_record import Record, Shown
+from ..data.errors import InputError, listed
+from ..kernels.belief import Grid, replay
+from ..kernels.sitting import Rules
+from .feedback import Result, level_of
+from .forecasts import stored_forecast
+
+_FEWEST_SHOWN = 2  # answers; the result of a single one would tell whether it was right
+_MOST_CACHED = 100_000  # estimates
+
+
+class Due(NamedTuple):
+    """The question that awaits a student, counting from 1. Its item is None until they start."""
+
+    test: int
+    position: int
+    item: str | None
+
+
+class Administration:
+    """Holds no student's state: each call reads the record, so a restart changes nothing.
+
+    Students are their numbers here.
+    """
+
+    def __init__(self, bank: Bank, design: Design, seed: int) -> None:
+        self._bank = bank
+        self._design = design
+        self._seed = seed
+        # A test's grid and forecasts never change, so neither cache can go stale.
+        self._grids: dict[int, Grid] = {}
+        self._estimates: dict[tuple[int, int, tuple[Shown, ...]], Estimate] = {}
+
+    @cached_property
+    def _rules(self) -> Rules:
+        return make_rules(self._bank, self._design, 1)
+
+    def _grid(self, record: Record, test: int) -> Grid:
+        if test not in self._grids:
+            self._grids[test] = grid_on(self._bank, *record.grid_shape(test))
+        return self._grids[test]
+
+    def waiting(self, record: Record, student: int) -> list[Due]:
+        """Where the student stands in each open test that they have not finished."""
+        return [
+            Due(test + 1, position + 1, None if item is None else self._bank.items[item])
+            for test, position, item in record.unfinished(student)
+        ]
+
+    def due(self, record: Record, student: int) -> Due | None:
+        """Changes nothing. A test that is under way comes first, and then the earliest."""
+        waiting = self.waiting(record, student)
+        if under_way := [due for due in waiting if due.item]:
+            return under_way[-1]
+        return waiting[0] if waiting else None
+
+    def start(self, record: Record, student: int) -> Due | None:
+        """What is due, with the first item chosen and recorded if the test was not yet begun."""
+        due = self.due(record, student)
+        if due and due.item is None:
+            self._show_next(record, student, due.test - 1)
+        return self.due(record, student)
+
+    def answer(self, record: Record, student: int, test: int, position: int, choice: str) -> bool:
+        """Record the choice if that question is due. Gives whether it has an answer, now or already."""
+        items = {(due.test, due.position): due.item for due in self.waiting(record, student)}
+        item = items.get((test, position))
+        if item is None:
+            return record.has_answer(student, test - 1, position - 1)
+        label = str(choice).upper()
+        choices = record.question(item).choices
+        if label not in choices:
+            raise InputError(f"The choice must be one of {listed(choices, 26)}.")
+        record.add_answer(student, test - 1, position - 1, label)
+        self._show_next(record, student, test - 1)
+        return True
+
+    def _show_next(self, record: Record, student: int, test: int) -> None:
+        other_tests = record.shown_to(student)
+        this_test = other_tests.pop(test)
+        in_order_sat = [*other_tests, this_test]  # a make-up comes after the later tests
+        sitting = Sitting(
+            self._grid(record, test),
+            self._rules,
+            stored_forecast(record, test, student),
+            student_key(self._seed, student),
+            [[shown.item for shown in items] for items in in_order_sat],
+            [shown.mark for shown in this_test if shown.mark is not None],
+            self._design.lengths[test],
+        )
+        if (item := sitting.due()) is not None:
+            record.add_shown(student, test, len(this_test), item)
+
+    def feedback(self, record: Record, student: int) -> list[Result]:
+        """The student's path so far, from the stored forecasts and their own answers.
+
+        It is empty while a test is under way, when a change in it would mark the last answer.
+        """
+        due = self.due(record, student)
+        if due and due.item:
+            return []
+        thresholds = record.setting("thresholds")
+        results = []
+        for test, items in enumerate(record.shown_to(student)):
+            answered = tuple(shown for shown in items if shown.mark is not None)
+            sat = len(answered) >= _FEWEST_SHOWN
+            estimate = self._estimate(record, student, test, answered if sat else ())
+            results.append(Result(test + 1, estimate, sat, level_of(estimate, thresholds)))
+        sittings = [place for place, result in enumerate(results) if result.sat]
+        return results[sittings[0] : sittings[-1] + 1] if sittings else []
+
+    def _estimate(
+        self, record: Record, student: int, test: int, answered: tuple[Shown, ...]
+    ) -> Estimate:
+        if cached := self._estimates.get((student, test, answered)):
+            return cached
+        grid = self._grid(record, test)
+        belief = stored_forecast(record, test, student)
+        items = np.array([[shown.item for shown in answered]], np.int16)
+        marks = np.array([[shown.mark for shown in answered]], np.int8)
+        replay(grid, belief, items, marks)
+        estimate = Estimate(*(float(row[0]) for row in estimates(grid, belief, 0.9)))
+        if len(self._estimates) >= _MOST_CACHED:
+            self._estimates.clear()
+        self._estimates[student, test, answered] = estimate
+        return estimate
+
+    def warm_up(self) -> None:
+        """Load the compiled steps, so that the first student does not wait for them."""
+        student = Stepper(self._bank, design=self._design, prior="independent")
+        student.next_item()
+        student.answer(True)

@@ -1,0 +1,270 @@
+"""Every query on a course's tables. Students, items, tests and positions are numbers from 0."""
+
+import datetime
+import json
+import secrets
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .bank import Bank
+from .questions import Question
+
+NEWCOMER = -1  # the student whose forecast serves anyone who enrols after a test has opened
+
+
+class GridShape(NamedTuple):
+    """The nodes that a test's forecasts are on."""
+
+    origin: float
+    spacing: float
+    nodes: int
+    width: int
+    in_logs: bool
+
+
+class StoredForecast(NamedTuple):
+    first_node: int
+    mean: float
+    weights: NDArray[np.float64]
+
+
+class Shown(NamedTuple):
+    """An item that a student was shown. Its mark is None until they answer."""
+
+    item: int
+    mark: int | None
+
+
+class Unfinished(NamedTuple):
+    """Where a student stands in an open test. The item is None until they start it."""
+
+    test: int
+    position: int
+    item: int | None
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+class Record:
+    """A course's tables, within one transaction of its `CourseFile`."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def _run(self, statement: str, *values: object) -> sqlite3.Cursor:
+        return self._connection.execute(statement, values)
+
+    def _column(self, query: str, *values: object) -> list[Any]:
+        return [value for (value,) in self._run(query, *values)]
+
+    def _value(self, query: str, *values: object) -> Any:
+        """The value that a query finds, or None."""
+        found = self._column(query, *values)
+        return found[0] if found else None
+
+    def _table(self, query: str) -> pd.DataFrame:
+        rows = self._run(query)
+        return pd.DataFrame(rows.fetchall(), columns=[name for name, *_ in rows.description])
+
+    # Settings
+
+    def setting(self, name: str) -> Any:
+        return json.loads(self._value("SELECT value FROM settings WHERE name = ?", name))
+
+    def store_settings(self, **values: object) -> None:
+        for name, value in values.items():
+            text = json.dumps(value, default=lambda array: np.asarray(array).tolist())
+            self._run("REPLACE INTO settings VALUES (?, ?)", name, text)
+
+    # Items
+
+    def add_items(self, bank: Bank, questions: Sequence[Question], keys: Sequence[str]) -> None:
+        for item, name in enumerate(bank.items):
+            group = bank.groups[item] if bank.groups else None
+            self._run(
+                "INSERT INTO items (item, name, a, b, c, content_group, text, choices, image_text) "
+                "VALUES (?, ?, ?, ?, ?, ?, '', '', '')",
+                *(item, name, bank.a[item], bank.b[item], bank.c[item], group),
+            )
+            self.set_question(name, questions[item])
+            self.add_key(item, keys[item])
+
+    def bank(self) -> Bank:
+        rows = self._run("SELECT name, a, b, c, content_group FROM items ORDER BY item")
+        names, a, b, c, groups = zip(*rows, strict=True)
+        return Bank(names, a, b, c, () if groups[0] is None else groups, self.setting("bank"))
+
+    def question(self, name: str, with_image: bool = False) -> Question:
+        text, choices, *image = self._run(
+            "SELECT text, choices, iif(?, image, NULL), image_type, image_text "
+            "FROM items WHERE name = ?",
+            *(with_image, name),
+        ).fetchone()
+        return Question(text, json.loads(choices), *image)
+
+    def set_question(self, name: str, question: Question) -> None:
+        self._connection.execute(
+            "UPDATE items SET text = :text, choices = :choices, image = :image, "
+            "image_type = :image_type, image_text = :image_text WHERE name = :name",
+            question._asdict() | {"choices": json.dumps(question.choices), "name": name},
+        )
+
+    def key(self, item: int) -> str:
+        """The labels of the item's right choices, by its latest key."""
+        return str(
+            self._value("SELECT labels FROM keys WHERE item = ? ORDER BY version DESC", item)
+        )
+
+    def add_key(self, item: int, labels: str) -> None:
+        self._run("INSERT INTO keys VALUES (NULL, ?, ?, ?)", item, labels, _now())
+
+    def marks_changed_by(self, item: int, labels: str) -> int:
+        query = "SELECT count(*) FROM marks WHERE item = ? AND mark != (instr(?, choice) > 0)"
+        return int(self._value(query, item, labels))
+
+    # Students
+
+    def students(self) -> tuple[str, ...]:
+        return tuple(self._column("SELECT id FROM students ORDER BY student"))
+
+    def student_with_id(self, name: str) -> int | None:
+        student: int | None = self._value("SELECT student FROM students WHERE id = ?", name)
+        return student
+
+    def student_with_token(self, token: str) -> int | None:
+        student: int | None = self._value("SELECT student FROM links WHERE token = ?", token)
+        return student
+
+    def add_student(self, student: int, name: str) -> None:
+        self._run("INSERT INTO students (student, id, details) VALUES (?, ?, '{}')", student, name)
+        self.renew_token(student)
+
+    def add_details(self, name: str, details: Mapping[str, str]) -> None:
+        statement = "UPDATE students SET details = json_patch(details, ?) WHERE id = ?"
+        self._run(statement, json.dumps(details), name)
+
+    def details(self) -> list[dict[str, str]]:
+        """Each student's other columns of the roster."""
+        texts = self._column("SELECT details FROM students ORDER BY student")
+        return [json.loads(text) for text in texts]
+
+    def renew_token(self, student: int) -> None:
+        self._run("REPLACE INTO links VALUES (?, ?)", secrets.token_urlsafe(24), student)
+
+    def tokens(self) -> list[str]:
+        return self._column("SELECT token FROM links ORDER BY student")
+
+    # Tests
+
+    def dates(self) -> list[str]:
+        """The ISO date of each test that has been opened."""
+        return self._column("SELECT date FROM tests ORDER BY test")
+
+    def set_date(self, test: int, date: str) -> None:
+        self._run("UPDATE tests SET date = ? WHERE test = ?", date, test)
+
+    def add_test(
+        self, test: int, date: str, grid: GridShape, forecasts: Mapping[int, StoredForecast]
+    ) -> None:
+        self._run("INSERT INTO tests VALUES (?, ?, ?, ?, ?, ?, ?)", test, date, *grid)
+        for student, (first_node, mean, weights) in forecasts.items():
+            self._run(
+                "INSERT INTO forecasts VALUES (?, ?, ?, ?, ?)",
+                *(test, student, first_node, mean, weights.astype("<f8").tobytes()),
+            )
+
+    def grid_shape(self, test: int) -> GridShape:
+        query = "SELECT origin, spacing, nodes, width, in_logs FROM tests WHERE test = ?"
+        origin, spacing, nodes, width, in_logs = self._run(query, test).fetchone()
+        return GridShape(origin, spacing, nodes, width, bool(in_logs))
+
+    def forecast(self, test: int, student: int) -> StoredForecast:
+        first_node, mean, weights = self._run(
+            "SELECT first, mean, weights FROM forecasts WHERE test = ? AND student IN (?, ?) "
+            "ORDER BY student DESC LIMIT 1",
+            *(test, student, NEWCOMER),
+        ).fetchone()
+        return StoredForecast(first_node, mean, np.frombuffer(weights, "<f8").astype(float))
+
+    def open_test(self, test: int, students: Iterable[int | None] = (None,)) -> None:
+        """Let these students sit a test. None stands for the whole class."""
+        for student in students:
+            self._run("INSERT INTO openings VALUES (?, ?, ?, NULL)", test, student, _now())
+
+    def open_tests(self) -> list[int]:
+        return self._column("SELECT DISTINCT test FROM openings WHERE closed IS NULL ORDER BY test")
+
+    def close_tests(self) -> None:
+        self._run("UPDATE openings SET closed = ? WHERE closed IS NULL", _now())
+
+    def participation(self) -> pd.DataFrame:
+        """By test: its date, whether it is open to anyone, and how many students got how far."""
+        table = self._table(
+            """
+            SELECT test, date,
+                test IN (SELECT test FROM openings WHERE closed IS NULL) AS open,
+                count(waiting = 0 OR NULL) AS finished,
+                count(waiting > 0 OR NULL) AS unfinished,
+                (SELECT count(*) FROM students) - count(waiting) AS not_started
+            FROM tests LEFT JOIN (
+                SELECT test, sum(mark IS NULL) AS waiting FROM marks GROUP BY student, test
+            ) USING (test) GROUP BY test
+            """
+        )
+        return table.astype({"open": bool})
+
+    # Sittings
+
+    def unfinished(self, student: int) -> list[Unfinished]:
+        """Each open test that the student has not finished, the earliest first."""
+        rows = self._connection.execute(
+            """
+            SELECT test, max(position), item, choice FROM openings LEFT JOIN (
+                SELECT * FROM shown LEFT JOIN answers USING (student, test, position)
+                WHERE student = :student
+            ) USING (test)
+            WHERE closed IS NULL AND ifnull(openings.student, :student) = :student
+            GROUP BY test ORDER BY test
+            """,
+            {"student": student},
+        )
+        # Each answer is stored together with the next item. So if the last item shown has an answer,
+        # the test is finished.
+        return [
+            Unfinished(test, position or 0, item)
+            for test, position, item, choice in rows
+            if choice is None
+        ]
+
+    def shown_to(self, student: int) -> list[list[Shown]]:
+        """By test, the items that the student was shown, in order."""
+        by_test: list[list[Shown]] = [[] for _ in self.dates()]
+        query = "SELECT test, item, mark FROM marks WHERE student = ? ORDER BY test, position"
+        for test, item, mark in self._run(query, student):
+            by_test[test].append(Shown(item, mark))
+        return by_test
+
+    def add_shown(self, student: int, test: int, position: int, item: int) -> None:
+        self._run("INSERT INTO shown VALUES (?, ?, ?, ?, ?)", student, test, position, item, _now())
+
+    def has_answer(self, student: int, test: int, position: int) -> bool:
+        query = "SELECT 1 FROM answers WHERE student = ? AND test = ? AND position = ?"
+        return self._value(query, student, test, position) is not None
+
+    def add_answer(self, student: int, test: int, position: int, choice: str) -> None:
+        statement = "INSERT INTO answers VALUES (?, ?, ?, ?, ?)"
+        self._run(statement, student, test, position, choice, _now())
+
+    def answers(self) -> pd.DataFrame:
+        """Every answer, marked by the latest key: `student,test,position,item,choice,at,mark`."""
+        table = self._table(
+            "SELECT * FROM marks WHERE mark IS NOT NULL ORDER BY student, test, position"
+        )
+        return table.astype(dict.fromkeys(["student", "test", "position", "item", "mark"], "int64"))

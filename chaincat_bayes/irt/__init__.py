@@ -1,0 +1,1 @@
+"""The mathematics: each formula of the models, written once."""

@@ -1,0 +1,120 @@
+"""A folder holds one run's results, and nothing of the user's is lost."""
+
+import errno
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from plain import AWKWARD
+from unprivileged import unprivileged
+
+import chaincat_bayes as cc
+
+SIMULATE = ["simulate", "fci-standin", "--prior", "chained", "--students", 20]
+SCORE = ["score", AWKWARD / "log_week_labels.csv", "--bank", "fci-standin"]
+
+
+def names(folder):
+    return {path.name for path in folder.glob("[!.]*")}
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_a_rerun_removes_its_own_stale_files_and_no_others(run, tmp_path):
+    run(*SIMULATE, "--keep-log", "--class-size", 10, "-o", tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    (tmp_path / "gains.csv").write_text("edited")
+    (tmp_path / "summary.csv").write_text("edited too")
+    status, printed = run(*SIMULATE, "--no-report", "-o", tmp_path)
+    assert status == 0
+    assert names(tmp_path) == {
+        "simulation.nc",
+        "summary.csv",
+        "notes.txt",
+        "gains.csv",
+        "earlier-1",
+    }
+    assert (tmp_path / "earlier-1/summary.csv").read_text() == "edited too"
+    assert names(tmp_path / "earlier-1") == {"summary.csv"}
+    assert "earlier-1: summary.csv" in printed
+
+
+def test_a_failed_rerun_sets_the_good_results_aside(run, tmp_path):
+    calibrate = ["calibrate", AWKWARD / "clean.csv", "--seed", 1, "-o", tmp_path]
+    run(*calibrate)
+    good = names(tmp_path)
+    assert run(*calibrate, "--draws", 10)[0] == 3
+    assert names(tmp_path) == {"unconverged.nc", "earlier-1"}
+    assert names(tmp_path / "earlier-1") == good
+
+
+@pytest.mark.parametrize("has_manifest", [True, False])
+def test_another_commands_results_make_way(run, tmp_path, has_manifest):
+    run(*SIMULATE, "-o", tmp_path)
+    before = names(tmp_path)
+    if not has_manifest:
+        (tmp_path / ".chaincat.json").unlink()
+    run(*SCORE, "--no-report", "-o", tmp_path)
+    assert names(tmp_path) == {"scores.csv", "scores.nc", "earlier-1"}
+    assert names(tmp_path / "earlier-1") == before
+
+
+def test_results_that_a_run_reads_stay_without_their_report(run, tmp_path):
+    run(*SIMULATE, "--keep-log", "-o", tmp_path)
+    before = names(tmp_path)
+    run("score", tmp_path / "log.csv", "--bank", "fci-standin", "--no-report", "-o", tmp_path)
+    assert names(tmp_path) == before - {"report.html"} | {"scores.csv", "scores.nc", "earlier-1"}
+
+
+@pytest.mark.parametrize("locked", ["report.html", "simulation.nc", "summary.csv"])
+def test_a_file_that_cannot_be_replaced_leaves_the_folder_whole(run, tmp_path, monkeypatch, locked):
+    run(*SIMULATE, "-o", tmp_path)
+    before, replace = contents(tmp_path), os.replace
+
+    def as_on_windows(source, target):
+        if tmp_path / locked in (Path(source), Path(target)):
+            raise PermissionError(errno.EACCES, "The file is being used by another process")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    status, printed = run(*SIMULATE, "--no-report", "--keep-log", "-o", tmp_path)
+    assert (status, f"Cannot replace {locked}" in printed) == (2, True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="limits a file's size as POSIX does")
+def test_a_disk_that_fills_up_ends_with_one_message(run, tmp_path):
+    import resource
+
+    run(*SIMULATE, "-o", tmp_path)
+    before = contents(tmp_path)
+    ended = subprocess.run(
+        [sys.executable, "-m", "chaincat_bayes", *map(str, SIMULATE), "-o", tmp_path],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000)),
+        capture_output=True,
+        text=True,
+    )
+    assert ended.returncode == 2
+    assert ended.stderr.startswith(f"Error: Cannot write to {tmp_path}")
+    assert ended.stderr.count("\n") == 1
+    assert contents(tmp_path) == before
+
+
+def test_a_read_only_install_with_no_home_works(tmp_path):
+    frozen = tmp_path / "frozen"
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(cc.__file__).parent, frozen / "chaincat_bayes", ignore=ignore)
+    for path in [frozen, *frozen.rglob("*")]:
+        path.chmod(0o555)
+    script = (
+        "import chaincat_bayes as cc; cc.build_item_model;"
+        "print(cc.__file__, cc.Stepper('fci-standin', prior='chained').next_item())"
+    )
+    only = {"HOME": str(frozen), "PATH": os.environ["PATH"]}
+    ended = unprivileged(["-c", script], cwd=frozen, env=only)
+    assert ended.stdout.split() == [str(frozen / "chaincat_bayes/__init__.py"), "Q13"], ended.stderr
