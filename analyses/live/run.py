@@ -102,8 +102,8 @@ def load(students: int = 300) -> None:
     keep(pd.DataFrame(rows), HERE / "load.csv")
 
 
-def survive_kills(folder: Path, kills: int, students: int) -> dict[str, int]:
-    random.seed(1)
+def survive_kills(folder: Path, kills: int, students: int, seed: int = 1) -> dict[str, int]:
+    random.seed(seed)
     course, ids = new_course(folder / "course.db", students, length=15, tests=1)
     acknowledged: list[tuple] = []
     with course:
@@ -120,8 +120,11 @@ def survive_kills(folder: Path, kills: int, students: int) -> dict[str, int]:
 
 
 def kills() -> None:
-    with tempfile.TemporaryDirectory(dir=".") as folder:
-        keep(pd.DataFrame([survive_kills(Path(folder), 50, 300)]), HERE / "kills.csv")
+    courses = []
+    for seed in range(5):
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            courses.append(survive_kills(Path(folder), kills=10, students=300, seed=seed))
+    keep(pd.DataFrame(courses).sum().to_frame().T, HERE / "kills.csv")
 
 
 if __name__ == "__main__":

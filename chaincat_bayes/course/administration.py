@@ -1,5 +1,6 @@
 """Test administration: a course as its students meet it."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from .feedback import Result, level_of
 from .forecasts import stored_forecast
 
 _FEWEST_SHOWN = 2  # answers; the result of a single one would tell whether it was right
-_MOST_CACHED = 100_000  # estimates
+_MOST_CACHED = 100_000  # results
 
 
 class Due(NamedTuple):
@@ -41,7 +42,7 @@ class Administration:
         self._seed = seed
         # A test's grid and forecasts never change, so neither cache can go stale.
         self._grids: dict[int, Grid] = {}
-        self._estimates: dict[tuple[int, int, tuple[Shown, ...]], Estimate] = {}
+        self._results: dict[object, Result] = {}
 
     @cached_property
     def _rules(self) -> Rules:
@@ -111,31 +112,35 @@ class Administration:
         due = self.due(record, student)
         if due and due.item:
             return []
-        thresholds = record.setting("thresholds")
+        thresholds = tuple(record.setting("thresholds"))
+        if len(self._results) >= _MOST_CACHED:
+            self._results.clear()
         results = []
         for test, items in enumerate(record.shown_to(student)):
-            answered = tuple(shown for shown in items if shown.mark is not None)
-            sat = len(answered) >= _FEWEST_SHOWN
-            estimate = self._estimate(record, student, test, answered if sat else ())
-            results.append(Result(test + 1, estimate, sat, level_of(estimate, thresholds)))
+            case = (student, test, tuple(items), thresholds)
+            results.append(self._results.get(case) or self._result(record, *case))
+            self._results[case] = results[-1]
         sittings = [place for place, result in enumerate(results) if result.sat]
         return results[sittings[0] : sittings[-1] + 1] if sittings else []
 
-    def _estimate(
-        self, record: Record, student: int, test: int, answered: tuple[Shown, ...]
-    ) -> Estimate:
-        if cached := self._estimates.get((student, test, answered)):
-            return cached
+    def _result(
+        self,
+        record: Record,
+        student: int,
+        test: int,
+        items: Sequence[Shown],
+        thresholds: Sequence[float],
+    ) -> Result:
         grid = self._grid(record, test)
         belief = stored_forecast(record, test, student)
-        items = np.array([[shown.item for shown in answered]], np.int16)
-        marks = np.array([[shown.mark for shown in answered]], np.int8)
-        replay(grid, belief, items, marks)
+        answered = [shown for shown in items if shown.mark is not None]
+        sat = len(answered) >= _FEWEST_SHOWN
+        if sat:
+            asked = np.array([[shown.item for shown in answered]], np.int16)
+            marks = np.array([[shown.mark for shown in answered]], np.int8)
+            replay(grid, belief, asked, marks)
         estimate = Estimate(*(float(row[0]) for row in estimates(grid, belief, 0.9)))
-        if len(self._estimates) >= _MOST_CACHED:
-            self._estimates.clear()
-        self._estimates[student, test, answered] = estimate
-        return estimate
+        return Result(test + 1, estimate, sat, level_of(estimate, thresholds))
 
     def warm_up(self) -> None:
         """Load the compiled steps, so that the first student does not wait for them."""
