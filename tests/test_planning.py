@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from plain import exact_posterior, made_up_marks
 
 import chaincat_bayes as cc
-from chaincat_bayes.adaptive.planning import measures
+from chaincat_bayes.studies.planning import measures
 
 
 def test_the_plan_recommends_the_fewest_items_that_reach_the_target(standin):

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from plain import AWKWARD
 
 import chaincat_bayes as cc
-from chaincat_bayes.data import sheets
 from chaincat_bayes.data.results import write_csv
+from chaincat_bayes.readers import sheets
 
 CLEAN = cc.read_responses(AWKWARD / "clean.csv")
 LOG = "student,test,item,response\nJürgen,1,Q13,1\nJürgen,2,Q30,0\n007,2,Q13,1\n"

@@ -8,9 +8,9 @@ import pandas as pd
 
 import chaincat_bayes as cc
 from analyses.common import keep
-from chaincat_bayes.adaptive.planning import measures
 from chaincat_bayes.data.results import table_of
 from chaincat_bayes.report.style import GREY, legend_below, panels, styled
+from chaincat_bayes.studies.planning import measures
 
 HERE = Path(__file__).parent
 BANK = cc.read_bank("fci-standin")

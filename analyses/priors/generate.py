@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import chaincat_bayes as cc
-from chaincat_bayes.adaptive.scenarios import classroom
+from chaincat_bayes.studies.scenarios import classroom
 
 DESIGN = {"balance": True, "max_exposure": 3}
 

@@ -5,16 +5,16 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from ..data.bank import BankSource
 from ..data.errors import check_level
-from ..data.log import LogOptions, LogSource, read_log
 from ..data.results import provenance
 from ..kernels.belief import replay
 from ..kernels.compiling import Ints
+from ..readers.bank import BankSource
+from ..readers.log import LogOptions, LogSource, bank_for, read_log
 from .design import DesignSource, PriorOptions, make_design
 from .grid import Estimates, estimates
+from .logged import Replay
 from .loop import Progress, in_threads
-from .replaying import Replay
 
 
 class ScoreOptions(PriorOptions, LogOptions, total=False):
@@ -47,7 +47,7 @@ def score(
     log = read_log(log, **rest)  # type: ignore[arg-type]
     if design is None and log.design:
         design = make_design(**log.design)
-    prior, bank = make_design(design, **of_prior).prior, log.bank_from(bank)
+    prior, bank = make_design(design, **of_prior).prior, bank_for(log, bank)
     log = log.on(bank)
     course = Replay(log, bank, prior)
     scores = np.empty((len(Estimates._fields), len(log.students), len(log.tests)))

@@ -7,14 +7,15 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from ..data.bank import BankSource, read_bank
 from ..data.errors import InputError, check_level
-from ..data.log import Answers, LogSource, read_log
+from ..data.log import Answers
 from ..data.results import settle_seed
-from ..data.schedule import days_of, iso_date
 from ..kernels.belief import Belief, Grid, replay
 from ..kernels.sitting import Rules, choose, note_all_asked, note_start
 from ..kernels.streams import student_keys
+from ..readers.bank import BankSource, read_bank
+from ..readers.log import LogSource, read_log
+from ..readers.schedule import days_of, iso_date
 from .design import DesignOptions, DesignSource, make_design
 from .feasibility import feasible
 from .grid import estimates

@@ -35,7 +35,7 @@ def calibrate(
     ignore_columns: o.IgnoreColumns = None,
 ) -> None:
     """Fit item parameters to one sitting's answers, and make a bank of them."""
-    from ..data.responses import ResponseOptions, read_responses
+    from ..readers.responses import ResponseOptions, read_responses
 
     read = read_responses(responses, **o.given(context, ResponseOptions))
     say(*read.notes())
@@ -60,8 +60,8 @@ def calibrate(
 
 
 def write_calibration(fit: Any, folder: Path) -> None:
-    from ..data.bank import read_bank
     from ..data.results import table_of, write_csv
+    from ..readers.bank import read_bank
     from ..report.wording import calibration_findings, sampling_summary
 
     for name in {"bank", "items", "students", "models"} & set(fit.children):

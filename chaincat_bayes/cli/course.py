@@ -64,7 +64,7 @@ def new(
     """Make a course file from a bank, its questions and a design."""
     from ..adaptive.design import DesignOptions
     from ..course.course import Course
-    from ..data.bank import read_bank
+    from ..readers.bank import read_bank
     from ..report.wording import describe_design
 
     items, options = read_bank(bank, scale=scale), o.given(context, DesignOptions)

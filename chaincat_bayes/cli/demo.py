@@ -17,8 +17,9 @@ def demo(
     import numpy as np
     import pandas as pd
 
-    from ..data.bank import STANDIN, read_bank
+    from ..data.bank import STANDIN
     from ..data.results import settle_seed, write_csv
+    from ..readers.bank import read_bank
     from .main import app
 
     bank, random = read_bank(STANDIN), np.random.default_rng(settle_seed(seed))

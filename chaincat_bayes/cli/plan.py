@@ -56,12 +56,13 @@ def plan(
     """
     import xarray as xr
 
-    from ..adaptive import gaps, planning
     from ..adaptive.design import DesignOptions
-    from ..data.bank import read_bank
     from ..data.errors import check_count
     from ..data.results import table_of, write_csv
+    from ..readers.bank import read_bank
     from ..report.wording import describe_run, frontier_table, recommendation
+    from ..studies import bank_gaps as gaps
+    from ..studies import planning
 
     searched = ("length", "tests", "prior", "max_exposure", "cool_down", "selection")
     typed = {name: text for name in searched if (text := context.params[name])}
@@ -147,10 +148,10 @@ def replay(
     ignore_columns: o.IgnoreColumns = None,
 ) -> None:
     """Run a design over real answers, and compare it with the full test's estimate."""
-    from ..adaptive import real_answers
     from ..adaptive.design import DesignOptions
-    from ..data.bank import read_bank
-    from ..data.responses import ResponseOptions, read_responses
+    from ..readers.bank import read_bank
+    from ..readers.responses import ResponseOptions, read_responses
+    from ..studies import replay as real_answers
 
     read = read_responses(responses, **o.given(context, ResponseOptions))
     say(*read.notes())

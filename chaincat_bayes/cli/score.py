@@ -34,7 +34,7 @@ def score(
 ) -> None:
     """Estimate each student's proficiency as of each test."""
     from ..adaptive import scoring
-    from ..data.bank import read_bank
+    from ..readers.bank import read_bank
 
     with writing("score", out, [log, bank, key, design]) as folder:
         with progress_bar("Scoring") as progress:

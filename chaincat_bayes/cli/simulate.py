@@ -46,10 +46,10 @@ def simulate(
     min_length: o.MinLength = None,
 ) -> None:
     """Run a course of adaptive tests on simulees, and measure its errors."""
-    from ..adaptive import simulation
     from ..adaptive.design import DesignOptions
-    from ..data.bank import read_bank, read_item_draws
     from ..data.errors import InputError
+    from ..readers.bank import read_bank, read_item_draws
+    from ..studies import simulation
 
     if noisy_bank and (scale != 1 or read_item_draws(bank) is None):
         raise InputError(
@@ -77,9 +77,9 @@ def simulate(
 
 
 def write_simulation(result: Any, folder: Path) -> None:
-    from ..adaptive.simulation import simulated_log
     from ..data.results import table_of, write_csv
     from ..report.wording import describe_hindsight, describe_run
+    from ..studies.simulation import simulated_log
 
     measures = [name for name in result if result[name].dims == ("scenario", "test")]
     summary = table_of(

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
+from ..readers.log import bank_for
 from . import options as o
 from .console import progress_bar, say, show, store, writing
 
@@ -31,9 +32,9 @@ def track(
     test_order: o.TestOrder = None,
 ) -> None:
     """Find every student's path and the class's gain, in hindsight."""
-    from ..data.bank import read_bank
-    from ..data.log import LogOptions, read_log
     from ..data.results import table_of, write_csv
+    from ..readers.bank import read_bank
+    from ..readers.log import LogOptions, read_log
     from ..report.wording import describe_gain, describe_run, sampling_summary
 
     read = read_log(log, **o.given(context, LogOptions))
@@ -76,13 +77,13 @@ def compare(
     test_order: o.TestOrder = None,
 ) -> None:
     """Rank the priors by how well they predict each next test, and estimate the chain's sigma."""
-    from ..data.bank import read_bank
-    from ..data.log import LogOptions, read_log
     from ..data.results import table_of, write_csv
+    from ..readers.bank import read_bank
+    from ..readers.log import LogOptions, read_log
     from ..report.wording import describe_ranking, describe_run, ranking_table, sampling_summary
 
     read = read_log(log, **o.given(context, LogOptions))
-    items = read_bank(read.bank_from(bank), scale=scale)
+    items = read_bank(bank_for(read, bank), scale=scale)
     with writing("compare", out, [log, bank, key]) as folder:
         with progress_bar("Comparing") as progress:
             from ..inference import comparison

@@ -12,18 +12,20 @@ import pandas as pd
 from ..adaptive.design import DesignOptions, DesignSource, make_design
 from ..adaptive.feasibility import feasible
 from ..adaptive.priors import Filtered
-from ..data.bank import STANDIN, BankSource, read_bank
+from ..data.bank import STANDIN
 from ..data.course_file import CourseFile, creating
 from ..data.course_record import Record
 from ..data.errors import ConvergenceError, InputError, check_count, listed
 from ..data.files import FilePath
-from ..data.marking import KeySource, read_key
-from ..data.questions import Question, read_questions, right_labels
+from ..data.question import Question
 from ..data.results import settle_seed
-from ..data.roster import read_roster
-from ..data.schedule import iso_date
-from ..data.tables import Source
 from ..data.text import cell_text, folded
+from ..readers.bank import BankSource, read_bank
+from ..readers.marking import KeySource, read_key
+from ..readers.questions import read_questions, right_labels
+from ..readers.roster import read_roster
+from ..readers.schedule import iso_date
+from ..readers.tables import Source
 from .administration import Administration, Due
 from .feedback import THRESHOLDS, Result, checked_thresholds
 from .forecasts import add_test

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..adaptive.scenarios import classroom
-from ..data.bank import STANDIN, read_bank
+from ..data.bank import STANDIN
+from ..readers.bank import read_bank
+from ..studies.scenarios import classroom
 from .course import Course
 
 WEEKS_PAST = 4

@@ -6,9 +6,9 @@ from ..adaptive.design import Design
 from ..adaptive.loop import Chain, plan_course
 from ..data.bank import Bank
 from ..data.course_record import NEWCOMER, GridShape, Record, StoredForecast
-from ..data.log import stored_log
-from ..data.schedule import days_of
 from ..kernels.belief import Belief, replay
+from ..readers.log import stored_log
+from ..readers.schedule import days_of
 
 
 def add_test(record: Record, bank: Bank, design: Design, date: str) -> None:

@@ -11,9 +11,10 @@ from ..adaptive.hierarchical import ClassFit, Hierarchical
 from ..adaptive.priors import Calendar
 from ..data.bank import chance_right
 from ..data.errors import check_level
-from ..data.log import Log, read_log
+from ..data.log import Log
 from ..data.results import as_dataset, provenance
 from ..kernels.compiling import Floats
+from ..readers.log import read_log
 from .course import Course
 
 

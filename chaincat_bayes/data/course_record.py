@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .bank import Bank
-from .questions import Question
+from .question import Question
 
 NEWCOMER = -1  # the student whose forecast serves anyone who enrols after a test has opened
 

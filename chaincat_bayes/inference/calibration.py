@@ -10,13 +10,15 @@ import xarray as xr
 from ..adaptive.loop import Progress
 from ..checks.findings import item_flags
 from ..checks.keys import likely_keys
-from ..data.bank import chance_right, read_groups
+from ..data.bank import chance_right
 from ..data.errors import InputError, check_choice, check_level, counted, listed
-from ..data.responses import ResponseOptions, Responses, ResponseSource, read_responses
+from ..data.responses import Responses
 from ..data.results import as_dataset, provenance, settle_seed
-from ..data.tables import Source
 from ..data.text import folded
 from ..kernels.marginal import find_runs, log_likelihood
+from ..readers.bank import read_groups
+from ..readers.responses import ResponseOptions, ResponseSource, read_responses
+from ..readers.tables import Source
 from . import checking
 from .item_model import MODELS, ItemPriors, build_item_model
 from .sampling import sample, thinning

@@ -8,11 +8,13 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
+from ..adaptive.logged import Replay
 from ..adaptive.priors import SD_RANGE, Chained
-from ..adaptive.replaying import Replay
-from ..data.bank import Bank, BankSource, read_bank
-from ..data.log import Log, LogSource, read_log
+from ..data.bank import Bank
+from ..data.log import Log
 from ..kernels.tilt import fused_chain
+from ..readers.bank import BankSource, read_bank
+from ..readers.log import LogSource, read_log
 from .fused import Fused
 from .prior_set import PriorSet
 

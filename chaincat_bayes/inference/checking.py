@@ -14,13 +14,14 @@ from scipy.optimize import minimize
 
 from ..checks.findings import findings
 from ..checks.predictive import check_fit
-from ..data.bank import BankSource, read_bank
 from ..data.errors import InputError, listed
-from ..data.responses import Responses, read_responses
+from ..data.responses import Responses
 from ..data.results import load, provenance, settle_seed
 from ..data.text import folded
 from ..kernels.compiling import Floats
 from ..kernels.marginal import find_runs, log_likelihood
+from ..readers.bank import BankSource, read_bank
+from ..readers.responses import read_responses
 from .screening import theta_nodes
 
 

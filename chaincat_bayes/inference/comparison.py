@@ -5,14 +5,16 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
+from ..adaptive.logged import Replay
 from ..adaptive.loop import Progress
-from ..adaptive.prediction import rank_priors
 from ..adaptive.priors import Chained
-from ..adaptive.replaying import Replay
-from ..data.bank import Bank, BankSource
+from ..data.bank import Bank
 from ..data.errors import check_level
-from ..data.log import Log, LogOptions, LogSource, read_log
+from ..data.log import Log
 from ..data.results import as_dataset, provenance, settle_seed
+from ..readers.bank import BankSource
+from ..readers.log import LogOptions, LogSource, bank_for, read_log
+from ..studies.ranking import rank_priors
 from .chain_model import SIGMAS, SigmaPriors, build_chain_model, sigma_on_grid
 from .sampling import sample
 from .tables import intervals
@@ -44,7 +46,7 @@ def compare(
     check_level(level)
     seed, priors = settle_seed(seed), priors or SigmaPriors()
     log = read_log(log, **reading)
-    log = log.on(bank := log.bank_from(bank))
+    log = log.on(bank := bank_for(log, bank))
     ranking = rank_priors(log, bank, progress=progress)
     model = build_chain_model(log, bank, priors=priors)
     chain = sample(model, draws=draws, chains=chains, seed=seed, progress=progress)

@@ -10,10 +10,10 @@ import xarray as xr
 from scipy.sparse.csgraph import connected_components
 from scipy.special import logit
 
-from ..data.bank import Bank, BankSource, read_bank, read_item_draws
+from ..data.bank import Bank
 from ..data.errors import InputError, listed
 from ..data.log import Log
-from ..data.responses import MAX_ITEMS
+from ..readers.bank import BankSource, read_bank, read_item_draws
 from .item_model import ItemPriors, item_parameters, log_slope_noise
 
 

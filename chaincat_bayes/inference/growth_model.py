@@ -11,11 +11,12 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from ..adaptive.hierarchical import Hierarchical
-from ..data.bank import BankSource
 from ..data.errors import InputError
-from ..data.log import Log, LogSource, read_log
+from ..data.log import Log
 from ..kernels.compiling import Floats
 from ..kernels.growth import Lattice, fused_growth
+from ..readers.bank import BankSource
+from ..readers.log import LogSource, read_log
 from .density import Density
 from .fused import Fused
 from .growth_items import ItemKnowledge, check_linked, item_rows, read_items

@@ -9,10 +9,10 @@ import pytensor
 import pytensor.tensor as pt
 
 from ..data.errors import check_choice
-from ..data.responses import ResponseSource, read_responses
 from ..kernels.compiling import Floats, Ints
 from ..kernels.complete import fused_marginal
 from ..kernels.marginal import find_runs
+from ..readers.responses import ResponseSource, read_responses
 from .fused import Fused
 from .prior_set import PriorSet
 from .screening import quick_fit, theta_nodes

@@ -9,13 +9,14 @@ from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import Progress, in_threads
 from ..adaptive.priors import Chained
 from ..adaptive.scoring import score
-from ..data.bank import BankSource, chance_right, read_bank
+from ..data.bank import chance_right
 from ..data.errors import ConvergenceError, check_level
-from ..data.log import LogOptions, LogSource, read_log
 from ..data.results import as_dataset, provenance, settle_seed
 from ..kernels.compiling import Floats
 from ..kernels.growth import Lattice, draw_paths
 from ..kernels.summaries import describe, soft_steps
+from ..readers.bank import BankSource, read_bank
+from ..readers.log import LogOptions, LogSource, read_log
 from .growth_model import Growth, read_growth
 from .item_model import ItemPriors
 from .lattice import fitted_lattice, log_likelihoods, posteriors

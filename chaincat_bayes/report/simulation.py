@@ -7,8 +7,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ..adaptive.studies import average_rmse
 from ..data.results import settings, table_of
+from ..studies.sweeps import average_rmse
 from .item_use import item_use_section
 from .page import Section
 from .style import BLUE, GREY, INK, RED, label_tests, legend_below, panels

@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..data.bank import Bank, BankSource, read_bank
+from ..adaptive.design import PRIORS, Design, DesignOptions, PriorOptions, make_design
+from ..adaptive.feasibility import feasible
+from ..adaptive.loop import Progress
+from ..adaptive.priors import Independent, Prior
+from ..data.bank import Bank
 from ..data.errors import InputError, check_number, listed
 from ..data.results import as_dataset, provenance, settings, settle_seed
-from .design import PRIORS, Design, DesignOptions, PriorOptions, make_design
-from .feasibility import feasible
-from .loop import Progress
-from .priors import Independent, Prior
+from ..readers.bank import BankSource, read_bank
 from .scenarios import ScenarioSource, make_scenarios
 from .simulation import DEFAULT_CLASS_SIZE, simulate
-from .studies import average_rmse, pre_post
+from .sweeps import average_rmse, pre_post
 
 MAX_DESIGNS = 5000
 _SEARCHED = {"length": (3, 5, 8, 10, 12, 15), "prior": ("hierarchical", "filtered", "chained")}

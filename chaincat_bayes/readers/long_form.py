@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .errors import listed
+from ..data.errors import listed
+from ..data.text import folded
 from .marking import Marker
 from .tables import Table
-from .text import folded
 
 
 def numbered(table: Table, column: str) -> tuple[NDArray[np.intp], list[str]]:

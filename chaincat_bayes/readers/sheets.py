@@ -13,9 +13,9 @@ from typing import Any
 import pandas as pd
 from bs4 import UnicodeDammit
 
-from .errors import InputError, listed
-from .files import readable
-from .text import cell_text
+from ..data.errors import InputError, listed
+from ..data.files import readable
+from ..data.text import cell_text
 
 MAX_BYTES = 250_000_000
 MAX_COLUMNS = 10_000

@@ -11,14 +11,16 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 import xarray as xr
 
-from ..data.bank import Bank, BankSource
+from ..adaptive.hierarchical import Hierarchical
+from ..adaptive.logged import Replay
+from ..adaptive.loop import Progress, in_threads
+from ..adaptive.priors import Chained, Filtered, Independent, Prior
+from ..data.bank import Bank
 from ..data.errors import InputError
-from ..data.log import Log, LogOptions, LogSource, read_log
+from ..data.log import Log
 from ..kernels.compiling import Floats
-from .hierarchical import Hierarchical
-from .loop import Progress, in_threads
-from .priors import Chained, Filtered, Independent, Prior
-from .replaying import Replay
+from ..readers.bank import BankSource
+from ..readers.log import LogOptions, LogSource, bank_for, read_log
 
 _BINS = 10
 
@@ -88,7 +90,7 @@ def rank_priors(
     `learnt` rival averages over its settings by how well they predicted the earlier tests.
     """
     log = read_log(log, **reading)
-    log = log.on(bank := log.bank_from(bank))
+    log = log.on(bank := bank_for(log, bank))
     if not log.counts[:, 1:].any():
         raise InputError(
             f"{log.name} has answers to one test only. A comparison needs two or more."

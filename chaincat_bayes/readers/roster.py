@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 
 import pandas as pd
 
-from .errors import listed
+from ..data.errors import listed
+from ..data.text import folded
 from .tables import HEADINGS, Source, read_table
-from .text import folded
 
 MAX_STUDENTS = 20_000
 

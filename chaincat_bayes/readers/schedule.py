@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .errors import InputError, listed
+from ..data.errors import InputError, listed
+from ..data.text import as_number, folded, heading, is_blank
 from .tables import Table
-from .text import as_number, folded, heading, is_blank
 
 _PHASES = {
     **dict.fromkeys(["pre", "pretest", "pretests", "baseline", "before", "start"], -1.0),

@@ -7,12 +7,12 @@ from typing import Any
 
 import xarray as xr
 
-from ..data.bank import BankSource, read_bank
+from ..adaptive.design import DesignOptions
+from ..adaptive.loop import Progress
 from ..data.errors import InputError, check_count, listed
 from ..data.log import MAX_TESTS
 from ..data.results import provenance, settings, settle_seed
-from .design import DesignOptions
-from .loop import Progress
+from ..readers.bank import BankSource, read_bank
 from .scenarios import ScenarioSource, make_scenarios
 from .simulation import simulate
 

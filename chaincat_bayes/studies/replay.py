@@ -5,16 +5,16 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
-from ..data.bank import BankSource, read_bank
+from ..adaptive.design import DesignOptions, DesignSource, make_design
+from ..adaptive.scoring import score
 from ..data.errors import InputError, listed
 from ..data.log import Answers, Log
-from ..data.responses import ResponseSource, read_responses
 from ..data.results import provenance, settings
 from ..data.text import folded
 from ..kernels.ranking import Items
-from .design import DesignOptions, DesignSource, make_design
+from ..readers.bank import BankSource, read_bank
+from ..readers.responses import ResponseSource, read_responses
 from .scenarios import Scenarios
-from .scoring import score
 from .simulation import TrueItems, simulate
 
 

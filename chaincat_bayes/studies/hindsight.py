@@ -5,9 +5,9 @@ from statistics import NormalDist
 import numpy as np
 import xarray as xr
 
+from ..adaptive.hierarchical import ClassFit, Hierarchical
+from ..adaptive.priors import Calendar
 from ..data.log import Answers
-from .hierarchical import ClassFit, Hierarchical
-from .priors import Calendar
 
 
 class Hindsight:

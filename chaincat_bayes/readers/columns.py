@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from .errors import listed
+from ..data.errors import listed
+from ..data.text import as_number, folded, heading
 from .marking import SCORES, Marker
 from .tables import HEADINGS, ROW_NAMES, Table
-from .text import as_number, folded, heading
 
 _KNOWN = {
     "an id or name": "|".join(HEADINGS["student"]) + "|(first|last|given|family|sur)name|rownames"

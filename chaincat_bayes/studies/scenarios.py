@@ -10,10 +10,10 @@ import pandas as pd
 import xarray as xr
 
 from ..data.errors import InputError, check_count, listed
-from ..data.long_form import numbered, numbered_students
-from ..data.schedule import order_tests
-from ..data.tables import HEADINGS, read_table
 from ..kernels.compiling import Floats
+from ..readers.long_form import numbered, numbered_students
+from ..readers.schedule import order_tests
+from ..readers.tables import HEADINGS, read_table
 
 DEFAULT_STUDENTS = 1000
 MAX_SITTINGS = 200_000_000

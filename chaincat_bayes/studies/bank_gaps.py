@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..data.bank import RANGES, Bank, BankSource, read_bank
+from ..adaptive.design import Design, DesignOptions, DesignSource, make_design
+from ..adaptive.feasibility import feasible
+from ..adaptive.loop import Progress
+from ..data.bank import RANGES, Bank
 from ..data.errors import InputError, check_count, check_number
 from ..data.results import as_dataset, provenance, settle_seed
 from ..kernels.compiling import Floats
-from .design import Design, DesignOptions, DesignSource, make_design
-from .feasibility import feasible
-from .loop import Progress
+from ..readers.bank import BankSource, read_bank
 from .planning import measures
 from .scenarios import ScenarioSource
 from .simulation import simulate

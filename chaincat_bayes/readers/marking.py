@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import InputError, check_choice, listed
+from ..data.errors import InputError, check_choice, listed
+from ..data.responses import MISSING
+from ..data.text import as_number, cell_text, folded, is_blank
 from .tables import Source, Table, read_pairs
-from .text import as_number, cell_text, folded, is_blank
 
 type KeySource = Source | Mapping[Any, Any]
 
-MISSING = -1
 SCORES = {
     **dict.fromkeys(["1", "true", "wahr", "vrai", "correct", "right"], 1),
     **dict.fromkeys(["0", "false", "falsch", "faux", "incorrect", "wrong"], 0),

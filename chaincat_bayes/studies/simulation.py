@@ -6,7 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..data.bank import Bank, BankSource, read_bank, read_item_draws
+from ..adaptive.design import Design, DesignOptions, DesignSource, make_design
+from ..adaptive.feasibility import feasible
+from ..adaptive.grid import plain_weights
+from ..adaptive.loop import Chain, Progress, chunks, in_threads, nothing_seen, plan_course
+from ..data.bank import Bank
 from ..data.errors import InputError, check_count, check_level, check_number
 from ..data.log import Answers
 from ..data.results import provenance, settle_seed
@@ -16,11 +20,8 @@ from ..kernels.sitting import Simulees, sit
 from ..kernels.streams import student_keys
 from ..kernels.summaries import soft_steps
 from ..kernels.tally import count_covered, count_uses
-from .design import Design, DesignOptions, DesignSource, make_design
-from .feasibility import feasible
-from .grid import plain_weights
+from ..readers.bank import BankSource, read_bank, read_item_draws
 from .hindsight import Hindsight
-from .loop import Chain, Progress, chunks, in_threads, nothing_seen, plan_course
 from .scenarios import Scenarios, ScenarioSource, make_scenarios
 
 DEFAULT_CLASS_SIZE = 200

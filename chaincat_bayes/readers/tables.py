@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .errors import InputError, flag, listed
+from ..data.errors import InputError, flag, listed
+from ..data.text import as_number, cell_text, folded, heading, is_blank, unguarded
 from .sheets import HEAD_ROWS, read_sheet
-from .text import as_number, cell_text, folded, heading, is_blank, unguarded
 
 type Source = str | os.PathLike[str] | pd.DataFrame
 

@@ -7,13 +7,13 @@ import string
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from .errors import InputError, listed
-from .files import readable
+from ..data.errors import InputError, listed
+from ..data.files import readable
+from ..data.question import Question
+from ..data.text import folded
 from .marking import Key
 from .tables import HEADINGS, Source, Table, read_table
-from .text import folded
 
 MAX_IMAGE_BYTES = 5_000_000
 _USUAL_CHOICES = 5
@@ -23,14 +23,6 @@ _HEADINGS = {
     "image": ("image", "figure", "picture"),
     "alt": ("alt", "alttext", "imagetext"),
 }
-
-
-class Question(NamedTuple):
-    text: str
-    choices: dict[str, str]  # the text by label; empty texts beside a paper booklet
-    image: bytes | None
-    image_type: str | None
-    image_text: str
 
 
 def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question], list[str]]:
