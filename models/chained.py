@@ -18,7 +18,8 @@ def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
     chances = bank.probability(NODES).T  # (item, node)
     with pm.Model(coords={"student": log.students}) as model:
         sigma = pm.LogNormal("sigma", np.log(0.4), 0.7)
-        eap, sd = pt.zeros(len(log.students)), pm.LogNormal("first_sigma", np.log(0.8), 0.7)
+        eap = pt.zeros(len(log.students))
+        sd = pm.LogNormal("first_sigma", np.log(0.8), 0.7)
         for test, (item, right) in enumerate(log.on(bank).answers):
             theta = eap + sd * pm.Normal(f"raw_theta_{test}", dims="student")
             known = pm.math.sigmoid(bank.a[item] * (theta[:, None] - bank.b[item]))
@@ -27,7 +28,8 @@ def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
             # The EAP that the next test starts from depends on the answers and on the sigmas.
             likelihood = np.where(right[..., None], chances[item], 1 - chances[item]).prod(axis=1)
             weights = likelihood * pt.exp(-0.5 * ((NODES - eap[:, None]) / sd) ** 2)
-            eap, sd = (weights * NODES).sum(axis=1) / weights.sum(axis=1), sigma
+            eap = (weights * NODES).sum(axis=1) / weights.sum(axis=1)
+            sd = sigma
     return model
 
 

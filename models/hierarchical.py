@@ -15,15 +15,19 @@ import chaincat_bayes as cc
 def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
     asked, right = log.on(bank).stacked()  # each (student, test, position)
     student, test, _ = where = np.nonzero(asked >= 0)
-    item, students, gaps = asked[where], len(log.students), log.gaps
+    item = asked[where]
+    students = len(log.students)
+    gaps = log.gaps
     with pm.Model(coords={"student": log.students, "test": log.test_labels}) as model:
-        start, drift = pm.Normal("start", 0, 1), pm.Normal("drift", 0, max(0.2, 1 / len(gaps)))
+        start = pm.Normal("start", 0, 1)
+        drift = pm.Normal("drift", 0, max(0.2, 1 / len(gaps)))
         wiggle = pm.LogNormal("wiggle", np.log(0.12), 0.85)
         rise_sd = pt.sqrt(wiggle**2 + log.timeline.break_sd**2)
         rises = drift + rise_sd * pm.Normal("raw_rises", shape=len(gaps))
         curve = pm.Deterministic("curve", pt.cumsum(pt.concatenate([[start], rises])), dims="test")
 
-        spread, step = pm.LogNormal("spread", 0, 0.5), pm.LogNormal("step", np.log(0.2), 0.5)
+        spread = pm.LogNormal("spread", 0, 0.5)
+        step = pm.LogNormal("step", np.log(0.2), 0.5)
         sds = pt.concatenate([[spread], step * np.sqrt(gaps)])
         own = pt.cumsum(sds * pm.Normal("raw_moves", shape=(students, len(gaps) + 1)), axis=1)
         theta = pm.Deterministic("theta", curve + own, dims=("student", "test"))

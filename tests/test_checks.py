@@ -7,15 +7,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from plain import AWKWARD, REFERENCE, chance, exact_posterior, made_up_marks, random_bank
+from plain import (
+    AWKWARD,
+    REFERENCE,
+    chance,
+    exact_posterior,
+    information,
+    made_up_marks,
+    random_bank,
+)
 from scipy.stats import multivariate_normal, norm
 from test_marginal import REAL_SETS, mirt_items, read_real
 
 import chaincat_bayes as cc
 from chaincat_bayes.checks.findings import dependent_pairs
 from chaincat_bayes.checks.keys import likely_keys
+from chaincat_bayes.checks.screening import screen_items
 from chaincat_bayes.checks.tetrachoric import tetrachoric
-from chaincat_bayes.inference.screening import screen_items
 
 BANK = random_bank(21, 12)
 
@@ -173,3 +181,25 @@ def test_leaving_out_students_picks_the_model_that_made_the_answers():
         assert (
             abs(fit["bank"][name] - getattr(truth, name)) < 3.5 * fit["bank"][f"{name}_sd"]
         ).all()
+
+
+def test_information_and_reliability_match_plain_formulas():
+    bank = random_bank(4, 10, guessing=True)
+    marks = made_up_marks(bank, 200, seed=1)[0]
+    checks = cc.check(marks, bank, seed=1)
+    assert_allclose(checks.information, information(bank, checks.theta.values[:, None]).sum(axis=1))
+    scale = checks.attrs["class_mean"], checks.attrs["class_sd"]
+    eap, sd, *_ = np.transpose(
+        [exact_posterior(bank, np.arange(10), row, *scale) for row in marks.values]
+    )
+    reliability = checks.observed.sel(statistic="reliability")
+    assert reliability == pytest.approx(eap.var() / (eap.var() + np.mean(sd**2)), abs=1e-4)
+
+
+def test_the_1pl_recovers_its_one_slope_and_the_difficulties():
+    truth = cc.Bank(BANK.items, 1.6, np.linspace(-1.5, 1.5, 12))
+    found = cc.calibrate(made_up_marks(truth, 800, seed=1)[0], model="1pl", seed=1)["bank"]
+    assert np.ptp(found["a"].values) < 1e-12
+    assert abs(found["a"][0] - 1.6) < 3 * found["a_sd"][0] < 0.2
+    assert (abs(found["b"] - truth.b) < 3.5 * found["b_sd"]).all()
+    assert found["b_sd"].max() < 0.12

@@ -88,5 +88,20 @@ def test_the_command_writes_its_tables_and_ignores_logged_estimates(standin, run
     assert_allclose(
         sigma[["sigma", "first_sigma"]], sigma[["sigma_on_grid", "first_sigma_on_grid"]], atol=0.015
     )
-    assert sigma[["paper", "rmse_best", "hierarchical_implied"]].between(0.1, 1).all()
+    assert sigma["paper"] == 0.3
+
+    # With the paths' posterior means m and SDs s, E(theta - x)^2 = (m - x)^2 + s^2.
+    paths, log = cc.load(tmp_path / "out/comparison.nc")["scores"].dataset, tmp_path / "log.csv"
+
+    def rms_from(theta, counted):
+        return np.sqrt(((paths.theta - theta) ** 2 + paths.sd**2).where(counted).mean()).item()
+
+    def chained(**sigmas):
+        return cc.score(log, standin, prior="chained", **sigmas).theta
+
+    errors = {x: rms_from(chained(sigma=x), paths.sat) for x in np.arange(0.2, 1.5, 0.02)}
+    assert sigma["rmse_best"] == pytest.approx(min(errors, key=errors.get), abs=0.04)
+    last_eap = chained(**sigma[["sigma", "first_sigma"]]).shift(test=1)
+    is_linked = paths.sat & (paths.sat.cumsum("test") > 1)
+    assert sigma["hierarchical_implied"] == pytest.approx(rms_from(last_eap, is_linked), abs=0.01)
     assert "Are the predictions calibrated?" in (tmp_path / "out/report.html").read_text()

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
-from plain import exact_posterior, random_bank
+from plain import chance, exact_posterior, random_bank
 
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive import hierarchical
@@ -303,3 +303,30 @@ def test_a_test_opens_even_if_the_classs_fit_does_not_converge(make, monkeypatch
         stuck.open()
     filtered.open()
     assert sit(stuck, "a") == sit(filtered, "a")
+
+
+def test_the_class_summary_has_the_gain_and_finds_the_weak_group(make, random):
+    course = make(students=map(str, range(60)), tests=2, length=10, balance=True)
+    theta = random.normal(-0.5, 0.8, (60, 1)) + np.array([0, 1])
+    handicap = 0.9 * (np.array(BANK.groups) == "g1") - 0.45
+    for test in range(2):
+        course.open()
+        for student, own in enumerate(theta[:, test]):
+            while due := course.next_item(student):
+                right = random.random() < chance(BANK, own - handicap)[BANK.items.index(due.item)]
+                course.answer(student, due, "A" if right else "B")
+        course.close()
+    summary = cc.class_summary(course)
+    assert abs(summary.gain_theta - 1) < 2.5 * summary.gain_sd < 0.35
+    assert_allclose(summary.gain_theta, summary.theta.diff("test").mean())
+    assert_allclose(summary.gain_upper - summary.gain_theta, 1.645 * summary.gain_sd, rtol=1e-3)
+
+    rows = course.export()
+    item = rows["item"].map(BANK.items.index)
+    at = summary.theta.values[rows.student.astype(int), rows.test - 1]
+    rows["expected"] = chance(BANK, at[:, None])[rows.index, item]
+    plain = rows.groupby(np.array(BANK.groups)[item])[["response", "expected"]].mean()
+    assert_allclose([summary.share_right, summary.share_expected], plain.T)
+    z = (summary.share_right - summary.share_expected) / summary.share_se
+    assert z.sel(group="g1") < -2 < 2 < z.sel(group="g0")
+    assert list(cc.read_log(course).details.choice) == list(rows.choice)

@@ -149,6 +149,18 @@ def test_a_plain_copy_and_a_backup_hold_every_answer(course, run, tmp_path):
     assert len(answers_in(course.path)) == 4
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not replace an open file")
+def test_a_server_whose_file_is_replaced_acknowledges_nothing_more(course, tmp_path):
+    path = paths_of(course)["1"]
+    with serving(course.path) as server:
+        send(server, path, "start=1")
+        assert send(server, path, ANSWER.format(1))[0] == 303
+        os.replace(shutil.copy(course.path, tmp_path / "synced"), course.path)
+        assert send(server, path, ANSWER.format(2))[0] == send(server, path)[0] == 503
+    assert "Restart the server" in (tmp_path / "server.log").read_text()
+    assert answers_in(course.path) == {("1", 1, 1, "B")}
+
+
 def test_commits_are_flushed_through_the_drives_cache(course):
     with course.file.writing() as record:
         pragmas = [record._value(f"PRAGMA {name}") for name in ("fullfsync", "synchronous")]

@@ -68,7 +68,7 @@ def test_no_score_depends_on_a_later_test_or_date(standin, log, gaps, known, pri
     assert_allclose([early.theta, early.sd], [late.theta, late.sd], atol=1e-4)
 
 
-@pytest.mark.parametrize("apart", [1 / 24, 1, 7, 14, 30])
+@pytest.mark.parametrize("apart", [1 / 24, 1, 7, 14])
 def test_evenly_spaced_tests_score_as_undated_ones(standin, log, apart):
     dated = cc.score(on_days(log, apart * np.arange(5)), standin)
     assert_allclose(dated.theta, cc.score(log, standin).theta, atol=1e-12)
@@ -87,6 +87,11 @@ def test_hindsight_follows_tests_an_hour_and_a_year_apart(standin):
     fit = cc.track(dated_log(theta, dates, seed=2), standin, seed=1)
     assert fit["sample_stats"].attrs["attempts"] == 1
     assert_allclose(fit["scores"]["theta"].mean("student"), theta.mean(axis=0), atol=0.2)
+
+
+def test_a_break_is_named_and_a_late_test_is_none(log):
+    notes = cc.read_log(on_days(log, [0, 7, 17, 24, 13_000])).notes()
+    assert notes[-1] == "Breaks, across which less is assumed: 12,976 days before test 5."
 
 
 def test_a_mistyped_year_is_refused(run, tmp_path, log):

@@ -74,7 +74,7 @@ def test_a_break_stretches_the_step(standin):
     log = one_students_log(standin, tests)
     log["date"] = log.test.map({1: "2026-09-01", 2: "2026-09-08", 3: "2026-10-06", 4: "2026-10-13"})
     found = estimates_of(cc.score(log, standin, prior="filtered"))
-    over_the_break = 0.25 * np.sqrt(1 + 8 * (1 - 7 / 28) ** 2)
+    over_the_break = 0.25 * np.sqrt(1 + 8 * (1 - (7 + 3) / 28))
     assert_allclose(found, exact_filter(standin, tests, [0.25, over_the_break, 0.25]), atol=1e-3)
 
 

@@ -13,7 +13,8 @@ from scipy.stats import norm
 
 import chaincat_bayes as cc
 from chaincat_bayes.inference.lattice import make_lattice
-from chaincat_bayes.kernels.growth import fused_growth
+from chaincat_bayes.inference.sampling import Effort
+from chaincat_bayes.kernels.growth import growth_likelihood
 from models import hierarchical
 
 BANK = random_bank(5, 14, guessing=True)
@@ -74,18 +75,27 @@ def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests,
     scales = random.uniform([0.5, 0.12], [1.2, 0.6])
     point = np.concatenate([random.normal(0, 0.4, tests), scales, bank.a, -bank.a * bank.b, bank.c])
     centres = random.normal(0, 0.3, (2, tests))  # windows that do not line up
-    value, gradient = fused_growth(
-        point, np.array([1]), *make_lattice(log, centres - 7, centres + 7, 0.1)
-    )
+    lattice = make_lattice(log, centres - 7, centres + 7, 0.1)
+
+    def table(point):
+        a, d, c = point[tests + 2 :].reshape(3, -1)
+        return cc.Logistic(a, -d / a, c).table(lattice.nodes)
+
+    walk = (point[:tests], *map(np.array, scales))
+    by_student, *by_walk, by_table = growth_likelihood(*walk, table(point), np.array(1), *lattice)
+    value = by_student.sum()
     assert float(value) == pytest.approx(plain(point), abs=1e-4)
     nudge = 1e-7 * random.normal(size=len(point))
-    assert gradient @ nudge * 1e7 == pytest.approx(
+    rise = np.hstack(by_walk) @ nudge[: tests + 2]
+    rise += (by_table * (table(point + nudge) - table(point - nudge))).sum() / 2
+    assert rise * 1e7 == pytest.approx(
         (plain(point + nudge) - plain(point - nudge)) * 5e6, abs=2e-3, rel=1e-4
     )
 
 
 def test_the_fast_and_textbook_models_have_one_posterior(log, fit):
-    textbook = cc.sample(hierarchical.build(log, BANK), whiten=False, draws=2000, seed=2)
+    small_steps = [Effort(500, 1, 0.97), Effort(1500, 2, 0.99)]  # the textbook form has funnels
+    textbook = cc.sample(hierarchical.build(log, BANK), whiten=False, efforts=small_steps, seed=2)
     assert_same_posterior(fit, textbook, ["curve", "spread", "step", "wiggle", "drift", "theta"])
 
 

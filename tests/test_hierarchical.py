@@ -12,15 +12,16 @@ from scipy.stats import multivariate_normal, norm
 
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive import hierarchical
+from chaincat_bayes.adaptive.grid import nested_grids
 from chaincat_bayes.irt.timeline import Timeline
 from chaincat_bayes.kernels.gaussian_class import (
     CurvePrior,
+    Moments,
     Sites,
     add_moments,
     class_curve,
     walk_links,
 )
-from chaincat_bayes.kernels.ranking import Items
 from chaincat_bayes.kernels.tilt import tilt
 
 DESIGN = {"balance": True, "max_exposure": 3}
@@ -41,7 +42,7 @@ def log(standin):
 def test_tilted_moments_are_exact(seed, size, guessing, mean, sd):
     bank, items = random_bank(seed, size, guessing), np.arange(size, dtype=np.int16)
     right = (np.random.default_rng(seed).random(size) < [0, 0.5, 1][seed % 3]).astype(np.int8)
-    log_chance, first, second, _ = tilt(Items(bank.a, bank.b, bank.c), items, right, mean, sd)
+    log_chance, first, second, _ = tilt(nested_grids(bank, size, 0.0, 0.02), items, right, mean, sd)
     exact = exact_posterior(bank, items, right, mean, sd)
     assert_allclose([mean + first, np.sqrt(second - first**2)], exact[:2], atol=1e-4)
     theta, apart = np.linspace(*(exact[0] + 14 * exact[1] * np.array([-1, 1])), 2001, retstep=True)
@@ -87,15 +88,8 @@ def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
         )
         evidence, mean, square = dense(spread, step)
         offsets.append(class_curve(links, sites, timeline, prior, curve, covariance) - evidence)
-        add_moments(
-            links,
-            sites,
-            curve,
-            covariance,
-            1.0,
-            sums := np.zeros((2, *seen.shape)),
-            gain := np.zeros(2),
-        )
+        sums = np.zeros((2, *seen.shape))
+        gain = add_moments(links, sites, curve, covariance, 1.0, Moments(*sums))
         assert_allclose(sums.reshape(2, -1), [mean, np.diag(square)], atol=1e-7)
         assert_allclose(gain, [to_gain @ mean, to_gain @ square @ to_gain], atol=1e-7)
     assert offsets[0] == pytest.approx(offsets[1], abs=1e-7)
@@ -189,6 +183,9 @@ def test_a_fit_that_does_not_converge_says_so(standin, log, monkeypatch, run, tm
     status, _ = run("score", tmp_path / "log.csv", "--bank", "fci-standin", "-o", tmp_path / "out")
     assert status == 3
     assert not (tmp_path / "out").exists()
+    score = ["score", tmp_path / "log.csv", "--bank", "fci-standin", "-o", tmp_path / "out"]
+    assert [run(*score, "--prior", "chained")[0], run(*score)[0]] == [0, 3]
+    assert [path.name for path in (tmp_path / "out").glob("[!.]*")] == ["earlier-1"]
 
 
 def test_long_tests_in_tiny_classes_give_no_wild_score(standin):

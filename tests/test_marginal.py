@@ -9,9 +9,11 @@ from numpy.testing import assert_allclose
 from plain import REFERENCE, made_up_marks, marginal_log_likelihoods, random_bank
 
 import chaincat_bayes as cc
-from chaincat_bayes.inference.screening import quick_fit, theta_nodes
-from chaincat_bayes.kernels.complete import complete_log_likelihood, fused_marginal
-from chaincat_bayes.kernels.marginal import find_runs, log_likelihood
+from chaincat_bayes.checks.screening import quick_fit, standard_normal_likelihood, theta_nodes
+from chaincat_bayes.irt.quadrature import normal_weights
+from chaincat_bayes.kernels.complete import complete_likelihood
+from chaincat_bayes.kernels.marginal import marginal_likelihood
+from chaincat_bayes.kernels.runs import find_runs
 
 REAL_SETS = ["fci_sphere", "psvtr", "ecpe", "lsat7", "sat12"]
 
@@ -26,6 +28,17 @@ def mirt_items(name):
     return pd.read_csv(REFERENCE / "mirt_items.csv").query("data == @name")
 
 
+def log_likelihood(marks, items, nodes):
+    return standard_normal_likelihood(find_runs(marks), items.table(nodes), nodes)
+
+
+def shortcut(marks, slope, intercept, nodes):
+    right = marks.sum(axis=0, dtype=float)
+    return complete_likelihood(
+        slope, intercept, nodes, normal_weights(nodes), right, *find_runs(marks)
+    )
+
+
 @given(
     st.integers(0, 10**6),
     st.sampled_from([1, 7, 30, 200]),
@@ -36,54 +49,80 @@ def test_value_and_gradient_match_plain_quadrature(seed, size, guessing, missing
     bank = random_bank(seed, size, guessing)
     marks = made_up_marks(bank, 25, seed, missing)[0].fillna(-1).to_numpy(np.int8)
     parameters = np.stack([bank.a, -bank.a * bank.b, bank.c])
-    nodes = theta_nodes(marks, *parameters[:2])
-    value, gradient = log_likelihood(find_runs(marks), nodes, parameters)
+    nodes = theta_nodes(marks, bank.model)
+    value, gradient = log_likelihood(marks, bank.model, nodes)
     assert value == pytest.approx(marginal_log_likelihoods(marks, *parameters).sum(), abs=1e-3)
     direction = np.random.default_rng(seed).normal(size=parameters.shape) * [[1], [1], [guessing]]
-    ahead, behind = (
-        marginal_log_likelihoods(marks, *(parameters + nudge * direction)).sum()
-        for nudge in (1e-7, -1e-7)
-    )
-    assert (gradient * direction).sum() == pytest.approx(
+    nudged = [parameters + nudge * direction for nudge in (1e-7, -1e-7)]
+    ahead, behind = (marginal_log_likelihoods(marks, *point).sum() for point in nudged)
+    tables = [cc.Logistic(a, -d / a, c).table(nodes) for a, d, c in nudged]
+    assert (gradient * (tables[0] - tables[1])).sum() / 2e-7 == pytest.approx(
         (ahead - behind) / 2e-7, rel=1e-3, abs=5e-3
     )
 
 
-@given(st.integers(0, 10**6), st.sampled_from([1, 7, 30, 200]))
-def test_the_shortcut_for_complete_answers_is_the_general_routine(seed, size):
+@given(st.integers(0, 10**6))
+def test_any_tables_give_the_plain_sum_and_its_gradients(seed):
+    random = np.random.default_rng(seed)
+    table, population = random.uniform(0.05, 0.95, (9, 16)), random.dirichlet(np.ones(16), 3)
+    marks, cohort = random.integers(-1, 2, (20, 9), np.int8), random.integers(3, size=20)
+
+    def plain(table, population):
+        given = (marks == 1) @ np.log(table) + (marks == 0) @ np.log1p(-table)
+        return np.log((population[cohort] * np.exp(given)).sum(axis=1))
+
+    value, by_table, by_population = marginal_likelihood(
+        table, population, cohort, *find_runs(marks)
+    )
+    assert_allclose(value, plain(table, population), atol=1e-10)
+    nudges = [1e-7 * x * random.normal(size=x.shape) for x in (table, population)]
+    rise = (plain(table + nudges[0], population + nudges[1]) - value).sum()
+    predicted = (by_table * nudges[0]).sum() + (by_population * nudges[1]).sum()
+    assert predicted == pytest.approx(rise, rel=1e-3, abs=1e-10)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 7, 30, 200]), st.sampled_from([1, -1]))
+def test_the_shortcut_for_complete_answers_is_the_general_routine(seed, size, first_sign):
     bank = random_bank(seed, size)
     marks = made_up_marks(bank, 100, seed)[0].to_numpy(np.int8).copy()
     marks[:2] = [[0], [1]]
-    parameters, runs = np.stack([bank.a, -bank.a * bank.b, bank.c]), find_runs(marks)
-    nodes = theta_nodes(marks, *parameters[:2])
-    general = log_likelihood(runs, nodes, parameters)
-    short = complete_log_likelihood(runs, marks.sum(axis=0, dtype=float), nodes, parameters)
-    assert short[0] == pytest.approx(general[0], abs=1e-4)
-    assert_allclose(short[1][:2], general[1][:2], atol=1e-3)
+    items = cc.Logistic(bank.a * [first_sign, *[1] * (size - 1)], bank.b)
+    nodes = theta_nodes(marks, items)
+    table = items.table(nodes)
+    general, by_table, _ = marginal_likelihood(
+        table, normal_weights(nodes)[None], np.zeros(100, int), *find_runs(marks)
+    )
+    short, by_slope, by_intercept = shortcut(marks, items.a, items.intercept, nodes)
+    assert_allclose(short, general, atol=1e-5)
+    assert short.sum() == pytest.approx(general.sum(), abs=1e-4)
+    by_logit = by_table * table * (1 - table)
+    assert_allclose([by_slope, by_intercept], [by_logit @ nodes, by_logit.sum(axis=1)], atol=1e-3)
 
 
 def test_absurd_slopes_never_look_likely():
     marks = made_up_marks(random_bank(1, 5), 50, seed=1)[0].to_numpy(np.int8)
-    data = (np.linspace(-6, 6, 40), marks.sum(axis=0, dtype=float), *find_runs(marks))
-    for slope in (9.0, 300.0):
-        assert not fused_marginal(np.outer([slope, 0, 0], np.ones(5)), *data)[0] > -50
+    nodes = np.linspace(-6, 6, 40)
+    for slope in (9.0, 80.0, 300.0):
+        items = cc.Logistic(np.full(5, slope), np.zeros(5))
+        assert shortcut(marks, items.a, items.intercept, nodes)[0].sum() < -50
+        assert log_likelihood(marks, items, nodes)[0] < -50
 
 
 def test_a_very_long_test_does_not_underflow():
     bank = random_bank(1, 1900)
     marks = np.random.default_rng(1).integers(0, 2, (3, 1900)).astype(np.int8)
-    parameters = np.stack([bank.a, -bank.a * bank.b, bank.c])
-    value, _ = log_likelihood(find_runs(marks), theta_nodes(marks, *parameters[:2]), parameters)
-    assert value == pytest.approx(marginal_log_likelihoods(marks, *parameters).sum(), abs=1e-3)
+    value, _ = log_likelihood(marks, bank.model, theta_nodes(marks, bank.model))
+    plain = marginal_log_likelihoods(marks, bank.a, -bank.a * bank.b)
+    assert value == pytest.approx(plain.sum(), abs=1e-3)
 
 
 @pytest.mark.parametrize("name", REAL_SETS)
 def test_the_likelihood_at_mirts_values_is_mirts(real_data, name):
     marks, items = read_real(real_data, name).marks, mirt_items(name)
-    parameters = np.stack([items.slope, items.intercept, 0 * items.slope])
-    nodes = theta_nodes(marks, *quick_fit(marks), sds_apart=1.1)
+    at_mirts = cc.Logistic(items.slope.to_numpy(), -(items.intercept / items.slope).to_numpy())
+    nodes = theta_nodes(marks, quick_fit(marks), sds_apart=1.1)
     expected = pd.read_csv(REFERENCE / "mirt_fit.csv", index_col="data").loglik[name]
-    assert_allclose(log_likelihood(find_runs(marks), nodes, parameters)[0], expected, atol=0.05)
+    assert_allclose(log_likelihood(marks, at_mirts, nodes)[0], expected, atol=0.05)
 
 
 @pytest.mark.parametrize("name", REAL_SETS)

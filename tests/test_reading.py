@@ -233,3 +233,21 @@ def test_dates_that_contradict_the_tests_numbers_are_refused():
 def test_guessing_goes_by_many_names(file):
     for name in ("guess", "c_param", "Lower asymptote"):
         assert cc.read_bank(file(f"item,a,b,{name}\nQ1,1,0,0.25\n")).c[0] == 0.25
+
+
+def test_a_log_keeps_choices_times_and_the_students_background(file):
+    text = (
+        "student,test,item,response,rt,gender\n007,1,Q1,B,12.5,f\n008,1,Q1,C,3,m\n007,2,Q1,A,8,f\n"
+    )
+    log = cc.read_log(file(text), key={"Q1": "A"})
+    kept = log.details[["student", "test", "choice", "rt"]].values.tolist()
+    assert kept == [["007", "1", "B", "12.5"], ["008", "1", "C", "3"], ["007", "2", "A", "8"]]
+    assert log.background.to_dict() == {"gender": {"007": "f", "008": "m"}}
+
+
+def test_responses_keep_the_students_background(file):
+    wide = cc.read_responses(file("id,gender,Q1,Q2\ns2,f,1,0\ns10,m,0,1\n"))
+    long = cc.read_responses(file("id,gender,item,response\ns10,m,Q1,0\ns2,f,Q1,1\ns2,f,Q2,0\n"))
+    for read in (wide, long):
+        assert read.background.to_dict() == {"gender": {"s2": "f", "s10": "m"}}
+        assert list(read.select(students=np.array([1])).background.gender) == ["m"]

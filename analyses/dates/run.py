@@ -23,20 +23,31 @@ RHYTHMS = {
     "weekly": 7.0 * np.arange(8),
     "fortnightly": 14.0 * np.arange(6),
 }
-GAPS = (0, 14, 30, 180, 365)  # days
+GAPS = (0, 21, 30, 180, 365)  # days
 # Over the gap: the class's change, and the SD of a student's own.
 CHANGES = {"forgets": (-0.3, 0.1), "forgets unevenly": (-0.5, 0.4), "learns": (0.5, 0.3)}
 NODES = np.linspace(-7, 7, 281)
 
 
 def course(
-    random: np.random.Generator, students: int, rhythm: str, gap: int, change: str
+    random: np.random.Generator,
+    students: int,
+    rhythm: str,
+    gap: int,
+    change: str,
+    first: bool = False,
 ) -> tuple[NDArray[np.float64], pd.DatetimeIndex]:
-    """True thetas and dates. The class gains 1 at its rhythm; after a gap it sits two more tests."""
+    """True thetas and dates. The class gains 1 at its rhythm.
+
+    A gap follows that, and then two more tests; or it comes `first`, after one earlier test.
+    """
     days = RHYTHMS[rhythm]
     gain = random.normal(1, 0.3, (students, 1))
     theta = random.normal(-0.4, 0.9, (students, 1)) + gain * np.linspace(0, 1, len(days))
-    if gap:
+    if gap and first:
+        theta = np.hstack([theta[:, :1], theta + random.normal(*CHANGES[change], (students, 1))])
+        days = np.append(0, gap + days)
+    elif gap:
         after = theta[:, -1:] + random.normal(*CHANGES[change], (students, 1))
         theta = np.hstack([theta, after, after + 0.1 * gain])
         days = np.append(days, days[-1] + gap + days[:2])
@@ -66,14 +77,16 @@ def immediate(log: pd.DataFrame, test: int) -> NDArray[np.float64]:
     return np.vstack([weights @ NODES, np.transpose(ends)])
 
 
-def errors(students: int, rhythm: str, gap: int, change: str, seed: int) -> list[dict[str, object]]:
+def errors(
+    students: int, rhythm: str, gap: int, change: str, seed: int, first: bool = False
+) -> list[dict[str, object]]:
     """One class's bias and coverage, by view and test."""
-    theta, dates = course(np.random.default_rng(seed), students, rhythm, gap, change)
+    theta, dates = course(np.random.default_rng(seed), students, rhythm, gap, change, first)
     log = dated_log(theta, dates, seed)
     as_of = cc.score(log, BANK)[["theta", "lower", "upper"]].to_dataarray().to_numpy()
     rows = []
     for test, truth in enumerate(theta.T):
-        views = {"immediate": immediate(log, test + 1), "as of": as_of[..., test]}
+        views = {"immediate": immediate(log, test + 1), "as_of": as_of[..., test]}
         for view, (estimate, lower, upper) in views.items():
             covered = (lower <= truth) & (truth <= upper)
             bias = np.mean(estimate - truth)
@@ -82,18 +95,18 @@ def errors(students: int, rhythm: str, gap: int, change: str, seed: int) -> list
 
 
 def accuracy() -> None:
+    gaps = [(0, "", False), *itertools.product(GAPS[1:], CHANGES, [False, True])]
     rows = []
-    for (students, classes), rhythm, gap in itertools.product([(200, 6), (30, 30)], RHYTHMS, GAPS):
-        # Two weeks change a class less than a month or more does.
-        for change in list(CHANGES)[: None if gap > 14 else 1]:
-            found = [errors(students, rhythm, gap, change, 1000 + k) for k in range(classes)]
-            by_test = pd.DataFrame(itertools.chain(*found)).groupby(["view", "test"]).mean()
-            row = {"students": students, "rhythm": rhythm, "gap": gap}
-            row["change"] = change if gap else ""
-            for view in ("immediate", "as of"):
-                row[f"{view} worst bias"] = by_test["bias"][view].abs().max()
-                row[f"{view} least coverage"] = by_test["coverage"][view].min()
-            rows.append(row)
+    for (students, classes), rhythm, (gap, change, first) in itertools.product(
+        [(200, 4), (30, 16)], RHYTHMS, gaps
+    ):
+        found = [errors(students, rhythm, gap, change, 1000 + k, first) for k in range(classes)]
+        by_test = pd.DataFrame(itertools.chain(*found)).groupby(["view", "test"]).mean()
+        row = {"students": students, "rhythm": rhythm, "gap": gap, "change": change, "first": first}
+        for view in ("immediate", "as_of"):
+            row[f"{view}_worst_bias"] = by_test["bias"][view].abs().max()
+            row[f"{view}_least_coverage"] = by_test["coverage"][view].min()
+        rows.append(row)
     keep(pd.DataFrame(rows), HERE / "accuracy.csv")
 
 

@@ -4,19 +4,23 @@ import json
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypedDict
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
+import tomli_w
 
 from ..data.errors import InputError, check_choice, check_count, check_number, flag, listed
 from ..data.files import FilePath, readable
 from ..data.log import MAX_TESTS
-from ..kernels.selection import RULES
+from ..data.results import as_json
+from .filtered import Filtered
 from .hierarchical import Hierarchical
-from .priors import Chained, Filtered, Independent, Prior
+from .normal_priors import Chained, Independent
+from .priors import Prior
+from .selection import RULES, SelectionRule, rule_name
 
-PRIORS: dict[str, Any] = {
+PRIORS: dict[str, type[Prior]] = {
     prior.name: prior for prior in (Independent, Chained, Filtered, Hierarchical)
 }
 DEFAULT_PRIOR = "hierarchical"
@@ -25,7 +29,9 @@ type DesignSource = Design | str | os.PathLike[str] | None
 
 
 class PriorOptions(TypedDict, total=False):
-    prior: str | Prior[Any] | None
+    """For type checkers only. What counts is the fields of each prior's class."""
+
+    prior: str | Prior | None
     sigma: float | None
     first_sigma: float | None
     step: float | None
@@ -44,43 +50,71 @@ class DesignOptions(PriorOptions, total=False):
     balance: bool | None
     weights: Mapping[str, float] | None
     cool_down: int | None
-    selection: str | None
+    selection: str | SelectionRule | None
     best_of: int | None
     target_sd: float | None
     min_length: int | None
 
 
-def make_prior(prior: str | Prior[Any] | None = None, **options: Any) -> Prior[Any]:
-    """A prior from its name and options. An option that it would not use is refused."""
+def prior_option_names(*priors: object) -> list[str]:
+    """The options of the built-in priors, and of any of these that is a `Prior`."""
+    kinds = [*PRIORS.values(), *(type(prior) for prior in priors if isinstance(prior, Prior))]
+    return list(dict.fromkeys(name for kind in kinds for name in kind.option_names()))
+
+
+def make_prior(
+    prior: str | Prior | None = None, base: Prior | None = None, **options: Any
+) -> Prior:
+    """A prior with these options. It is built on `base` if `prior` is None or that one's name."""
+    if prior is None or (base is not None and prior == base.name):
+        prior = base or DEFAULT_PRIOR
+    if not isinstance(prior, Prior):
+        check_choice("prior", prior, PRIORS)
+        prior = PRIORS[prior]()
+    if unknown := sorted(options.keys() - prior_option_names(prior)):
+        raise TypeError(f"Unknown option {listed(unknown)}. help() on this function lists them.")
     given = {name: value for name, value in options.items() if value is not None}
-    if isinstance(prior, Prior):
-        return make_prior(**prior.settings() | given) if given else prior
-    name = DEFAULT_PRIOR if prior is None else prior
-    check_choice("prior", name, PRIORS)
-    uses = {key: [option.name for option in fields(kind)] for key, kind in PRIORS.items()}
-    for option in given:
-        if option not in uses[name]:
-            others = [f"--prior {key}" for key in uses if option in uses[key]]
-            raise InputError(
-                f"The {name} prior does not use {flag(option)}. Leave it out"
-                + (f", or choose {' or '.join(others)}." if others else ".")
-            )
-    return PRIORS[name](**given)
+    for option in given.keys() - prior.option_names():
+        others = [
+            f"--prior {name}" for name, kind in PRIORS.items() if option in kind.option_names()
+        ]
+        raise InputError(
+            f"The {prior.name} prior does not use {flag(option)}. Leave it out, or choose "
+            f"{' or '.join(others)}."
+        )
+    return replace(cast(Any, prior), **given) if given else prior  # only a dataclass has options
 
 
 @dataclass(frozen=True)
 class Design:
-    prior: Prior[Any] = field(default_factory=make_prior)
-    length: int | Sequence[int] = 5  # or one for each test; the greatest, given a `target_sd`
+    """A course's prior and tests, and the rules for choosing their items. `make_design` makes one.
+
+    Args:
+        prior: What each test starts from.
+        length: The items in a test, or in each. Given a `target_sd`, it is the greatest length.
+        tests: The number of tests.
+        max_exposure: The times that one student may meet one item; "auto" is the least that is safe.
+        balance: Whether to balance the content groups (Kingsbury and Zara 1989).
+        weights: The groups' shares, by name. By default they are the groups' sizes.
+        cool_down: The tests that must pass before an item comes again.
+        selection: "information", "weighted-information", "variance", "random", or a function of an
+            `Examinee` and the bank.
+        best_of: Randomesque selection: pick at random among this many of the best items.
+        target_sd: Stop a test at this posterior SD.
+        min_length: But not before this many items; by default 3.
+    """
+
+    prior: Prior = field(default_factory=make_prior)
+    length: int | Sequence[int] = 5
     tests: int = 9
-    max_exposure: int | Literal["auto"] | None = None  # times that one student may meet one item
+    max_exposure: int | Literal["auto"] | None = None
     balance: bool = False
-    weights: Mapping[str, float] | None = None  # of the content groups; by default their sizes
-    cool_down: int = 0  # tests that must pass before an item comes again
-    selection: str = RULES[0]
-    best_of: int = 1  # pick at random among this many of the best items
-    target_sd: float | None = None  # stop a test at this posterior SD
-    min_length: int | None = None  # but not before this many items; by default 3
+    weights: Mapping[str, float] | None = None
+    cool_down: int = 0
+    selection: str | SelectionRule = "information"
+    best_of: int = 1
+    target_sd: float | None = None
+    min_length: int | None = None
 
     def __post_init__(self) -> None:
         check_count("tests", self.tests, 1, MAX_TESTS)
@@ -91,7 +125,8 @@ class Design:
         for length in self.lengths:
             check_count("length", length, 1, 10_000)
         check_count("cool_down", self.cool_down, 0, MAX_TESTS)
-        check_choice("selection", self.selection, RULES)
+        if not callable(self.selection):
+            check_choice("selection", self.selection, RULES)
         check_count("best_of", self.best_of, 1, 10_000)
         if self.target_sd is not None:
             check_number("target_sd", self.target_sd, 0.01, 10)
@@ -108,54 +143,58 @@ class Design:
 
     @property
     def lengths(self) -> tuple[int, ...]:
-        return tuple(np.ravel(np.array(self.length, object))) * (
-            1 if np.ndim(self.length) else self.tests
-        )
+        if np.ndim(self.length):
+            return tuple(np.ravel(np.array(self.length, object)))
+        return (cast(int, self.length),) * self.tests
 
     def settings(self) -> dict[str, Any]:
-        """The options that make this design."""
+        """The design's options, as a result records them. A prior or a rule stands as its name."""
         own = {option.name: getattr(self, option.name) for option in fields(self)}
-        return {k: v for k, v in (own | self.prior.settings()).items() if v is not None}
+        named = own | self.prior.settings() | {"selection": rule_name(self.selection)}
+        return {name: value for name, value in named.items() if value is not None}
+
+    def storable_settings(self) -> dict[str, Any]:
+        """The options from which `make_design` makes this very design again, as plain values."""
+        if type(self.prior) is not PRIORS.get(self.prior.name) or callable(self.selection):
+            raise InputError(
+                "A file cannot hold a prior or a selection rule of your own, as they are code. "
+                "Use them with `simulate`, `score` or a `Stepper`."
+            )
+        return dict(json.loads(as_json(self.settings())))
 
     def to_toml(self) -> str:
         """The text of a design file."""
+        return tomli_w.dumps(self.storable_settings())
 
-        def written(value: Any) -> str:
-            if isinstance(value, Mapping):
-                return (
-                    "{ "
-                    + ", ".join(f"{written(k)} = {written(v)}" for k, v in value.items())
-                    + " }"
-                )
-            return json.dumps(np.asarray(value).tolist(), ensure_ascii=False)
 
-        return "".join(f"{name} = {written(value)}\n" for name, value in self.settings().items())
+DESIGN_OPTIONS = tuple(option.name for option in fields(Design))
 
 
 def make_design(design: DesignSource = None, **options: Any) -> Design:
-    """A design from a TOML file or another design, if any, with these options laid over it.
+    """Make a design from options, laid over another design if there is one.
 
-    An option of None is not given. `max_exposure="none"` lifts the design's cap.
+    Args:
+        design: A `Design`, or a TOML file of options.
+        **options: The arguments of `Design`, and the options of its prior, such as `sigma`. The
+            prior may be a name. An option of None is not given; `max_exposure="none"` lifts a cap.
+
+    Returns:
+        The design. It is checked against a bank only when it is run.
     """
-    known = DesignOptions.__annotations__
-    if unknown := sorted(options.keys() - known):
-        raise TypeError(f"Unknown option {listed(unknown)}; a design has {listed(known, 20)}.")
-    given = {name: value for name, value in options.items() if value is not None}
     if design is None:
-        base = {}
-    else:
-        base = (design if isinstance(design, Design) else _read_design(design)).settings()
-    if given.get("prior", base.get("prior")) != base.get("prior"):
-        base = {k: v for k, v in base.items() if k not in PriorOptions.__annotations__}
-    if given.get("balance") is False:
-        base.pop("weights", None)
-    if np.ndim(given.get("length", 0)):
-        base["tests"] = len(given["length"])
-    merged = base | given
-    if merged.get("max_exposure") == "none":
-        del merged["max_exposure"]
-    prior = make_prior(**{name: merged.pop(name, None) for name in PriorOptions.__annotations__})
-    return Design(prior, **merged)
+        design = Design()
+    elif not isinstance(design, Design):
+        design = _read_design(design)
+    own = {name: options.pop(name) for name in DESIGN_OPTIONS if name in options}
+    own = {name: value for name, value in own.items() if value is not None}
+    own["prior"] = make_prior(own.get("prior"), design.prior, **options)
+    if own.get("max_exposure") == "none":
+        own["max_exposure"] = None
+    if own.get("balance") is False:
+        own.setdefault("weights", None)
+    if np.ndim(own.get("length", 0)):
+        own.setdefault("tests", len(own["length"]))
+    return replace(design, **own)
 
 
 def _read_design(source: FilePath) -> Design:

@@ -11,7 +11,7 @@ import numpy as np
 from ..data.bank import Bank
 from ..data.errors import InputError, counted, listed
 from ..data.text import folded
-from ..kernels.sitting import GAP_TIE
+from ..kernels.sitting import DEFICIT_TIE
 from .design import Design
 
 
@@ -77,7 +77,7 @@ def most_per_test(shares: list[float], length: int) -> list[int]:
             gaps = [
                 share - (n // sets[share]) / answered for share, n in zip(sets, taken, strict=True)
             ]
-            for place in np.flatnonzero(np.array(gaps) >= max(gaps) - GAP_TIE):
+            for place in np.flatnonzero(np.array(gaps) >= max(gaps) - DEFICIT_TIE):
                 following.add((*taken[:place], taken[place] + 1, *taken[place + 1 :]))
         states = following
     most = dict(zip(sets, np.max(list(states), axis=0), strict=True))

@@ -1,19 +1,24 @@
 """Plan a grid that is fine and wide enough for any answers that a course could bring."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data.bank import Bank
 from ..data.errors import InputError
+from ..irt.maths import Floats, expit
+from ..irt.quadrature import node_spacing
 from ..kernels.belief import Belief, Grid, fill_normal
-from ..kernels.compiling import Floats
 from ..kernels.lanes import LANES, padded
-from ..kernels.summaries import describe, soft_steps
+from ..kernels.summaries import means_and_sds
+from ..kernels.tilt import NestedGrids
+from .estimates import Estimates, summarise
 
 TAIL = 4.75  # SDs; what lies further out moves no mean or SD by 0.0001
 SAFE_LOG = 600.0  # floats reach down to exp(-708)
-MAX_TABLE = 100_000_000  # numbers in the table of chances
+MAX_TABLE = 100_000_000  # numbers in the table of probabilities
+_TILT_REACH = 24.0  # beyond this, `tilt` takes an item's curve to be flat
 
 
 class Extent(NamedTuple):
@@ -23,14 +28,7 @@ class Extent(NamedTuple):
     high: float
     narrowest: float  # the least SD of anything that will be integrated
     half_window: float  # how far from its prior's mean a belief can reach
-    surprise: float  # the most that minus the log probability of one belief's answers can be
-
-
-class Estimates(NamedTuple):
-    theta: Floats
-    sd: Floats
-    lower: Floats
-    upper: Floats
+    greatest_loss: float  # the most that -log P(one belief's answers) can be
 
 
 def _sum_of_largest(values: Floats, count: int) -> float:
@@ -38,59 +36,92 @@ def _sum_of_largest(values: Floats, count: int) -> float:
 
 
 def most_information(bank: Bank, length: int) -> float:
-    """The most that one test can add to a belief's precision."""
+    """The most that one test can add to a belief's precision: an item gives up to a^2 / 4."""
     return _sum_of_largest(bank.a**2 / 4, length)
 
 
-def steepest_pull(bank: Bank, length: int) -> float:
-    """The steepest that one test's log likelihood can be."""
+def narrowest_posterior(bank: Bank, length: int, prior_sd: float) -> float:
+    return float((prior_sd**-2 + most_information(bank, length)) ** -0.5)
+
+
+def greatest_score(bank: Bank, length: int) -> float:
+    """The most that the score function, |d log L / d theta|, can be for one test."""
     return _sum_of_largest(bank.a, length)
 
 
-def most_surprise(bank: Bank, length: int, theta: float) -> float:
-    """The most that minus one test's log likelihood can be at a given theta."""
-    return _sum_of_largest(bank.a * abs(theta - bank.b) + np.log(2 / (1 - bank.c)), length)
+def greatest_loss(bank: Bank, length: int, theta: float) -> float:
+    """The most that -log L can be for one test, at a given theta."""
+    return _sum_of_largest(-np.minimum(*bank.model.log_probabilities(theta)), length)
 
 
 def furthest_mode(
     bank: Bank, length: int, mean: float, sd: float, side: int, tests: int = 1
 ) -> float:
-    """A bound on where all-right (side 1) or all-wrong (side -1) tests move a normal's mode."""
-    near, far = 0.0, sd**2 * tests * steepest_pull(bank, length)
+    """A bound on where all-right (side 1) or all-wrong (side -1) tests move a normal's mode.
+
+    At the mode, shift = sd^2 * score, and an item's score is at most a (1 - P) under the 2PL.
+    """
+    near = 0.0
+    far = sd**2 * tests * greatest_score(bank, length)
     while far - near > sd / 4:
         shift = (near + far) / 2
-        beyond = side * bank.a * (mean + side * shift - bank.b)
-        pull = tests * _sum_of_largest(bank.a * (1 - np.tanh(beyond / 2)) / 2, length)
-        near, far = (shift, far) if shift < sd**2 * pull else (near, shift)
+        logit = side * bank.a * (mean + side * shift - bank.b)
+        score = tests * _sum_of_largest(bank.a * expit(-logit), length)
+        if shift < sd**2 * score:
+            near = shift
+        else:
+            far = shift
     return mean + side * far
 
 
 def make_grid(bank: Bank, extent: Extent) -> Grid:
-    # Sums over even nodes converge very fast once these are closer than the integrand's SD and
-    # than the steepest item's own scale.
-    spacing = min(0.9 * extent.narrowest, 0.9 / bank.a.max(), 0.5)
+    spacing = node_spacing(extent.narrowest, bank.a.max())
     nodes = padded(int((extent.high - extent.low) / spacing) + 2)
     width = min(nodes, padded(int(min(2 * extent.half_window / spacing, nodes)) + 1))
+    _check_size(bank, nodes, spacing)
+    in_logs = bool(extent.greatest_loss > SAFE_LOG)
+    return grid_on(bank, float(extent.low), float(spacing), nodes, width, in_logs)
+
+
+def _check_size(bank: Bank, nodes: int, spacing: float) -> None:
     if 2 * len(bank) * nodes > MAX_TABLE or nodes > 100_000:
         raise InputError(
             f"Accurate estimates would need {nodes:,} grid points, {spacing:.2g} apart, for each of "
             f"{len(bank):,} items. Use prior SDs that are nearer to 1, or fewer items or tests."
         )
-    return grid_on(
-        bank, float(extent.low), float(spacing), nodes, width, bool(extent.surprise > SAFE_LOG)
-    )
+
+
+def _log_probabilities(bank: Bank, theta: Floats) -> Floats:
+    """By (item, wrong or right, node)."""
+    return np.stack(bank.model[:, None].log_probabilities(theta), axis=1)
 
 
 def grid_on(
     bank: Bank, origin: float, spacing: float, nodes: int, width: int, in_logs: bool
 ) -> Grid:
-    logit = bank.a[:, None] * (origin + spacing * np.arange(nodes) - bank.b[:, None])
-    guessing = bank.c[:, None]
-    log_wrong = np.log1p(-guessing) - np.logaddexp(0, logit)
-    with np.errstate(divide="ignore"):
-        log_right = np.logaddexp(np.log(guessing), log_wrong + logit)
-    chance = np.stack([log_wrong, log_right], axis=1)
-    return Grid(origin, spacing, width, in_logs, chance if in_logs else np.exp(chance))
+    table = _log_probabilities(bank, origin + spacing * np.arange(nodes))
+    return Grid(origin, spacing, width, in_logs, table if in_logs else np.exp(table))
+
+
+def grid_nodes(grid: Grid) -> Floats:
+    return grid.origin + grid.spacing * np.arange(grid.probability.shape[2], dtype=float)
+
+
+@lru_cache(maxsize=2)  # every class of a simulation asks for the same
+def nested_grids(bank: Bank, length: int, centre: float, least_sd: float) -> NestedGrids:
+    """The tables that `tilt` integrates, for tests of up to this length. Their 0 is `centre`."""
+    finest = node_spacing(narrowest_posterior(bank, length, least_sd), bank.a.max())
+    spacings = finest * 2.0 ** np.arange(np.log2(1 / finest))
+    half_width = np.array([padded(int(_TILT_REACH / spacing)) for spacing in spacings])
+    _check_size(bank, int(half_width.sum()), finest)
+    nodes = [
+        spacing * np.arange(-half, half) for spacing, half in zip(spacings, half_width, strict=True)
+    ]
+    table = _log_probabilities(bank, centre + np.concatenate(nodes))
+    # With this floor, eight answers can be multiplied without underflow.
+    probability = np.exp(np.maximum(table, -50.0)).reshape(2 * len(bank), -1)
+    middle = 2 * np.cumsum(half_width) - half_width
+    return NestedGrids(float(least_sd), float(finest), middle, half_width, probability, bank.a)
 
 
 def normal(grid: Grid, mean: Floats, sd: Floats) -> Belief:
@@ -111,16 +142,10 @@ def plain_weights(grid: Grid, belief: Belief) -> Floats:
     return np.asarray(np.exp(belief.weights - belief.weights.max(axis=1, keepdims=True)))
 
 
-def log_mass(grid: Grid, belief: Belief) -> Floats:
-    """The log of each belief's total weight. An answer lowers it by the answer's log probability."""
-    removed = belief.weights.max(axis=1) if grid.in_logs else 0.0
-    return np.asarray(removed + np.log(plain_weights(grid, belief).sum(axis=1)))
+def posterior_sd(grid: Grid, belief: Belief) -> Floats:
+    return grid.spacing * means_and_sds(plain_weights(grid, belief))[1]
 
 
 def estimates(grid: Grid, belief: Belief, level: float) -> Estimates:
-    """Each student's EAP, posterior SD and central interval."""
-    _, sd, lower, upper = grid.spacing * describe(
-        plain_weights(grid, belief), soft_steps(grid.width), level
-    )
-    start = grid.origin + grid.spacing * belief.first
-    return Estimates(belief.mean.copy(), sd, start + lower, start + upper)
+    lowest = grid.origin + grid.spacing * belief.first
+    return summarise(plain_weights(grid, belief), lowest, grid.spacing, level)

@@ -1,19 +1,19 @@
 """Score a course's recorded answers."""
 
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
 from ..data.errors import check_level
 from ..data.results import provenance
-from ..kernels.belief import replay
-from ..kernels.compiling import Ints
+from ..irt.maths import Ints
 from ..readers.bank import BankSource
 from ..readers.log import LogOptions, LogSource, bank_for, read_log
-from .design import DesignSource, PriorOptions, make_design
-from .grid import Estimates, estimates
-from .logged import Replay
+from .design import DesignSource, PriorOptions, make_design, make_prior
+from .estimates import Estimates
+from .grid import estimates
+from .logged_course import LoggedCourse
 from .loop import Progress, in_threads
 
 
@@ -31,50 +31,47 @@ def score(
     progress: Progress | None = None,
     **options: Unpack[ScoreOptions],
 ) -> xr.Dataset:
-    """Estimate every student's theta as of each test.
+    """Estimate every student's theta as of each test: the filtered EAP, with no sampling.
 
-    `log` is a long table `student,test,item,response`, read with the options of `read_log`. The
-    prior comes from `prior`, `sigma`, `first_sigma`, `step` and `mean`, or from a `design` file.
-    A course file is a log too, and brings its own bank and prior.
+    Args:
+        log: A long table `student,test,item,response`, or a course file.
+        bank: Anything that `read_bank` takes. A course file brings its own.
+        design: A design or its file, whose prior is used. A course file brings its own.
+        level: The probability in the central intervals.
+        threads: By default one a core. The result does not depend on it.
+        progress: Called with the work done and the work in all.
+        **options: `prior`, as a name or a `Prior`, and that prior's options, such as `sigma`; and
+            the options of `read_log`. docs/models.md describes the priors.
 
-    The result holds `theta` (the EAP), `sd`, and the central interval's `lower` and `upper`, by
-    student and test. Where `sat` is false they are the forecast, as there were no `answers`.
-    `item_use` is the share of each test's sittings that held each item.
+    Returns:
+        By student and test: `theta` (the EAP), `sd`, and the interval's `lower` and `upper`. Where
+        `sat` is false there were no `answers`, and these are the forecast. `item_use` is the share
+        of each test's sittings that held each item.
     """
     check_level(level)
-    rest = dict(options)
-    of_prior = {name: rest.pop(name, None) for name in PriorOptions.__annotations__}
-    log = read_log(log, **rest)  # type: ignore[arg-type]
+    given: dict[str, Any] = dict(options)
+    reading = {name: given.pop(name) for name in LogOptions.__annotations__ if name in given}
+    log = read_log(log, **reading)
     if design is None and log.design:
         design = make_design(**log.design)
-    prior, bank = make_design(design, **of_prior).prior, bank_for(log, bank)
+    prior = make_prior(base=make_design(design).prior, **given)
+    bank = bank_for(log, bank)
     log = log.on(bank)
-    course = Replay(log, bank, prior)
+    course = LoggedCourse(log, bank, prior)
     scores = np.empty((len(Estimates._fields), len(log.students), len(log.tests)))
 
     def fill(rows: Ints) -> None:
-        for test, chain, answers in course.tests(rows):
-            belief = chain.forecast()
-            replay(course.grid, belief, *answers)
-            scores[:, rows, test] = estimates(course.grid, chain.update(answers, belief), level)
+        for test, (belief, _) in enumerate(course.filtered(rows)):
+            scores[:, rows, test] = estimates(course.grid, belief, level)
 
     in_threads(fill, course.batches(), threads, progress)
     counts = log.counts
+    by_sitting = dict(zip(Estimates._fields, scores, strict=True), sat=counts > 0, answers=counts)
+    variables = {name: (("student", "test"), values) for name, values in by_sitting.items()}
     uses = [np.bincount(test.asked[test.asked >= 0], minlength=len(bank)) for test in log.answers]
-    variables = dict(zip(Estimates._fields, scores, strict=True), sat=counts > 0, answers=counts)
+    sittings = np.maximum((counts > 0).sum(axis=0), 1)
+    variables["item_use"] = (("test", "item"), np.divide(uses, sittings[:, None]))
+    coords = {"student": np.array(log.students, object), "test": log.test_labels, **bank.coords()}
     settings = prior.settings() | {"bank": bank.name, "synthetic_bank": bank.synthetic}
-    return xr.Dataset(
-        {name: (("student", "test"), values) for name, values in variables.items()}
-        | {
-            "item_use": (
-                ("test", "item"),
-                np.divide(uses, np.maximum((counts > 0).sum(axis=0), 1)[:, None]),
-            )
-        },
-        coords={
-            "student": np.array(log.students, object),
-            "test": log.test_labels,
-            **bank.coords(),
-        },
-        attrs=provenance("scores", settings | {"level": level, "notes": log.notes()}),
-    )
+    settings |= {"level": level, "notes": log.notes()}
+    return xr.Dataset(variables, coords, provenance("scores", settings))

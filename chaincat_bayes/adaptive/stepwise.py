@@ -3,30 +3,25 @@
 import datetime
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from ..data.errors import InputError, check_level
 from ..data.log import Answers
 from ..data.results import settle_seed
-from ..kernels.belief import Belief, Grid, replay
-from ..kernels.sitting import Rules, choose, note_all_asked, note_start
+from ..kernels.belief import Belief, condition_on_answers
+from ..kernels.sitting import note_history, note_start
 from ..kernels.streams import student_keys
 from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogSource, read_log
 from ..readers.schedule import days_of, iso_date
 from .design import DesignOptions, DesignSource, make_design
+from .estimates import Estimate
 from .feasibility import feasible
 from .grid import estimates
-from .loop import Chain, nothing_seen, plan_course
-
-
-class Estimate(NamedTuple):
-    theta: float
-    sd: float
-    lower: float
-    upper: float
+from .loop import plan_course
+from .selector import Selector
 
 
 @lru_cache(100_000)
@@ -41,67 +36,56 @@ class Sitting:
 
     def __init__(
         self,
-        grid: Grid,
-        rules: Rules,
-        start: Belief,
+        selector: Selector,
+        forecast: Belief,
         key: np.uint64,
         met: list[list[int]],
         right: Sequence[int],
         length: int,
     ) -> None:
         """`met` has the items of each earlier test, then of this one, whose marks are `right`."""
-        self._grid, self._rules, self._belief, self._key = grid, rules, start, key
-        self._seen, self._test, self._length = nothing_seen(rules, 1), len(met) - 1, length
-        self.asked, self.right = list(met[-1]), list(right)
-        rows = [
-            (item, test, place)
+        self._selector = selector
+        self._belief = forecast
+        self._keys = np.array([key])
+        self._test = len(met) - 1
+        self._length = length
+        self.asked = list(met[-1])
+        self.right: list[int] = []
+        self._exposure = selector.nothing_asked(1)
+        history = [
+            (item, test, position)
             for test, items in enumerate(met)
-            for place, item in enumerate(items)
+            for position, item in enumerate(items)
         ]
-        note_all_asked(rules, self._seen, np.array(rows, np.int64).reshape(-1, 3))
-        note_start(grid, start, rules, self._seen)
-        replay(
-            grid, start, np.array([self.asked[: len(right)]], np.int16), np.array([right], np.int8)
-        )
+        note_history(selector.rules, self._exposure, np.array(history, np.int64).reshape(-1, 3))
+        note_start(selector.grid, forecast, selector.rules, self._exposure)
+        self.answer(*right)
 
     def due(self) -> int | None:
         """The item that awaits an answer, choosing one if need be; None once the test is complete."""
         position = len(self.right)
         if position == len(self.asked) < self._length:
-            item = choose(
-                self._grid,
-                self._belief,
-                self._rules,
-                self._seen,
-                0,
-                self._key,
-                self._test,
-                position,
+            chosen = np.zeros(1, np.int16)
+            self._selector.ask(
+                self._belief, self._exposure, self._keys, self._test, position, chosen
             )
-            if item >= 0:
-                note_all_asked(
-                    self._rules, self._seen, np.array([[item, self._test, position]], np.int64)
-                )
-                self.asked.append(item)
+            if chosen[0] >= 0:
+                self.asked.append(int(chosen[0]))
         return self.asked[position] if position < len(self.asked) else None
 
-    def answer(self, right: int) -> None:
-        item = self.asked[len(self.right)]
-        replay(self._grid, self._belief, np.array([[item]], np.int16), np.array([[right]], np.int8))
-        self.right.append(right)
+    def answer(self, *right: int) -> None:
+        """Take the marks of the next items that were asked."""
+        items = self.asked[len(self.right) :][: len(right)]
+        answers = Answers(np.array([items], np.int16), np.array([right], np.int8))
+        condition_on_answers(self._selector.grid, self._belief, *answers, None)
+        self.right += right
 
     def estimate(self, level: float) -> Estimate:
-        return Estimate(*(float(row[0]) for row in estimates(self._grid, self._belief, level)))
-
-
-def one_of(belief: Belief, student: int) -> Belief:
-    """A copy of one student's belief."""
-    rows = [student]
-    return Belief(belief.first[rows], belief.weights[rows], belief.mean[rows])
+        return estimates(self._selector.grid, self._belief, level).only()
 
 
 class Stepper:
-    """Drives one student through the steps that `simulate` takes, with the same options.
+    """Give one student their tests, an answer at a time, by the steps that `simulate` takes.
 
         student = Stepper(bank, prior="chained")
         while (item := student.next_item()) is not None:
@@ -109,10 +93,15 @@ class Stepper:
         student.estimate()
         student.next_test()
 
-    With the class's `log` so far, it starts at the next test, as `student` (a newcomer if the log
-    lacks that id), and the hierarchical prior learns from the whole class. `dates` are those of the
-    next tests, as "2026-09-07"; a test without one follows an ordinary gap. `seed` matters only to
-    a design with random choices, such as content balancing.
+    Args:
+        bank: Anything that `read_bank` takes.
+        design: A design or its file.
+        log: The class's answers so far. The student then starts at the next test, and the
+            hierarchical prior learns from the whole class.
+        student: Their id in the log. An id that is not there is a newcomer's.
+        dates: Those of the next tests, as "2026-09-07". A test without one follows no break.
+        seed: It matters only to a design with random choices, such as content balancing.
+        **options: Those of `make_design`.
     """
 
     def __init__(
@@ -126,7 +115,8 @@ class Stepper:
         seed: int | None = None,
         **options: Unpack[DesignOptions],
     ) -> None:
-        self.bank, self.seed = read_bank(bank), settle_seed(seed)
+        self.bank = read_bank(bank)
+        self.seed = settle_seed(seed)
         self.design = feasible(self.bank, make_design(design, **options))
         self._number, self._size = 0, 1
         past, days = self._read_class(log, str(student))
@@ -135,12 +125,14 @@ class Stepper:
         if (np.diff(days) < 0).any():
             raise InputError("The dates must be in order, and none before the log's last test.")
         lengths = [test.asked.shape[1] for test in past] + [*self.design.lengths[len(past) :]]
-        calendar, self._grid, self._rules = plan_course(self.bank, self.design, 1, lengths, days)
-        self._chain = Chain(self.design.prior, calendar, self._grid, self._size, self._size)
+        calendar, grid = plan_course(self.bank, self.design, lengths, days)
+        self._selector = Selector(self.bank, self.design, grid)
+        self._chain = self.design.prior.start(calendar, grid, self._size, self._size)
         self._met: list[list[int]] = []
-        self._start_test()
         for answers in past:
-            self._end_test(answers, [item for item in answers.asked[self._number] if item >= 0])
+            self._chain.observe(answers)
+            self._met.append([int(item) for item in answers.asked[self._number] if item >= 0])
+        self._start_test()
 
     def _read_class(
         self, source: LogSource | None, student: str
@@ -150,15 +142,15 @@ class Stepper:
         log = read_log(source).on(self.bank)
         if log.classes or len(log.tests) >= self.design.tests:
             raise InputError(f"{log.name} must hold one class, and fewer tests than the design's.")
-        self._number, self._size = (*log.students, student).index(student), len(log.students) + 1
-        if any(
-            (test.asked[self._number :][:1] >= 0).sum() > n
-            for test, n in zip(log.answers, self.design.lengths, strict=False)
-        ):
+        self._number = (*log.students, student).index(student)
+        self._size = len(log.students) + 1
+        past = [answers.with_a_newcomer() for answers in log.answers]
+        sat = [answers.counts[self._number] for answers in past]
+        if np.greater(sat, self.design.lengths[: len(sat)]).any():
             raise InputError(
                 f"{log.name}: {student} sat a test longer than the design's. Raise --length."
             )
-        return [answers.with_a_newcomer() for answers in log.answers], list(log.days)
+        return past, list(log.days)
 
     @property
     def test(self) -> int:
@@ -166,15 +158,12 @@ class Stepper:
         return len(self._met) + 1
 
     def _start_test(self) -> None:
-        self._start, length = self._chain.forecast(), self.design.lengths[len(self._met)]
-        own, key = one_of(self._start, self._number), student_key(self.seed, self._number)
-        self._sitting = Sitting(self._grid, self._rules, own, key, [*self._met, []], [], length)
-
-    def _end_test(self, answers: Answers, met: list[int]) -> None:
-        replay(self._grid, self._start, *answers)
-        self._chain.update(answers, self._start)
-        self._met.append([int(item) for item in met])
-        self._start_test()
+        everyone = self._chain.forecast()
+        row = [self._number]
+        own = Belief(everyone.first[row], everyone.weights[row], everyone.mean[row])
+        key = student_key(self.seed, self._number)
+        length = self.design.lengths[len(self._met)]
+        self._sitting = Sitting(self._selector, own, key, [*self._met, []], [], length)
 
     def next_item(self) -> str | None:
         """The item now due, the same until it is answered; None once this test is complete."""
@@ -203,9 +192,12 @@ class Stepper:
             raise InputError(
                 f"All {self.test} tests of the design are over. Plan more with tests=."
             )
-        asked, right = self._sitting.asked, self._sitting.right
+        asked = self._sitting.asked
+        right = self._sitting.right
         shape = (self._size, max(len(right), 1))
         answers = Answers(np.full(shape, -1, np.int16), np.zeros(shape, np.int8))
         answers.asked[self._number, : len(right)] = asked[: len(right)]
         answers.right[self._number, : len(right)] = right
-        self._end_test(answers, asked)
+        self._chain.observe(answers)
+        self._met.append(asked)
+        self._start_test()

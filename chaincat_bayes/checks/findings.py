@@ -16,7 +16,8 @@ def dependent_pairs(checks: xr.Dataset) -> pd.DataFrame:
     That is the item in more such pairs, or else the less informative. Few drops mend them all.
     """
     first, second = np.nonzero(np.triu(checks["q3_family_p"].to_numpy() < FAMILY_LEVEL))
-    names, information = checks["item"].to_numpy(), checks["item_information"].to_numpy()
+    names = checks["item"].to_numpy()
+    information = checks["item_information"].to_numpy()
     pairs = list(zip(first.tolist(), second.tolist(), strict=True))
     drop: dict[tuple[int, int], str] = {}
     while left := [pair for pair in pairs if pair not in drop]:
@@ -41,7 +42,8 @@ def item_flags(checks: xr.Dataset) -> dict[str, list[str]]:
 
 
 def findings(checks: xr.Dataset) -> list[str]:
-    observed, p = checks["observed"].to_series(), checks["p_value"].to_series()
+    observed = checks["observed"].to_series()
+    p = checks["p_value"].to_series()
 
     def against(name: str, digits: int) -> str:
         low, high = checks["reference"].sel(statistic=name).to_numpy()

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.responses import Responses
-from ..kernels.compiling import Floats
+from ..irt.maths import Floats
 
 _LEAST_CHOOSERS = 5
 
@@ -15,7 +15,8 @@ def likely_keys(responses: Responses) -> dict[str, str]:
     Ability is the share right on the other items. The option must go with it by three standard
     errors; or by two, and by three more than the key does.
     """
-    right, answered = (responses.marks == 1).sum(axis=1), (responses.marks >= 0).sum(axis=1)
+    right = (responses.marks == 1).sum(axis=1)
+    answered = (responses.marks >= 0).sum(axis=1)
     suspects = {}
     for place, item in enumerate(responses.items):
         if (chosen := responses.chosen.get(item)) is None:

@@ -5,16 +5,21 @@ no rule of thumb is needed, and blanks or a small class widen the reference as t
 """
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.special import expit
+from scipy.special import logit
 from threadpoolctl import threadpool_limits
 
 from ..adaptive.loop import in_threads
 from ..data.responses import Responses
-from ..kernels.compiling import Floats
+from ..irt.items import ItemModel, Logistic
+from ..irt.maths import Floats
+from ..irt.quadrature import normal_weights
+from ..kernels.residuals import Bins
+from .screening import theta_nodes
 from .statistics import BIN_EDGES, Layout, Statistics
 
 ENDS = [0.05, 0.95]
@@ -22,65 +27,77 @@ FAMILY_LEVEL = 0.05  # the chance that a fitting model has any item, or any pair
 ABERRANT_LEVEL = 0.01
 
 
-def check_fit(responses: Responses, draws: Floats, nodes: Floats, seed: int) -> xr.Dataset:
-    """`draws` is (draw, slope or intercept or guessing, item). Every student must have an answer."""
-    layout, typical = Layout(responses.marks, nodes), draws.mean(axis=0)
-    count = int(np.clip(3e7 / len(layout.marks), 60, 200))
-    draws = draws[np.linspace(0, len(draws) - 1, count).astype(int)]
-    shares = np.bincount(layout.item, layout.marks, layout.items) / np.maximum(
-        layout.together.diagonal(), 1
-    )
-    unrelated = np.stack([0 * shares, np.log((shares + 1e-9) / (1 - shares + 1e-9)), 0 * shares])
+type _Variables = dict[str, Any]  # as xarray.Dataset takes them
 
-    def replicated(job: tuple[int, Floats]) -> Statistics:
-        return layout.statistics(
-            layout.replicate(job[1], np.random.default_rng([seed, job[0]])), job[1]
-        )
+
+def check_fit(responses: Responses, draws: ItemModel, seed: int) -> xr.Dataset:
+    """The checks for N(0, 1) students, who each have an answer. `draws` are (draw, item)."""
+    typical = draws.point_estimate()
+    layout = Layout(responses.marks, theta_nodes(responses.marks, typical))
+    count = int(np.clip(3e7 / len(layout.marks), 60, 200))
+    chosen = [draws[k] for k in np.linspace(0, len(draws.a) - 1, count).astype(int)]
+
+    def of_replicate(job: tuple[int, ItemModel]) -> Statistics:
+        number, items = job
+        marks = layout.replicate(items, np.random.default_rng([seed, number]))
+        return layout.statistics(marks, items)
 
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        seen = layout.statistics(layout.marks, typical)
-        again = _stack(in_threads(replicated, enumerate(draws)))
+        observed = layout.statistics(layout.marks, typical)
+        replicated = _stack(in_threads(of_replicate, enumerate(chosen)))
         # The real answers also meet draws of the items, or their own fit would flatter them.
-        realised = _stack(
-            in_threads(lambda draw: layout.statistics(layout.marks, draw), draws[::10])
+        realised = _stack(in_threads(partial(layout.statistics, layout.marks), chosen[::10]))
+        by_chance = _stack(in_threads(of_replicate, enumerate([_unrelated(layout)] * 30, count)))
+        person_p = _person_p(
+            replicated.eap, replicated.person_fit, observed.eap, observed.person_fit
         )
-        by_chance = _stack(in_threads(replicated, enumerate([unrelated] * 30, count)))
-        p_person = _person_p(again.eap, again.person_fit, seen.eap, seen.person_fit)
-        parts = [
-            _whole_test(seen, realised, again),
-            _dimensions(seen, again, by_chance),
-            _pairs(layout, seen, again),
-            _items(seen, realised, again),
-            _information(draws, layout),
-            {"person_fit": ("student", seen.person_fit), "person_p": ("student", p_person)},
-            {"aberrant": ("student", p_person < ABERRANT_LEVEL), "eap": ("student", seen.eap)},
-        ]
+        variables = {
+            **_whole_test(observed, realised, replicated),
+            **_dimensions(observed, replicated, by_chance),
+            **_pairs(layout, observed, replicated),
+            **_items(observed, realised, replicated),
+            **_information(chosen),
+            "person_fit": ("student", observed.person_fit),
+            "person_p": ("student", person_p),
+            "aberrant": ("student", person_p < ABERRANT_LEVEL),
+            "eap": ("student", observed.eap),
+        }
     items = np.array(responses.items, object)
     coords = {"item": items, "other_item": items, "student": np.array(responses.students, object)}
-    variables = {name: values for part in parts for name, values in part.items()}
     return xr.Dataset(variables, coords | {"end": ["lower", "upper"]}, {"replicates": count})
 
 
-def _stack(many: list[Statistics]) -> Any:
-    return Statistics._make(np.array(field) for field in zip(*many, strict=True))
+def _unrelated(layout: Layout) -> Logistic:
+    """Items as easy as the real ones, but with no slope to speak of: Horn's (1965) null model."""
+    right = np.bincount(layout.item, layout.marks, layout.items)
+    share = right / np.maximum(layout.together.diagonal(), 1)
+    slope = np.full(layout.items, 1e-6)
+    return Logistic(slope, -logit(np.clip(share, 1e-9, 1 - 1e-9)) / slope)
 
 
-def _p_value(realised: Floats, again: Floats) -> Floats:
+def _stack(many: list[Statistics]) -> Statistics:
+    stacked = Statistics._make(np.array(field) for field in zip(*many, strict=True))
+    return stacked._replace(bins=Bins(*np.array(stacked.bins).swapaxes(0, 1)))
+
+
+def _p_value(realised: Floats, replicated: Floats) -> Floats:
     """How often a replicate is at least as large, over all pairs along the first axes."""
-    larger = (again[:, None] >= realised).mean(axis=1).sum(axis=0)
-    return np.where(np.isnan(realised[0]), np.nan, (1 + larger) / (1 + len(again)))
+    larger = (replicated[:, None] >= realised).mean(axis=1).sum(axis=0)
+    return np.where(np.isnan(realised[0]), np.nan, (1 + larger) / (1 + len(replicated)))
 
 
-def _family_p(seen: Floats, again: Floats) -> Floats:
+def _family_p(observed: Floats, replicated: Floats) -> Floats:
     """How often a replicate has any one of a family that stands as far above its reference."""
-    pooled = np.vstack([again, seen])  # the real data are one more replicate, if the model holds
+    pooled = np.vstack(
+        [replicated, observed]
+    )  # the real data are one more replicate, if the model holds
     z = (pooled - np.nanmean(pooled, axis=0)) / np.nanstd(pooled, axis=0)
     worst = np.nan_to_num(z[:-1], nan=-np.inf).max(axis=1, initial=-np.inf)
     return _p_value(z[-1:], worst[:, None])
 
 
-def _whole_test(seen: Statistics, realised: Any, again: Any) -> dict[str, Any]:
-    def figures(found: Any) -> Floats:
+def _whole_test(observed: Statistics, realised: Statistics, replicated: Statistics) -> _Variables:
+    def figures(found: Statistics) -> Floats:
         q3 = found.q3 if found.q3.shape[-1] else np.full((*found.q3.shape[:-1], 1), np.nan)
         spans = [summary(q3, axis=-1) for summary in (np.nanmin, np.nanmean, np.nanmax)]
         second = found.eigenvalues[..., 1]
@@ -88,52 +105,54 @@ def _whole_test(seen: Statistics, realised: Any, again: Any) -> dict[str, Any]:
 
     # A draw of the items fits worse than their mean. That much is taken off the replicates too, so
     # that the reference is for the SRMSR as reported.
-    by_drawing = np.mean(realised.srmsr**2) - seen.srmsr**2
-    again = again._replace(srmsr=np.sqrt(np.maximum(again.srmsr**2 - by_drawing, 0)))
+    by_drawing = np.mean(realised.srmsr**2) - observed.srmsr**2
+    replicated = replicated._replace(srmsr=np.sqrt(np.maximum(replicated.srmsr**2 - by_drawing, 0)))
     return {
         "statistic": ["second_eigenvalue", "srmsr", "q3_min", "q3_mean", "q3_max", "reliability"],
-        "observed": ("statistic", figures(seen)),
-        "reference": (("end", "statistic"), np.quantile(figures(again), ENDS, axis=0)),
-        "p_value": ("statistic", _p_value(figures(seen)[None], figures(again))),
+        "observed": ("statistic", figures(observed)),
+        "reference": (("end", "statistic"), np.quantile(figures(replicated), ENDS, axis=0)),
+        "p_value": ("statistic", _p_value(figures(observed)[None], figures(replicated))),
     }
 
 
-def _dimensions(seen: Statistics, again: Any, by_chance: Any) -> dict[str, Any]:
+def _dimensions(observed: Statistics, replicated: Statistics, by_chance: Statistics) -> _Variables:
     return {
-        "component": np.arange(1, len(seen.eigenvalues) + 1),
-        "eigenvalue": ("component", seen.eigenvalues),
+        "component": np.arange(1, len(observed.eigenvalues) + 1),
+        "eigenvalue": ("component", observed.eigenvalues),
         "eigenvalue_reference": (
             ("end", "component"),
-            np.quantile(again.eigenvalues, ENDS, axis=0),
+            np.quantile(replicated.eigenvalues, ENDS, axis=0),
         ),
         "eigenvalue_parallel": ("component", np.quantile(by_chance.eigenvalues, 0.95, axis=0)),
     }
 
 
-def _pairs(layout: Layout, seen: Statistics, again: Any) -> dict[str, Any]:
-    def square(by_pair: Floats) -> tuple[Any, Floats]:
+def _pairs(layout: Layout, observed: Statistics, replicated: Statistics) -> _Variables:
+    def square(by_pair: Floats) -> tuple[tuple[str, str], Floats]:
         matrix = np.full((layout.items, layout.items), np.nan)
         matrix[layout.pairs] = matrix[layout.pairs[::-1]] = by_pair
         return ("item", "other_item"), matrix
 
     return {
-        "q3": square(seen.q3),
-        "q3_expected": square(np.nanmean(again.q3, axis=0)),
-        "q3_family_p": square(_family_p(seen.q3, again.q3)),
+        "q3": square(observed.q3),
+        "q3_expected": square(np.nanmean(replicated.q3, axis=0)),
+        "q3_family_p": square(_family_p(observed.q3, replicated.q3)),
     }
 
 
-def _items(seen: Statistics, realised: Any, again: Any) -> dict[str, Any]:
-    count, right, expected, _, theta = np.moveaxis(seen.curves, -1, 0)
-    # The band is for a replicate's misses, laid around the chances of the real students.
-    misses = (again.curves[..., 1] - again.curves[..., 2]) / np.sqrt(again.curves[..., 0])
+def _items(observed: Statistics, realised: Statistics, replicated: Statistics) -> _Variables:
+    count, right, expected, _, theta = observed.bins
+    # The band is for a replicate's misses, laid around the probabilities of the real students.
+    misses = (replicated.bins.right - replicated.bins.expected) / np.sqrt(replicated.bins.answers)
     z = np.sqrt(np.nanmean(misses**2, axis=0) / count) * np.array([-1.645, 1.645])[:, None, None]
     # A cube root makes a chi-square nearly normal, so that items can be compared.
-    family_p = _family_p(np.cbrt(realised.item_misfit.mean(axis=0)), np.cbrt(again.item_misfit))
+    family_p = _family_p(
+        np.cbrt(realised.item_misfit.mean(axis=0)), np.cbrt(replicated.item_misfit)
+    )
     by_bin = ("item", "bin")
     return {
-        "item_misfit": ("item", seen.item_misfit),
-        "item_p": ("item", _p_value(realised.item_misfit, again.item_misfit)),
+        "item_misfit": ("item", observed.item_misfit),
+        "item_p": ("item", _p_value(realised.item_misfit, replicated.item_misfit)),
         "item_family_p": ("item", family_p),
         "curve_students": (by_bin, count),
         "curve_theta": (by_bin, theta / count),
@@ -145,8 +164,10 @@ def _items(seen: Statistics, realised: Any, again: Any) -> dict[str, Any]:
 
 def _person_p(eaps: Floats, fits: Floats, eap: Floats, fit: Floats) -> Floats:
     """The share of replicated students of like theta whose answers are as unlikely."""
-    p, edges = np.ones(len(fit)), [-1.5, *BIN_EDGES, 1.5]
-    replicated_bin, own_bin = np.digitize(eaps, edges), np.digitize(eap, edges)
+    p = np.ones(len(fit))
+    edges = [-1.5, *BIN_EDGES, 1.5]
+    replicated_bin = np.digitize(eaps, edges)
+    own_bin = np.digitize(eap, edges)
     for place in np.unique(own_bin):
         peers = np.sort(fits[replicated_bin == place])
         below = np.searchsorted(peers, fit[own_bin == place] + 1e-9)
@@ -154,15 +175,15 @@ def _person_p(eaps: Floats, fits: Floats, eap: Floats, fit: Floats) -> Floats:
     return p
 
 
-def _information(draws: Floats, layout: Layout) -> dict[str, Any]:
+def _information(draws: list[ItemModel]) -> _Variables:
+    """Test information by theta, and each item's mean over N(0, 1) students."""
     theta = np.linspace(-4, 4, 81)
-    curves, by_item = [], np.zeros(layout.items)
-    for slope, intercept, guessing in draws:
-        known = expit(theta[:, None] * slope + intercept)
-        chance = guessing + (1 - guessing) * known
-        each = (slope * known) ** 2 * (1 - chance) / np.maximum(chance, 1e-300)
-        curves.append(each.sum(axis=1))
-        by_item += np.average(each, axis=0, weights=np.exp(-0.5 * theta**2)) / len(draws)
+    curves = []
+    by_item = np.zeros(len(draws[0].a))
+    for items in draws:
+        information = items.information(theta[:, None])
+        curves.append(information.sum(axis=1))
+        by_item += normal_weights(theta) @ information / len(draws)
     return {
         "theta": theta,
         "information": ("theta", np.mean(curves, axis=0)),

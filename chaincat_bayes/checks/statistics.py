@@ -1,13 +1,14 @@
 """The statistics of one response matrix, real or replicated, at one set of item values."""
 
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from ..kernels.compiling import Floats, Ints
-from ..kernels.residuals import residuals
+from ..irt.items import ItemModel
+from ..irt.maths import Floats, Ints
+from ..irt.quadrature import normal_weights
+from ..kernels.residuals import Bins, PairSums, pair_sums, posteriors_and_bins
 from .tetrachoric import eigenvalues, tetrachoric
 
 BIN_EDGES = 0.9 * np.array([NormalDist().inv_cdf(k / 8) for k in range(1, 8)])
@@ -16,62 +17,89 @@ COMPONENTS = 6
 
 
 class Statistics(NamedTuple):
-    eigenvalues: Floats
-    q3: Floats  # by pair
-    srmsr: float
-    item_misfit: Floats  # a chi-square of marks against their chances, over bins of theta
-    curves: Floats  # as in `Residuals`
+    """Of one matrix; or of several replicates, along a first axis."""
+
+    eigenvalues: Floats  # of the tetrachoric correlations
+    q3: Floats  # by pair: the correlation of residuals (Yen 1984)
+    srmsr: Floats  # the RMS of observed less implied correlations (Maydeu-Olivares 2013)
+    item_misfit: Floats  # a chi-square of marks against their probabilities, over bins of theta
+    bins: Bins
     eap: Floats
-    person_fit: Floats
-    reliability: float
+    person_fit: Floats  # l_z (Drasgow, Levine and Williams 1985)
+    reliability: Floats  # var(EAP) / (var(EAP) + mean posterior variance)
 
 
 class Layout:
     """Who answered what. Replicated answers fill the same cells as the real ones."""
 
     def __init__(self, marks: Ints, nodes: Floats) -> None:
-        self.nodes, (self.students, self.items) = nodes, marks.shape
+        self.nodes = nodes
+        self.students, self.items = marks.shape
         self.student, self.item = np.nonzero(marks >= 0)
         self.marks = marks[self.student, self.item]
         self._start = np.searchsorted(self.student, np.arange(self.students + 1))
+        self._prior = normal_weights(nodes)
         answered = (marks >= 0).astype(np.float32)
         self.together: Floats = np.asarray(answered.T @ answered, float)
-        self.pairs: Any = np.nonzero(np.triu(self.together >= LEAST_TOGETHER, 1))
+        first, second = np.nonzero(np.triu(self.together >= LEAST_TOGETHER, 1))
+        self.pairs = (first, second)
 
-    def replicate(self, parameters: Floats, random: np.random.Generator) -> Ints:
+    def replicate(self, items: ItemModel, random: np.random.Generator) -> Ints:
         """The marks of new students from N(0, 1)."""
-        slope, intercept, guessing = parameters[:, self.item]
-        known = expit(
-            slope * np.take(random.standard_normal(self.students), self.student) + intercept
-        )
-        return np.asarray(random.random(len(known)) < guessing + (1 - guessing) * known)
+        theta = random.standard_normal(size=int(self.students))
+        return items[self.item].draw_marks(random, theta[self.student])
 
-    def statistics(self, marks: Ints, parameters: Floats) -> Statistics:
-        answers = (2 * self.item + marks).astype(np.uint32)
-        found = residuals(self._start, answers, self.nodes, parameters, BIN_EDGES)
-        count, sums = self.together[self.pairs].astype(float), found.pairs[self.pairs].T
-        first, second, both = sums[:3] / count
-        gaps = _correlation(first, second, both, first, second) - self._implied(parameters)
-        _, right, expected, variance, _ = np.moveaxis(found.curves, -1, 0)
-        eap, error_variance, person_fit = found.students
+    def statistics(self, marks: Ints, items: ItemModel) -> Statistics:
+        outcomes = (2 * self.item + marks).astype(np.uint32)
+        table = items.table(self.nodes)
+        eap, error_variance, bins = posteriors_and_bins(
+            self._start, outcomes, table, self._prior, self.nodes, BIN_EDGES
+        )
+        probability = np.clip(items[self.item].probability(eap[self.student]), 1e-13, 1 - 1e-13)
+        residual = marks - probability
+
+        count = self.together[self.pairs]
+        sums = PairSums(*pair_sums(self._start, outcomes, residual, self.items)[self.pairs].T)
+        means = PairSums(*(total / count for total in sums))
+        observed = _mark_correlation(means.first_mark, means.second_mark, means.mark_product)
+        misses = observed - self._implied_correlations(table)
+        tetrachorics = tetrachoric(count, sums.first_mark, sums.second_mark, sums.mark_product)
         return Statistics(
-            eigenvalues(self.items, self.pairs, tetrachoric(count, *sums[:3]))[:COMPONENTS],
-            _correlation(*(sums[3:] / count)),
-            float(np.sqrt(np.nanmean(gaps**2))) if np.isfinite(gaps).any() else np.nan,
-            ((right - expected) ** 2 / (variance + 0.5)).sum(axis=1),  # the half steadies thin bins
-            found.curves,
-            eap,
-            person_fit,
-            float(eap.var() / (eap.var() + error_variance.mean())),
+            eigenvalues=eigenvalues(self.items, self.pairs, tetrachorics)[:COMPONENTS],
+            q3=_correlation(
+                means.first_residual,
+                means.second_residual,
+                means.residual_product,
+                means.first_residual_squared,
+                means.second_residual_squared,
+            ),
+            srmsr=np.sqrt(np.nanmean(misses**2) if np.isfinite(misses).any() else np.nan),
+            # The half steadies thin bins.
+            item_misfit=((bins.right - bins.expected) ** 2 / (bins.variance + 0.5)).sum(axis=1),
+            bins=bins,
+            eap=eap,
+            person_fit=self._person_fit(residual, probability),
+            reliability=np.asarray(eap.var() / (eap.var() + error_variance.mean())),
         )
 
-    def _implied(self, parameters: Floats) -> Floats:
-        """The correlations between marks that the model implies."""
-        slope, intercept, guessing = parameters
-        chance = guessing + (1 - guessing) * expit(self.nodes[:, None] * slope + intercept)
-        weights = np.exp(-0.5 * self.nodes**2) / np.exp(-0.5 * self.nodes**2).sum()
-        first, second = ((weights @ chance)[side] for side in self.pairs)
-        return _correlation(first, second, (chance.T * weights @ chance)[self.pairs], first, second)
+    def _person_fit(self, residual: Floats, probability: Floats) -> Floats:
+        """l_z = sum (x - P) w / sqrt(sum P (1 - P) w^2), where w = log(P / (1 - P))."""
+        log_odds = np.log(probability / (1 - probability))
+        first_answers = self._start[:-1]
+        excess = np.add.reduceat(residual * log_odds, first_answers)
+        variance = np.add.reduceat(probability * (1 - probability) * log_odds**2, first_answers)
+        return np.asarray(excess / np.sqrt(np.maximum(variance, 1e-12)))
+
+    def _implied_correlations(self, table: Floats) -> Floats:
+        right = table @ self._prior
+        both_right = (table * self._prior) @ table.T
+        first, second = self.pairs
+        return _mark_correlation(right[first], right[second], both_right[self.pairs])
+
+
+def _mark_correlation(first: Floats, second: Floats, both: Floats) -> Floats:
+    """From the shares right. A mark is its own square."""
+    return _correlation(first, second, both, first, second)
 
 
 def _correlation(x: Floats, y: Floats, xy: Floats, xx: Floats, yy: Floats) -> Floats:

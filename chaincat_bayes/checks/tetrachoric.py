@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ..kernels.compiling import Floats
+from ..irt.maths import Floats
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(10)
 
@@ -15,12 +15,11 @@ def tetrachoric(count: Floats, first: Floats, second: Floats, both: Floats) -> F
     )
     extra = 0.5 * empty_cell  # or the correlation would be exactly 1 or -1
     count = count + 4 * extra
-    first, second, both = (
-        (first + 2 * extra) / count,
-        (second + 2 * extra) / count,
-        (both + extra) / count,
-    )
-    h, k = ndtri(first), ndtri(second)
+    first = (first + 2 * extra) / count
+    second = (second + 2 * extra) / count
+    both = (both + extra) / count
+    h = ndtri(first)
+    k = ndtri(second)
 
     def density(angle: Floats) -> Floats:
         sine = np.sin(angle)
@@ -28,7 +27,8 @@ def tetrachoric(count: Floats, first: Floats, second: Floats, both: Floats) -> F
             np.exp((2 * h * k * sine - h * h - k * k) / (2 - 2 * sine * sine)) / (2 * np.pi)
         )
 
-    # The chance of both right exceeds independence by this density's integral up to asin(rho).
+    # P(both) - P(first) P(second) = the integral of `density` from 0 to asin(rho) (Genz 2004,
+    # Statistics and Computing 14, 251). Newton's method solves that for the angle.
     angle = np.zeros_like(both)
     for _ in range(12):
         excess = angle / 2 * (_WEIGHTS @ density(np.outer(_POINTS + 1, angle / 2)))

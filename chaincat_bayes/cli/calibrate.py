@@ -1,14 +1,17 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from . import options as o
 from .console import progress_bar, say, show, store, writing
 
+if TYPE_CHECKING:
+    import xarray as xr
 
+
+@o.with_options(reading=o.RESPONSES)
 def calibrate(
-    context: Context,
     responses: Annotated[
         str, Argument(help="CSV, TSV or xlsx: a row a student, or a row an answer.")
     ],
@@ -26,20 +29,15 @@ def calibrate(
     seed: o.Seed = None,
     report: o.Report = True,
     level: o.Level = 0.9,
-    key: o.Key = None,
-    missing: o.Missing = None,
-    blank: o.Blank = None,
-    student_column: o.Column = None,
-    item_column: o.Column = None,
-    response_column: o.Column = None,
-    ignore_columns: o.IgnoreColumns = None,
+    *,
+    reading: o.Given,
 ) -> None:
     """Fit item parameters to one sitting's answers, and make a bank of them."""
-    from ..readers.responses import ResponseOptions, read_responses
+    from ..readers.responses import read_responses
 
-    read = read_responses(responses, **o.given(context, ResponseOptions))
+    read = read_responses(responses, **reading)
     say(*read.notes())
-    with writing("calibrate", out, [responses, key, groups]) as folder:
+    with writing("calibrate", out, [responses, reading.get("key"), groups]) as folder:
         with progress_bar("Sampling") as progress:
             from ..inference import calibration
 
@@ -59,7 +57,7 @@ def calibrate(
         write_calibration(fit, folder)
 
 
-def write_calibration(fit: Any, folder: Path) -> None:
+def write_calibration(fit: "xr.DataTree", folder: Path) -> None:
     from ..data.results import table_of, write_csv
     from ..readers.bank import read_bank
     from ..report.wording import calibration_findings, sampling_summary

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -13,13 +13,17 @@ from rich.table import Table
 from ..data.errors import ConvergenceError, InputError, WriteError
 from .output_folder import output_to
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
 
 def say(*lines: str) -> None:
     for line in lines:
         print(line)
 
 
-def show(frame: Any, most_rows: int = 40) -> None:
+def show(frame: "pd.DataFrame", most_rows: int = 40) -> None:
     """Print a DataFrame."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name, kind in frame.dtypes.items():
@@ -50,7 +54,7 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def store(result: Any, path: Path, report: bool) -> None:
+def store(result: "xr.Dataset | xr.DataTree", path: Path, report: bool) -> None:
     """Save a whole result, and its report beside it."""
     from ..data.results import save
 
@@ -74,10 +78,10 @@ def writing(command: str, out: Path, inputs: Iterable[object]) -> Iterator[Path]
                 f"Cannot write to {out}: {error.reason}. Make room, or choose another -o."
             ) from None
         except ConvergenceError as error:
-            if error.draws is None:
-                raise
-            save(error.draws, output.scratch / "unconverged.nc")
-            # Under a name of its own, so that the last good results are set aside and not deleted.
-            say(*output.publish(f"{command}, unconverged"))
+            if error.draws is not None:
+                save(error.draws, output.scratch / "unconverged.nc")
+            if error.draws is not None or out.is_dir():
+                # Under a name of its own, so that the last good results are set aside, not deleted.
+                say(*output.publish(f"{command}, unconverged"))
             raise
         say(*output.publish(command))

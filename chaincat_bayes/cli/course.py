@@ -4,13 +4,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option, Typer
+from typer import Argument, Option, Typer
 
 from ..data.errors import InputError, counted, listed
 from . import options as o
 from .console import say, show, store, writing
+
+if TYPE_CHECKING:
+    from ..course.course import Course
 
 app = Typer(no_args_is_help=True, help="Give the tests to a real class. A course is one file.")
 
@@ -19,7 +22,7 @@ Port = Annotated[int, Option(help="The port to listen on.")]
 Thresholds = Annotated[str, Option(help="The three thetas that part the four levels of feedback.")]
 
 
-def _open(file: Path) -> Any:
+def _open(file: Path) -> "Course":
     from ..course.course import Course
 
     return Course(file)
@@ -33,8 +36,8 @@ def _telling_warnings() -> Iterator[None]:
 
 
 @app.command()
+@o.with_options(design=o.DESIGN)
 def new(
-    context: Context,
     file: File,
     bank: o.BankOption,
     questions: Annotated[
@@ -44,31 +47,17 @@ def new(
     thresholds: Thresholds = "-1,0,1",
     seed: o.Seed = None,
     scale: o.Scale = 1.0,
-    prior: o.PriorName = None,
-    sigma: o.Sigma = None,
-    first_sigma: o.FirstSigma = None,
-    step: o.Step = None,
-    mean: o.Mean = None,
-    design: o.DesignFile = None,
-    length: o.Length = None,
-    tests: o.Tests = None,
-    balance: o.Balance = None,
-    weights: o.Weights = None,
-    max_exposure: o.MaxExposure = None,
-    cool_down: o.CoolDown = None,
-    selection: o.Selection = None,
-    best_of: o.BestOf = None,
-    target_sd: o.TargetSd = None,
-    min_length: o.MinLength = None,
+    *,
+    design: o.Given,
 ) -> None:
     """Make a course file from a bank, its questions and a design."""
-    from ..adaptive.design import DesignOptions
     from ..course.course import Course
     from ..readers.bank import read_bank
     from ..report.wording import describe_design
 
-    items, options = read_bank(bank, scale=scale), o.given(context, DesignOptions)
-    options |= {"title": title, "thresholds": thresholds.split(","), "design": design, "seed": seed}
+    items = read_bank(bank, scale=scale)
+    levels = thresholds.split(",")
+    options = {"title": title, "thresholds": levels, "seed": seed, **design}
     with _telling_warnings(), Course.create(file, items, questions, **options) as course:
         worded = sum(bool(course.question(item).text) for item in items.items)
         say(f"Made {file}: {describe_design(course.design.settings())}.")
@@ -76,14 +65,16 @@ def new(
 
 
 @app.command()
+@o.with_options(reading=o.STUDENT_COLUMN)
 def enrol(
     file: File,
     roster: Annotated[str, Argument(help="A table with a column student.")],
-    student_column: o.Column = None,
+    *,
+    reading: o.Given,
 ) -> None:
     """Add students, at any time. Those already enrolled keep their links."""
     with _open(file) as course:
-        new = course.enrol(roster, student_column)
+        new = course.enrol(roster, **reading)
         say(f"Enrolled {counted(len(new), 'new student')}{': ' if new else ''}{listed(new)}.")
         say(f"The course has {len(course.students):,}.")
 
@@ -129,7 +120,9 @@ def open_test(
         raise InputError("A make-up takes --test and any --student; a new test takes only --date.")
     with _telling_warnings(), _open(file) as course:
         if test is None:
-            say(f"Test {course.open(date)} of {course.design.tests} is open.")
+            number = course.open(date)
+            dated = course.status()["date"].iloc[-1]
+            say(f"Test {number} of {course.design.tests} is open, dated {dated}.")
         else:
             course.make_up(test, student or None)
             say(f"Test {test} is open again, to {', '.join(student or ['the whole class'])}.")
@@ -163,10 +156,10 @@ def rekey(
     """Correct keys. Every answer is marked again; stored forecasts stay as they were."""
     with _open(file) as course:
         changed = course.rekey(key)
-    say(
-        *[f"{item}: {counted(marks, 'mark')} changed." for item, marks in changed.items()]
-        or ["No key changed."]
-    )
+    for item, marks in changed.items():
+        say(f"{item}: {counted(marks, 'mark')} changed.")
+    if not changed:
+        say("No key changed.")
 
 
 @app.command()
@@ -235,7 +228,7 @@ def report(file: File, out: o.Out, level: o.Level = 0.9) -> None:
         say(*describe_run(summary), describe_class_gain(summary))
 
 
-def _serve(course: Any, host: str, port: int, first_link: bool = False) -> None:
+def _serve(course: "Course", host: str, port: int, first_link: bool = False) -> None:
     try:
         from ..course import web
     except ModuleNotFoundError as error:

@@ -1,13 +1,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from . import options as o
 from .console import say, writing
 
 
 def demo(
+    context: Context,
     out: o.Out = Path("out/demo"),
     seed: Annotated[int, Option(help="The seed of every step.")] = 1,
 ) -> None:
@@ -20,9 +21,9 @@ def demo(
     from ..data.bank import STANDIN
     from ..data.results import settle_seed, write_csv
     from ..readers.bank import read_bank
-    from .main import app
 
-    bank, random = read_bank(STANDIN), np.random.default_rng(settle_seed(seed))
+    bank = read_bank(STANDIN)
+    random = np.random.default_rng(settle_seed(seed))
     chance = bank.probability(random.standard_normal(600))
     answers = pd.DataFrame((random.random(chance.shape) < chance).astype(int), columns=bank.items)
     answers.insert(0, "student", [f"s{number + 1:03}" for number in answers.index])
@@ -34,7 +35,8 @@ def demo(
     )
     say("The first run compiles for about a minute; later runs do not.")
 
-    fitted, seeded = out / "calibrate/bank.csv", ["--seed", seed]
+    fitted = out / "calibrate/bank.csv"
+    seeded = ["--seed", seed]
     course = ["--students", 200, "--balance", "--max-exposure", "auto", "--keep-log"]
     for command, *arguments in [
         ["calibrate", out / "input/responses.csv", "--groups", out / "input/groups.csv", *seeded],
@@ -43,4 +45,4 @@ def demo(
     ]:
         words = [str(word) for word in (command, *arguments, "-o", out / str(command))]
         say("", f"$ chaincat {shlex.join(words)}")
-        app(words, standalone_mode=False)
+        context.find_root().command.main(words, standalone_mode=False)

@@ -1,21 +1,26 @@
 """Options that several commands share."""
 
+import functools
 import re
+from collections.abc import Callable, Mapping
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from ..data.errors import InputError
 
 
-def _panel(title: str) -> Any:
-    return lambda help, *names, **more: Option(
-        *names, help=help, rich_help_panel=title, show_default=False, **more
-    )
+def optional(panel: str, kind: type, help: str, *flags: str, **more: Any) -> object:
+    """The annotation of an option that may be left out, under a heading of --help."""
+    option = Option(*flags, help=help, rich_help_panel=panel, show_default=False, **more)
+    return Annotated[kind | None, option]
 
 
-_prior, _design, _reading = _panel("Prior"), _panel("Design"), _panel("Reading answers")
+_prior = functools.partial(optional, "Prior")
+_design = functools.partial(optional, "Design")
+_reading = functools.partial(optional, "Reading answers")
 
 BANK_HELP = "A bank table, a calibration.nc, or fci-standin (synthetic, for simulation only)."
 
@@ -33,57 +38,12 @@ Report = Annotated[bool, Option("--report/--no-report", help="Write report.html.
 Seed = Annotated[int | None, Option(help="Makes the run repeatable. By default a fresh one.")]
 Level = Annotated[float, Option(help="The probability in the central intervals.")]
 Threads = Annotated[int | None, Option(help="By default one a core. Results do not depend on it.")]
+Scenario = Annotated[
+    str, Option(help="classroom, paper, paper-falling, or a table student,test,theta.")
+]
 ClassSize = Annotated[int | None, Option(help="Students in a class: 200 under hierarchical.")]
 Absence = Annotated[float, Option(help="The chance that a simulee misses a test.")]
 Draws = Annotated[int, Option(help="Draws in each of four chains, on the first try.")]
-
-PriorName = Annotated[
-    str | None, _prior("hierarchical (the default), filtered, chained or independent.")
-]
-Sigma = Annotated[float | None, _prior("The prior's SD: 1 for independent, 0.3 for chained.")]
-FirstSigma = Annotated[
-    float | None, _prior("The first test's SD: sigma for chained, 1 for filtered.")
-]
-Step = Annotated[
-    float | None, _prior("For filtered, the SD of a student's change between tests: 0.25.")
-]
-Mean = Annotated[float | None, _prior("The first test's prior mean: 0.")]
-
-DesignFile = Annotated[Path | None, _design("A TOML file of these options, which flags override.")]
-Length = Annotated[str | None, _design("Items in a test: 5; or in each, as 10,3,10.", metavar="N")]
-CoolDown = Annotated[int | None, _design("No item again within this many tests: 0.")]
-Selection = Annotated[
-    str | None, _design("information (the default), weighted-information, variance or random.")
-]
-BestOf = Annotated[int | None, _design("Pick at random among this many of the best items: 1.")]
-TargetSd = Annotated[float | None, _design("End a test at this posterior SD, or at --length.")]
-MinLength = Annotated[int | None, _design("The fewest items under --target-sd: 3.")]
-Tests = Annotated[int | None, _design("Tests in the course: 9.")]
-Balance = Annotated[bool | None, _design("Balance the content groups.", "--balance/--no-balance")]
-Weights = Annotated[str | None, _design("The groups' shares, as 'Kinematics=2,First law=1,...'.")]
-MaxExposure = Annotated[
-    str | None,
-    _design("Times a student may meet an item; auto is the least safe.", metavar="N|auto|none"),
-]
-
-Key = Annotated[str | None, _reading("A table item,key, when answers are chosen options.")]
-Missing = Annotated[list[str] | None, _reading("A code that stands for no answer. Repeatable.")]
-Blank = Annotated[str | None, _reading("skip (the default) or wrong.")]
-Column = Annotated[str | None, _reading("The column's heading, if it is an unusual one.")]
-IgnoreColumns = Annotated[
-    list[str] | None, _reading("A column that is no item. Repeatable.", "--ignore-column")
-]
-TestOrder = Annotated[str | None, _reading("The tests' names in order, between commas.")]
-
-
-def given(context: Context, kind: type) -> dict[str, Any]:
-    """Those of a library function's options that the user typed, in the library's types."""
-    typed = {
-        name: value
-        for name, value in context.params.items()
-        if name in kind.__annotations__ and value not in (None, (), [])
-    }
-    return {name: _PARSERS.get(name, lambda same: same)(value) for name, value in typed.items()}
 
 
 def word_or_number(text: str) -> int | str:
@@ -92,6 +52,7 @@ def word_or_number(text: str) -> int | str:
 
 
 def _weights(text: str) -> dict[str, float]:
+    # name=number, up to a comma or semicolon. A decimal comma, as in a=1,5, ends no pair.
     pair = r"\s*([^=]+?)\s*=\s*(-?\d*\.?\d+)\s*(?:[,;](?!\d+\s*(?:[,;]|$))|$)"
     pairs = re.findall(pair, text)
     if re.sub(pair, "", text) or len(dict(pairs)) < len(pairs):
@@ -99,11 +60,101 @@ def _weights(text: str) -> dict[str, float]:
     return {group: float(weight) for group, weight in pairs}
 
 
-_PARSERS: dict[str, Any] = {
-    "length": lambda text: (
-        list(map(word_or_number, text.split(","))) if "," in text else word_or_number(text)
-    ),
-    "max_exposure": word_or_number,
-    "test_order": lambda text: text.split(","),
-    "weights": _weights,
+def _length(text: str) -> object:
+    return list(map(word_or_number, text.split(","))) if "," in text else word_or_number(text)
+
+
+class Parsed(NamedTuple):
+    """An option that is typed as text, and that the library takes as something else."""
+
+    annotation: object
+    parse: Callable[[str], object]
+
+
+# Options that go to the library under their own names. Each is declared here alone.
+PRIOR = {
+    "prior": _prior(str, "hierarchical (the default), filtered, chained or independent."),
+    "sigma": _prior(float, "The prior's SD: 1 for independent, 0.3 for chained."),
+    "first_sigma": _prior(float, "The first test's SD: sigma for chained, 1 for filtered."),
+    "step": _prior(float, "For filtered, the SD of a student's change between tests: 0.25."),
+    "mean": _prior(float, "The first test's prior mean: 0."),
 }
+DESIGN_FILE = {"design": _design(Path, "A TOML file of these options, which flags override.")}
+TESTS = {
+    "length": Parsed(
+        _design(str, "Items in a test: 5; or in each, as 10,3,10.", metavar="N"), _length
+    ),
+    "tests": _design(int, "Tests in the course: 9, or 1 in a replay."),
+    "balance": _design(bool, "Balance the content groups.", "--balance/--no-balance"),
+    "weights": Parsed(
+        _design(str, "The groups' shares, as 'Kinematics=2,First law=1,...'."), _weights
+    ),
+    "max_exposure": Parsed(
+        _design(
+            str, "Times a student may meet an item; auto is the least safe.", metavar="N|auto|none"
+        ),
+        word_or_number,
+    ),
+    "cool_down": _design(int, "No item again within this many tests: 0."),
+    "selection": _design(
+        str, "information (the default), weighted-information, variance or random."
+    ),
+    "best_of": _design(int, "Pick at random among this many of the best items: 1."),
+    "target_sd": _design(float, "End a test at this posterior SD, or at --length."),
+    "min_length": _design(int, "The fewest items under --target-sd: 3."),
+}
+DESIGN = PRIOR | DESIGN_FILE | TESTS
+
+_COLUMN = _reading(str, "The column's heading, if it is an unusual one.")
+STUDENT_COLUMN = {"student_column": _COLUMN}
+_ANSWERS = {
+    "key": _reading(str, "A table item,key, when answers are chosen options."),
+    "missing": _reading(list[str], "A code that stands for no answer. Repeatable."),
+    "blank": _reading(str, "skip (the default) or wrong."),
+    **STUDENT_COLUMN,
+    "item_column": _COLUMN,
+    "response_column": _COLUMN,
+}
+RESPONSES = _ANSWERS | {
+    "ignore_columns": _reading(
+        list[str], "A column that is no item. Repeatable.", "--ignore-column"
+    )
+}
+LOG = _ANSWERS | {
+    "test_column": _COLUMN,
+    "date_column": _COLUMN,
+    "test_order": Parsed(
+        _reading(str, "The tests' names in order, between commas."), lambda text: text.split(",")
+    ),
+}
+
+type Given = dict[str, Any]  # the options of a group that the user typed, in the library's types
+type Command = Callable[..., None]
+
+
+def with_options(**groups: Mapping[str, object]) -> Callable[[Command], Command]:
+    """Give a command these groups of options. Each reaches it as one `Given`, under its keyword."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            for keyword, group in groups.items():
+                given = {}
+                for name, option in group.items():
+                    if (value := values.pop(name)) not in (None, []):
+                        given[name] = option.parse(value) if isinstance(option, Parsed) else value
+                values[keyword] = given
+            command(**values)
+
+        parameters = [p for p in signature(command).parameters.values() if p.name not in groups]
+        for group in groups.values():
+            for name, option in group.items():
+                kind = option.annotation if isinstance(option, Parsed) else option
+                parameters.append(
+                    Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+                )
+        vars(run)["__signature__"] = Signature(parameters)
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate

@@ -62,7 +62,8 @@ class Output:
         self.folder.mkdir(parents=True, exist_ok=True)
         earlier = _earlier_files(self.folder)
         leaving = {name for name in [*new, MANIFEST] if os.path.lexists(self.folder / name)}
-        if command not in NOT_RESULTS:
+        displaced = {origin.command for name, origin in earlier.items() if name in new}
+        if command not in NOT_RESULTS or displaced - set(NOT_RESULTS):
             leaving |= self._outdated(earlier, command)
         staying = {name: origin for name, origin in earlier.items() if name not in leaving}
         (self.scratch / MANIFEST).write_text(json.dumps(staying | new))
@@ -80,7 +81,7 @@ class Output:
         finally:
             with suppress(OSError):  # it stays if it holds anything
                 aside.rmdir()
-        lines = [f"Wrote to {self.folder}: {', '.join(sorted(new))}"]
+        lines = [f"Wrote to {self.folder}: {', '.join(sorted(new))}"] if new else []
         if kept:
             lines.append(f"Moved out of the way, to {aside}: {', '.join(sorted(kept))}")
         return lines
@@ -125,7 +126,7 @@ def _earlier_files(folder: Path) -> dict[str, Origin]:
     try:
         stored = json.loads((folder / MANIFEST).read_text())
         listed = {name: Origin(*origin) for name, origin in stored.items()}
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, ValueError, TypeError, AttributeError):  # it is lost, or mangled
         listed = _known_by_name(present)
     return {
         name: origin

@@ -1,14 +1,15 @@
 from pathlib import Path
-from typing import Any
-
-from typer import Context
+from typing import TYPE_CHECKING
 
 from . import options as o
 from .console import progress_bar, say, show, store, writing
 
+if TYPE_CHECKING:
+    import xarray as xr
 
+
+@o.with_options(prior=o.PRIOR | o.DESIGN_FILE, reading=o.LOG)
 def score(
-    context: Context,
     log: o.LogArgument,
     out: o.Out,
     bank: o.LogsBank = None,
@@ -16,42 +17,30 @@ def score(
     level: o.Level = 0.9,
     scale: o.Scale = 1.0,
     threads: o.Threads = None,
-    prior: o.PriorName = None,
-    sigma: o.Sigma = None,
-    first_sigma: o.FirstSigma = None,
-    step: o.Step = None,
-    mean: o.Mean = None,
-    design: o.DesignFile = None,
-    key: o.Key = None,
-    missing: o.Missing = None,
-    blank: o.Blank = None,
-    student_column: o.Column = None,
-    test_column: o.Column = None,
-    item_column: o.Column = None,
-    response_column: o.Column = None,
-    date_column: o.Column = None,
-    test_order: o.TestOrder = None,
+    *,
+    prior: o.Given,
+    reading: o.Given,
 ) -> None:
     """Estimate each student's proficiency as of each test."""
     from ..adaptive import scoring
     from ..readers.bank import read_bank
 
-    with writing("score", out, [log, bank, key, design]) as folder:
+    with writing("score", out, [log, bank, reading.get("key"), prior.get("design")]) as folder:
         with progress_bar("Scoring") as progress:
             result = scoring.score(
                 log,
                 read_bank(bank, scale=scale) if bank else None,
-                design=design,
                 level=level,
                 threads=threads,
                 progress=progress,
-                **o.given(context, scoring.ScoreOptions),
+                **prior,
+                **reading,
             )
         store(result, folder / "scores.nc", report)
         write_scores(result, folder)
 
 
-def write_scores(result: Any, folder: Path) -> None:
+def write_scores(result: "xr.Dataset", folder: Path) -> None:
     from ..data.results import table_of, write_csv
     from ..report.wording import describe_run, means_by_test
 

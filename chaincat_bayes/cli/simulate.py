@@ -1,21 +1,20 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Context, Option
+from typer import Option
 
 from . import options as o
 from .console import progress_bar, say, show, store, writing
 
-Scenario = Annotated[
-    str, Option(help="classroom, paper, paper-falling, or a table student,test,theta.")
-]
+if TYPE_CHECKING:
+    import xarray as xr
 
 
+@o.with_options(design=o.DESIGN)
 def simulate(
-    context: Context,
     bank: o.BankArgument,
     out: o.Out,
-    scenario: Scenario = "classroom",
+    scenario: o.Scenario = "classroom",
     students: Annotated[int | None, Option(help="Simulees in each scenario: 1,000.")] = None,
     class_size: o.ClassSize = None,
     absence: o.Absence = 0.0,
@@ -28,25 +27,10 @@ def simulate(
     level: o.Level = 0.9,
     scale: o.Scale = 1.0,
     threads: o.Threads = None,
-    prior: o.PriorName = None,
-    sigma: o.Sigma = None,
-    first_sigma: o.FirstSigma = None,
-    step: o.Step = None,
-    mean: o.Mean = None,
-    design: o.DesignFile = None,
-    length: o.Length = None,
-    tests: o.Tests = None,
-    balance: o.Balance = None,
-    weights: o.Weights = None,
-    max_exposure: o.MaxExposure = None,
-    cool_down: o.CoolDown = None,
-    selection: o.Selection = None,
-    best_of: o.BestOf = None,
-    target_sd: o.TargetSd = None,
-    min_length: o.MinLength = None,
+    *,
+    design: o.Given,
 ) -> None:
     """Run a course of adaptive tests on simulees, and measure its errors."""
-    from ..adaptive.design import DesignOptions
     from ..data.errors import InputError
     from ..readers.bank import read_bank, read_item_draws
     from ..studies import simulation
@@ -55,11 +39,10 @@ def simulate(
         raise InputError(
             f"--noisy-bank needs a calibration.nc, unscaled; {bank} holds no such draws."
         )
-    with writing("simulate", out, [bank, scenario, design]) as folder:
+    with writing("simulate", out, [bank, scenario, design.get("design")]) as folder:
         with progress_bar("Simulating") as progress:
             result = simulation.simulate(
                 read_bank(bank, scale=scale),
-                design=design,
                 scenario=scenario,
                 students=students,
                 class_size=class_size,
@@ -70,13 +53,13 @@ def simulate(
                 keep_log=keep_log,
                 threads=threads,
                 progress=progress,
-                **o.given(context, DesignOptions),
+                **design,
             )
         store(result, folder / "simulation.nc", report)
         write_simulation(result, folder)
 
 
-def write_simulation(result: Any, folder: Path) -> None:
+def write_simulation(result: "xr.Dataset", folder: Path) -> None:
     from ..data.results import table_of, write_csv
     from ..report.wording import describe_hindsight, describe_run
     from ..studies.simulation import simulated_log

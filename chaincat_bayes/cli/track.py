@@ -2,15 +2,15 @@
 
 from typing import Annotated
 
-from typer import Context, Option
+from typer import Option
 
 from ..readers.log import bank_for
 from . import options as o
 from .console import progress_bar, say, show, store, writing
 
 
+@o.with_options(reading=o.LOG)
 def track(
-    context: Context,
     log: o.LogArgument,
     out: o.Out,
     bank: Annotated[
@@ -21,25 +21,18 @@ def track(
     report: o.Report = True,
     level: o.Level = 0.9,
     scale: o.Scale = 1.0,
-    key: o.Key = None,
-    missing: o.Missing = None,
-    blank: o.Blank = None,
-    student_column: o.Column = None,
-    test_column: o.Column = None,
-    item_column: o.Column = None,
-    response_column: o.Column = None,
-    date_column: o.Column = None,
-    test_order: o.TestOrder = None,
+    *,
+    reading: o.Given,
 ) -> None:
     """Find every student's path and the class's gain, in hindsight."""
     from ..data.results import table_of, write_csv
     from ..readers.bank import read_bank
-    from ..readers.log import LogOptions, read_log
+    from ..readers.log import read_log
     from ..report.wording import describe_gain, describe_run, sampling_summary
 
-    read = read_log(log, **o.given(context, LogOptions))
+    read = read_log(log, **reading)
     items = read_bank(bank, scale=scale) if bank and scale != 1 else bank
-    with writing("track", out, [log, bank, key]) as folder:
+    with writing("track", out, [log, bank, reading.get("key")]) as folder:
         with progress_bar("Sampling") as progress:
             from ..inference import tracking
 
@@ -56,8 +49,8 @@ def track(
         say(sampling_summary(fit))
 
 
+@o.with_options(reading=o.LOG)
 def compare(
-    context: Context,
     log: o.LogArgument,
     out: o.Out,
     bank: o.LogsBank = None,
@@ -66,25 +59,18 @@ def compare(
     report: o.Report = True,
     level: o.Level = 0.9,
     scale: o.Scale = 1.0,
-    key: o.Key = None,
-    missing: o.Missing = None,
-    blank: o.Blank = None,
-    student_column: o.Column = None,
-    test_column: o.Column = None,
-    item_column: o.Column = None,
-    response_column: o.Column = None,
-    date_column: o.Column = None,
-    test_order: o.TestOrder = None,
+    *,
+    reading: o.Given,
 ) -> None:
     """Rank the priors by how well they predict each next test, and estimate the chain's sigma."""
     from ..data.results import table_of, write_csv
     from ..readers.bank import read_bank
-    from ..readers.log import LogOptions, read_log
+    from ..readers.log import read_log
     from ..report.wording import describe_ranking, describe_run, ranking_table, sampling_summary
 
-    read = read_log(log, **o.given(context, LogOptions))
+    read = read_log(log, **reading)
     items = read_bank(bank_for(read, bank), scale=scale)
-    with writing("compare", out, [log, bank, key]) as folder:
+    with writing("compare", out, [log, bank, reading.get("key")]) as folder:
         with progress_bar("Comparing") as progress:
             from ..inference import comparison
 

@@ -1,20 +1,18 @@
 """Test administration: a course as its students meet it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..adaptive.design import Design
 from ..adaptive.grid import estimates, grid_on
-from ..adaptive.loop import make_rules
-from ..adaptive.stepwise import Estimate, Sitting, Stepper, student_key
+from ..adaptive.selector import Selector
+from ..adaptive.stepwise import Sitting, Stepper, student_key
 from ..data.bank import Bank
 from ..data.course_record import Record, Shown
 from ..data.errors import InputError, listed
-from ..kernels.belief import Grid, replay
-from ..kernels.sitting import Rules
+from ..kernels.belief import condition_on_answers
 from .feedback import Result, level_of
 from .forecasts import stored_forecast
 
@@ -41,17 +39,14 @@ class Administration:
         self._design = design
         self._seed = seed
         # A test's grid and forecasts never change, so neither cache can go stale.
-        self._grids: dict[int, Grid] = {}
+        self._selectors: dict[int, Selector] = {}
         self._results: dict[object, Result] = {}
 
-    @cached_property
-    def _rules(self) -> Rules:
-        return make_rules(self._bank, self._design, 1)
-
-    def _grid(self, record: Record, test: int) -> Grid:
-        if test not in self._grids:
-            self._grids[test] = grid_on(self._bank, *record.grid_shape(test))
-        return self._grids[test]
+    def _selector(self, record: Record, test: int) -> Selector:
+        if test not in self._selectors:
+            grid = grid_on(self._bank, *record.grid_shape(test))
+            self._selectors[test] = Selector(self._bank, self._design, grid)
+        return self._selectors[test]
 
     def waiting(self, record: Record, student: int) -> list[Due]:
         """Where the student stands in each open test that they have not finished."""
@@ -93,8 +88,7 @@ class Administration:
         this_test = other_tests.pop(test)
         in_order_sat = [*other_tests, this_test]  # a make-up comes after the later tests
         sitting = Sitting(
-            self._grid(record, test),
-            self._rules,
+            self._selector(record, test),
             stored_forecast(record, test, student),
             student_key(self._seed, student),
             [[shown.item for shown in items] for items in in_order_sat],
@@ -131,15 +125,15 @@ class Administration:
         items: Sequence[Shown],
         thresholds: Sequence[float],
     ) -> Result:
-        grid = self._grid(record, test)
+        grid = self._selector(record, test).grid
         belief = stored_forecast(record, test, student)
         answered = [shown for shown in items if shown.mark is not None]
         sat = len(answered) >= _FEWEST_SHOWN
         if sat:
             asked = np.array([[shown.item for shown in answered]], np.int16)
             marks = np.array([[shown.mark for shown in answered]], np.int8)
-            replay(grid, belief, asked, marks)
-        estimate = Estimate(*(float(row[0]) for row in estimates(grid, belief, 0.9)))
+            condition_on_answers(grid, belief, asked, marks, None)
+        estimate = estimates(grid, belief, 0.9).only()
         return Result(test + 1, estimate, sat, level_of(estimate, thresholds))
 
     def warm_up(self) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..adaptive.design import DesignOptions, DesignSource, make_design
 from ..adaptive.feasibility import feasible
-from ..adaptive.priors import Filtered
+from ..adaptive.filtered import Filtered
 from ..data.bank import STANDIN
 from ..data.course_file import CourseFile, creating
 from ..data.course_record import Record
@@ -60,6 +60,9 @@ class Course:
 
     Each method is one transaction, and nothing stays open between them. So any threads and
     processes may use the course at once, and `with` is optional.
+
+    Args:
+        path: The course file. docs/instructor.md walks through the methods.
     """
 
     def __init__(self, path: FilePath) -> None:
@@ -94,17 +97,29 @@ class Course:
         seed: int | None = None,
         **options: Unpack[DesignOptions],
     ) -> Self:
-        """Store a design, a bank and its questions (`item,key`, and any `text,choices,image,alt`).
+        """Make a course file.
 
-        `thresholds` are the three thetas that part the four levels of the feedback.
+        Args:
+            path: A new file, which only its owner will be able to read.
+            bank: Anything that `read_bank` takes.
+            questions: A table `item,key`, with any of `text`, `choices`, `image` and `alt`.
+            title: Shown on the students' page.
+            thresholds: The three thetas that part the four levels of the feedback.
+            design: A design or its file.
+            seed: For the design's random choices.
+            **options: Those of `make_design`.
+
+        Returns:
+            The course, with no students and no open test.
         """
         bank = read_bank(bank)
+        bank.require_logistic("A course file")
         levels = checked_thresholds(thresholds)
         chosen = feasible(bank, make_design(design, **options))
         asked, keys = read_questions(questions, bank.items)
         with creating(path) as record:
             record.store_settings(
-                design=chosen.settings(),
+                design=chosen.storable_settings(),
                 seed=settle_seed(seed),
                 bank=STANDIN if bank.synthetic else "the course's bank",
                 title=title,
@@ -194,7 +209,8 @@ class Course:
         with self.file.writing() as record:
             dates = record.dates()
             check_count("test", test, 1, len(dates))
-            earlier, later = dates[: test - 1], dates[test:]
+            earlier = dates[: test - 1]
+            later = dates[test:]
             record.set_date(int(test) - 1, _checked_date(date, earlier[-1:], later[:1]))
 
     def make_up(self, test: int, students: Sequence[object] | None = None) -> None:
@@ -263,7 +279,7 @@ class Course:
                     )
                 record.set_question(name, question)
 
-    def set_thresholds(self, thresholds: Sequence[float]) -> None:
+    def set_thresholds(self, thresholds: Sequence[float | str]) -> None:
         with self.file.writing() as record:
             record.store_settings(thresholds=checked_thresholds(thresholds))
 

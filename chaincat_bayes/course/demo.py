@@ -17,13 +17,13 @@ WEEKS_PAST = 4
 
 def demo_course(path: Path, students: int = 24, seed: int = 1) -> Course:
     """Four simulated weeks, with the fifth test open."""
-    bank, random, rows = read_bank(STANDIN), np.random.default_rng(seed), []
+    bank = read_bank(STANDIN)
+    random = np.random.default_rng(seed)
+    rows = []
     for item, b in zip(bank.items, bank.b, strict=True):
-        x, y, key = (
-            int(14 + 6 * b + random.integers(4)),
-            int(random.integers(3, 9)),
-            random.integers(4),
-        )
+        x = int(14 + 6 * b + random.integers(4))
+        y = int(random.integers(3, 9))
+        key = random.integers(4)
         choices = "|".join(str(x * y + y * (k - key)) for k in range(4))
         rows.append((item, "ABCD"[key], f"What is {x} \N{MULTIPLICATION SIGN} {y}?", choices))
     questions = pd.DataFrame(rows, columns=["item", "key", "text", "choices"])

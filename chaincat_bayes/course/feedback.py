@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..adaptive.stepwise import Estimate
+from ..adaptive.estimates import Estimate
 from ..data.errors import InputError
 
 LEVELS = ("Beginning", "Developing", "Proficient", "Advanced")
@@ -21,7 +21,7 @@ class Result(NamedTuple):
     level: str
 
 
-def checked_thresholds(thresholds: Sequence[float]) -> list[float]:
+def checked_thresholds(thresholds: Sequence[float | str]) -> list[float]:
     try:
         values = np.array(thresholds, float)
     except ValueError:
@@ -35,8 +35,11 @@ def checked_thresholds(thresholds: Sequence[float]) -> list[float]:
 
 def level_of(estimate: Estimate, thresholds: Sequence[float]) -> str:
     """The likeliest level; or, if that is not sure enough, the run of levels that is."""
-    chances = np.diff([0, *map(NormalDist(estimate.theta, estimate.sd).cdf, thresholds), 1])
-    order = np.argsort(-chances)
-    needed = order[: int(np.argmax(np.cumsum(chances[order]) >= SURE)) + 1]
-    low, high = LEVELS[needed.min()], LEVELS[needed.max()]
+    below = [NormalDist(estimate.theta, estimate.sd).cdf(threshold) for threshold in thresholds]
+    probabilities = np.diff([0, *below, 1])
+    likeliest_first = np.argsort(-probabilities)
+    is_enough = np.cumsum(probabilities[likeliest_first]) >= SURE
+    needed = likeliest_first[: int(is_enough.argmax()) + 1]
+    low = LEVELS[needed.min()]
+    high = LEVELS[needed.max()]
     return low if low == high else f"Uncertain: between {low} and {high}"

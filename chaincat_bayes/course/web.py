@@ -188,7 +188,8 @@ class _Site:
         if "start" in form:
             self._administration.start(record, student)
             return
-        test, position = int(form["test"]), int(form["position"])
+        test = int(form["test"])
+        position = int(form["position"])
         try:
             recorded = self._administration.answer(record, student, test, position, form["choice"])
         except InputError:
@@ -212,10 +213,8 @@ class _Site:
         )
 
     async def refuse(self, request: Request, error: Any) -> Response:
-        status, again = (
-            error.status_code,
-            request.method == "POST" and error.status_code in (400, 409),
-        )
+        status = error.status_code
+        again = request.method == "POST" and error.status_code in (400, 409)
         response = _page(
             "message.html",
             status,

@@ -1,13 +1,15 @@
 """An item bank."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from ..irt.items import ItemModel, Logistic
+from ..irt.maths import Floats
 from .errors import InputError, check_choice, listed
 from .text import folded
 
@@ -17,19 +19,24 @@ STANDIN = "fci-standin"
 STANDIN_NOTE = "fci-standin is a synthetic bank for simulation. It cannot score real FCI answers."
 
 
-def chance_right(logit: NDArray[np.float64], guessing: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray(guessing + (1 - guessing) * (1 + np.tanh(logit / 2)) / 2)
-
-
 @dataclass(frozen=True, eq=False, init=False)
 class Bank:
-    """Items with P(right) = c + (1 - c) / (1 + exp(-a (theta - b))), and their content groups."""
+    """Calibrated items: P(right) = c + (1 - c) / (1 + exp(-a (theta - b))) (Birnbaum 1968).
+
+    Args:
+        items: The items' names.
+        a: Discriminations on the logistic scale, as one number or one an item.
+        b: Difficulties.
+        c: Lower asymptotes, the probabilities of a right guess.
+        groups: Each item's content group, or nothing.
+        name: What messages call the bank.
+
+    `Bank.from_model` makes a bank of any other `ItemModel`.
+    """
 
     items: tuple[str, ...]
-    a: NDArray[np.float64]
-    b: NDArray[np.float64]
-    c: NDArray[np.float64]
-    groups: tuple[str, ...]  # one an item, or none
+    model: ItemModel
+    groups: tuple[str, ...]
     name: str
 
     def __init__(
@@ -41,20 +48,41 @@ class Bank:
         groups: Sequence[str] = (),
         name: str = "The bank",
     ) -> None:
+        self._fill(items, Logistic(a, b, c), groups, name)
+
+    @classmethod
+    def from_model(
+        cls,
+        items: Sequence[str],
+        model: ItemModel,
+        groups: Sequence[str] = (),
+        name: str = "The bank",
+    ) -> Self:
+        """A bank of these items, whose parameters are those of `model`."""
+        bank = cls.__new__(cls)
+        bank._fill(items, model, groups, name)
+        return bank
+
+    def _fill(
+        self, items: Sequence[str], model: ItemModel, groups: Sequence[str], name: str
+    ) -> None:
         vars(self).update(items=tuple(map(str, items)), groups=tuple(map(str, groups)), name=name)
         if not 1 <= len(self) <= MAX_ITEMS:
             raise InputError(f"{name} has {len(self):,} items; a bank holds 1 to {MAX_ITEMS:,}.")
-        if len(again := pd.Index(self.items)[pd.Index(self.items).map(folded).duplicated()]):
+        names = pd.Index(self.items)
+        if len(again := names[names.map(folded).duplicated()]):
             raise InputError(f"{name} lists {listed(again)} more than once. Keep one row an item.")
         if len(self.groups) not in (0, len(self)):
             raise InputError(f"{name} has {len(self)} items but {len(self.groups)} group labels.")
-        for parameter, values in {"a": a, "b": b, "c": c}.items():
-            vars(self)[parameter] = self._checked(parameter, np.array(values, float))
+        checked = {key: self._checked(key, values) for key, values in model.parameters().items()}
+        vars(self)["model"] = replace(model, **checked)
 
-    def _checked(self, parameter: str, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _checked(self, parameter: str, given: ArrayLike) -> Floats:
+        values = np.array(given, float)
         if values.shape not in ((), (len(self),)):
             raise InputError(f"{self.name} has {len(self)} items but {values.size} of {parameter}.")
-        values, (low, high) = values * np.ones(len(self)), RANGES[parameter]
+        values = values * np.ones(len(self))
+        low, high = RANGES.get(parameter, (-np.inf, np.inf))
         if len(bad := np.flatnonzero(~((low <= values) & (values <= high)))):
             found = listed(f"{self.items[item]} has {values[item]:g}" for item in bad)
             raise InputError(
@@ -62,6 +90,30 @@ class Bank:
                 "Correct or remove such items."
             )
         return values
+
+    @property
+    def a(self) -> Floats:
+        return np.asarray(self.model.a)
+
+    @property
+    def b(self) -> Floats:
+        return np.asarray(self.model.b)
+
+    @property
+    def c(self) -> Floats:
+        return np.asarray(self.model.parameters().get("c", np.zeros(len(self))))
+
+    @property
+    def is_logistic(self) -> bool:
+        """Whether these are 1PL, 2PL or 3PL items. A subclass of `Logistic` is another model."""
+        return type(self.model) is Logistic
+
+    def require_logistic(self, purpose: str) -> None:
+        if not self.is_logistic:
+            raise InputError(
+                f"{purpose} needs 1PL, 2PL or 3PL items, and {self.name} has "
+                f"{type(self.model).__name__} items."
+            )
 
     def __len__(self) -> int:
         return len(self.items)
@@ -77,14 +129,13 @@ class Bank:
     def group_names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.groups))
 
-    def probability(self, theta: ArrayLike) -> NDArray[np.float64]:
-        """The chance of a right answer, with a last axis for the items."""
-        logit = self.a * (np.asarray(theta, float)[..., None] - self.b)
-        return chance_right(logit, self.c)
+    def probability(self, theta: ArrayLike) -> Floats:
+        """P(right | theta), with a last axis for the items."""
+        return np.asarray(self.model.probability(np.asarray(theta, float)[..., None]))
 
-    def parameters(self) -> NDArray[np.float64]:
-        """Rows of slopes, intercepts and guessing, as the likelihoods take them."""
-        return np.stack([self.a, -self.a * self.b, self.c])
+    def information(self, theta: ArrayLike) -> Floats:
+        """Fisher information at theta, with a last axis for the items."""
+        return self.model.information(np.asarray(theta, float)[..., None])
 
     def coords(self) -> dict[str, Any]:
         """The items and their parameters, as coordinates of a result."""
@@ -96,11 +147,16 @@ class Bank:
 
         Only ours has the content groups: R's packages take the other two as matrices of numbers.
         """
-        styles: dict[str, dict[str, Any]] = {
-            "chaincat": {"a": self.a, "b": self.b} | ({"c": self.c} if self.c.any() else {}),
-            "mirt": {"a1": self.a, "d": -self.a * self.b, "g": self.c, "u": 1.0},
-            "catr": {"a": self.a, "b": self.b, "c": self.c, "d": 1.0},
-        }
-        check_choice("style", style.lower(), styles)
-        groups = {"group": self.groups} if self.groups and style.lower() == "chaincat" else {}
-        return pd.DataFrame({"item": self.items} | styles[style.lower()] | groups)
+        style = style.lower()
+        check_choice("style", style, ["chaincat", "mirt", "catr"])
+        if style != "chaincat":
+            self.require_logistic(f"A table for {style}")
+        table = pd.DataFrame({"item": self.items})
+        if style == "mirt":
+            return table.assign(a1=self.a, d=self.model.intercept, g=self.c, u=1.0)
+        if style == "catr":
+            return table.assign(a=self.a, b=self.b, c=self.c, d=1.0)
+        table = table.assign(**self.model.parameters())
+        if self.is_logistic and not self.c.any():
+            table = table.drop(columns="c")
+        return table.assign(group=self.groups) if self.groups else table

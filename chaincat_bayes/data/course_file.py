@@ -41,6 +41,7 @@ class CourseFile:
         self.path = Path(path).resolve()
         self._patience = patience
         self._held: sqlite3.Connection | None = None
+        self._held_file: os.stat_result | None = None
 
     @property
     def writable(self) -> bool:
@@ -64,6 +65,7 @@ class CourseFile:
         with self._connection() as connection, _transaction(connection, "IMMEDIATE"):
             self._stored_version(connection)
             yield Record(connection)
+        self._check_not_replaced()
         if self._held is None:
             self.checkpoint()
 
@@ -74,7 +76,7 @@ class CourseFile:
         safe in the log until the next checkpoint, so a failure here is no error.
         """
         with (
-            suppress(sqlite3.OperationalError),
+            suppress(sqlite3.DatabaseError, StorageError),
             closing(self._connect(patience=0)) as lock_holder,
             closing(self._connect(patience=0)) as mover,
             # Before SQLite 3.51.3, a checkpoint that races with a write can lose a page.
@@ -88,11 +90,12 @@ class CourseFile:
         if not self.writable:  # a read-only connection would never see the file change
             yield
             return
+        self._held_file = self.path.stat()
         with self._connection() as self._held:
             try:
                 yield
             finally:
-                self._held = None
+                self._held = self._held_file = None
 
     def backup(self, copy: FilePath) -> None:
         """Write one consistent state of the course to a new file, whatever else is using it."""
@@ -105,8 +108,18 @@ class CourseFile:
             with _new_database(copy) as target:
                 source.backup(target)
 
+    def _check_not_replaced(self) -> None:
+        """A held connection would go on writing to a file that has lost its name, and so is lost."""
+        if self._held_file is None:
+            return
+        with suppress(FileNotFoundError):
+            if os.path.samestat(self._held_file, self.path.stat()):
+                return
+        raise StorageError(f"{self.name} was moved or replaced while served. Restart the server.")
+
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
+        self._check_not_replaced()
         with (
             _explained(self.name),
             nullcontext(self._held) if self._held else closing(self._up_to_date()) as connection,
@@ -114,6 +127,7 @@ class CourseFile:
             yield connection
 
     def _connect(self, patience: float) -> sqlite3.Connection:
+        self._check_not_replaced()
         if self.writable:
             access = "mode=rw"
         elif os.path.exists(f"{self.path}-wal"):
@@ -209,6 +223,8 @@ def _connect(path: Path, access: str, patience: float) -> sqlite3.Connection:
 @contextmanager
 def _new_database(name: FilePath) -> Iterator[sqlite3.Connection]:
     path = Path(name).absolute()
+    if path.is_dir():
+        raise InputError(f"{name} is a folder. Give the name of a new file.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(mode=0o600, exist_ok=False)
@@ -248,7 +264,8 @@ def _explained(name: str) -> Iterator[None]:
         if code == sqlite3.SQLITE_CORRUPT:
             raise StorageError(f"{name} is damaged ({error}). Use a backup.") from None
         raise StorageError(
-            f"Cannot use {name}: {error}. Check that it is writable, and that its disk has room."
+            f"Cannot use {name}: {error}. Check that its disk has room, and that it is writable, "
+            "as are any files beside it that end in -wal and -shm."
         ) from None
 
 

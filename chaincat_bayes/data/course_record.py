@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from .bank import Bank
 from .question import Question
+from .results import as_json
 
 NEWCOMER = -1  # the student whose forecast serves anyone who enrols after a test has opened
 
@@ -80,8 +81,7 @@ class Record:
 
     def store_settings(self, **values: object) -> None:
         for name, value in values.items():
-            text = json.dumps(value, default=lambda array: np.asarray(array).tolist())
-            self._run("REPLACE INTO settings VALUES (?, ?)", name, text)
+            self._run("REPLACE INTO settings VALUES (?, ?)", name, as_json(value))
 
     # Items
 

@@ -3,7 +3,10 @@
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class InputError(ValueError):
@@ -29,7 +32,7 @@ class WriteError(InputError):
 class ConvergenceError(RuntimeError):
     """A posterior that failed its checks. `draws` is there for inspection, not for use."""
 
-    def __init__(self, message: str, draws: Any = None) -> None:
+    def __init__(self, message: str, draws: "xr.DataTree | None" = None) -> None:
         super().__init__(message)
         self.draws = draws
 

@@ -6,9 +6,9 @@ its locks on that file, and two writers can then corrupt it (sqlite.org/howtocor
 
 import os
 import re
+import secrets
 import sqlite3
-import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from .errors import InputError, WriteError
@@ -50,10 +50,12 @@ def write_whole(path: FilePath, content: bytes | memoryview) -> None:
     if belongs_to_database(path):
         raise InputError(f"{path} is a course file or other database. Choose another name.")
     target = Path(path).resolve()
+    draft = target.with_name(f".chaincat-{secrets.token_hex(8)}")
     try:
-        with tempfile.TemporaryDirectory(prefix=".chaincat-", dir=target.parent) as scratch:
-            draft = Path(scratch, target.name)
-            draft.write_bytes(content)
-            draft.replace(target)
+        draft.write_bytes(content)
+        draft.replace(target)
     except OSError as error:
         raise WriteError(path, error.strerror) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -1,13 +1,14 @@
 """A course's answers, test by test."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..irt.maths import Floats, Ints
 from ..irt.timeline import Timeline, timeline
 from .bank import Bank
 from .errors import InputError, counted, listed
@@ -19,11 +20,11 @@ MAX_TESTS = 200
 class Answers(NamedTuple):
     """One test's answers, each (student, position). Item -1 pads a short or missed test."""
 
-    asked: NDArray[np.integer[Any]]  # int16
-    right: NDArray[np.integer[Any]]  # int8
+    asked: Ints  # int16
+    right: Ints  # int8
 
     @property
-    def counts(self) -> NDArray[np.intp]:
+    def counts(self) -> Ints:
         return np.asarray((self.asked >= 0).sum(axis=1))
 
     def with_a_newcomer(self) -> "Answers":
@@ -34,16 +35,34 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Log:
+    """A course's answers, as `read_log` gives them.
+
+    Attributes:
+        students: Their ids.
+        tests: The tests' names, in the order sat.
+        items: The items' names.
+        answers: For each test, the items asked and the marks, each by student and position.
+        days: Each test's date in days since 1970, or NaN.
+        details: A row for each answer: `student`, `test`, `item`, the `choice` if it is known, and
+            the table's other columns that vary within a student, such as times.
+        background: A row for each student: the columns that are constant for them, as text.
+        classes: Each student's class, if the log holds several.
+        bank: A course file's own bank.
+        design: The options of a course file's design.
+    """
+
     name: str
     students: tuple[str, ...]
-    tests: tuple[str, ...]  # in the order sat
+    tests: tuple[str, ...]
     items: tuple[str, ...]
-    answers: tuple[Answers, ...]  # one a test
-    days: NDArray[np.float64]  # each test's date in days since 1970; NaN if undated
+    answers: tuple[Answers, ...]
+    days: Floats
+    details: pd.DataFrame = field(default_factory=pd.DataFrame)
+    background: pd.DataFrame = field(default_factory=pd.DataFrame)
     blanks: int = 0
-    classes: tuple[str, ...] = ()  # each student's, if the log holds several
-    bank: Bank | None = None  # a course file brings its own bank,
-    design: dict[str, Any] | None = None  # and its design's options
+    classes: tuple[str, ...] = ()
+    bank: Bank | None = None
+    design: dict[str, Any] | None = None
 
     def __repr__(self) -> str:
         return f"<Log: {' '.join(self.notes())}>"
@@ -68,7 +87,7 @@ class Log:
         plain = all(re.fullmatch(r"0|[1-9][0-9]{0,9}", name) for name in self.tests)
         return [int(name) for name in self.tests] if plain else list(self.tests)
 
-    def class_members(self) -> list[NDArray[np.integer[Any]]]:
+    def class_members(self) -> list[Ints]:
         everyone = pd.Series(range(len(self.students)))
         return list(
             everyone.groupby(np.array(self.classes or [""] * len(everyone))).indices.values()
@@ -76,45 +95,53 @@ class Log:
 
     def stacked(self) -> Answers:
         """All the answers as (student, test, position)."""
-        shape = (len(self.students), len(self.tests), max(t.asked.shape[1] for t in self.answers))
+        longest = max(answers.asked.shape[1] for answers in self.answers)
+        shape = (len(self.students), len(self.tests), longest)
         whole = Answers(np.full(shape, -1, np.int16), np.zeros(shape, np.int8))
         for test, (asked, right) in enumerate(self.answers):
-            whole.asked[:, test, : asked.shape[1]], whole.right[:, test, : asked.shape[1]] = (
-                asked,
-                right,
-            )
+            whole.asked[:, test, : asked.shape[1]] = asked
+            whole.right[:, test, : asked.shape[1]] = right
         return whole
 
     def notes(self) -> list[str]:
         """What was read, in sentences."""
-        counts, right = (
-            self.counts,
-            sum(int(test.right[test.asked >= 0].sum()) for test in self.answers),
+        counts = self.counts
+        answers = int(counts.sum())
+        right = sum(int(test.right[test.asked >= 0].sum()) for test in self.answers)
+        notes = []
+        if answers >= 50 and not 0.05 < right / answers < 0.95:
+            notes.append("Nearly all answers are alike: the items cannot measure this class.")
+        notes.append(
+            f"{counted(len(self.students), 'student')}, {counted(answers, 'answer')}, "
+            f"{self.blanks:,} blank, {counted(int((counts == 0).sum()), 'missed test')}."
         )
-        lopsided = counts.sum() >= 50 and not 0.05 < right / counts.sum() < 0.95
-        return [
-            *["Nearly all answers are alike: the items cannot measure this class."] * int(lopsided),
-            f"{counted(len(self.students), 'student')}, {counted(int(counts.sum()), 'answer')}, "
-            f"{self.blanks:,} blank, {counted(int((counts == 0).sum()), 'missed test')}.",
-            f"{counted(len(self.tests), 'test')}, in this order: {listed(self.tests, 20)}.",
-            *(
-                [f"{len(set(self.classes)):,} classes, by the column class."]
-                if self.classes
-                else []
-            ),
-        ]
+        notes.append(
+            f"{counted(len(self.tests), 'test')}, in this order: {listed(self.tests, 20)}."
+        )
+        after_break = np.flatnonzero(self.timeline.break_sd)
+        if len(after_break):
+            days = np.diff(self.days)
+            breaks = (f"{days[k]:,.0f} days before test {self.tests[k + 1]}" for k in after_break)
+            notes.append(f"Breaks, across which less is assumed: {listed(breaks)}.")
+        if self.classes:
+            notes.append(f"{len(set(self.classes)):,} classes, by the column class.")
+        return notes
 
-    def between(self, start: int, stop: int) -> "Log":
-        """These tests alone."""
+    def _between(self, start: int, stop: int) -> "Log":
+        """Without the other tests, which must have no answers."""
         kept = slice(start, stop)
         return replace(
             self, tests=self.tests[kept], answers=self.answers[kept], days=self.days[kept]
         )
 
+    def up_to_last_answer(self) -> "Log":
+        """Without the tests at the end that nobody has sat yet."""
+        return self._between(0, int(np.flatnonzero(self.counts.any(axis=0))[-1]) + 1)
+
     def as_sat(self) -> "Log":
         """Without the tests at either end that nobody sat, to which a gain could only be guessed."""
         sat = np.flatnonzero(self.counts.any(axis=0))
-        return self.between(int(sat[0]), int(sat[-1]) + 1)
+        return self._between(int(sat[0]), int(sat[-1]) + 1)
 
     def on(self, bank: Bank) -> "Log":
         """The same log with its items numbered as the bank's."""

@@ -1,29 +1,42 @@
 """One sitting's answers, a student by item matrix."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..irt.maths import Ints
 from .errors import counted, listed
 
 MISSING = -1
 
+type Selection = slice | NDArray[np.bool_] | Ints
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Responses:
-    """Marks of 1 (right), 0 (wrong) and -1 (not answered), with how they were read."""
+    """One sitting's answers, as `read_responses` gives them.
+
+    Attributes:
+        students: Their ids.
+        items: The items' names.
+        marks: By student and item: 1 is right, 0 wrong and -1 not answered.
+        left_out: Why each other column is no item.
+        background: A row for each student, with those other columns as text.
+        key: Each item's right options, if the answers were marked by a key.
+        chosen: The options that the students chose, by item, if so.
+    """
 
     name: str
     students: tuple[str, ...]
     items: tuple[str, ...]
-    marks: NDArray[np.int8]  # (student, item)
+    marks: NDArray[np.int8]
     blanks: int = 0
-    left_out: dict[str, str] = field(default_factory=dict)  # the reason, by column
-    key: dict[str, set[str]] = field(default_factory=dict)  # the right options, by item
-    chosen: dict[str, pd.Categorical] = field(default_factory=dict)  # by item, if there is a key
+    left_out: dict[str, str] = field(default_factory=dict)
+    key: dict[str, set[str]] = field(default_factory=dict)
+    chosen: dict[str, pd.Categorical] = field(default_factory=dict)
+    background: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
         return f"<Responses: {' '.join(self.notes())}>"
@@ -32,7 +45,9 @@ class Responses:
     def present(self) -> NDArray[np.bool_]:
         return np.asarray((self.marks != MISSING).any(axis=1))
 
-    def select(self, students: Any = slice(None), items: Any = slice(None)) -> "Responses":
+    def select(
+        self, students: Selection = slice(None), items: Selection = slice(None)
+    ) -> "Responses":
         """Some of the students and items, each by mask, places or slice."""
         kept = tuple(np.array(self.items, object)[items])
         return replace(
@@ -40,6 +55,7 @@ class Responses:
             students=tuple(np.array(self.students, object)[students]),
             items=kept,
             marks=self.marks[students][:, items],
+            background=self.background.iloc[students] if len(self.background) else self.background,
             key={item: self.key[item] for item in kept if item in self.key},
             chosen={item: self.chosen[item][students] for item in kept if item in self.chosen},
         )

@@ -1,15 +1,17 @@
 """Results on disk: what they say of themselves, and writing them whole or not at all."""
 
 import json
+import os
 import secrets
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from .errors import InputError, check_count
 from .files import FilePath, readable, write_whole
@@ -29,23 +31,53 @@ def settle_seed(seed: int | None) -> int:
     return int(seed)
 
 
+def as_json(value: object) -> str:
+    """JSON for settings. NumPy's types become plain ones, and any other object its description."""
+
+    def plain(part: object) -> object:
+        if isinstance(part, np.ndarray | np.generic | range):
+            return np.asarray(part).tolist()
+        return dict(part) if isinstance(part, Mapping) else repr(part)
+
+    return json.dumps(value, default=plain)
+
+
 def provenance(kind: str, settings: Mapping[str, Any], seed: int | None = None) -> dict[str, Any]:
     """A result's attributes. The settings are one JSON text, as netCDF holds no None or dict."""
     return {
         "kind": kind,
         "format_version": FORMAT_VERSION,
         "package_version": _PACKAGE_VERSION,
-        "settings": json.dumps(settings, default=lambda value: np.asarray(value).tolist()),
+        "settings": as_json(settings),
     } | ({} if seed is None else {"seed": seed})
 
 
 def settings(result: Result) -> dict[str, Any]:
-    """The settings that a result was made with."""
+    """The settings that a result was made with.
+
+    Args:
+        result: Any result of this package, fresh or loaded.
+
+    Returns:
+        Its options by name, with `notes` on what was read. The seed is `result.attrs["seed"]`.
+    """
     return dict(json.loads(result.attrs["settings"]))
 
 
+def is_netcdf(source: object) -> TypeGuard[FilePath]:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix == ".nc"
+
+
 def load(path: FilePath, *, groups: Sequence[str] | None = None) -> Result:
-    """Read a saved result: a tree if it holds draws, else a Dataset. `groups` reads only those."""
+    """Read a saved result.
+
+    Args:
+        path: A `.nc` file from `save` or from a command.
+        groups: Read only these groups of a tree.
+
+    Returns:
+        A tree if the result holds draws, and otherwise a Dataset.
+    """
     try:
         with xr.open_datatree(readable(path, "a netCDF result"), engine="h5netcdf") as tree:
             if tree.attrs.get("format_version", 0) > FORMAT_VERSION:
@@ -63,7 +95,12 @@ def load(path: FilePath, *, groups: Sequence[str] | None = None) -> Result:
 
 
 def save(result: Result, path: FilePath) -> None:
-    """Write a result as netCDF, whole or not at all."""
+    """Write a result as netCDF, whole or not at all.
+
+    Args:
+        result: Any Dataset or tree.
+        path: The file, usually ending in `.nc`. An earlier one is replaced.
+    """
     # It is made in memory, because HDF5 crashes the process when its disk fills up.
     write_whole(path, result.to_netcdf(engine="h5netcdf"))
 
@@ -71,9 +108,9 @@ def save(result: Result, path: FilePath) -> None:
 def as_dataset(table: pd.DataFrame, dim: str) -> xr.Dataset:
     """A table as a Dataset that netCDF can hold, where missing text is empty."""
 
-    def plain(column: Any) -> Any:
+    def plain(column: pd.Series | pd.Index) -> ArrayLike:
         numeric = pd.api.types.is_numeric_dtype(column)
-        return column.to_numpy() if numeric else column.fillna("").to_numpy(object)
+        return np.asarray(column) if numeric else np.asarray(column.fillna(""), object)
 
     return xr.Dataset(
         {name: (dim, plain(table[name])) for name in table}, {dim: plain(table.index)}

@@ -1,21 +1,28 @@
 """The paper's chain with its sigmas unknown. models/chained.py is its textbook form."""
 
+import itertools
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from pytensor.tensor import TensorVariable
 
-from ..adaptive.logged import Replay
-from ..adaptive.priors import SD_RANGE, Chained
+from ..adaptive.grid import nested_grids
+from ..adaptive.logged_course import LoggedCourse
+from ..adaptive.normal_priors import Chained
+from ..adaptive.priors import SD_RANGE
 from ..data.bank import Bank
 from ..data.log import Log
-from ..kernels.tilt import fused_chain
+from ..irt.items import ItemModel
+from ..irt.maths import Floats, Ints
+from ..kernels.chain import next_eaps
+from ..kernels.tilt import NestedGrids
 from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogSource, read_log
-from .fused import Fused
+from .fused import log_likelihood_by_student
+from .observed import Likelihood, observe_log
 from .prior_set import PriorSet
 
 SIGMAS = ("sigma", "first_sigma")
@@ -23,42 +30,84 @@ SIGMAS = ("sigma", "first_sigma")
 
 @dataclass(frozen=True)
 class SigmaPriors(PriorSet):
-    """Priors for the chain's two SDs, each an unnamed, positive PyMC distribution."""
+    """Priors for the chain's two SDs, each an unnamed, positive PyMC distribution.
 
-    sigma: Any = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.4), 0.7))
-    first_sigma: Any = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.8), 0.7))
+    Args:
+        sigma: Of the SD around the last EAP; by default log-normal with median 0.4.
+        first_sigma: Of the first test's SD; by default log-normal with median 0.8.
+    """
+
+    sigma: TensorVariable = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.4), 0.7))
+    first_sigma: TensorVariable = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.8), 0.7))
+
+
+@dataclass(frozen=True, eq=False)
+class _ChainLikelihood(Likelihood):
+    """Its parameters are sigma and first sigma."""
+
+    asked: Ints
+    items: ItemModel
+    grids: NestedGrids
+
+    def log_likelihood(self, marks: Ints, *parameters: TensorVariable) -> TensorVariable:
+        data = [self.asked, marks, *self.grids]
+        return log_likelihood_by_student("chain", [pt.stack(parameters)], data)
+
+    def draw(self, random: np.random.Generator, *parameters: Floats) -> Ints:
+        sigma, first_sigma = parameters
+        marks = np.empty(self.asked.shape, np.int8)
+        eap = np.zeros(len(marks))
+        sd = np.full(len(marks), first_sigma)
+        for test in range(marks.shape[1]):
+            asked = self.asked[:, test]
+            theta = random.normal(eap, sd)
+            marks[:, test] = self.items[asked].draw_marks(random, theta[:, None])
+            eap = next_eaps(self.grids, asked, marks[:, test], eap, sd)
+            sd = np.where(asked[:, 0] >= 0, sigma, sd)
+        return marks
 
 
 def build_chain_model(
     log: LogSource, bank: BankSource, *, priors: SigmaPriors | None = None
-) -> Any:
-    """The `pm.Model` of theta[t] ~ N(EAP[t-1], sigma), theta[1] ~ N(0, first_sigma).
+) -> pm.Model:
+    """The paper's chain (arXiv:2410.18531) as a PyMC model, with its two SDs unknown.
 
-    Theta is integrated out, and every EAP is recomputed for each value of the sigmas.
+        theta[1] ~ N(0, first_sigma)        theta[t] ~ N(EAP[t-1], sigma)
+
+    Theta is integrated out, and every EAP is recomputed for each value of the SDs.
+
+    Args:
+        log: Anything that `read_log` takes.
+        bank: Anything that `read_bank` takes. Its items are fixed.
+        priors: Of the two SDs. Values under 0.01 have no likelihood.
+
+    Returns:
+        A model of `sigma` and `first_sigma`, with `responses` as in `build_growth_model`.
     """
-    bank, priors = read_bank(bank), priors or SigmaPriors()
-    answers, items = read_log(log).on(bank).stacked(), np.stack([bank.a, bank.b, bank.c])
+    bank = read_bank(bank)
+    log = read_log(log).on(bank)
+    priors = priors or SigmaPriors()
+    asked = log.stacked().asked
+    grids = nested_grids(bank, asked.shape[-1], 0.0, SD_RANGE[0])
     with pm.Model() as model:
-        sigmas = pt.stack([priors.variable(name) for name in SIGMAS])
-        pm.Potential("responses", Fused(fused_chain)(sigmas, items, *answers)[0])
+        sigmas = [priors.variable(name) for name in SIGMAS]
+        observe_log(log, _ChainLikelihood(asked, bank.model, grids), sigmas)
     return model
 
 
 def sigma_on_grid(log: Log, bank: Bank, priors: SigmaPriors, draws: xr.Dataset) -> xr.DataArray:
     """The posterior's weights on a grid around the draws, by the scoring loop and not the sampler."""
-    axes, log_prior = {}, []
+    axes = {}
+    log_prior = []
     for name in SIGMAS:
         logs = np.log(draws[name].to_numpy())
         ends = np.clip(logs.mean() + np.array([-6, 5]) * logs.std(), *np.log(SD_RANGE))
         axes[name] = np.exp(np.linspace(ends[0], ends[1], 16))
         density = pm.logp(getattr(priors, name), axes[name]).eval(mode="FAST_COMPILE")
         log_prior.append(density + np.log(axes[name]))
-    log_weight = np.add.outer(*log_prior) + [
-        [
-            Replay(log, bank, Chained(sigma, first)).predictions()[0].sum()
-            for first in axes["first_sigma"]
-        ]
-        for sigma in axes["sigma"]
-    ]
+    log_weight = np.add.outer(*log_prior)
+    for (row, sigma), (column, first) in itertools.product(*map(enumerate, axes.values())):
+        predicted = LoggedCourse(log, bank, Chained(sigma, first)).predictions()
+        log_weight[row, column] += predicted.by_test.sum()
     weight = np.exp(log_weight - log_weight.max())
     return xr.DataArray(weight / weight.sum(), axes, SIGMAS)

@@ -5,16 +5,16 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from ..adaptive.logged import Replay
+from ..adaptive.logged_course import LoggedCourse
 from ..adaptive.loop import Progress
-from ..adaptive.priors import Chained
+from ..adaptive.normal_priors import Chained
 from ..data.bank import Bank
 from ..data.errors import check_level
 from ..data.log import Log
 from ..data.results import as_dataset, provenance, settle_seed
 from ..readers.bank import BankSource
 from ..readers.log import LogOptions, LogSource, bank_for, read_log
-from ..studies.ranking import rank_priors
+from ..studies.ranking import Rivals, rank_priors
 from .chain_model import SIGMAS, SigmaPriors, build_chain_model, sigma_on_grid
 from .sampling import sample
 from .tables import intervals
@@ -27,6 +27,7 @@ def compare(
     log: LogSource,
     bank: BankSource | None = None,
     *,
+    rivals: Rivals = (),
     priors: SigmaPriors | None = None,
     draws: int = 1000,
     chains: int = 4,
@@ -37,17 +38,28 @@ def compare(
 ) -> xr.DataTree:
     """Rank the priors on one log, and set the posterior of the chain's sigma beside other values.
 
-    In the result, `comparison` is that of `rank_priors`, and `posterior` holds the draws of `sigma`
-    and `first_sigma`. The table `sigma` has those two; their means by integration on a grid; the
-    `paper`'s 0.3; `rmse_best`, the sigma whose estimates lie nearest the hierarchical model's
-    paths; and `hierarchical_implied`, the RMS of that model's theta[t] - EAP[t-1]. They need not
-    agree: the posterior aims at predicting answers, and the others at estimating theta.
+    Args:
+        log, bank, rivals: As for `rank_priors`.
+        priors: Of the chain's two SDs.
+        draws, chains, seed, progress: As for `sample`.
+        level: The probability in the central intervals.
+        **reading: The options of `read_log`.
+
+    Returns:
+        An ArviZ tree. `comparison` is that of `rank_priors`, and `posterior` is that of
+        `build_chain_model`. The table `sigma` has `sigma` and `first_sigma`; their means by
+        integration on a grid; the `paper`'s 0.3; `rmse_best`, the sigma whose estimates lie nearest
+        the hierarchical model's paths; and `hierarchical_implied`, the RMS of that model's
+        theta[t] - EAP[t-1]. They need not agree: the posterior aims at predicting answers, and the
+        others at estimating theta.
     """
     check_level(level)
-    seed, priors = settle_seed(seed), priors or SigmaPriors()
+    seed = settle_seed(seed)
+    priors = priors or SigmaPriors()
     log = read_log(log, **reading)
-    log = log.on(bank := bank_for(log, bank))
-    ranking = rank_priors(log, bank, progress=progress)
+    bank = bank_for(log, bank)
+    log = log.on(bank)
+    ranking = rank_priors(log, bank, rivals=rivals, progress=progress)
     model = build_chain_model(log, bank, priors=priors)
     chain = sample(model, draws=draws, chains=chains, seed=seed, progress=progress)
     posterior = chain["posterior"].to_dataset()
@@ -80,14 +92,17 @@ def _against_paths(
     log: Log, bank: Bank, theta: xr.DataArray, fitted: Chained
 ) -> tuple[dict[str, np.ndarray], xr.DataArray]:
     """Draws of the two sigmas that the hierarchical paths suggest, and the RMSE by sigma."""
-    paths, sat = theta.to_numpy().reshape(-1, *log.counts.shape), log.counts > 0
+    paths = theta.to_numpy().reshape(-1, *log.counts.shape)
+    sat = log.counts > 0
     paths = paths[:: max(len(paths) // 400, 1)].astype(float)
     linked = sat & (np.cumsum(sat, axis=1) > 1)  # the tests that start from an earlier EAP
-    before = np.roll(Replay(log, bank, fitted).predictions()[1], 1, axis=1)
+    before = np.roll(LoggedCourse(log, bank, fitted).predictions().eap, 1, axis=1)
     squares = (paths - before)[:, linked] ** 2 if linked.any() else np.full((1, 1), np.nan)
 
-    eaps = np.array([Replay(log, bank, Chained(sigma)).predictions()[1][sat] for sigma in _SWEPT])
+    courses = (LoggedCourse(log, bank, Chained(sigma)) for sigma in _SWEPT)
+    eaps = np.array([course.predictions().eap[sat] for course in courses])
     truth = paths[:, sat]
+    # By draw and sigma, the sum of (truth - EAP)^2, multiplied out so that no larger array is needed.
     sums = (truth**2).sum(axis=1)[:, None] - 2 * truth @ eaps.T + (eaps**2).sum(axis=1)
     errors = xr.DataArray(np.sqrt(sums / sat.sum()).mean(axis=0), {"sigma": _SWEPT}, "sigma")
     found = {

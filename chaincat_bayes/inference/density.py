@@ -4,17 +4,18 @@ nutpie can compile a model itself, but takes a quarter of a minute over it on ev
 functions that PyTensor compiles are cached on disk, and serve any data of the same kind.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 from pymc.pytensorf import compile as compile_graph
 from pytensor.graph import graph_replace, rewrite_graph
+from pytensor.tensor import TensorVariable
 
-from ..kernels.compiling import Floats
+from ..irt.maths import Floats
 
 MAX_DENSE = 2_500  # parameters; past this a dense matrix costs more than it saves
 
@@ -26,8 +27,9 @@ class Density:
     initial values. `scale` is symmetric, and only a diagonal if `dense` is false.
     """
 
-    def __init__(self, model: Any, dense: bool) -> None:
-        self._model, initial = model, model.initial_point()
+    def __init__(self, model: pm.Model, dense: bool) -> None:
+        self._model = model
+        initial = model.initial_point()
         values = [initial[variable.name] for variable in model.value_vars]
         self.shift: Floats = np.concatenate([value.ravel() for value in values])
         self.dense = dense and len(self.shift) <= MAX_DENSE
@@ -44,9 +46,12 @@ class Density:
         self._evaluate = self._compile([log_density, times(scale, gradient)])
         wanted = {variable.name for variable in (*model.free_RVs, *model.deterministics)}
         self._reported = [v for v in model.unobserved_value_vars if v.name in wanted]
-        self._report = self._compile(self._reported)
+        # A variable named raw_* is a change of coordinates, and no prior that anybody chose.
+        self._with_prior = [v for v in model.free_RVs if not v.name.startswith("raw_")]
+        log_priors = model.logp(self._with_prior, jacobian=False, sum=False)
+        self._report = self._compile([*self._reported, *(part.sum() for part in log_priors)])
 
-    def _compile(self, outputs: list[Any]) -> Callable[[Floats], Any]:
+    def _compile(self, outputs: list[TensorVariable]) -> Callable[[Floats], Sequence[Floats]]:
         outputs = graph_replace(outputs, self._pieces, strict=False)
         function = compile_graph(self._inputs, outputs, mode="NUMBA")
         data = [shared.get_value() for shared in function.get_shared()]
@@ -54,8 +59,9 @@ class Density:
         bare = function.vm.jit_fn
         bare.targetoptions["nogil"] = True
 
-        def call(point: Floats) -> Any:
-            return bare(point, self.shift, self.scale, *data)
+        def call(point: Floats) -> Sequence[Floats]:
+            values: Sequence[Floats] = bare(point, self.shift, self.scale, *data)
+            return values
 
         call(np.zeros(len(self.shift)))
         return call
@@ -64,21 +70,30 @@ class Density:
         value, gradient = self._evaluate(point)
         return float(value), gradient
 
-    def posterior(self, points: Floats) -> xr.Dataset:
-        """The model's variables, labelled, at points that are (chain, draw, parameter)."""
-        reports = [self._report(point.copy()) for point in points.reshape(-1, points.shape[-1])]
-        variables = {}
-        coords: dict[str, Any] = {"chain": range(len(points)), "draw": range(points.shape[1])}
-        for variable, values in zip(self._reported, zip(*reports, strict=True), strict=True):
+    def groups(self, points: Floats) -> dict[str, xr.Dataset]:
+        """ArviZ's `posterior` and `log_prior`, at points that are (chain, draw, parameter)."""
+        chains, draws, size = points.shape
+        reports = [self._report(point.copy()) for point in points.reshape(-1, size)]
+        arrays = (
+            np.reshape(values, (chains, draws, *np.shape(values[0])))
+            for values in zip(*reports, strict=True)
+        )
+        sample_coords = {"chain": range(chains), "draw": range(draws)}
+        posterior = xr.Dataset(coords=sample_coords)
+        for variable in self._reported:
             named = self._model.named_vars_to_dims.get(variable.name) or [None] * variable.ndim
             dims = [dim or f"{variable.name}_dim_{axis}" for axis, dim in enumerate(named)]
-            shape = (*points.shape[:2], *np.shape(values[0]))
-            variables[variable.name] = (("chain", "draw", *dims), np.reshape(values, shape))
-            coords |= {d: list(labels) for d in dims if (labels := self._model.coords.get(d))}
-        return xr.Dataset(variables, coords)
+            posterior[variable.name] = (("chain", "draw", *dims), next(arrays))
+        for dim, labels in self._model.coords.items():
+            if labels and dim in posterior.dims:
+                posterior[dim] = list(labels)
+        log_prior = {v.name: (("chain", "draw"), next(arrays)) for v in self._with_prior}
+        return {"posterior": posterior, "log_prior": xr.Dataset(log_prior, sample_coords)}
 
 
-def _pieces(model: Any, flat: Any, values: list[Floats]) -> dict[Any, Any]:
+def _pieces(
+    model: pm.Model, flat: TensorVariable, values: list[Floats]
+) -> dict[TensorVariable, TensorVariable]:
     """Each variable as a part of one vector. Sizes are data, so that they are not compiled in."""
     ends = pytensor.shared(np.cumsum([0, *(value.size for value in values)]))
     pieces = {}

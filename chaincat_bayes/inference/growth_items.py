@@ -1,25 +1,26 @@
 """The three ways in which a growth model can know its items."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-import xarray as xr
 from scipy.sparse.csgraph import connected_components
 from scipy.special import logit
 
 from ..data.bank import Bank
 from ..data.errors import InputError, listed
 from ..data.log import Log
+from ..irt.items import ItemModel, Logistic
 from ..readers.bank import BankSource, read_bank, read_item_draws
-from .item_model import ItemPriors, item_parameters, log_slope_noise
+from ..readers.responses import MAX_ITEMS
+from .item_model import ItemPriors, item_variables, log_slope_noise
 
 
 class ItemKnowledge(NamedTuple):
     bank: Bank | None
-    draws: xr.Dataset | None  # of a calibration
+    draws: ItemModel | None  # of a calibration, as (draw, item)
 
     @property
     def kind(self) -> str:
@@ -49,25 +50,31 @@ def check_linked(log: Log) -> None:
         )
 
 
-def item_rows(log: Log, known: ItemKnowledge, priors: ItemPriors) -> Any:
-    """Rows of slopes, intercepts and guessing, adding to the model in context any that are unknown."""
-    if known.bank is None:
+def uncertain_items(log: Log, known: ItemKnowledge, priors: ItemPriors) -> Logistic:
+    """Add the items to the model in context: from a calibration's draws, or else from `priors`."""
+    if known.draws is None:
         asked = log.stacked().asked
         answers = np.bincount(asked[asked >= 0], minlength=len(log.items))
-        return item_parameters(priors, log_slope_noise(answers, 2 * log.counts.mean()))
-    if known.draws is None:
-        return pytensor.shared(known.bank.parameters())
+        return item_variables(priors, log_slope_noise(answers, 2 * log.counts.mean()))
+
     # The calibration's posterior, as a joint normal on unbounded scales, is the prior here.
-    unbounded = [np.log(known.draws["a"]), known.draws["intercept"]]
-    unbounded += [logit(known.draws["c"])] if "c" in known.draws else []
-    draws = np.hstack([np.reshape(np.asarray(x), (-1, len(known.bank))) for x in unbounded])
-    _, spreads, axes = np.linalg.svd(draws - draws.mean(axis=0), full_matrices=False)
-    root = pytensor.shared(axes.T * spreads / np.sqrt(len(draws) - 1))
-    shifts = pt.dot(root, pm.Normal("raw_items", shape=root.shape[1]))
-    rows = (pytensor.shared(draws.mean(axis=0)) + shifts).reshape((len(unbounded), -1))
-    slope = pm.Deterministic("a", pt.exp(rows[0]), dims="item")
-    intercept = pm.Deterministic("intercept", rows[1], dims="item")
-    pm.Deterministic("b", -intercept / slope, dims="item")
-    if "c" not in known.draws:
-        return pt.stack([slope, intercept, pt.zeros_like(slope)])
-    return pt.stack([slope, intercept, pm.Deterministic("c", pt.sigmoid(rows[2]), dims="item")])
+    unbounded = {"log_slope": np.log(known.draws.a), "intercept": known.draws.intercept}
+    guessing = known.draws.parameters()["c"]
+    if np.any(guessing):
+        unbounded["logit_guessing"] = logit(np.clip(guessing, 1e-9, None))
+    draws = np.hstack(list(unbounded.values()))
+    _, singular_values, axes = np.linalg.svd(draws - draws.mean(axis=0), full_matrices=False)
+    covariance_root = pytensor.shared(axes.T * singular_values / np.sqrt(len(draws) - 1))
+    pm.modelcontext(None).add_coord("raw_axis", range(len(singular_values)))
+    z = pm.Normal("raw_items", dims="raw_axis")
+    flat = pytensor.shared(draws.mean(axis=0)) + pt.dot(covariance_root, z)
+    rows = flat.reshape((len(unbounded), -1))
+    values = {name: rows[row] for row, name in enumerate(unbounded)}
+
+    slope = pm.Deterministic("a", pt.exp(values["log_slope"]), dims="item")
+    intercept = pm.Deterministic("intercept", values["intercept"], dims="item")
+    difficulty = pm.Deterministic("b", -intercept / slope, dims="item")
+    if "logit_guessing" not in values:
+        return Logistic(slope, difficulty)
+    guessing = pm.Deterministic("c", pt.sigmoid(values["logit_guessing"]), dims="item")
+    return Logistic(slope, difficulty, guessing)

@@ -1,21 +1,20 @@
 """The item response model with theta integrated out. models/two_pl.py is its textbook form."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from pytensor.tensor import TensorVariable
 
+from ..checks.screening import quick_fit, theta_nodes
 from ..data.errors import check_choice
-from ..kernels.compiling import Floats, Ints
-from ..kernels.complete import fused_marginal
-from ..kernels.marginal import find_runs
+from ..irt.items import Logistic
+from ..irt.maths import Floats, Ints
 from ..readers.responses import ResponseSource, read_responses
-from .fused import Fused
+from .marginal import marginal_responses
 from .prior_set import PriorSet
-from .screening import quick_fit, theta_nodes
 
 MODELS = ("1pl", "2pl", "3pl")
 
@@ -24,25 +23,32 @@ MODELS = ("1pl", "2pl", "3pl")
 class ItemPriors(PriorSet):
     """Priors for logit = a * theta + intercept, each an unnamed PyMC distribution.
 
-    Slopes are partially pooled: log a ~ N(log_slope_mean, log_slope_sd). Give `slope`, a positive
-    distribution, to have them independent instead. In the 1PL the one slope is exp(log_slope_mean),
-    or has the prior `slope`. `guessing` is for the 3PL.
+    Args:
+        intercept: By default N(0, 3).
+        log_slope_mean, log_slope_sd: Slopes are partially pooled, as log a ~ N(these two). In the
+            1PL the one slope is exp(log_slope_mean).
+        slope: A positive distribution, to have the slopes independent instead.
+        guessing: The 3PL's `c`; by default Beta(3, 13).
     """
 
-    intercept: Any = field(default_factory=lambda: pm.Normal.dist(0.0, 3.0))
-    log_slope_mean: Any = field(default_factory=lambda: pm.Normal.dist(0.0, 0.7))
-    log_slope_sd: Any = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.35), 0.5))
-    slope: Any = None
-    guessing: Any = field(default_factory=lambda: pm.Beta.dist(3.0, 13.0))
+    intercept: TensorVariable = field(default_factory=lambda: pm.Normal.dist(0.0, 3.0))
+    log_slope_mean: TensorVariable = field(default_factory=lambda: pm.Normal.dist(0.0, 0.7))
+    log_slope_sd: TensorVariable = field(
+        default_factory=lambda: pm.LogNormal.dist(np.log(0.35), 0.5)
+    )
+    slope: TensorVariable | None = None
+    guessing: TensorVariable = field(default_factory=lambda: pm.Beta.dist(3.0, 13.0))
 
 
-def partly_centred(name: str, sd: Any, noise: Any, **shape: Any) -> Any:
+def partly_centred(
+    name: str, sd: TensorVariable, noise: ArrayLike, **shape: object
+) -> TensorVariable:
     """N(0, sd) values, about each of which the data have a standard error of roughly `noise`.
 
     The sampled variable is scaled by the width of the value's posterior, so it has no funnel
     whether the prior or the data prove the firmer. `noise` affects only how well it samples.
     """
-    width = (sd**-2 + pytensor.shared(np.asarray(noise, float)) ** -2) ** -0.5
+    width = (sd**-2 + pm.Data(f"{name}_noise", np.asarray(noise, float)) ** -2) ** -0.5
     return width * pm.Normal(name, 0.0, sd / width, **shape)
 
 
@@ -51,8 +57,8 @@ def log_slope_noise(answers: Ints, answers_each: float) -> Floats:
     return np.asarray(np.sqrt(10 * (1 + 6 / answers_each) / np.maximum(answers, 1)))
 
 
-def item_parameters(priors: ItemPriors, noise: Floats, model: str = "2pl") -> Any:
-    """Add `a`, `intercept` and `b` to the model in context; give rows of slope, intercept, guess."""
+def item_variables(priors: ItemPriors, noise: Floats, model: str = "2pl") -> Logistic:
+    """Add `a`, `intercept`, `b` and any `c` to the model in context."""
     intercept = priors.variable("intercept", "item")
     if model == "1pl":
         pooled = priors.slope is None
@@ -61,14 +67,13 @@ def item_parameters(priors: ItemPriors, noise: Floats, model: str = "2pl") -> An
     elif priors.slope is not None:
         slope = priors.variable("slope", "item", called="a")
     else:
-        mean, sd = priors.variable("log_slope_mean"), priors.variable("log_slope_sd")
+        mean = priors.variable("log_slope_mean")
+        sd = priors.variable("log_slope_sd")
         offset = partly_centred("raw_slope", sd, noise, dims="item")
         slope = pm.Deterministic("a", pt.exp(mean + offset), dims="item")
-    pm.Deterministic("b", -intercept / slope, dims="item")
-    guessing = (
-        priors.variable("guessing", "item", called="c") if model == "3pl" else pt.zeros_like(slope)
-    )
-    return pt.stack([slope, intercept, guessing])
+    difficulty = pm.Deterministic("b", -intercept / slope, dims="item")
+    guessing = priors.variable("guessing", "item", called="c") if model == "3pl" else 0.0
+    return Logistic(slope, difficulty, guessing)
 
 
 def build_item_model(
@@ -77,19 +82,30 @@ def build_item_model(
     model: str = "2pl",
     priors: ItemPriors | None = None,
     nodes: Floats | None = None,
-) -> Any:
-    """The `pm.Model` of the items alone, with theta ~ N(0, 1) summed out over evenly spaced nodes."""
+) -> pm.Model:
+    """The PyMC model that `calibrate` samples, with theta ~ N(0, 1) integrated out.
+
+    Args:
+        responses: Anything that `read_responses` takes.
+        model: "1pl", "2pl" or "3pl".
+        priors: The items' priors.
+        nodes: As for `marginal_responses`, which also describes the observed variable.
+
+    Returns:
+        A model of `a`, `intercept`, `b` and any `c` by item, and of the observed `responses`.
+    """
     check_choice("model", model, MODELS)
     responses = read_responses(responses)
-    marks = responses.marks
+    answered = responses.marks >= 0
     if nodes is None:
-        nodes = theta_nodes(marks, *quick_fit(marks), sds_apart=1.1)
-    noise = log_slope_noise((marks >= 0).sum(axis=0), (marks >= 0).sum(axis=1).mean())
-    has_shortcut = model != "3pl" and (marks >= 0).all()
-    right = marks.sum(axis=0, dtype=float) if has_shortcut else np.empty(0)
+        nodes = nodes_for(responses.marks, model)
+    noise = log_slope_noise(answered.sum(axis=0), answered.sum(axis=1).mean())
     with pm.Model(coords={"item": responses.items}) as built:
-        parameters = item_parameters(priors or ItemPriors(), noise, model)
-        pm.Potential(
-            "responses", Fused(fused_marginal)(parameters, nodes, right, *find_runs(marks))[0]
-        )
+        items = item_variables(priors or ItemPriors(), noise, model)
+        marginal_responses(responses, items, nodes=nodes)
     return built
+
+
+def nodes_for(marks: Ints, model: str) -> Floats:
+    # Allowing for guessing makes the slopes steeper than the quick 2PL's.
+    return theta_nodes(marks, quick_fit(marks), sds_apart=0.8 if model == "3pl" else 1.1)

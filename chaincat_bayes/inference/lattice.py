@@ -1,16 +1,34 @@
 """Choose the nodes and windows on which students' paths are summed out."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
+from ..adaptive.estimates import summarise
 from ..data.errors import InputError
 from ..data.log import Log
-from ..kernels.compiling import Floats
+from ..irt.growth import Walk
+from ..irt.items import ItemModel
+from ..irt.maths import Floats, Ints
+from ..irt.quadrature import node_spacing
 from ..kernels.growth import Lattice, add_posteriors
 from ..kernels.lanes import LANES, padded
 
 _FINEST = 0.02
 _NEGLIGIBLE = 1e-7  # of a theta's posterior, left outside its window
 _MAX_NUMBERS = 400_000_000
+
+
+class GrowthDraw(NamedTuple):
+    """One draw of everything but the students."""
+
+    walk: Walk
+    items: ItemModel
+
+
+def outcomes_of(asked: Ints, right: Ints) -> Ints:
+    return np.where(asked >= 0, 2 * asked.astype(np.int32) + right, -1).astype(np.int32)
 
 
 def make_lattice(log: Log, low: Floats, high: Floats, spacing: float) -> Lattice:
@@ -20,9 +38,7 @@ def make_lattice(log: Log, low: Floats, high: Floats, spacing: float) -> Lattice
     if first.size * width.max() > _MAX_NUMBERS:
         raise InputError(f"{log.name} is too large to track. Take one class at a time.")
     nodes = low.min() + spacing * np.arange(padded(int((first.max(axis=1) + width).max())))
-    asked, right = log.stacked()
-    answers = np.where(asked >= 0, 2 * asked.astype(np.int32) + right, -1).astype(np.int32)
-    return Lattice(nodes, first, width, answers, log.gaps)
+    return Lattice(nodes, first, width, outcomes_of(*log.stacked()), log.gaps)
 
 
 def open_lattice(log: Log, centre: float, spacing: float) -> Lattice:
@@ -31,30 +47,31 @@ def open_lattice(log: Log, centre: float, spacing: float) -> Lattice:
     return make_lattice(log, everywhere - 10, everywhere + 10, spacing)
 
 
-def posteriors(lattice: Lattice, points: Floats) -> Floats:
-    """Each theta's posterior in its window, averaged over points in the parameters."""
+def smooth(lattice: Lattice, draws: Sequence[GrowthDraw]) -> tuple[Floats, Floats]:
+    """Each theta's posterior in its window, averaged over the draws; and each draw's log likelihood."""
     summed = np.zeros((*lattice.first.shape, lattice.width.max()))
-    for point in points:
-        add_posteriors(point, lattice, summed)
-    return summed / len(points)
+    log_likelihood = [
+        add_posteriors(walk, items.table(lattice.nodes), lattice, summed) for walk, items in draws
+    ]
+    return summed / len(draws), np.array(log_likelihood)
 
 
-def fitted_lattice(log: Log, wide: Lattice, points: Floats, slack: float = 1.0) -> Lattice:
-    """The smallest lattice that serves these points in the parameters. `slack` makes it larger."""
-    weights, tests = posteriors(wide, points), len(log.tests)
-    nodes, apart = wide.nodes[: weights.shape[-1]], wide.nodes[1] - wide.nodes[0]
-    mean = weights @ nodes
-    sd = np.sqrt(np.maximum(weights @ nodes**2 - mean**2, apart**2 / 4))
+def fitted_lattice(
+    log: Log, wide: Lattice, draws: Sequence[GrowthDraw], slack: float = 1.0
+) -> Lattice:
+    """The smallest lattice that serves these draws. `slack` makes it larger and finer."""
+    weights, _ = smooth(wide, draws)
+    nodes = wide.nodes[: weights.shape[-1]]
+    wide_spacing = nodes[1] - nodes[0]
+    sd = np.maximum(summarise(weights, nodes[0], wide_spacing, 0.9).sd, wide_spacing / 2)
     below = np.cumsum(weights, axis=-1)
-    low, high = (nodes[(below > share).argmax(axis=-1)] for share in (_NEGLIGIBLE, 1 - _NEGLIGIBLE))
-    margin = apart + 2 * (slack - 1) * sd
+    low = nodes[(below > _NEGLIGIBLE).argmax(axis=-1)]
+    high = nodes[(below > 1 - _NEGLIGIBLE).argmax(axis=-1)]
+    margin = wide_spacing + 2 * (slack - 1) * sd
 
-    spread, step = np.quantile(points[:, tests : tests + 2], 0.1, axis=0)
-    steepest = points[:, tests + 2 :].reshape(len(points), 3, -1)[:, 0].mean(axis=0).max()
-    spacing = min(1.2 * step * np.sqrt(wide.gaps.min()), spread, 0.8 * sd.min(), 0.9 / steepest)
+    spread = np.quantile([draw.walk.spread for draw in draws], 0.1)
+    step = np.quantile([draw.walk.step for draw in draws], 0.1) * np.sqrt(wide.gaps.min())
+    steepest = np.mean([draw.items.a for draw in draws], axis=0).max()
+    # A step's probabilities are normalised on the nodes, so it can bear coarser ones than a posterior.
+    spacing = node_spacing(min(1.5 * step, spread, sd.min()), steepest, sds_apart=0.8)
     return make_lattice(log, low - margin, high + margin, max(spacing, _FINEST) / slack)
-
-
-def log_likelihoods(lattice: Lattice, points: Floats) -> Floats:
-    scratch = np.zeros((*lattice.first.shape, lattice.width.max()))
-    return np.array([add_posteriors(point, lattice, scratch) for point in points])

@@ -1,12 +1,12 @@
 """Priors that a user can replace."""
 
 from dataclasses import dataclass, fields
-from typing import Any
 
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.printing import str_for_dist
+from pytensor.tensor import TensorVariable
 
 from ..data.errors import InputError
 
@@ -22,11 +22,13 @@ class PriorSet:
                     f"The prior for {name} must be a distribution, such as pm.Normal.dist(0, 1)."
                 )
 
-    def _given(self) -> dict[str, Any]:
+    def _given(self) -> dict[str, TensorVariable]:
         priors = {option.name: getattr(self, option.name) for option in fields(self)}
         return {name: prior for name, prior in priors.items() if prior is not None}
 
-    def variable(self, name: str, dim: str | None = None, called: str | None = None) -> Any:
+    def variable(
+        self, name: str, dim: str | None = None, called: str | None = None
+    ) -> TensorVariable:
         """Add one of the priors to the model in context."""
         model = pm.modelcontext(None)
         dims = (dim,) if dim else ()

@@ -3,25 +3,32 @@
 import time
 import timeit
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
-import arviz_stats
 import numba
 import numpy as np
 import nutpie
+import pymc as pm
 import xarray as xr
-from nutpie.compiled_pyfunc import from_pyfunc
+from arviz_base import dict_to_dataset
+from nutpie.compiled_pyfunc import PyFuncModel, from_pyfunc
+from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants
 from threadpoolctl import threadpool_limits
 
 from ..adaptive.loop import Progress
+from ..data.convergence import diagnose, faults
 from ..data.errors import ConvergenceError, check_count
 from ..data.results import settle_seed
-from ..kernels.compiling import Floats
+from ..irt.maths import Floats
 from .density import Density
 from .whitening import whiten_in_place
 
-MAX_RHAT = 1.01
-MIN_ESS = 400
+
+class SamplingOptions(TypedDict):
+    draws: int
+    chains: int
+    seed: int
+    progress: Progress | None
 
 
 class Effort(NamedTuple):
@@ -30,11 +37,13 @@ class Effort(NamedTuple):
     target_accept: float
 
 
+_PRIOR_DRAWS = 400
+_ARVIZ_NAMES = {"depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth", "logp": "lp"}
 EFFORTS = (Effort(200, 1, 0.85), Effort(600, 2, 0.95), Effort(1500, 4, 0.99))
 
 
 def sample(
-    model: Any,
+    model: pm.Model,
     *,
     draws: int = 1000,
     chains: int = 4,
@@ -43,49 +52,87 @@ def sample(
     efforts: Sequence[Effort] = EFFORTS,
     progress: Progress | None = None,
 ) -> xr.DataTree:
-    """Draw from a PyMC model by NUTS until the draws pass every check.
+    """Draw from a PyMC model by NUTS (Hoffman and Gelman 2014), until the draws pass every check.
 
-    The checks are R-hat at most 1.01, bulk and tail ESS of at least 400, and no divergence. After
-    a failure it tries again with more tuning, more draws and, if need be, smaller steps. If that
-    is not enough it raises `ConvergenceError`, whose `draws` are those of the last try.
+    The checks are R-hat at most 1.01, bulk and tail ESS of at least 400, and no divergence. After a
+    failure it tries again with more tuning, more draws and, if need be, smaller steps.
 
-    `whiten` samples in the coordinates of the Laplace approximation, which suits models whose
-    students are integrated out. The diagnostics are the attributes of `sample_stats`. Variables
-    named `raw_*` are checked, but left out of the result.
+    Args:
+        model: Any model of continuous parameters.
+        draws: In each chain, on the first try.
+        chains: At least two.
+        seed: By default a fresh one.
+        whiten: Sample in the coordinates of the Laplace approximation, which suits models whose
+            students are integrated out. Turn it off for a model with a theta for each student.
+        efforts: The tries.
+        progress: Called with the draws done and the draws in all.
+
+    Returns:
+        An ArviZ tree of `posterior`, `sample_stats`, whose attributes are the diagnostics, and
+        `log_prior`. That leaves out variables named `raw_*`, which are changes of coordinates.
+
+    Raises:
+        ConvergenceError: If the last try fails too. It holds that try's `draws`.
     """
     check_count("draws", draws, 10, 100_000)
     check_count("chains", chains, 2, 64)
     seeds = np.random.SeedSequence(settle_seed(seed)).generate_state(len(efforts))
-    density, began = Density(model, dense=whiten), time.process_time()
+    density = Density(model, dense=whiten)
+    began = time.process_time()
     with threadpool_limits(1):  # each chain has a core already
         if density.dense:
             whiten_in_place(density)
         seconds = 0.0
-        target_accept, diverged = efforts[0].target_accept, False
+        target_accept = efforts[0].target_accept
+        diverged = False
         for attempt, effort in enumerate(efforts):
-            # Smaller steps are costly, and cure nothing but divergences.
-            target_accept = effort.target_accept if diverged else target_accept
+            if diverged:  # smaller steps are costly, and cure nothing else
+                target_accept = effort.target_accept
             effort = effort._replace(target_accept=target_accept)
             points, statistics = _run(density, effort, draws, chains, int(seeds[attempt]), progress)
-            posterior = density.posterior(points)
+            groups = density.groups(points)
             seconds += time.process_time() - began
-            tree = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": statistics})
-            found = diagnose(tree)
-            tree["posterior"] = posterior[
-                [name for name in posterior if not str(name).startswith("raw_")]
-            ]
-            tree["sample_stats"].attrs = found | {"attempts": attempt + 1, "cpu_seconds": seconds}
-            if not (faults := _faults(found)):
+            found = diagnose(groups["posterior"], int(statistics["diverging"].sum()))
+            statistics.attrs = found | {"attempts": attempt + 1, "cpu_seconds": seconds}
+            tree = xr.DataTree.from_dict(
+                groups | {"sample_stats": statistics} | _constant_data(model)
+            )
+            if not faults(found):
                 return tree
-            began, diverged = time.process_time(), found["divergences"] > 0
+            diverged = found["divergences"] > 0
+            began = time.process_time()
     raise ConvergenceError(
-        f"The posterior failed its checks after {len(efforts)} tries: {'; '.join(faults)}. "
+        f"The posterior failed its checks after {len(efforts)} tries: {'; '.join(faults(found))}. "
         "Try more --draws, firmer priors, or a simpler model.",
         tree,
     )
 
 
-def _target(density: Density) -> Any:
+def _constant_data(model: pm.Model) -> dict[str, xr.Dataset]:
+    """The model's `pm.Data`, by which PyMC's predictive tools can tell that nothing has changed."""
+    coords, dims = coords_and_dims_for_inferencedata(model)
+    data = dict_to_dataset(find_constants(model), sample_dims=[], coords=coords, dims=dims)
+    return {"constant_data": data.drop_attrs()} if len(data) else {}
+
+
+def prior_group(model: pm.Model, seed: int) -> dict[str, xr.Dataset]:
+    """ArviZ's `prior`. A result keeps it, as a file cannot hold the priors themselves."""
+    names = [v.name for v in model.unobserved_RVs if not v.name.startswith("raw_")]
+    try:
+        # Compiling would take longer than drawing.
+        drawn = pm.draw([model[name] for name in names], _PRIOR_DRAWS, seed, mode="FAST_COMPILE")
+    except NotImplementedError:  # an improper prior has no draws
+        return {}
+    variables = {
+        name: (("chain", "draw", *model.named_vars_to_dims.get(name, ())), values[None])
+        for name, values in zip(names, drawn, strict=True)
+    }
+    prior = xr.Dataset(variables, {"chain": [0], "draw": range(_PRIOR_DRAWS)})
+    labels = {dim: list(model.coords[dim]) for dim in prior.dims if dim in model.coords}
+    return {"prior": prior.assign_coords(labels)}
+
+
+def _target(density: Density) -> PyFuncModel:
     size = len(density.shift)
     return from_pyfunc(
         size,
@@ -108,7 +155,7 @@ def _useful_cores(density: Density) -> int:
 def _run(
     density: Density, effort: Effort, draws: int, chains: int, seed: int, progress: Progress | None
 ) -> tuple[Floats, xr.Dataset]:
-    def report(states: Any) -> None:
+    def report(states: Sequence[nutpie.ChainProgress]) -> None:
         if progress:
             progress(sum(s.finished_draws for s in states), sum(s.total_draws for s in states))
 
@@ -132,39 +179,10 @@ def _run(
         raise
     statistics = trace["sample_stats"].to_dataset().drop_attrs()
     numeric = [name for name, values in statistics.items() if values.dtype.kind in "biuf"]
-    return trace["posterior"]["point"].to_numpy(), statistics[numeric]
+    return trace["posterior"]["point"].to_numpy(), statistics[numeric].rename(_ARVIZ_NAMES)
 
 
 def thinning(posterior: xr.Dataset, numbers_a_draw: int) -> dict[str, slice]:
     """Which draws to keep, so that an array of students' draws stays within 100 MB if it can."""
     per_chain = max(100, 25_000_000 // (posterior.sizes["chain"] * numbers_a_draw))
     return {"draw": slice(None, None, -(-posterior.sizes["draw"] // per_chain))}
-
-
-def diagnose(tree: xr.DataTree) -> dict[str, Any]:
-    """The worst R-hat and ESS of any parameter, whose they are, and the number of divergences."""
-    posterior = tree["posterior"].to_dataset()
-    varying = posterior.std(["chain", "draw"]) != 0  # an anchor is fixed, and has no diagnostics
-    found: dict[str, Any] = {"divergences": int(tree["sample_stats"]["diverging"].sum())}
-    with np.errstate(invalid="ignore", divide="ignore"):
-        measures = {
-            "rhat": arviz_stats.rhat(posterior),
-            "ess_bulk": arviz_stats.ess(posterior, method="bulk"),
-            "ess_tail": arviz_stats.ess(posterior, method="tail", prob=(0.05, 0.95)),
-        }
-    for measure, values in measures.items():
-        sign = 1 if measure == "rhat" else -1
-        badness = (sign * values).fillna(np.inf).where(varying, -np.inf).max()
-        name = max(badness, key=lambda variable: float(badness[variable]))
-        found |= {measure: sign * float(badness[name]), f"{measure}_of": name}
-    return found
-
-
-def _faults(found: dict[str, Any]) -> list[str]:
-    faults = [f"{found['divergences']} divergences"] if found["divergences"] else []
-    if not found["rhat"] <= MAX_RHAT:
-        faults.append(f"R-hat of {found['rhat_of']} is {found['rhat']:.3f}, above {MAX_RHAT}")
-    for kind in ("bulk", "tail"):
-        if not (size := found[f"ess_{kind}"]) >= MIN_ESS:
-            faults.append(f"{kind} ESS of {found[f'ess_{kind}_of']} is {size:.0f}, below {MIN_ESS}")
-    return faults

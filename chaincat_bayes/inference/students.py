@@ -1,17 +1,22 @@
 """Students' posteriors, given each draw of the items."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from ..adaptive.grid import Estimates
+from ..adaptive.estimates import Estimates, summarise
 from ..adaptive.loop import in_threads
-from ..kernels.compiling import Floats, Ints
-from ..kernels.marginal import draw_students, find_runs
-from ..kernels.summaries import describe, soft_steps
-from .screening import theta_nodes
+from ..checks.screening import theta_nodes
+from ..irt.maths import Ints
+from ..irt.quadrature import normal_weights
+from ..kernels.marginal import draw_students
+from ..kernels.runs import find_runs
+from ..readers.posterior import item_draws
+
+_ROUND = 25  # draws; the work goes in short rounds, so that Ctrl-C is heard
 
 
 class StudentDraws(NamedTuple):
@@ -20,32 +25,26 @@ class StudentDraws(NamedTuple):
     estimates: Estimates  # from the grids and not the draws, so equal answers get equal scores
 
 
-def parameter_draws(posterior: xr.Dataset) -> Floats:
-    """The items' draws as (chain, draw, [slope, intercept, guessing], item)."""
-    rows = [posterior["a"], posterior["intercept"], posterior.get("c", 0 * posterior["a"])]
-    return np.stack([row.transpose("chain", "draw", "item") for row in rows], axis=2)
-
-
 def draw_thetas(marks: Ints, posterior: xr.Dataset, seed: int, level: float) -> StudentDraws:
-    parameters, runs = parameter_draws(posterior), find_runs(marks)
-    slope, intercept, _ = parameters.mean(axis=(0, 1))
-    nodes = theta_nodes(marks, slope, intercept, sds_apart=0.9)
-    chains, draws = parameters.shape[:2]
-    theta, log_likelihood = (np.empty((chains, draws, len(marks)), np.float32) for _ in range(2))
+    items = item_draws(posterior)
+    runs = find_runs(marks)
+    nodes = theta_nodes(marks, items.point_estimate(), sds_apart=0.9)
+    prior = normal_weights(nodes)
+    chains = posterior.sizes["chain"]
+    draws = posterior.sizes["draw"]
+    theta = np.empty((chains, draws, len(marks)), np.float32)
+    log_likelihood = np.empty_like(theta)
     summed = np.zeros((chains, len(marks), len(nodes)))
     streams = np.random.default_rng(seed).spawn(chains)
 
-    for start in range(0, draws, 25):  # in short rounds, so that Ctrl-C is heard
+    def fill(chain: int, in_round: Ints) -> None:
+        tables = items[chain * draws + in_round].table(nodes)
+        for draw, table in zip(in_round, tables, strict=True):
+            log_likelihood[chain, draw], theta[chain, draw] = draw_students(
+                table, prior, nodes, runs, streams[chain], summed[chain]
+            )
 
-        def fill(chain: int, start: int = start) -> None:
-            for draw in range(start, min(start + 25, draws)):
-                log_likelihood[chain, draw], theta[chain, draw] = draw_students(
-                    runs, nodes, parameters[chain, draw], streams[chain], summed[chain]
-                )
-
-        in_threads(fill, range(chains))
-    mean, sd, lower, upper = (nodes[1] - nodes[0]) * describe(
-        summed.sum(axis=0), soft_steps(len(nodes)), level
-    )
-    estimates = Estimates(nodes[0] + mean, sd, nodes[0] + lower, nodes[0] + upper)
+    for start in range(0, draws, _ROUND):
+        in_threads(partial(fill, in_round=np.arange(draws)[start : start + _ROUND]), range(chains))
+    estimates = summarise(summed.sum(axis=0), nodes[0], nodes[1] - nodes[0], level)
     return StudentDraws(theta, log_likelihood, estimates)

@@ -1,25 +1,28 @@
 """Summary tables of draws."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
+
+from ..readers.posterior import item_draws
 
 
 def bank_table(posterior: xr.Dataset) -> pd.DataFrame:
-    items = posterior[[name for name in ("a", "b", "c", "intercept") if name in posterior]]
-    mean, sd = (table(("chain", "draw")).to_dataframe() for table in (items.mean, items.std))
-    # The mean of b itself is dragged far out by the draws in which a slope is small.
-    bank = pd.DataFrame({"a": mean.a, "b": -mean.intercept / mean.a, "a_sd": sd.a, "b_sd": sd.b})
-    if "c" in mean:
-        bank["c"], bank["c_sd"] = mean.c, sd.c
-    return bank
+    draws = item_draws(posterior)
+    estimate = draws.point_estimate().parameters()
+    sd = draws.map(lambda values: values.std(axis=0)).parameters()
+    columns = {"a": estimate["a"], "b": estimate["b"], "a_sd": sd["a"], "b_sd": sd["b"]}
+    if "c" in posterior:
+        columns |= {"c": estimate["c"], "c_sd": sd["c"]}
+    return pd.DataFrame(columns, posterior.indexes["item"])
 
 
-def intervals(draws: Mapping[str, Any], level: float) -> pd.DataFrame:
+def intervals(draws: Mapping[str, ArrayLike], level: float) -> pd.DataFrame:
     """Each quantity's mean and central interval."""
     ends = [(1 - level) / 2, (1 + level) / 2]
-    rows = [[float(np.mean(values)), *np.quantile(values, ends)] for values in draws.values()]
+    arrays = [np.asarray(values, float) for values in draws.values()]
+    rows = [[values.mean(), *np.quantile(values, ends)] for values in arrays]
     return pd.DataFrame(rows, list(draws), ["estimate", "lower", "upper"])

@@ -1,26 +1,30 @@
 """The full posterior of a class's growth."""
 
-from typing import Any, Unpack
+from collections.abc import Sequence
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
+from scipy.stats import norm
 
+from ..adaptive.estimates import summarise
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import Progress, in_threads
-from ..adaptive.priors import Chained
+from ..adaptive.normal_priors import Chained
 from ..adaptive.scoring import score
-from ..data.bank import chance_right
+from ..data.bank import Bank
 from ..data.errors import ConvergenceError, check_level
+from ..data.log import Log
 from ..data.results import as_dataset, provenance, settle_seed
-from ..kernels.compiling import Floats
+from ..irt.maths import Floats
 from ..kernels.growth import Lattice, draw_paths
-from ..kernels.summaries import describe, soft_steps
 from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogOptions, LogSource, read_log
 from .growth_model import Growth, read_growth
 from .item_model import ItemPriors
-from .lattice import fitted_lattice, log_likelihoods, posteriors
-from .sampling import sample, thinning
+from .lattice import GrowthDraw, fitted_lattice, smooth
+from .sampling import SamplingOptions, prior_group, sample, thinning
 from .tables import bank_table, intervals
 
 _LATTICE_ERROR = 0.1  # the SD, over draws, of the log likelihood's error
@@ -39,74 +43,98 @@ def track(
     progress: Progress | None = None,
     **reading: Unpack[LogOptions],
 ) -> xr.DataTree:
-    """Every student's path and the class's gain, in hindsight, under the hierarchical model.
+    """Every student's path and the class's gain in hindsight: the smoothed posterior, by NUTS.
 
-    A bank table fixes the items; a calibration keeps their uncertainty. With no bank they are
-    estimated too, with the first test's class at N(0, 1), which needs tests that share items.
-    A course file brings its own bank. All the log's students count as one class.
+    The model is that of `Hierarchical`. All the log's students count as one class.
 
-    The result is an ArviZ tree. `posterior` has `theta`, `curve`, `spread`, `step`, `wiggle`,
-    `drift` and `gain`; `log_likelihood` is by student. `scores` and `gain` are the summary tables.
-    The gain is the mean over these students of last theta minus first: in `theta`; as `cohens_d`,
-    over the pooled SD of the two; in points of expected `percent_correct` on the whole bank; and
-    as Hake's `normalised` gain, those points over the points that were left to gain.
+    Args:
+        log: Anything that `read_log` takes.
+        bank: A table fixes the items, and a calibration keeps their uncertainty. A course file brings
+            its own. With none, a 2PL is estimated too, with the first test's class at N(0, 1); the
+            tests must then share items.
+        prior: The growth model's priors.
+        item_priors: The items' priors, if there is no bank.
+        draws, chains, seed, progress: As for `sample`.
+        level: The probability in the central intervals.
+        **reading: The options of `read_log`.
+
+    Returns:
+        An ArviZ tree. `posterior` has `theta`, `curve`, `spread`, `step`, `wiggle`, `drift` and
+        `gain`; `log_likelihood` is by student. `scores` and `gain` are the summary tables. The gain
+        is the mean over these students of last theta minus first: in `theta`; as `cohens_d`, over the
+        pooled SD of the two; in points of expected `percent_correct` on the whole bank; and as Hake's
+        (1998) `normalised` gain, those points over the points that were left to gain.
+
+    Raises:
+        ConvergenceError: If the draws fail their checks.
     """
     check_level(level)
-    growth, seed = (
-        read_growth(read_log(log, **reading), bank, prior, item_priors),
-        settle_seed(seed),
-    )
-    log, known = growth.log, growth.known
-    tree, lattice = _fit(growth, draws=draws, chains=chains, seed=seed, progress=progress)
+    growth = read_growth(read_log(log, **reading), bank, prior, item_priors)
+    seed = settle_seed(seed)
+    log = growth.log
+    known = growth.known
+    sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
+    tree, lattice = _fit(growth, sampling)
     posterior = tree["posterior"].to_dataset()
-    groups = {}
+    groups = prior_group(growth.model(lattice), seed)
     if known.bank is None:
         groups["bank"] = as_dataset(bank_table(posterior), "item")
+    used_bank = known.bank or read_bank(xr.DataTree.from_dict(groups))
 
     kept = thinning(posterior, lattice.first.size)
     posterior = posterior.isel(kept).assign_coords(student=np.array(log.students, object))
-    points = growth.points(posterior)
-    theta, log_likelihood, gains = _draw_students(lattice, points, seed)
+    students = _draw_students(lattice, growth.draws(posterior), seed)
+    by_chain = (posterior.sizes["chain"], posterior.sizes["draw"], -1)
+    theta = students.theta.reshape(*by_chain, len(log.tests))
     posterior["theta"] = (("chain", "draw", "student", "test"), theta)
-    gain = intervals(gains, level)
+    log_likelihood = posterior["theta"].isel(test=0, drop=True)
+    log_likelihood = log_likelihood.copy(data=students.log_likelihood.reshape(by_chain))
+    gains = _gains(students, lattice.nodes[1] - lattice.nodes[0])
     defined = {name: values for name, values in gains.items() if np.isfinite(values).all()}
-    posterior["gain"] = (("chain", "draw", "measure"), np.stack(list(defined.values()), axis=-1))
+    by_measure = np.column_stack(list(defined.values())).reshape(by_chain)
+    posterior["gain"] = (("chain", "draw", "measure"), by_measure)
     posterior["measure"] = list(defined)
 
-    used = known.bank or read_bank(xr.DataTree.from_dict(groups))
-    scores = score(log, used, prior=Chained()).drop_attrs()
-    scores = scores.assign(_summaries(lattice, points, level) | {"chained_theta": scores["theta"]})
-    settings = growth.prior.settings() | {"items": known.kind, "level": level, "draws": draws}
-    settings |= {"bank": known.bank and known.bank.name, "synthetic_bank": used.synthetic}
-    notes = log.notes() + (["They are tracked as one class."] if log.classes else [])
-    by_student = posterior["theta"].isel(test=0, drop=True).copy(data=log_likelihood)
+    log_prior = tree["log_prior"].to_dataset().isel(kept)
+    # The model sums the drift out, but its prior is one that the user chose.
+    log_prior["drift"] = posterior["drift"].copy(
+        data=norm.logpdf(posterior["drift"], 0, growth.drift_sd)
+    )
+    scores = _scores(log, used_bank, lattice, growth.draws(posterior, about=1000), level)
+    settings = growth.prior.settings() | {
+        "items": known.kind,
+        "item_model": type(used_bank.model).__name__,
+        "level": level,
+        "draws": draws,
+        "bank": known.bank and known.bank.name,
+        "synthetic_bank": used_bank.synthetic,
+        "notes": log.notes() + (["They are tracked as one class."] if log.classes else []),
+    }
     return xr.DataTree.from_dict(
         {
-            "/": xr.Dataset(attrs=provenance("track", settings | {"notes": notes}, seed)),
+            "/": xr.Dataset(attrs=provenance("track", settings, seed)),
             "posterior": posterior,
-            "log_likelihood": by_student.to_dataset(name="responses"),
+            "log_likelihood": log_likelihood.to_dataset(name="responses"),
+            "log_prior": log_prior,
             "sample_stats": tree["sample_stats"].to_dataset().isel(kept),
             "scores": scores,
-            "gain": as_dataset(gain, "measure"),
+            "gain": as_dataset(intervals(gains, level), "measure"),
+            **_data_groups(log, tree["constant_data"].to_dataset()),
             **groups,
         }
     )
 
 
-def _spread_out(points: Floats, count: int) -> Floats:
-    flat = points.reshape(-1, points.shape[-1])
-    return flat[:: max(len(flat) // count, 1)]
-
-
-def _fit(growth: Growth, **sampling: Any) -> tuple[xr.DataTree, Lattice]:
+def _fit(growth: Growth, sampling: SamplingOptions) -> tuple[xr.DataTree, Lattice]:
     """Sample, and again on a larger lattice until one that is larger still would change nothing."""
     lattice = growth.pilot_lattice()
     for slack in (1.5, 2.2, 3.3):
         tree = sample(growth.model(lattice), **sampling)
-        points = _spread_out(growth.points(tree["posterior"].to_dataset()), 24)
-        larger = fitted_lattice(growth.log, growth.wide_lattice(0.1), points, slack)
-        error = log_likelihoods(lattice, points) - log_likelihoods(larger, points)
-        if error.std() < _LATTICE_ERROR:
+        draws = growth.draws(tree["posterior"].to_dataset(), about=24)
+        larger = fitted_lattice(growth.log, growth.wide_lattice(0.1), draws, slack)
+        _, on_lattice = smooth(lattice, draws)
+        _, on_larger = smooth(larger, draws)
+        if (on_lattice - on_larger).std() < _LATTICE_ERROR:
             return tree, lattice
         lattice = larger
     raise ConvergenceError(
@@ -116,48 +144,82 @@ def _fit(growth: Growth, **sampling: Any) -> tuple[xr.DataTree, Lattice]:
     )
 
 
-def _draw_students(
-    lattice: Lattice, points: Floats, seed: int
-) -> tuple[Any, Any, dict[str, Floats]]:
-    """Paths, log likelihoods and gains, each by chain and draw."""
-    shape, (students, tests) = points.shape[:2], lattice.first.shape
-    theta, log_likelihood = (
-        np.empty((*shape, students, tests), np.float32),
-        np.empty((*shape, students), np.float32),
-    )
-    percent, coarse = (
-        np.empty((*shape, 2)),
-        np.arange(lattice.nodes[0] - 1, lattice.nodes[-1] + 1, 0.05),
+class _StudentDraws(NamedTuple):
+    theta: NDArray[np.float32]  # (draw, student, test)
+    log_likelihood: NDArray[np.float32]  # (draw, student)
+    percent_correct: (
+        Floats  # (draw, first or last test) the class's mean, expected on the whole bank
     )
 
-    def fill(at: tuple[int, ...]) -> None:
-        theta[at], log_likelihood[at] = draw_paths(
-            points[at], lattice, np.random.default_rng([seed, *at])
+
+def _draw_students(lattice: Lattice, draws: Sequence[GrowthDraw], seed: int) -> _StudentDraws:
+    found = _StudentDraws(
+        theta=np.empty((len(draws), *lattice.first.shape), np.float32),
+        log_likelihood=np.empty((len(draws), len(lattice.first)), np.float32),
+        percent_correct=np.empty((len(draws), 2)),
+    )
+    spacing = lattice.nodes[1] - lattice.nodes[0]
+
+    def fill(number: int) -> None:
+        walk, items = draws[number]
+        random = np.random.default_rng([seed, number])
+        # Sliding the nodes by a uniform share of their spacing makes the draws continuous.
+        nodes = lattice.nodes + (random.random() - 0.5) * spacing
+        table = items.table(nodes)
+        paths, found.log_likelihood[number] = draw_paths(
+            walk, table, lattice._replace(nodes=nodes), random
         )
-        slope, intercept, guessing = points[at][tests + 2 :].reshape(3, -1)
-        chance = chance_right(coarse[:, None] * slope + intercept, guessing)
-        percent[at] = 100 * np.interp(theta[at][:, [0, -1]], coarse, chance.mean(axis=1)).mean(
-            axis=0
-        )
+        found.theta[number] = paths
+        share_right = np.interp(paths[:, [0, -1]], nodes, table.mean(axis=0))
+        found.percent_correct[number] = 100 * share_right.mean(axis=0)
 
-    in_threads(fill, np.ndindex(*shape))
-    ends = theta[..., [0, -1]].astype(float)
-    rise, points_gained = np.diff(ends.mean(axis=2))[..., 0], np.diff(percent)[..., 0]
-    pooled_sd = np.sqrt(ends.var(axis=2, ddof=1).mean(axis=-1)) if students > 1 else np.nan
-    pooled_sd = np.maximum(pooled_sd, np.diff(lattice.nodes)[0] / 2)  # two may draw the same node
-    gains = {"theta": rise, "cohens_d": rise / pooled_sd, "percent_correct": points_gained}
-    return theta, log_likelihood, gains | {"normalised": points_gained / (100 - percent[..., 0])}
+    in_threads(fill, range(len(draws)))
+    return found
 
 
-def _summaries(lattice: Lattice, points: Floats, level: float) -> dict[str, Any]:
-    """From the grids and not the draws, so that equal answers get equal scores."""
-    weights = posteriors(lattice, _spread_out(points, 1000))
-    flat, spacing = weights.reshape(-1, weights.shape[-1]), lattice.nodes[1] - lattice.nodes[0]
-    found = spacing * describe(flat, soft_steps(flat.shape[1]), level).reshape(
-        4, *lattice.first.shape
-    )
-    found[[0, 2, 3]] += lattice.nodes[lattice.first]
+def _gains(students: _StudentDraws, spacing: float) -> dict[str, Floats]:
+    """Draws of the class's gain, by measure."""
+    first = students.theta[..., 0].astype(float)
+    last = students.theta[..., -1].astype(float)
+    rise = (last - first).mean(axis=1)
+    pooled_sd = np.full(len(rise), np.nan)
+    if first.shape[1] > 1:
+        pooled_sd = np.sqrt((first.var(axis=1, ddof=1) + last.var(axis=1, ddof=1)) / 2)
+    before, after = students.percent_correct.T
     return {
-        name: (("student", "test"), found[k])
-        for k, name in enumerate(("theta", "sd", "lower", "upper"))
+        "theta": rise,
+        "cohens_d": rise
+        / np.maximum(pooled_sd, spacing / 2),  # two students may draw the same node
+        "percent_correct": after - before,
+        "normalised": (after - before) / (100 - before),
+    }
+
+
+def _scores(
+    log: Log, bank: Bank, lattice: Lattice, draws: Sequence[GrowthDraw], level: float
+) -> xr.Dataset:
+    """The table of `score`, in hindsight, with the paper's estimate beside it.
+
+    It comes from the grids and not the draws, so that equal answers get equal scores.
+    """
+    scores = score(log, bank, prior=Chained()).drop_attrs()
+    scores["chained_theta"] = scores["theta"]
+    weights, _ = smooth(lattice, draws)
+    spacing = lattice.nodes[1] - lattice.nodes[0]
+    for name, values in (
+        summarise(weights, lattice.nodes[lattice.first], spacing, level)._asdict().items()
+    ):
+        scores[name] = (("student", "test"), values)
+    return scores
+
+
+def _data_groups(log: Log, constants: xr.Dataset) -> dict[str, xr.Dataset]:
+    """What `predictive` needs of the log."""
+    asked, right = log.stacked()
+    dims = ("student", "test", "position")
+    coords = {"student": np.array(log.students, object), "test": log.test_labels}
+    marks = np.where(asked >= 0, right, np.nan).astype(np.float32)
+    return {
+        "observed_data": xr.Dataset({"responses": (dims, marks)}, coords),
+        "constant_data": constants.assign(asked=(dims, asked), gaps=("gap", log.gaps)),
     }

@@ -7,7 +7,7 @@ of coordinates is linear, so the posterior is untouched: a poor approximation on
 import numpy as np
 from scipy.optimize import minimize
 
-from ..kernels.compiling import Floats
+from ..irt.maths import Floats
 from .density import Density
 
 
@@ -22,7 +22,8 @@ def whiten_in_place(density: Density) -> None:
         # A finite wall lets the line search back away from an impossible point.
         return (-value, -gradient) if np.isfinite(value) else (1e12, np.zeros(len(point)))
 
-    start, nudge = np.zeros(len(density.shift)), 1e-5
+    start = np.zeros(len(density.shift))
+    nudge = 1e-5
     mode = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 500}).x
     at_mode = density(mode)[1]
     precision = np.array([at_mode - density(mode + nudge * unit)[1] for unit in np.eye(len(mode))])

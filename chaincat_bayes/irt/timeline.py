@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# Limits on the usual gap, in days: a weekend is never a break, and more than a month always is.
-SHORTEST_USUAL, LONGEST_USUAL = 3.0, 31.0
-# What the longest breaks add:
-BREAK_STEPS = 8.0  # to the variance of a student's own change, in ordinary steps
-BREAK_SD = 1.0  # to the whole class's change, as an SD of theta
+# In days:
+FIRST_USUAL = 14.0  # the usual gap, until the course has shown its own
+LONGEST_USUAL = 31.0  # a longer gap never becomes the usual one
+LEEWAY = 3.0  # a test may be this late, as across a weekend, and follow no break
+# What the longest breaks add to the variance:
+BREAK_STEPS = 8.0  # of a student's own change, in ordinary steps
+BREAK_VARIANCE = 1.0  # of the whole class's change in theta
 
 
 class Timeline(NamedTuple):
@@ -30,18 +32,16 @@ class Timeline(NamedTuple):
 def timeline(days: NDArray[np.float64]) -> Timeline:
     """The timeline of tests on these days, of which NaN are undated.
 
-        size of a break = max(0, 1 - usual / elapsed)
+        size of a break = max(0, 1 - (usual + leeway) / elapsed)
 
-    That is 1/2 for a skipped test, and levels off at 1. The variances grow with its square. `usual`
-    is the median of the earlier gaps alone, so that no later date can change an earlier score.
+    `usual` is the median of the earlier gaps alone, so that no later date can change an earlier score.
     """
     size = np.zeros(len(days[1:]))
     earlier: list[float] = []
     for gap, elapsed in enumerate(np.diff(days)):
-        if np.isnan(elapsed):
-            continue
-        usual = np.clip(np.median(earlier or LONGEST_USUAL), SHORTEST_USUAL, LONGEST_USUAL)
-        if elapsed > usual:
-            size[gap] = 1 - usual / elapsed
-        earlier.append(elapsed)
-    return Timeline(gaps=1 + BREAK_STEPS * size**2, break_sd=BREAK_SD * size)
+        allowed = np.median(earlier or FIRST_USUAL) + LEEWAY
+        if elapsed > allowed:
+            size[gap] = 1 - allowed / elapsed
+        if elapsed <= LONGEST_USUAL:
+            earlier.append(elapsed)
+    return Timeline(gaps=1 + BREAK_STEPS * size, break_sd=np.sqrt(BREAK_VARIANCE * size))

@@ -1,1 +1,3 @@
-"""Compiled routines: arrays in, arrays out, with no labels and no validation."""
+"""Compiled routines that integrate tables: arrays in, arrays out, no labels and no validation."""
+
+from . import formulas as formulas

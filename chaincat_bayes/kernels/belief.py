@@ -1,133 +1,185 @@
 """What is believed about students' theta, on a grid: start, condition, predict."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .compiling import Floats, Ints, kernel, side_step, step
-from .lanes import LANES, exp, highest, larger, load, ramp, splat, store, total
+from ..irt.maths import Floats, Ints
+from .compiling import inlined, kernel, not_inlined
+from .lanes import LANES, Lanes, exp, highest, larger, load, ramp, splat, store, total
 
 
 class Grid(NamedTuple):
-    """Evenly spaced nodes, and the chance of each answer at each of them."""
+    """Evenly spaced nodes, and the probability of each answer at each of them."""
 
     origin: float  # theta at node 0
     spacing: float
     width: int  # nodes in one student's window, a multiple of LANES
-    in_logs: bool  # chances and weights are logarithms, where their products could underflow
-    chance: Floats  # (item, wrong or right, node)
+    in_logs: bool  # probabilities and weights are logarithms, where their products could underflow
+    probability: Floats  # (item, wrong or right, node)
 
 
 class Belief(NamedTuple):
-    """One window of the grid a student, with unnormalised weights."""
+    """A prior or posterior for each student: unnormalised weights on a window of the grid."""
 
     first: Ints  # (student,) the node at which the window starts
     weights: Floats  # (student, width)
     mean: Floats  # (student,) the EAP
 
 
-@step
+@inlined
+def window_start(grid: Grid, student: int) -> int:
+    """Where a student's weights start, counting through all students'."""
+    return int(np.int64(student)) * grid.width
+
+
+@inlined
+def outcome_row(grid: Grid, item: int, right: int) -> int:
+    """Where an answer's probabilities start, counting through the whole table."""
+    return int((2 * item + right) * grid.probability.shape[2])
+
+
+@inlined
 def fill_normal(grid: Grid, belief: Belief, sd: Floats) -> None:
     """Make each belief a normal around its `mean`, in a window centred there."""
-    last_start, per_spacing = grid.chance.shape[2] - grid.width, 1 / grid.spacing
-    floor = exp(splat(-np.inf))  # a true zero multiplies quickly, and a near one does not
+    last_start = grid.probability.shape[2] - grid.width
+    nodes_per_unit = 1 / grid.spacing
+    floor = exp(splat(-np.inf))  # it is taken off: a true zero multiplies quickly, a near one not
     for student in range(len(sd)):
-        centre = (belief.mean[student] - grid.origin) * per_spacing
+        centre = (belief.mean[student] - grid.origin) * nodes_per_unit
         first = min(max(int(centre + 1.0) - grid.width // 2, 0), last_start)
         belief.first[student] = first
-        distance = ramp() + splat(first - centre)
-        curvature = splat(-0.5 * (grid.spacing / sd[student]) ** 2)
+        deviation = ramp() + (first - centre)
+        curvature = -0.5 * (grid.spacing / sd[student]) ** 2
         for node in range(student * grid.width, (student + 1) * grid.width, LANES):
-            log_weight = curvature * distance * distance
+            log_weight = curvature * deviation * deviation
             store(belief.weights, node, log_weight if grid.in_logs else exp(log_weight) - floor)
-            distance = distance + splat(LANES)
+            deviation += LANES
 
 
-@step
-def log_peak(grid: Grid, weights: Floats, window: int) -> float:
+@inlined
+def log_peak(grid: Grid, belief: Belief, student: int) -> float:
     """What to take from a window's logarithms so that their exponentials do not vanish."""
-    peaks = splat(-np.inf if grid.in_logs else 0.0)
-    for node in range(0, grid.width if grid.in_logs else 0, LANES):
-        peaks = larger(peaks, load(weights, window + node))
+    if not grid.in_logs:
+        return 0.0
+    window = window_start(grid, student)
+    peaks = splat(-np.inf)
+    for node in range(0, grid.width, LANES):
+        peaks = larger(peaks, load(belief.weights, window + node))
     return float(highest(peaks))
 
 
-@step
-def load_plain(grid: Grid, values: Floats, offset: int, peak: float) -> Any:
-    """Weights or chances, out of logarithms if they are in them."""
-    return exp(load(values, offset) - splat(peak)) if grid.in_logs else load(values, offset)
+@inlined
+def load_plain(grid: Grid, values: Floats, offset: int, peak: float) -> Lanes:
+    """Weights or probabilities, out of logarithms if they are in them."""
+    return exp(load(values, offset) - peak) if grid.in_logs else load(values, offset)
 
 
-@side_step
+@not_inlined
 def precision_of(grid: Grid, belief: Belief, student: int) -> float:
-    window = int(np.int64(student)) * grid.width
+    """One over the variance of a student's theta."""
+    window = window_start(grid, student)
     centre = (belief.mean[student] - grid.origin) / grid.spacing - belief.first[student]
-    peak, masses, squares = log_peak(grid, belief.weights, window), splat(0.0), splat(0.0)
+    peak = log_peak(grid, belief, student)
+    masses = squares = splat(0.0)
     for node in range(0, grid.width, LANES):
-        weight, apart = (
-            load_plain(grid, belief.weights, window + node, peak),
-            ramp() + splat(node - centre),
-        )
-        masses, squares = masses + weight, squares + weight * apart * apart
+        weight = load_plain(grid, belief.weights, window + node, peak)
+        deviation = ramp() + (node - centre)
+        masses += weight
+        squares += weight * deviation * deviation
     return float(total(masses) / (total(squares) * grid.spacing**2))
 
 
-@step
+@inlined
+def _log_mass(grid: Grid, belief: Belief, student: int) -> float:
+    window = window_start(grid, student)
+    peak = log_peak(grid, belief, student)
+    masses = splat(0.0)
+    for node in range(0, grid.width, LANES):
+        masses += load_plain(grid, belief.weights, window + node, peak)
+    return float(peak + np.log(total(masses)))
+
+
+@inlined
 def condition(grid: Grid, belief: Belief, student: int, item: int, right: int) -> None:
-    """Take one answer into a student's belief and its mean."""
+    """Bayes's rule for one answer: weights *= P(answer | theta). Also updates the EAP."""
     first = belief.first[student]
-    window = int(np.int64(student)) * grid.width
-    row = (2 * item + right) * grid.chance.shape[2] + first
-    mass, moment, index = splat(0.0), splat(0.0), ramp()
+    window = window_start(grid, student)
+    row = outcome_row(grid, item, right) + first
+    masses = first_moments = splat(0.0)
+    index = ramp()
     if grid.in_logs:
         for node in range(0, grid.width, LANES):
-            log_weight = load(belief.weights, window + node) + load(grid.chance, row + node)
+            log_weight = load(belief.weights, window + node) + load(grid.probability, row + node)
             store(belief.weights, window + node, log_weight)
-        peak = splat(log_peak(grid, belief.weights, window))
+        peak = log_peak(grid, belief, student)
         for node in range(0, grid.width, LANES):
             weight = exp(load(belief.weights, window + node) - peak)
-            mass, moment, index = mass + weight, moment + weight * index, index + splat(LANES)
+            masses += weight
+            first_moments += weight * index
+            index += LANES
     else:
         for node in range(0, grid.width, LANES):
-            weight = load(belief.weights, window + node) * load(grid.chance, row + node)
+            weight = load(belief.weights, window + node) * load(grid.probability, row + node)
             store(belief.weights, window + node, weight)
-            mass, moment, index = mass + weight, moment + weight * index, index + splat(LANES)
-    belief.mean[student] = grid.origin + grid.spacing * (first + total(moment) / total(mass))
+            masses += weight
+            first_moments += weight * index
+            index += LANES
+    mean_node = first + total(first_moments) / total(masses)
+    belief.mean[student] = grid.origin + grid.spacing * mean_node
 
 
-@step
-def replay(grid: Grid, belief: Belief, asked: Ints, right: Ints) -> None:
-    """Take in recorded answers, each (student, position); item -1 is no answer."""
+@inlined
+def condition_on_answers(
+    grid: Grid, belief: Belief, asked: Ints, right: Ints, log_predictive: Floats | None = None
+) -> None:
+    """Take in recorded answers, each (student, position). Item -1 is no answer.
+
+    `log_predictive`, if given, gets the log probability of the answers up to each position.
+    """
     for student in range(asked.shape[0]):
+        if log_predictive is not None:
+            log_mass_before = _log_mass(grid, belief, student)
         for position in range(asked.shape[1]):
             if asked[student, position] >= 0:
                 condition(grid, belief, student, asked[student, position], right[student, position])
+            if log_predictive is not None:
+                log_mass = _log_mass(grid, belief, student)
+                log_predictive[student, position] = log_mass - log_mass_before
 
 
 @kernel
-def widen(weights: Floats, log_taps: Floats, in_logs: bool) -> Floats:
-    """Convolve each row with a random step, given as log chances of moving -r..r nodes."""
-    reach, width = len(log_taps) // 2, weights.shape[1]
-    taps = np.full(len(log_taps) + 2 * LANES, -np.inf)
-    taps[LANES:-LANES] = log_taps
-    taps = taps if in_logs else np.exp(taps)
-    widened = np.empty_like(weights)
-    for student in range(len(weights)):
+def convolve(weights: Floats, log_moves: Floats, in_logs: bool) -> Floats:
+    """Predict across a random step: out(y) = sum over x of weights(x) P(move y - x), by row.
+
+    `log_moves` are the log probabilities of moving -reach..reach nodes.
+    """
+    reach = len(log_moves) // 2
+    students, width = weights.shape
+    moves = np.full(len(log_moves) + 2 * LANES, -np.inf)  # padded, as they are read LANES at a time
+    moves[LANES:-LANES] = log_moves
+    if not in_logs:
+        moves = np.exp(moves)
+    out = np.empty_like(weights)
+    for student in range(students):
         row = weights[student]
         for node in range(0, width, LANES):
             sources = range(max(node - reach, 0), min(node + LANES + reach, width))
-            centre, mass, peak = LANES + reach + node, splat(0.0), splat(-np.inf)
+            from_node_0 = LANES + reach + node  # the column of the move from node 0 to this one
+            place = student * width + node
+            masses = splat(0.0)
             if in_logs:
-                for k in sources:
-                    peak = larger(peak, splat(row[k]) + load(taps, centre - k))
-                for k in sources:
-                    mass = mass + exp(splat(row[k]) + load(taps, centre - k) - peak)
-                store(widened, student * width + node, mass)
+                peaks = splat(-np.inf)
+                for source in sources:
+                    peaks = larger(peaks, row[source] + load(moves, from_node_0 - source))
+                for source in sources:
+                    masses += exp(row[source] + load(moves, from_node_0 - source) - peaks)
+                store(out, place, masses)
                 for k in range(node, node + LANES):
-                    widened[student, k] = np.log(widened[student, k])
-                mass = peak + load(widened, student * width + node)
+                    out[student, k] = np.log(out[student, k])
+                store(out, place, peaks + load(out, place))
             else:
-                for k in sources:
-                    mass = mass + splat(row[np.uint64(k)]) * load(taps, centre - k)
-            store(widened, student * width + node, mass)
-    return widened
+                for source in sources:
+                    masses += row[np.uint64(source)] * load(moves, from_node_0 - source)
+                store(out, place, masses)
+    return out

@@ -1,125 +1,182 @@
-"""A shortcut to the marginal likelihood, for a matrix with no blanks and items with no guessing.
+"""A shortcut to the marginal likelihood of the 2PL, for N(0, 1) students who answered every item.
 
-There a student's likelihood depends on theta only through the sum of the slopes of their right
-answers. The integral over theta is a smooth function of that one score, so it is computed at
-evenly spaced scores, and read off for each student by cubic Hermite interpolation.
+The weighted score s, the sum of the slopes of a student's right answers, is then sufficient:
+
+    log L = sum of the right answers' intercepts + K(s)
+    K(s)  = log sum over nodes q of  prior[q] * P(all wrong | q) * exp(s * q)
+
+K is smooth, and its derivative is the EAP. So it is computed at evenly spaced scores, the knots, and
+read off for each student by cubic Hermite interpolation. A test holds this to marginal.py.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from .compiling import Floats, Ints, kernel, step
+from ..irt.maths import Floats, Ints, expit
+from .compiling import inlined, kernel
 from .lanes import LANES, exp, highest, larger, load, splat, store, total
-from .marginal import Runs, answer_chances, log_likelihood
+from .runs import BATCH, Runs
 
-_APART = 0.2  # between scores; the interpolation is then good to 1e-6 a student
-_MOST_LOGIT = 60.0  # tuning can stray further, where chances round off and the shortcut is wrong
+_KNOT_SPACING = 0.2  # the interpolation is then good to 1e-6 a student
+_MOST_LOGIT = 550.0  # a sampler's tuning can stray further, where probabilities underflow
 
 
-@step
-def _posterior(nodes: Floats, log_base: Floats, score: float, out: Floats) -> tuple[float, float]:
-    """The log integral at a score, and the mean of theta, which is its slope. Fills in the weights."""
-    peaks, masses, moments = splat(-np.inf), splat(0.0), splat(0.0)
-    for k in range(0, len(nodes), LANES):
-        peaks = larger(peaks, load(log_base, k) + load(nodes, k) * splat(score))
+class _Knots(NamedTuple):
+    first_score: float
+    value: Floats  # K
+    eap: Floats  # K'
+    posterior: Floats  # (knot, node)
+    # The total log likelihood is linear in the values and EAPs, with these weights.
+    value_weight: Floats
+    eap_weight: Floats
+
+
+class _RunSums(NamedTuple):
+    """By run."""
+
+    slope: Floats  # over its right answers
+    intercept: Floats
+    eap: Floats  # over its students
+
+
+@inlined
+def _fill_knot(knots: _Knots, knot: int, nodes: Floats, log_all_wrong: Floats) -> None:
+    score = knots.first_score + knot * _KNOT_SPACING
+    posterior = knots.posterior[knot]
+    peaks = splat(-np.inf)
+    for node in range(0, len(nodes), LANES):
+        peaks = larger(peaks, load(log_all_wrong, node) + load(nodes, node) * score)
     peak = highest(peaks)
-    for k in range(0, len(nodes), LANES):
-        weight = exp(load(log_base, k) + load(nodes, k) * splat(score) - splat(peak))
-        store(out, k, weight)
-        masses, moments = masses + weight, moments + weight * load(nodes, k)
-    for k in range(0, len(nodes), LANES):
-        store(out, k, load(out, k) * splat(1 / total(masses)))
-    return peak + np.log(total(masses)), total(moments) / total(masses)
+    masses = splat(0.0)
+    first_moments = splat(0.0)
+    for node in range(0, len(nodes), LANES):
+        weight = exp(load(log_all_wrong, node) + load(nodes, node) * score - peak)
+        store(posterior, node, weight)
+        masses += weight
+        first_moments += weight * load(nodes, node)
+    mass = total(masses)
+    for node in range(0, len(nodes), LANES):
+        store(posterior, node, load(posterior, node) * (1 / mass))
+    knots.value[knot] = peak + np.log(mass)
+    knots.eap[knot] = total(first_moments) / mass
 
 
-@step
-def _read_off(
-    runs: Runs, run_score: Floats, curve: Floats, weights: Floats, by_run: Floats
-) -> None:
-    """Spread students over the scores' values and slopes, and sum their mean theta by run."""
-    for student in range(len(runs.student_start) - 1):
-        sixes, place = runs.runs[runs.student_start[student] : runs.student_start[student + 1]], 0.0
-        for six in range(len(sixes)):
-            for k in range(6):
-                place += run_score[sixes[six, k]]
+@inlined
+def _interpolate(runs: Runs, knots: _Knots, sums: _RunSums, log_likelihood: Floats) -> None:
+    """Fill in each student's log likelihood, the knots' weights, and the runs' sums of EAPs."""
+    for student in range(len(log_likelihood)):
+        batches = range(runs.first_batch[student], runs.first_batch[student + 1])
+        score = 0.0
+        intercepts = 0.0
+        for batch in batches:
+            for k in range(BATCH):
+                score += sums.slope[runs.batches[batch, k]]
+                intercepts += sums.intercept[runs.batches[batch, k]]
+        place = (score - knots.first_score) * (1 / _KNOT_SPACING)
         low = np.uint64(place)
-        high, t = low + np.uint64(1), place - low
-        rise = t * t * (3 - 2 * t)
-        weights[low, 0] += 1 - rise
-        weights[high, 0] += rise
-        weights[low, 1] += t * (1 - t) ** 2
-        weights[high, 1] += t * t * (t - 1)
-        theta = 6 * t * (1 - t) * (curve[high, 0] - curve[low, 0]) / _APART
-        theta += (1 - t) * (1 - 3 * t) * curve[low, 1] + t * (3 * t - 2) * curve[high, 1]
-        for six in range(len(sixes)):
-            for k in range(6):
-                by_run[sixes[six, k]] += theta
+        high = low + np.uint64(1)
+        t = place - low
+
+        # The cubic Hermite basis, for the two knots' values and for their derivatives.
+        on_high = t * t * (3 - 2 * t)
+        on_low_eap = _KNOT_SPACING * t * (1 - t) ** 2
+        on_high_eap = _KNOT_SPACING * t * t * (t - 1)
+        rise = knots.value[high] - knots.value[low]
+        curve = on_high * rise + on_low_eap * knots.eap[low] + on_high_eap * knots.eap[high]
+        log_likelihood[student] = intercepts + knots.value[low] + curve
+        knots.value_weight[low] += 1 - on_high
+        knots.value_weight[high] += on_high
+        knots.eap_weight[low] += on_low_eap
+        knots.eap_weight[high] += on_high_eap
+
+        eap = 6 * t * (1 - t) * rise * (1 / _KNOT_SPACING)  # the interpolant's derivative
+        eap += (1 - t) * (1 - 3 * t) * knots.eap[low] + t * (3 * t - 2) * knots.eap[high]
+        for batch in batches:
+            for k in range(BATCH):
+                sums.eap[runs.batches[batch, k]] += eap
 
 
 @kernel
-def complete_log_likelihood(
-    runs: Runs, right: Floats, nodes: Floats, parameters: Floats
-) -> tuple[float, Floats]:
-    """As `log_likelihood`, for positive slopes. `right` counts each item's right answers."""
-    slope, intercept, width = parameters[0], parameters[1], len(nodes)
-    chances, log_base = answer_chances(nodes, parameters), -0.5 * nodes * nodes
-    log_base -= np.log(np.exp(log_base).sum())
-    for k in range(width):  # the chance of getting every item wrong
-        pending = 1.0
-        for item in range(len(slope)):
-            if pending * chances[2 * item, k] < 1e-250:
-                log_base[k], pending = log_base[k] + np.log(pending), 1.0
-            pending *= chances[2 * item, k]
-        log_base[k] += np.log(pending)
-
-    run_score, by_run = np.zeros(len(runs.answers)), np.zeros(len(runs.answers))
-    for run in range(len(run_score)):
-        for answer in runs.answers[run]:
-            run_score[run] += slope[answer // 2] / _APART if answer % 2 else 0.0
-    scores = int(slope.sum() / _APART) + 3
-    curve, weights, posteriors = (
-        np.empty((scores, 2)),
-        np.zeros((scores, 2)),
-        np.empty((scores, width)),
-    )
-    for k in range(scores):
-        curve[k, 0], curve[k, 1] = _posterior(nodes, log_base, k * _APART, posteriors[k])
-    _read_off(runs, run_score, curve, weights, by_run)
-
-    result, students, gradient = (
-        (right * intercept).sum(),
-        np.zeros(width),
-        np.zeros_like(parameters),
-    )
-    for k in range(scores):
-        on_value, on_slope = weights[k, 0], _APART * weights[k, 1]
-        result += on_value * curve[k, 0] + on_slope * curve[k, 1]
-        for node in range(0, width, LANES):
-            share = splat(on_value) + splat(on_slope) * (load(nodes, node) - splat(curve[k, 1]))
-            store(students, node, load(students, node) + share * load(posteriors, k * width + node))
-    for run in range(len(run_score)):
-        for answer in runs.answers[run]:
-            if answer % 2:
-                gradient[0, answer // 2] += by_run[run]
+def _wrong_answers(slope: Floats, intercept: Floats, nodes: Floats) -> tuple[Floats, Floats]:
+    """P(wrong) by item and node, and the log of its product over the items."""
+    wrong = np.empty((len(slope), len(nodes)))
     for item in range(len(slope)):
-        gradient[1, item] = right[item]
-        for k in range(width):
-            gradient[0, item] -= students[k] * chances[2 * item + 1, k] * nodes[k]
-            gradient[1, item] -= students[k] * chances[2 * item + 1, k]
-    return result, gradient
+        for node in range(0, len(nodes), LANES):
+            logit = load(nodes, node) * slope[item] + intercept[item]
+            store(wrong, item * len(nodes) + node, expit(-logit))
+    log_product = np.zeros(len(nodes))
+    for node in range(len(nodes)):
+        product = 1.0
+        for item in range(len(slope)):
+            if product < 1e-50:  # a logarithm only now and then, as they are slow
+                log_product[node] += np.log(product)
+                product = 1.0
+            product *= wrong[item, node]
+        log_product[node] += np.log(product)
+    return wrong, log_product
 
 
 @kernel
-def fused_marginal(
-    parameters: Floats, nodes: Floats, right: Floats, answers: Ints, sixes: Ints, starts: Ints
-) -> tuple[Floats, Floats]:
-    """The marginal likelihood as a PyTensor graph calls it. An empty `right` forbids the shortcut."""
-    runs, slope = Runs(answers, sixes, starts), parameters[0]
-    if (
-        len(right)
-        and slope.min() > 0
-        and (slope * nodes[-1] + np.abs(parameters[1])).max() < _MOST_LOGIT
-    ):
-        value, gradient = complete_log_likelihood(runs, right, nodes.copy(), parameters.copy())
-    else:
-        value, gradient = log_likelihood(runs, nodes.copy(), parameters.copy())
-    return np.array(value), gradient
+def complete_likelihood(
+    slope: Floats,
+    intercept: Floats,
+    nodes: Floats,
+    prior: Floats,
+    number_right: Floats,
+    outcomes: Ints,
+    batches: Ints,
+    first_batch: Ints,
+) -> tuple[Floats, Floats, Floats]:
+    """Each student's log likelihood, and the gradients of their sum in the slopes and intercepts.
+
+    `number_right` counts each item's right answers. The last three arguments are the `Runs`.
+    """
+    log_likelihood = np.full(len(first_batch) - 1, -np.inf)
+    by_slope = np.zeros(len(slope))
+    by_intercept = number_right.copy()
+    if not np.all(np.abs(slope) * nodes[-1] + np.abs(intercept) < _MOST_LOGIT):
+        return log_likelihood, by_slope, by_intercept
+    nodes = nodes.copy()  # PyTensor does not promise that it is contiguous
+    wrong, log_all_wrong = _wrong_answers(slope, intercept, nodes)
+    log_all_wrong += np.log(prior)
+
+    count = int(np.abs(slope).sum() / _KNOT_SPACING) + 4
+    knots = _Knots(
+        first_score=np.minimum(slope, 0).sum() - _KNOT_SPACING,
+        value=np.empty(count),
+        eap=np.empty(count),
+        posterior=np.empty((count, len(nodes))),
+        value_weight=np.zeros(count),
+        eap_weight=np.zeros(count),
+    )
+    for knot in range(count):
+        _fill_knot(knots, knot, nodes, log_all_wrong)
+    sums = _RunSums(np.zeros(len(outcomes)), np.zeros(len(outcomes)), np.zeros(len(outcomes)))
+    for run in range(len(outcomes)):
+        for outcome in outcomes[run]:
+            if outcome % 2:
+                sums.slope[run] += slope[outcome // 2]
+                sums.intercept[run] += intercept[outcome // 2]
+    _interpolate(Runs(outcomes, batches, first_batch), knots, sums, log_likelihood)
+
+    # The expected number of students at each node is the derivative in log_all_wrong.
+    students = np.zeros(len(nodes))
+    for knot in range(count):
+        for node in range(0, len(nodes), LANES):
+            deviation = load(nodes, node) - knots.eap[knot]
+            weight = knots.value_weight[knot] + knots.eap_weight[knot] * deviation
+            posterior = load(knots.posterior, knot * len(nodes) + node)
+            store(students, node, load(students, node) + weight * posterior)
+
+    # Each gradient is an observed sum less its expectation: of right answers, and of their thetas.
+    for run in range(len(outcomes)):
+        for outcome in outcomes[run]:
+            if outcome % 2:
+                by_slope[outcome // 2] += sums.eap[run]
+    for item in range(len(slope)):
+        for node in range(len(nodes)):
+            expected_right = students[node] * (1 - wrong[item, node])
+            by_slope[item] -= expected_right * nodes[node]
+            by_intercept[item] -= expected_right
+    return log_likelihood, by_slope, by_intercept

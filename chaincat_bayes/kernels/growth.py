@@ -1,259 +1,374 @@
-"""The hierarchical model's likelihood, with each student's path summed out by forward-backward.
+"""The hierarchical model's likelihood, with each student's path summed out on a lattice.
 
-Parameters come as one vector: the class's curve by test, the spread, the step, and then all slopes,
-all intercepts and all guessing chances.
+Given the class's curve, a student is a hidden Markov model, whose states are the nodes:
+
+    theta[1] ~ N(curve[1], spread)
+    theta[t] ~ N(theta[t-1] + curve[t] - curve[t-1], step * sqrt(gap[t-1]))
+
+Forward-backward (Rabiner 1989, Proc. IEEE 77, 257) gives the likelihood and the posteriors. The
+gradient is the posterior mean of the complete data's gradient (Fisher's identity).
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .compiling import Floats, Ints, kernel, step
+from ..irt.growth import Walk
+from ..irt.maths import Floats, Ints
+from .compiling import inlined, kernel
 from .lanes import LANES, load, ramp, splat, store, total
-from .marginal import answer_chances, item_gradient
+from .outcomes import outcome_probabilities, table_gradient
 
-_REACH = 12  # SDs; no step is longer
+_REACH = 12  # SDs; no move is longer
+_ANSWERS_UNSCALED = 16  # so many probabilities can be multiplied without underflow
 
 
 class Lattice(NamedTuple):
     """A log on evenly spaced nodes, of which each student uses a window at each test."""
 
     nodes: Floats
-    first: Ints  # (student, test)
+    first: Ints  # (student, test) the window's first node
     width: Ints  # (student,), a multiple of LANES
-    answers: Ints  # (student, test, position) 2 * item + mark, or -1
+    outcomes: Ints  # (student, test, position) 2 * item + mark, or -1
     gaps: Floats
 
 
-class _Tables(NamedTuple):
-    opening: Floats  # (node,) the first test's prior
-    taps: Floats  # (gap, 3, move): the chance of a move; reversed; reversed times its squared z
-    band: Ints  # (gap, 2) the least and greatest move
-    chances: Floats  # (answer, node)
+class _Transitions(NamedTuple):
+    """The walk on the nodes. A move of m nodes is in column len(nodes) + m, or reversed - m."""
+
+    initial: Floats  # (node,)
+    forward: Floats  # (gap, move) its probability
+    reverse: Floats  # the same, reversed
+    reverse_z2: Floats  # that, times the square of the move's z score
+    least_move: Ints  # (gap,)
+    greatest_move: Ints
+    mean_z: Floats  # (gap,) near 0, but for the nodes' coarseness
+    mean_z2: Floats  # near 1
+
+
+class _Messages(NamedTuple):
+    """One student's working rows, each (test, node of the window), and known only up to a factor."""
+
+    likelihood: Floats  # p(test t | theta[t]); after `_backward`, p(tests t.. | theta[t])
+    belief: Floats  # p(theta[t] | tests ..t); after `_backward`, p(theta[t] | all tests)
+
+
+class _Expected(NamedTuple):
+    """Posterior expectations, summed over students."""
+
+    node: Floats  # (test,) of the node's number
+    z2: Floats  # (gap,) of the move's squared z score
+    initial_counts: Floats  # (node,)
+    outcome_counts: Floats  # (outcome, node); no rows if the items are fixed
 
 
 @kernel
-def _tables(parameters: Floats, lattice: Lattice, nodes: Floats) -> tuple[_Tables, Floats]:
-    """Also the mean z and mean squared z of the first prior and of each step, on these nodes."""
-    tests, size, spacing = len(lattice.gaps) + 1, len(nodes), nodes[1] - nodes[0]
-    taps, band = np.zeros((tests - 1, 3, 2 * size + 1)), np.empty((tests - 1, 2), np.int64)
-    opening, expected = np.zeros(size), np.zeros((tests, 2))
-    for test in range(tests):
-        if test:
-            row, lowest = taps[test - 1, 0], -size * spacing
-            centre = parameters[test] - parameters[test - 1]
-            sd = parameters[tests + 1] * np.sqrt(lattice.gaps[test - 1])
-        else:
-            row, lowest, centre, sd = opening, nodes[0], parameters[0], parameters[tests]
-        low = int(min(max((centre - _REACH * sd - lowest) / spacing, 0), len(row) - 1))
-        high = int(min(max((centre + _REACH * sd - lowest) / spacing + 1, 0), len(row) - 1))
-        for k in range(low, high + 1):
-            row[k] = np.exp(-0.5 * ((lowest + k * spacing - centre) / sd) ** 2)
-        mass = row.sum() if test else sd * np.sqrt(2 * np.pi) / spacing
-        for k in range(low, high + 1):
-            z, row[k] = (lowest + k * spacing - centre) / sd, row[k] / mass
-            if test:
-                expected[test, 0] += row[k] * z
-                expected[test, 1] += row[k] * z * z
-                taps[test - 1, 1, 2 * size - k] = row[k]
-                taps[test - 1, 2, 2 * size - k] = row[k] * z * z
-        if test:
-            band[test - 1, 0], band[test - 1, 1] = low - size, high - size
-    expected[0, 1] = 1.0
-    items = parameters[tests + 2 :].copy().reshape(3, -1)
-    return _Tables(opening, taps, band, answer_chances(nodes, items)), expected
+def _transitions(walk: Walk, gaps: Floats, nodes: Floats) -> _Transitions:
+    size = len(nodes)
+    spacing = nodes[1] - nodes[0]
+    z = (nodes - walk.curve[0]) / walk.spread
+    density = np.exp(-0.5 * z * z) / (walk.spread * np.sqrt(2 * np.pi))
+    found = _Transitions(
+        initial=spacing * density * (np.abs(z) <= _REACH),
+        forward=np.zeros((len(gaps), 2 * size + 1)),
+        reverse=np.zeros((len(gaps), 2 * size + 1)),
+        reverse_z2=np.zeros((len(gaps), 2 * size + 1)),
+        least_move=np.empty(len(gaps), np.int64),
+        greatest_move=np.empty(len(gaps), np.int64),
+        mean_z=np.zeros(len(gaps)),
+        mean_z2=np.zeros(len(gaps)),
+    )
+    for gap in range(len(gaps)):
+        rise = (walk.curve[gap + 1] - walk.curve[gap]) / spacing
+        sd = walk.step * np.sqrt(gaps[gap]) / spacing
+        least = int(min(max(np.floor(rise - _REACH * sd), -size), size))
+        greatest = int(min(max(np.floor(rise + _REACH * sd) + 1, -size), size))
+        found.least_move[gap] = least
+        found.greatest_move[gap] = greatest
+        mass = 0.0
+        for move in range(least, greatest + 1):
+            found.forward[gap, size + move] = np.exp(-0.5 * ((move - rise) / sd) ** 2)
+            mass += found.forward[gap, size + move]
+        for move in range(least, greatest + 1):
+            move_z = (move - rise) / sd
+            probability = found.forward[gap, size + move] / mass
+            found.forward[gap, size + move] = probability
+            found.reverse[gap, size - move] = probability
+            found.reverse_z2[gap, size - move] = probability * move_z**2
+            found.mean_z[gap] += probability * move_z
+            found.mean_z2[gap] += probability * move_z**2
+    return found
 
 
-@step
-def _likelihood(lattice: Lattice, tables: _Tables, student: int, test: int, out: Floats) -> float:
-    """One test's likelihood in a student's window, and the log of a factor taken out of it."""
-    answers, removed, scale = lattice.answers[student, test], 0.0, 1.0
-    for start in range(0, len(answers), 16):
+@kernel
+def _messages(lattice: Lattice) -> _Messages:
+    shape = (lattice.first.shape[1], lattice.width.max())
+    return _Messages(np.zeros(shape), np.zeros(shape))
+
+
+@kernel
+def _nothing_expected(lattice: Lattice, outcomes: int) -> _Expected:
+    tests = lattice.first.shape[1]
+    size = len(lattice.nodes)
+    return _Expected(
+        np.zeros(tests), np.zeros(tests - 1), np.zeros(size), np.zeros((outcomes, size))
+    )
+
+
+@inlined
+def _test_likelihood(
+    lattice: Lattice, by_outcome: Floats, student: int, test: int, out: Floats
+) -> float:
+    """out = one test's likelihood in the student's window / exp(log_scale). Gives log_scale."""
+    outcomes = lattice.outcomes[student, test]
+    log_scale = 0.0
+    rescale = 1.0
+    for start in range(0, len(outcomes), _ANSWERS_UNSCALED):
         masses = splat(0.0)
         for node in range(0, lattice.width[student], LANES):
-            product = load(out, node) * splat(scale) if start else splat(1.0)
-            place = lattice.first[student, test] + node
-            for answer in answers[start : start + 16]:
-                if answer >= 0:
-                    product = product * load(tables.chances, answer * len(lattice.nodes) + place)
+            product = load(out, node) * rescale if start else splat(1.0)
+            column = lattice.first[student, test] + node
+            for outcome in outcomes[start : start + _ANSWERS_UNSCALED]:
+                if outcome >= 0:
+                    product *= load(by_outcome, outcome * len(lattice.nodes) + column)
             store(out, node, product)
-            masses = masses + product
-        if start + 16 < len(answers):
-            removed, scale = removed + np.log(total(masses)), 1 / total(masses)
-    return removed
+            masses += product
+        if start + _ANSWERS_UNSCALED < len(outcomes):
+            log_scale += np.log(total(masses))
+            rescale = 1 / total(masses)
+    return log_scale
 
 
-@step
-def _forward(lattice: Lattice, tables: _Tables, student: int, work: Floats) -> float:
-    """The log likelihood. `work[0]` gets each test's likelihood and `work[1]` the filtered beliefs."""
-    width, size, first = lattice.width[student], len(lattice.nodes), lattice.first[student]
-    result, pending, scale = 0.0, 1.0, 1.0
-    for test in range(len(first)):
-        likelihood, belief, masses = work[0, test], work[1, test], splat(0.0)
-        result += _likelihood(lattice, tables, student, test, likelihood)
-        for node in range(0, width, LANES):
-            if test:
-                predicted, before, taps = splat(0.0), work[1, test - 1], tables.taps[test - 1, 0]
-                move, (least, most) = first[test] + node - first[test - 1], tables.band[test - 1]
-                for k in range(max(move - most, 0), min(move + LANES - least, width)):
-                    predicted = predicted + splat(before[np.uint64(k)]) * load(
-                        taps, size + move - k
-                    )
-            else:
-                predicted = load(tables.opening, first[0] + node)
-            weight = predicted * splat(scale) * load(likelihood, node)
-            store(belief, node, weight)
-            masses = masses + weight
-        mass = total(masses)
-        scale, pending = 1 / mass, pending * mass
-        if pending < 1e-100:
-            result, pending = result + np.log(pending), 1.0
-    return float(result + np.log(pending))
-
-
-@step
-def _backward(lattice: Lattice, tables: _Tables, student: int, work: Floats, sums: Floats) -> None:
-    """Turn `work[1]` into posteriors, and add to each test's `sums` of nodes and of squared z."""
-    width, size, first = lattice.width[student], len(lattice.nodes), lattice.first[student]
-    last, scale = len(first) - 1, 1.0
-    for test in range(last, -1, -1):
-        # From here `work[0]` holds a test's likelihood times that of all later tests.
-        onward, belief = work[0, test], work[1, test]
-        masses, places, squares, onwards = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
-        for node in range(0, width, LANES):
-            later, squared = splat(1.0 if test == last else 0.0), splat(0.0)
-            if test < last:
-                after, taps = work[0, test + 1], tables.taps[test]
-                move, (least, most) = first[test + 1] - first[test] - node, tables.band[test]
-                for k in range(max(least - move, 0), min(most - move + LANES, width)):
-                    weight, place = splat(after[np.uint64(k)]), 3 * size + 1 - move - k
-                    later = later + weight * load(taps, place)
-                    squared = squared + weight * load(taps, place + 2 * size + 1)
-            later, filtered = later * splat(scale), load(belief, node)
-            store(belief, node, filtered * later)
-            store(onward, node, load(onward, node) * later)
-            masses, squares = masses + filtered * later, squares + filtered * squared
-            places = places + filtered * later * (ramp() + splat(first[test] + node))
-            onwards = onwards + load(onward, node)
-        share = 1 / total(masses)
-        for node in range(0, width, LANES):
-            store(belief, node, load(belief, node) * splat(share))
-        sums[test, 0] += total(places) * share
-        if test < last:
-            sums[test + 1, 1] += total(squares) * share * scale
-        scale = 1 / total(onwards)
-
-
-@step
-def _sum_students(
-    lattice: Lattice, tables: _Tables, work: Floats, sums: Floats, opening: Floats, given: Floats
+@inlined
+def _forward(
+    lattice: Lattice, moves: _Transitions, by_outcome: Floats, student: int, messages: _Messages
 ) -> float:
-    """`opening` gets the first test's posteriors, and `given`, unless empty, those by answer."""
-    result, size = 0.0, len(lattice.nodes)
-    for student in range(len(lattice.width)):
-        result += _forward(lattice, tables, student, work)
-        _backward(lattice, tables, student, work, sums)
-        first = lattice.first[student]
-        for node in range(0, lattice.width[student], LANES):
-            store(opening, first[0] + node, load(opening, first[0] + node) + load(work[1, 0], node))
-            for test in range(len(first) if len(given) else 0):
-                posterior = load(work[1, test], node)
-                for answer in lattice.answers[student, test]:
-                    if answer >= 0:
-                        place = answer * size + first[test] + node
-                        store(given, place, load(given, place) + posterior)
-    return result
+    """Filter one student, and give their log likelihood.
+
+    belief[t](y) = likelihood[t](y) * sum over x of belief[t-1](x) P(move from x to y)
+    """
+    width = lattice.width[student]
+    first = lattice.first[student]
+    size = len(lattice.nodes)
+    log_likelihood = 0.0
+    product = 1.0  # of the tests' predictive probabilities, since the last logarithm
+    normaliser = 1.0
+    for test in range(len(first)):
+        likelihood = messages.likelihood[test]
+        log_likelihood += _test_likelihood(lattice, by_outcome, student, test, likelihood)
+        masses = splat(0.0)
+        for node in range(0, width, LANES):
+            if test == 0:
+                predicted = load(moves.initial, first[0] + node)
+            else:
+                predicted = splat(0.0)
+                before = messages.belief[test - 1]
+                forward = moves.forward[test - 1]
+                move = first[test] + node - first[test - 1]  # from the last window's first node
+                lowest = max(move - moves.greatest_move[test - 1], 0)
+                highest = min(move + LANES - moves.least_move[test - 1], width)
+                for source in range(lowest, highest):
+                    predicted += before[np.uint64(source)] * load(forward, size + move - source)
+            weight = predicted * normaliser * load(likelihood, node)
+            store(messages.belief[test], node, weight)
+            masses += weight
+        mass = total(masses)
+        normaliser = 1 / mass
+        product *= mass
+        if product < 1e-100:
+            log_likelihood += np.log(product)
+            product = 1.0
+    return float(log_likelihood + np.log(product))
+
+
+@inlined
+def _backward(
+    lattice: Lattice, moves: _Transitions, student: int, messages: _Messages, expected: _Expected
+) -> None:
+    """Smooth a filtered student, and add to the expected nodes and squared z scores.
+
+    later[t](x) = sum over y of P(move from x to y) likelihood[t+1](y) later[t+1](y)
+    """
+    width = lattice.width[student]
+    first = lattice.first[student]
+    size = len(lattice.nodes)
+    last = len(first) - 1
+    rescale = 1.0
+    for test in range(last, -1, -1):
+        likelihood = messages.likelihood[test]
+        belief = messages.belief[test]
+        masses = splat(0.0)
+        node_sums = splat(0.0)
+        z2_sums = splat(0.0)
+        likelihood_sums = splat(0.0)
+        for node in range(0, width, LANES):
+            later = splat(1.0 if test == last else 0.0)
+            later_z2 = splat(0.0)
+            if test < last:
+                after = messages.likelihood[test + 1]
+                reverse = moves.reverse[test]
+                reverse_z2 = moves.reverse_z2[test]
+                move = first[test + 1] - first[test] - node  # to the next window's first node
+                lowest = max(moves.least_move[test] - move, 0)
+                highest = min(moves.greatest_move[test] - move + LANES, width)
+                for target in range(lowest, highest):
+                    later += after[np.uint64(target)] * load(reverse, size - move - target)
+                    later_z2 += after[np.uint64(target)] * load(reverse_z2, size - move - target)
+            later *= rescale
+            filtered = load(belief, node)
+            smoothed = filtered * later
+            store(belief, node, smoothed)
+            store(likelihood, node, load(likelihood, node) * later)
+            masses += smoothed
+            node_sums += smoothed * (ramp() + float(first[test] + node))
+            z2_sums += filtered * later_z2
+            likelihood_sums += load(likelihood, node)
+        normaliser = 1 / total(masses)
+        for node in range(0, width, LANES):
+            store(belief, node, load(belief, node) * normaliser)
+        expected.node[test] += total(node_sums) * normaliser
+        if test < last:
+            expected.z2[test] += total(z2_sums) * normaliser * rescale
+        rescale = 1 / total(likelihood_sums)
+
+
+@inlined
+def _add_counts(lattice: Lattice, student: int, posterior: Floats, expected: _Expected) -> None:
+    first = lattice.first[student]
+    initial = expected.initial_counts
+    counts = expected.outcome_counts
+    for node in range(0, lattice.width[student], LANES):
+        store(initial, first[0] + node, load(initial, first[0] + node) + load(posterior[0], node))
+        if len(counts) == 0:
+            continue
+        for test in range(len(first)):
+            for outcome in lattice.outcomes[student, test]:
+                if outcome >= 0:
+                    place = outcome * len(lattice.nodes) + first[test] + node
+                    store(counts, place, load(counts, place) + load(posterior[test], node))
+
+
+@inlined
+def _expectation_step(
+    lattice: Lattice,
+    moves: _Transitions,
+    by_outcome: Floats,
+    messages: _Messages,
+    log_likelihood: Floats,
+    expected: _Expected,
+) -> None:
+    for student in range(len(log_likelihood)):
+        log_likelihood[student] = _forward(lattice, moves, by_outcome, student, messages)
+        _backward(lattice, moves, student, messages, expected)
+        _add_counts(lattice, student, messages.belief, expected)
 
 
 @kernel
-def _work(lattice: Lattice) -> Floats:
-    return np.zeros((2, lattice.first.shape[1], lattice.width.max()))
+def _walk_gradient(
+    walk: Walk, lattice: Lattice, moves: _Transitions, expected: _Expected
+) -> tuple[Floats, float, float]:
+    """For a normal, d log p / d mean = z / sd, and d log p / d sd = (z^2 - 1) / sd."""
+    students = len(lattice.width)
+    spacing = lattice.nodes[1] - lattice.nodes[0]
+    by_curve = np.zeros(len(walk.curve))
+    z = (lattice.nodes - walk.curve[0]) / walk.spread
+    by_curve[0] = (expected.initial_counts * z).sum() / walk.spread
+    by_spread = (expected.initial_counts * (z * z - 1)).sum() / walk.spread
+    by_step = 0.0
+    for gap in range(len(lattice.gaps)):
+        sd = walk.step * np.sqrt(lattice.gaps[gap])
+        rise = walk.curve[gap + 1] - walk.curve[gap]
+        summed_z = (spacing * (expected.node[gap + 1] - expected.node[gap]) - students * rise) / sd
+        by_rise = (summed_z - students * moves.mean_z[gap]) / sd
+        by_curve[gap + 1] += by_rise
+        by_curve[gap] -= by_rise
+        by_step += (expected.z2[gap] - students * moves.mean_z2[gap]) / walk.step
+    return by_curve, by_spread, by_step
 
 
 @kernel
-def fused_growth(
-    parameters: Floats,
+def growth_likelihood(
+    curve: Floats,
+    spread: Floats,
+    step: Floats,
+    table: Floats,
     items_free: Ints,
     nodes: Floats,
     first: Ints,
     width: Ints,
-    answers: Ints,
+    outcomes: Ints,
     gaps: Floats,
-) -> tuple[Floats, Floats]:
-    """The log likelihood and its gradient, which leaves out the items unless `items_free[0]`."""
-    lattice, gradient = (
-        Lattice(nodes.copy(), first, width, answers, gaps),
-        np.zeros(len(parameters)),
-    )
-    (students, tests), spacing = first.shape, nodes[1] - nodes[0]
-    if not np.isfinite(parameters).all():
-        return np.array(-np.inf), gradient
-    tables, expected = _tables(parameters.copy(), lattice, lattice.nodes)
-    sums, opening = np.zeros((tests, 2)), np.zeros(len(nodes))
-    given = np.zeros((len(tables.chances) * items_free[0], len(nodes)))
-    result = _sum_students(lattice, tables, _work(lattice), sums, opening, given)
-    if not np.isfinite(result + sums.sum()):
-        return np.array(-np.inf), gradient
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """Each student's log likelihood, and the gradients of their sum in the first four arguments.
 
-    spread, step_sd = parameters[tests], parameters[tests + 1]
-    for node in range(len(nodes)):
-        z = (nodes[node] - parameters[0]) / spread
-        gradient[0] += opening[node] * z / spread
-        gradient[tests] += opening[node] * (z * z - 1) / spread
-    for test in range(1, tests):
-        sd, rise = step_sd * np.sqrt(gaps[test - 1]), parameters[test] - parameters[test - 1]
-        z = (spacing * (sums[test, 0] - sums[test - 1, 0]) - students * rise) / sd
-        by_rise = (z - students * expected[test, 0]) / sd
-        gradient[test] += by_rise
-        gradient[test - 1] -= by_rise
-        gradient[tests + 1] += (sums[test, 1] - students * expected[test, 1]) / step_sd
-    if items_free[0]:
-        items = parameters[tests + 2 :].copy().reshape(3, -1)
-        for k, value in enumerate(
-            item_gradient(lattice.nodes, items, tables.chances, given).ravel()
-        ):
-            gradient[tests + 2 + k] = value
-    return np.array(result), gradient
+    `table` is P(right) by item and node. Its gradient is left at zero unless `items_free`. The last
+    five arguments are the `Lattice`. Numbers come as arrays, as PyTensor passes them.
+    """
+    lattice = Lattice(nodes, first, width, outcomes, gaps)
+    walk = Walk(curve, spread.item(), step.item())
+    log_likelihood = np.full(len(width), -np.inf)
+    by_curve = np.zeros(len(curve))
+    by_spread = by_step = 0.0
+    by_table = np.zeros(table.shape)
+    if np.isfinite(curve.sum() + walk.spread + walk.step) and walk.step > 0:
+        moves = _transitions(walk, gaps, nodes)
+        by_outcome = outcome_probabilities(table)
+        expected = _nothing_expected(lattice, len(by_outcome) if items_free.item() else 0)
+        _expectation_step(lattice, moves, by_outcome, _messages(lattice), log_likelihood, expected)
+        if np.isfinite(log_likelihood.sum() + expected.node.sum() + expected.z2.sum()):
+            by_curve, by_spread, by_step = _walk_gradient(walk, lattice, moves, expected)
+            if items_free.item():
+                by_table = table_gradient(by_outcome, expected.outcome_counts)
+        else:
+            log_likelihood[:] = -np.inf
+    return log_likelihood, by_curve, np.array(by_spread), np.array(by_step), by_table
 
 
 @kernel
-def add_posteriors(parameters: Floats, lattice: Lattice, summed: Floats) -> float:
+def add_posteriors(walk: Walk, table: Floats, lattice: Lattice, summed: Floats) -> float:
     """Add each window's posterior to `summed`, (student, test, node). Gives the log likelihood."""
-    tables, _ = _tables(parameters, lattice, lattice.nodes)
-    work, sums, result = _work(lattice), np.zeros((summed.shape[1], 2)), 0.0
+    moves = _transitions(walk, lattice.gaps, lattice.nodes)
+    by_outcome = outcome_probabilities(table)
+    messages = _messages(lattice)
+    unused = _nothing_expected(lattice, 0)
+    log_likelihood = 0.0
     for student in range(len(summed)):
-        result += _forward(lattice, tables, student, work)
-        _backward(lattice, tables, student, work, sums)
+        log_likelihood += _forward(lattice, moves, by_outcome, student, messages)
+        _backward(lattice, moves, student, messages, unused)
         for test in range(summed.shape[1]):
             for node in range(lattice.width[student]):
-                summed[student, test, node] += work[1, test, node]
-    return result
+                summed[student, test, node] += messages.belief[test, node]
+    return log_likelihood
 
 
 @kernel
 def draw_paths(
-    parameters: Floats, lattice: Lattice, random: np.random.Generator
+    walk: Walk, table: Floats, lattice: Lattice, random: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """One path for each student, and each one's log likelihood."""
-    # Sliding the nodes by a uniform share of their spacing makes the draws continuous.
-    nodes = lattice.nodes + (random.random() - 0.5) * (lattice.nodes[1] - lattice.nodes[0])
-    tables, _ = _tables(parameters, lattice, nodes)
-    work, (students, tests) = _work(lattice), lattice.first.shape
-    paths, log_likelihoods = np.empty((students, tests)), np.empty(students)
+    """A path for each student, by forward filtering and backward sampling; and their likelihoods."""
+    moves = _transitions(walk, lattice.gaps, lattice.nodes)
+    by_outcome = outcome_probabilities(table)
+    messages = _messages(lattice)
+    students, tests = lattice.first.shape
+    paths = np.empty((students, tests))
+    log_likelihood = np.empty(students)
+    cumulative = np.empty(lattice.width.max())
     for student in range(students):
-        log_likelihoods[student] = _forward(lattice, tables, student, work)
-        width, drawn = lattice.width[student], 0
+        log_likelihood[student] = _forward(lattice, moves, by_outcome, student, messages)
+        width = lattice.width[student]
+        drawn = 0  # the node of the next test
         for test in range(tests - 1, -1, -1):
-            weights, first, mass = work[1, test], lattice.first[student, test], 0.0
+            first = lattice.first[student, test]
+            mass = 0.0
             for k in range(width):
-                onward = (
-                    1.0
-                    if test == tests - 1
-                    else tables.taps[test, 0, len(nodes) + drawn - first - k]
-                )
-                mass = weights[k] = mass + weights[k] * onward
-            target, drawn = random.random() * mass, first
+                weight = messages.belief[test, k]
+                if test < tests - 1:
+                    weight *= moves.forward[test, len(lattice.nodes) + drawn - first - k]
+                mass += weight
+                cumulative[k] = mass
+            target = random.random() * mass
+            drawn = first
             for k in range(width - 1):
-                drawn += weights[k] < target
-            paths[student, test] = nodes[drawn]
-    return paths, log_likelihoods
+                drawn += cumulative[k] < target
+            paths[student, test] = lattice.nodes[drawn]
+    return paths, log_likelihood

@@ -8,16 +8,21 @@ checked: every row that is read this way is padded to a multiple of `LANES`.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, models, overload, register_model
 
-from .compiling import step
+from .compiling import INLINED, inlined
 
 LANES = 8
+type Lanes = Any  # eight floats, which exist only in compiled code
+type _Build = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 _INTS = ir.VectorType(ir.IntType(64), LANES)
 
@@ -32,7 +37,7 @@ _vector = _VectorType()
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
+    def __init__(self, manager: DataModelManager, numba_type: _VectorType) -> None:
         super().__init__(manager, numba_type, _FLOATS)
 
 
@@ -41,41 +46,49 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _address(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), _FLOATS.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+def _shuffle(builder: ir.IRBuilder, vector: ir.Value, order: list[int]) -> ir.Value:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
     return builder.shuffle_vector(vector, vector, mask)
 
 
-def _is_rows(array: Any) -> bool:
+def _is_rows(array: types.Array) -> bool:
     return bool(array.dtype == types.float64 and array.layout == "C")
 
 
 @intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def load(_: Context, array: types.Array, offset: types.Integer) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return builder.load(_address(context, builder, signature, args), align=8)
 
     return (_vector(array, types.intp), emit) if _is_rows(array) else None
 
 
 @intrinsic
-def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def store(_: Context, array: types.Array, offset: types.Integer, vector: _VectorType) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         builder.store(args[2], _address(context, builder, signature, args), align=8)
 
     return (types.void(array, types.intp, _vector), emit) if _is_rows(array) else None
 
 
 @intrinsic
-def splat(_: Any, value: Any) -> Any:
+def splat(_: Context, value: types.Number) -> Any:
     """The same number in every lane."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         first = builder.insert_element(ir.Constant(_FLOATS, None), args[0], ir.IntType(32)(0))
         return _shuffle(builder, first, [0] * LANES)
 
@@ -83,13 +96,15 @@ def splat(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def ramp(_: Any) -> Any:
+def ramp(_: Context) -> Any:
     """The numbers 0 to 7."""
     return _vector(), lambda *_: ir.Constant(_FLOATS, [float(k) for k in range(LANES)])
 
 
-def _folded(build: Callable[[Any, Any, Any], Any]) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _folded(build: _Build) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         rest = args[0]
         for half in (4, 2, 1):
             low = _shuffle(builder, rest, list(range(half)))
@@ -97,46 +112,59 @@ def _folded(build: Callable[[Any, Any, Any], Any]) -> Any:
         return builder.extract_element(rest, ir.IntType(32)(0))
 
     @intrinsic
-    def apply(_: Any, vector: Any) -> Any:
+    def apply(_: Context, vector: _VectorType) -> Any:
         return types.float64(_vector), emit
 
     return apply
 
 
-def _lanewise(build: Callable[[Any, Any, Any], Any]) -> Any:
+def _lanewise(build: _Build) -> Any:
     @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
+    def apply(_: Context, left: _VectorType, right: _VectorType) -> Any:
         return _vector(_vector, _vector), lambda _, builder, __, args: build(builder, *args)
 
     return apply
 
 
-def _define(symbol: Any, instruction: str) -> None:
+def _define(operators: list[Callable[..., object]], instruction: str) -> None:
+    """Arithmetic between two vectors, or between a vector and a number."""
     apply = _lanewise(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"]))
 
-    def implementation(left: Any, right: Any) -> Any:
-        return apply(left, right)
+    def implement(left: types.Type, right: types.Type) -> Callable[..., object] | None:
+        if left == right == _vector:
+            return lambda left, right: apply(left, right)
+        if left == _vector and isinstance(right, types.Number):
+            return lambda left, right: apply(left, splat(right))
+        if right == _vector and isinstance(left, types.Number):
+            return lambda left, right: apply(splat(left), right)
+        return None
 
-    @overload(symbol)
-    def _(left: Any, right: Any) -> Any:
-        return implementation if left == right == _vector else None
+    for symbol in operators:
+        overload(symbol, jit_options=INLINED, strict=False)(implement)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+_define([operator.add, operator.iadd], "fadd")
+_define([operator.sub, operator.isub], "fsub")
+_define([operator.mul, operator.imul], "fmul")
+_define([operator.truediv, operator.itruediv], "fdiv")
 
 
-def _pick(comparison: str) -> Callable[[Any, Any, Any], Any]:
+@overload(operator.neg, jit_options=INLINED, strict=False)
+def _negate(vector: types.Type) -> Callable[..., object] | None:
+    return (lambda vector: -1.0 * vector) if vector == _vector else None
+
+
+def _pick(comparison: str) -> _Build:
     return lambda builder, x, y: builder.select(builder.fcmp_ordered(comparison, x, y), x, y)
 
 
-larger, smaller = _lanewise(_pick(">")), _lanewise(_pick("<"))
-total, highest = _folded(lambda builder, x, y: builder.fadd(x, y)), _folded(_pick(">"))
+larger = _lanewise(_pick(">"))
+smaller = _lanewise(_pick("<"))
+total = _folded(lambda builder, x, y: builder.fadd(x, y))
+highest = _folded(_pick(">"))
 
 
-def _add_to_exponent(builder: Any, value: Any, rounded: Any) -> Any:
+def _add_to_exponent(builder: ir.IRBuilder, value: ir.Value, rounded: ir.Value) -> ir.Value:
     shift = builder.shl(builder.bitcast(rounded, _INTS), ir.Constant(_INTS, [52] * LANES))
     return builder.bitcast(builder.add(builder.bitcast(value, _INTS), shift), _FLOATS)
 
@@ -146,13 +174,19 @@ _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in a float's lo
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 
 
-@step
-def exp(x: Any) -> Any:
-    """The exponential, to 13 digits, of numbers that are first clipped to -700..700."""
+@inlined
+def exp(x: Lanes) -> Lanes:
+    """The exponential, to 13 digits, of numbers that are first clipped to -700..700.
+
+    exp(x) = 2^n exp(rest), where n is the integer nearest x / log 2; exp(rest) is a Taylor series.
+    """
     x = smaller(larger(x, splat(-700.0)), splat(700.0))
-    rounded = x * splat(1 / math.log(2)) + splat(_ROUNDER)
-    rest = x - (rounded - splat(_ROUNDER)) * splat(math.log(2))
-    square, odd, even = rest * rest, splat(_TAYLOR[0]), splat(_TAYLOR[1])
+    rounded = x * (1 / math.log(2)) + _ROUNDER
+    rest = x - (rounded - _ROUNDER) * math.log(2)
+    square = rest * rest
+    odd = splat(_TAYLOR[0])
+    even = splat(_TAYLOR[1])
     for power in range(2, len(_TAYLOR), 2):  # two short chains of multiplies beat one long one
-        odd, even = odd * square + splat(_TAYLOR[power]), even * square + splat(_TAYLOR[power + 1])
+        odd = odd * square + _TAYLOR[power]
+        even = even * square + _TAYLOR[power + 1]
     return _scale(odd * rest + even, rounded)

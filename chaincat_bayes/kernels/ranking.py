@@ -10,10 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .compiling import Floats, Ints, kernel, step
+from ..irt.items import fisher_information
+from ..irt.maths import Floats, Ints
+from .compiling import inlined, kernel
+
+ITEM, RIVALS = 0, 1
 
 
-class Items(NamedTuple):
+class LogisticItems(NamedTuple):
+    """`irt.Logistic` for the two tuned steps of the loop: this ranking, and simulees' answers."""
+
     a: Floats
     b: Floats
     c: Floats
@@ -25,39 +31,44 @@ class Ranking(NamedTuple):
     origin: float  # where cell 0 would start
     cells_per_unit: float
     pool_start: Ints  # (pool + 1,) a pool is a set of items to choose from; this is its columns
-    # (cell, column, 2): the items, best first within each pool; and beside each, so as to share its
-    # line of the cache, how many of the next columns may beat it.
+    # (cell, column, ITEM or RIVALS): the items, best first within each pool; and beside each, so as
+    # to share its line of the cache, how many of the next columns may beat it.
     table: NDArray[np.uint16]
 
 
-@step
-def information(items: Items, item: int, theta: float) -> float:
-    """An item's Fisher information."""
-    a, c = items.a[item], items.c[item]
-    odds = np.exp(min(max(a * (theta - items.b[item]), -230.0), 230.0))
-    return float((1 - c) * (a * odds) ** 2 / ((1 + odds) ** 2 * (c + odds)))
+@inlined
+def information_at(items: LogisticItems, item: int, theta: float) -> float:
+    logit = items.a[item] * (theta - items.b[item])
+    return float(fisher_information(items.a[item], logit, items.c[item]))
 
 
 @kernel
-def _rank_pool(items: Items, ranking: Ranking, start: int, stop: int) -> None:
-    size, cell_width = stop - start, 1 / ranking.cells_per_unit
-    order = ranking.table[0, start:stop, 0].copy()
+def _rank_pool(items: LogisticItems, ranking: Ranking, start: int, stop: int) -> None:
+    size = stop - start
+    cell_width = 1 / ranking.cells_per_unit
+    order = ranking.table[0, start:stop, ITEM].copy()
     # Log information is concave with curvature at most 3/4 a^2, which bounds its rise over a chord.
     bulge = np.exp(0.75 * (items.a.max() * cell_width) ** 2 / 8 + 1e-12)
-    left, right, best_after = np.empty(size), np.empty(size), np.empty(size)
+    left = np.empty(size)  # by rank, the information at the cell's left edge
+    right = np.empty(size)  # and at its right edge
+    best_after = np.empty(size)  # the greatest of `right` from this rank on
     for rank in range(size):
-        right[rank] = information(items, order[rank], ranking.origin + cell_width)
+        right[rank] = information_at(items, order[rank], ranking.origin + cell_width)
     for cell in range(1, len(ranking.table) - 1):
         for rank in range(size):  # insertion sort, as the last cell's order is nearly right
-            item, value, place = order[rank], right[rank], rank
+            item = order[rank]
+            value = right[rank]
+            place = rank
             while place > 0 and left[place - 1] < value:
-                order[place], left[place] = order[place - 1], left[place - 1]
+                order[place] = order[place - 1]
+                left[place] = left[place - 1]
                 place -= 1
-            order[place], left[place] = item, value
+            order[place] = item
+            left[place] = value
         best = -np.inf
         for rank in range(size - 1, -1, -1):
             edge = ranking.origin + (cell + 1) * cell_width
-            right[rank] = information(items, order[rank], edge)
+            right[rank] = information_at(items, order[rank], edge)
             best = best_after[rank] = max(best, right[rank])
         for rank in range(size):
             last = rank
@@ -65,11 +76,13 @@ def _rank_pool(items: Items, ranking: Ranking, start: int, stop: int) -> None:
                 left[last + 1] * bulge >= left[rank] or best_after[last + 1] * bulge >= right[rank]
             ):
                 last += 1
-            ranking.table[cell, start + rank, 0] = order[rank]
-            ranking.table[cell, start + rank, 1] = last - rank
+            ranking.table[cell, start + rank, ITEM] = order[rank]
+            ranking.table[cell, start + rank, RIVALS] = last - rank
 
 
-def rank_items(items: Items, pools: Sequence[Ints], low: float, high: float, cells: int) -> Ranking:
+def rank_items(
+    items: LogisticItems, pools: Sequence[Ints], low: float, high: float, cells: int
+) -> Ranking:
     """Rank each pool's items in `cells` cells from `low` to `high`."""
     pool_start = np.cumsum([0] + [len(pool) for pool in pools])
     everyone_after = np.concatenate([np.arange(len(pool))[::-1] for pool in pools])
@@ -85,25 +98,26 @@ def rank_items(items: Items, pools: Sequence[Ints], low: float, high: float, cel
     return ranking
 
 
-@step
+@inlined
 def most_informative(
-    items: Items, ranking: Ranking, pool: int, theta: float, free_from: Ints, test: int
+    items: LogisticItems, ranking: Ranking, pool: int, theta: float, free_from: Ints, test: int
 ) -> int:
     """The best item of a pool among those free at this test, or -1. The bank's order settles a tie."""
     place = (theta - ranking.origin) * ranking.cells_per_unit
     cell = np.uint64(min(max(place, 0.0), len(ranking.table) - 1.0))
     column = np.uint64(ranking.pool_start[pool])
-    while free_from[ranking.table[cell, column, 0]] > test:
+    while free_from[ranking.table[cell, column, ITEM]] > test:
         column += np.uint64(1)
         if column == np.uint64(ranking.pool_start[pool + 1]):
             return -1
-    best = ranking.table[cell, column, 0]
-    if ranking.table[cell, column, 1]:
-        most = information(items, best, theta)
-        for ahead in range(ranking.table[cell, column, 1]):
-            rival = ranking.table[cell, column + np.uint64(ahead + 1), 0]
+    best = ranking.table[cell, column, ITEM]
+    if ranking.table[cell, column, RIVALS]:
+        most = information_at(items, best, theta)
+        for ahead in range(ranking.table[cell, column, RIVALS]):
+            rival = ranking.table[cell, column + np.uint64(ahead + 1), ITEM]
             if free_from[rival] <= test:
-                worth = information(items, rival, theta)
+                worth = information_at(items, rival, theta)
                 if worth > most or (worth == most and rival < best):
-                    best, most = rival, worth
+                    best = rival
+                    most = worth
     return int(np.int64(best))

@@ -1,82 +1,125 @@
-"""One pass over a response matrix for everything that the checks of fit need."""
+"""The two passes over a response matrix that the checks of fit need.
+
+Answers come one student after another, in the items' order, and `start` has each student's first.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .compiling import Floats, Ints, kernel
+from ..irt.maths import Floats, Ints
+from .compiling import inlined, kernel
 from .lanes import LANES, load, splat, store, total
-from .marginal import answer_chances
+from .outcomes import outcome_probabilities
+from .summaries import moments
+
+_ANSWERS_UNSCALED = 16  # so many probabilities can be multiplied without underflow
 
 
-class Residuals(NamedTuple):
-    """A residual is a mark less its chance at the student's EAP."""
+class Bins(NamedTuple):
+    """Sums over an item's answers, by (item, bin) of the EAP from the student's other answers."""
 
-    students: Floats  # (EAP, posterior variance or l_z, student)
-    # For items j <= k, sums over those who answered both: of marks j, k and their product; of
-    # residuals j, k and their product; and of squared residuals j and k.
-    pairs: Floats
-    # By item and by bin of theta from the student's other answers: the count; the sums of marks,
-    # of their chances given those other answers, and of their variances; and the sum of that theta.
-    curves: Floats
+    answers: Floats
+    right: Floats
+    expected: Floats  # P(right | the student's other answers)
+    variance: Floats  # P (1 - P)
+    theta: Floats
+
+
+class PairSums(NamedTuple):
+    """By (item, later item): sums over the students who answered both."""
+
+    first_mark: Floats
+    second_mark: Floats
+    mark_product: Floats
+    first_residual: Floats
+    second_residual: Floats
+    residual_product: Floats
+    first_residual_squared: Floats
+    second_residual_squared: Floats
+
+
+@inlined
+def _joint(outcomes: Ints, prior: Floats, by_outcome: Floats, joint: Floats) -> float:
+    """joint = prior * likelihood, up to a factor. Gives its sum."""
+    width = len(prior)
+    mass = 1.0
+    for start in range(0, len(outcomes), _ANSWERS_UNSCALED):
+        masses = splat(0.0)
+        for node in range(0, width, LANES):
+            product = load(joint, node) * (1 / mass) if start else load(prior, node)
+            for outcome in outcomes[start : start + _ANSWERS_UNSCALED]:
+                product *= load(by_outcome, outcome * width + node)
+            store(joint, node, product)
+            masses += product
+        mass = total(masses)
+    return mass
 
 
 @kernel
-def residuals(
-    start: Ints, answers: Ints, nodes: Floats, parameters: Floats, edges: Floats
-) -> Residuals:
-    """`answers` are 2 * item + mark, in the items' order; `start` has each student's first."""
-    width, items = len(nodes), parameters.shape[1]
-    chances, prior = answer_chances(nodes, parameters), np.exp(-0.5 * nodes * nodes)
-    inverses, joint = 1 / chances, np.empty(width)
-    left, right = np.ones((items, LANES)), np.ones((items, LANES))
-    students, pairs = np.empty((3, len(start) - 1)), np.zeros((items, items, LANES))
-    curves = np.zeros((items, len(edges) + 1, 5))
-    for student in range(len(start) - 1):
-        own, mass = answers[start[student] : start[student + 1]], 1.0
-        for first in range(0, len(own), 16):
+def posteriors_and_bins(
+    start: Ints, outcomes: Ints, table: Floats, prior: Floats, nodes: Floats, edges: Floats
+) -> tuple[Floats, Floats, Bins]:
+    """Each student's EAP and posterior variance, and the items' empirical curves.
+
+    `outcomes` are 2 * item + mark, and `table` is P(right) by item and node.
+    """
+    items, width = table.shape
+    by_outcome = outcome_probabilities(table)
+    reciprocal = 1 / by_outcome
+    joint = np.empty((1, width))
+    spacing = nodes[1] - nodes[0]
+    eap = np.empty(len(start) - 1)
+    variance = np.empty(len(start) - 1)
+    shape = (items, len(edges) + 1)
+    bins = Bins(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape))
+    for student in range(len(eap)):
+        own = outcomes[start[student] : start[student + 1]]
+        mass = _joint(own, prior, by_outcome, joint[0])
+        _, mean_node, sd_in_nodes = moments(joint, 0)
+        eap[student] = nodes[0] + spacing * mean_node
+        variance[student] = (spacing * sd_in_nodes) ** 2
+        for outcome in own:
+            # Dividing out one answer leaves the posterior given the others.
             masses = splat(0.0)
-            for k in range(0, width, LANES):
-                product = load(joint, k) * splat(1 / mass) if first else load(prior, k)
-                for place in range(first, min(first + 16, len(own))):
-                    product = product * load(chances, own[place] * width + k)
-                store(joint, k, product)
-                masses = masses + product
-            mass = total(masses)
-        eap = square = 0.0
-        for k in range(width):
-            eap, square = eap + joint[k] * nodes[k] / mass, square + joint[k] * nodes[k] ** 2 / mass
-
-        surplus = variance = 0.0
-        for place in range(len(own)):
-            item, mark = own[place] // 2, own[place] % 2
-            masses, moments = splat(0.0), splat(0.0)
-            for k in range(0, width, LANES):
-                without = load(joint, k) * load(inverses, own[place] * width + k)
-                masses, moments = masses + without, moments + without * load(nodes, k)
-            rest, of_own = total(moments) / total(masses), mass / total(masses)
-            chance, into = of_own if mark else 1 - of_own, 0
+            first_moments = splat(0.0)
+            for node in range(0, width, LANES):
+                without = load(joint, node) * load(reciprocal, outcome * width + node)
+                masses += without
+                first_moments += without * load(nodes, node)
+            rest_eap = total(first_moments) / total(masses)
+            of_outcome = mass / total(masses)
+            item = outcome // 2
+            mark = outcome % 2
+            expected = of_outcome if mark else 1 - of_outcome
+            place = 0
             for edge in edges:
-                into += rest > edge
-            for column, value in enumerate((1.0, float(mark), chance, chance * (1 - chance), rest)):
-                curves[item, into, column] += value
+                place += rest_eap > edge
+            bins.answers[item, place] += 1
+            bins.right[item, place] += mark
+            bins.expected[item, place] += expected
+            bins.variance[item, place] += expected * (1 - expected)
+            bins.theta[item, place] += rest_eap
+    return eap, variance, bins
 
-            logit, guessing = parameters[0, item] * eap + parameters[1, item], parameters[2, item]
-            odds = np.exp(min(max(logit, -30.0), 30.0))
-            chance = (guessing + odds) / (1 + odds)
-            log_odds = np.log((guessing + odds) / (1 - guessing)) if guessing else logit
-            residual = mark - chance
-            surplus, variance = (
-                surplus + residual * log_odds,
-                variance + chance * (1 - chance) * log_odds**2,
-            )
-            left[place, 0] = left[place, 2] = right[place, 1] = right[place, 2] = mark
-            left[place, 3] = left[place, 5] = right[place, 4] = right[place, 5] = residual
-            left[place, 6] = right[place, 7] = residual**2
-            factor = load(right, place * LANES)
-            for other in range(np.uint64(place + 1)):
-                cell = (own[other] // 2 * items + item) * LANES
-                store(pairs, cell, load(pairs, cell) + load(left, other * LANES) * factor)
-        students[0, student], students[1, student] = eap, square - eap**2
-        students[2, student] = surplus / np.sqrt(max(variance, 1e-12))
-    return Residuals(students, pairs, curves)
+
+@kernel
+def pair_sums(start: Ints, outcomes: Ints, residuals: Floats, items: int) -> Floats:
+    """The eight `PairSums` as (item, later item, sum): one vector multiplication a pair."""
+    as_first = np.ones((items, LANES))
+    as_second = np.ones(LANES)
+    sums = np.zeros((items, items, LANES))
+    for student in range(len(start) - 1):
+        own = outcomes[start[student] : start[student + 1]]
+        for place in range(len(own)):
+            mark = own[place] % 2
+            residual = residuals[start[student] + place]
+            # Each sum is of a factor from the first item times one from the second, in this order.
+            as_first[place, 0] = as_first[place, 2] = as_second[1] = as_second[2] = mark
+            as_first[place, 3] = as_first[place, 5] = as_second[4] = as_second[5] = residual
+            as_first[place, 6] = as_second[7] = residual**2
+            second = load(as_second, 0)
+            for earlier in range(np.uint64(place)):
+                cell = (own[earlier] // 2 * items + own[place] // 2) * LANES
+                store(sums, cell, load(sums, cell) + load(as_first, earlier * LANES) * second)
+    return sums

@@ -5,218 +5,307 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .belief import Belief, Grid, condition, precision_of
-from .compiling import Floats, Ints, kernel, side_step, step
-from .lanes import LANES, exp, load, splat, store
-from .ranking import Items, Ranking, most_informative
-from .selection import among_the_best
-from .streams import ABSENCE_SLOT, GROUP_SLOTS, Keys, uniform
+from ..irt.items import item_response_function
+from ..irt.maths import Floats, Ints
+from .belief import Belief, Grid, condition, log_peak, precision_of
+from .compiling import inlined, kernel, not_inlined
+from .lanes import LANES, load, store
+from .ranking import ITEM, LogisticItems, Ranking, information_at, most_informative
+from .selection import (
+    Criterion,
+    expected_variance_reduction,
+    posterior_weighted_information,
+    randomesque,
+)
+from .streams import GROUP_SLOTS, MERIT_SLOTS, Keys, uniform
 
 NEVER = 255  # a test beyond any course
-GAP_TIE = 1e-9
-_TOGETHER = 64  # simulees stepped side by side, so that one's arithmetic hides another's waits
+DEFICIT_TIE = 1e-9
+_TOGETHER = 64  # simulees side by side, so that one's arithmetic hides another's waits
+_INFORMATION = int(Criterion.INFORMATION)
 
 
 class Rules(NamedTuple):
-    """What decides the next item. Pool 0 is every servable item, pool g + 1 is group g."""
+    """What decides the next item. Pool 0 is every servable item, and pool g + 1 is group g."""
 
-    items: Items
+    items: LogisticItems
     ranking: Ranking
+    information: Floats  # (item, node), empty unless the criterion needs it
     group: Ints  # (item,)
     shares: Floats  # (group,), empty without balancing
     cap: int
     cool_down: int
-    selection: int  # a place in selection.RULES
+    criterion: int  # a `Criterion`
     best_of: int
     enough_precision: float  # infinite for a fixed length
     least_length: int
 
 
-class Seen(NamedTuple):
-    """What each student has been asked."""
+class Exposure(NamedTuple):
+    """What each student has been asked, and room for choosing their next item."""
 
     uses: NDArray[np.uint8]  # (student, item)
     free_from: NDArray[np.uint8]  # (student, item) the first test that may ask it again
     from_group: NDArray[np.uint16]  # (student, group) in this test
     start_precision: Floats  # (student,) of this test's forecast
-    merits: Floats  # (item,) scratch
+    given_merits: Floats  # (student, item), empty unless the criterion is GIVEN
+    pool_merits: Floats  # (item,) scratch
 
 
 class Simulees(NamedTuple):
     """Who answers, and how."""
 
     keys: Keys
-    truth: Floats  # (student,) theta at this test
-    items: Items  # as they truly are: one bank, or several end to end
+    theta: Floats  # (student,) the truth at this test
+    items: LogisticItems  # as they truly are: one bank, or several end to end
     bank_start: Ints  # (student,) where each one's bank starts in `items`
-    absence: float  # the chance of missing a test
 
 
-@step
-def _gap(share: float, count: int, per_answer: float) -> float:
-    return share - count * per_answer if count else 2.0  # unvisited groups tie above all others
+@inlined
+def _deficit(share: float, count: int, per_answer: float) -> float:
+    """A group's share, less its part of the test so far. Unvisited groups tie above all others."""
+    return share - count * per_answer if count else 2.0
 
 
-@step
+@inlined
 def next_group(shares: Floats, counts: Ints, answered: int, draw: float) -> int:
-    """An unvisited group or else the one furthest under its share; `draw` settles ties."""
-    per_answer, widest, tied = 1 / answered, -np.inf, 0
+    """Content balancing (Kingsbury and Zara 1989): the greatest deficit. `draw` breaks ties."""
+    per_answer = 1 / answered
+    greatest = -np.inf
     for group in range(len(shares)):
-        widest = max(widest, _gap(shares[group], counts[group], per_answer))
+        greatest = max(greatest, _deficit(shares[group], counts[group], per_answer))
+    tied = 0
     for group in range(len(shares)):
-        tied += _gap(shares[group], counts[group], per_answer) >= widest - GAP_TIE
-    to_skip, chosen = int(draw * tied), 0
+        tied += _deficit(shares[group], counts[group], per_answer) >= greatest - DEFICIT_TIE
+    # Count the groups that come before the chosen one. There is no branch for a CPU to mispredict.
+    to_skip = int(draw * tied)
+    chosen = 0
     for group in range(len(shares)):
-        to_skip -= _gap(shares[group], counts[group], per_answer) >= widest - GAP_TIE
+        to_skip -= _deficit(shares[group], counts[group], per_answer) >= greatest - DEFICIT_TIE
         chosen += to_skip >= 0
     return chosen
 
 
-@step
-def by_table(rules: Rules) -> bool:
-    """Whether the item is the one of most information, which the ranking finds."""
-    return rules.selection == 0 and rules.best_of == 1
+@inlined
+def _uses_ranking(rules: Rules) -> bool:
+    return rules.criterion == _INFORMATION and rules.best_of == 1
 
 
-@step
-def note_start(grid: Grid, belief: Belief, rules: Rules, seen: Seen) -> None:
+@inlined
+def note_start(grid: Grid, belief: Belief, rules: Rules, exposure: Exposure) -> None:
     """Note what the stopping rule needs of the forecasts, before a test's first answer."""
-    for student in range(len(belief.mean) if rules.enough_precision < np.inf else 0):
-        seen.start_precision[student] = precision_of(grid, belief, student)
+    if rules.enough_precision < np.inf:
+        for student in range(len(belief.mean)):
+            exposure.start_precision[student] = precision_of(grid, belief, student)
 
 
-@step
-def choose(
+@inlined
+def _is_precise_enough(
+    grid: Grid, belief: Belief, rules: Rules, exposure: Exposure, student: int
+) -> bool:
+    # The forecast counts for half of the precision at most, so it can never end a test alone.
+    surplus = max(exposure.start_precision[student] - rules.enough_precision / 2, 0.0)
+    return precision_of(grid, belief, student) - surplus >= rules.enough_precision
+
+
+@not_inlined
+def _best_by_merit(
     grid: Grid,
     belief: Belief,
     rules: Rules,
-    seen: Seen,
+    exposure: Exposure,
+    student: int,
+    key: np.uint64,
+    test: int,
+    position: int,
+    pool: int,
+) -> int:
+    """One of the pool's best free items, or -1. Whatever the merits, no barred item is chosen."""
+    ranking = rules.ranking
+    members = ranking.table[0, ranking.pool_start[pool] : ranking.pool_start[pool + 1], ITEM]
+    merits = exposure.pool_merits[: len(members)]
+    peak = log_peak(grid, belief, student)
+    slots = MERIT_SLOTS + (position << 14)
+    free = 0
+    for place in range(len(members)):
+        item = int(np.int64(members[place]))
+        if exposure.free_from[student, item] > test:
+            merits[place] = -np.inf
+            continue
+        free += 1
+        if rules.criterion == Criterion.INFORMATION.value:
+            merits[place] = information_at(rules.items, item, belief.mean[student])
+        elif rules.criterion == Criterion.WEIGHTED_INFORMATION.value:
+            information = rules.information[item]
+            merits[place] = posterior_weighted_information(grid, belief, student, information, peak)
+        elif rules.criterion == Criterion.VARIANCE.value:
+            merits[place] = expected_variance_reduction(grid, belief, student, item, peak)
+        elif rules.criterion == Criterion.RANDOM.value:
+            merits[place] = uniform(key, test, slots + item)
+        else:
+            merits[place] = exposure.given_merits[student, item]
+    if not free:
+        return -1
+    draw = uniform(key, test, slots + len(rules.group))
+    return int(np.int64(members[randomesque(merits, free, rules.best_of, draw)]))
+
+
+@inlined
+def _choose(
+    grid: Grid,
+    belief: Belief,
+    rules: Rules,
+    exposure: Exposure,
     student: int,
     key: np.uint64,
     test: int,
     position: int,
 ) -> int:
     """A student's next item, or -1 if the test is precise enough."""
-    if rules.enough_precision < np.inf and position >= rules.least_length:
-        # The forecast counts for half of the precision at most, so it can never end a test alone.
-        surplus = max(seen.start_precision[student] - rules.enough_precision / 2, 0.0)
-        if precision_of(grid, belief, student) - surplus >= rules.enough_precision:
-            return -1
-    pool, ranking, free_from = 0, rules.ranking, seen.free_from[student]
+    may_stop = rules.enough_precision < np.inf and position >= rules.least_length
+    if may_stop and _is_precise_enough(grid, belief, rules, exposure, student):
+        return -1
+    pool = 0
     if len(rules.shares) and position:
         draw = uniform(key, test, GROUP_SLOTS + position)
-        pool = 1 + next_group(rules.shares, seen.from_group[student], position, draw)
-    if by_table(rules):
-        return most_informative(rules.items, ranking, pool, belief.mean[student], free_from, test)
-    members = ranking.table[0, ranking.pool_start[pool] : ranking.pool_start[pool + 1], 0]
-    return among_the_best(
-        rules.selection, rules.best_of, grid, belief, rules.items, members, free_from, seen.merits,
-        student, key, test, position,
-    )  # fmt: skip
+        pool = 1 + next_group(rules.shares, exposure.from_group[student], position, draw)
+    if _uses_ranking(rules):
+        free_from = exposure.free_from[student]
+        eap = belief.mean[student]
+        return most_informative(rules.items, rules.ranking, pool, eap, free_from, test)
+    return _best_by_merit(grid, belief, rules, exposure, student, key, test, position, pool)
 
 
-@step
-def note_asked(rules: Rules, seen: Seen, student: int, item: int, test: int, position: int) -> None:
-    seen.uses[student, item] += 1
-    rested = min(test + 1 + rules.cool_down, NEVER)
-    seen.free_from[student, item] = rested if seen.uses[student, item] < rules.cap else NEVER
-    for group in range(0 if position else len(rules.shares)):
-        seen.from_group[student, group] = 0
+@inlined
+def _note_asked(
+    rules: Rules, exposure: Exposure, student: int, item: int, test: int, position: int
+) -> None:
+    exposure.uses[student, item] += 1
+    used_up = exposure.uses[student, item] >= rules.cap
+    exposure.free_from[student, item] = NEVER if used_up else min(test + 1 + rules.cool_down, NEVER)
+    if position == 0:
+        for group in range(len(rules.shares)):
+            exposure.from_group[student, group] = 0
     if len(rules.shares) and rules.group[item] >= 0:
-        seen.from_group[student, rules.group[item]] += 1
+        exposure.from_group[student, rules.group[item]] += 1
 
 
-@step
-def note_all_asked(rules: Rules, seen: Seen, asked: Ints) -> None:
-    """The first student's items, as rows of item, test and position."""
-    for row in asked:
-        note_asked(rules, seen, 0, row[0], row[1], row[2])
+@inlined
+def note_history(rules: Rules, exposure: Exposure, asked: Ints) -> None:
+    """What the first student has been asked so far, as rows of item, test and position."""
+    for row in range(len(asked)):
+        item, test, position = asked[row]
+        _note_asked(rules, exposure, 0, item, test, position)
 
 
-@step
+@inlined
 def _ask(
     grid: Grid,
     belief: Belief,
     rules: Rules,
-    seen: Seen,
+    exposure: Exposure,
     keys: Keys,
     students: range,
     test: int,
     position: int,
     asked: Ints,
 ) -> None:
-    """`asked` has a place for each of the students, and holds -1 for those who are not sitting."""
+    """`asked` has a place for each of the students, and holds -1 for those who are not sitting.
+
+    Indices are made unsigned, here and below, to spare Numba's check for negative ones.
+    """
     for k, student in enumerate(students):
         if asked[np.uint64(k)] >= 0:
-            item = asked[np.uint64(k)] = choose(
-                grid, belief, rules, seen, student, keys[student], test, position
-            )
+            item = _choose(grid, belief, rules, exposure, student, keys[student], test, position)
+            asked[np.uint64(k)] = item
             if item >= 0:
-                note_asked(rules, seen, student, item & 0xFFFF, test, position)
+                _note_asked(rules, exposure, student, item & 0xFFFF, test, position)
 
 
-@side_step
-def _ask_all(
+@kernel
+def ask(
     grid: Grid,
     belief: Belief,
     rules: Rules,
-    seen: Seen,
+    exposure: Exposure,
+    keys: Keys,
+    test: int,
+    position: int,
+    asked: Ints,
+) -> None:
+    """Put each student's next item in `asked`, where -1 is one who is absent or has finished."""
+    _ask(grid, belief, rules, exposure, keys, range(len(keys)), test, position, asked)
+
+
+@inlined
+def _plain_rules(rules: Rules, shares: Floats) -> Rules:
+    """Maximum information and a fixed length as constants, so that the compiler drops the rest."""
+    return Rules(
+        rules.items, rules.ranking, rules.information, rules.group, shares, rules.cap,
+        rules.cool_down, criterion=_INFORMATION, best_of=1, enough_precision=np.inf, least_length=0,
+    )  # fmt: skip
+
+
+@not_inlined
+def _ask_simulees(
+    grid: Grid,
+    belief: Belief,
+    rules: Rules,
+    exposure: Exposure,
     keys: Keys,
     students: range,
     test: int,
     position: int,
     asked: Ints,
 ) -> None:
-    items, ranking, group, shares = rules.items, rules.ranking, rules.group, rules.shares
-    cap, cool_down = rules.cap, rules.cool_down
-    if not (by_table(rules) and rules.enough_precision == np.inf):
-        _ask(grid, belief, rules, seen, keys, students, test, position, asked)
-    elif len(shares):  # the same call, but with constants that let the compiler drop unused rules
-        usual = Rules(items, ranking, group, shares, cap, cool_down, 0, 1, np.inf, 0)
-        _ask(grid, belief, usual, seen, keys, students, test, position, asked)
+    """`_ask`, compiled once for any rules, and once for each of the two usual cases."""
+    if not (_uses_ranking(rules) and rules.enough_precision == np.inf):
+        _ask(grid, belief, rules, exposure, keys, students, test, position, asked)
+    elif len(rules.shares):
+        balanced = _plain_rules(rules, rules.shares)
+        _ask(grid, belief, balanced, exposure, keys, students, test, position, asked)
     else:
-        usual = Rules(items, ranking, group, shares[:0], cap, cool_down, 0, 1, np.inf, 0)
-        _ask(grid, belief, usual, seen, keys, students, test, position, asked)
+        unbalanced = _plain_rules(rules, rules.shares[:0])
+        _ask(grid, belief, unbalanced, exposure, keys, students, test, position, asked)
 
 
-@side_step
-def _answer_all(
-    simulees: Simulees, students: range, test: int, asked: Ints, right: Ints, chance: Floats
+@not_inlined
+def _answer_simulees(
+    simulees: Simulees,
+    students: range,
+    test: int,
+    asked: Ints,
+    right: Ints,
+    logit: Floats,
+    probability: Floats,
 ) -> None:
-    items, keys, truth, bank_start = (
-        simulees.items,
-        simulees.keys,
-        simulees.truth,
-        simulees.bank_start,
-    )
+    items = simulees.items
     for k, student in enumerate(students):
-        item = np.uint64(bank_start[student] + max(asked[np.uint64(k)], 0))
-        chance[np.uint64(k)] = items.a[item] * (items.b[item] - truth[student])
-        chance[np.uint64(k + _TOGETHER)] = items.c[item]
+        item = np.uint64(simulees.bank_start[student] + max(asked[np.uint64(k)], 0))
+        logit[np.uint64(k)] = items.a[item] * (simulees.theta[student] - items.b[item])
+        probability[np.uint64(k)] = items.c[item]
     for k in range(0, _TOGETHER, LANES):
-        guessing = load(chance, k + _TOGETHER)
-        store(chance, k, guessing + (splat(1.0) - guessing) / (splat(1.0) + exp(load(chance, k))))
+        guessing = load(probability, k)
+        store(probability, k, item_response_function(load(logit, k), guessing))
     for k, student in enumerate(students):
-        right[np.uint64(k)] = (
-            uniform(keys[student], test, asked[np.uint64(k)]) < chance[np.uint64(k)]
-        )
+        draw = uniform(simulees.keys[student], test, asked[np.uint64(k)])
+        right[np.uint64(k)] = draw < probability[np.uint64(k)]
 
 
-@step
+@inlined
 def _condition(grid: Grid, belief: Belief, students: range, asked: Ints, right: Ints) -> None:
     for k, student in enumerate(students):
         if asked[np.uint64(k)] >= 0:
             condition(grid, belief, student, asked[np.uint64(k)], right[np.uint64(k)])
 
 
-@side_step
-def _condition_all(grid: Grid, belief: Belief, students: range, asked: Ints, right: Ints) -> None:
-    if (
-        grid.width == 32 and not grid.in_logs
-    ):  # the usual window: as a constant, it unrolls the loop
-        _condition(
-            Grid(grid.origin, grid.spacing, 32, False, grid.chance), belief, students, asked, right
-        )
+@not_inlined
+def _condition_simulees(
+    grid: Grid, belief: Belief, students: range, asked: Ints, right: Ints
+) -> None:
+    if grid.width == 32 and not grid.in_logs:
+        usual = Grid(grid.origin, grid.spacing, 32, False, grid.probability)  # constants unroll it
+        _condition(usual, belief, students, asked, right)
     else:
         _condition(grid, belief, students, asked, right)
 
@@ -226,24 +315,32 @@ def sit(
     grid: Grid,
     belief: Belief,
     rules: Rules,
-    seen: Seen,
+    exposure: Exposure,
     simulees: Simulees,
+    present: NDArray[np.bool_],
     test: int,
-    answers: tuple[Ints, Ints],
+    all_asked: Ints,
+    all_right: Ints,
 ) -> None:
-    """Give one test to simulees, filling in the items asked and the marks, by student and position."""
-    note_start(grid, belief, rules, seen)
-    keys, scratch = simulees.keys, np.zeros(2 * _TOGETHER)
-    asked, right = np.zeros(_TOGETHER, np.int16), np.zeros(_TOGETHER, np.int8)
+    """Give one test to simulees, filling in the items asked and the marks, by student and position.
+
+    This is the tuned case, of logistic items and a compiled rule. studies/simulees.py has the general.
+    """
+    note_start(grid, belief, rules, exposure)
+    keys = simulees.keys
+    asked = np.zeros(_TOGETHER, np.int16)
+    right = np.zeros(_TOGETHER, np.int8)
+    logit = np.zeros(_TOGETHER)
+    probability = np.zeros(_TOGETHER)
     for start in range(0, len(keys), _TOGETHER):
         students = range(np.uint64(start), np.uint64(min(start + _TOGETHER, len(keys))))
         for k, student in enumerate(students):
-            asked[k] = -1 if uniform(keys[student], test, ABSENCE_SLOT) < simulees.absence else 0
-        for position in range(np.uint64(answers[0].shape[1])):
-            _ask_all(
-                grid, belief, rules, seen, keys, students, test, int(np.int64(position)), asked
-            )
-            _answer_all(simulees, students, test, asked, right, scratch)
-            _condition_all(grid, belief, students, asked, right)
+            asked[k] = 0 if present[student] else -1
+        for position in range(np.uint64(all_asked.shape[1])):
+            signed = int(np.int64(position))
+            _ask_simulees(grid, belief, rules, exposure, keys, students, test, signed, asked)
+            _answer_simulees(simulees, students, test, asked, right, logit, probability)
+            _condition_simulees(grid, belief, students, asked, right)
             for k, student in enumerate(students):
-                answers[0][student, position], answers[1][student, position] = asked[k], right[k]
+                all_asked[student, position] = asked[k]
+                all_right[student, position] = right[k]

@@ -8,16 +8,19 @@ the same simulee in the same test get the same answer.
 import numpy as np
 from numpy.typing import NDArray
 
-from .compiling import kernel, step
+from ..irt.maths import Floats, Ints
+from .compiling import inlined, kernel
 
 type Keys = NDArray[np.uint64]
 
 # An answer's slot is its item. Other choices count from these.
-ABSENCE_SLOT, GROUP_SLOTS, MERIT_SLOTS = 1 << 20, 1 << 24, 1 << 28
+ABSENCE_SLOT = 1 << 20
+GROUP_SLOTS = 1 << 24
+MERIT_SLOTS = 1 << 28
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-@step
+@inlined
 def _mix(bits: np.uint64) -> np.uint64:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -33,8 +36,17 @@ def student_keys(root: np.uint64, start: int, stop: int) -> Keys:
     return keys
 
 
-@step
+@inlined
 def uniform(key: np.uint64, test: int, slot: int) -> float:
     """A number in [0, 1)."""
     bits = _mix(key + np.uint64((test << 32) + slot + 1) * _GOLDEN)
     return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+
+
+@kernel
+def uniforms(keys: Keys, test: int, slots: Ints) -> Floats:
+    """One number for each student, from a slot of their own."""
+    numbers = np.empty(len(keys))
+    for student in range(len(keys)):
+        numbers[student] = uniform(keys[student], test, slots[student])
+    return numbers

@@ -2,27 +2,28 @@
 
 import numpy as np
 
+from ..irt.maths import Floats, Ints
 from .belief import Belief, Grid
-from .compiling import Floats, Ints, step
+from .compiling import inlined
 from .summaries import moments, weight_below
 
 
-@step
+@inlined
 def count_covered(
-    grid: Grid, belief: Belief, steps: Floats, truth: Floats, level: float, sd: Floats
+    grid: Grid, belief: Belief, integrals: Floats, truth: Floats, level: float, sd: Floats
 ) -> int:
     """How many students' central intervals hold their true theta. Also fills in their SDs."""
     covered = 0
     for student in range(len(truth)):
-        mass, _, spread = moments(belief.weights, student)
-        sd[student] = grid.spacing * spread
+        mass, _, sd_in_nodes = moments(belief.weights, student)
+        sd[student] = grid.spacing * sd_in_nodes
         point = (truth[student] - grid.origin) / grid.spacing - belief.first[student]
-        below = weight_below(belief.weights, student, steps, point)
+        below = weight_below(belief.weights, student, integrals, point)
         covered += abs(2 * below - mass) <= level * mass
     return covered
 
 
-@step
+@inlined
 def count_uses(asked: Ints, uses: Ints, by_item: Ints, by_times: Ints) -> None:
     """Count one test's answers by their item, and by how many times the student has now met it."""
     for student in range(len(asked)):

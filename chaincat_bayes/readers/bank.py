@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from ..data.bank import STANDIN, Bank
 from ..data.errors import InputError, check_number, listed
-from ..data.results import load
+from ..data.results import Result, is_netcdf, load
 from ..data.text import folded, heading
+from ..irt.items import ItemModel, Logistic
+from .posterior import bank_from_posterior, item_draws
 from .tables import HEADINGS, ROW_NAMES, Source, Table, read_pairs, read_table
 
 
@@ -23,45 +25,68 @@ def _spellings(letter: str, *words: str) -> tuple[str, ...]:
     return tuple(name + ending for name in (letter, *words) for ending in endings)
 
 
-_A, _B = _spellings("a", "a1", "discrimination", "slope"), _spellings("b", "difficulty")
+_A = _spellings("a", "a1", "discrimination", "slope")
+_B = _spellings("b", "difficulty")
 _C = _spellings("c", "g", "guess", "guessing", "pseudoguessing", "lower", "lowerasymptote")
 
 type BankSource = Bank | Source | xr.DataTree
 
 
-def read_bank(source: BankSource, *, scale: float = 1.0) -> Bank:
-    """Read a table, a calibration, or `"fci-standin"`, the built-in synthetic bank.
+def read_bank(
+    source: BankSource, *, scale: float = 1.0, item_model: type[ItemModel] = Logistic
+) -> Bank:
+    """Read an item bank.
 
-    The table is ours (`item,a,b`, with `c` and `group` if any), mirt's (`a1,d,g,u` or `a,b,g,u`)
-    or catR's (`a,b,c,d`). Give `scale=1.702` for slopes on the normal-ogive scale.
+    Args:
+        source: A table, as a file or DataFrame: ours (`item,a,b`, with `c` and `group` if any),
+            mirt's (`a1,d,g,u` or `a,b,g,u`) or catR's (`a,b,c,d`). Or a calibration, or any other
+            converged posterior with `a` and `b` by item, as a tree or a `.nc` file. Or
+            `"fci-standin"`, the built-in synthetic bank.
+        scale: Multiplies the discriminations. Give 1.702 for those on the normal-ogive scale.
+        item_model: The class of the items in a posterior of your own model.
+
+    Returns:
+        The bank. From a posterior it has the parameters' means, but b = mean(a b) / mean(a).
     """
     check_number("scale", scale, 0.1, 10)
     if isinstance(source, Bank):
         bank = source
     elif isinstance(source, str) and source == STANDIN:
-        bank = replace(read_bank(Path(__file__).with_name("fci_standin.csv")), name=STANDIN)
+        table = read_bank(Path(__file__).with_name("fci_standin.csv"))
+        bank = Bank.from_model(table.items, table.model, table.groups, STANDIN)
     elif isinstance(source, xr.DataTree):
-        bank = _from_result(source, "The calibration")
-    elif isinstance(source, str | os.PathLike) and Path(source).suffix == ".nc":
-        bank = _from_result(load(source, groups=["bank"]), os.fspath(source))
+        bank = _from_result(source, item_model, "The calibration")
+    elif is_netcdf(source):
+        result = load(source, groups=["bank"])
+        if "bank" not in result:
+            result = load(source, groups=["posterior", "sample_stats", "constant_data"])
+        bank = _from_result(result, item_model, os.fspath(source))
     else:
         bank = _from_table(read_table(source, "bank", [*HEADINGS["item"], *_A, *_B, "d"]))
-    return bank if scale == 1 else replace(bank, a=bank.a * scale)
+    if item_model is not Logistic and not isinstance(bank.model, item_model):
+        raise InputError(
+            f"item_model is for a posterior of your own model, and not for {bank.name}."
+        )
+    if scale == 1:
+        return bank
+    return Bank.from_model(
+        bank.items, replace(bank.model, a=bank.a * scale), bank.groups, bank.name
+    )
 
 
-def read_item_draws(source: BankSource) -> xr.Dataset | None:
-    """The posterior draws of the items, if the source is a calibration."""
-    tree = source
-    if isinstance(source, str | os.PathLike) and Path(source).suffix == ".nc":
-        tree = load(source, groups=["posterior"])
-    if not isinstance(tree, xr.DataTree) or "a" not in tree.children.get("posterior", ()):
+def read_item_draws(source: BankSource) -> ItemModel | None:
+    """The posterior draws of the items, each parameter as (draw, item), if the source has any."""
+    tree = load(source, groups=["posterior"]) if is_netcdf(source) else source
+    if not isinstance(tree, xr.DataTree) or "b" not in tree.children.get("posterior", ()):
         return None
-    return tree["posterior"].to_dataset().drop_dims("student", errors="ignore")
+    return item_draws(tree["posterior"].to_dataset())
 
 
-def _from_result(result: xr.Dataset | xr.DataTree, name: str) -> Bank:
-    if not isinstance(result, xr.DataTree) or "bank" not in result.children:
+def _from_result(result: Result, item_model: type[ItemModel], name: str) -> Bank:
+    if not isinstance(result, xr.DataTree):
         raise InputError(f"{name} holds no bank. Use the result of a calibration that converged.")
+    if "bank" not in result.children:
+        return bank_from_posterior(result, item_model, name)
     table = result["bank"].to_dataset().to_dataframe()
     return Bank(
         list(table.index), table.a, table.b, table.get("c", 0.0), table.get("group", ()), name
@@ -69,7 +94,9 @@ def _from_result(result: xr.Dataset | xr.DataTree, name: str) -> Bank:
 
 
 def _from_table(table: Table) -> Bank:
-    slope, difficulty, intercept = table.find(*_A), table.find(*_B), table.find("intercept", "d")
+    slope = table.find(*_A)
+    difficulty = table.find(*_B)
+    intercept = table.find("intercept", "d")
     if slope is None or not (difficulty or intercept):
         raise table.error(
             f"a bank needs the columns item, a and b, or mirt's a1 and d; "
@@ -85,7 +112,8 @@ def _from_table(table: Table) -> Bank:
             f"column {upper}, the upper asymptote, is not 1 in {table.rows(short)}. Four-parameter "
             "items are not supported. If the column is an intercept, head it `intercept`."
         )
-    a, guessing = table.numbers(slope), table.find(*_C)
+    a = table.numbers(slope)
+    guessing = table.find(*_C)
     b = table.numbers(difficulty) if difficulty else -table.numbers(str(intercept)) / (a + (a == 0))
     named = table.column("item") or table.find(heading(ROW_NAMES), "name", "id", "label")
     first = table.cells.columns[0]

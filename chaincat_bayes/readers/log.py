@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,11 @@ from ..data.bank import Bank
 from ..data.course_file import CourseFile
 from ..data.course_record import Record
 from ..data.errors import InputError, flag, listed
-from ..data.files import is_database
+from ..data.files import FilePath, is_database
 from ..data.log import MAX_TESTS, Answers, Log
 from ..data.text import as_number
 from .bank import BankSource, read_bank
-from .long_form import first_rows, mark_rows, numbered, numbered_students
+from .long_form import background_columns, first_rows, mark_rows, numbered, numbered_students
 from .responses import AnswerOptions, make_marker
 from .schedule import days_of, order_tests
 from .tables import HEADINGS, Source, Table, read_table
@@ -33,18 +33,24 @@ class LogOptions(AnswerOptions, total=False):
 
 
 def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
-    """Read a long table `student,test,item,response`, with a `date` if uneven; or a course file.
+    """Read a course's answers.
 
-    A column `class` keeps classes apart for the hierarchical prior. The options are those of
-    `read_responses`, with `test_column`, `date_column`, and `test_order` for tests whose names and
-    dates do not show their order.
+    Args:
+        source: A long table `student,test,item,response`, as a file or DataFrame; or a course file.
+            The table may also have a `date`, a `position` within the test, and a `class`, which
+            keeps classes apart under the hierarchical prior.
+        **options: Those of `read_responses`; `test_column` and `date_column`; and `test_order`, for
+            tests whose names and dates do not show their order.
+
+    Returns:
+        The log. Its `notes()` say what was read.
     """
     if isinstance(source, Log) or is_database(source):
         if given := [flag(name) for name, value in options.items() if value is not None]:
             raise InputError(
                 f"{listed(given)} is for a table, not for a course or a log that is read."
             )
-        return source if isinstance(source, Log) else _read_course(source)
+        return source if isinstance(source, Log) else _read_course(cast(FilePath, source))
     marker = make_marker(options, LogOptions.__annotations__)
     roles = ("student", "test", "item", "response")
     table = read_table(source, "log", [name for role in roles for name in HEADINGS[role]])
@@ -62,32 +68,52 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
             f"Check that column {test} names the test."
         )
     stated = options.get("test_order")
-    if stated is None and isinstance(source, pd.DataFrame) and test in source:
-        stated = source[test].cat.categories if getattr(source[test].dtype, "ordered", 0) else None
+    if stated is None:
+        stated = _order_of_categories(source, test)
     dates = table.column("date", options.get("date_column"))
     order, days = order_tests(table, test, test_of, tests, dates, stated)
+
     marks, _ = mark_rows(table, response, item_of, items, marker)
-    sitting, blanks = student_of * len(tests) + test_of, marker.blanks(table, response)
-    rows = first_rows(table, [ids, test, item], sitting * len(items) + item_of, marks)
-    rows &= np.isin(sitting, sitting[~blanks])  # a test of blanks alone was not sat
-    kept, position = np.flatnonzero(rows), table.find("position")
-    if position:
+    sitting = student_of * len(tests) + test_of
+    blanks = marker.blanks(table, response)
+    is_kept = first_rows(table, [ids, test, item], sitting * len(items) + item_of, marks)
+    is_kept &= np.isin(sitting, sitting[~blanks])  # a test of blanks alone was not sat
+    kept = np.flatnonzero(is_kept)
+    if position := table.find("position"):
         kept = kept[np.argsort(table.apply(position, as_number, float)[kept], kind="stable")]
-    answers = tuple(
-        by_student(len(students), student_of[sat], item_of[sat], marks[sat])
-        for sat in (kept[test_of[kept] == place] for place in order)
+    answers = []
+    for place in order:
+        rows = kept[test_of[kept] == place]
+        answers.append(by_student(len(students), student_of[rows], item_of[rows], marks[rows]))
+
+    others = table.cells.drop(columns=[ids, test, item, response])
+    background = background_columns(others, student_of, students)
+    details = others.drop(columns=background.columns).assign(
+        student=pd.Categorical.from_codes(student_of, students),
+        test=pd.Categorical.from_codes(test_of, tests),
+        item=pd.Categorical.from_codes(item_of, items),
     )
-    ordered, classes = tuple(tests[place] for place in order), _classes(table, student_of, students)
+    if marker.key:
+        details["choice"] = table.cells[response]
     return Log(
         table.name,
-        tuple(students),
-        ordered,
-        tuple(items),
-        answers,
-        days,
-        int(blanks.sum()),
-        classes,
+        students=tuple(students),
+        tests=tuple(tests[place] for place in order),
+        items=tuple(items),
+        answers=tuple(answers),
+        days=days,
+        details=details.iloc[kept].reset_index(drop=True),
+        background=background,
+        blanks=int(blanks.sum()),
+        classes=_classes(table, student_of, students),
     )
+
+
+def _order_of_categories(source: Source, column: str) -> Sequence[object] | None:
+    if not isinstance(source, pd.DataFrame) or column not in source:
+        return None
+    kind = source[column].dtype
+    return list(kind.categories) if isinstance(kind, pd.CategoricalDtype) and kind.ordered else None
 
 
 def stored_log(record: Record, name: str) -> Log:
@@ -96,28 +122,38 @@ def stored_log(record: Record, name: str) -> Log:
     students = record.students()
     dates = record.dates()
     bank = record.bank()
+    tests = tuple(str(test + 1) for test in range(len(dates)))
     answers = []
-    for test in range(len(dates)):
+    for test in range(len(tests)):
         sat = rows[rows["test"] == test]
         answers.append(by_student(len(students), *sat[["student", "item", "mark"]].to_numpy().T))
+    details = {
+        "student": pd.Categorical.from_codes(rows["student"], students),
+        "test": pd.Categorical.from_codes(rows["test"], tests),
+        "item": pd.Categorical.from_codes(rows["item"], bank.items),
+        "choice": rows["choice"],
+        "answered_at": rows["at"],
+    }
     return Log(
         name,
         students,
-        tests=tuple(str(test + 1) for test in range(len(dates))),
+        tests,
         items=bank.items,
         answers=tuple(answers),
         days=days_of(dates),
+        details=pd.DataFrame(details),
+        background=pd.DataFrame(record.details(), pd.Index(students, name="student")).fillna(""),
         bank=bank,
         design=record.setting("design"),
     )
 
 
-def _read_course(path: Any) -> Log:
+def _read_course(path: FilePath) -> Log:
     with CourseFile(path).reading() as record:
         log = stored_log(record, os.fspath(path))
-    if not (sat := [test for test, answers in enumerate(log.answers) if answers.counts.any()]):
+    if log.details.empty:
         raise InputError(f"{log.name} holds no answers yet.")
-    return log.between(0, sat[-1] + 1)  # a test that has only just opened is no part of the record
+    return log.up_to_last_answer()
 
 
 def _classes(table: Table, student_of: NDArray[np.intp], students: list[str]) -> tuple[str, ...]:
@@ -140,7 +176,8 @@ def by_student(
     position = pd.Series(student).groupby(student).cumcount().to_numpy()
     shape = (students, position.max(initial=0) + 1)
     answers = Answers(np.full(shape, -1, np.int16), np.zeros(shape, np.int8))
-    answers.asked[student, position], answers.right[student, position] = item, mark
+    answers.asked[student, position] = item
+    answers.right[student, position] = mark
     return answers
 
 

@@ -1,7 +1,6 @@
 """Tables with one row an answer, which both responses and logs may be."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..data.errors import listed
 from ..data.text import folded
+from ..irt.maths import Ints
 from .marking import Marker
 from .tables import Table
 
@@ -34,12 +34,14 @@ def numbered_students(table: Table, column: str) -> tuple[NDArray[np.intp], list
 
 
 def mark_rows(
-    table: Table, column: str, item_of: NDArray[np.intp], items: Sequence[str], marker: Marker
+    table: Table, column: str, item_of: Ints, items: Sequence[str], marker: Marker
 ) -> tuple[NDArray[np.int8], dict[str, set[str]]]:
     """Each row's mark, and each item's right options if there is a key."""
     if marker.key is None:
         return marker.scores(table, column), {}
-    chosen, marks, right = table.apply(column, marker.chosen), np.empty(len(item_of), np.int8), {}
+    chosen = table.apply(column, marker.chosen)
+    marks = np.empty(len(item_of), np.int8)
+    right = {}
     for item, rows in pd.Series(item_of).groupby(item_of).indices.items():
         right[items[item]] = marker.key.right_options(items[item], set(chosen[rows]))
         marks[rows] = marker.mark(chosen[rows], right[items[item]])
@@ -48,7 +50,7 @@ def mark_rows(
 
 
 def first_rows(
-    table: Table, columns: Sequence[str], cell: NDArray[Any], marks: NDArray[np.int8]
+    table: Table, columns: Sequence[str], cell: Ints, marks: NDArray[np.int8]
 ) -> NDArray[np.bool_]:
     """Which rows are answers that no earlier row gave. Rows that contradict another are refused."""
     answered = marks >= 0
@@ -60,3 +62,16 @@ def first_rows(
         )
         raise table.error(f"{place} is both right and wrong, in {table.rows(rows)}. Keep one row.")
     return np.asarray(first)
+
+
+def background_columns(
+    cells: pd.DataFrame, student_of: Ints, students: Sequence[str]
+) -> pd.DataFrame:
+    """The columns that hold one value for each student, with a row a student."""
+    first_row = np.unique(student_of, return_index=True)[1]
+    constant = []
+    for column in cells:
+        codes = cells[column].cat.codes.to_numpy()
+        if (codes == codes[first_row][student_of]).all():
+            constant.append(column)
+    return cells[constant].iloc[first_row].astype(str).set_axis(pd.Index(students, name="student"))

@@ -30,7 +30,8 @@ def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question]
     table = read_table(
         source, "questions", [*HEADINGS["item"], *HEADINGS["key"], "text", "choices"]
     )
-    item, key = table.require("item"), table.require("key")
+    item = table.require("item")
+    key = table.require("key")
     row_of = dict(zip(map(folded, table.unique_labels(item)), table.cells.index, strict=True))
     if lacking := [name for name in items if folded(name) not in row_of]:
         raise table.error(f"no row for the bank's {listed(lacking)}. Give every item a question.")
@@ -46,7 +47,8 @@ def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question]
             stacklevel=3,
         )
     by_digit = all(re.fullmatch(r"[1-9]([|;,/ ]+[1-9])*", entry) for entry in table.labels(key))
-    questions, keys = [], []
+    questions = []
+    keys = []
     for name in items:
         row = table.cells.loc[row_of[folded(name)]].to_dict()
         cell = {role: row.get(column, "") for role, column in columns.items()}

@@ -1,7 +1,7 @@
 """Read one sitting's answers, wide or long."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from ..data.errors import InputError, listed
 from ..data.responses import MISSING, Responses
 from ..data.text import folded, natural_key
+from ..irt.maths import Ints
 from .columns import split_columns, student_column
-from .long_form import first_rows, mark_rows, numbered, numbered_students
+from .long_form import background_columns, first_rows, mark_rows, numbered, numbered_students
 from .marking import KeySource, Marker
 from .tables import HEADINGS, Source, Table, read_table
 
@@ -45,12 +46,19 @@ def make_marker(options: AnswerOptions, known: Iterable[str]) -> Marker:
 
 
 def read_responses(source: ResponseSource, **options: Unpack[ResponseOptions]) -> Responses:
-    """Read answers, wide (a row a student) or long (`student,item,response`).
+    """Read one sitting's answers.
 
-    `source` is a CSV, TSV or xlsx file, a DataFrame, or a (student, item) array. Answers are 1 and
-    0, or chosen options with a `key`. A blank is skipped unless `blank="wrong"`; `missing` lists
-    codes that stand for one. `student_column`, `item_column`, `response_column` and
-    `ignore_columns` name columns whose headings are not recognised.
+    Args:
+        source: A CSV, TSV or xlsx file or a DataFrame, either wide (a row a student) or long
+            (`student,item,response`); or a (student, item) array.
+        key: A table `item,key`, if the answers are chosen options and not 1 and 0.
+        missing: Codes that stand for a blank.
+        blank: "skip", the default, or "wrong".
+        student_column, item_column, response_column: Columns whose headings are not recognised.
+        ignore_columns: Columns that are no items.
+
+    Returns:
+        The responses. Their `notes()` say which columns were items, and which were left out.
     """
     if isinstance(source, Responses):
         if any(value is not None for value in options.values()):
@@ -67,11 +75,11 @@ def read_responses(source: ResponseSource, **options: Unpack[ResponseOptions]) -
     return _from_wide(table, marker, options)
 
 
-def _as_source(source: Any) -> Any:
+def _as_source(source: ResponseSource | xr.Dataset) -> Source:
     if isinstance(source, xr.Dataset) and len(source.data_vars) == 1:
         (source,) = source.data_vars.values()
     if not isinstance(source, np.ndarray | list | xr.DataArray):
-        return source
+        return cast(Source, source)
     if np.ndim(source) != 2:
         raise InputError("An array of responses needs two dimensions: student, then item.")
     if isinstance(source, xr.DataArray):
@@ -102,7 +110,8 @@ def _from_wide(table: Table, marker: Marker, options: ResponseOptions) -> Respon
             f"none of its columns ({listed(table.cells.columns)}) holds answers. Give one column an "
             "item, or the three columns student, item and response."
         )
-    key, chosen = {}, {}
+    key = {}
+    chosen = {}
     if marker.key is None:
         marks = np.column_stack([marker.scores(table, item) for item in items])
     else:
@@ -112,15 +121,18 @@ def _from_wide(table: Table, marker: Marker, options: ResponseOptions) -> Respon
         marks = np.column_stack([marker.mark(np.asarray(chosen[i]), key[i]) for i in items])
     blanks = np.column_stack([marker.blanks(table, item) for item in items])
     marks[blanks.all(axis=1)] = MISSING
-    students = table.unique_labels(ids) if ids else map(str, range(1, len(marks) + 1))
+    students = tuple(table.unique_labels(ids) if ids else map(str, range(1, len(marks) + 1)))
     left_out |= dict.fromkeys(ignored, "as asked")
     blank_count = int(blanks[~blanks.all(axis=1)].sum())
+    background = background_columns(table.cells[list(left_out)], np.arange(len(marks)), students)
     return Responses(
-        table.name, tuple(students), tuple(items), marks, blank_count, left_out, key, chosen
+        table.name, students, tuple(items), marks, blank_count, left_out, key, chosen, background
     )
 
 
-def _in_natural_order(codes: NDArray[np.intp], names: Sequence[str]) -> tuple[Any, tuple[str, ...]]:
+def _in_natural_order(
+    codes: NDArray[np.intp], names: Sequence[str]
+) -> tuple[Ints, tuple[str, ...]]:
     order = sorted(range(len(names)), key=lambda place: natural_key(folded(names[place])))
     return np.argsort(order)[codes], tuple(names[place] for place in order)
 
@@ -154,4 +166,7 @@ def _from_long(table: Table, marker: Marker, options: ResponseOptions) -> Respon
     unused = [column for column in table.cells.columns if column not in (ids, item, response)]
     left_out = dict.fromkeys(unused, "not needed")
     blank_count = int((blanks & present).sum())
-    return Responses(table.name, students, items, marks, blank_count, left_out, key, chosen)
+    background = background_columns(table.cells[unused], student_of, students)
+    return Responses(
+        table.name, students, items, marks, blank_count, left_out, key, chosen, background
+    )

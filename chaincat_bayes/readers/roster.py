@@ -18,15 +18,14 @@ def read_roster(
     if isinstance(source, Sequence) and not isinstance(source, str):
         source = pd.DataFrame({"student": source})
     table = read_table(source, "roster", HEADINGS["student"])
-    table.check_ids(column := table.require("student", column, nameable=True))
+    column = table.require("student", column, nameable=True)
+    table.check_ids(column)
     ids = table.unique_labels(column)
     everyone = pd.Index([*enrolled, *ids]).unique()
     # A spreadsheet strips the zeros of 007, which would enrol that student a second time.
-    if len(
-        alike := everyone[
-            everyone.map(lambda name: folded(name).lstrip("0")).duplicated(keep=False)
-        ]
-    ):
+    plain_ids = everyone.map(lambda name: folded(name).lstrip("0"))
+    alike = everyone[plain_ids.duplicated(keep=False)]
+    if len(alike):
         raise table.error(
             f"the ids {listed(sorted(alike))} differ only in case, spacing or leading zeros, counting "
             "those who are enrolled. Spell each one way."

@@ -74,7 +74,7 @@ def _day(text: str, day_first: bool) -> float:
 def iso_date(date: str | datetime.date) -> str:
     """A date that the user gave as an option, as 2026-09-07."""
     try:
-        day = datetime.date.fromisoformat(str(date)[:10])
+        day = datetime.datetime.fromisoformat(str(date)).date()
     except ValueError:
         raise InputError(f"A date must be like 2026-09-07, not {date!r}.") from None
     if day.year not in _YEARS:

@@ -8,7 +8,7 @@ import re
 import zipfile
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from bs4 import UnicodeDammit
@@ -16,6 +16,10 @@ from bs4 import UnicodeDammit
 from ..data.errors import InputError, listed
 from ..data.files import readable
 from ..data.text import cell_text
+
+if TYPE_CHECKING:
+    from openpyxl import Workbook
+    from openpyxl.cell.read_only import ReadOnlyCell
 
 MAX_BYTES = 250_000_000
 MAX_COLUMNS = 10_000
@@ -113,7 +117,7 @@ def _read_workbook(path: Path, wanted: str | None) -> pd.DataFrame:
         ) from None
 
 
-def _read_worksheet(path: Path, book: Any, wanted: str | None) -> pd.DataFrame:
+def _read_worksheet(path: Path, book: "Workbook", wanted: str | None) -> pd.DataFrame:
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # some writers state a wrong size, which would cut the table short
     filled = [
@@ -132,7 +136,7 @@ def _read_worksheet(path: Path, book: Any, wanted: str | None) -> pd.DataFrame:
     return pd.DataFrame(itertools.zip_longest(*rows, fillvalue=""), dtype=object).T
 
 
-def _shown(cell: Any) -> str:
+def _shown(cell: "ReadOnlyCell") -> str:
     text = cell_text(cell.value)
     if text.isdigit() and re.fullmatch("0+", cell.number_format or ""):
         return text.zfill(len(cell.number_format))  # the id 007, kept as 7 with a format

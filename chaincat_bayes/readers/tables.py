@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..data.errors import InputError, flag, listed
 from ..data.text import as_number, cell_text, folded, heading, is_blank, unguarded
@@ -52,7 +52,7 @@ class Table:
     def error(self, message: str) -> InputError:
         return InputError(f"{self.name}: {message}")
 
-    def rows(self, where: Any) -> str:
+    def rows(self, where: ArrayLike) -> str:
         numbers = self.cells.index[np.asarray(where)]
         return f"row{'s' if len(numbers) > 1 else ''} {listed(numbers)}"
 
@@ -81,7 +81,7 @@ class Table:
         return found
 
     def apply(
-        self, column: str, function: Callable[[str], Any], dtype: Any = object
+        self, column: str, function: Callable[[str], object], dtype: type = object
     ) -> NDArray[Any]:
         """A function of each cell, computed once for each distinct text."""
         values = self.cells[column].cat
@@ -130,7 +130,8 @@ class Table:
 def read_table(source: Source, what: str, headings: Sequence[str] = ()) -> Table:
     """Read a file or DataFrame. `headings` tell the header from any title rows above it."""
     if isinstance(source, pd.DataFrame):
-        name, cells = f"The {what} table", _from_frame(source)
+        name = f"The {what} table"
+        cells = _from_frame(source)
     elif isinstance(source, str | os.PathLike):
         name = os.fspath(source)
         cells = _below_header(name, _as_text(read_sheet(name), unguarded), headings)
@@ -182,7 +183,8 @@ def _below_header(name: str, cells: pd.DataFrame, headings: Sequence[str]) -> pd
     body = cells.iloc[at + 1 + skipped :]
     body = body[~(body == names).all(axis=1)]  # the header again, where files were joined
     used = (body != "").any(axis=0).to_numpy() | (head[at] != "")
-    body, names = body.loc[:, used], list(head[at][used])
+    body = body.loc[:, used]
+    names = list(head[at][used])
     if all(text in ("0", "1", "") for text in names[1:]) and len(set(names)) < len(names) > 2:
         raise InputError(f"{name}: row {cells.index[at]} holds answers. Add a header row above it.")
     names[0] = names[0] or ROW_NAMES

@@ -15,7 +15,8 @@ _MOST_CURVES = 48
 
 
 def sections(fit: xr.DataTree) -> list[Section]:
-    checks, students = fit["checks"].to_dataset(), table_of(fit["students"])
+    checks = fit["checks"].to_dataset()
+    students = table_of(fit["students"])
     whole = checks[["observed", "p_value"]].assign(
         {f"model_{end}": checks["reference"].sel(end=end, drop=True) for end in ("lower", "upper")}
     )
@@ -107,7 +108,9 @@ def _curves(checks: xr.Dataset) -> Figure:
         checks[f"curve_{name}"].to_numpy() for name in ("theta", "observed", "modelled")
     )
     for place, name in enumerate(checks["item"].to_numpy()):
-        left, bottom, seen = 6.2 * (place % 6), -1.45 * (place // 6), np.isfinite(theta[place])
+        left = 6.2 * (place % 6)
+        bottom = -1.45 * (place // 6)
+        seen = np.isfinite(theta[place])
         x = left + theta[place, seen].clip(-2.5, 2.5)
         colour = RED if checks["item_family_p"][place] < FAMILY_LEVEL else INK
         axis.plot(

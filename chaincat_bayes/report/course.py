@@ -11,7 +11,8 @@ from .wording import describe_class_gain
 
 
 def sections(summary: xr.Dataset) -> list[Section]:
-    level, by_group = settings(summary)["level"], summary.drop_dims(["student", "test"])
+    level = settings(summary)["level"]
+    by_group = summary.drop_dims(["student", "test"])
     groups = table_of(by_group[["answers", "share_right", "share_expected"]])
     z = ((by_group["share_right"] - by_group["share_expected"]) / by_group["share_se"]).to_numpy()
     groups["reading"] = ["weaker" if x < -2 else "stronger" if x > 2 else "as expected" for x in z]

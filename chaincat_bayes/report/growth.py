@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from ..data.results import settings, table_of
 from .page import Section
@@ -21,7 +23,8 @@ _ITEMS = {
 
 
 def track_sections(fit: xr.DataTree) -> list[Section]:
-    used, scores = settings(fit), fit["scores"].to_dataset()
+    used = settings(fit)
+    scores = fit["scores"].to_dataset()
     scales = fit["posterior"].to_dataset()[["spread", "step", "wiggle", "drift"]]
     ends = (
         scales.quantile([(1 - used["level"]) / 2, (1 + used["level"]) / 2])
@@ -36,7 +39,7 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
             "is in points, as expected on the whole bank; the normalised gain is Hake's.",
             table=table_of(fit["gain"]),
         ),
-        curve_section(fit["posterior"]["curve"], scores, used["level"]),
+        curve_section(fit["posterior"].dataset["curve"], scores, used["level"]),
         Section(
             "What the model learnt",
             "Spread is the SD among students at the start, and step that of a student's own change "
@@ -48,9 +51,10 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
     ]
 
 
-def curve_section(curve: Any, scores: xr.Dataset, level: float) -> Section:
+def curve_section(curve: xr.DataArray, scores: xr.Dataset, level: float) -> Section:
     figure, (axis,) = panels(1, 1, 3.2)
-    x, draws = label_tests(axis, curve["test"]), ("chain", "draw")
+    x = label_tests(axis, curve["test"])
+    draws = ("chain", "draw")
     band = curve.quantile([(1 - level) / 2, (1 + level) / 2], draws)
     axis.plot(x, curve.mean(draws), "o-", color=BLUE, label="The class's curve, in hindsight")
     axis.fill_between(x, *band, color=BLUE, alpha=0.15, lw=0, label=f"{level:.0%} interval")
@@ -63,7 +67,8 @@ def curve_section(curve: Any, scores: xr.Dataset, level: float) -> Section:
 
 
 def comparison_sections(result: xr.DataTree) -> list[Section]:
-    level, ranking = settings(result)["level"], result["comparison"].to_dataset()
+    level = settings(result)["level"]
+    ranking = result["comparison"].to_dataset()
     scores = result["scores"].to_dataset()
     return [
         Section(
@@ -88,12 +93,12 @@ def comparison_sections(result: xr.DataTree) -> list[Section]:
             _sigma(result),
             table_of(result["sigma"]),
         ),
-        curve_section(result["curve"]["curve"], scores, level),
+        curve_section(result["curve"].dataset["curve"], scores, level),
         paths_section(scores, level, scores["chained_theta"]),
     ]
 
 
-def _draw_misses(axis: Any, x: Any, tally: xr.Dataset, **style: Any) -> None:
+def _draw_misses(axis: Axes, x: ArrayLike, tally: xr.Dataset, **style: Any) -> None:
     tally = tally.where(tally["answers"] >= 10)
     chance = tally["expected_right"] / tally["answers"]
     error = 2 * np.sqrt(chance * (1 - chance) / tally["answers"])
@@ -107,10 +112,8 @@ def _calibration(ranking: xr.Dataset) -> Figure:
     figure, (by_chance, by_test) = panels(2, 2, 3)
     x = label_tests(by_test, ranking["test"])
     for place, (name, colour) in enumerate(shown.items()):
-        own, style = (
-            tallies.sel(prior=name),
-            {"color": colour, "marker": "os^"[place], "label": name},
-        )
+        own = tallies.sel(prior=name)
+        style = {"color": colour, "marker": "os^"[place], "label": name}
         _draw_misses(by_chance, own["bin"] + 0.012 * (place - 1), own.sum("test"), **style)
         _draw_misses(by_test, x + 0.1 * (place - 1), own.sum("bin"), **style)
     by_chance.set(

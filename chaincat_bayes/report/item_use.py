@@ -1,10 +1,10 @@
 """Which items the tests used."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from .page import Section
@@ -13,7 +13,7 @@ from .style import PALETTE, panels
 MOST_BARS = 60
 
 
-def draw_item_use(axis: Any, use: xr.DataArray) -> xr.DataArray:
+def draw_item_use(axis: Axes, use: xr.DataArray) -> xr.DataArray:
     """Bars of the share of tests that held each item, group by group. Gives them as drawn."""
     use = use.isel(item=np.sort(np.argsort(-use.to_numpy(), kind="stable")[:MOST_BARS]))
     groups = use["group"].to_numpy() if "group" in use.coords else np.full(len(use), "")

@@ -4,10 +4,10 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader
+from matplotlib.figure import Figure
 
 from .paths import Path
 
@@ -25,13 +25,13 @@ _TEMPLATES = Environment(
 class Section:
     title: str
     text: str = ""
-    figure: Any = None
+    figure: Figure | None = None
     table: pd.DataFrame | None = None
     points: Sequence[str] = ()
     paths: Sequence[Path] = ()
 
 
-def _image(figure: Any) -> str:
+def _image(figure: Figure) -> str:
     drawing = io.BytesIO()
     figure.savefig(drawing, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()

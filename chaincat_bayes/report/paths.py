@@ -1,12 +1,14 @@
 """Small drawings of single students' paths. Hundreds of them are too many for Matplotlib."""
 
+from collections.abc import Iterable
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike, NDArray
 
-from ..kernels.compiling import Floats
+from ..irt.maths import Floats
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 22, 194, 6, 88  # in the 200 by 104 box of templates/path.html
 
@@ -44,24 +46,22 @@ def draw_paths(
     theta: Floats,
     lower: Floats,
     upper: Floats,
-    sat: Any,
+    sat: NDArray[np.bool_],
     other: Floats | None = None,
 ) -> list[Path]:
     """The arrays are (student, test). `other` is a second estimate to lay over the first."""
-    low, high = int(np.floor(lower.min())), int(np.ceil(upper.max()))
+    low = int(np.floor(lower.min()))
+    high = int(np.ceil(upper.max()))
     x = np.linspace(_LEFT + 4, _RIGHT, len(tests)).round(1).tolist()
 
-    def height(values: Any) -> Any:
-        return (
-            (_BOTTOM + (np.asarray(values) - low) * (_TOP - _BOTTOM) / (high - low))
-            .round(1)
-            .tolist()
-        )
+    def height(values: ArrayLike) -> list[float]:
+        share = (np.asarray(values) - low) / (high - low)
+        return list((_BOTTOM + share * (_TOP - _BOTTOM)).round(1).tolist())
 
     def points(xs: list[float], values: Floats) -> str:
         return " ".join(f"{left},{up}" for left, up in zip(xs, height(values), strict=True))
 
-    def dots(values: Floats, drawn: Any) -> str:
+    def dots(values: Floats, drawn: Iterable[object]) -> str:
         places = compress(zip(x, height(values), strict=True), drawn)
         return "".join(f"M{left} {up}h0" for left, up in places)
 

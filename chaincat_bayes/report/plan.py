@@ -1,7 +1,5 @@
 """The report of a plan."""
 
-from typing import Any
-
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
@@ -12,7 +10,7 @@ from .style import GREY, INK, RED, legend_below, panels
 from .wording import describe_design, frontier_table, recommendation
 
 
-def sections(result: Any) -> list[Section]:
+def sections(result: xr.Dataset | xr.DataTree) -> list[Section]:
     """`result` is a plan, or a tree of `designs` and the bank's `gaps`."""
     designs = result["designs"].to_dataset() if isinstance(result, xr.DataTree) else result
     found = [
@@ -52,10 +50,12 @@ def _telling_columns(table: pd.DataFrame) -> pd.DataFrame:
 
 def _frontier(designs: xr.Dataset) -> Figure:
     figure, (axis,) = panels(1, 1, 3.6)
-    table, used = table_of(designs), settings(designs)
+    table = table_of(designs)
+    used = settings(designs)
     for (prior, rows), marker in zip(table.groupby("prior"), "os^v", strict=False):
         axis.plot(rows["items"], rows["rmse"], marker, alpha=0.55, label=prior)
-    edge, best = table[table["frontier"]], table[table["recommended"]]
+    edge = table[table["frontier"]]
+    best = table[table["recommended"]]
     axis.errorbar(
         edge["items"], edge["rmse"], 2 * edge["rmse_se"], color=INK, lw=1, label="Frontier"
     )
@@ -80,5 +80,5 @@ def _additions(gaps: xr.Dataset) -> Figure:
     figure, (axis,) = panels(1, 1, 2.4)
     axis.errorbar(gaps["added"], gaps["rmse"], 2 * gaps["rmse_se"], marker="o", elinewidth=0.8)
     axis.set(xlabel="New items", ylabel="RMSE at the first and last tests")
-    axis.xaxis.get_major_locator().set_params(integer=True)
+    axis.locator_params(axis="x", integer=True)
     return figure

@@ -37,7 +37,8 @@ def paths_section(scores: xr.Dataset, level: float, overlay: xr.DataArray | None
 
 def _overview(scores: xr.Dataset) -> Figure:
     figure, (paths, precision) = panels(2, 2, 3, width_ratios=[3, 2])
-    x, means = label_tests(paths, scores["test"]), means_by_test(scores)
+    x = label_tests(paths, scores["test"])
+    means = means_by_test(scores)
     paths.plot(x, scores["theta"][:150].T, color=GREY, lw=0.5, alpha=0.35)
     paths.plot(x, means["theta"], "o-", color=BLUE, lw=2)
     paths.set(title="Students (grey) and the mean of those who sat", ylabel="Estimated theta")

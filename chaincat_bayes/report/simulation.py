@@ -1,9 +1,8 @@
 """The report of a simulation."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -16,7 +15,8 @@ from .wording import describe_hindsight
 
 
 def sections(result: xr.Dataset) -> list[Section]:
-    averages, level = average_rmse(result), settings(result)["level"]
+    averages = average_rmse(result)
+    level = settings(result)["level"]
     table = averages[["time_averaged_rmse", "time_averaged_se"]].assign(
         result[["bias", "coverage"]].mean("test")
     )
@@ -54,11 +54,9 @@ def _paths(result: xr.Dataset) -> Figure:
     return figure
 
 
-def _draw_path(axis: Any, part: xr.Dataset) -> None:
-    x, mean = (
-        label_tests(axis, part["test"]),
-        part[["theta", "true_theta", "posterior_sd"]].mean("student", skipna=False),
-    )
+def _draw_path(axis: Axes, part: xr.Dataset) -> None:
+    x = label_tests(axis, part["test"])
+    mean = part[["theta", "true_theta", "posterior_sd"]].mean("student", skipna=False)
     low, high = (mean["theta"] + side * mean["posterior_sd"] for side in (-1, 1))
     axis.plot(x, mean["true_theta"], color=INK, label="True")
     axis.plot(x, mean["theta"], "o-", color=BLUE, label="Estimated")

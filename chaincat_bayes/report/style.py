@@ -7,8 +7,12 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from numpy.typing import ArrayLike
+
+from ..irt.maths import Ints
 
 # Okabe and Ito's colours, which stay apart under colour blindness and in grey.
 BLUE, ORANGE, GREEN, PINK, SKY, RED, GOLD = PALETTE = (
@@ -45,7 +49,7 @@ def styled() -> Iterator[None]:
 
 def panels(
     count: int, columns: int, height: float = 2.6, **sharing: Any
-) -> tuple[Figure, list[Any]]:
+) -> tuple[Figure, list[Axes]]:
     """A figure of the page's width."""
     columns = min(count, columns)
     rows = -(-count // columns)
@@ -57,15 +61,16 @@ def panels(
     return figure, axes[:count]
 
 
-def label_tests(axis: Any, tests: Any) -> Any:
+def label_tests(axis: Axes, tests: ArrayLike) -> Ints:
     """Put the tests along the x axis, and give their places on it."""
     names = [str(name)[:14] for name in np.asarray(tests)]
-    places, every = np.arange(len(names)), -(-len(names) // 12)
+    places = np.arange(len(names))
+    every = -(-len(names) // 12)
     slanted: Any = {"rotation": 35, "ha": "right"} if sum(map(len, names[::every])) > 30 else {}
     axis.set_xticks(places[::every], names[::every], **slanted)
     axis.set_xlabel("Test")
     return places
 
 
-def legend_below(figure: Figure, axis: Any, columns: int = 4) -> None:
+def legend_below(figure: Figure, axis: Axes, columns: int = 4) -> None:
     figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=columns)

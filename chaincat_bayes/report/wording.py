@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..adaptive.design import PriorOptions
+from ..adaptive.design import prior_option_names
 from ..adaptive.hierarchical import Hierarchical
 from ..data.bank import STANDIN_NOTE
 from ..data.errors import counted, listed
@@ -16,13 +16,11 @@ from ..data.results import Result, settings, table_of
 
 def describe_prior(used: dict[str, Any]) -> str:
     usual = Hierarchical().settings()
-    options = [
-        f"{name.replace('_', ' ')} {' and '.join(f'{x:g}' for x in np.ravel(used[name]))}"
-        for name in PriorOptions.__annotations__
-        if name != "prior"
-        and used.get(name) is not None
-        and not np.array_equal(used[name], usual.get(name, []))
-    ]
+    options = []
+    for name in prior_option_names():
+        if used.get(name) is not None and not np.array_equal(used[name], usual.get(name, [])):
+            values = " and ".join(f"{x:g}" for x in np.ravel(used[name]))
+            options.append(f"{name.replace('_', ' ')} {values}")
     return f"{used['prior']} prior" + (f" ({', '.join(options)})" if options else "")
 
 
@@ -32,12 +30,14 @@ def describe_design(used: dict[str, Any]) -> str:
     parts = [f"{counted(used['tests'], 'test')} of {each}"]
     if "target_sd" in used:
         parts[0] += f" at most, stopping at an SD of {used['target_sd']:g}"
-    parts += [f"chosen by {used['selection']}"] if used["selection"] != "information" else []
-    parts += [f"picked among the best {used['best_of']}"] if used["best_of"] > 1 else []
-    parts += (
-        [f"no item again within {counted(used['cool_down'], 'test')}"] if used["cool_down"] else []
-    )
-    parts += ["content balanced"] if used["balance"] else []
+    if used["selection"] != "information":
+        parts.append(f"chosen by {used['selection']}")
+    if used["best_of"] > 1:
+        parts.append(f"picked among the best {used['best_of']}")
+    if used["cool_down"]:
+        parts.append(f"no item again within {counted(used['cool_down'], 'test')}")
+    if used["balance"]:
+        parts.append("content balanced")
     if "max_exposure" in used:
         parts.append(f"an item at most {counted(used['max_exposure'], 'time')} a student")
     elif used["tests"] > 1 and not used["cool_down"]:
@@ -75,10 +75,8 @@ def means_by_test(scores: xr.Dataset) -> xr.Dataset:
 def describe_hindsight(result: xr.Dataset) -> list[str]:
     if "gain" not in result:
         return []
-    truth, mean = (
-        result["true_gain"],
-        result[["hindsight_rmse", "hindsight_coverage", "gain"]].mean(),
-    )
+    truth = result["true_gain"]
+    mean = result[["hindsight_rmse", "hindsight_coverage", "gain"]].mean()
     covered = (result["gain_lower"] <= truth) & (truth <= result["gain_upper"])
     return [
         f"In hindsight, with all tests known, the RMSE is {float(mean['hindsight_rmse']):.3f} and the "
@@ -97,7 +95,7 @@ def sampling_summary(fit: xr.DataTree) -> str:
     )
 
 
-def _gain_sentence(level: float, *gain: Any) -> str:
+def _gain_sentence(level: float, *gain: xr.DataArray) -> str:
     estimate, lower, upper = map(float, gain)
     return (
         f"From the first test to the last, these students gained {estimate:.2f} in theta "
@@ -129,7 +127,8 @@ def describe_ranking(result: xr.DataTree) -> str:
 
 def calibration_findings(fit: xr.DataTree) -> list[str]:
     """What a calibration found, the most pressing first."""
-    items, students = table_of(fit["items"]), table_of(fit["students"])
+    items = table_of(fit["items"])
+    students = table_of(fit["students"])
     pressing = items[~items["in_bank"] | items["flags"].str.contains("miskeyed|reversed")]
     lines = [
         f"{row.item} is {'in' if row.in_bank else 'kept out of'} the bank, and is flagged: {row.flags}."
@@ -155,7 +154,8 @@ def frontier_table(plan: xr.Dataset) -> pd.DataFrame:
 
 
 def recommendation(plan: xr.Dataset) -> str:
-    used, best = settings(plan), table_of(plan).query("recommended").iloc[0]
+    used = settings(plan)
+    best = table_of(plan).query("recommended").iloc[0]
     goal = f"an RMSE of {used['target']:.3f}"
     goal += (
         f", that of pre-post with {used['pre_post_items']} items"

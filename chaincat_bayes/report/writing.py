@@ -23,7 +23,13 @@ _REPORTS: dict[str, tuple[str, Callable[[Any], list[Section]]]] = {
 
 
 def write_report(result: Result, path: FilePath) -> None:
-    """Write a result as one HTML file that needs no network."""
+    """Write a result as one HTML file that needs no network.
+
+    Args:
+        result: From `calibrate`, `simulate`, `replay`, `plan`, `score`, `track`, `compare` or
+            `class_summary`.
+        path: The file. An earlier one is replaced.
+    """
     if result.attrs.get("kind") not in _REPORTS:
         raise InputError(f"There are reports of these results only: {', '.join(_REPORTS)}.")
     title, sections = _REPORTS[result.attrs["kind"]]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from ..adaptive.loop import Progress
 from ..data.bank import RANGES, Bank
 from ..data.errors import InputError, check_count, check_number
 from ..data.results import as_dataset, provenance, settle_seed
-from ..kernels.compiling import Floats
+from ..irt.items import Logistic
 from ..readers.bank import BankSource, read_bank
 from .planning import measures
 from .scenarios import ScenarioSource
@@ -25,11 +25,6 @@ ANY_GROUP = "any"
 _IDLE_SHARE = 0.005  # of the tests; an item in fewer is as good as unused
 _MOST_TRIES = 4
 _JUDGES = 2000  # simulees whose answers judge the candidates
-
-
-def _information(a: Any, b: Any, c: Any, theta: Floats) -> Floats:
-    odds = np.exp(np.clip(a * (theta - b), -100, 100))
-    return np.asarray((1 - c) * (a * odds) ** 2 / ((1 + odds) ** 2 * (c + odds)))
 
 
 def _best_by_group(
@@ -55,17 +50,23 @@ def _best_by_group(
         int(design.max_exposure or design.tests), -(-design.tests // (design.cool_down + 1))
     )
     low, high = np.quantile(truth, [0.02, 0.98])
-    difficulties = np.unique(np.linspace(low, high, 41).round(1)) + 0.0
+    difficulties = np.unique(np.linspace(low, high, 41).round(1)) + 0.0  # which turns -0 into 0
     # An item is picked for its information at the estimate, and helps by that at the truth.
-    items = bank.a[asked], bank.b[asked], bank.c[asked]
-    given, seemed = (_information(*items, at[..., None]) for at in (truth, theta))
-    new, seems = (_information(a, difficulties[:, None, None], c, at) for at in (truth, theta))
+    old_items = bank.model[asked]
+    old_at_truth = old_items.information(truth[..., None])
+    old_at_estimate = old_items.information(theta[..., None])
+    candidates = Logistic(a, difficulties[:, None, None], c)
+    new_at_truth = candidates.information(truth)
+    new_at_estimate = candidates.information(theta)
+    # One more unit of information takes about this much from a student's squared error.
     weight = sd**2 * (sd**2 + (theta - truth) ** 2)
     found = {}
     for group in bank.group_names if design.balance else [ANY_GROUP]:
         within = (asked >= 0) & (np.array(bank.groups)[asked] == group if design.balance else True)
-        weakest, picked = (np.where(within, old, np.inf).min(axis=-1) for old in (given, seemed))
-        savings = weight * np.maximum(new - weakest, 0) * (seems > picked)
+        weakest_at_truth = np.where(within, old_at_truth, np.inf).min(axis=-1)
+        weakest_at_estimate = np.where(within, old_at_estimate, np.inf).min(axis=-1)
+        is_picked = new_at_estimate > weakest_at_estimate
+        savings = weight * np.maximum(new_at_truth - weakest_at_truth, 0) * is_picked
         total = np.sort(savings, axis=-1)[..., -times:].sum(axis=(1, 2))
         for b in (b for name, b in idle if name == group):
             total[abs(difficulties - b) < 0.25] = 0
@@ -100,20 +101,30 @@ def bank_gaps(
     progress: Progress | None = None,
     **options: Unpack[DesignOptions],
 ) -> xr.Dataset:
-    """Add imagined items one by one, each where it helps most, and simulate the course after each.
+    """Find the items that a bank lacks, by adding imagined ones where each helps most.
 
-    A steeper item helps more, so they get a `discrimination` that writers have shown they can
-    reach: by default the bank's highest. The cap and the groups' shares stay as they began.
+    It is a greedy search, which simulates the course after each addition. The cap and the groups'
+    shares stay as they began.
 
-    By `added`, from 0, the result has the item's `new_group`, `a` and `b`, and the errors as `plan`
-    defines them. By `group`, it has the `first_a` and `first_b` of the one item that the group lacks
-    most, and the `first_rmse` with it. Without balancing, groups make no difference.
+    Args:
+        bank: Anything that `read_bank` takes.
+        design: A design or its file. Without balancing, groups make no difference.
+        additions: How many items to add.
+        discrimination: The new items' `a`. By default it is the bank's highest, which its writers
+            have shown that they can reach.
+        scenario, students, class_size, seed, progress: As for `simulate`.
+        **options: Those of `make_design`.
+
+    Returns:
+        By `added`, from 0: the item's `new_group`, `a` and `b`, and the errors as `plan` defines
+        them. By `group`: the `first_a` and `first_b` of the one item that the group lacks most, and
+        the `first_rmse` with it.
     """
-    bank, seed = read_bank(bank), settle_seed(seed)
-    a, c = (
-        float(bank.a.max()) if discrimination is None else discrimination,
-        float(np.median(bank.c)),
-    )
+    bank = read_bank(bank)
+    bank.require_logistic("Adding imagined items")
+    seed = settle_seed(seed)
+    a = float(bank.a.max()) if discrimination is None else discrimination
+    c = float(np.median(bank.c))
     check_count("additions", additions, 0, 500)
     check_number("discrimination", a, *RANGES["a"])
     chosen = feasible(bank, make_design(design, **options))
@@ -131,7 +142,8 @@ def bank_gaps(
             keep_log=True,
         )
 
-    latest, grown = run(bank), bank
+    latest = run(bank)
+    grown = bank
     firsts = {
         group: {
             "first_a": a,
@@ -146,11 +158,13 @@ def bank_gaps(
         for _try in range(_MOST_TRIES):
             best = _best_by_group(grown, chosen, latest, a, c, idle)
             group, (_, b) = max(best.items(), key=lambda pair: pair[1])
-            tried = run(larger := _with_item(grown, group, a, b, c))
+            larger = _with_item(grown, group, a, b, c)
+            tried = run(larger)
             if tried["item_use"].isel(item=-1).mean() >= _IDLE_SHARE:
                 break
             idle.append((group, b))
-        latest, grown = tried, larger
+        latest = tried
+        grown = larger
         rows.append({"new_group": group, "a": a, "b": b} | measures(latest))
         if progress:
             progress(done + 1, additions)

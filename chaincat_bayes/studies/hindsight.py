@@ -1,57 +1,63 @@
 """What the hierarchical model makes of a simulated course once all its tests are in."""
 
-from statistics import NormalDist
-
 import numpy as np
 import xarray as xr
 
-from ..adaptive.hierarchical import ClassFit, Hierarchical
-from ..adaptive.priors import Calendar
+from ..adaptive.estimates import normal_estimates
+from ..adaptive.hierarchical import ClassFit, Hierarchical, HierarchicalChain
+from ..adaptive.priors import Calendar, Chain
 from ..data.log import Answers
+from ..kernels.propagation import Normals
 
 
 class Hindsight:
     def __init__(self, shape: tuple[int, int, int], class_size: int) -> None:
         """`shape` is (scenario, test, student)."""
         self.class_size = class_size
-        self._paths = np.empty((2, *shape))
-        self._gains = np.empty((2, shape[0], -(-shape[2] // class_size)))
+        self._paths = Normals(np.empty(shape), np.empty(shape))
+        scenarios, _, students = shape
+        by_class = (scenarios, -(-students // class_size))
+        self._gains = Normals(np.empty(by_class), np.empty(by_class))
 
     def fill(
-        self, scenario: int, rows: slice, history: object, calendar: Calendar, tests: list[Answers]
+        self, scenario: int, rows: slice, chain: Chain, calendar: Calendar, tests: list[Answers]
     ) -> None:
-        if isinstance(history, ClassFit):
-            fit = history.in_hindsight(calendar, tests, self.class_size)
-        else:  # the gain comes from the joint model, whichever prior chose the items
-            fit = ClassFit.of(Hierarchical(), calendar, tests, self.class_size)
-        self._paths[:, scenario, :, rows] = np.swapaxes(fit.paths, 1, 2)
+        fit = chain.fit if isinstance(chain, HierarchicalChain) else None
+        if fit is None or not fit.serves_in_hindsight:
+            # The gain comes from the joint model, whichever prior chose the items.
+            prior = fit.prior if fit else Hierarchical()
+            fit = ClassFit.in_hindsight(prior, calendar, tests, self.class_size)
+        self._paths.mean[scenario, :, rows] = fit.paths.mean.T
+        self._paths.sd[scenario, :, rows] = fit.paths.sd.T
         first = rows.start // self.class_size
-        self._gains[:, scenario, first : first + len(fit.gain[0])] = fit.gain
+        classes = slice(first, first + len(fit.gain.mean))
+        self._gains.mean[scenario, classes] = fit.gain.mean
+        self._gains.sd[scenario, classes] = fit.gain.sd
 
     def dataset(self, true_theta: xr.DataArray, level: float) -> xr.Dataset:
-        theta, sd = (true_theta.copy(deep=False, data=values) for values in self._paths)
-        gain, gain_sd = (xr.DataArray(values, dims=("scenario", "class")) for values in self._gains)
-        z, by_test = NormalDist().inv_cdf((1 + level) / 2), np.empty((2, *true_theta.shape[:2]))
-        for at in np.ndindex(by_test.shape[1:]):  # a test at a time, as the whole may be large
-            error = self._paths[0][at] - true_theta.to_numpy()[at]
-            by_test[:, *at] = (
-                np.sqrt(np.mean(error**2)),
-                np.mean(abs(error) <= z * self._paths[1][at]),
-            )
+        truth = true_theta.to_numpy()
+        rmse = np.empty(truth.shape[:2])
+        coverage = np.empty(truth.shape[:2])
+        for at in np.ndindex(rmse.shape):  # a test at a time, as the whole may be large
+            found = normal_estimates(self._paths.mean[at], self._paths.sd[at], level)
+            rmse[at] = np.sqrt(np.mean((found.theta - truth[at]) ** 2))
+            coverage[at] = np.mean((found.lower <= truth[at]) & (truth[at] <= found.upper))
         in_class = np.arange(true_theta.sizes["student"]) // self.class_size
-        rises = (true_theta.isel(test=-1) - true_theta.isel(test=0)).to_numpy()
+        rises = truth[:, -1] - truth[:, 0]
         true_gain = [np.bincount(in_class, rise) / np.bincount(in_class) for rise in rises]
+        gain = normal_estimates(*self._gains, level)
+        by_class = ("scenario", "class")
         return xr.Dataset(
             {
-                "hindsight_theta": theta,
-                "hindsight_sd": sd,
-                "hindsight_rmse": (("scenario", "test"), by_test[0]),
-                "hindsight_coverage": (("scenario", "test"), by_test[1]),
-                "true_gain": gain.copy(data=true_gain),
-                "gain": gain,
-                "gain_sd": gain_sd,
-                "gain_lower": gain - z * gain_sd,
-                "gain_upper": gain + z * gain_sd,
+                "hindsight_theta": true_theta.copy(deep=False, data=self._paths.mean),
+                "hindsight_sd": true_theta.copy(deep=False, data=self._paths.sd),
+                "hindsight_rmse": (("scenario", "test"), rmse),
+                "hindsight_coverage": (("scenario", "test"), coverage),
+                "true_gain": (by_class, true_gain),
+                "gain": (by_class, gain.theta),
+                "gain_sd": (by_class, gain.sd),
+                "gain_lower": (by_class, gain.lower),
+                "gain_upper": (by_class, gain.upper),
             },
             coords={"class": np.arange(1, in_class[-1] + 2), "in_class": ("student", in_class + 1)},
         )

@@ -3,19 +3,26 @@
 import itertools
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..adaptive.design import PRIORS, Design, DesignOptions, PriorOptions, make_design
+from ..adaptive.design import (
+    DESIGN_OPTIONS,
+    Design,
+    DesignOptions,
+    make_design,
+    prior_option_names,
+)
 from ..adaptive.feasibility import feasible
 from ..adaptive.loop import Progress
-from ..adaptive.priors import Independent, Prior
+from ..adaptive.normal_priors import Independent
+from ..adaptive.priors import Prior
 from ..data.bank import Bank
 from ..data.errors import InputError, check_number, listed
-from ..data.results import as_dataset, provenance, settings, settle_seed
+from ..data.results import as_dataset, as_json, provenance, settings, settle_seed
 from ..readers.bank import BankSource, read_bank
 from .scenarios import ScenarioSource, make_scenarios
 from .simulation import DEFAULT_CLASS_SIZE, simulate
@@ -30,12 +37,9 @@ def measures(run: xr.Dataset) -> dict[str, float]:
 
     It is the prior's own best estimate once the course is over: in hindsight for `hierarchical`.
     """
-    looks_back = PRIORS[settings(run)["prior"]].couples_classmates
-    final = (
-        run.assign(theta=run["hindsight_theta"], coverage=run["hindsight_coverage"])
-        if looks_back
-        else run
-    )
+    final = run
+    if settings(run)["prior_has_hindsight"]:
+        final = run.assign(theta=run["hindsight_theta"], coverage=run["hindsight_coverage"])
     ends = final.isel(test=[0, -1])
     error = average_rmse(ends)
     found = {
@@ -54,9 +58,9 @@ def measures(run: xr.Dataset) -> dict[str, float]:
 def _candidates(
     bank: Bank, over: Mapping[str, Sequence[Any]], fixed: dict[str, Any], tests: int
 ) -> list[Design]:
-    if unknown := [
-        name for name in over if name not in DesignOptions.__annotations__ or name in fixed
-    ]:
+    of_priors = {"prior", *prior_option_names(fixed.get("prior"), *over.get("prior", ()))}
+    known = {*DESIGN_OPTIONS, *of_priors}
+    if unknown := [name for name in over if name not in known or name in fixed]:
         raise InputError(
             f"Cannot search over {listed(unknown)}: it is no design option, or is also fixed."
         )
@@ -64,7 +68,7 @@ def _candidates(
     usual: dict[str, Sequence[Any]] = {**_SEARCHED, "tests": sorted({3, 5, 7, 9, tests})}
     if any(np.ndim(length) for length in lengths):
         del usual["tests"]
-    if fixed.keys() & PriorOptions.__annotations__ or over.keys() & PriorOptions.__annotations__:
+    if of_priors & (fixed.keys() | over.keys()):
         del usual["prior"]
     axes = {name: values for name, values in usual.items() if name not in fixed} | dict(over)
     choices = [[{name: value} for value in values] for name, values in axes.items()]
@@ -95,44 +99,53 @@ def plan(
 ) -> xr.Dataset:
     """Simulate many designs on the same simulees, and recommend the one with the fewest items.
 
-    It searches over `length`, `tests`, `prior`, and with and without balancing and a cap, except
-    for those that are `fixed` as in `simulate`. `over` gives other values, or further options.
+    It searches over `length`, `tests` and `prior`, each with and without balancing and a cap.
 
-    By `design`, the result has the settings; `items`; `rmse` and `coverage` at the first and last
-    tests, in hindsight for `hierarchical`; both `as_of` each test; `gain_sd`; `pre_post_rmse` under
-    the same estimator; and whether it is on the `frontier` and `recommended`. The `target` error is
-    by default the best pre-post's. `recommended_design` gives the design itself.
+    Args:
+        bank: Anything that `read_bank` takes.
+        over: Other values to search over, or further options, as `{"length": [3, 5, 8]}`.
+        target: The RMSE to reach. By default it is the best pre-post's.
+        scenario, students, class_size, absence, seed, progress: As for `simulate`.
+        **fixed: Options of `make_design` that all designs share.
+
+    Returns:
+        By `design`: its settings; its `items`; the `rmse` and `coverage` at the first and last tests,
+        in hindsight for `hierarchical`; both `as_of` each test; `gain_sd`; `pre_post_rmse` under the
+        same estimator; and whether it is on the `frontier` and is `recommended`.
+        `recommended_design` gives the design itself.
     """
     if target is not None:
         check_number("target", target, 0.01, 10)
-    bank, seed = read_bank(bank), settle_seed(seed)
+    bank = read_bank(bank)
+    seed = settle_seed(seed)
     fixed = {name: value for name, value in fixed.items() if value is not None}
     course = make_scenarios(scenario, 1, None, seed)
-    common = {
+    common: dict[str, Any] = {
         "scenario": scenario,
         "students": students,
         "class_size": class_size,
         "absence": absence,
         "seed": seed,
     }
-    designs, refused = {}, []
+    designs = {}
+    refused = []
     for candidate in _candidates(bank, over or {}, fixed, course.paths[0].shape[1]):
         try:
             make_scenarios(scenario, 1, candidate.tests, seed)
             design = feasible(bank, candidate)
-            designs[json.dumps(design.settings(), default=list)] = design
+            designs[as_json(design.settings())] = design
         except InputError as error:
             refused.append(str(error))
     if not designs:
         raise InputError(f"None of the {len(refused)} designs can run. {refused[0]}")
 
-    baselines = {
-        prior: _baseline(bank, prior, common) for prior in {d.prior for d in designs.values()}
-    }
-    rows, work = [], np.cumsum([sum(design.lengths) for design in designs.values()])
+    priors = {as_json(design.prior.settings()): design.prior for design in designs.values()}
+    baselines = {text: _baseline(bank, prior, common) for text, prior in priors.items()}
+    rows = []
+    work = np.cumsum([sum(design.lengths) for design in designs.values()])
     for done, (text, design) in zip(work, designs.items(), strict=True):
         row = _columns(design) | measures(simulate(bank, design=design, **common))
-        rows.append(row | baselines[design.prior] | {"design_json": text})
+        rows.append(row | baselines[as_json(design.prior.settings())] | {"design_json": text})
         if progress:
             progress(int(done), int(work[-1]))
     table = pd.DataFrame(rows).sort_values(["items", "rmse"], ignore_index=True)
@@ -167,7 +180,7 @@ def _columns(design: Design) -> dict[str, Any]:
     }
 
 
-def _baseline(bank: Bank, prior: Prior[Any], common: dict[str, Any]) -> dict[str, float]:
+def _baseline(bank: Bank, prior: Prior, common: dict[str, Any]) -> dict[str, float]:
     # A link that is tuned for a week is too tight for a whole course, so it may also be left out.
     rivals = [prior] if prior.couples_classmates else [prior, Independent()]
     best = min(
@@ -177,6 +190,18 @@ def _baseline(bank: Bank, prior: Prior[Any], common: dict[str, Any]) -> dict[str
     return {f"pre_post_{name}": best[name] for name in ("rmse", "rmse_se", "gain_sd")}
 
 
-def recommended_design(result: xr.Dataset) -> Design:
-    """The design that a plan recommends, which `simulate` and a course take as `design=`."""
-    return make_design(**json.loads(result["design_json"][result["recommended"]].item()))
+def recommended_design(result: xr.Dataset, **options: Unpack[DesignOptions]) -> Design:
+    """The design that a plan recommends.
+
+    Args:
+        result: A result of `plan`.
+        **options: Options to lay over it. A plan records a prior or a selection rule of your own
+            only by name, so give that again here.
+
+    Returns:
+        A design, which `simulate` and a course take as `design=`.
+    """
+    stored = json.loads(result["design_json"][result["recommended"]].item())
+    if options.get("prior") not in (None, stored["prior"]):
+        stored = {name: value for name, value in stored.items() if name in DESIGN_OPTIONS}
+    return make_design(**stored | options)

@@ -4,21 +4,24 @@ Leaving out one answer at a time would not do: in an adaptive log the later item
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import xarray as xr
 
+from ..adaptive.design import make_prior
+from ..adaptive.filtered import Filtered
 from ..adaptive.hierarchical import Hierarchical
-from ..adaptive.logged import Replay
+from ..adaptive.logged_course import LoggedCourse
 from ..adaptive.loop import Progress, in_threads
-from ..adaptive.priors import Chained, Filtered, Independent, Prior
+from ..adaptive.normal_priors import Chained, Independent
+from ..adaptive.priors import Prior
 from ..data.bank import Bank
-from ..data.errors import InputError
+from ..data.errors import InputError, listed
 from ..data.log import Log
-from ..kernels.compiling import Floats
+from ..irt.maths import Floats
 from ..readers.bank import BankSource
 from ..readers.log import LogOptions, LogSource, bank_for, read_log
 
@@ -32,79 +35,114 @@ class Setting(NamedTuple):
     log_weights: Floats
 
 
-def _scales(median: float, low: float, high: float, count: int) -> Setting:
+class Rival(NamedTuple):
+    prior: Prior
+    learnt: Mapping[str, Setting] = {}
+
+
+def _log_normal(median: float, low: float, high: float, count: int) -> Setting:
     values = np.geomspace(low, high, count)
     return Setting(values, -0.5 * (np.log(values / median) / 0.7) ** 2)
 
 
-_FIRST_SIGMA, _MEANS = _scales(0.8, 0.15, 2.5, 9), np.linspace(-2, 2, 17)
-RIVALS: dict[str, tuple[Callable[..., Prior[Any]], dict[str, Setting]]] = {
-    "hierarchical": (Hierarchical, {}),
-    "chained": (Chained, {}),
-    "chained, learnt": (Chained, {"sigma": _scales(0.4, 0.08, 2, 19), "first_sigma": _FIRST_SIGMA}),
-    "filtered": (Filtered, {}),
-    "filtered, learnt": (
-        Filtered,
-        {"step": _scales(0.25, 0.05, 1.2, 11), "first_sigma": _FIRST_SIGMA},
+_FIRST_SIGMA = _log_normal(0.8, 0.15, 2.5, 9)
+_MEANS = np.linspace(-2, 2, 17)
+RIVALS = {
+    "hierarchical": Rival(Hierarchical()),
+    "chained": Rival(Chained()),
+    "chained, learnt": Rival(
+        Chained(), {"sigma": _log_normal(0.4, 0.08, 2, 19), "first_sigma": _FIRST_SIGMA}
     ),
-    "independent": (Independent, {}),
-    "independent, learnt": (
-        Independent,
-        {"sigma": _scales(1, 0.2, 2.5, 11), "mean": Setting(_MEANS, -0.5 * _MEANS**2)},
+    "filtered": Rival(Filtered()),
+    "filtered, learnt": Rival(
+        Filtered(), {"step": _log_normal(0.25, 0.05, 1.2, 11), "first_sigma": _FIRST_SIGMA}
+    ),
+    "independent": Rival(Independent()),
+    "independent, learnt": Rival(
+        Independent(),
+        {"sigma": _log_normal(1, 0.2, 2.5, 11), "mean": Setting(_MEANS, -0.5 * _MEANS**2)},
     ),
 }
 
+type Rivals = Sequence[Prior] | Mapping[str, Prior]
 
-def _learn(log: Log, bank: Bank, name: str) -> tuple[Floats, str]:
-    """Predictions up to each answer, averaged over the settings as earlier tests favour them."""
-    kind, settings = RIVALS[name]
-    mixed, evidence, best = np.array(-np.inf), np.array(-np.inf), (-np.inf, "")
-    for places in itertools.product(*(range(len(setting.values)) for setting in settings.values())):
-        chosen = list(zip(settings.items(), places, strict=True))
-        values = {option: float(setting.values[k]) for (option, setting), k in chosen}
-        predicted, _ = Replay(log, bank, kind(**values)).predictions(by_answer=True)
-        weight = sum(setting.log_weights[k] for (_, setting), k in chosen) + np.cumsum(
-            [0.0, *predicted[..., -1].sum(axis=0)]
+
+def _with_rivals(added: Rivals) -> dict[str, Rival]:
+    priors = list(added.values()) if isinstance(added, Mapping) else list(added)
+    if not all(isinstance(prior, Prior) for prior in priors):
+        raise InputError("Each of the rivals must be a prior, such as cc.Chained(sigma=0.5).")
+    names = list(added) if isinstance(added, Mapping) else [prior.name for prior in priors]
+    if len({*RIVALS, *names}) < len(RIVALS) + len(names):
+        raise InputError(
+            f"The rivals {listed(names)} need names of their own. Give them as a dict by name."
         )
-        mixed = np.logaddexp(mixed, weight[:-1, None] + predicted)
-        evidence = np.logaddexp(evidence, weight[:-1, None])
-        best = max(
-            best,
-            (weight[-1], ", ".join(f"{k.replace('_', ' ')} {v:.2f}" for k, v in values.items())),
-        )
-    return mixed - evidence, best[1]
+    return RIVALS | dict(zip(names, map(Rival, priors), strict=True))
+
+
+def _predict(log: Log, bank: Bank, rival: Rival) -> tuple[Floats, str]:
+    """The log probability of the answers up to each position; and the likeliest setting, in words.
+
+    P(test t | earlier) = sum over settings of  P(setting | earlier) P(test t | earlier, setting)
+    """
+    log_joint = log_evidence = np.array(-np.inf)
+    best = (-np.inf, "")
+    options = [zip(*setting, strict=True) for setting in rival.learnt.values()]
+    for combination in itertools.product(*options):
+        values = {name: float(x) for name, (x, _) in zip(rival.learnt, combination, strict=True)}
+        predicted = LoggedCourse(log, bank, make_prior(rival.prior, None, **values)).predictions()
+        log_prior = sum(log_weight for _, log_weight in combination)
+        after_test = log_prior + np.cumsum(predicted.by_test.sum(axis=0))
+        before_test = np.append(log_prior, after_test[:-1])[:, None]
+        log_joint = np.logaddexp(log_joint, before_test + predicted.log_probability)
+        log_evidence = np.logaddexp(log_evidence, before_test)
+        words = ", ".join(f"{name.replace('_', ' ')} {x:.2f}" for name, x in values.items())
+        best = max(best, (after_test[-1], words))
+    return log_joint - log_evidence, best[1]
 
 
 def rank_priors(
     log: LogSource,
     bank: BankSource | None = None,
     *,
+    rivals: Rivals = (),
     progress: Progress | None = None,
     **reading: Unpack[LogOptions],
 ) -> xr.Dataset:
-    """Rank the priors on one log, best first, without sampling.
+    """Rank priors by how well each predicts the next test from the earlier ones, without sampling.
 
-    `elpd` sums the log probability of each student's answers to each test but the first, given the
-    class's earlier tests; `elpd_first_test` is the rest. `elpd_diff` is the distance below the best.
-    Its error `diff_se` is clustered by student and holds for this class; within two is `tied`. A
-    `learnt` rival averages over its settings by how well they predicted the earlier tests.
+    This is leave-future-out validation, or Dawid's (1984) prequential score.
+
+    Args:
+        log: Anything that `read_log` takes.
+        bank: Anything that `read_bank` takes. A course file brings its own.
+        rivals: Further priors to rank beside the built-in ones, as a list or a dict by name.
+        progress: Called with the work done and the work in all.
+        **reading: The options of `read_log`.
+
+    Returns:
+        By `prior`, best first: `elpd`, the log probability of the answers to every test but the first,
+        each given the class's earlier tests; and `elpd_first_test`. `elpd_diff` is the distance below
+        the best. Its error `diff_se` is clustered by student and holds for this class; within two is
+        `tied`. A "learnt" rival averages over its settings, by how well they predicted so far.
     """
+    ranked = _with_rivals(rivals)
     log = read_log(log, **reading)
-    log = log.on(bank := bank_for(log, bank))
+    bank = bank_for(log, bank)
+    log = log.on(bank)
     if not log.counts[:, 1:].any():
         raise InputError(
             f"{log.name} has answers to one test only. A comparison needs two or more."
         )
-    predicted, settings = zip(
-        *in_threads(partial(_learn, log, bank), RIVALS, progress=progress), strict=True
-    )
-    pointwise = np.stack([each[..., -1] for each in predicted])
-    by_student = pointwise[:, log.counts[:, 1:].any(axis=1), 1:].sum(axis=2)
-    elpd, students = by_student.sum(axis=1), by_student.shape[1]
-    gaps = by_student - by_student[elpd.argmax()]
-    error = (
-        np.sqrt(students * gaps.var(axis=1, ddof=1)) if students > 1 else np.full(len(elpd), np.nan)
-    )
+    found = in_threads(partial(_predict, log, bank), ranked.values(), progress=progress)
+    predicted, settings = zip(*found, strict=True)
+    pointwise = np.stack([each[..., -1] for each in predicted])  # (prior, student, test)
+    sat_later = log.counts[:, 1:].any(axis=1)
+    by_student = pointwise[:, sat_later, 1:].sum(axis=2)
+    elpd = by_student.sum(axis=1)
+    differences = by_student - by_student[elpd.argmax()]
+    error = np.full(len(elpd), np.nan)
+    if sat_later.sum() > 1:
+        error = np.sqrt(sat_later.sum() * differences.var(axis=1, ddof=1))
     binned = np.stack([_calibration(log, each) for each in predicted], axis=1)
     variables = {
         "elpd": ("prior", elpd),
@@ -119,7 +157,7 @@ def rank_priors(
     return xr.Dataset(
         variables | {name: (("prior", "test", "bin"), tally) for name, tally in tallies},
         coords={
-            "prior": list(RIVALS),
+            "prior": list(ranked),
             "student": np.array(log.students, object),
             "test": log.test_labels,
             "bin": (np.arange(_BINS) + 0.5) / _BINS,
@@ -130,10 +168,11 @@ def rank_priors(
 def _calibration(log: Log, predicted: Floats) -> Floats:
     """Answers, those expected right and those right, by test and by predicted chance."""
     asked, right = log.stacked()
-    chance = np.exp(np.diff(predicted, prepend=0.0))
-    chance = np.where(right, chance, 1 - chance)[asked >= 0]
-    cell = np.nonzero(asked >= 0)[1] * _BINS + np.clip((chance * _BINS).astype(int), 0, _BINS - 1)
-    tallies = [
-        np.bincount(cell, w, len(log.tests) * _BINS) for w in (None, chance, right[asked >= 0])
-    ]
+    answered = asked >= 0
+    of_answer = np.exp(np.diff(predicted, prepend=0.0))
+    of_right = np.where(right, of_answer, 1 - of_answer)[answered]
+    _, test, _ = np.nonzero(answered)
+    cell = test * _BINS + np.clip((of_right * _BINS).astype(int), 0, _BINS - 1)
+    cells = len(log.tests) * _BINS
+    tallies = [np.bincount(cell, weights, cells) for weights in (None, of_right, right[answered])]
     return np.reshape(tallies, (3, -1, _BINS))

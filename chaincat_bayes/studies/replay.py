@@ -11,11 +11,12 @@ from ..data.errors import InputError, listed
 from ..data.log import Answers, Log
 from ..data.results import provenance, settings
 from ..data.text import folded
-from ..kernels.ranking import Items
+from ..irt.items import Logistic
 from ..readers.bank import BankSource, read_bank
 from ..readers.responses import ResponseSource, read_responses
 from .scenarios import Scenarios
-from .simulation import TrueItems, simulate
+from .simulation import simulate
+from .simulees import TrueItems
 
 
 def replay(
@@ -27,14 +28,24 @@ def replay(
     level: float = 0.9,
     **options: Unpack[DesignOptions],
 ) -> xr.Dataset:
-    """What a design would have found, had it drawn its answers from a complete response matrix.
+    """A post-hoc simulation: run a design over a complete matrix of real answers.
 
-    The result is as from `simulate`, with the full test's EAP under N(0, 1) as `true_theta`, and
-    the `correlation` with it. That EAP shares the short test's answers, so errors against it are
-    smaller than against the truth. Calibrate the bank on other students. Without a `design` there
-    is one test, and no item comes twice, as the matrix could only repeat its answer.
+    Args:
+        responses: Anything that `read_responses` takes, with no blanks.
+        bank: Anything that `read_bank` takes. Calibrate it on other students.
+        design: A design or its file. Without one there is one test, and no item comes twice, as the
+            matrix could only repeat its answer.
+        seed: It matters only to a design with random choices.
+        level: The probability in the central intervals.
+        **options: Those of `make_design`.
+
+    Returns:
+        What `simulate` does, with the full test's EAP under N(0, 1) as `true_theta`, and the
+        `correlation` with it. That EAP shares the short test's answers, so errors against it are
+        smaller than against the truth.
     """
-    bank, responses = read_bank(bank), read_responses(responses)
+    bank = read_bank(bank)
+    responses = read_responses(responses)
     responses = responses.select(students=responses.present)
     column = {folded(item): place for place, item in enumerate(responses.items)}
     if lacking := [item for item in bank.items if folded(item) not in column]:
@@ -60,13 +71,15 @@ def replay(
         ["replay"], np.array(responses.students, object), [np.repeat(full, chosen.tests, axis=1)]
     )
     # Each student gets a bank of their own, whose items they are sure to answer as they did.
-    certain = Items(np.ones(marks.size), np.where(marks, -1e3, 1e3).ravel(), np.zeros(marks.size))
+    certain = Logistic(
+        np.ones(marks.size), np.where(marks, -1e3, 1e3).ravel(), np.zeros(marks.size)
+    )
     result = simulate(
         bank,
         design=chosen,
         scenario=paths,
         class_size=len(marks) if chosen.prior.couples_classmates else None,
-        true_items=TrueItems(certain, np.arange(len(marks))),
+        true_items=TrueItems(certain, len(bank) * np.arange(len(marks))),
         seed=seed,
         level=level,
         keep_log=True,

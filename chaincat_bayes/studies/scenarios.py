@@ -3,33 +3,40 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike, NDArray
 
 from ..data.errors import InputError, check_count, listed
-from ..kernels.compiling import Floats
+from ..irt.maths import Floats, Ints
 from ..readers.long_form import numbered, numbered_students
 from ..readers.schedule import order_tests
-from ..readers.tables import HEADINGS, read_table
+from ..readers.tables import HEADINGS, Source, read_table
 
 DEFAULT_STUDENTS = 1000
 MAX_SITTINGS = 200_000_000
 MAX_THETA = 30
 
 type Paths = Callable[[np.random.Generator, int, int], Floats]  # gives (student, test)
-type ScenarioSource = Any
+type ScenarioSource = (
+    Source | Paths | ArrayLike | Scenarios | Sequence[ScenarioSource] | Mapping[str, ScenarioSource]
+)
 
 
 def classroom(random: np.random.Generator, students: int, tests: int) -> Floats:
     """A class as varied as real ones. Half gain steadily, and half in one step at a later test."""
-    level, manner = random.spawn(2)  # one row a student, so more students leave the first alone
-    start, gain = (level.standard_normal((students, 2)) * [0.9, 0.4] + [-0.4, 0.8]).T
-    steps = np.triu(np.ones((tests, tests)))[1:]
-    shapes = np.vstack([np.tile(np.linspace(0, 1, tests), (max(tests - 1, 1), 1)), steps])
-    paths = shapes.T[:, (manner.random(students) * len(shapes)).astype(np.intp)]
+    # Each stream gives one row a student, so adding students leaves the first ones as they were.
+    for_sizes, for_shapes = random.spawn(2)
+    start, gain = (for_sizes.standard_normal((students, 2)) * [0.9, 0.4] + [-0.4, 0.8]).T
+    # A shape is the share of the gain that has been made by each test.
+    sudden = np.triu(np.ones((tests, tests)))[1:]
+    steady = np.tile(np.linspace(0, 1, tests), (max(tests - 1, 1), 1))
+    shapes = np.vstack([steady, sudden])
+    chosen = (for_shapes.random(students) * len(shapes)).astype(np.intp)
+    paths = shapes.T[:, chosen]
     paths *= gain
     paths += start
     return np.asarray(paths.T)
@@ -64,7 +71,7 @@ _SINGLE = {name: paths for family in SCENARIOS.values() for name, paths in famil
 
 class Scenarios(NamedTuple):
     names: list[str]
-    students: Any  # their ids
+    students: Ints | NDArray[np.object_]  # their ids
     paths: list[Floats]  # one (student, test) array a scenario
 
 
@@ -80,7 +87,8 @@ def make_scenarios(
     parts = _parts(source)
     given = {name: part for name, part in parts.items() if isinstance(part, pd.DataFrame)}
     first = next(iter(given.values()), pd.DataFrame(np.zeros((DEFAULT_STUDENTS, 9))))
-    count, tests = len(first) if students is None else students, tests or first.shape[1]
+    count = len(first) if students is None else students
+    tests = tests or first.shape[1]
     check_count("students", count, 1, MAX_SITTINGS // (tests * len(parts)))
     paths = []
     for place, (name, part) in enumerate(parts.items()):
@@ -98,10 +106,12 @@ def make_scenarios(
             )
         paths.append(path)
     named = len(given) == 1 and count == len(first) and not isinstance(first.index, pd.RangeIndex)
-    return Scenarios(list(parts), first.index if named else np.arange(1, count + 1), paths)
+    return Scenarios(
+        list(parts), first.index.to_numpy() if named else np.arange(1, count + 1), paths
+    )
 
 
-def _parts(source: ScenarioSource, name: str = "custom") -> dict[str, Any]:
+def _parts(source: ScenarioSource, name: str = "custom") -> Mapping[str, Paths | pd.DataFrame]:
     if isinstance(source, Mapping):
         found = {str(key): _parts(value) for key, value in source.items()}
         return {
@@ -127,12 +137,13 @@ def _parts(source: ScenarioSource, name: str = "custom") -> dict[str, Any]:
         return {name: _read_paths(source)}
     if isinstance(source, xr.DataArray) and set(source.dims) == {"student", "test"}:
         return {name: source.transpose("student", "test").to_pandas()}
-    if np.ndim(source) not in (1, 2) or not np.size(source):
+    array = np.asarray(source, float)
+    if array.ndim not in (1, 2) or not array.size:
         raise InputError("A scenario's array is one path, or has the dimensions student and test.")
-    return {name: pd.DataFrame(np.atleast_2d(np.asarray(source, float)))}
+    return {name: pd.DataFrame(np.atleast_2d(array))}
 
 
-def _read_paths(source: Any) -> pd.DataFrame:
+def _read_paths(source: Source) -> pd.DataFrame:
     table = read_table(source, "scenario", [*HEADINGS["student"], *HEADINGS["test"], "theta"])
     student_of, students = numbered_students(table, table.require("student"))
     test_of, tests = numbered(table, table.require("test"))

@@ -1,5 +1,7 @@
 """Run a design on simulees whose true theta is known."""
 
+import itertools
+from dataclasses import replace
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -9,30 +11,24 @@ import xarray as xr
 from ..adaptive.design import Design, DesignOptions, DesignSource, make_design
 from ..adaptive.feasibility import feasible
 from ..adaptive.grid import plain_weights
-from ..adaptive.loop import Chain, Progress, chunks, in_threads, nothing_seen, plan_course
+from ..adaptive.hierarchical import Hierarchical
+from ..adaptive.loop import Progress, chunks, in_threads, plan_course
+from ..adaptive.selector import Selector
 from ..data.bank import Bank
 from ..data.errors import InputError, check_count, check_level, check_number
 from ..data.log import Answers
 from ..data.results import provenance, settle_seed
-from ..kernels.compiling import Floats, Ints
-from ..kernels.ranking import Items
-from ..kernels.sitting import Simulees, sit
+from ..irt.maths import Floats, Ints
 from ..kernels.streams import student_keys
-from ..kernels.summaries import soft_steps
+from ..kernels.summaries import sine_integrals
 from ..kernels.tally import count_covered, count_uses
-from ..readers.bank import BankSource, read_bank, read_item_draws
+from ..readers.bank import BankSource, read_bank
 from .hindsight import Hindsight
 from .scenarios import Scenarios, ScenarioSource, make_scenarios
+from .simulees import SimulatedClasses, TrueItems, drawn_items
 
 DEFAULT_CLASS_SIZE = 200
 MAX_LOGGED = 200_000_000
-
-
-class TrueItems(NamedTuple):
-    """The items that simulees answer, if they are not those that the test believes in."""
-
-    items: Items  # whole banks, end to end
-    bank_of: Ints  # (student,)
 
 
 class _Totals(NamedTuple):
@@ -57,64 +53,79 @@ class _Run:
         seed: int,
         level: float,
         logged: bool,
+        true_items: TrueItems,
+        absence: float,
     ) -> None:
-        self.bank, self.design, self.scenarios, self.level = bank, design, scenarios, level
-        self.calendar, self.grid, self.rules = plan_course(
-            bank, design, len(scenarios.names) * len(scenarios.students)
-        )
-        self.roots = np.random.SeedSequence(seed).generate_state(len(scenarios.names), np.uint64)
+        self.bank = bank
+        self.design = design
+        self.scenarios = scenarios
+        self.level = level
+        self.true_items = true_items
+        self.absence = absence
+        self.class_size = class_size or 1
+        self.calendar, self.grid = plan_course(bank, design)
         shape = (len(scenarios.names), design.tests, len(scenarios.students))
-        self.true_theta, self.theta, self.sd = np.empty(shape), np.empty(shape), np.empty(shape)
+        self.selector = Selector(bank, design, self.grid, len(scenarios.names) * shape[-1])
+        self.roots = np.random.SeedSequence(seed).generate_state(len(scenarios.names), np.uint64)
+        self.true_theta = np.empty(shape)
+        self.theta = np.empty(shape)
+        self.sd = np.empty(shape)
         self.hindsight = Hindsight(shape, class_size) if class_size else None
-        self.true_items = TrueItems(self.rules.items, np.zeros(shape[2], np.int64))
-        self.absence = 0.0
         log_shape = (*shape, max(design.lengths) if logged else 0)
         if np.prod(log_shape) > MAX_LOGGED:
             raise InputError(f"--keep-log holds up to {MAX_LOGGED:,} answers. Lower --students.")
         self.log = Answers(np.full(log_shape, -1, np.int16), np.full(log_shape, -1, np.int8))
 
     def fill(self, job: tuple[int, slice]) -> _Totals:
+        """Take some of a scenario's classes through the course."""
         scenario, rows = job
-        grid, rules, tests = self.grid, self.rules, self.design.tests
-        students = rows.stop - rows.start
-        keys = student_keys(self.roots[scenario], rows.start, rows.stop)
-        truth, theta, sd = (a[scenario, :, rows] for a in (self.true_theta, self.theta, self.sd))
+        grid = self.grid
+        tests = self.design.tests
+        truth = self.true_theta[scenario, :, rows]
         truth[:] = self.scenarios.paths[scenario][rows].T
-        covered, uses = np.zeros(tests), np.zeros((tests, len(self.bank)), np.int64)
+        theta = self.theta[scenario, :, rows]
+        sd = self.sd[scenario, :, rows]
+        keys = student_keys(self.roots[scenario], rows.start, rows.stop)
+        items = TrueItems(self.true_items.model, self.true_items.bank_start[rows])
+        simulees = SimulatedClasses(self.selector, keys, items, self.absence)
+        chain = self.design.prior.start(self.calendar, grid, len(keys), self.class_size)
+
+        given = []
+        covered = np.zeros(tests)
+        uses = np.zeros((tests, len(self.bank)), np.int64)
         at_least = np.zeros(tests + 1, np.int64)  # pairs that have met so many times, or more
-        class_size, given = self.hindsight.class_size if self.hindsight else 1, []
-        bank_start = len(self.bank) * self.true_items.bank_of[rows]
-        chain = Chain(self.design.prior, self.calendar, grid, students, class_size)
-        seen, steps = nothing_seen(rules, students), soft_steps(grid.width)
+        at_least[0] = simulees.exposure.uses.size
+        integrals = sine_integrals(grid.width)
         for test, length in enumerate(self.design.lengths):
-            shape = (students, length)
-            answers = Answers(np.empty(shape, np.int16), np.empty(shape, np.int8))
             belief = chain.forecast()
-            simulees = Simulees(keys, truth[test], self.true_items.items, bank_start, self.absence)
-            sit(grid, belief, rules, seen, simulees, test, answers)
+            answers = simulees.sit(belief, truth[test], test, length)
             belief = chain.update(answers, belief)
 
             given.append(answers)
             theta[test] = belief.mean
             plain = belief._replace(weights=plain_weights(grid, belief))
-            covered[test] = count_covered(grid, plain, steps, truth[test], self.level, sd[test])
-            count_uses(answers.asked, seen.uses, uses[test], at_least)
+            covered[test] = count_covered(grid, plain, integrals, truth[test], self.level, sd[test])
+            count_uses(answers.asked, simulees.exposure.uses, uses[test], at_least)
             if self.log.asked.size:
                 self.log.asked[scenario, test, rows, :length] = answers.asked
                 self.log.right[scenario, test, rows, :length] = answers.right
         if self.hindsight:
-            self.hindsight.fill(scenario, rows, chain.history, self.calendar, given)
-        at_least[0] = seen.uses.size
-        repeats = -np.diff(at_least, append=0)
+            self.hindsight.fill(scenario, rows, chain, self.calendar, given)
         error = theta - truth
         return _Totals(
-            error.sum(axis=1), np.einsum("ts,ts->t", error, error), covered, uses, repeats
+            error=error.sum(axis=1),
+            squared_error=np.einsum("ts,ts->t", error, error),
+            covered=covered,
+            uses=uses,
+            repeats=-np.diff(at_least, append=0),
         )
 
     def dataset(self, totals: _Totals) -> xr.Dataset:
         students = len(self.scenarios.students)
-        bias, mean_square = totals.error / students, totals.squared_error / students
-        each, by_test = ("scenario", "test", "student"), ("scenario", "test")
+        bias = totals.error / students
+        mean_square = totals.squared_error / students
+        each = ("scenario", "test", "student")
+        by_test = ("scenario", "test")
         result = xr.Dataset(
             {
                 "true_theta": (each, self.true_theta),
@@ -147,25 +158,6 @@ class _Run:
         return result.transpose("scenario", "student", "test", ...)
 
 
-def _drawn_items(
-    source: BankSource, bank: Bank, students: int, class_size: int, seed: int
-) -> TrueItems:
-    truth, draws = read_bank(source), read_item_draws(source)
-    if truth.items != bank.items:
-        raise InputError(f"The true items ({truth.name}) must be the bank's, in the same order.")
-    a, b, c = truth.a[None], truth.b[None], truth.c[None]
-    if draws is not None:
-        a, b, c = (
-            np.reshape(np.asarray(draws.get(x, 0 * draws["a"])), (-1, len(bank))) for x in "abc"
-        )
-    by_class = np.random.default_rng([seed, 2**32]).integers(
-        len(a), size=-(-students // class_size)
-    )
-    return TrueItems(
-        Items(a.flatten(), b.flatten(), c.flatten()), np.repeat(by_class, class_size)[:students]
-    )
-
-
 def simulate(
     bank: BankSource,
     *,
@@ -182,67 +174,80 @@ def simulate(
     progress: Progress | None = None,
     **options: Unpack[DesignOptions],
 ) -> xr.Dataset:
-    """Simulate a course of adaptive tests.
+    """Simulate a course of adaptive tests on students whose true theta is known.
 
-    `bank` is a table, a calibration, or `"fci-standin"`, which is synthetic. The design comes from
-    the options in docs/designs.md, such as `prior`, `sigma`, `length`, `tests`, `balance` and
-    `max_exposure`, laid over a `design` file if there is one. `scenario` is `"classroom"`,
-    `"paper"`, or true paths; each has `students` simulees, by default 1,000. Each misses a test
-    with the chance `absence`, and is then judged by the forecast. Given a calibration as
-    `true_items`, each class answers a posterior draw of the items while the test believes `bank`.
+    Args:
+        bank: Anything that `read_bank` takes. "fci-standin" is synthetic.
+        design: A design or its file.
+        scenario: "classroom", "paper", or true paths: see docs/designs.md.
+        students: Simulees in each scenario; by default 1,000.
+        class_size: By default 200 under the hierarchical prior. Under any prior it adds hindsight.
+        absence: The probability of missing a test. An absent simulee is judged by the forecast.
+        true_items: Other items for the simulees to answer, while the test believes `bank`. Given a
+            calibration, each class answers one of its posterior draws.
+        seed: A seed gives the same result on any number of threads. By default it is fresh.
+        level: The probability in the central intervals.
+        keep_log: Whether to keep every answer.
+        threads: By default one a core.
+        progress: Called with the work done and the work in all.
+        **options: Those of `make_design`, such as `prior`, `length`, `tests` and `max_exposure`.
 
-    The result holds `true_theta`, `theta` and `posterior_sd` by scenario, student and test; the
-    errors' `bias`, `sd` and `rmse` and the intervals' `coverage` by scenario and test; `item_use`,
-    the share of simulees who got each item; and `repeats`, how many pairs of student and item met
-    so many `times`. With `keep_log` it has each item `asked` and its `response`, which are -1 and
-    NaN where nothing was asked; `simulated_log` gives them as a table.
-
-    Under the hierarchical prior simulees sit in classes of `class_size`, by default 200. Then, or
-    under any prior if `class_size` is given, the hierarchical model also looks back on all tests:
-    `hindsight_theta` with its SD, RMSE and coverage, and each class's `gain` beside its `true_gain`.
+    Returns:
+        By scenario, student and test: `true_theta`, the EAP `theta` and `posterior_sd`. By scenario
+        and test: the errors' `bias`, `sd` and `rmse`, and the intervals' `coverage`. `item_use` is
+        the share of simulees who got each item, and `repeats` counts the pairs of student and item
+        that met so many `times`. With `keep_log`, each item `asked` and its `response`, which are -1
+        and NaN where nothing was asked; `simulated_log` gives them as a table. With classes, the
+        hierarchical model's smoothed `hindsight_theta` with its SD, RMSE and coverage, and each
+        class's `gain` beside its `true_gain`.
     """
     check_level(level)
     check_number("absence", absence, 0, 0.95)
-    bank, seed, chosen = read_bank(bank), settle_seed(seed), make_design(design, **options)
+    bank = read_bank(bank)
+    seed = settle_seed(seed)
+    chosen = make_design(design, **options)
     tests_stated = design is not None or options.get("tests") is not None or np.ndim(chosen.length)
     scenarios = make_scenarios(scenario, students, chosen.tests if tests_stated else None, seed)
-    chosen = feasible(bank, make_design(chosen, tests=scenarios.paths[0].shape[1]))
-    if class_size is not None or chosen.prior.couples_classmates:
-        check_count(
-            "class_size", DEFAULT_CLASS_SIZE if class_size is None else class_size, 1, 100_000
-        )
-        class_size = min(class_size or DEFAULT_CLASS_SIZE, len(scenarios.students))
-    run = _Run(bank, chosen, scenarios, class_size, seed, level, keep_log)
-    run.absence = float(absence)
-    if isinstance(true_items, TrueItems):
-        run.true_items = true_items
-    elif true_items is not None:
-        run.true_items = _drawn_items(
-            true_items, bank, len(scenarios.students), class_size or 1, seed
-        )
-    parts = chunks(len(scenarios.students), class_size or 1, run.grid)
-    jobs = [(place, rows) for place in range(len(scenarios.names)) for rows in parts]
+    students = len(scenarios.students)
+    chosen = feasible(bank, replace(chosen, tests=scenarios.paths[0].shape[1]))
+    if class_size is None and chosen.prior.couples_classmates:
+        class_size = DEFAULT_CLASS_SIZE
+    if class_size is not None:
+        check_count("class_size", class_size, 1, 100_000)
+        class_size = min(class_size, students)
+    settings = chosen.settings() | {
+        "bank": bank.name,
+        "synthetic_bank": bank.synthetic,
+        "level": level,
+        "class_size": class_size,
+        "absence": absence,
+        "noisy_bank": true_items is not None,
+        "prior_has_hindsight": isinstance(chosen.prior, Hierarchical),
+    }
+    if true_items is None:
+        true_items = TrueItems(bank.model, np.zeros(students, np.int64))
+    elif not isinstance(true_items, TrueItems):
+        true_items = drawn_items(true_items, bank, students, class_size or 1, seed)
+
+    run = _Run(bank, chosen, scenarios, class_size, seed, level, keep_log, true_items, absence)
+    parts = chunks(students, class_size or 1, run.grid)
+    jobs = list(itertools.product(range(len(scenarios.names)), parts))
     done = in_threads(run.fill, jobs, threads, progress)
-    by_scenario = (np.reshape(f, (-1, len(parts), *f[0].shape)) for f in zip(*done, strict=True))
-    result = run.dataset(_Totals(*(field.sum(axis=1) for field in by_scenario)))
-    settings = chosen.settings() | {"bank": bank.name, "synthetic_bank": bank.synthetic}
-    return result.assign_attrs(
-        provenance(
-            "simulation",
-            settings
-            | {
-                "level": level,
-                "class_size": class_size,
-                "absence": absence,
-                "noisy_bank": true_items is not None,
-            },
-            seed,
-        )
-    )
+    by_scenario = []
+    for by_job in zip(*done, strict=True):
+        by_scenario.append(np.reshape(by_job, (-1, len(parts), *by_job[0].shape)).sum(axis=1))
+    return run.dataset(_Totals(*by_scenario)).assign_attrs(provenance("simulation", settings, seed))
 
 
 def simulated_log(simulation: xr.Dataset) -> pd.DataFrame:
-    """The answers of a simulation made with `keep_log`, as a log that `score` reads."""
+    """A simulation's answers as a log.
+
+    Args:
+        simulation: A result of `simulate` with `keep_log=True`.
+
+    Returns:
+        A table `student,test,position,item,response`, with a `class` if there were several.
+    """
     if "asked" not in simulation:
         raise InputError("This simulation kept no answers. Run it with keep_log=True.")
     asked = simulation["asked"].transpose("scenario", "student", "test", "position")

@@ -7,8 +7,9 @@ from typing import Any
 
 import xarray as xr
 
-from ..adaptive.design import DesignOptions
+from ..adaptive.design import DESIGN_OPTIONS, prior_option_names
 from ..adaptive.loop import Progress
+from ..adaptive.priors import Prior
 from ..data.errors import InputError, check_count, listed
 from ..data.log import MAX_TESTS
 from ..data.results import provenance, settings, settle_seed
@@ -22,7 +23,7 @@ PAPER_SIGMAS = tuple(tenths / 10 for tenths in range(1, 11))
 def pre_post(
     bank: BankSource,
     *,
-    prior: Any = "independent",
+    prior: str | Prior = "independent",
     scenario: ScenarioSource = "classroom",
     students: int | None = None,
     tests: int | None = None,
@@ -30,11 +31,20 @@ def pre_post(
     seed: int | None = None,
     **options: Any,
 ) -> xr.Dataset:
-    """Simulate the usual practice: the whole bank, at the first and last of a course's `tests`.
+    """Simulate the usual practice: the whole bank, at the first and last of a course's tests.
 
-    With the same seed these are the simulees of `simulate`, whose other options apply.
+    Args:
+        bank, scenario, students, seed: As for `simulate`. The same seed gives the same simulees.
+        prior: By default N(0, 1) both times.
+        tests: How many tests the course would have had, which sets the scenario's paths.
+        length: The items in each of the two tests. By default all.
+        **options: The other options of `simulate`.
+
+    Returns:
+        What `simulate` does, for those two tests.
     """
-    bank, seed = read_bank(bank), settle_seed(seed)
+    bank = read_bank(bank)
+    seed = settle_seed(seed)
     if tests is not None:
         check_count("tests", tests, 2, MAX_TESTS)
     course = make_scenarios(scenario, students, tests, seed)
@@ -46,12 +56,19 @@ def pre_post(
 
 
 def average_rmse(simulation: xr.Dataset) -> xr.Dataset:
-    """The paper's two averages, each with its Monte Carlo standard error.
+    """The paper's two averages of the error (arXiv:2410.18531, equations 5 and 6).
 
-    `time_averaged_rmse` is the mean over tests of each test's RMSE (its equation 5), and
-    `overall_rmse` the mean of that over scenarios (6). Select tests first to average only those.
+    Args:
+        simulation: A result of `simulate`. Select tests first, to average only those.
+
+    Returns:
+        By scenario, `time_averaged_rmse`, the mean over tests of each test's RMSE; and
+        `overall_rmse`, its mean over scenarios. `time_averaged_se` and `overall_se` are their Monte
+        Carlo standard errors.
     """
-    rmses, influence, tests = [], xr.DataArray(0.0), simulation.sizes["test"]
+    rmses = []
+    influence = xr.DataArray(0.0)
+    tests = simulation.sizes["test"]
     for test in range(tests):  # one at a time, as the whole may be large
         theta, truth = (
             simulation[name].isel(test=test, drop=True) for name in ("theta", "true_theta")
@@ -87,23 +104,34 @@ def sweep(
     progress: Progress | None = None,
     **fixed: Any,
 ) -> xr.Dataset:
-    """Simulate every combination of some settings, by default sigma from 0.1 to 1.0.
+    """Simulate every combination of some settings, on the same simulees and random numbers.
 
-    `over` is like `{"sigma": [0.2, 0.3], "length": [5, 10]}`, and its names become dimensions.
-    `run` is `simulate` or `pre_post`, and gets the other options. All runs use the same simulees
-    and random numbers, so their differences are far more precise than each alone. The result has
-    their summaries and `average_rmse`, but no single simulees.
+    Differences between the runs are therefore far more precise than each run alone.
+
+    Args:
+        bank: Anything that `read_bank` takes.
+        over: The settings, as `{"sigma": [0.2, 0.3], "length": [5, 10]}`. By default it is the
+            paper's sweep of sigma from 0.1 to 1.0.
+        run: `simulate` or `pre_post`.
+        seed, progress: As for `simulate`.
+        **fixed: The other options of `run`.
+
+    Returns:
+        The runs' summaries and `average_rmse`, with a dimension for each name in `over`. It has no
+        single simulees.
     """
     swept = {name: list(values) for name, values in (over or {"sigma": PAPER_SIGMAS}).items()}
+    known = [*DESIGN_OPTIONS, *prior_option_names(fixed.get("prior"))]
     for name, values in swept.items():
-        if name not in DesignOptions.__annotations__ or name in fixed:
+        if name not in known or name in fixed:
             raise InputError(
-                f"Cannot sweep {name}. Sweep any of {listed(DesignOptions.__annotations__, 20)}, "
-                "without also fixing it."
+                f"Cannot sweep {name}. Sweep any of {listed(known, 30)}, without also fixing it."
             )
         if not values or len(set(map(str, values))) < len(values):
             raise InputError(f"The values of {name} must be a list without repeats.")
-    bank, seed, done = read_bank(bank), settle_seed(seed), []
+    bank = read_bank(bank)
+    seed = settle_seed(seed)
+    done = []
     combinations = list(itertools.product(*swept.values()))
     for chosen in combinations:
         options = dict(zip(swept, chosen, strict=True))

@@ -1,0 +1,58 @@
+"""Take a log through the loop: its answers stand in for the sittings."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.bank import Bank
+from ..data.log import Answers, Log
+from ..irt.maths import Floats, Ints
+from ..kernels.belief import Belief
+from .grid import make_grid
+from .loop import chunks
+from .priors import Calendar, Prior
+
+
+class Predictions(NamedTuple):
+    log_probability: Floats  # (student, test, position) of the answers so far, given earlier tests
+    eap: Floats  # (student, test) as of each test
+
+    @property
+    def by_test(self) -> Floats:
+        return self.log_probability[..., -1]
+
+
+class LoggedCourse:
+    """A log, already numbered by its bank, under one prior."""
+
+    def __init__(self, log: Log, bank: Bank, prior: Prior) -> None:
+        self._log = log
+        self._prior = prior
+        self._calendar = Calendar.of(log, bank)
+        self.grid = make_grid(bank, prior.extent(self._calendar))
+
+    def batches(self) -> list[Ints]:
+        """Sets of students that can be filtered apart from each other."""
+        if self._prior.couples_classmates:
+            return self._log.class_members()
+        everyone = np.arange(len(self._log.students))
+        return [everyone[rows] for rows in chunks(len(everyone), 1, self.grid)]
+
+    def filtered(self, rows: Ints) -> Iterator[tuple[Belief, Floats]]:
+        """For each test: the batch's belief as of it, and its answers' log predictive probability."""
+        chain = self._prior.start(self._calendar, self.grid, len(rows), len(rows))
+        for asked, right in self._log.answers:
+            log_predictive = np.empty((len(rows), asked.shape[1]))
+            yield chain.observe(Answers(asked[rows], right[rows]), log_predictive), log_predictive
+
+    def predictions(self) -> Predictions:
+        shape = (len(self._log.students), len(self._log.tests))
+        found = Predictions(np.empty((*shape, max(self._calendar.lengths))), np.empty(shape))
+        for rows in self.batches():
+            for test, (belief, log_predictive) in enumerate(self.filtered(rows)):
+                length = log_predictive.shape[1]
+                found.log_probability[rows, test, :length] = log_predictive
+                found.log_probability[rows, test, length:] = log_predictive[:, -1:]
+                found.eap[rows, test] = belief.mean
+        return found

@@ -1,0 +1,99 @@
+"""Choose students' next items under a design."""
+
+import numpy as np
+
+from ..data.bank import Bank
+from ..data.errors import InputError, listed
+from ..irt.maths import Ints
+from ..kernels.belief import Belief, Grid
+from ..kernels.ranking import LogisticItems, rank_items
+from ..kernels.selection import Criterion
+from ..kernels.sitting import NEVER, Exposure, Rules, ask
+from ..kernels.streams import Keys
+from .design import Design
+from .feasibility import group_shares
+from .grid import grid_nodes, plain_weights, posterior_sd
+from .selection import RULES, Examinee, SelectionRule, maximum_information, rule_name
+
+
+class Selector:
+    """A design's rules as the kernels take them, and its selection rule if that is Python."""
+
+    def __init__(self, bank: Bank, design: Design, grid: Grid, students: int = 1) -> None:
+        """`students` is how many it will serve in all, which sets the effort spent on its tables."""
+        self.grid = grid
+        self._bank = bank
+        rule = RULES[design.selection] if isinstance(design.selection, str) else design.selection
+        if rule is Criterion.INFORMATION and not bank.is_logistic:
+            rule = maximum_information
+        self.python_rule = None if isinstance(rule, Criterion) else rule
+        criterion = rule if isinstance(rule, Criterion) else Criterion.GIVEN
+
+        shares = group_shares(bank, design)
+        number = {group: place for place, group in enumerate(shares)}
+        group = np.array(
+            [number.get(name, -1) for name in bank.groups] if shares else [0] * len(bank)
+        )
+        pools = [np.flatnonzero(group >= 0), *(np.flatnonzero(group == k) for k in number.values())]
+        items = LogisticItems(bank.a, bank.b, bank.c)
+        # The ranking only saves time, so it spans no more than where estimates usually fall.
+        middle = float(np.median(bank.b))
+        # Finer cells take longer to rank and leave fewer choices open; this evens the two costs.
+        cells = int(np.clip(np.sqrt(100 * students * sum(design.lengths) / len(bank)), 8, 2048))
+        nodes = grid_nodes(grid) if criterion is Criterion.WEIGHTED_INFORMATION else np.empty(0)
+        self.rules = Rules(
+            items,
+            ranking=rank_items(items, pools, middle - 5, middle + 5, cells),
+            information=bank.model[:, None].information(nodes),
+            group=group,
+            shares=np.array(list(shares.values()), float),
+            cap=min(int(design.max_exposure or NEVER), NEVER),
+            cool_down=int(design.cool_down),
+            criterion=int(criterion),
+            best_of=int(design.best_of),
+            enough_precision=np.inf if design.target_sd is None else float(design.target_sd) ** -2,
+            least_length=int(design.min_length or 3),
+        )
+
+    def nothing_asked(self, students: int) -> Exposure:
+        items = len(self._bank)
+        return Exposure(
+            uses=np.zeros((students, items), np.uint8),
+            free_from=np.zeros((students, items), np.uint8),
+            from_group=np.zeros((students, len(self.rules.shares)), np.uint16),
+            start_precision=np.zeros(students),
+            given_merits=np.zeros((students if self.python_rule else 0, items)),
+            pool_merits=np.zeros(items),
+        )
+
+    def ask(
+        self, belief: Belief, exposure: Exposure, keys: Keys, test: int, position: int, asked: Ints
+    ) -> None:
+        """Put each student's next item in `asked`, where -1 is one who is absent or has finished."""
+        if self.python_rule:
+            self._give_merits(self.python_rule, belief, exposure, np.flatnonzero(asked >= 0))
+        ask(self.grid, belief, self.rules, exposure, keys, test, position, asked)
+
+    def _give_merits(
+        self, rule: SelectionRule, belief: Belief, exposure: Exposure, students: Ints
+    ) -> None:
+        nodes = grid_nodes(self.grid)
+        weights = plain_weights(self.grid, belief)
+        sd = posterior_sd(self.grid, belief)
+        for student in students:
+            examinee = Examinee(
+                theta=float(belief.mean[student]),
+                sd=float(sd[student]),
+                nodes=nodes[belief.first[student] :][: self.grid.width],
+                weights=weights[student] / weights[student].sum(),
+                times_met=exposure.uses[student].astype(int),
+            )
+            merits = np.asarray(rule(examinee, self._bank))
+            if merits.shape != (len(self._bank),) or merits.dtype.kind not in "biuf":
+                raise InputError(
+                    f"The selection rule {rule_name(rule)} must give one number for each of the "
+                    f"bank's {len(self._bank)} items, and gave {listed(merits.ravel(), 3)}."
+                )
+            exposure.given_merits[student] = merits
+        # Merits must be finite, as -inf is how the kernel marks a barred item.
+        np.nan_to_num(exposure.given_merits, copy=False, nan=np.finfo(float).min)

@@ -1,0 +1,140 @@
+"""Predictive draws for a result, laid out as ArviZ's plots want them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ..data.errors import InputError
+from ..data.files import FilePath
+from ..data.results import load, settings, settle_seed
+from ..irt.growth import Walk
+from ..irt.items import ItemModel, Logistic
+from ..irt.maths import Floats, Ints
+from ..readers.bank import BankSource, read_bank
+from ..readers.posterior import item_draws
+from .sampling import thinning
+
+_MOST_PRIOR_NUMBERS = 25_000_000
+
+
+class _Answers(NamedTuple):
+    """A result's answers, one after another."""
+
+    cell: tuple[Ints, ...]  # where the answer's theta is: its student, and in a log its test
+    item: Ints
+    mark: Ints
+
+
+def predictive(
+    fit: xr.DataTree | FilePath, *, bank: BankSource | None = None, seed: int | None = None
+) -> xr.DataTree:
+    """Add prior and posterior predictive answers to a calibration or a track.
+
+    `az.plot_ppc_*`, `az.loo_pit` and `az.plot_prior_posterior` then work on it. The groups are those
+    that the textbook models in models/ would give (Gelman, Meng and Stern 1996): a posterior draw
+    has the same students answer the same items again, and a prior draw has new students.
+
+    Args:
+        fit: A result of `calibrate` or `track`, or its file. It is not changed.
+        bank: Only for a track whose items were an `ItemModel` of your own: that bank again.
+        seed: By default the result's own.
+
+    Returns:
+        A new tree with `prior_predictive` and `posterior_predictive`. In these, `observed_data` and
+        `log_likelihood`, the `responses` run along one dimension, `answer`, which has each one's
+        `student` and `item`. So `az.loo` now leaves out one answer, which is not valid for adaptive
+        tests. Draws are thinned to keep an array near 100 MB.
+    """
+    tree = fit if isinstance(fit, xr.DataTree) else load(fit)
+    if not isinstance(tree, xr.DataTree) or tree.attrs.get("kind") not in ("calibration", "track"):
+        raise InputError("predictive takes a result of calibrate or track.")
+    if "posterior_predictive" in tree.children:
+        raise InputError("This result has its predictive groups already.")
+    if "observed_data" not in tree.children:
+        raise InputError("This track was stored without its answers. Run track again.")
+    random = np.random.default_rng(settle_seed(tree.attrs["seed"] if seed is None else seed))
+    answers = _answers(tree)
+    groups = {name: group.to_dataset() for name, group in tree.children.items()}
+    kept = thinning(groups["posterior"], len(answers.mark))
+    for name in {"posterior", "sample_stats", "log_prior"} & groups.keys():
+        groups[name] = groups[name].isel(kept)
+    posterior = groups["posterior"]
+
+    item_names = (posterior if "item" in posterior.dims else groups["scores"])["item"].to_numpy()
+    labels = {"answer": np.arange(len(answers.mark)), "item": ("answer", item_names[answers.item])}
+    for dim, places in zip(("student", "test"), answers.cell, strict=False):
+        labels[dim] = ("answer", posterior[dim].to_numpy()[places])
+
+    def group(values: NDArray[np.generic], of: xr.Dataset) -> xr.Dataset:
+        by_chain = values.reshape(of.sizes["chain"], of.sizes["draw"], -1)
+        coords = labels | {"chain": of["chain"], "draw": of["draw"]}
+        return xr.Dataset({"responses": (("chain", "draw", "answer"), by_chain)}, coords)
+
+    thetas = posterior["theta"].to_numpy().reshape(-1, *posterior["theta"].shape[2:])
+    replicated = np.empty((len(thetas), len(answers.mark)), np.int8)
+    log_likelihood = np.empty(replicated.shape, np.float32)
+    for draw, items in enumerate(_items_by_draw(tree, posterior, bank)):
+        asked = items[answers.item]
+        theta = thetas[draw][answers.cell].astype(float)
+        log_wrong, log_right = asked.log_probabilities(theta)
+        log_likelihood[draw] = np.where(answers.mark, log_right, log_wrong)
+        replicated[draw] = asked.draw_marks(random, theta)
+    groups["observed_data"] = xr.Dataset({"responses": ("answer", answers.mark)}, labels)
+    groups["posterior_predictive"] = group(replicated, posterior)
+    groups["log_likelihood"] = group(log_likelihood, posterior)
+
+    if "prior" in groups:  # an improper prior has no draws, and release 0.1.0 stored none
+        most = max(100, _MOST_PRIOR_NUMBERS // len(answers.mark))
+        prior = groups["prior"].isel(draw=slice(most))
+        marks = [
+            items[answers.item].draw_marks(random, theta[answers.cell])
+            for items, theta in zip(
+                _items_by_draw(tree, prior, bank), _new_students(tree, prior, random), strict=True
+            )
+        ]
+        groups["prior_predictive"] = group(np.array(marks), prior)
+    return xr.DataTree.from_dict({"/": tree.to_dataset(), **groups})
+
+
+def _answers(tree: xr.DataTree) -> _Answers:
+    marks = tree["observed_data"]["responses"].to_numpy()
+    answered = np.isfinite(marks)
+    *cell, column = np.nonzero(answered)
+    is_log = tree.attrs["kind"] == "track"
+    item = tree["constant_data"]["asked"].to_numpy()[answered] if is_log else column
+    return _Answers(tuple(cell), item, marks[answered].astype(np.int8))
+
+
+def _items_by_draw(
+    tree: xr.DataTree, draws: xr.Dataset, bank: BankSource | None
+) -> list[ItemModel]:
+    count = draws.sizes["chain"] * draws.sizes["draw"]
+    if "b" in draws:
+        items = item_draws(draws)
+        return [items[draw] for draw in range(count)]
+    stored = tree["scores"].to_dataset()["item"]  # fixed items are the scores' coordinates
+    if settings(tree)["item_model"] == Logistic.__name__:
+        names = [name for name in "abc" if name in stored.coords]
+        return [Logistic(*(stored[name].to_numpy() for name in names))] * count
+    if bank is None or read_bank(bank).items != tuple(stored.to_numpy()):
+        raise InputError(
+            "This track's items are a model of your own. Give its bank again, as bank=."
+        )
+    return [read_bank(bank).model] * count
+
+
+def _new_students(
+    tree: xr.DataTree, prior: xr.Dataset, random: np.random.Generator
+) -> Iterator[Floats]:
+    """Thetas for each draw of the prior."""
+    students = tree["observed_data"].sizes["student"]
+    for draw in range(prior.sizes["draw"]):
+        if tree.attrs["kind"] == "calibration":
+            yield random.standard_normal(students)
+        else:
+            curve, spread, step = (prior[name].to_numpy()[0, draw] for name in Walk._fields)
+            gaps = tree["constant_data"]["gaps"].to_numpy()
+            yield Walk(curve, spread, step).draw_paths(random, students, gaps)

@@ -1,0 +1,122 @@
+"""Item models: the probability of a right answer, as a function of theta."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from .maths import Floats, Ints, Tensor, expit, log_expit
+
+_TINY = 1e-300
+
+
+def item_response_function(logit: Tensor, guessing: Tensor) -> Tensor:
+    """P = c + (1 - c) / (1 + exp(-logit)), where logit = a (theta - b) (Birnbaum 1968)."""
+    return guessing + (1 - guessing) * expit(logit)
+
+
+def fisher_information(a: Tensor, logit: Tensor, guessing: Tensor) -> Tensor:
+    """I = P'^2 / (P (1 - P)) = (1 - c) a^2 o^2 / ((c + o) (1 + o)^2), where o = exp(logit)."""
+    odds = np.exp(np.minimum(np.maximum(logit, -230.0), 230.0))  # its cube must not overflow
+    return (1 - guessing) * (a * odds) ** 2 / ((guessing + odds) * (1 + odds) ** 2)
+
+
+@dataclass(frozen=True, eq=False)
+class ItemModel(ABC):
+    """Items and their response function. Subclass it to add a model: see docs/extending.md.
+
+    A subclass is a frozen dataclass of the parameters, with one method, `probability`. A parameter
+    is a number, or a NumPy array or PyTensor variable whose last axis is the items.
+
+    Args:
+        a: Discriminations. Grids are planned for curves no steeper than the 2PL with this `a`.
+        b: Difficulties, where the curves are steepest.
+    """
+
+    a: Tensor
+    b: Tensor
+
+    @abstractmethod
+    def probability(self, theta: Tensor) -> Tensor:
+        """P(right | theta), where theta broadcasts against the parameters."""
+
+    def log_probabilities(self, theta: Tensor) -> tuple[Floats, Floats]:
+        """The log probabilities of a wrong answer and of a right one."""
+        right = self.probability(theta)
+        return np.log(np.maximum(1 - right, _TINY)), np.log(np.maximum(right, _TINY))
+
+    def information(self, theta: Tensor) -> Floats:
+        """Fisher information, P'^2 / (P (1 - P)), with P' from a central difference."""
+        half_step = 1e-5
+        rise = self.probability(theta + half_step) - self.probability(theta - half_step)
+        right = self.probability(theta)
+        return np.asarray((rise / (2 * half_step)) ** 2 / np.maximum(right * (1 - right), 1e-16))
+
+    def draw_marks(self, random: np.random.Generator, theta: Floats) -> Ints:
+        """Random answers: 1 is right, and 0 wrong."""
+        probability = self.probability(theta)
+        return np.asarray(random.random(probability.shape) < probability, np.int8)
+
+    def table(self, nodes: Tensor) -> Tensor:
+        """P(right) by item and node, which is all that a kernel knows of the items."""
+        return self[..., None].probability(nodes)
+
+    @property
+    def intercept(self) -> Tensor:
+        """d in logit = a theta + d."""
+        return -self.a * self.b
+
+    def parameters(self) -> dict[str, Tensor]:
+        return {parameter.name: getattr(self, parameter.name) for parameter in fields(self)}
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """The same model, with each parameter that is an array changed."""
+        arrays = {name: x for name, x in self.parameters().items() if getattr(x, "ndim", 0)}
+        return replace(self, **{name: change(values) for name, values in arrays.items()})
+
+    def __getitem__(self, index: object) -> Self:
+        """Some of the items, or of their draws."""
+        return self.map(lambda values: values[index])
+
+    def standardised(self, mean: float, sd: float) -> Self:
+        """These items on the scale where a population N(mean, sd) is N(0, 1)."""
+        return replace(self, a=self.a * sd, b=(self.b - mean) / sd)
+
+    def point_estimate(self) -> Self:
+        """The posterior means of draws that are (draw, item).
+
+        But b is -mean(intercept) / mean(a): draws with a small slope drag its own mean far out.
+        """
+        means = self.map(lambda draws: draws.mean(axis=0))
+        return replace(means, b=-self.intercept.mean(axis=0) / means.a)
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic(ItemModel):
+    """The 1PL, 2PL and 3PL: P(right) = c + (1 - c) / (1 + exp(-a (theta - b))) (Birnbaum 1968).
+
+    Args:
+        a: Discriminations.
+        b: Difficulties.
+        c: Lower asymptotes, the probabilities of a right guess.
+    """
+
+    c: Tensor = 0.0
+
+    def logit(self, theta: Tensor) -> Tensor:
+        return self.a * (theta - self.b)
+
+    def probability(self, theta: Tensor) -> Tensor:
+        return item_response_function(self.logit(theta), self.c)
+
+    def log_probabilities(self, theta: Tensor) -> tuple[Floats, Floats]:
+        """Exact far into the tails: P / (1 - P) = (c + exp(logit)) / (1 - c)."""
+        logit = self.logit(theta)
+        log_wrong = np.log1p(-self.c) + log_expit(-logit)
+        with np.errstate(divide="ignore"):
+            return log_wrong, np.logaddexp(np.log(self.c), log_wrong + logit)
+
+    def information(self, theta: Tensor) -> Floats:
+        return np.asarray(fisher_information(self.a, self.logit(theta), self.c))

@@ -1,0 +1,26 @@
+"""Let kernels call the formulas of irt/, on single numbers or on lanes."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import types
+from numba.extending import overload, register_jitable
+
+from ..irt import items, maths, quadrature
+from . import lanes
+from .compiling import INLINED
+
+for _formula in (
+    maths.expit,
+    items.item_response_function,
+    items.fisher_information,
+    quadrature.node_spacing,
+):
+    register_jitable(**INLINED)(_formula)
+
+
+@overload(maths.exp, jit_options=INLINED, strict=False)
+def _exp(x: types.Type) -> Callable[[float], float]:
+    if isinstance(x, types.Float):
+        return lambda x: np.exp(x)
+    return lambda x: lanes.exp(x)
