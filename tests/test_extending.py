@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 import xarray as xr
 from hypothesis import given
@@ -185,7 +186,7 @@ def test_a_regression_and_an_upper_asymptote_are_recovered(random):
 
 def test_parameters_of_the_wrong_length_are_refused():
     marks = made_up_marks(BANK, 20, seed=1)[0]
-    for items, mean in [(23, 0.0), (24, np.zeros(19))]:
+    for items, mean in [(23, 0.0), (24, pytensor.shared(np.zeros(19)))]:
         with pm.Model() as model:
             cc.marginal_responses(marks, cc.Logistic(1.0, pm.Normal("b", shape=items)), mean=mean)
         with pytest.raises(AssertionError, match="do not match the responses"):
@@ -213,3 +214,31 @@ def test_any_converged_posterior_with_a_and_b_is_a_bank(random, tmp_path, log):
 def test_a_variable_that_would_be_misread_as_the_slopes_is_refused():
     with pm.Model(), pytest.raises(cc.InputError, match="is not the items' a"):
         cc.marginal_responses(np.eye(4), cc.Logistic(1.702 * pm.LogNormal("a"), np.zeros(4)))
+    with pm.Model(), pytest.raises(cc.InputError, match="is not the items' c"):
+        cc.marginal_responses(np.eye(4), cc.Logistic(1.0, np.zeros(4)), mean=pm.Normal("c"))
+
+
+@pytest.mark.parametrize(("name", "shape"), [("c", (4, 500)), ("guessing", (4, 500, 3))])
+def test_a_posterior_whose_guessing_is_in_doubt_is_refused(random, name, shape):
+    dims = ("chain", "draw", "item")
+    draws = {x: (dims, random.normal(1, 0.1, (4, 500, 3))) for x in "ab"}
+    draws[name] = (dims[: len(shape)], random.beta(20, 80, shape))
+    with pytest.raises(cc.InputError, match="uessing"):
+        cc.read_bank(xr.DataTree.from_dict({"posterior": xr.Dataset(draws)}))
+
+
+def test_a_rule_cannot_change_the_bank_and_its_labels_count():
+    def careless(examinee, bank):
+        np.subtract(bank.b, examinee.theta, out=bank.b)
+
+    def labelled(examinee, bank):
+        return pd.Series(bank.b, bank.items).sort_values()
+
+    with pytest.raises(ValueError, match="read-only"):
+        cc.Stepper(BANK, selection=careless).next_item()
+    assert cc.Stepper(BANK, selection=labelled).next_item() == BANK.items[BANK.b.argmax()]
+
+
+def test_a_bank_of_another_model_is_not_read_back_as_logistic():
+    with pytest.raises(cc.InputError, match="a model of your own"):
+        cc.read_bank(four_pl_bank(1.0).to_frame())

@@ -166,3 +166,15 @@ def test_a_saved_result_serves_arvizs_checks_and_plots(kind, calibration, log, t
     az.plot_ppc_dist(fit, group="prior_predictive")
     az.plot_prior_posterior(fit, var_names=[name])
     plt.close("all")
+
+
+def test_other_answers_are_scored_only_in_the_same_cells():
+    marks = made_up_marks(BANK, 20, seed=2)[0].to_numpy(np.int8)
+    with pm.Model():
+        responses = cc.marginal_responses(marks, BANK.model)
+    flipped = pm.logp(responses, 1 - marks).eval(mode="FAST_COMPILE")
+    assert_allclose(
+        flipped, marginal_log_likelihoods(1 - marks, BANK.a, -BANK.a * BANK.b), atol=1e-3
+    )
+    with pytest.raises(cc.InputError, match="in the same cells"):
+        pm.logp(responses, marks - 1)

@@ -23,7 +23,7 @@ RHYTHMS = {
     "weekly": 7.0 * np.arange(8),
     "fortnightly": 14.0 * np.arange(6),
 }
-GAPS = (0, 21, 30, 180, 365)  # days
+GAPS = (0, 21, 30, 365)  # days
 # Over the gap: the class's change, and the SD of a student's own.
 CHANGES = {"forgets": (-0.3, 0.1), "forgets unevenly": (-0.5, 0.4), "learns": (0.5, 0.3)}
 NODES = np.linspace(-7, 7, 281)
@@ -98,7 +98,7 @@ def accuracy() -> None:
     gaps = [(0, "", False), *itertools.product(GAPS[1:], CHANGES, [False, True])]
     rows = []
     for (students, classes), rhythm, (gap, change, first) in itertools.product(
-        [(200, 4), (30, 16)], RHYTHMS, gaps
+        [(200, 3), (30, 10)], RHYTHMS, gaps
     ):
         found = [errors(students, rhythm, gap, change, 1000 + k, first) for k in range(classes)]
         by_test = pd.DataFrame(itertools.chain(*found)).groupby(["view", "test"]).mean()

@@ -68,6 +68,8 @@ def make_prior(
     """A prior with these options. It is built on `base` if `prior` is None or that one's name."""
     if prior is None or (base is not None and prior == base.name):
         prior = base or DEFAULT_PRIOR
+    if isinstance(prior, type):
+        raise InputError(f"A prior must be an object: write {prior.__name__}(), with parentheses.")
     if not isinstance(prior, Prior):
         check_choice("prior", prior, PRIORS)
         prior = PRIORS[prior]()
@@ -150,7 +152,8 @@ class Design:
     def settings(self) -> dict[str, Any]:
         """The design's options, as a result records them. A prior or a rule stands as its name."""
         own = {option.name: getattr(self, option.name) for option in fields(self)}
-        named = own | self.prior.settings() | {"selection": rule_name(self.selection)}
+        named = self.prior.settings() | own  # a prior's option must not hide the design's
+        named |= {"prior": self.prior.name, "selection": rule_name(self.selection)}
         return {name: value for name, value in named.items() if value is not None}
 
     def storable_settings(self) -> dict[str, Any]:

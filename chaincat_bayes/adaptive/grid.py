@@ -113,7 +113,7 @@ def nested_grids(bank: Bank, length: int, centre: float, least_sd: float) -> Nes
     finest = node_spacing(narrowest_posterior(bank, length, least_sd), bank.a.max())
     spacings = finest * 2.0 ** np.arange(np.log2(1 / finest))
     half_width = np.array([padded(int(_TILT_REACH / spacing)) for spacing in spacings])
-    _check_size(bank, int(half_width.sum()), finest)
+    _check_size(bank, 2 * int(half_width.sum()), finest)
     nodes = [
         spacing * np.arange(-half, half) for spacing, half in zip(spacings, half_width, strict=True)
     ]

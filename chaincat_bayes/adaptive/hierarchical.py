@@ -117,7 +117,8 @@ class ClassFit:
             theta=Normals(np.zeros((students, tests)), np.ones((students, tests))),
             curve=Normals(np.zeros((classes, tests)), np.zeros((classes, tests))),
             gain=Normals(np.zeros(classes), np.zeros(classes)),
-            rule=Normals(*(np.tile(values, (classes, 1)) for values in self._walk_prior)),
+            # The Gauss-Hermite rule of each class starts at the prior.
+            rule=Normals(np.tile(np.log(medians), (classes, 1)), np.tile(log_sds, (classes, 1))),
         )
 
     @classmethod

@@ -122,7 +122,10 @@ class _NormalChain(Chain):
                 self.grid,
                 Belief(posterior.first[rows], posterior.weights[rows], posterior.mean[rows].copy()),
             )
-            self._mean[rows], self._sd[rows] = self._prior.next_forecast(last)
+            forecast = self._prior.next_forecast(last)
+            if not isinstance(forecast, tuple | list) or len(forecast) != 2:
+                raise InputError(f"{self._prior.name}.next_forecast must return a mean and an SD.")
+            self._mean[rows], self._sd[rows] = forecast
         return posterior
 
     def _check_fits_grid(self) -> None:

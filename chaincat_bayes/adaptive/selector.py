@@ -4,6 +4,7 @@ import numpy as np
 
 from ..data.bank import Bank
 from ..data.errors import InputError, listed
+from ..data.text import in_order
 from ..irt.maths import Ints
 from ..kernels.belief import Belief, Grid
 from ..kernels.ranking import LogisticItems, rank_items
@@ -16,17 +17,25 @@ from .grid import grid_nodes, plain_weights, posterior_sd
 from .selection import RULES, Examinee, SelectionRule, maximum_information, rule_name
 
 
+def _read_only(bank: Bank) -> Bank:
+    """A copy for a rule of the user's, which could otherwise change the items by accident."""
+    copy = Bank.from_model(bank.items, bank.model, bank.groups, bank.name)
+    for values in copy.model.parameters().values():
+        values.setflags(write=False)
+    return copy
+
+
 class Selector:
     """A design's rules as the kernels take them, and its selection rule if that is Python."""
 
     def __init__(self, bank: Bank, design: Design, grid: Grid, students: int = 1) -> None:
         """`students` is how many it will serve in all, which sets the effort spent on its tables."""
         self.grid = grid
-        self._bank = bank
         rule = RULES[design.selection] if isinstance(design.selection, str) else design.selection
         if rule is Criterion.INFORMATION and not bank.is_logistic:
             rule = maximum_information
         self.python_rule = None if isinstance(rule, Criterion) else rule
+        self._bank = _read_only(bank) if self.python_rule else bank
         criterion = rule if isinstance(rule, Criterion) else Criterion.GIVEN
 
         shares = group_shares(bank, design)
@@ -88,7 +97,7 @@ class Selector:
                 weights=weights[student] / weights[student].sum(),
                 times_met=exposure.uses[student].astype(int),
             )
-            merits = np.asarray(rule(examinee, self._bank))
+            merits = np.asarray(in_order(rule(examinee, self._bank), self._bank.items, "item"))
             if merits.shape != (len(self._bank),) or merits.dtype.kind not in "biuf":
                 raise InputError(
                     f"The selection rule {rule_name(rule)} must give one number for each of the "

@@ -157,6 +157,8 @@ class Bank:
         if style == "catr":
             return table.assign(a=self.a, b=self.b, c=self.c, d=1.0)
         table = table.assign(**self.model.parameters())
-        if self.is_logistic and not self.c.any():
+        if not self.is_logistic:  # or the table would be read back as logistic items
+            table["item_model"] = type(self.model).__name__
+        elif not self.c.any():
             table = table.drop(columns="c")
         return table.assign(group=self.groups) if self.groups else table

@@ -16,7 +16,8 @@ def diagnose(posterior: xr.Dataset, divergences: int) -> dict[str, Any]:
     """The worst R-hat and ESS of any parameter, whose they are, and the number of divergences."""
     import arviz_stats  # it takes seconds to load, and a bank from a table never needs it
 
-    varying = posterior.std(["chain", "draw"]) != 0  # an anchor is fixed, and has no diagnostics
+    # An anchor is fixed, and has no diagnostics.
+    varying = posterior.max(["chain", "draw"]) != posterior.min(["chain", "draw"])
     with np.errstate(invalid="ignore", divide="ignore"):
         measures = {
             "rhat": arviz_stats.rhat(posterior),

@@ -4,9 +4,14 @@ import datetime
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from numbers import Real
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+
+from .errors import InputError, listed
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _FORMULA = re.compile(r"'*[=+\-@]")
@@ -59,3 +64,18 @@ def guarded(text: str) -> str:
 
 def unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def in_order[Values](values: Values, names: Sequence[str], what: str) -> Values | ArrayLike:
+    """A labelled Series as an array in the order of `names`. Anything else goes by position."""
+    if not isinstance(values, pd.Series):
+        return values
+    if values.index.equals(pd.RangeIndex(len(values))):
+        return np.asarray(values)
+    labels = values.index.map(cell_text)
+    if not labels.is_unique or not set(names) <= set(labels):
+        raise InputError(
+            f"A Series must be labelled by {what}, with each once: {listed(names)}. "
+            "To go by position, give its .to_numpy()."
+        )
+    return np.asarray(values.set_axis(labels).loc[list(names)])

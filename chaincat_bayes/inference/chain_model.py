@@ -88,6 +88,10 @@ def build_chain_model(
     log = read_log(log).on(bank)
     priors = priors or SigmaPriors()
     asked = log.stacked().asked
+    # The grids are fine, so they are made only for the items that were asked.
+    used = np.unique(asked[asked >= 0])
+    bank = Bank.from_model([bank.items[item] for item in used], bank.model[used])
+    asked = np.where(asked >= 0, np.searchsorted(used, asked), -1).astype(np.int16)
     grids = nested_grids(bank, asked.shape[-1], 0.0, SD_RANGE[0])
     with pm.Model() as model:
         sigmas = [priors.variable(name) for name in SIGMAS]

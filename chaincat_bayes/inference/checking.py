@@ -40,7 +40,10 @@ def check(
     fit = load(source, groups=["checks"]) if is_netcdf(source) else source
     if isinstance(fit, xr.DataTree):
         if "checks" not in fit.children or bank is not None or options:
-            raise InputError("Give a calibration alone, or answers with a bank or options.")
+            raise InputError(
+                "Give a result of calibrate alone. To check any other fit, give the answers, and that "
+                "fit as the bank."
+            )
         return fit["checks"].to_dataset()
     if bank is None:
         return check(calibrate(source, seed=seed, **options))

@@ -46,7 +46,7 @@ class Density:
         self._evaluate = self._compile([log_density, times(scale, gradient)])
         wanted = {variable.name for variable in (*model.free_RVs, *model.deterministics)}
         self._reported = [v for v in model.unobserved_value_vars if v.name in wanted]
-        # A variable named raw_* is a change of coordinates, and no prior that anybody chose.
+        # Power-scaling is for top-level priors (Kallioinen et al. 2024), and raw_* are none.
         self._with_prior = [v for v in model.free_RVs if not v.name.startswith("raw_")]
         log_priors = model.logp(self._with_prior, jacobian=False, sum=False)
         self._report = self._compile([*self._reported, *(part.sum() for part in log_priors)])

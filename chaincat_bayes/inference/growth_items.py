@@ -57,6 +57,11 @@ def uncertain_items(log: Log, known: ItemKnowledge, priors: ItemPriors) -> Logis
         answers = np.bincount(asked[asked >= 0], minlength=len(log.items))
         return item_variables(priors, log_slope_noise(answers, 2 * log.counts.mean()))
 
+    if not (known.draws.a > 0).all():
+        raise InputError(
+            "Some draws of the slopes are not positive, so their uncertainty cannot be kept. "
+            "Give read_bank(fit), which fixes the items."
+        )
     # The calibration's posterior, as a joint normal on unbounded scales, is the prior here.
     unbounded = {"log_slope": np.log(known.draws.a), "intercept": known.draws.intercept}
     guessing = known.draws.parameters()["c"]

@@ -44,7 +44,8 @@ class _GrowthLikelihood(Likelihood):
             table = pytensor.shared(self.fixed_items.table(lattice.nodes))
         else:
             table = Logistic(*items).table(pytensor.shared(lattice.nodes))
-        data = [int(self.fixed_items is None), *lattice]
+        items_free = int(self.fixed_items is None)
+        data = [items_free, *lattice]
         return log_likelihood_by_student("growth", [curve, spread, step, table], data)
 
     def draw(self, random: np.random.Generator, *parameters: Floats) -> Ints:
@@ -100,6 +101,7 @@ class Growth:
         # fixed, so along their eigenvectors the rises are independent whatever the wiggle.
         variances, axes = np.linalg.eigh(drift_sd**2 + np.diag(break_variance))
         sd = pt.sqrt(wiggle**2 + pm.Data("raw_rises_variance", np.maximum(variances, 0)))
+        # A rough standard error of a rise: two means of n answers, each of information 0.4.
         noise = np.sqrt(5 / np.median(np.maximum(self.log.counts.sum(axis=0), 1)))
         along_axes = partly_centred("raw_rises", sd, noise, shape=sd.shape)
         rises = pt.dot(pytensor.shared(axes), along_axes)

@@ -45,15 +45,18 @@ def partly_centred(
 ) -> TensorVariable:
     """N(0, sd) values, about each of which the data have a standard error of roughly `noise`.
 
-    The sampled variable is scaled by the width of the value's posterior, so it has no funnel
-    whether the prior or the data prove the firmer. `noise` affects only how well it samples.
+    The sampled variable is scaled by the width of the value's posterior, so it has no funnel,
+    whether the data are weak or strong. `noise` affects only how well it samples.
     """
     width = (sd**-2 + pm.Data(f"{name}_noise", np.asarray(noise, float)) ** -2) ** -0.5
     return width * pm.Normal(name, 0.0, sd / width, **shape)
 
 
 def log_slope_noise(answers: Ints, answers_each: float) -> Floats:
-    """A rough standard error of each log slope, from the answers an item and a student."""
+    """A rough standard error of each log slope, from the answers an item and a student.
+
+    It is a rule of thumb, which falls as 1 / sqrt(answers) and rises as short tests blur theta.
+    """
     return np.asarray(np.sqrt(10 * (1 + 6 / answers_each) / np.maximum(answers, 1)))
 
 

@@ -28,16 +28,19 @@ class GrowthDraw(NamedTuple):
 
 
 def outcomes_of(asked: Ints, right: Ints) -> Ints:
+    """Each answer's row in the kernels' tables: 2 * item + mark, or -1 for no answer."""
     return np.where(asked >= 0, 2 * asked.astype(np.int32) + right, -1).astype(np.int32)
 
 
 def make_lattice(log: Log, low: Floats, high: Floats, spacing: float) -> Lattice:
     """Windows that reach from `low` to `high`, each (student, test)."""
     first = ((low - low.min()) / spacing).astype(np.int64)
-    width = LANES * (((high - low).max(axis=1) / spacing + 1) // LANES + 1).astype(np.int64)
+    longest_window = (high - low).max(axis=1) / spacing + 1  # in nodes, by student
+    width = LANES * (longest_window // LANES + 1).astype(np.int64)
     if first.size * width.max() > _MAX_NUMBERS:
         raise InputError(f"{log.name} is too large to track. Take one class at a time.")
-    nodes = low.min() + spacing * np.arange(padded(int((first.max(axis=1) + width).max())))
+    last_node = int((first.max(axis=1) + width).max())
+    nodes = low.min() + spacing * np.arange(padded(last_node))
     return Lattice(nodes, first, width, outcomes_of(*log.stacked()), log.gaps)
 
 

@@ -7,11 +7,13 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pytensor.graph import ancestors
 from pytensor.raise_op import Assert
 from pytensor.tensor import TensorVariable
 
 from ..checks.screening import quick_fit, theta_nodes
 from ..data.errors import InputError
+from ..data.text import in_order
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints, Tensor
 from ..irt.quadrature import normal_weights
@@ -76,7 +78,8 @@ def marginal_responses(
         responses: Anything that `read_responses` takes.
         items: An `ItemModel` whose parameters are the model's variables, in the items' order. Any
             that the model does not have by name is added to it, so that the posterior is a bank.
-        mean, sd: The population: numbers or variables, with one value or one a student.
+        mean, sd: The population: numbers or variables, with one value or one a student, in the
+            order of `read_responses(responses).students`.
         nodes: Evenly spaced thetas to sum over, a multiple of 8. By default they suit the answers.
         name: The variable's name.
 
@@ -89,11 +92,16 @@ def marginal_responses(
     if nodes is None:
         nodes = theta_nodes(marks, quick_fit(marks), sds_apart=0.8)
     nodes = np.array(nodes, float)
-    if nodes.ndim != 1 or not len(nodes) or len(nodes) % LANES:
-        raise InputError(f"The number of nodes must be a multiple of {LANES}, not {nodes.size}.")
+    is_row = nodes.ndim == 1 and len(nodes) > 0 and len(nodes) % LANES == 0
+    if not (is_row and min(-nodes[0], nodes[-1]) >= 5 and np.allclose(np.diff(nodes, 2), 0)):
+        raise InputError(
+            f"The nodes must be evenly spaced, cover -5 to 5, and number a multiple of {LANES}."
+        )
     coords = {"student": responses.students, "item": responses.items}
 
     _record_items(items, responses.items)
+    mean = _by_student("mean", mean, responses.students)
+    sd = _by_student("sd", sd, responses.students)
 
     is_standard = all(isinstance(x, int | float) for x in (mean, sd)) and (mean, sd) == (0, 1)
     is_2pl = type(items) is Logistic and isinstance(items.c, int | float) and items.c == 0
@@ -112,16 +120,29 @@ def marginal_responses(
     return observe(name, _AnyItems(cohort), parameters, marks, coords)
 
 
+def _by_student(name: str, values: Tensor, students: Sequence[str]) -> Tensor:
+    """A population's parameter, checked as far as it can be before sampling."""
+    values = in_order(values, students, "student")
+    tensor = pt.as_tensor(values)
+    if tensor.type.shape not in [(), (1,), (None,), (len(students),)]:
+        raise InputError(
+            f"The {name} has the shape {tensor.type.shape}, for {len(students)} students."
+        )
+    constants = (node.data for node in ancestors([tensor]) if isinstance(node, pt.TensorConstant))
+    if any(np.isnan(data).any() for data in constants):
+        raise InputError(f"The {name} holds NaN. Give every student a value, or leave them out.")
+    return values
+
+
 def _record_items(items: ItemModel, names: Sequence[str]) -> None:
     """Put in the model whatever `read_bank` needs to find these very items in its posterior."""
     model = pm.modelcontext(None)
     model.add_coord("item", names)
     for parameter in fields(items):
         value = getattr(items, parameter.name)
-        if isinstance(value, int | float) and value == parameter.default:
-            continue
         if parameter.name not in model.named_vars:
-            pm.Deterministic(parameter.name, value * pt.ones(len(names)), dims="item")
+            if not (isinstance(value, int | float) and value == parameter.default):
+                pm.Deterministic(parameter.name, value * pt.ones(len(names)), dims="item")
         elif model[parameter.name] is not value or value in model.data_vars:
             raise InputError(
                 f"The model's {parameter.name} is data, or is not the items' {parameter.name}, so a "

@@ -23,6 +23,8 @@ def compare_models(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
         `diff_se` is `tied`. `parameters` is their effective number. `unreliable` counts the students
         whose Pareto k is above 0.7.
     """
+    if any("posterior_predictive" in fit.children for fit in fits.values()):
+        raise InputError("Give the calibrations as they were before `predictive`.")
     observed = [fit["observed_data"].to_dataset() for fit in fits.values()]
     if not all(answers.equals(observed[0]) for answers in observed):
         raise InputError(

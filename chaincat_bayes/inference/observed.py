@@ -10,12 +10,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import NDArray
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.abstract import _logprob
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import generate_fallback_impl, numba_funcify
 from pytensor.tensor import TensorVariable
 
+from ..data.errors import InputError
 from ..data.log import Log
 from ..irt.maths import Floats, Ints
 
@@ -56,6 +58,7 @@ def observe(
         ndim_supp=marks.ndim - 1,
     )
     op.likelihood = likelihood
+    op.answered = marks >= 0
     return model.register_rv(op(rng, *parameters), name, observed=marks, dims=tuple(coords))
 
 
@@ -76,6 +79,7 @@ class _Responses(SymbolicRandomVariable):
     default_output = 1
     _print_name = ("Responses", "\\operatorname{Responses}")
     likelihood: Likelihood
+    answered: NDArray[np.bool_]
 
 
 @_logprob.register(_Responses)
@@ -87,10 +91,14 @@ def _log_likelihood(
     **__: object,
 ) -> TensorVariable:
     # The kernels lay the answers out beforehand, so these must be data and not a symbol.
-    (marks,) = values
-    return op.likelihood.log_likelihood(
-        marks.eval(mode="FAST_COMPILE").astype(np.int8), *parameters
-    )
+    marks = values[0].eval(mode="FAST_COMPILE").astype(np.int8)
+    is_valid = marks.shape == op.answered.shape and np.isin(marks, [-1, 0, 1]).all()
+    if not (is_valid and np.array_equal(marks >= 0, op.answered)):
+        raise InputError(
+            "Other answers must be 0 or 1 in the same cells as the model's own, and -1 in the rest. "
+            "For other blanks, build the model again."
+        )
+    return op.likelihood.log_likelihood(marks, *parameters)
 
 
 class _Draw(Op):

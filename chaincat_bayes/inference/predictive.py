@@ -1,5 +1,6 @@
 """Predictive draws for a result, laid out as ArviZ's plots want them."""
 
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -86,7 +87,13 @@ def predictive(
     groups["posterior_predictive"] = group(replicated, posterior)
     groups["log_likelihood"] = group(log_likelihood, posterior)
 
-    if "prior" in groups:  # an improper prior has no draws, and release 0.1.0 stored none
+    if "prior" not in groups:
+        warnings.warn(
+            "This result has no draws of its prior, so it gets no prior_predictive. Either a prior is "
+            "improper, or release 0.1.0 made it and it must be fitted again.",
+            stacklevel=2,
+        )
+    else:
         most = max(100, _MOST_PRIOR_NUMBERS // len(answers.mark))
         prior = groups["prior"].isel(draw=slice(most))
         marks = [

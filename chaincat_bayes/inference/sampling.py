@@ -69,7 +69,7 @@ def sample(
 
     Returns:
         An ArviZ tree of `posterior`, `sample_stats`, whose attributes are the diagnostics, and
-        `log_prior`. That leaves out variables named `raw_*`, which are changes of coordinates.
+        `log_prior`. That is for `az.psense`, and leaves out variables named `raw_*`.
 
     Raises:
         ConvergenceError: If the last try fails too. It holds that try's `draws`.

@@ -25,9 +25,11 @@ def whiten_in_place(density: Density) -> None:
     start = np.zeros(len(density.shift))
     nudge = 1e-5
     mode = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 500}).x
-    at_mode = density(mode)[1]
-    precision = np.array([at_mode - density(mode + nudge * unit)[1] for unit in np.eye(len(mode))])
-    curvatures, axes = np.linalg.eigh(np.nan_to_num(precision + precision.T) / (2 * nudge))
+    # Minus the Hessian, from differences of the gradient, and made symmetric.
+    _, at_mode = density(mode)
+    nudged = np.array([density(mode + nudge * unit)[1] for unit in np.eye(len(mode))])
+    precision = (at_mode - nudged) / nudge
+    curvatures, axes = np.linalg.eigh(np.nan_to_num(precision + precision.T) / 2)
     density.shift = density.shift + mode
     # The symmetric root keeps each coordinate near its own parameter, which suits diagonal tuning.
     density.scale = (axes / np.sqrt(np.maximum(curvatures, 0.05))) @ axes.T

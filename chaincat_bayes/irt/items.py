@@ -65,7 +65,7 @@ class ItemModel(ABC):
 
     @property
     def intercept(self) -> Tensor:
-        """d in logit = a theta + d."""
+        """Of logit = a * theta + intercept."""
         return -self.a * self.b
 
     def parameters(self) -> dict[str, Tensor]:

@@ -34,7 +34,7 @@ def timeline(days: NDArray[np.float64]) -> Timeline:
 
         size of a break = max(0, 1 - (usual + leeway) / elapsed)
 
-    `usual` is the median of the earlier gaps alone, so that no later date can change an earlier score.
+    `usual` is the median of the earlier gaps of up to a month, so no later date can change a score.
     """
     size = np.zeros(len(days[1:]))
     earlier: list[float] = []

@@ -20,7 +20,7 @@ from .lanes import LANES, load, ramp, splat, store, total
 from .outcomes import outcome_probabilities, table_gradient
 
 _REACH = 12  # SDs; no move is longer
-_ANSWERS_UNSCALED = 16  # so many probabilities can be multiplied without underflow
+_ANSWERS_UNSCALED = 16  # so many probabilities above 1e-19 can be multiplied without underflow
 
 
 class Lattice(NamedTuple):

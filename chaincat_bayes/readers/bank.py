@@ -102,6 +102,11 @@ def _from_table(table: Table) -> Bank:
             f"a bank needs the columns item, a and b, or mirt's a1 and d; "
             f"it has {listed(table.cells.columns, 12)}."
         )
+    if table.find("itemmodel"):
+        raise table.error(
+            "these items are a model of your own, which is code. Use cc.Bank.from_model, or "
+            "cc.read_bank(fit, item_model=...)."
+        )
     if table.find("a2"):
         raise table.error("column a2 is a second dimension. Only one is supported.")
     # Beside b, catR's d is the upper asymptote. Without b, mirt's d is the intercept.

@@ -10,7 +10,7 @@ from ..data.convergence import Diagnostics, diagnose, faults
 from ..data.errors import InputError, listed
 from ..irt.items import ItemModel, Logistic
 
-# A posterior does not show which curve its parameters belong to, so a constant is named for that.
+# `marginal_responses` records an item model of the user's as a constant, such as item_model_FourPL.
 ITEM_MODEL_PREFIX = "item_model_"
 
 
@@ -44,18 +44,30 @@ def bank_from_posterior(tree: xr.DataTree, item_model: type[ItemModel], name: st
     is_by_item = set(needed) <= set(present) and posterior["b"].ndim == 3
     if not is_by_item or any(set(posterior[x].dims) - set(posterior["b"].dims) for x in present):
         raise InputError(f"{name} holds no bank: its posterior needs {listed(needed)} by item.")
-    for upper in {"d", "u"} & set(posterior) - set(present):
-        if ((posterior[upper] > 0) & (posterior[upper] <= 1)).all():
-            raise InputError(
-                f"{name} has {upper}, which looks like an upper asymptote. Read it with "
-                "read_bank(fit, item_model=...): see docs/extending.md."
-            )
+    _check_nothing_is_misread(posterior, present, name)
     if failed := faults(_diagnostics(tree, posterior[present])):
         raise InputError(f"{name} holds no bank, as it has not converged: {'; '.join(failed)}.")
     items = posterior[_item_dimension(posterior)].to_numpy()
     return Bank.from_model(
         list(items), item_draws(posterior, item_model).point_estimate(), (), name
     )
+
+
+def _check_nothing_is_misread(posterior: xr.Dataset, parameters: list[str], name: str) -> None:
+    if "c" in parameters and posterior["c"].ndim < 3:
+        raise InputError(
+            f"{name} has a single c, which may or may not be the items' guessing. If it is, save it "
+            "by item; if not, give it another name."
+        )
+    asymptotes = {"d": "an upper", "u": "an upper"}
+    if "c" not in parameters:
+        asymptotes |= {"g": "a lower", "guess": "a lower", "guessing": "a lower"}
+    for variable in asymptotes.keys() & set(posterior) - set(parameters):
+        if ((posterior[variable] > 0) & (posterior[variable] <= 1)).all():
+            raise InputError(
+                f"{name} has {variable}, which looks like {asymptotes[variable]} asymptote. Guessing "
+                "must be named c. For an upper asymptote, see item_model in docs/extending.md."
+            )
 
 
 def _diagnostics(tree: xr.DataTree, items: xr.Dataset) -> Diagnostics:
