@@ -117,7 +117,7 @@ def speed() -> None:
         return time.process_time() - began
 
     rows = []
-    for rhythm, gap in [("same day", 60), ("daily", 365), ("weekly", 180), ("fortnightly", 365)]:
+    for rhythm, gap in [("same day", 60), ("daily", 365), ("weekly", 180)]:
         log = dated_log(*course(np.random.default_rng(1), 200, rhythm, gap, "forgets"), seed=1)
         if not rows:
             seconds(log)  # to compile
