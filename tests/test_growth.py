@@ -115,7 +115,8 @@ def test_the_scores_and_gains_summarise_the_draws(fit):
 
 
 def test_the_fast_path_agrees_with_the_full_posterior(log, fit, standin):
-    full, fast = fit["scores"].to_dataset().isel(test=-1), cc.score(log, BANK).isel(test=-1)
+    full = fit["scores"].to_dataset().isel(test=-1)
+    fast = cc.score(log, BANK, drift_sd=1 / 3).isel(test=-1)  # hindsight's prior, for four tests
     assert_allclose(fast.theta, full.theta, atol=0.06)
     assert_allclose(fast.sd, full.sd, rtol=0.1)
 
