@@ -41,12 +41,16 @@ class PriorOptions(TypedDict, total=False):
     spread_prior: Sequence[float] | None
     step_prior: Sequence[float] | None
     wiggle_prior: Sequence[float] | None
+    consistency_prior: Sequence[float] | None
+    practice_prior: Sequence[float] | None
+    memory: bool | None
+    departures: float | None
 
 
 class DesignOptions(PriorOptions, total=False):
     length: int | Sequence[int] | None
     tests: int | None
-    max_exposure: int | Literal["auto", "none"] | None
+    max_exposure: int | Literal["auto", "none", "default"] | None
     balance: bool | None
     weights: Mapping[str, float] | None
     cool_down: int | None
@@ -95,7 +99,8 @@ class Design:
         prior: What each test starts from.
         length: The items in a test, or in each. Given a `target_sd`, it is the greatest length.
         tests: The number of tests.
-        max_exposure: The times that one student may meet one item; "auto" is the least that is safe.
+        max_exposure: The times that one student may meet one item; "auto" is the least that is safe,
+            and None is no cap. docs/designs.md says what "default" comes to.
         balance: Whether to balance the content groups (Kingsbury and Zara 1989).
         weights: The groups' shares, by name. By default they are the groups' sizes.
         cool_down: The tests that must pass before an item comes again.
@@ -109,7 +114,7 @@ class Design:
     prior: Prior = field(default_factory=make_prior)
     length: int | Sequence[int] = 5
     tests: int = 9
-    max_exposure: int | Literal["auto"] | None = None
+    max_exposure: int | Literal["auto", "default"] | None = "default"
     balance: bool = False
     weights: Mapping[str, float] | None = None
     cool_down: int = 0
@@ -136,7 +141,7 @@ class Design:
             check_count("min_length", self.min_length, 1, max(self.lengths))
             if self.target_sd is None:
                 raise InputError("--min-length is for stopping on precision. Add --target-sd.")
-        if self.max_exposure not in (None, "auto"):
+        if self.max_exposure not in (None, "auto", "default"):
             check_count("max_exposure", self.max_exposure, 1, 10_000)
         if not isinstance(self.balance, bool):
             raise InputError(f"balance must be true or false, not {self.balance!r}.")
@@ -154,6 +159,7 @@ class Design:
         own = {option.name: getattr(self, option.name) for option in fields(self)}
         named = self.prior.settings() | own  # a prior's option must not hide the design's
         named |= {"prior": self.prior.name, "selection": rule_name(self.selection)}
+        named["max_exposure"] = self.max_exposure or "none"
         return {name: value for name, value in named.items() if value is not None}
 
     def storable_settings(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from ..data.errors import InputError, counted, listed
 from ..data.text import folded
 from ..kernels.sitting import DEFICIT_TIE
 from .design import Design
+from .hierarchical import Hierarchical
 
 
 class Demand(NamedTuple):
@@ -98,8 +99,14 @@ def demands(bank: Bank, design: Design) -> list[Demand]:
     ]
 
 
-def feasible(bank: Bank, design: Design) -> Design:
-    """The design with an `auto` cap worked out, or an error that says what limits it."""
+def feasible(bank: Bank, design: Design, protect: bool = False) -> Design:
+    """The design with its cap worked out, or an error that says what limits it.
+
+    By default the hierarchical prior gets a cap, and the others, as published, do not unless `protect`.
+    """
+    if design.max_exposure == "default" and not design.prior.recalls_answers:
+        capped = protect or isinstance(design.prior, Hierarchical)
+        design = replace(design, max_exposure="auto" if capped else None)
     if max(design.lengths) > len(bank):
         raise InputError(
             f"A test of {max(design.lengths)} items needs as many in the bank, and {bank.name} has "
@@ -124,6 +131,9 @@ def feasible(bank: Bank, design: Design) -> Design:
     limit = max(least, key=least.__getitem__)
     if design.max_exposure == "auto":
         return replace(design, max_exposure=least[limit])
+    if design.max_exposure == "default":
+        # Selection weighs each repeat, so the cap need only keep an item to a third of the tests.
+        return replace(design, max_exposure=max(least[limit], -(-design.tests // 3)))
     if design.max_exposure is not None and design.max_exposure < least[limit]:
         raise InputError(
             f"{limit.pool} could run out: it has {counted(limit.size, 'item')} and gives up to "

@@ -49,6 +49,11 @@ def greatest_score(bank: Bank, length: int) -> float:
     return _sum_of_largest(bank.a, length)
 
 
+def reach_of_test(bank: Bank, length: int, sd: float) -> float:
+    """How far from a normal prior's mean one test's posterior can extend."""
+    return sd**2 * greatest_score(bank, length) + TAIL * sd
+
+
 def greatest_loss(bank: Bank, length: int, theta: float) -> float:
     """The most that -log L can be for one test, at a given theta."""
     return _sum_of_largest(-np.minimum(*bank.model.log_probabilities(theta)), length)
@@ -108,9 +113,14 @@ def grid_nodes(grid: Grid) -> Floats:
 
 
 @lru_cache(maxsize=2)  # every class of a simulation asks for the same
-def nested_grids(bank: Bank, length: int, centre: float, least_sd: float) -> NestedGrids:
-    """The tables that `tilt` integrates, for tests of up to this length. Their 0 is `centre`."""
-    finest = node_spacing(narrowest_posterior(bank, length, least_sd), bank.a.max())
+def nested_grids(bank: Bank, length: int, centre: float, least_sd: float, rough: bool = False) -> NestedGrids:
+    """The tables that `tilt` integrates, for tests of up to this length. Their 0 is `centre`.
+
+    `rough` integrals are good to about 0.001 and take half the time, but are not smooth enough to
+    sample on.
+    """
+    sds_apart, tail = (1.4, 1e-4) if rough else (0.9, 1e-8)
+    finest = node_spacing(narrowest_posterior(bank, length, least_sd), bank.a.max(), sds_apart)
     spacings = finest * 2.0 ** np.arange(np.log2(1 / finest))
     half_width = np.array([padded(int(_TILT_REACH / spacing)) for spacing in spacings])
     _check_size(bank, 2 * int(half_width.sum()), finest)
@@ -121,7 +131,7 @@ def nested_grids(bank: Bank, length: int, centre: float, least_sd: float) -> Nes
     # With this floor, eight answers can be multiplied without underflow.
     probability = np.exp(np.maximum(table, -50.0)).reshape(2 * len(bank), -1)
     middle = 2 * np.cumsum(half_width) - half_width
-    return NestedGrids(float(least_sd), float(finest), middle, half_width, probability, bank.a)
+    return NestedGrids(float(least_sd), float(finest), sds_apart, tail, middle, half_width, probability, bank.a)
 
 
 def normal(grid: Grid, mean: Floats, sd: Floats) -> Belief:

@@ -1,24 +1,32 @@
 """The prior that learns from the whole class, and that model's view in hindsight."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar
 
 import numpy as np
 
-from ..data.errors import ConvergenceError, InputError, check_number
+from ..data.attendance import Attendance
+from ..data.bank import Bank
+from ..data.errors import InputError, check_number
 from ..data.log import Answers
+from ..irt.growth import OFFSET_SD
+from ..irt.repeats import MOST_CONSISTENCY
 from ..kernels.belief import Belief, Grid, condition_on_answers
-from ..kernels.gaussian_class import CurvePrior, Sites
-from ..kernels.propagation import Classes, Normals, cavities, propagate
-from .grid import Extent, greatest_loss, narrowest_posterior, nested_grids, normal
+from ..kernels.class_effects import EffectsPrior
+from ..kernels.lanes import padded
+from ..kernels.propagation import ClassPrior, Normals
+from ..kernels.repeats import Memory
+from .class_fit import LEAST_SD, ClassFit
+from .grid import Extent, greatest_loss, make_grid, narrowest_posterior, normal, reach_of_test
 from .priors import MEAN_RANGE, SD_RANGE, Calendar, Chain, Prior
 
-MOST_SWEEPS = 400  # of expectation propagation
-_SD_LIMITS = (0.05, 2.5)  # a belief on the loop's grid is kept within these SDs,
-_REACH = 12.0  # and within this of the prior's mean
+_GREATEST_SD = 2.5  # of a belief on the loop's grid,
+_REACH = 12.0  # whose mean is kept within this of the prior's mean
 _DRIFT_SD = 0.2
 _WIGGLE_Z = np.arange(-2.5, 3.6, 0.5)  # the z scores of the log wiggles that are summed over
+_CONSISTENCIES = np.arange(0.0025, MOST_CONSISTENCY, 0.005)
 
 
 @dataclass(frozen=True)
@@ -31,12 +39,18 @@ class Hierarchical(Prior):
         drift ~ N(0, drift_sd)
 
     It is a dynamic item response model (Wang, Berger and Burdick 2013, Annals of Applied Statistics
-    7, 126). A break between dated tests widens both kinds of change: see docs/models.md.
+    7, 126). A repeated answer depends on the student's earlier answers to its item, by a `consistency`
+    and a `practice` that are learnt too. docs/models.md has those, and how dates enter.
 
     Args:
         mean, mean_sd: The prior of the class's first mean.
         drift_sd: By default 0.2, and wider in hindsight on a course of under six tests.
         spread_prior, step_prior, wiggle_prior: Log-normal priors, as (median, SD of the log).
+        consistency_prior: A beta prior, as (alpha, beta).
+        practice_prior: A normal prior, as (mean, SD).
+        memory: Whether to allow for repeats. If not, every answer counts as a first meeting.
+        departures: The prior share of students who depart from the class's pattern, with a far
+            wider step.
     """
 
     mean: float = 0.0
@@ -45,6 +59,10 @@ class Hierarchical(Prior):
     spread_prior: Sequence[float] = (1.0, 0.5)
     step_prior: Sequence[float] = (0.2, 0.5)
     wiggle_prior: Sequence[float] = (0.12, 0.85)
+    consistency_prior: Sequence[float] = (1.0, 2.0)
+    practice_prior: Sequence[float] = (0.0, 0.3)
+    memory: bool = True
+    departures: float = 0.02
     name: ClassVar[str] = "hierarchical"
     couples_classmates: ClassVar[bool] = True
 
@@ -54,155 +72,129 @@ class Hierarchical(Prior):
         if self.drift_sd is not None:
             check_number("drift_sd", self.drift_sd, 0.001, SD_RANGE[1])
         for name in ("spread_prior", "step_prior", "wiggle_prior"):
-            pair = getattr(self, name)
-            if np.shape(pair) != (2,):
-                raise InputError(f"{name} must be two numbers: a median, and the SD of the log.")
-            for value in pair:
-                check_number(name, value, 0.001, 3)
-            vars(self)[name] = tuple(map(float, pair))
+            self._check_pair(name, "a median, and the SD of the log", (0.001, 3), (0.001, 3))
+        self._check_pair("consistency_prior", "a beta's alpha and beta", (0.5, 1e4), (0.5, 1e4))
+        self._check_pair("practice_prior", "a mean and an SD", (-3, 3), (0.001, 3))
+        check_number("departures", self.departures, 0, 0.5)
+        if not isinstance(self.memory, bool):
+            raise InputError(f"memory must be true or false, not {self.memory!r}.")
+
+    def _check_pair(self, name: str, meaning: str, *ranges: tuple[float, float]) -> None:
+        pair = getattr(self, name)
+        if np.shape(pair) != (2,):
+            raise InputError(f"{name} must be two numbers: {meaning}.")
+        for value, allowed in zip(pair, ranges, strict=True):
+            check_number(name, value, *allowed)
+        vars(self)[name] = tuple(map(float, pair))
+
+    @property
+    def recalls_answers(self) -> bool:
+        return self.memory
 
     def drift_sd_in_hindsight(self, tests: int) -> float:
         """A course may bring a gain of 1 in however few tests; 0.2 would shrink a pre-post gain."""
         return self.drift_sd or max(_DRIFT_SD, 1 / max(tests - 1, 1))
 
     def extent(self, calendar: Calendar) -> Extent:
-        bank = calendar.bank
-        length = max(calendar.lengths)
-        furthest = (self.mean - _REACH, self.mean + _REACH)
-        return Extent(
-            low=self.mean - 2 * _REACH,
-            high=self.mean + 2 * _REACH,
-            narrowest=narrowest_posterior(bank, length, _SD_LIMITS[0]),
-            half_window=_REACH,
-            greatest_loss=max(greatest_loss(bank, length, theta) for theta in furthest),
-        )
+        return _extent(calendar.bank, max(calendar.lengths), self.mean, LEAST_SD)
 
     def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Chain:
-        return HierarchicalChain(ClassFit(self, calendar, students, class_size), grid)
+        prior = self._class_prior(self.drift_sd or _DRIFT_SD, covariates=0)
+        fit = ClassFit(prior, self.mean, self.memory, calendar, students, class_size)
+        return HierarchicalChain(fit, calendar, grid)
 
-
-class ClassFit:
-    """The hierarchical posterior of some classes, given the tests added so far.
-
-    Its kernels measure theta from the prior's mean.
-    """
-
-    def __init__(
-        self, prior: Hierarchical, calendar: Calendar, students: int, class_size: int
-    ) -> None:
-        self.prior = prior
-        self.tests_added = 0
-        self._tests_fitted = 0
-        self._timeline = calendar.timeline
-        longest = max(calendar.lengths)
-        self._grids = nested_grids(calendar.bank, longest, prior.mean, _SD_LIMITS[0])
-        median_wiggle, log_wiggle_sd = prior.wiggle_prior
-        self._curve_prior = CurvePrior(
-            first_sd=float(prior.mean_sd),
-            drift_sd=float(prior.drift_sd or _DRIFT_SD),
-            wiggles=median_wiggle * np.exp(log_wiggle_sd * _WIGGLE_Z),
-            log_weights=-0.5 * _WIGGLE_Z**2,
-        )
-        medians, log_sds = np.transpose([prior.spread_prior, prior.step_prior]).copy()
-        self._walk_prior = Normals(np.log(medians), log_sds)
-
-        first_student = np.append(np.arange(0, students, class_size), students)
-        classes = len(first_student) - 1
-        tests = len(calendar.lengths)
-        self._state = Classes(
-            first_student,
-            asked=np.full((students, tests, longest), -1, np.int16),
-            right=np.zeros((students, tests, longest), np.int8),
-            sites=Sites(np.zeros((students, tests)), np.zeros((students, tests))),
-            theta=Normals(np.zeros((students, tests)), np.ones((students, tests))),
-            curve=Normals(np.zeros((classes, tests)), np.zeros((classes, tests))),
-            gain=Normals(np.zeros(classes), np.zeros(classes)),
-            # The Gauss-Hermite rule of each class starts at the prior.
-            rule=Normals(np.tile(np.log(medians), (classes, 1)), np.tile(log_sds, (classes, 1))),
-        )
-
-    @classmethod
     def in_hindsight(
-        cls, prior: Hierarchical, calendar: Calendar, tests: Sequence[Answers], class_size: int
-    ) -> Self:
-        """The fit to a whole course at once: the smoothed posterior."""
-        prior = replace(prior, drift_sd=prior.drift_sd_in_hindsight(len(tests)))
-        fit = cls(prior, calendar, len(tests[0].asked), class_size)
+        self,
+        calendar: Calendar,
+        tests: Sequence[Answers],
+        class_size: int,
+        as_of_last_test: ClassFit | None = None,
+    ) -> ClassFit:
+        """The fit to a whole course at once: the smoothed posterior.
+
+        The fit `as_of_last_test` under this prior is used again, if its model is the same.
+        """
+        drift_sd = self.drift_sd_in_hindsight(len(tests))
+        attendance = Attendance.of(np.column_stack([test.asked[:, 0] >= 0 for test in tests]))
+        all_followed = attendance.followed.all()
+        if as_of_last_test and all_followed and as_of_last_test.prior.effects.drift_sd == drift_sd:
+            return as_of_last_test
+        prior = self._class_prior(drift_sd, covariates=2)
+        students = len(tests[0].asked)
+        fit = ClassFit(prior, self.mean, self.memory, calendar, students, class_size, attendance)
         for answers in tests:
             fit.add(answers)
         fit.refit()
         return fit
 
-    @property
-    def serves_in_hindsight(self) -> bool:
-        """Whether hindsight on the tests so far would have the same prior as this fit."""
-        return self.prior.drift_sd_in_hindsight(self.tests_added) == self._curve_prior.drift_sd
-
-    def add(self, answers: Answers) -> None:
-        length = answers.asked.shape[1]
-        self._state.asked[:, self.tests_added, :length] = answers.asked
-        self._state.right[:, self.tests_added, :length] = answers.right
-        self.tests_added += 1
-
-    def refit(self) -> None:
-        """Fit the tests so far, and forecast the next."""
-        converged = propagate(
-            self._grids,
-            self._state,
-            self._timeline.first(self.tests_added),
-            self._tests_fitted,
-            self._curve_prior,
-            self._walk_prior,
-            MOST_SWEEPS,
+    def _class_prior(self, drift_sd: float, covariates: int) -> ClassPrior:
+        median_wiggle, log_wiggle_sd = self.wiggle_prior
+        practice_mean, practice_sd = self.practice_prior
+        effects = EffectsPrior(
+            mean=np.array([practice_mean] + [0.0] * covariates),
+            sd=np.array([practice_sd] + [OFFSET_SD] * covariates),
+            first_sd=float(self.mean_sd),
+            drift_sd=float(drift_sd),
+            wiggles=median_wiggle * np.exp(log_wiggle_sd * _WIGGLE_Z),
+            log_weights=-0.5 * _WIGGLE_Z**2,
         )
-        if not converged:
-            raise ConvergenceError(
-                f"The hierarchical model's fast fit did not settle at test {self.tests_added}. The "
-                "answers may be too few, or mostly guesses. Use --prior filtered, or `track`."
-            )
-        self._tests_fitted = self.tests_added
+        medians, log_sds = np.transpose([self.spread_prior, self.step_prior]).copy()
+        alpha, beta = self.consistency_prior
+        return ClassPrior(
+            effects,
+            walk=Normals(np.log(medians), log_sds),
+            departures=float(self.departures),
+            consistencies=_CONSISTENCIES,
+            log_weights=(alpha - 1) * np.log(_CONSISTENCIES) + (beta - 1) * np.log1p(-_CONSISTENCIES),
+        )
 
-    def cavities(self, test: int) -> Normals:
-        """Each student's theta at a test, from everything but their own answers to it."""
-        return self._on_banks_scale(cavities(self._state, test))
 
-    @property
-    def paths(self) -> Normals:
-        """By student and test."""
-        return self._on_banks_scale(self._state.theta)
+def _extent(bank: Bank, length: int, centre: float, least_sd: float) -> Extent:
+    furthest = (centre - _REACH, centre + _REACH)
+    return Extent(
+        low=centre - 2 * _REACH,
+        high=centre + 2 * _REACH,
+        narrowest=narrowest_posterior(bank, length, least_sd),
+        half_window=_REACH,
+        greatest_loss=max(greatest_loss(bank, length, theta) for theta in furthest),
+    )
 
-    @property
-    def curve(self) -> Normals:
-        """By class and test."""
-        return self._on_banks_scale(self._state.curve)
 
-    @property
-    def gain(self) -> Normals:
-        """By class, once every test has been added."""
-        return self._state.gain
-
-    def _on_banks_scale(self, normals: Normals) -> Normals:
-        return Normals(self.prior.mean + normals.mean, normals.sd)
+@lru_cache(maxsize=8)  # every class of a simulation asks for the same few
+def _grid(bank: Bank, length: int, centre: float, least_sd: float) -> Grid:
+    return make_grid(bank, _extent(bank, length, centre, least_sd))
 
 
 class HierarchicalChain(Chain):
-    def __init__(self, fit: ClassFit, grid: Grid) -> None:
+    """Its SDs are learnt, so it takes for each belief the smallest grid that will do."""
+
+    def __init__(self, fit: ClassFit, calendar: Calendar, grid: Grid) -> None:
         self.fit = fit
+        self._bank = calendar.bank
+        self._length = max(calendar.lengths)
         self.grid = grid
 
     def forecast(self) -> Belief:
         return self._cavities_on_grid(self.fit.tests_added)
 
+    def memory(self) -> Memory | None:
+        return self.fit.memory(self.fit.tests_added)
+
     def update(self, answers: Answers, posterior: Belief) -> Belief:
+        test = self.fit.tests_added
         self.fit.add(answers)
         self.fit.refit()
         # The latest test enters by its exact likelihood, which keeps the skew of a perfect score.
-        belief = self._cavities_on_grid(self.fit.tests_added - 1)
-        condition_on_answers(self.grid, belief, answers.asked, answers.right, None)
+        belief = self._cavities_on_grid(test)
+        condition_on_answers(self.grid, belief, *answers, self.fit.memory(test), None)
         return belief
 
     def _cavities_on_grid(self, test: int) -> Belief:
         mean, sd = self.fit.cavities(test)
-        centre = self.fit.prior.mean
-        mean = np.clip(mean, centre - _REACH, centre + _REACH)
-        return normal(self.grid, mean, np.clip(sd, *_SD_LIMITS))
+        mean = np.clip(mean, self.fit.centre - _REACH, self.fit.centre + _REACH)
+        sd = np.clip(sd, LEAST_SD, _GREATEST_SD)
+        least_sd = LEAST_SD * 2 ** np.floor(np.log2(sd.min() / LEAST_SD))
+        grid = _grid(self._bank, self._length, self.fit.centre, least_sd)
+        reach = reach_of_test(self._bank, self._length, sd.max())
+        self.grid = grid._replace(width=min(grid.width, padded(int(2 * reach / grid.spacing) + 1)))
+        return normal(self.grid, mean, sd)

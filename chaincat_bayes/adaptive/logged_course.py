@@ -8,10 +8,10 @@ import numpy as np
 from ..data.bank import Bank
 from ..data.log import Answers, Log
 from ..irt.maths import Floats, Ints
-from ..kernels.belief import Belief
-from .grid import make_grid
+from .estimates import Estimates
+from .grid import estimates, make_grid
 from .loop import chunks
-from .priors import Calendar, Prior
+from .priors import Calendar, Chain, Prior
 
 
 class Predictions(NamedTuple):
@@ -30,28 +30,35 @@ class LoggedCourse:
         self._log = log
         self._prior = prior
         self._calendar = Calendar.of(log, bank)
-        self.grid = make_grid(bank, prior.extent(self._calendar))
+        self._grid = make_grid(bank, prior.extent(self._calendar))
 
     def batches(self) -> list[Ints]:
         """Sets of students that can be filtered apart from each other."""
         if self._prior.couples_classmates:
             return self._log.class_members()
         everyone = np.arange(len(self._log.students))
-        return [everyone[rows] for rows in chunks(len(everyone), 1, self.grid)]
+        return [everyone[rows] for rows in chunks(len(everyone), 1, self._grid)]
 
-    def filtered(self, rows: Ints) -> Iterator[tuple[Belief, Floats]]:
-        """For each test: the batch's belief as of it, and its answers' log predictive probability."""
-        chain = self._prior.start(self._calendar, self.grid, len(rows), len(rows))
-        for asked, right in self._log.answers:
-            log_predictive = np.empty((len(rows), asked.shape[1]))
-            yield chain.observe(Answers(asked[rows], right[rows]), log_predictive), log_predictive
+    def _tests(self, rows: Ints) -> tuple[Chain, list[Answers]]:
+        chain = self._prior.start(self._calendar, self._grid, len(rows), len(rows))
+        return chain, [Answers(asked[rows], right[rows]) for asked, right in self._log.answers]
+
+    def filtered(self, rows: Ints, level: float) -> Iterator[Estimates]:
+        """A batch's estimates as of each test."""
+        chain, tests = self._tests(rows)
+        for answers in tests:
+            belief = chain.observe(answers)
+            yield estimates(chain.grid, belief, level)
 
     def predictions(self) -> Predictions:
         shape = (len(self._log.students), len(self._log.tests))
         found = Predictions(np.empty((*shape, max(self._calendar.lengths))), np.empty(shape))
         for rows in self.batches():
-            for test, (belief, log_predictive) in enumerate(self.filtered(rows)):
-                length = log_predictive.shape[1]
+            chain, tests = self._tests(rows)
+            for test, answers in enumerate(tests):
+                length = answers.asked.shape[1]
+                log_predictive = np.empty((len(rows), length))
+                belief = chain.observe(answers, log_predictive)
                 found.log_probability[rows, test, :length] = log_predictive
                 found.log_probability[rows, test, length:] = log_predictive[:, -1:]
                 found.eap[rows, test] = belief.mean

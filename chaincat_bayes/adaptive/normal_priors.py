@@ -18,10 +18,10 @@ from .grid import (
     Extent,
     furthest_mode,
     greatest_loss,
-    greatest_score,
     narrowest_posterior,
     normal,
     posterior_sd,
+    reach_of_test,
 )
 from .priors import MEAN_RANGE, SD_RANGE, Calendar, Chain, Prior
 
@@ -236,6 +236,6 @@ class Chained(NormalPrior):
             return min(stayed, greatest_loss(bank, length, self.mean) + jump)
 
         return _extent(calendar, [lowest, highest], sds)._replace(
-            half_window=widest**2 * greatest_score(bank, length) + TAIL * widest,
+            half_window=reach_of_test(bank, length, widest),
             greatest_loss=max(loss_from(lowest), loss_from(highest)),
         )

@@ -13,6 +13,7 @@ from ..data.log import Answers, Log
 from ..irt.maths import Floats
 from ..irt.timeline import Timeline
 from ..kernels.belief import Belief, Grid, condition_on_answers
+from ..kernels.repeats import Memory
 from .grid import Extent
 
 SD_RANGE = (0.01, 10.0)
@@ -34,7 +35,7 @@ class Calendar(NamedTuple):
 class Chain(ABC):
     """Whole classes on their way through a course: a Bayesian filter, one test at a time."""
 
-    grid: Grid
+    grid: Grid  # that of the belief which it gave last
 
     @abstractmethod
     def forecast(self) -> Belief:
@@ -47,13 +48,17 @@ class Chain(ABC):
         Gives the belief as of that test, from everybody's answers so far: the filtered.
         """
 
+    def memory(self) -> Memory | None:
+        """What a repeat in the next test depends on. With None it counts as a first meeting."""
+        return None
+
     def observe(self, answers: Answers, log_predictive: Floats | None = None) -> Belief:
         """Forecast a recorded test, condition on its answers, and update.
 
         `log_predictive`, if given, gets the log probability of the answers up to each position.
         """
         belief = self.forecast()
-        condition_on_answers(self.grid, belief, answers.asked, answers.right, log_predictive)
+        condition_on_answers(self.grid, belief, *answers, self.memory(), log_predictive)
         return self.update(answers, belief)
 
 
@@ -75,6 +80,11 @@ class Prior(ABC):
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
+
+    @property
+    def recalls_answers(self) -> bool:
+        """Whether its chain has a `memory`."""
+        return False
 
     @abstractmethod
     def extent(self, calendar: Calendar) -> Extent:

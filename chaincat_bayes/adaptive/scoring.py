@@ -12,7 +12,6 @@ from ..readers.bank import BankSource
 from ..readers.log import LogOptions, LogSource, bank_for, read_log
 from .design import DesignSource, PriorOptions, make_design, make_prior
 from .estimates import Estimates
-from .grid import estimates
 from .logged_course import LoggedCourse
 from .loop import Progress, in_threads
 
@@ -45,8 +44,9 @@ def score(
 
     Returns:
         By student and test: `theta` (the EAP), `sd`, and the interval's `lower` and `upper`. Where
-        `sat` is false there were no `answers`, and these are the forecast. `item_use` is the share
-        of each test's sittings that held each item.
+        `sat` is false there were no `answers`, and these are the forecast. So it is for a sitting
+        that was `rushed`, if any was. `item_use` is the share of each test's sittings that held each
+        item.
     """
     check_level(level)
     given: dict[str, Any] = dict(options)
@@ -56,22 +56,25 @@ def score(
         design = make_design(**log.design)
     prior = make_prior(base=make_design(design).prior, **given)
     bank = bank_for(log, bank)
-    log = log.on(bank)
+    notes = log.notes()
+    log = log.without_rushed().on(bank)
     course = LoggedCourse(log, bank, prior)
     scores = np.empty((len(Estimates._fields), len(log.students), len(log.tests)))
 
     def fill(rows: Ints) -> None:
-        for test, (belief, _) in enumerate(course.filtered(rows)):
-            scores[:, rows, test] = estimates(course.grid, belief, level)
+        for test, found in enumerate(course.filtered(rows, level)):
+            scores[:, rows, test] = found
 
     in_threads(fill, course.batches(), threads, progress)
     counts = log.counts
     by_sitting = dict(zip(Estimates._fields, scores, strict=True), sat=counts > 0, answers=counts)
+    if log.rushed is not None and log.rushed.any():
+        by_sitting["rushed"] = log.rushed
     variables = {name: (("student", "test"), values) for name, values in by_sitting.items()}
     uses = [np.bincount(test.asked[test.asked >= 0], minlength=len(bank)) for test in log.answers]
     sittings = np.maximum((counts > 0).sum(axis=0), 1)
     variables["item_use"] = (("test", "item"), np.divide(uses, sittings[:, None]))
     coords = {"student": np.array(log.students, object), "test": log.test_labels, **bank.coords()}
     settings = prior.settings() | {"bank": bank.name, "synthetic_bank": bank.synthetic}
-    settings |= {"level": level, "notes": log.notes()}
+    settings |= {"level": level, "notes": notes}
     return xr.Dataset(variables, coords, provenance("scores", settings))

@@ -38,6 +38,8 @@ RULES: dict[str, Criterion | SelectionRule] = {
     "variance": Criterion.VARIANCE,
     "random": Criterion.RANDOM,
 }
+# These rules' merits are what an answer would add, so a repeat's is scaled to what it really adds.
+WEIGH_INFORMATION = ("information", "weighted-information", "variance")
 
 
 def maximum_information(examinee: Examinee, bank: Bank) -> Floats:

@@ -1,28 +1,31 @@
 """Choose students' next items under a design."""
 
+import copy
+
 import numpy as np
 
 from ..data.bank import Bank
 from ..data.errors import InputError, listed
 from ..data.text import in_order
-from ..irt.maths import Ints
+from ..irt.maths import Floats, Ints
 from ..kernels.belief import Belief, Grid
 from ..kernels.ranking import LogisticItems, rank_items
+from ..kernels.repeats import Memory
 from ..kernels.selection import Criterion
-from ..kernels.sitting import NEVER, Exposure, Rules, ask
+from ..kernels.sitting import NEVER, Exposure, Rules, ask, note_start, note_worths
 from ..kernels.streams import Keys
 from .design import Design
 from .feasibility import group_shares
 from .grid import grid_nodes, plain_weights, posterior_sd
-from .selection import RULES, Examinee, SelectionRule, maximum_information, rule_name
+from .selection import RULES, WEIGH_INFORMATION, Examinee, SelectionRule, maximum_information, rule_name
 
 
 def _read_only(bank: Bank) -> Bank:
     """A copy for a rule of the user's, which could otherwise change the items by accident."""
-    copy = Bank.from_model(bank.items, bank.model, bank.groups, bank.name)
-    for values in copy.model.parameters().values():
+    frozen = Bank.from_model(bank.items, bank.model, bank.groups, bank.name)
+    for values in frozen.model.parameters().values():
         values.setflags(write=False)
-    return copy
+    return frozen
 
 
 class Selector:
@@ -49,20 +52,33 @@ class Selector:
         middle = float(np.median(bank.b))
         # Finer cells take longer to rank and leave fewer choices open; this evens the two costs.
         cells = int(np.clip(np.sqrt(100 * students * sum(design.lengths) / len(bank)), 8, 2048))
-        nodes = grid_nodes(grid) if criterion is Criterion.WEIGHTED_INFORMATION else np.empty(0)
         self.rules = Rules(
             items,
             ranking=rank_items(items, pools, middle - 5, middle + 5, cells),
-            information=bank.model[:, None].information(nodes),
+            information=self._information(grid, criterion),
             group=group,
             shares=np.array(list(shares.values()), float),
             cap=min(int(design.max_exposure or NEVER), NEVER),
             cool_down=int(design.cool_down),
             criterion=int(criterion),
+            values_repeats=design.prior.recalls_answers and design.selection in WEIGH_INFORMATION,
             best_of=int(design.best_of),
             enough_precision=np.inf if design.target_sd is None else float(design.target_sd) ** -2,
             least_length=int(design.min_length or 3),
         )
+
+    def _information(self, grid: Grid, criterion: int) -> Floats:
+        nodes = grid_nodes(grid) if criterion == Criterion.WEIGHTED_INFORMATION else np.empty(0)
+        return self._bank.model[:, None].information(nodes)
+
+    def on(self, grid: Grid) -> "Selector":
+        """The same rules, for beliefs on this grid."""
+        if grid is self.grid:
+            return self
+        moved = copy.copy(self)
+        moved.grid = grid
+        moved.rules = self.rules._replace(information=self._information(grid, self.rules.criterion))
+        return moved
 
     def nothing_asked(self, students: int) -> Exposure:
         items = len(self._bank)
@@ -72,8 +88,15 @@ class Selector:
             from_group=np.zeros((students, len(self.rules.shares)), np.uint16),
             start_precision=np.zeros(students),
             given_merits=np.zeros((students if self.python_rule else 0, items)),
+            worth=np.ones((students if self.rules.values_repeats else 0, items)),
             pool_merits=np.zeros(items),
         )
+
+    def start_test(self, forecast: Belief, exposure: Exposure, memory: Memory | None) -> None:
+        """Note what the rules need of the forecasts, before the first answer."""
+        note_start(self.grid, forecast, self.rules, exposure)
+        if memory and self.rules.values_repeats:
+            note_worths(self.grid, forecast, exposure, memory)
 
     def ask(
         self, belief: Belief, exposure: Exposure, keys: Keys, test: int, position: int, asked: Ints

@@ -11,7 +11,8 @@ from ..data.errors import InputError, check_level
 from ..data.log import Answers
 from ..data.results import settle_seed
 from ..kernels.belief import Belief, condition_on_answers
-from ..kernels.sitting import note_history, note_start
+from ..kernels.repeats import Memory
+from ..kernels.sitting import note_history
 from ..kernels.streams import student_keys
 from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogSource, read_log
@@ -21,6 +22,7 @@ from .estimates import Estimate
 from .feasibility import feasible
 from .grid import estimates
 from .loop import plan_course
+from .memory import only
 from .selector import Selector
 
 
@@ -38,6 +40,7 @@ class Sitting:
         self,
         selector: Selector,
         forecast: Belief,
+        memory: Memory | None,
         key: np.uint64,
         met: list[list[int]],
         right: Sequence[int],
@@ -46,6 +49,7 @@ class Sitting:
         """`met` has the items of each earlier test, then of this one, whose marks are `right`."""
         self._selector = selector
         self._belief = forecast
+        self._memory = memory
         self._keys = np.array([key])
         self._test = len(met) - 1
         self._length = length
@@ -58,7 +62,7 @@ class Sitting:
             for position, item in enumerate(items)
         ]
         note_history(selector.rules, self._exposure, np.array(history, np.int64).reshape(-1, 3))
-        note_start(selector.grid, forecast, selector.rules, self._exposure)
+        selector.start_test(forecast, self._exposure, memory)
         self.answer(*right)
 
     def due(self) -> int | None:
@@ -77,7 +81,7 @@ class Sitting:
         """Take the marks of the next items that were asked."""
         items = self.asked[len(self.right) :][: len(right)]
         answers = Answers(np.array([items], np.int16), np.array([right], np.int8))
-        condition_on_answers(self._selector.grid, self._belief, *answers, None)
+        condition_on_answers(self._selector.grid, self._belief, *answers, self._memory, None)
         self.right += right
 
     def estimate(self, level: float) -> Estimate:
@@ -119,6 +123,7 @@ class Stepper:
         self.seed = settle_seed(seed)
         self.design = feasible(self.bank, make_design(design, **options))
         self._number, self._size = 0, 1
+        self._met: list[list[int]] = []
         past, days = self._read_class(log, str(student))
         coming = [dates] if isinstance(dates, str | datetime.date) else dates
         days += list(days_of([iso_date(date) for date in coming]))
@@ -128,10 +133,8 @@ class Stepper:
         calendar, grid = plan_course(self.bank, self.design, lengths, days)
         self._selector = Selector(self.bank, self.design, grid)
         self._chain = self.design.prior.start(calendar, grid, self._size, self._size)
-        self._met: list[list[int]] = []
         for answers in past:
             self._chain.observe(answers)
-            self._met.append([int(item) for item in answers.asked[self._number] if item >= 0])
         self._start_test()
 
     def _read_class(
@@ -144,12 +147,15 @@ class Stepper:
             raise InputError(f"{log.name} must hold one class, and fewer tests than the design's.")
         self._number = (*log.students, student).index(student)
         self._size = len(log.students) + 1
-        past = [answers.with_a_newcomer() for answers in log.answers]
-        sat = [answers.counts[self._number] for answers in past]
+        for answers in log.answers:  # a rushed sitting still counts towards a cap
+            asked = answers.with_a_newcomer().asked[self._number]
+            self._met.append([int(item) for item in asked if item >= 0])
+        sat = [len(items) for items in self._met]
         if np.greater(sat, self.design.lengths[: len(sat)]).any():
             raise InputError(
                 f"{log.name}: {student} sat a test longer than the design's. Raise --length."
             )
+        past = [answers.with_a_newcomer() for answers in log.without_rushed().answers]
         return past, list(log.days)
 
     @property
@@ -163,7 +169,10 @@ class Stepper:
         own = Belief(everyone.first[row], everyone.weights[row], everyone.mean[row])
         key = student_key(self.seed, self._number)
         length = self.design.lengths[len(self._met)]
-        self._sitting = Sitting(self._selector, own, key, [*self._met, []], [], length)
+        selector = self._selector.on(self._chain.grid)
+        memory = self._chain.memory()
+        own_memory = only(memory, self._number) if memory else None
+        self._sitting = Sitting(selector, own, own_memory, key, [*self._met, []], [], length)
 
     def next_item(self) -> str | None:
         """The item now due, the same until it is answered; None once this test is complete."""

@@ -212,20 +212,25 @@ def backup(
 
 
 @app.command()
-def report(file: File, out: o.Out, level: o.Level = 0.9) -> None:
+@o.with_options(reading=o.KEEP_RUSHED)
+def report(file: File, out: o.Out, level: o.Level = 0.9, *, reading: o.Given) -> None:
     """Report on the class: participation, curve and gain, content groups, and each student."""
     from ..course.summary import class_summary
     from ..data.results import table_of, write_csv
-    from ..report.wording import describe_class_gain, describe_run
+    from ..report.class_gain import ClassGain
+    from ..report.wording import describe_run
 
     with _open(file) as course, writing("course report", out, [file]) as folder:
-        summary = class_summary(course, level)
+        summary = class_summary(course, level, **reading)
         store(summary, folder / "class.nc", report=True)
         write_csv(
             table_of(summary[["theta", "sd", "lower", "upper", "sat"]], "student", "test"),
             folder / "scores.csv",
         )
-        say(*describe_run(summary), describe_class_gain(summary))
+        gain = ClassGain.of_summary(summary)
+        for name, table in gain.tables().items():
+            write_csv(table, folder / f"{name}.csv")
+        say(*describe_run(summary), gain.headline(), *gain.findings)
 
 
 def _serve(course: "Course", host: str, port: int, first_link: bool = False) -> None:

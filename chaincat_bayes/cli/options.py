@@ -43,6 +43,12 @@ Scenario = Annotated[
 ]
 ClassSize = Annotated[int | None, Option(help="Students in a class: 200 under hierarchical.")]
 Absence = Annotated[float, Option(help="The chance that a simulee misses a test.")]
+Consistency = Annotated[
+    float | None, Option(help="How far simulees repeat an answer, 0 to 1: 0.4 in classroom, else 0.")
+]
+Practice = Annotated[
+    float | None, Option(help="What having met an item adds to theta: 0.15 in classroom, else 0.")
+]
 Draws = Annotated[int, Option(help="Draws in each of four chains, on the first try.")]
 
 
@@ -78,6 +84,9 @@ PRIOR = {
     "first_sigma": _prior(float, "The first test's SD: sigma for chained, 1 for filtered."),
     "step": _prior(float, "For filtered, the SD of a student's change between tests: 0.25."),
     "mean": _prior(float, "The first test's prior mean: 0."),
+    "memory": _prior(
+        bool, "For hierarchical, whether to allow for repeated answers: yes.", "--memory/--no-memory"
+    ),
 }
 DESIGN_FILE = {"design": _design(Path, "A TOML file of these options, which flags override.")}
 TESTS = {
@@ -91,7 +100,8 @@ TESTS = {
     ),
     "max_exposure": Parsed(
         _design(
-            str, "Times a student may meet an item; auto is the least safe.", metavar="N|auto|none"
+            str, "Times a student may meet an item; auto is the least safe. By default there is a "
+            "cap under hierarchical, in a plan and in a course.", metavar="N|auto|none"
         ),
         word_or_number,
     ),
@@ -120,12 +130,16 @@ RESPONSES = _ANSWERS | {
         list[str], "A column that is no item. Repeatable.", "--ignore-column"
     )
 }
+KEEP_RUSHED = {
+    "keep_rushed": _reading(bool, "Let rushed sittings count in estimates.", "--keep-rushed")
+}
 LOG = _ANSWERS | {
     "test_column": _COLUMN,
     "date_column": _COLUMN,
     "test_order": Parsed(
         _reading(str, "The tests' names in order, between commas."), lambda text: text.split(",")
     ),
+    **KEEP_RUSHED,
 }
 
 type Given = dict[str, Any]  # the options of a group that the user typed, in the library's types

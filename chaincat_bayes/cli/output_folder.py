@@ -28,9 +28,9 @@ _TABLES = {
     "simulation.nc": ("summary", "gains", "log"),
     "replay.nc": ("summary", "log"),
     "scores.nc": ("scores",),
-    "class.nc": ("scores",),
-    "track.nc": ("scores", "gain", "bank"),
-    "comparison.nc": ("comparison", "sigma"),
+    "class.nc": ("scores", "students", "repeats"),
+    "track.nc": ("scores", "gain", "everyones_gain", "students", "repeats", "bank"),
+    "comparison.nc": ("comparison", "sigma", "repeats"),
     "plan.nc": ("designs", "all_designs", "bank_gaps", "new_items"),
     "unconverged.nc": (),
 }

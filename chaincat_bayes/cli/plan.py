@@ -36,6 +36,8 @@ def plan(
     class_size: Annotated[int, Option(help="Students in a class.")] = 200,
     students: Annotated[int, Option(help="Simulees for each design.")] = 4000,
     absence: o.Absence = 0.0,
+    consistency: o.Consistency = None,
+    practice: o.Practice = None,
     new_items: Annotated[
         int, Option(help="How many imagined items to add, to show what is lacking.")
     ] = 10,
@@ -48,7 +50,8 @@ def plan(
 ) -> None:
     """Find the design with the fewest items that is good enough, and what the bank lacks.
 
-    Unless --balance or --max-exposure is given, each design is tried with both and with neither.
+    Unless --balance or --max-exposure is given, each design is tried under its default cap, and
+    with content balancing under the least safe cap.
     """
     import xarray as xr
 
@@ -61,6 +64,7 @@ def plan(
 
     items = read_bank(bank, scale=scale)
     common: dict[str, Any] = {"scenario": scenario, "students": students, "class_size": class_size}
+    common |= {"consistency": consistency, "practice": practice}
     check_count("new_items", new_items, 0, 500)
     with writing("plan", out, [bank, scenario]) as folder:
         with progress_bar("Simulating designs") as progress:
@@ -98,7 +102,7 @@ def plan(
         say("The frontier of items against error at the first and last tests:")
         shown = frontier_table(found)
         shown["cap"] = shown["max_exposure"].astype("Int64")
-        show(shown[["prior", "length", "tests", "balance", "cap", "items", "rmse"]])
+        show(shown[["prior", "length", "tests", "balance", "cap", "items", "repeat_share", "rmse"]])
     say(recommendation(found))
 
 

@@ -18,6 +18,8 @@ def simulate(
     students: Annotated[int | None, Option(help="Simulees in each scenario: 1,000.")] = None,
     class_size: o.ClassSize = None,
     absence: o.Absence = 0.0,
+    consistency: o.Consistency = None,
+    practice: o.Practice = None,
     noisy_bank: Annotated[
         bool, Option("--noisy-bank", help="Draw the true items from BANK, a calibration.nc.")
     ] = False,
@@ -47,6 +49,8 @@ def simulate(
                 students=students,
                 class_size=class_size,
                 absence=absence,
+                consistency=consistency,
+                practice=practice,
                 true_items=bank if noisy_bank else None,
                 seed=seed,
                 level=level,
@@ -68,6 +72,7 @@ def write_simulation(result: "xr.Dataset", folder: Path) -> None:
     summary = table_of(
         result[measures].assign(items=result["item_use"].sum("item")), "scenario", "test"
     )
+    summary["repeat_share"] = summary.pop("repeat_share")  # beside the items
     write_csv(summary, folder / "summary.csv")
     if "gain" in result:
         by_class = result[["true_gain", "gain", "gain_sd", "gain_lower", "gain_upper"]]

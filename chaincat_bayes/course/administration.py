@@ -1,20 +1,25 @@
 """Test administration: a course as its students meet it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..adaptive.design import Design
-from ..adaptive.grid import estimates, grid_on
+from ..adaptive.grid import estimates, grid_on, normal
+from ..adaptive.loop import plan_course
+from ..adaptive.memory import students_memory
+from ..adaptive.normal_priors import Independent
 from ..adaptive.selector import Selector
-from ..adaptive.stepwise import Sitting, Stepper, student_key
+from ..adaptive.stepwise import Sitting, student_key
 from ..data.bank import Bank
 from ..data.course_record import Record, Shown
 from ..data.errors import InputError, listed
+from ..irt.repeats import Habits
 from ..kernels.belief import condition_on_answers
 from .feedback import Result, level_of
-from .forecasts import stored_forecast
+from .forecasts import stored_forecast, stored_memory
 
 _FEWEST_SHOWN = 2  # answers; the result of a single one would tell whether it was right
 _MOST_CACHED = 100_000  # results
@@ -26,6 +31,11 @@ class Due(NamedTuple):
     test: int
     position: int
     item: str | None
+
+
+def _without_rushed(record: Record, student: int, by_test: list[list[Shown]]) -> list[list[Shown]]:
+    rushed = record.rushed(student)
+    return [[] if test in rushed else items for test, items in enumerate(by_test)]
 
 
 class Administration:
@@ -85,11 +95,13 @@ class Administration:
 
     def _show_next(self, record: Record, student: int, test: int) -> None:
         other_tests = record.shown_to(student)
+        earlier = _without_rushed(record, student, other_tests[:test])
         this_test = other_tests.pop(test)
         in_order_sat = [*other_tests, this_test]  # a make-up comes after the later tests
         sitting = Sitting(
             self._selector(record, test),
             stored_forecast(record, test, student),
+            stored_memory(record, self._bank, earlier),
             student_key(self._seed, student),
             [[shown.item for shown in items] for items in in_order_sat],
             [shown.mark for shown in this_test if shown.mark is not None],
@@ -110,8 +122,9 @@ class Administration:
         if len(self._results) >= _MOST_CACHED:
             self._results.clear()
         results = []
-        for test, items in enumerate(record.shown_to(student)):
-            case = (student, test, tuple(items), thresholds)
+        by_test = tuple(map(tuple, _without_rushed(record, student, record.shown_to(student))))
+        for test in range(len(by_test)):
+            case = (student, by_test[: test + 1], thresholds)
             results.append(self._results.get(case) or self._result(record, *case))
             self._results[case] = results[-1]
         sittings = [place for place, result in enumerate(results) if result.sat]
@@ -121,10 +134,12 @@ class Administration:
         self,
         record: Record,
         student: int,
-        test: int,
-        items: Sequence[Shown],
+        by_test: Sequence[Sequence[Shown]],
         thresholds: Sequence[float],
     ) -> Result:
+        """That of the last of these tests."""
+        *earlier, items = by_test
+        test = len(earlier)
         grid = self._selector(record, test).grid
         belief = stored_forecast(record, test, student)
         answered = [shown for shown in items if shown.mark is not None]
@@ -132,12 +147,18 @@ class Administration:
         if sat:
             asked = np.array([[shown.item for shown in answered]], np.int16)
             marks = np.array([[shown.mark for shown in answered]], np.int8)
-            condition_on_answers(grid, belief, asked, marks, None)
+            memory = stored_memory(record, self._bank, earlier)
+            condition_on_answers(grid, belief, asked, marks, memory, None)
         estimate = estimates(grid, belief, 0.9).only()
         return Result(test + 1, estimate, sat, level_of(estimate, thresholds))
 
     def warm_up(self) -> None:
         """Load the compiled steps, so that the first student does not wait for them."""
-        student = Stepper(self._bank, design=self._design, prior="independent")
-        student.next_item()
-        student.answer(True)
+        _, grid = plan_course(self._bank, replace(self._design, prior=Independent()))
+        selector = Selector(self._bank, self._design, grid)
+        for memory in (None, students_memory(self._bank, [], [0.0], Habits())):
+            forecast = normal(grid, np.zeros(1), np.ones(1))
+            sitting = Sitting(selector, forecast, memory, np.uint64(0), [[]], [], 1)
+            sitting.due()
+            sitting.answer(1)
+            sitting.estimate(0.9)

@@ -28,7 +28,7 @@ from ..readers.schedule import iso_date
 from ..readers.tables import Source
 from .administration import Administration, Due
 from .feedback import THRESHOLDS, Result, checked_thresholds
-from .forecasts import add_test
+from .forecasts import add_test, note_rushed
 
 SYNTHETIC_WARNING = (
     f"{STANDIN} is a synthetic bank: its numbers describe no real question, so this course's "
@@ -115,7 +115,7 @@ class Course:
         bank = read_bank(bank)
         bank.require_logistic("A course file")
         levels = checked_thresholds(thresholds)
-        chosen = feasible(bank, make_design(design, **options))
+        chosen = feasible(bank, make_design(design, **options), protect=True)
         asked, keys = read_questions(questions, bank.items)
         with creating(path) as record:
             record.store_settings(
@@ -244,6 +244,7 @@ class Course:
             if not record.open_tests():
                 raise InputError("No test is open.")
             record.close_tests()
+            note_rushed(record)
 
     def status(self) -> pd.DataFrame:
         """By test: its date, whether it is open to anyone, and how many students got how far."""

@@ -17,9 +17,28 @@ from .files import FilePath, is_database
 APPLICATION_ID = 0x43434154  # "CCAT"
 _APPEND_ONLY = ("keys", "forecasts", "shown", "answers")
 
+
+def _add_memories(connection: sqlite3.Connection) -> None:
+    """Format 2. A test that was opened under format 1 has no memory, so its results stay as they were."""
+    # What a repeat in this test depends on, frozen with its forecasts. The curve is a JSON list.
+    connection.execute(
+        "CREATE TABLE memories (test INTEGER PRIMARY KEY REFERENCES tests, "
+        "consistency REAL NOT NULL, practice REAL NOT NULL, curve TEXT NOT NULL)"
+    )
+    # The sittings that were found to be rushed when a test was last opened or closed.
+    connection.execute(
+        "CREATE TABLE rushed (student INTEGER NOT NULL REFERENCES students, "
+        "test INTEGER NOT NULL REFERENCES tests, PRIMARY KEY (student, test))"
+    )
+    # Format 1 stored nothing for a design with no cap, and the default is now a cap.
+    connection.execute(
+        "UPDATE settings SET value = json_insert(value, '$.max_exposure', 'none') WHERE name = 'design'"
+    )
+
+
 # Entry 0 takes a file from format 1 to format 2, and so on. A new file starts at format 1 and takes
 # every step, so new and migrated files are alike. A step must use `execute`: `executescript` commits.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = []
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_add_memories]
 
 
 def format_version() -> int:

@@ -34,6 +34,14 @@ class StoredForecast(NamedTuple):
     weights: NDArray[np.float64]
 
 
+class StoredMemory(NamedTuple):
+    """What the class had shown of its repeats when a test opened."""
+
+    consistency: float
+    practice: float
+    curve: list[float]  # up to and including that test
+
+
 class Shown(NamedTuple):
     """An item that a student was shown. Its mark is None until they answer."""
 
@@ -193,6 +201,17 @@ class Record:
         ).fetchone()
         return StoredForecast(first_node, mean, np.frombuffer(weights, "<f8").astype(float))
 
+    def add_memory(self, test: int, memory: StoredMemory) -> None:
+        consistency, practice, curve = memory
+        statement = "INSERT INTO memories VALUES (?, ?, ?, ?)"
+        self._run(statement, test, consistency, practice, json.dumps(curve))
+
+    def memory(self, test: int) -> StoredMemory | None:
+        query = "SELECT consistency, practice, curve FROM memories WHERE test = ?"
+        for consistency, practice, curve in self._run(query, test):
+            return StoredMemory(consistency, practice, json.loads(curve))
+        return None
+
     def open_test(self, test: int, students: Iterable[int | None] = (None,)) -> None:
         """Let these students sit a test. None stands for the whole class."""
         for student in students:
@@ -250,6 +269,14 @@ class Record:
         for test, item, mark in self._run(query, student):
             by_test[test].append(Shown(item, mark))
         return by_test
+
+    def set_rushed(self, sittings: Iterable[Sequence[int]]) -> None:
+        """Each is a student and a test."""
+        self._run("DELETE FROM rushed")
+        self._connection.executemany("INSERT INTO rushed VALUES (?, ?)", sittings)
+
+    def rushed(self, student: int) -> list[int]:
+        return self._column("SELECT test FROM rushed WHERE student = ?", student)
 
     def add_shown(self, student: int, test: int, position: int, item: int) -> None:
         self._run("INSERT INTO shown VALUES (?, ?, ?, ?, ?)", student, test, position, item, _now())

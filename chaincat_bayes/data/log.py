@@ -43,6 +43,7 @@ class Log:
         items: The items' names.
         answers: For each test, the items asked and the marks, each by student and position.
         days: Each test's date in days since 1970, or NaN.
+        rushed: By student and test, whether a sitting was far too fast, if the answers have times.
         details: A row for each answer: `student`, `test`, `item`, the `choice` if it is known, and
             the table's other columns that vary within a student, such as times.
         background: A row for each student: the columns that are constant for them, as text.
@@ -57,6 +58,7 @@ class Log:
     items: tuple[str, ...]
     answers: tuple[Answers, ...]
     days: Floats
+    rushed: NDArray[np.bool_] | None = None
     details: pd.DataFrame = field(default_factory=pd.DataFrame)
     background: pd.DataFrame = field(default_factory=pd.DataFrame)
     blanks: int = 0
@@ -103,6 +105,36 @@ class Log:
             whole.right[:, test, : asked.shape[1]] = right
         return whole
 
+    @property
+    def repeat_share(self) -> float:
+        """Of the answers, the share that are to an item which the student met in an earlier test."""
+        asked = np.sort(np.hstack([answers.asked for answers in self.answers]), axis=1)
+        repeats = (asked[:, 1:] == asked[:, :-1]) & (asked[:, 1:] >= 0)
+        return float(repeats.sum() / max((asked >= 0).sum(), 1))
+
+    def without_rushed(self) -> "Log":
+        """The answers that estimates use: a rushed sitting counts as a missed one."""
+        if self.rushed is None or not self.rushed.any():
+            return self
+        answers = tuple(
+            Answers(np.where(rushed[:, None], -1, asked), right)
+            for (asked, right), rushed in zip(self.answers, self.rushed.T, strict=True)
+        )
+        return replace(self, answers=answers)
+
+    def _note_on_rushed(self) -> list[str]:
+        if self.rushed is None or not self.rushed.any():
+            return []
+        by_test = [
+            f"at test {test}, {listed(np.array(self.students, object)[rushed], 50)}"
+            for test, rushed in zip(self.tests, self.rushed.T, strict=True)
+            if rushed.any()
+        ]
+        return [
+            "Left out of the estimates as rushed, far faster than the items' usual times: "
+            f"{counted(int(self.rushed.sum()), 'sitting')} ({'; '.join(by_test)})."
+        ]
+
     def notes(self) -> list[str]:
         """What was read, in sentences."""
         counts = self.counts
@@ -118,6 +150,9 @@ class Log:
         notes.append(
             f"{counted(len(self.tests), 'test')}, in this order: {listed(self.tests, 20)}."
         )
+        if len(self.tests) > 1:
+            notes.append(f"{self.repeat_share:.0%} of the answers are repeats.")
+        notes += self._note_on_rushed()
         after_break = np.flatnonzero(self.timeline.break_sd)
         if len(after_break):
             days = np.diff(self.days)
@@ -130,8 +165,9 @@ class Log:
     def _between(self, start: int, stop: int) -> "Log":
         """Without the other tests, which must have no answers."""
         kept = slice(start, stop)
+        rushed = None if self.rushed is None else self.rushed[:, kept]
         return replace(
-            self, tests=self.tests[kept], answers=self.answers[kept], days=self.days[kept]
+            self, tests=self.tests[kept], answers=self.answers[kept], days=self.days[kept], rushed=rushed
         )
 
     def up_to_last_answer(self) -> "Log":

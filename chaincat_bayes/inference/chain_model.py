@@ -85,7 +85,7 @@ def build_chain_model(
         A model of `sigma` and `first_sigma`, with `responses` as in `build_growth_model`.
     """
     bank = read_bank(bank)
-    log = read_log(log).on(bank)
+    log = read_log(log).without_rushed().on(bank)
     priors = priors or SigmaPriors()
     asked = log.stacked().asked
     # The grids are fine, so they are made only for the items that were asked.

@@ -51,14 +51,15 @@ def compare(
         integration on a grid; the `paper`'s 0.3; `rmse_best`, the sigma whose estimates lie nearest
         the hierarchical model's paths; and `hierarchical_implied`, the RMS of that model's
         theta[t] - EAP[t-1]. They need not agree: the posterior aims at predicting answers, and the
-        others at estimating theta.
+        others at estimating theta. `repeats` is that of `track`.
     """
     check_level(level)
     seed = settle_seed(seed)
     priors = priors or SigmaPriors()
     log = read_log(log, **reading)
     bank = bank_for(log, bank)
-    log = log.on(bank)
+    notes = log.notes()
+    log = log.without_rushed().on(bank)
     ranking = rank_priors(log, bank, rivals=rivals, progress=progress)
     model = build_chain_model(log, bank, priors=priors)
     chain = sample(model, draws=draws, chains=chains, seed=seed, progress=progress)
@@ -72,7 +73,7 @@ def compare(
     for name in SIGMAS:
         table.loc[f"{name}_on_grid", "estimate"] = float((on_grid * on_grid[name]).sum())
     table.loc["paper", "estimate"] = Chained().sigma
-    settings = {"priors": priors.described(), "level": level, "draws": draws, "notes": log.notes()}
+    settings = {"priors": priors.described(), "level": level, "draws": draws, "notes": notes}
     settings |= {"bank": bank.name, "synthetic_bank": bank.synthetic}
     return xr.DataTree.from_dict(
         {
@@ -82,6 +83,7 @@ def compare(
             "comparison": ranking,
             "sigma": as_dataset(table, "quantity"),
             "sweep": errors.to_dataset(name="rmse"),
+            "repeats": growth["repeats"].to_dataset(),
             "curve": growth["posterior"].to_dataset()[["curve"]],
             "scores": growth["scores"].to_dataset(),
         }

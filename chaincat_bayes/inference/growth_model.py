@@ -1,6 +1,7 @@
 """The hierarchical model with students summed out. models/hierarchical.py is its textbook form."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pymc as pm
@@ -11,12 +12,14 @@ from pytensor.tensor import TensorVariable
 from threadpoolctl import threadpool_limits
 
 from ..adaptive.hierarchical import Hierarchical
+from ..adaptive.memory import log_odds_nodes, log_odds_table
+from ..data.attendance import PATTERNS, Attendance
 from ..data.errors import InputError
 from ..data.log import Log
-from ..irt.growth import Walk
+from ..irt.growth import OFFSET_SD, Walk, departing_step
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints
-from ..kernels.growth import Lattice
+from ..irt.repeats import Habits, earlier_meetings, tells_practice
 from ..readers.bank import BankSource
 from ..readers.log import LogSource, read_log
 from ..readers.posterior import item_draws
@@ -24,36 +27,42 @@ from .density import Density
 from .fused import log_likelihood_by_student
 from .growth_items import ItemKnowledge, check_linked, read_items, uncertain_items
 from .item_model import ItemPriors, partly_centred
-from .lattice import GrowthDraw, fitted_lattice, open_lattice, outcomes_of
+from .lattice import Answered, GrowthDraw, Lattice, fitted_lattice, open_lattice
+from .new_students import draw_answers
 from .observed import Likelihood, observe_log
 from .whitening import whiten_in_place
 
 
 @dataclass(frozen=True, eq=False)
 class _GrowthLikelihood(Likelihood):
-    """Its parameters are the curve, spread and step; then a, b and c, unless the items are fixed."""
+    """Its parameters are the cohorts' means, spread, step and habits; then any unknown a, b and c."""
 
-    asked: Ints
+    growth: "Growth"
     lattice: Lattice
-    fixed_items: ItemModel | None
 
     def log_likelihood(self, marks: Ints, *parameters: TensorVariable) -> TensorVariable:
-        curve, spread, step, *items = parameters
-        lattice = self.lattice._replace(outcomes=outcomes_of(self.asked, marks))
-        if self.fixed_items:
-            table = pytensor.shared(self.fixed_items.table(lattice.nodes))
+        mean, spread, step, habits, *items = parameters
+        nodes = self.growth.item_nodes
+        if self.growth.fixed_items:
+            table = pytensor.shared(log_odds_table(self.growth.fixed_items, nodes).table)
         else:
-            table = Logistic(*items).table(pytensor.shared(lattice.nodes))
-        items_free = int(self.fixed_items is None)
-        data = [items_free, *lattice]
-        return log_likelihood_by_student("growth", [curve, spread, step, table], data)
+            table = Logistic(*items)[:, None].log_odds(pytensor.shared(nodes))
+        _, windows, outcomes = self.lattice.with_marks(marks)
+        steps = pt.stack([step, departing_step(step)])
+        data = [nodes, int(bool(items)), float(self.growth.prior.departures), *windows, *outcomes]
+        return log_likelihood_by_student("growth", [mean, spread, steps, habits, table], data)
 
     def draw(self, random: np.random.Generator, *parameters: Floats) -> Ints:
-        curve, spread, step, *items = parameters
-        walk = Walk(curve, float(spread), float(step))
-        theta = walk.draw_paths(random, len(self.asked), self.lattice.gaps)
-        model = self.fixed_items or Logistic(*items)
-        return model[self.asked].draw_marks(random, theta[..., None])
+        mean, spread, step, habits, *items = parameters
+        answered = self.lattice.answered
+        walk = Walk(float(spread), float(step), self.growth.prior.departures)
+        theta = mean[answered.cohort] + walk.draw(random, len(answered.cohort), answered.gaps)
+        student, test, _ = where = np.nonzero(answered.asked >= 0)
+        model = self.growth.fixed_items or Logistic(*items)
+        marks = np.zeros(answered.asked.shape, np.int8)
+        by_answer = (theta[student, test], student, answered.asked[where])
+        marks[where] = draw_answers(random, model, *by_answer, Habits(*habits))
+        return marks
 
 
 @dataclass(frozen=True)
@@ -69,28 +78,91 @@ class Growth:
     def fixed_items(self) -> ItemModel | None:
         return self.known.bank.model if self.known.bank and not self.known.draws else None
 
+    @cached_property
+    def item_nodes(self) -> Floats:
+        """The thetas at which the items' log odds are tabulated."""
+        is_linear = self.known.bank is None or self.known.bank.model.is_linear
+        return log_odds_nodes(is_linear, self.prior.mean - 8, self.prior.mean + 8, count=321)
+
     @property
     def drift_sd(self) -> float:
         return self.prior.drift_sd_in_hindsight(len(self.log.tests))
 
+    @cached_property
+    def attendance(self) -> Attendance:
+        return Attendance.of(self.log.counts > 0)
+
+    @cached_property
+    def _cohorts(self) -> tuple[xr.DataArray, Ints]:
+        """The covariates by cohort and pattern of attendance, and each student's cohort."""
+        covariates = self.attendance.covariates(np.zeros(len(self.log.students), int))
+        distinct, cohort = np.unique(covariates, axis=0, return_inverse=True)
+        labelled = xr.DataArray(distinct, {"pattern": list(PATTERNS)}, ("cohort", "pattern"))
+        return labelled[:, distinct.any(axis=0)], cohort
+
+    @cached_property
+    def learns_consistency(self) -> bool:
+        return self.prior.memory and self.log.repeat_share > 0
+
+    @cached_property
+    def learns_practice(self) -> bool:
+        """With no bank, an item that is new to everybody could be easy or the class have grown."""
+        asked = self.log.stacked().asked
+        student, test, _ = where = np.nonzero(asked >= 0)
+        item = asked[where]
+        is_repeat = (earlier_meetings(student, item) >= 0).any(axis=0)
+        is_new = ~is_repeat & (test > (self.log.counts > 0).argmax(axis=1)[student])
+        if self.known.bank is None:
+            first_asked = np.full(len(self.log.items), len(self.log.tests))
+            np.minimum.at(first_asked, item, test)
+            is_new &= test > first_asked[item]
+        by_test = (np.bincount(test, flags) for flags in (is_new, is_repeat))
+        return self.prior.memory and bool(tells_practice(*by_test))
+
     def model(self, lattice: Lattice) -> pm.Model:
         coords = {"test": self.log.test_labels, "item": self.log.items}
         with pm.Model(coords=coords) as model:
+            offsets, spread = self._offsets_and_spread()
             if self.known.bank is None:  # the first test anchors the scale
                 start = pt.constant(0.0, dtype=float)
-                spread = pm.Deterministic("spread", pt.ones(()))
             else:
                 start = pm.Normal("start", self.prior.mean, self.prior.mean_sd)
-                spread = _log_normal("spread", *self.prior.spread_prior)
             step = _log_normal("step", *self.prior.step_prior)
             curve = pm.Deterministic("curve", start + self._rise(), dims="test")
-            parameters = [curve, spread, step]
+            parameters = [offsets[:, None] + curve, spread, step, self._habits()]
             if self.fixed_items is None:
                 items = uncertain_items(self.log, self.known, self.item_priors)
-                parameters += items.parameters().values()
-            likelihood = _GrowthLikelihood(self.log.stacked().asked, lattice, self.fixed_items)
-            observe_log(self.log, likelihood, parameters)
+                parameters += [x for x in items.parameters().values() if np.ndim(x)]
+            observe_log(self.log, _GrowthLikelihood(self, lattice), parameters)
         return model
+
+    def _offsets_and_spread(self) -> tuple[TensorVariable, TensorVariable]:
+        """How far each cohort lies from the curve, and the SD of its students' first thetas."""
+        covariates, cohort = self._cohorts
+        patterns = covariates["pattern"].to_numpy()
+        offsets = pytensor.shared(np.zeros(len(covariates)))
+        if len(patterns):
+            pm.modelcontext(None).add_coord("pattern", list(patterns))
+            effects = pm.Normal("raw_offset", 0, OFFSET_SD, dims="pattern")
+            offsets = pt.dot(pytensor.shared(covariates.to_numpy()), effects)
+        unit = 1.0
+        if self.known.bank is None:  # the whole class has an SD of 1
+            unit = (1 + pt.dot(pytensor.shared(np.bincount(cohort) / len(cohort)), offsets**2)) ** -0.5
+            spread = pm.Deterministic("spread", unit)
+        else:
+            spread = _log_normal("spread", *self.prior.spread_prior)
+        if len(patterns):
+            pm.Deterministic("offset", unit * effects, dims="pattern")
+        return unit * offsets, spread
+
+    def _habits(self) -> TensorVariable:
+        """The consistency and the practice. One that the log says nothing of is held at zero."""
+        consistency = practice = pt.constant(0.0, dtype=float)
+        if self.learns_consistency:
+            consistency = pm.Beta("consistency", *self.prior.consistency_prior)
+        if self.learns_practice:
+            practice = pm.Normal("practice", *self.prior.practice_prior)
+        return pt.stack([consistency, practice])
 
     def _rise(self) -> TensorVariable:
         """The curve less its start, with the drift summed out of the rises and recovered after."""
@@ -115,20 +187,33 @@ class Growth:
 
     def draws(self, posterior: xr.Dataset, about: int | None = None) -> list[GrowthDraw]:
         """All the draws, one chain after another; or about so many, evenly spread."""
-        curve = posterior["curve"].to_numpy().reshape(-1, len(self.log.tests))
-        spread = posterior["spread"].to_numpy().ravel()
-        step = posterior["step"].to_numpy().ravel()
+        count = posterior.sizes["chain"] * posterior.sizes["draw"]
+        covariates, _ = self._cohorts
+        mean = posterior["curve"].expand_dims(cohort=len(covariates), axis=2)
+        if "offset" in posterior:
+            mean = mean + xr.dot(covariates, posterior["offset"], dim="pattern")
+        means = mean.to_numpy().reshape(count, len(covariates), -1)
+        spread, step, consistency, practice = (
+            posterior[name].to_numpy().ravel().tolist() if name in posterior else [0.0] * count
+            for name in ("spread", "step", "consistency", "practice")
+        )
         items = self.fixed_items or item_draws(posterior)
-        stride = max(len(curve) // about, 1) if about else 1
         return [
             GrowthDraw(
-                Walk(curve[k], float(spread[k]), float(step[k])), self.fixed_items or items[k]
+                means[k].copy(),
+                Walk(spread[k], step[k], float(self.prior.departures)),
+                Habits(consistency[k], practice[k]),
+                self.fixed_items or items[k],
+                self.item_nodes,
             )
-            for k in range(0, len(curve), stride)
+            for k in range(0, count, max(count // about, 1) if about else 1)
         ]
 
     def wide_lattice(self, spacing: float) -> Lattice:
-        return open_lattice(self.log, 0.0 if self.known.bank is None else self.prior.mean, spacing)
+        log = self.log
+        _, cohort = self._cohorts
+        answered = Answered(log.name, *log.stacked(), log.gaps, cohort, self.prior.memory)
+        return open_lattice(answered, spacing)
 
     def pilot_lattice(self) -> Lattice:
         """A lattice that fits the Laplace approximation, which is found on a coarse and wide one."""
@@ -137,7 +222,7 @@ class Growth:
         with threadpool_limits(1):
             whiten_in_place(density)
         around = np.random.default_rng(0).normal(0, 1.3, (1, 24, len(density.shift)))
-        return fitted_lattice(self.log, wide, self.draws(density.groups(around)["posterior"]))
+        return fitted_lattice(wide, self.draws(density.groups(around)["posterior"]))
 
 
 def _log_normal(name: str, median: float, log_sd: float) -> TensorVariable:
@@ -152,6 +237,7 @@ def read_growth(
         raise InputError("The growth model's priors are given as prior=Hierarchical(...).")
     if item_priors and known.bank:
         raise InputError("Item priors are for a log with no bank. Leave one of them out.")
+    log = log.without_rushed()
     if log.counts.any(axis=0).sum() < 2:
         raise InputError(f"{log.name} has answers to fewer than two tests, so no growth to follow.")
     log = log.as_sat()
@@ -174,7 +260,8 @@ def build_growth_model(
         log, bank, prior, item_priors: As for `track`.
 
     Returns:
-        A model of the `curve`, `spread`, `step`, `wiggle` and `drift` of `Hierarchical`, and of any
+        A model of the `curve`, `spread`, `step`, `wiggle` and `drift` of `Hierarchical`; of the
+        `consistency`, `practice` and `offset` of `track`, where the log can tell them; and of any
         unknown items. The observed `responses` are by student, test and position, where -1 is no
         answer. Their log likelihood is by student. Their predictive draws are of new students, who
         are asked the same items. Paths are summed over windows that suit this log's posterior, so

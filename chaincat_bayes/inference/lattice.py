@@ -6,75 +6,164 @@ from typing import NamedTuple
 import numpy as np
 
 from ..adaptive.estimates import summarise
+from ..adaptive.memory import log_odds_table
 from ..data.errors import InputError
-from ..data.log import Log
-from ..irt.growth import Walk
+from ..irt.growth import Walk, departing_step
 from ..irt.items import ItemModel
 from ..irt.maths import Floats, Ints
 from ..irt.quadrature import node_spacing
-from ..kernels.growth import Lattice, add_posteriors
+from ..irt.repeats import Habits, earlier_meetings
+from ..kernels.growth import Walks, Windows, add_posteriors
 from ..kernels.lanes import LANES, padded
+from ..kernels.log_outcomes import Outcomes, tabulate
 
 _FINEST = 0.02
-_NEGLIGIBLE = 1e-7  # of a theta's posterior, left outside its window
+_NEGLIGIBLE = 1e-5  # of a theta's posterior, left outside its window
 _MAX_NUMBERS = 400_000_000
+_CUBIC_MARGIN = 3  # the nodes that `add_posteriors` adds to a window
+
+
+class Answered(NamedTuple):
+    """A log as a lattice needs it."""
+
+    name: str
+    asked: Ints  # (student, test, position)
+    right: Ints
+    gaps: Floats
+    cohort: Ints  # (student,) which row of the means is theirs
+    recalls: bool  # whether a repeat depends on the earlier answers
+
+
+class Lattice(NamedTuple):
+    answered: Answered
+    windows: Windows
+    outcomes: Outcomes
+
+    @property
+    def spacing(self) -> float:
+        return float(self.windows.nodes[1] - self.windows.nodes[0])
+
+    def with_marks(self, right: Ints) -> "Lattice":
+        nodes, first, width, may_depart, *_ = self.windows
+        return _laid_out(self.answered._replace(right=right), nodes, first, width, may_depart)
 
 
 class GrowthDraw(NamedTuple):
     """One draw of everything but the students."""
 
+    mean: Floats  # (cohort, test) theta less `own`
     walk: Walk
+    habits: Habits
     items: ItemModel
+    item_nodes: Floats  # where their log odds are tabulated
+
+    def kernel_inputs(self, lattice: Lattice) -> tuple[Walks, Windows, Floats]:
+        spread, step, departures = self.walk
+        walks = Walks(spread, np.array([step, departing_step(step)]), departures)
+        items = log_odds_table(self.items, self.item_nodes)
+        found = tabulate(lattice.outcomes, lattice.windows.nodes, items, self.mean, self.habits)
+        return walks, lattice.windows, found.likelihood
 
 
-def outcomes_of(asked: Ints, right: Ints) -> Ints:
-    """Each answer's row in the kernels' tables: 2 * item + mark, or -1 for no answer."""
-    return np.where(asked >= 0, 2 * asked.astype(np.int32) + right, -1).astype(np.int32)
+def _distinct_outcomes(answered: Answered) -> tuple[Ints, Ints]:
+    """Each answer's row, in the order of `np.nonzero`; and the rows' first five fields of `Outcomes`."""
+    student, test, _ = where = np.nonzero(answered.asked >= 0)
+    item = answered.asked[where]
+    earlier = earlier_meetings(student, item)[: None if answered.recalls else 0]
+    times_met = (earlier >= 0).sum(axis=0)
+    row = np.empty(len(item), np.int64)
+    rows = np.empty((0, 5), np.int64)
+    for times in range(len(earlier) + 1):
+        these = times_met == times
+        parent = row[earlier[times - 1, these]] if times else np.full(these.sum(), -1)
+        fields = [item, answered.right[where], test, answered.cohort[student]]
+        keys = np.column_stack([*(field[these] for field in fields), parent])
+        distinct, number = np.unique(keys, axis=0, return_inverse=True)
+        row[these] = len(rows) + number
+        rows = np.vstack([rows, distinct])
+    return row, rows.T.copy()
 
 
-def make_lattice(log: Log, low: Floats, high: Floats, spacing: float) -> Lattice:
-    """Windows that reach from `low` to `high`, each (student, test)."""
-    first = ((low - low.min()) / spacing).astype(np.int64)
-    longest_window = (high - low).max(axis=1) / spacing + 1  # in nodes, by student
-    width = LANES * (longest_window // LANES + 1).astype(np.int64)
-    if first.size * width.max() > _MAX_NUMBERS:
-        raise InputError(f"{log.name} is too large to track. Take one class at a time.")
-    last_node = int((first.max(axis=1) + width).max())
-    nodes = low.min() + spacing * np.arange(padded(last_node))
-    return Lattice(nodes, first, width, outcomes_of(*log.stacked()), log.gaps)
+def _laid_out(answered: Answered, nodes: Floats, first: Ints, width: Ints, may_depart: Ints) -> Lattice:
+    row, (item, mark, test, cohort, parent) = _distinct_outcomes(answered)
+    student, *_ = where = np.nonzero(answered.asked >= 0)
+    # A row spans the windows of all its students.
+    row_first = np.full(len(item), len(nodes))
+    row_end = np.zeros(len(item), np.int64)
+    np.minimum.at(row_first, row, first[student])
+    np.maximum.at(row_end, row, (first + width)[student])
+    row_width = row_end - row_first
+    if max(4 * row_width.sum(), answered.asked[..., 0].size * width.max()) > _MAX_NUMBERS:
+        raise InputError(f"{answered.name} is too large to track. Take one class at a time.")
+    start = np.cumsum(row_width) - row_width
+    is_parent = np.isin(np.arange(len(item)), parent)
+    leaning_start = np.where(is_parent, np.cumsum(row_width * is_parent) - row_width, -1)
+    outcomes = Outcomes(item, mark, test, cohort, parent, row_first, row_width, start, leaning_start)
+
+    starts = np.full(answered.asked.shape, -1)
+    starts[where] = start[row] + first[student] - row_first[row]
+    return Lattice(answered, Windows(nodes, first, width, may_depart, starts, answered.gaps), outcomes)
 
 
-def open_lattice(log: Log, centre: float, spacing: float) -> Lattice:
-    """Windows that assume nothing of where a student is."""
-    everywhere = np.full((len(log.students), len(log.tests)), float(centre))
-    return make_lattice(log, everywhere - 10, everywhere + 10, spacing)
-
-
-def smooth(lattice: Lattice, draws: Sequence[GrowthDraw]) -> tuple[Floats, Floats]:
-    """Each theta's posterior in its window, averaged over the draws; and each draw's log likelihood."""
-    summed = np.zeros((*lattice.first.shape, lattice.width.max()))
-    log_likelihood = [
-        add_posteriors(walk, items.table(lattice.nodes), lattice, summed) for walk, items in draws
-    ]
-    return summed / len(draws), np.array(log_likelihood)
-
-
-def fitted_lattice(
-    log: Log, wide: Lattice, draws: Sequence[GrowthDraw], slack: float = 1.0
+def make_lattice(
+    answered: Answered, low: Floats, high: Floats, spacing: float, may_depart: Ints
 ) -> Lattice:
+    """Windows of `own` that reach from `low` to `high`, each by student."""
+    block = LANES * spacing
+    first = LANES * ((low - low.min()) // block).astype(np.int64)
+    end = LANES * ((high - low.min()) // block + 1).astype(np.int64)
+    nodes = low.min() + spacing * np.arange(end.max())
+    return _laid_out(answered, nodes, first, end - first, may_depart)
+
+
+def open_lattice(answered: Answered, spacing: float) -> Lattice:
+    """Windows that assume nothing of where a student is."""
+    reach = np.full(len(answered.asked), 9.0)
+    return make_lattice(answered, -reach, reach, spacing, np.ones(len(reach), bool))
+
+
+class Smoothed(NamedTuple):
+    weights: Floats  # (student, test, node) each posterior, averaged over the draws
+    lowest: Floats  # (student, test) the value at its first node
+    departs: Floats  # (student,) the probability
+    log_likelihood: Floats  # (draw,)
+
+
+def smooth(lattice: Lattice, draws: Sequence[GrowthDraw], of_theta: bool = False) -> Smoothed:
+    """The posteriors of `own`, or of theta."""
+    windows = lattice.windows
+    cohort = lattice.answered.cohort
+    means = np.array([draw.mean for draw in draws]) * of_theta
+    least = means.min(axis=0)
+    moved_by = (means - least) / lattice.spacing
+    nodes = windows.width.max() + int(moved_by.max()) + _CUBIC_MARGIN
+    summed = np.zeros((*windows.starts.shape[:2], padded(nodes)))
+    departs = np.zeros(len(cohort))
+    log_likelihood = [
+        add_posteriors(*draw.kernel_inputs(lattice), moved[cohort], summed, departs)
+        for draw, moved in zip(draws, moved_by, strict=True)
+    ]
+    lowest = windows.nodes[windows.first, None] - lattice.spacing + least[cohort]
+    return Smoothed(summed / len(draws), lowest, departs / len(draws), np.array(log_likelihood))
+
+
+def fitted_lattice(wide: Lattice, draws: Sequence[GrowthDraw], slack: float = 1.0) -> Lattice:
     """The smallest lattice that serves these draws. `slack` makes it larger and finer."""
-    weights, _ = smooth(wide, draws)
-    nodes = wide.nodes[: weights.shape[-1]]
-    wide_spacing = nodes[1] - nodes[0]
-    sd = np.maximum(summarise(weights, nodes[0], wide_spacing, 0.9).sd, wide_spacing / 2)
+    # A student whose answers speak against a departure is taken to be usual, for half the work.
+    may_depart = smooth(wide, draws).departs > draws[0].walk.departures / (2 * slack**2)
+    wide = wide._replace(windows=wide.windows._replace(may_depart=may_depart))
+    weights, lowest, *_ = smooth(wide, draws)
     below = np.cumsum(weights, axis=-1)
-    low = nodes[(below > _NEGLIGIBLE).argmax(axis=-1)]
-    high = nodes[(below > 1 - _NEGLIGIBLE).argmax(axis=-1)]
-    margin = wide_spacing + 2 * (slack - 1) * sd
+    low = lowest + wide.spacing * (below > _NEGLIGIBLE).argmax(axis=-1)
+    high = lowest + wide.spacing * (below > 1 - _NEGLIGIBLE).argmax(axis=-1)
+    one_draw = smooth(wide, draws[:1]).weights
+    sd = np.maximum(summarise(one_draw, 0.0, wide.spacing, 0.9).sd, wide.spacing / 2)
+    margin = 2 * (slack - 1) * sd
 
     spread = np.quantile([draw.walk.spread for draw in draws], 0.1)
-    step = np.quantile([draw.walk.step for draw in draws], 0.1) * np.sqrt(wide.gaps.min())
+    step = np.quantile([draw.walk.step for draw in draws], 0.1) * np.sqrt(wide.windows.gaps.min())
     steepest = np.mean([draw.items.a for draw in draws], axis=0).max()
     # A step's probabilities are normalised on the nodes, so it can bear coarser ones than a posterior.
     spacing = node_spacing(min(1.5 * step, spread, sd.min()), steepest, sds_apart=0.8)
-    return make_lattice(log, low - margin, high + margin, max(spacing, _FINEST) / slack)
+    ends = ((low - margin).min(axis=1), (high + margin).max(axis=1))
+    return make_lattice(wide.answered, *ends, max(spacing, _FINEST) / slack, may_depart)

@@ -1,7 +1,6 @@
 """Predictive draws for a result, laid out as ArviZ's plots want them."""
 
 import warnings
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,11 @@ from ..data.files import FilePath
 from ..data.results import load, settings, settle_seed
 from ..irt.growth import Walk
 from ..irt.items import ItemModel, Logistic
-from ..irt.maths import Floats, Ints
+from ..irt.maths import Floats, Ints, log_expit
+from ..irt.repeats import Habits, earlier_meetings, given_history
 from ..readers.bank import BankSource, read_bank
 from ..readers.posterior import item_draws
+from .new_students import draw_answers
 from .sampling import thinning
 
 _MOST_PRIOR_NUMBERS = 25_000_000
@@ -36,7 +37,8 @@ def predictive(
 
     `az.plot_ppc_*`, `az.loo_pit` and `az.plot_prior_posterior` then work on it. The groups are those
     that the textbook models in models/ would give (Gelman, Meng and Stern 1996): a posterior draw
-    has the same students answer the same items again, and a prior draw has new students.
+    has the same students answer the same items again, and a prior draw has new students. A posterior
+    draw of a repeat is given the student's real earlier answers to that item.
 
     Args:
         fit: A result of `calibrate` or `track`, or its file. It is not changed.
@@ -77,12 +79,14 @@ def predictive(
     thetas = posterior["theta"].to_numpy().reshape(-1, *posterior["theta"].shape[2:])
     replicated = np.empty((len(thetas), len(answers.mark)), np.int8)
     log_likelihood = np.empty(replicated.shape, np.float32)
+    earlier = earlier_meetings(answers.cell[0], answers.item)
     for draw, items in enumerate(_items_by_draw(tree, posterior, bank)):
-        asked = items[answers.item]
         theta = thetas[draw][answers.cell].astype(float)
-        log_wrong, log_right = asked.log_probabilities(theta)
-        log_likelihood[draw] = np.where(answers.mark, log_right, log_wrong)
-        replicated[draw] = asked.draw_marks(random, theta)
+        curve = _value(posterior, "curve", draw)[answers.cell[1]] if len(earlier) else 0 * theta
+        habits = _habits(posterior, draw)
+        meeting = given_history(items[answers.item], theta - curve, curve, answers.mark, earlier, habits)
+        log_likelihood[draw] = log_expit(np.where(answers.mark, meeting.logit, -meeting.logit))
+        replicated[draw] = random.random(len(theta)) < meeting.right
     groups["observed_data"] = xr.Dataset({"responses": ("answer", answers.mark)}, labels)
     groups["posterior_predictive"] = group(replicated, posterior)
     groups["log_likelihood"] = group(log_likelihood, posterior)
@@ -96,12 +100,11 @@ def predictive(
     else:
         most = max(100, _MOST_PRIOR_NUMBERS // len(answers.mark))
         prior = groups["prior"].isel(draw=slice(most))
-        marks = [
-            items[answers.item].draw_marks(random, theta[answers.cell])
-            for items, theta in zip(
-                _items_by_draw(tree, prior, bank), _new_students(tree, prior, random), strict=True
-            )
-        ]
+        marks = []
+        for draw, items in enumerate(_items_by_draw(tree, prior, bank)):
+            theta = _new_students(tree, prior, draw, random)[answers.cell]
+            habits = _habits(prior, draw)
+            marks.append(draw_answers(random, items, theta, answers.cell[0], answers.item, habits))
         groups["prior_predictive"] = group(np.array(marks), prior)
     return xr.DataTree.from_dict({"/": tree.to_dataset(), **groups})
 
@@ -133,15 +136,23 @@ def _items_by_draw(
     return [read_bank(bank).model] * count
 
 
+def _value(draws: xr.Dataset, name: str, draw: int) -> Floats:
+    """One draw of a variable, counting through the chains."""
+    return np.asarray(draws[name].to_numpy()[divmod(draw, draws.sizes["draw"])])
+
+
+def _habits(draws: xr.Dataset, draw: int) -> Habits:
+    return Habits(**{name: float(_value(draws, name, draw)) for name in Habits._fields if name in draws})
+
+
 def _new_students(
-    tree: xr.DataTree, prior: xr.Dataset, random: np.random.Generator
-) -> Iterator[Floats]:
-    """Thetas for each draw of the prior."""
+    tree: xr.DataTree, prior: xr.Dataset, draw: int, random: np.random.Generator
+) -> Floats:
+    """Thetas for one draw of the prior."""
     students = tree["observed_data"].sizes["student"]
-    for draw in range(prior.sizes["draw"]):
-        if tree.attrs["kind"] == "calibration":
-            yield random.standard_normal(students)
-        else:
-            curve, spread, step = (prior[name].to_numpy()[0, draw] for name in Walk._fields)
-            gaps = tree["constant_data"]["gaps"].to_numpy()
-            yield Walk(curve, spread, step).draw_paths(random, students, gaps)
+    if tree.attrs["kind"] == "calibration":
+        return random.standard_normal(students)
+    spread, step = (float(_value(prior, name, draw)) for name in ("spread", "step"))
+    walk = Walk(spread, step, settings(tree).get("departures", 0.0))
+    gaps = tree["constant_data"]["gaps"].to_numpy()
+    return _value(prior, "curve", draw) + walk.draw(random, students, gaps)

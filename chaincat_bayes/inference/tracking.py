@@ -13,17 +13,20 @@ from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import Progress, in_threads
 from ..adaptive.normal_priors import Chained
 from ..adaptive.scoring import score
+from ..checks.class_findings import Interval, class_findings, repeats_table, students_table
+from ..data.attendance import Flags
 from ..data.bank import Bank
 from ..data.errors import ConvergenceError, check_level
 from ..data.log import Log
 from ..data.results import as_dataset, provenance, settle_seed
 from ..irt.maths import Floats
-from ..kernels.growth import Lattice, draw_paths
+from ..irt.repeats import Habits
+from ..kernels.growth import draw_paths
 from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogOptions, LogSource, read_log
 from .growth_model import Growth, read_growth
 from .item_model import ItemPriors
-from .lattice import GrowthDraw, fitted_lattice, smooth
+from .lattice import GrowthDraw, Lattice, Smoothed, fitted_lattice, smooth
 from .sampling import SamplingOptions, prior_group, sample, thinning
 from .tables import bank_table, intervals
 
@@ -59,17 +62,22 @@ def track(
         **reading: The options of `read_log`.
 
     Returns:
-        An ArviZ tree. `posterior` has `theta`, `curve`, `spread`, `step`, `wiggle`, `drift` and
-        `gain`; `log_likelihood` is by student. `scores` and `gain` are the summary tables. The gain
-        is the mean over these students of last theta minus first: in `theta`; as `cohens_d`, over the
-        pooled SD of the two; in points of expected `percent_correct` on the whole bank; and as Hake's
-        (1998) `normalised` gain, those points over the points that were left to gain.
+        An ArviZ tree. `posterior` has `theta`, `curve`, `spread`, `step`, `wiggle`, `drift` and `gain`;
+        `consistency` and `practice`, if the log can tell them; and the `offset` of any students who
+        left or joined late. `log_likelihood` is by student. `scores`, `gain`, `everyones_gain`,
+        `repeats` and `students` are the summary tables, and `settings(fit)["findings"]` are in words.
+
+        The gain is the followed students' mean of last theta minus first: in `theta`; as `cohens_d`,
+        over the pooled SD of the two; in points of expected `percent_correct` on the whole bank; and
+        as Hake's (1998) `normalised` gain, those points over the points that were left to gain.
+        `everyones_gain` extrapolates it to all the students.
 
     Raises:
         ConvergenceError: If the draws fail their checks.
     """
     check_level(level)
-    growth = read_growth(read_log(log, **reading), bank, prior, item_priors)
+    recorded = read_log(log, **reading)
+    growth = read_growth(recorded, bank, prior, item_priors)
     seed = settle_seed(seed)
     log = growth.log
     known = growth.known
@@ -81,7 +89,7 @@ def track(
         groups["bank"] = as_dataset(bank_table(posterior), "item")
     used_bank = known.bank or read_bank(xr.DataTree.from_dict(groups))
 
-    kept = thinning(posterior, lattice.first.size)
+    kept = thinning(posterior, log.counts.size)
     posterior = posterior.isel(kept).assign_coords(student=np.array(log.students, object))
     students = _draw_students(lattice, growth.draws(posterior), seed)
     by_chain = (posterior.sizes["chain"], posterior.sizes["draw"], -1)
@@ -89,7 +97,9 @@ def track(
     posterior["theta"] = (("chain", "draw", "student", "test"), theta)
     log_likelihood = posterior["theta"].isel(test=0, drop=True)
     log_likelihood = log_likelihood.copy(data=students.log_likelihood.reshape(by_chain))
-    gains = _gains(students, lattice.nodes[1] - lattice.nodes[0])
+    in_headline = growth.attendance.in_headline(np.zeros(len(log.students), int))
+    gains = _gains(students, in_headline, lattice.spacing)
+    everyones_gains = _gains(students, np.ones_like(in_headline), lattice.spacing)
     defined = {name: values for name, values in gains.items() if np.isfinite(values).all()}
     by_measure = np.column_stack(list(defined.values())).reshape(by_chain)
     posterior["gain"] = (("chain", "draw", "measure"), by_measure)
@@ -100,7 +110,15 @@ def track(
     log_prior["drift"] = posterior["drift"].copy(
         data=norm.logpdf(posterior["drift"], 0, growth.drift_sd)
     )
-    scores = _scores(log, used_bank, lattice, growth.draws(posterior, about=1000), level)
+    smoothed = smooth(lattice, growth.draws(posterior, about=1000), of_theta=True)
+    scores = _scores(log, used_bank, smoothed, lattice.spacing, level)
+    by_student = students_table(recorded, growth.attendance, smoothed.departs)
+    habits = {name: _interval(posterior[name], level) for name in Habits._fields if name in posterior}
+    repeats = repeats_table(log, **habits)
+    patterns = posterior.indexes.get("pattern", [])
+    offsets = {name: _interval(posterior["offset"].sel(pattern=name), level) for name in patterns}
+    paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
+    findings = class_findings(log, used_bank, paths, repeats, offsets, by_student)
     settings = growth.prior.settings() | {
         "items": known.kind,
         "item_model": type(used_bank.model).__name__,
@@ -108,7 +126,8 @@ def track(
         "draws": draws,
         "bank": known.bank and known.bank.name,
         "synthetic_bank": used_bank.synthetic,
-        "notes": log.notes() + (["They are tracked as one class."] if log.classes else []),
+        "findings": findings,
+        "notes": recorded.notes() + (["They are tracked as one class."] if log.classes else []),
     }
     return xr.DataTree.from_dict(
         {
@@ -119,10 +138,18 @@ def track(
             "sample_stats": tree["sample_stats"].to_dataset().isel(kept),
             "scores": scores,
             "gain": as_dataset(intervals(gains, level), "measure"),
+            "everyones_gain": as_dataset(intervals(everyones_gains, level), "measure"),
+            "repeats": as_dataset(repeats, "quantity"),
+            "students": as_dataset(by_student, "student"),
             **_data_groups(log, tree["constant_data"].to_dataset()),
             **groups,
         }
     )
+
+
+def _interval(draws: xr.DataArray, level: float) -> Interval:
+    estimate, lower, upper = intervals({"": draws}, level).iloc[0]
+    return estimate, lower, upper
 
 
 def _fit(growth: Growth, sampling: SamplingOptions) -> tuple[xr.DataTree, Lattice]:
@@ -131,10 +158,9 @@ def _fit(growth: Growth, sampling: SamplingOptions) -> tuple[xr.DataTree, Lattic
     for slack in (1.5, 2.2, 3.3):
         tree = sample(growth.model(lattice), **sampling)
         draws = growth.draws(tree["posterior"].to_dataset(), about=24)
-        larger = fitted_lattice(growth.log, growth.wide_lattice(0.1), draws, slack)
-        _, on_lattice = smooth(lattice, draws)
-        _, on_larger = smooth(larger, draws)
-        if (on_lattice - on_larger).std() < _LATTICE_ERROR:
+        larger = fitted_lattice(growth.wide_lattice(0.1), draws, slack)
+        error = smooth(lattice, draws).log_likelihood - smooth(larger, draws).log_likelihood
+        if error.std() < _LATTICE_ERROR:
             return tree, lattice
         lattice = larger
     raise ConvergenceError(
@@ -147,45 +173,44 @@ def _fit(growth: Growth, sampling: SamplingOptions) -> tuple[xr.DataTree, Lattic
 class _StudentDraws(NamedTuple):
     theta: NDArray[np.float32]  # (draw, student, test)
     log_likelihood: NDArray[np.float32]  # (draw, student)
-    percent_correct: (
-        Floats  # (draw, first or last test) the class's mean, expected on the whole bank
-    )
+    percent_correct: NDArray[np.float32]  # (draw, student, first or last test) on the whole bank
 
 
 def _draw_students(lattice: Lattice, draws: Sequence[GrowthDraw], seed: int) -> _StudentDraws:
+    students, tests, _ = lattice.answered.asked.shape
     found = _StudentDraws(
-        theta=np.empty((len(draws), *lattice.first.shape), np.float32),
-        log_likelihood=np.empty((len(draws), len(lattice.first)), np.float32),
-        percent_correct=np.empty((len(draws), 2)),
+        theta=np.empty((len(draws), students, tests), np.float32),
+        log_likelihood=np.empty((len(draws), students), np.float32),
+        percent_correct=np.empty((len(draws), students, 2), np.float32),
     )
-    spacing = lattice.nodes[1] - lattice.nodes[0]
 
     def fill(number: int) -> None:
-        walk, items = draws[number]
+        draw = draws[number]
         random = np.random.default_rng([seed, number])
         # Sliding the nodes by a uniform share of their spacing makes the draws continuous.
-        nodes = lattice.nodes + (random.random() - 0.5) * spacing
-        table = items.table(nodes)
-        paths, found.log_likelihood[number] = draw_paths(
-            walk, table, lattice._replace(nodes=nodes), random
-        )
-        found.theta[number] = paths
-        share_right = np.interp(paths[:, [0, -1]], nodes, table.mean(axis=0))
-        found.percent_correct[number] = 100 * share_right.mean(axis=0)
+        nodes = lattice.windows.nodes + (random.random() - 0.5) * lattice.spacing
+        slid = lattice._replace(windows=lattice.windows._replace(nodes=nodes))
+        own, found.log_likelihood[number] = draw_paths(*draw.kernel_inputs(slid), random)
+        theta = own + draw.mean[lattice.answered.cohort]
+        found.theta[number] = theta
+        ends = theta[:, [0, -1]]
+        thetas = np.linspace(ends.min(), ends.max(), 128)
+        share_right = draw.items.table(thetas).mean(axis=0)
+        found.percent_correct[number] = 100 * np.interp(ends, thetas, share_right)
 
     in_threads(fill, range(len(draws)))
     return found
 
 
-def _gains(students: _StudentDraws, spacing: float) -> dict[str, Floats]:
-    """Draws of the class's gain, by measure."""
-    first = students.theta[..., 0].astype(float)
-    last = students.theta[..., -1].astype(float)
+def _gains(students: _StudentDraws, these: Flags, spacing: float) -> dict[str, Floats]:
+    """Draws of these students' mean gain, by measure."""
+    first = students.theta[:, these, 0].astype(float)
+    last = students.theta[:, these, -1].astype(float)
     rise = (last - first).mean(axis=1)
     pooled_sd = np.full(len(rise), np.nan)
     if first.shape[1] > 1:
         pooled_sd = np.sqrt((first.var(axis=1, ddof=1) + last.var(axis=1, ddof=1)) / 2)
-    before, after = students.percent_correct.T
+    before, after = students.percent_correct[:, these].mean(axis=1, dtype=float).T
     return {
         "theta": rise,
         "cohens_d": rise
@@ -195,20 +220,15 @@ def _gains(students: _StudentDraws, spacing: float) -> dict[str, Floats]:
     }
 
 
-def _scores(
-    log: Log, bank: Bank, lattice: Lattice, draws: Sequence[GrowthDraw], level: float
-) -> xr.Dataset:
+def _scores(log: Log, bank: Bank, smoothed: Smoothed, spacing: float, level: float) -> xr.Dataset:
     """The table of `score`, in hindsight, with the paper's estimate beside it.
 
     It comes from the grids and not the draws, so that equal answers get equal scores.
     """
     scores = score(log, bank, prior=Chained()).drop_attrs()
     scores["chained_theta"] = scores["theta"]
-    weights, _ = smooth(lattice, draws)
-    spacing = lattice.nodes[1] - lattice.nodes[0]
-    for name, values in (
-        summarise(weights, lattice.nodes[lattice.first], spacing, level)._asdict().items()
-    ):
+    estimates = summarise(smoothed.weights, smoothed.lowest, spacing, level)
+    for name, values in estimates._asdict().items():
         scores[name] = (("student", "test"), values)
     return scores
 

@@ -1,18 +1,29 @@
-"""The hierarchical model's students, given their class's curve."""
+"""The hierarchical model's students, around their class's curve."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .maths import Floats
+from .maths import Floats, Tensor
+
+OFFSET_SD = 0.7  # the prior SD of how far those who left, or who joined late, lie from the rest
+
+
+def departing_step(step: Tensor) -> Tensor:
+    """The step of a student who departs from the class's pattern. It is wide even if `step` is 0."""
+    return 3 * step + 0.3
 
 
 class Walk(NamedTuple):
-    curve: Floats  # (test,)
+    """own[1] ~ N(0, spread) and own[t] - own[t-1] ~ N(0, step), but for a share of `departures`."""
+
     spread: float
     step: float
+    departures: float
 
-    def draw_paths(self, random: np.random.Generator, students: int, gaps: Floats) -> Floats:
-        """theta[i, t] = curve[t] + own[i, t], where own is a random walk. By student and test."""
-        sds = np.append(self.spread, self.step * np.sqrt(gaps))
-        return self.curve + np.cumsum(random.normal(0, sds, (students, len(sds))), axis=1)
+    def draw(self, random: np.random.Generator, students: int, gaps: Floats) -> Floats:
+        """`own`, by student and test."""
+        departs = random.random((students, 1)) < self.departures
+        steps = np.where(departs, departing_step(self.step), self.step) * np.sqrt(gaps)
+        sds = np.column_stack([np.full(students, self.spread), steps])
+        return np.cumsum(random.normal(0, sds), axis=1)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from .maths import Floats, Ints, Tensor, expit, log_expit
+from .maths import Floats, Ints, Tensor, exp, expit, log, log_expit
 
 _TINY = 1e-300
 
@@ -46,6 +46,16 @@ class ItemModel(ABC):
         """The log probabilities of a wrong answer and of a right one."""
         right = self.probability(theta)
         return np.log(np.maximum(1 - right, _TINY)), np.log(np.maximum(right, _TINY))
+
+    def log_odds(self, theta: Tensor) -> Tensor:
+        """log(P / (1 - P)), the scale on which repeats are modelled."""
+        log_wrong, log_right = self.log_probabilities(theta)
+        return log_right - log_wrong
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the log odds are known to be straight lines in theta, as under the 2PL."""
+        return False
 
     def information(self, theta: Tensor) -> Floats:
         """Fisher information, P'^2 / (P (1 - P)), with P' from a central difference."""
@@ -117,6 +127,18 @@ class Logistic(ItemModel):
         log_wrong = np.log1p(-self.c) + log_expit(-logit)
         with np.errstate(divide="ignore"):
             return log_wrong, np.logaddexp(np.log(self.c), log_wrong + logit)
+
+    def log_odds(self, theta: Tensor) -> Tensor:
+        if type(self) is not Logistic:  # a subclass may have another curve
+            return super().log_odds(theta)
+        if self.is_linear:
+            return self.logit(theta)
+        return log((self.c + exp(self.logit(theta)) + _TINY) / (1 - self.c))
+
+    @property
+    def is_linear(self) -> bool:
+        is_known = isinstance(self.c, np.ndarray | float | int)
+        return type(self) is Logistic and is_known and not np.any(self.c)
 
     def information(self, theta: Tensor) -> Floats:
         return np.asarray(fisher_information(self.a, self.logit(theta), self.c))

@@ -19,6 +19,14 @@ def exp(x: Tensor) -> Tensor:
     return np.exp(np.minimum(x, 700.0))  # more would overflow
 
 
+def log(x: Tensor) -> Tensor:
+    return x.log() if hasattr(x, "log") else np.log(x)
+
+
+def sqrt(x: Tensor) -> Tensor:
+    return x**0.5
+
+
 def expit(x: Tensor) -> Tensor:
     """The logistic function, for an `ItemModel` of your own.
 

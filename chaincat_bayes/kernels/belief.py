@@ -6,7 +6,10 @@ import numpy as np
 
 from ..irt.maths import Floats, Ints
 from .compiling import inlined, kernel, not_inlined
-from .lanes import LANES, Lanes, exp, highest, larger, load, ramp, splat, store, total
+from .lanes import LANES, Lanes, exp, highest, larger, load, log, ramp, splat, store, total
+from .repeats import Memory, first_meeting, likelihood_of, recall
+
+_NEGLIGIBLE = 1e-14  # of a belief's greatest weight
 
 
 class Grid(NamedTuple):
@@ -101,48 +104,99 @@ def _log_mass(grid: Grid, belief: Belief, student: int) -> float:
 
 
 @inlined
+def _update_eap(grid: Grid, belief: Belief, student: int) -> None:
+    window = window_start(grid, student)
+    peak = log_peak(grid, belief, student)
+    masses = first_moments = splat(0.0)
+    index = ramp()
+    for node in range(0, grid.width, LANES):
+        weight = load_plain(grid, belief.weights, window + node, peak)
+        masses += weight
+        first_moments += weight * index
+        index += LANES
+    mean_node = belief.first[student] + total(first_moments) / total(masses)
+    belief.mean[student] = grid.origin + grid.spacing * mean_node
+
+
+@inlined
 def condition(grid: Grid, belief: Belief, student: int, item: int, right: int) -> None:
     """Bayes's rule for one answer: weights *= P(answer | theta). Also updates the EAP."""
     first = belief.first[student]
     window = window_start(grid, student)
     row = outcome_row(grid, item, right) + first
-    masses = first_moments = splat(0.0)
-    index = ramp()
     if grid.in_logs:
         for node in range(0, grid.width, LANES):
             log_weight = load(belief.weights, window + node) + load(grid.probability, row + node)
             store(belief.weights, window + node, log_weight)
-        peak = log_peak(grid, belief, student)
-        for node in range(0, grid.width, LANES):
-            weight = exp(load(belief.weights, window + node) - peak)
-            masses += weight
-            first_moments += weight * index
-            index += LANES
-    else:
-        for node in range(0, grid.width, LANES):
-            weight = load(belief.weights, window + node) * load(grid.probability, row + node)
-            store(belief.weights, window + node, weight)
-            masses += weight
-            first_moments += weight * index
-            index += LANES
+        _update_eap(grid, belief, student)
+        return
+    masses = first_moments = splat(0.0)  # the usual case finds the EAP in the same pass
+    index = ramp()
+    for node in range(0, grid.width, LANES):
+        weight = load(belief.weights, window + node) * load(grid.probability, row + node)
+        store(belief.weights, window + node, weight)
+        masses += weight
+        first_moments += weight * index
+        index += LANES
     mean_node = first + total(first_moments) / total(masses)
     belief.mean[student] = grid.origin + grid.spacing * mean_node
 
 
+@not_inlined
+def _condition_on_repeat(
+    grid: Grid, belief: Belief, memory: Memory, student: int, first_place: int, right: int
+) -> None:
+    """`condition`, given the earlier answers to the item.
+
+    Where the weights are negligible the bank's curve stands in, as it costs far less.
+    """
+    first = belief.first[student]
+    window = window_start(grid, student)
+    row = outcome_row(grid, memory.history.asked[student, first_place], right) + first
+    eap_node = int((belief.mean[student] - grid.origin) / grid.spacing) - first
+    near_peak = belief.weights[student, min(max(eap_node, 0), grid.width - 1)]
+    least = near_peak + np.log(_NEGLIGIBLE) if grid.in_logs else near_peak * _NEGLIGIBLE
+    for node in range(0, grid.width, LANES):
+        weight = load(belief.weights, window + node)
+        likelihood = load(grid.probability, row + node)
+        if highest(weight) >= least:
+            theta = grid.origin + grid.spacing * (ramp() + float(first + node))
+            meeting = recall(memory, student, first_place, theta)
+            likelihood = likelihood_of(meeting, right)
+            if grid.in_logs:
+                likelihood = log(likelihood)
+        weight = weight + likelihood if grid.in_logs else weight * likelihood
+        store(belief.weights, window + node, weight)
+    _update_eap(grid, belief, student)
+
+
 @inlined
 def condition_on_answers(
-    grid: Grid, belief: Belief, asked: Ints, right: Ints, log_predictive: Floats | None = None
+    grid: Grid,
+    belief: Belief,
+    asked: Ints,
+    right: Ints,
+    memory: Memory | None,
+    log_predictive: Floats | None,
 ) -> None:
     """Take in recorded answers, each (student, position). Item -1 is no answer.
 
-    `log_predictive`, if given, gets the log probability of the answers up to each position.
+    With no `memory`, a repeat counts as a first meeting. `log_predictive`, if given, gets the log
+    probability of the answers up to each position.
     """
     for student in range(asked.shape[0]):
         if log_predictive is not None:
             log_mass_before = _log_mass(grid, belief, student)
         for position in range(asked.shape[1]):
-            if asked[student, position] >= 0:
-                condition(grid, belief, student, asked[student, position], right[student, position])
+            item = asked[student, position]
+            mark = right[student, position]
+            first_place = -1
+            if memory is not None and item >= 0:
+                first_place = first_meeting(memory, student, item)
+                if first_place >= 0:
+                    _condition_on_repeat(grid, belief, memory, student, first_place, mark)
+            if item >= 0 and first_place < 0:
+                condition(grid, belief, student, item, mark)
             if log_predictive is not None:
                 log_mass = _log_mass(grid, belief, student)
                 log_predictive[student, position] = log_mass - log_mass_before

@@ -51,6 +51,8 @@ def chain_likelihood(
     right: Ints,
     least_sd: Floats,
     finest_spacing: Floats,
+    sds_apart: Floats,
+    tail: Floats,
     middle: Ints,
     half_width: Ints,
     probability: Floats,
@@ -62,7 +64,7 @@ def chain_likelihood(
     """
     contiguous = np.ascontiguousarray(probability)
     grids = NestedGrids(
-        least_sd.item(), finest_spacing.item(), middle, half_width, contiguous, slope
+        least_sd.item(), finest_spacing.item(), sds_apart.item(), tail.item(), middle, half_width, contiguous, slope
     )
     log_likelihood = np.full(len(asked), -np.inf)
     gradient = np.zeros(2)

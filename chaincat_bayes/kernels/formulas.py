@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload, register_jitable
 
-from ..irt import items, maths, quadrature
+from ..irt import growth, items, maths, quadrature, repeats
 from . import lanes
 from .compiling import INLINED
 
@@ -15,6 +15,10 @@ for _formula in (
     items.item_response_function,
     items.fisher_information,
     quadrature.node_spacing,
+    growth.departing_step,
+    repeats.meet,
+    repeats.meeting_at,
+    repeats.after_answer,
 ):
     register_jitable(**INLINED)(_formula)
 
@@ -24,3 +28,10 @@ def _exp(x: types.Type) -> Callable[[float], float]:
     if isinstance(x, types.Float):
         return lambda x: np.exp(x)
     return lambda x: lanes.exp(x)
+
+
+@overload(maths.sqrt, jit_options=INLINED, strict=False)
+def _sqrt(x: types.Type) -> Callable[[float], float]:
+    if isinstance(x, types.Float):
+        return lambda x: np.sqrt(x)
+    return lambda x: lanes.sqrt(x)

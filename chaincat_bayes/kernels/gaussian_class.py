@@ -1,38 +1,41 @@
-"""The hierarchical model for one class, when each test's evidence is a normal curve in theta.
+"""The hierarchical model's students, when each test's evidence is a normal curve.
 
-Such a curve, a site, is exp(shift * theta - precision * theta^2 / 2). Given the spread, the step and
-the wiggle, everything is then jointly normal.
+Such a curve, a site, is exp(shift * x - precision * x^2 / 2), where x = own + design . effects. The
+effects are those of class_effects.py. For a test with no repeats, x is theta. So this is a linear
+mixed model, and with P the diagonal of a student's precisions, h their shifts and D their designs,
 
-A random walk has a tridiagonal precision matrix, Q below. It is kept as the walk's `links`: one over
+    own | effects ~ N(C (h - P D effects), C),   where C = (Q + P)^-1.
+
+Q is the random walk's precision matrix. It is tridiagonal, and is kept as the walk's `links`: one over
 the first value's variance, then one over each step's, and a zero. So
 
     Q[t, t] = links[t] + links[t + 1]        Q[t, t - 1] = -links[t]
 
-With P the diagonal of a student's site precisions and h their shifts, their path given the curve is
-
-    theta | curve ~ N(C (h + Q curve), C),   where C = (Q + P)^-1.
+A student counts in part as a usual one and in part as one who departs, each kind with its own links.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ..irt.growth import departing_step
 from ..irt.maths import Floats
-from ..irt.timeline import Timeline
+from .class_effects import FIRST_COVARIATE, EffectsSite, cholesky
 from .compiling import inlined, kernel
-from .lanes import LANES, larger, load, ramp, splat, store, total
+from .lanes import LANES, load, splat, store, total
+
+USUAL, DEPARTING = 0, 1
 
 
-class Sites(NamedTuple):
-    precision: Floats  # (student, test), zero where a test was not sat; it may have tests to come
+class Students(NamedTuple):
+    """Their sites may have tests to come. A precision is zero where a test was not sat."""
+
+    precision: Floats  # (student, test)
     shift: Floats
-
-
-class CurvePrior(NamedTuple):
-    first_sd: float
-    drift_sd: float
-    wiggles: Floats  # the values that the wiggle is summed over
-    log_weights: Floats
+    design: Floats  # (student, test, effect), padded to a multiple of LANES
+    covariates: Floats  # (student, covariate)
+    departing: Floats  # (student,) how far each counts as one who departs, from 0 to 1
+    in_gain: Floats  # (student, gain) each one's weight in each of the class's mean gains
 
 
 class Moments(NamedTuple):
@@ -43,79 +46,88 @@ class Moments(NamedTuple):
 
 
 class _Path(NamedTuple):
-    """One student's posterior by test, were the class's curve zero."""
+    """One student's `own`, by test."""
 
-    mean: Floats  # C h
+    shift: Floats  # after `_filter`, the shift from the tests so far
+    mean: Floats
     variance: Floats  # the diagonal of C
-    smoother_gain: Floats  # the regression of theta[t] on theta[t + 1]
+    smoother_gain: Floats  # the regression of own[t] on own[t + 1]
     variance_given_next: Floats
 
 
 @kernel
 def _empty_path(tests: int) -> _Path:
-    rows = np.empty((4, tests))
-    return _Path(rows[0], rows[1], rows[2], rows[3])
+    rows = np.empty((5, tests))
+    return _Path(rows[0], rows[1], rows[2], rows[3], rows[4])
 
 
 @kernel
-def walk_links(first_sd: float, step_sd: float, gaps: Floats) -> Floats:
-    """The links of a walk over one test more than `gaps`."""
-    links = np.zeros(len(gaps) + 2)
-    links[0] = 1 / first_sd**2
+def walk_links(spread: float, step: float, gaps: Floats) -> Floats:
+    """By kind of student, the links of a walk over one test more than `gaps`."""
+    links = np.zeros((2, len(gaps) + 2))
+    links[:, 0] = 1 / spread**2
     for test in range(len(gaps)):
-        links[test + 1] = 1 / (step_sd**2 * gaps[test])
+        links[USUAL, test + 1] = 1 / (step**2 * gaps[test])
+        links[DEPARTING, test + 1] = 1 / (departing_step(step) ** 2 * gaps[test])
     return links
 
 
 @inlined
-def _precision_times(links: Floats, matrix: Floats, out: Floats) -> None:
-    """out = Q matrix."""
-    tests, columns = matrix.shape
-    for test in range(tests):
-        after = min(test + 1, tests - 1)
-        for k in range(columns):
-            rise_into = matrix[test, k] - (matrix[test - 1, k] if test else 0.0)
-            rise_out = matrix[after, k] - matrix[test, k]
-            out[test, k] = links[test] * rise_into - links[test + 1] * rise_out
-
-
-# LAPACK would do the next two, but at a course's few tests its calls cost more than the arithmetic.
+def curve_column(students: Students, test: int) -> int:
+    """The effect that is the curve at a test. That test's design has no later column."""
+    return int(FIRST_COVARIATE + students.covariates.shape[1] + test)
 
 
 @inlined
-def _cholesky(matrix: Floats) -> float:
-    """Overwrite a matrix with its lower Cholesky factor, and give half its log determinant."""
-    half_log_determinant = 0.0
-    for row in range(len(matrix)):
-        for column in range(row + 1):
-            rest = matrix[row, column]
-            for k in range(column):
-                rest -= matrix[row, k] * matrix[column, k]
-            if column < row:
-                matrix[row, column] = rest / matrix[column, column]
-                matrix[column, row] = 0.0
-            else:
-                matrix[row, row] = np.sqrt(max(rest, 1e-14))
-        half_log_determinant += np.log(matrix[row, row])
-    return half_log_determinant
+def design_row(students: Students, student: int, test: int) -> int:
+    """Where a sitting's design starts, counting through all of them."""
+    return int((student * students.design.shape[1] + test) * students.design.shape[2])
 
 
 @inlined
-def _invert_lower(lower: Floats, inverse: Floats) -> None:
-    for row in range(len(lower)):
-        inverse[row, row] = 1 / lower[row, row]
-        for column in range(row):
-            rest = 0.0
-            for k in range(column, row):
-                rest -= lower[row, k] * inverse[k, column]
-            inverse[row, column] = rest * inverse[row, row]
+def expected_theta(students: Students, student: int, test: int, effects: Floats) -> float:
+    """Theta less `own`."""
+    theta = effects[curve_column(students, test)]
+    for k in range(students.covariates.shape[1]):
+        theta += students.covariates[student, k] * effects[FIRST_COVARIATE + k]
+    return float(theta)
 
 
 @inlined
-def _smooth(links: Floats, precision: Floats, shift: Floats, path: _Path) -> float:
-    """An information filter, then the smoother of Rauch, Tung and Striebel (1965).
+def design_times(students: Students, student: int, test: int, effects: Floats) -> float:
+    """x less `own`. `effects` is padded like a design."""
+    row = design_row(students, student, test)
+    sums = splat(0.0)
+    for column in range(0, curve_column(students, test) + 1, LANES):
+        sums += load(students.design, row + column) * load(effects, column)
+    return float(total(sums))
 
-    Gives the student's log evidence, (h' C h + log |Q| + log |C|) / 2.
+
+@inlined
+def add_outer(site: EffectsSite, vectors: Floats, start: int, size: int, shift: float, precision: float) -> None:
+    """Add shift * v and precision * v v' to a site, for the v of this size at `start` in `vectors`."""
+    width = site.precision.shape[1]
+    for column in range(0, size, LANES):
+        part = load(vectors, start + column)
+        store(site.shift, column, load(site.shift, column) + shift * part)
+        part *= precision
+        for row in range(column, size):
+            place = row * width + column
+            entry = vectors.flat[start + row]
+            store(site.precision, place, load(site.precision, place) + entry * part)
+
+
+@inlined
+def _share(students: Students, student: int, kind: int) -> float:
+    departing = students.departing[student]
+    return float(departing if kind == DEPARTING else 1 - departing)
+
+
+@inlined
+def _filter(links: Floats, precision: Floats, shift: Floats, path: _Path) -> tuple[float, float]:
+    """An information filter. Gives two numbers, such that first + log(second) = h' C h + log |Q| |C|.
+
+    The logarithm is left to the caller, who may not need it.
     """
     evidence = 0.0
     determinant = 1.0  # |Q| |C|, since the last logarithm
@@ -125,8 +137,7 @@ def _smooth(links: Floats, precision: Floats, shift: Floats, path: _Path) -> flo
         variance = 1 / (links[test] * (1 - gain) + links[test + 1] + precision[test])
         filtered_shift = shift[test] + gain * filtered_shift
         gain = links[test + 1] * variance
-        path.mean[test] = filtered_shift * variance
-        path.variance[test] = variance
+        path.shift[test] = filtered_shift
         path.variance_given_next[test] = variance
         path.smoother_gain[test] = gain
         evidence += filtered_shift**2 * variance
@@ -134,215 +145,217 @@ def _smooth(links: Floats, precision: Floats, shift: Floats, path: _Path) -> flo
         if not 1e-100 < determinant < 1e100:
             evidence += np.log(determinant)
             determinant = 1.0
-    for test in range(len(path.mean) - 2, -1, -1):
-        path.mean[test] += path.smoother_gain[test] * path.mean[test + 1]
-        path.variance[test] += path.smoother_gain[test] ** 2 * path.variance[test + 1]
+    return evidence, determinant
+
+
+@inlined
+def _log_evidence(links: Floats, precision: Floats, shift: Floats, path: _Path) -> float:
+    """(h' C h + log |Q| + log |C|) / 2. It leaves the path filtered."""
+    evidence, determinant = _filter(links, precision, shift, path)
     return float(0.5 * (evidence + np.log(determinant)))
 
 
 @inlined
-def _sum_students(
-    links: Floats, sites: Sites, path: _Path, means: Floats, covariances: Floats
-) -> float:
-    """Add up the students' C h, as a column, and C. Gives the sum of their log evidence."""
-    evidence = 0.0
-    tests = len(means)
-    for student in range(len(sites.shift)):
-        evidence += _smooth(links, sites.precision[student], sites.shift[student], path)
+def _smooth(path: _Path) -> None:
+    """The smoother of Rauch, Tung and Striebel (1965), on a filtered path."""
+    mean = variance = 0.0
+    for test in range(len(path.mean) - 1, -1, -1):
+        gain = path.smoother_gain[test]
+        mean = path.shift[test] * path.variance_given_next[test] + gain * mean
+        variance = path.variance_given_next[test] + gain**2 * variance
+        path.mean[test] = mean
+        path.variance[test] = variance
+
+
+@inlined
+def add_sites_at_zero(students: Students, tests: int, site: EffectsSite) -> None:
+    """Add what the sites would say of the effects were every `own` zero: D' h and D' P D."""
+    for student in range(len(students.shift)):
         for test in range(tests):
-            means[test, 0] += path.mean[test]
-            covariance = path.variance[test]
-            covariances[test, test] += covariance
-            for earlier in range(test - 1, -1, -1):
-                covariance *= path.smoother_gain[earlier]
-                covariances[test, earlier] += covariance
-    for test in range(tests):
-        for earlier in range(test):
-            covariances[earlier, test] = covariances[test, earlier]
+            row = design_row(students, student, test)
+            size = curve_column(students, test) + 1
+            shift = students.shift[student, test]
+            add_outer(site, students.design, row, size, shift, students.precision[student, test])
+
+
+@kernel
+def sum_students_out(links: Floats, students: Students, site: EffectsSite) -> float:
+    """Take D' P C h and D' P C P D from a site that has `add_sites_at_zero`. Gives the log evidence."""
+    path = _empty_path(links.shape[1] - 1)
+    return _sum_out(links, students, site, path, np.empty(students.design.shape[2]))
+
+
+@inlined
+def _sum_out(
+    links: Floats, students: Students, site: EffectsSite, path: _Path, carried: Floats
+) -> float:
+    """`carried` is the rows of P D, filtered as the shifts are."""
+    evidence = 0.0
+    for student in range(len(students.shift)):
+        precision = students.precision[student]
+        for kind in (USUAL, DEPARTING):
+            share = _share(students, student, kind)
+            if share == 0:
+                continue
+            evidence += share * _log_evidence(links[kind], precision, students.shift[student], path)
+            for column in range(0, len(carried), LANES):
+                store(carried, column, splat(0.0))
+            gain = 0.0
+            for test in range(len(path.mean)):
+                row = design_row(students, student, test)
+                size = curve_column(students, test) + 1
+                for column in range(0, size, LANES):
+                    added = precision[test] * load(students.design, row + column)
+                    store(carried, column, gain * load(carried, column) + added)
+                weight = -share * path.variance_given_next[test]
+                add_outer(site, carried, 0, size, weight * path.shift[test], weight)
+                gain = path.smoother_gain[test]
     return evidence
 
 
-@kernel
-def _curve_site(links: Floats, sites: Sites) -> tuple[float, Floats, Floats]:
-    """With the students summed out: their log evidence, and the curve's own site.
-
-    shift = Q sum(C h)        precision = n Q - Q sum(C) Q
-    """
-    students = len(sites.shift)
-    tests = len(links) - 1
-    means = np.zeros((tests, 1))
-    covariances = np.zeros((tests, tests))
-    evidence = _sum_students(links, sites, _empty_path(tests), means, covariances)
-    shift = np.empty((tests, 1))
-    _precision_times(links, means, shift)
-    precision = np.empty((tests, tests))
-    _precision_times(links, covariances, precision)
-    remainder = covariances  # its room is reused, for n I - sum(C) Q
-    for row in range(tests):
-        for column in range(tests):
-            remainder[row, column] = students * (row == column) - precision[column, row]
-    _precision_times(links, remainder, precision)
-    return evidence, shift.ravel(), precision
-
-
 @inlined
-def _add_curve_prior(
-    prior: CurvePrior, wiggle: float, break_sd: Floats, links: Floats, precision: Floats
-) -> float:
-    """Add the prior's to a precision's lower half. Gives half its log determinant, plus a constant.
-
-    Given the drift, the curve is a walk with these `links`. Integrating the drift out takes
-    u u' / drift_precision from its Q, where u[t] is the link into test t less the link out of it.
-    """
-    tests = len(precision)
-    links[0] = 1 / prior.first_sd**2
-    drift_precision = 1 / prior.drift_sd**2
-    log_determinant = 0.0
-    for test in range(1, tests):
-        links[test] = 1 / (wiggle**2 + break_sd[test - 1] ** 2)
-        drift_precision += links[test]
-        log_determinant += np.log(links[test])
-    for row in range(tests):
-        u_row = (links[row] if row else 0.0) - links[row + 1]
-        for column in range(row + 1):
-            u_column = (links[column] if column else 0.0) - links[column + 1]
-            precision[row, column] -= u_row / drift_precision * u_column
-        precision[row, row] += links[row] + links[row + 1]
-        if row:
-            precision[row, row - 1] -= links[row]
-    return float(0.5 * (log_determinant - np.log(drift_precision)))
+def _own_shifts(students: Students, student: int, effects: Floats, out: Floats) -> None:
+    """out = h - P D effects."""
+    for test in range(len(out)):
+        explained = design_times(students, student, test, effects)
+        out[test] = students.shift[student, test] - students.precision[student, test] * explained
 
 
 @kernel
-def class_curve(
-    links: Floats,
-    sites: Sites,
-    timeline: Timeline,
-    prior: CurvePrior,
-    mean: Floats,
-    covariance: Floats,
-) -> float:
-    """The log evidence for a spread and step. Fills in the mean and covariance of the curve.
-
-    For each wiggle the curve is normal, with a precision L L' and a mean L'^-1 L^-1 shift.
-    """
-    tests = len(mean)
-    evidence, site_shift, site_precision = _curve_site(links, sites)
-    factor = np.empty((tests, tests))  # L
-    inverse = np.empty((tests, tests))
-    whitened = np.empty(tests)  # L^-1 shift
-    curve_links = np.zeros(tests + 1)
-    scratch = np.empty(tests)
-    log_total = -np.inf
-    for node, wiggle in enumerate(prior.wiggles):
-        for row in range(tests):
-            for column in range(row + 1):
-                factor[row, column] = site_precision[row, column]
-        log_weight = prior.log_weights[node]
-        log_weight += _add_curve_prior(prior, wiggle, timeline.break_sd, curve_links, factor)
-        log_weight -= _cholesky(factor)
-        _invert_lower(factor, inverse)
-        for row in range(tests):
-            whitened[row] = 0.0
-            for k in range(row + 1):
-                whitened[row] += inverse[row, k] * site_shift[k]
-            log_weight += 0.5 * whitened[row] ** 2
-        log_total = np.logaddexp(log_total, log_weight)
-        _mix_in(np.exp(log_weight - log_total), inverse, whitened, scratch, mean, covariance)
-    return float(evidence + log_total)
+def departure_probabilities(
+    links: Floats, students: Students, effects: Floats, departures: float
+) -> Floats:
+    """That each student departs, by Bayes's rule from the prior share of `departures`."""
+    path = _empty_path(links.shape[1] - 1)
+    shifts = np.empty(len(path.mean))
+    found = np.empty(len(students.shift))
+    for student in range(len(found)):
+        _own_shifts(students, student, effects, shifts)
+        usual = _log_evidence(links[USUAL], students.precision[student], shifts, path)
+        departing = _log_evidence(links[DEPARTING], students.precision[student], shifts, path)
+        found[student] = departures / (departures + (1 - departures) * np.exp(usual - departing))
+    return found
 
 
-@inlined
-def _mix_in(
-    share: float, inverse: Floats, whitened: Floats, apart: Floats, mean: Floats, covariance: Floats
-) -> None:
-    """Give N(inverse' whitened, inverse' inverse) its share in a mixture's mean and covariance.
+class _Workspace(NamedTuple):
+    """For `add_moments`, where effects = their mean + root z, and z is standard normal."""
 
-    mean += share * apart
-    covariance += share * (its covariance + (1 - share) apart apart' - covariance)
-    """
-    tests = len(mean)
-    for row in range(tests):
-        apart[row] = -mean[row]
-        for k in range(row, tests):
-            apart[row] += inverse[k, row] * whitened[k]
-        mean[row] += share * apart[row]
-        for column in range(row + 1):
-            added = (1 - share) * apart[row] * apart[column]
-            for k in range(row, tests):
-                added += inverse[k, row] * inverse[k, column]
-            covariance[row, column] += share * (added - covariance[row, column])
-            covariance[column, row] = covariance[row, column]
+    effects: Floats
+    root: Floats  # (effect, z)
+    path: _Path
+    shifts: Floats  # (test,)
+    loadings: Floats  # (test, z) of one student's thetas on z
+    gain_loadings: Floats  # (gain, z)
+    gains: Floats  # (gain,) their means
+    gain_variances: Floats  # (gain,) given z
 
 
 @kernel
 def add_moments(
     links: Floats,
-    sites: Sites,
-    curve: Floats,
+    students: Students,
+    effects: Floats,
     covariance: Floats,
     weight: float,
     thetas: Moments,
-) -> tuple[float, float]:
-    """Add every theta's weighted moments to `thetas`. Gives the class gain's mean and mean square.
-
-    Write curve = mean + R z, with z standard normal. A path is then C h + C Q [mean, R] (1, z), plus
-    noise of covariance C. So column 0 of C Q [mean, R] joins its mean, and the others its variance.
-    """
-    students, tests = thetas.mean.shape
-    root = covariance.copy()
-    _cholesky(root)
-    columns = np.zeros((tests, LANES * (tests // LANES + 1)))
-    for test in range(tests):
-        columns[test, 0] = curve[test]
-        for k in range(tests):
-            columns[test, k + 1] = root[test, k]
-    right_sides = np.empty_like(columns)
-    _precision_times(links, columns, right_sides)
-    summed_gains = np.zeros(columns.shape[1])
-    path = _empty_path(tests)
-    own_variance = _add_students(
-        links, sites, right_sides, weight, thetas, summed_gains, path, columns
+    gains: Moments,
+) -> None:
+    """Add the weighted moments of every theta, and of the class's gains, under normal effects."""
+    tests = links.shape[1] - 1
+    size = len(covariance)
+    width = students.design.shape[2]
+    lower = covariance.copy()
+    cholesky(lower)
+    root = np.zeros((size, width))
+    root[:, :size] = lower
+    count = len(gains.mean)
+    work = _Workspace(
+        effects,
+        root,
+        _empty_path(tests),
+        shifts=np.empty(tests),
+        loadings=np.empty((tests, width)),
+        gain_loadings=np.zeros((count, width)),
+        gains=np.zeros(count),
+        gain_variances=np.zeros(count),
     )
-    return summed_gains[0] / students, (own_variance + (summed_gains**2).sum()) / students**2
+    _add_students(links, students, weight, thetas, work)
+    for gain in range(count):
+        variance = work.gain_variances[gain] + (work.gain_loadings[gain] ** 2).sum()
+        gains.mean[gain] += weight * work.gains[gain]
+        gains.square[gain] += weight * (work.gains[gain] ** 2 + variance)
+
+
+@inlined
+def _find_loadings(students: Students, student: int, work: _Workspace) -> None:
+    """Theta's loadings on z: those of `expected_theta`, less C P D root. The path is filtered."""
+    tests, width = work.loadings.shape
+    path = work.path
+    for column in range(0, len(work.root), LANES):
+        carried = splat(0.0)
+        for test in range(tests):  # forward elimination
+            on_z = splat(0.0)
+            for effect in range(column, curve_column(students, test) + 1):  # the root is triangular
+                on_z += students.design[student, test, effect] * load(work.root, effect * width + column)
+            carried += students.precision[student, test] * on_z
+            store(work.loadings, test * width + column, carried * path.variance_given_next[test])
+            carried *= path.smoother_gain[test]
+        of_covariates = splat(0.0)
+        for k in range(students.covariates.shape[1]):
+            of_covariate = load(work.root, (FIRST_COVARIATE + k) * width + column)
+            of_covariates += students.covariates[student, k] * of_covariate
+        for test in range(tests - 1, -1, -1):  # back substitution; the last gain is 0
+            place = test * width + column
+            carried = load(work.loadings, place) + path.smoother_gain[test] * carried
+            of_curve = load(work.root, curve_column(students, test) * width + column)
+            store(work.loadings, place, of_curve + of_covariates - carried)
 
 
 @inlined
 def _add_students(
-    links: Floats,
-    sites: Sites,
-    right_sides: Floats,
-    weight: float,
-    thetas: Moments,
-    summed_gains: Floats,
-    path: _Path,
-    solution: Floats,
-) -> float:
-    """Find each student's C right_sides. Gives the sum of their gains' variances, given the curve."""
-    tests, width = right_sides.shape
-    own_variance = 0.0
-    for student in range(len(sites.shift)):
-        _smooth(links, sites.precision[student], sites.shift[student], path)
-        for column in range(0, width, LANES):
-            is_column_0 = larger(1.0 - column - ramp(), splat(0.0))
-            carried = splat(0.0)
-            for test in range(tests):  # forward elimination
-                carried += load(right_sides, test * width + column)
-                store(solution, test * width + column, carried * path.variance_given_next[test])
-                carried *= path.smoother_gain[test]
-            for test in range(tests - 1, -1, -1):  # back substitution; the last gain is 0
-                place = test * width + column
-                carried = load(solution, place) + path.smoother_gain[test] * carried
-                value = carried + is_column_0 * path.mean[test]
-                store(solution, place, value)
-                thetas.square[student, test] += weight * total(value * value)
-            gain = load(solution, (tests - 1) * width + column) - load(solution, column)
-            store(summed_gains, column, load(summed_gains, column) + gain)
-        for test in range(tests):
-            thetas.mean[student, test] += weight * solution[test, 0]
-            thetas.square[student, test] += weight * path.variance[test]
-        first_with_last = path.variance[-1]
-        for test in range(tests - 1):
-            first_with_last *= path.smoother_gain[test]
-        own_variance += path.variance[0] + path.variance[-1] - 2 * first_with_last
-    return own_variance
+    links: Floats, students: Students, weight: float, thetas: Moments, work: _Workspace
+) -> None:
+    tests, width = work.loadings.shape
+    path = work.path
+    for student in range(len(students.shift)):
+        _own_shifts(students, student, work.effects, work.shifts)
+        in_gain = students.in_gain[student]
+        rise_mean = rise_square = 0.0
+        for kind in (USUAL, DEPARTING):
+            share = _share(students, student, kind)
+            if share == 0:
+                continue
+            _filter(links[kind], students.precision[student], work.shifts, path)
+            _smooth(path)
+            _find_loadings(students, student, work)
+            for test in range(tests):
+                path.mean[test] += expected_theta(students, student, test, work.effects)
+                squares = splat(0.0)
+                for column in range(0, len(work.root), LANES):
+                    loading = load(work.loadings, test * width + column)
+                    squares += loading * loading
+                square = path.mean[test] ** 2 + path.variance[test] + total(squares)
+                thetas.mean[student, test] += weight * share * path.mean[test]
+                thetas.square[student, test] += weight * share * square
+
+            rise = path.mean[-1] - path.mean[0]
+            rise_mean += share * rise
+            rise_square += share * (rise**2 + _variance_of_rise(path))
+            for column in range(0, len(work.root), LANES):
+                last = load(work.loadings, (tests - 1) * width + column)
+                loading = share * (last - load(work.loadings, column))
+                for gain in range(len(in_gain)):
+                    summed = load(work.gain_loadings, gain * width + column)
+                    store(work.gain_loadings, gain * width + column, summed + in_gain[gain] * loading)
+        for gain in range(len(in_gain)):
+            work.gains[gain] += in_gain[gain] * rise_mean
+            work.gain_variances[gain] += in_gain[gain] ** 2 * (rise_square - rise_mean**2)
+
+
+@inlined
+def _variance_of_rise(path: _Path) -> float:
+    """Of the last `own` less the first."""
+    first_with_last = path.variance[-1]
+    for test in range(len(path.mean) - 1):
+        first_with_last *= path.smoother_gain[test]
+    return float(path.variance[0] + path.variance[-1] - 2 * first_with_last)

@@ -1,176 +1,160 @@
-"""The hierarchical model's likelihood, with each student's path summed out on a lattice.
+"""Sum each student's path out of the hierarchical model, by the forward-backward algorithm.
 
-Given the class's curve, a student is a hidden Markov model, whose states are the nodes:
-
-    theta[1] ~ N(curve[1], spread)
-    theta[t] ~ N(theta[t-1] + curve[t] - curve[t-1], step * sqrt(gap[t-1]))
-
-Forward-backward (Rabiner 1989, Proc. IEEE 77, 257) gives the likelihood and the posteriors. The
-gradient is the posterior mean of the complete data's gradient (Fisher's identity).
+The hidden state is `own`, theta less its cohort's mean, on evenly spaced nodes. Each student is a
+mixture of two kinds, the usual and the departing, which differ in their step. The gradient is the
+posterior mean of the complete data's (Fisher's identity).
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..irt.growth import Walk
 from ..irt.maths import Floats, Ints
-from .compiling import inlined, kernel
-from .lanes import LANES, load, ramp, splat, store, total
-from .outcomes import outcome_probabilities, table_gradient
+from ..irt.repeats import Habits
+from .compiling import inlined, kernel, not_inlined
+from .lanes import LANES, Lanes, load, splat, store, total
+from .log_outcomes import Gradient, Outcomes, differentiate, tabulate
+from .repeats import LogOdds
 
-_REACH = 12  # SDs; no move is longer
+_REACH = 7  # SDs; no move is longer
 _ANSWERS_UNSCALED = 16  # so many probabilities above 1e-19 can be multiplied without underflow
+_NEGLIGIBLE = 1e-6  # the probability of a kind that is left out of a student's posterior
 
 
-class Lattice(NamedTuple):
-    """A log on evenly spaced nodes, of which each student uses a window at each test."""
+class Windows(NamedTuple):
+    """A log on evenly spaced nodes of `own`, of which each student uses a window."""
 
     nodes: Floats
-    first: Ints  # (student, test) the window's first node
+    first: Ints  # (student,) the window's first node, a multiple of LANES
     width: Ints  # (student,), a multiple of LANES
-    outcomes: Ints  # (student, test, position) 2 * item + mark, or -1
+    may_depart: Ints  # (student,) false where the answers speak so strongly against it that it is left out
+    starts: Ints  # (student, test, position) where an answer's likelihood in the window starts, or -1
     gaps: Floats
 
 
+class Walks(NamedTuple):
+    spread: float
+    steps: Floats  # (kind,) the usual and the departing
+    departures: float
+
+
 class _Transitions(NamedTuple):
-    """The walk on the nodes. A move of m nodes is in column len(nodes) + m, or reversed - m."""
+    """The walks on the nodes. A move of m nodes is in the column of the widest window, plus m."""
 
     initial: Floats  # (node,)
-    forward: Floats  # (gap, move) its probability
-    reverse: Floats  # the same, reversed
-    reverse_z2: Floats  # that, times the square of the move's z score
-    least_move: Ints  # (gap,)
-    greatest_move: Ints
-    mean_z: Floats  # (gap,) near 0, but for the nodes' coarseness
-    mean_z2: Floats  # near 1
+    moves: Floats  # (kind, gap, move) its probability
+    moves_z2: Floats  # that, times the square of the move's z score
+    reach: Ints  # (kind, gap)
+    mean_z2: Floats  # (kind, gap) near 1, but for the nodes' coarseness
+    log_shares: Floats  # (kind,)
 
 
 class _Messages(NamedTuple):
-    """One student's working rows, each (test, node of the window), and known only up to a factor."""
+    """One student's working rows, by node of the window."""
 
-    likelihood: Floats  # p(test t | theta[t]); after `_backward`, p(tests t.. | theta[t])
-    belief: Floats  # p(theta[t] | tests ..t); after `_backward`, p(theta[t] | all tests)
-
-
-class _Expected(NamedTuple):
-    """Posterior expectations, summed over students."""
-
-    node: Floats  # (test,) of the node's number
-    z2: Floats  # (gap,) of the move's squared z score
-    initial_counts: Floats  # (node,)
-    outcome_counts: Floats  # (outcome, node); no rows if the items are fixed
+    likelihood: Floats  # (test, node) p(test t | own[t]), up to a factor
+    filtered: Floats  # (kind, test, node) p(own[t] | tests ..t), up to a factor
+    later: Floats  # (2, node) p(tests t.. | own[t]) up to a factor, for this t and the last
+    smoothed: Floats  # (test, node) p(own[t] | all tests)
+    shares: Floats  # (kind,) their posterior probabilities
 
 
 @kernel
-def _transitions(walk: Walk, gaps: Floats, nodes: Floats) -> _Transitions:
-    size = len(nodes)
-    spacing = nodes[1] - nodes[0]
-    z = (nodes - walk.curve[0]) / walk.spread
-    density = np.exp(-0.5 * z * z) / (walk.spread * np.sqrt(2 * np.pi))
+def _transitions(walks: Walks, windows: Windows) -> _Transitions:
+    spacing = windows.nodes[1] - windows.nodes[0]
+    widest = windows.width.max()
+    gaps = windows.gaps
+    z = windows.nodes / walks.spread
+    density = np.exp(-0.5 * np.minimum(z * z, 200.0)) / (walks.spread * np.sqrt(2 * np.pi))
     found = _Transitions(
-        initial=spacing * density * (np.abs(z) <= _REACH),
-        forward=np.zeros((len(gaps), 2 * size + 1)),
-        reverse=np.zeros((len(gaps), 2 * size + 1)),
-        reverse_z2=np.zeros((len(gaps), 2 * size + 1)),
-        least_move=np.empty(len(gaps), np.int64),
-        greatest_move=np.empty(len(gaps), np.int64),
-        mean_z=np.zeros(len(gaps)),
-        mean_z2=np.zeros(len(gaps)),
+        initial=spacing * density,
+        moves=np.zeros((2, len(gaps), 2 * widest + 1)),
+        moves_z2=np.zeros((2, len(gaps), 2 * widest + 1)),
+        reach=np.empty((2, len(gaps)), np.int64),
+        mean_z2=np.zeros((2, len(gaps))),
+        log_shares=np.log(np.array([1 - walks.departures, walks.departures])),
     )
-    for gap in range(len(gaps)):
-        rise = (walk.curve[gap + 1] - walk.curve[gap]) / spacing
-        sd = walk.step * np.sqrt(gaps[gap]) / spacing
-        least = int(min(max(np.floor(rise - _REACH * sd), -size), size))
-        greatest = int(min(max(np.floor(rise + _REACH * sd) + 1, -size), size))
-        found.least_move[gap] = least
-        found.greatest_move[gap] = greatest
-        mass = 0.0
-        for move in range(least, greatest + 1):
-            found.forward[gap, size + move] = np.exp(-0.5 * ((move - rise) / sd) ** 2)
-            mass += found.forward[gap, size + move]
-        for move in range(least, greatest + 1):
-            move_z = (move - rise) / sd
-            probability = found.forward[gap, size + move] / mass
-            found.forward[gap, size + move] = probability
-            found.reverse[gap, size - move] = probability
-            found.reverse_z2[gap, size - move] = probability * move_z**2
-            found.mean_z[gap] += probability * move_z
-            found.mean_z2[gap] += probability * move_z**2
+    for kind, gap in np.ndindex(2, len(gaps)):
+        sd = walks.steps[kind] * np.sqrt(gaps[gap]) / spacing
+        reach = int(min(_REACH * sd + 1, 10_000))
+        z = np.arange(-reach, reach + 1) / sd
+        probability = np.exp(-0.5 * np.minimum(z * z, 200.0))
+        probability /= probability.sum()
+        found.mean_z2[kind, gap] = (probability * z * z).sum()
+        found.reach[kind, gap] = min(reach, widest)
+        for move in range(-found.reach[kind, gap], found.reach[kind, gap] + 1):
+            found.moves[kind, gap, widest + move] = probability[reach + move]
+            found.moves_z2[kind, gap, widest + move] = probability[reach + move] * z[reach + move] ** 2
     return found
 
 
 @kernel
-def _messages(lattice: Lattice) -> _Messages:
-    shape = (lattice.first.shape[1], lattice.width.max())
-    return _Messages(np.zeros(shape), np.zeros(shape))
-
-
-@kernel
-def _nothing_expected(lattice: Lattice, outcomes: int) -> _Expected:
-    tests = lattice.first.shape[1]
-    size = len(lattice.nodes)
-    return _Expected(
-        np.zeros(tests), np.zeros(tests - 1), np.zeros(size), np.zeros((outcomes, size))
+def _messages(windows: Windows) -> _Messages:
+    tests = len(windows.gaps) + 1
+    widest = windows.width.max()
+    return _Messages(
+        likelihood=np.zeros((tests, widest)),
+        filtered=np.zeros((2, tests, widest)),
+        later=np.zeros((2, widest)),
+        smoothed=np.zeros((tests, widest)),
+        shares=np.zeros(2),
     )
 
 
 @inlined
-def _test_likelihood(
-    lattice: Lattice, by_outcome: Floats, student: int, test: int, out: Floats
-) -> float:
+def _test_likelihood(starts: Ints, outcomes: Floats, width: int, out: Floats) -> float:
     """out = one test's likelihood in the student's window / exp(log_scale). Gives log_scale."""
-    outcomes = lattice.outcomes[student, test]
     log_scale = 0.0
     rescale = 1.0
-    for start in range(0, len(outcomes), _ANSWERS_UNSCALED):
+    for position in range(0, len(starts), _ANSWERS_UNSCALED):
         masses = splat(0.0)
-        for node in range(0, lattice.width[student], LANES):
-            product = load(out, node) * rescale if start else splat(1.0)
-            column = lattice.first[student, test] + node
-            for outcome in outcomes[start : start + _ANSWERS_UNSCALED]:
-                if outcome >= 0:
-                    product *= load(by_outcome, outcome * len(lattice.nodes) + column)
+        for node in range(0, width, LANES):
+            product = load(out, node) * rescale if position else splat(1.0)
+            for start in starts[position : position + _ANSWERS_UNSCALED]:
+                if start >= 0:
+                    product *= load(outcomes, start + node)
             store(out, node, product)
             masses += product
-        if start + _ANSWERS_UNSCALED < len(outcomes):
+        if position + _ANSWERS_UNSCALED < len(starts):
             log_scale += np.log(total(masses))
             rescale = 1 / total(masses)
     return log_scale
 
 
 @inlined
-def _forward(
-    lattice: Lattice, moves: _Transitions, by_outcome: Floats, student: int, messages: _Messages
-) -> float:
-    """Filter one student, and give their log likelihood.
+def _moved(weights: Floats, moves: Floats, reach: int, width: int, node: int) -> Lanes:
+    """The sum over x of weights(x) moves(y - x), for the LANES values of y from `node` on."""
+    from_node_0 = len(moves) // 2 + node
+    # Four sums keep the processor busy, and a multiple of four nodes can always be read.
+    first = second = third = fourth = splat(0.0)
+    for source in range(max(node - reach, 0) // 4 * 4, min(node + LANES + reach, width), 4):
+        first += weights[np.uint64(source)] * load(moves, from_node_0 - source)
+        second += weights[np.uint64(source + 1)] * load(moves, from_node_0 - source - 1)
+        third += weights[np.uint64(source + 2)] * load(moves, from_node_0 - source - 2)
+        fourth += weights[np.uint64(source + 3)] * load(moves, from_node_0 - source - 3)
+    return (first + second) + (third + fourth)
 
-    belief[t](y) = likelihood[t](y) * sum over x of belief[t-1](x) P(move from x to y)
+
+@inlined
+def _filter(walk: _Transitions, kind: int, first: int, width: int, messages: _Messages) -> float:
+    """Filter a student as one kind, and give their log likelihood.
+
+    filtered[t](y) = likelihood[t](y) * sum over x of filtered[t-1](x) P(move from x to y)
     """
-    width = lattice.width[student]
-    first = lattice.first[student]
-    size = len(lattice.nodes)
+    filtered = messages.filtered[kind]
     log_likelihood = 0.0
     product = 1.0  # of the tests' predictive probabilities, since the last logarithm
     normaliser = 1.0
-    for test in range(len(first)):
-        likelihood = messages.likelihood[test]
-        log_likelihood += _test_likelihood(lattice, by_outcome, student, test, likelihood)
+    for test in range(len(filtered)):
         masses = splat(0.0)
         for node in range(0, width, LANES):
             if test == 0:
-                predicted = load(moves.initial, first[0] + node)
+                predicted = load(walk.initial, first + node)
             else:
-                predicted = splat(0.0)
-                before = messages.belief[test - 1]
-                forward = moves.forward[test - 1]
-                move = first[test] + node - first[test - 1]  # from the last window's first node
-                lowest = max(move - moves.greatest_move[test - 1], 0)
-                highest = min(move + LANES - moves.least_move[test - 1], width)
-                for source in range(lowest, highest):
-                    predicted += before[np.uint64(source)] * load(forward, size + move - source)
-            weight = predicted * normaliser * load(likelihood, node)
-            store(messages.belief[test], node, weight)
+                moves = walk.moves[kind, test - 1]
+                predicted = _moved(filtered[test - 1], moves, walk.reach[kind, test - 1], width, node)
+            weight = predicted * normaliser * load(messages.likelihood[test], node)
+            store(filtered[test], node, weight)
             masses += weight
         mass = total(masses)
         normaliser = 1 / mass
@@ -181,194 +165,190 @@ def _forward(
     return float(log_likelihood + np.log(product))
 
 
-@inlined
-def _backward(
-    lattice: Lattice, moves: _Transitions, student: int, messages: _Messages, expected: _Expected
-) -> None:
-    """Smooth a filtered student, and add to the expected nodes and squared z scores.
+@not_inlined
+def _forward(
+    windows: Windows, walk: _Transitions, outcomes: Floats, student: int, messages: _Messages
+) -> float:
+    """Filter a student as each kind, and set the kinds' shares. Gives their log likelihood."""
+    first = windows.first[student]
+    width = windows.width[student]
+    log_scale = 0.0
+    for test, starts in enumerate(windows.starts[student]):
+        log_scale += _test_likelihood(starts, outcomes, width, messages.likelihood[test])
+    usual = walk.log_shares[0] + _filter(walk, 0, first, width, messages)
+    departing = -np.inf
+    if windows.may_depart[student]:
+        departing = walk.log_shares[1] + _filter(walk, 1, first, width, messages)
+    either = np.logaddexp(usual, departing)
+    messages.shares[0] = np.exp(usual - either)
+    messages.shares[1] = np.exp(departing - either)
+    return float(log_scale + either)
 
-    later[t](x) = sum over y of P(move from x to y) likelihood[t+1](y) later[t+1](y)
+
+@inlined
+def _smooth(walk: _Transitions, kind: int, width: int, messages: _Messages) -> float:
+    """Add one kind's share to `smoothed`. Gives the sum over moves of E[z^2] less its prior mean.
+
+    later[t](x) = likelihood[t](x) * sum over y of P(move from x to y) later[t+1](y)
     """
-    width = lattice.width[student]
-    first = lattice.first[student]
-    size = len(lattice.nodes)
-    last = len(first) - 1
+    last = len(messages.smoothed) - 1
+    excess_z2 = 0.0
     rescale = 1.0
     for test in range(last, -1, -1):
-        likelihood = messages.likelihood[test]
-        belief = messages.belief[test]
-        masses = splat(0.0)
-        node_sums = splat(0.0)
-        z2_sums = splat(0.0)
-        likelihood_sums = splat(0.0)
+        belief = messages.filtered[kind, test]
+        after = messages.later[(test + 1) % 2]
+        masses = z2_sums = later_sums = splat(0.0)
         for node in range(0, width, LANES):
-            later = splat(1.0 if test == last else 0.0)
-            later_z2 = splat(0.0)
+            ahead = splat(1.0)
             if test < last:
-                after = messages.likelihood[test + 1]
-                reverse = moves.reverse[test]
-                reverse_z2 = moves.reverse_z2[test]
-                move = first[test + 1] - first[test] - node  # to the next window's first node
-                lowest = max(moves.least_move[test] - move, 0)
-                highest = min(moves.greatest_move[test] - move + LANES, width)
-                for target in range(lowest, highest):
-                    later += after[np.uint64(target)] * load(reverse, size - move - target)
-                    later_z2 += after[np.uint64(target)] * load(reverse_z2, size - move - target)
-            later *= rescale
-            filtered = load(belief, node)
-            smoothed = filtered * later
-            store(belief, node, smoothed)
-            store(likelihood, node, load(likelihood, node) * later)
-            masses += smoothed
-            node_sums += smoothed * (ramp() + float(first[test] + node))
-            z2_sums += filtered * later_z2
-            likelihood_sums += load(likelihood, node)
+                reach = walk.reach[kind, test]
+                ahead = rescale * _moved(after, walk.moves[kind, test], reach, width, node)
+                ahead_z2 = _moved(after, walk.moves_z2[kind, test], reach, width, node)
+                z2_sums += load(belief, node) * ahead_z2
+            later = load(messages.likelihood[test], node) * ahead
+            store(messages.later[test % 2], node, later)
+            store(belief, node, load(belief, node) * ahead)
+            later_sums += later
+            masses += load(belief, node)
         normaliser = 1 / total(masses)
         for node in range(0, width, LANES):
-            store(belief, node, load(belief, node) * normaliser)
-        expected.node[test] += total(node_sums) * normaliser
+            added = load(belief, node) * (normaliser * messages.shares[kind])
+            store(messages.smoothed[test], node, load(messages.smoothed[test], node) + added)
         if test < last:
-            expected.z2[test] += total(z2_sums) * normaliser * rescale
-        rescale = 1 / total(likelihood_sums)
+            excess_z2 += total(z2_sums) * normaliser * rescale - walk.mean_z2[kind, test]
+        rescale = 1 / total(later_sums)
+    return excess_z2
 
 
-@inlined
-def _add_counts(lattice: Lattice, student: int, posterior: Floats, expected: _Expected) -> None:
-    first = lattice.first[student]
-    initial = expected.initial_counts
-    counts = expected.outcome_counts
-    for node in range(0, lattice.width[student], LANES):
-        store(initial, first[0] + node, load(initial, first[0] + node) + load(posterior[0], node))
-        if len(counts) == 0:
-            continue
-        for test in range(len(first)):
-            for outcome in lattice.outcomes[student, test]:
-                if outcome >= 0:
-                    place = outcome * len(lattice.nodes) + first[test] + node
-                    store(counts, place, load(counts, place) + load(posterior[test], node))
+@not_inlined
+def _backward(walk: _Transitions, width: int, messages: _Messages, excess_z2: Floats) -> None:
+    """Smooth a filtered student, and add to each kind's `excess_z2`."""
+    for test in range(len(messages.smoothed)):
+        for node in range(0, width, LANES):
+            store(messages.smoothed[test], node, splat(0.0))
+    for kind in range(2):
+        if messages.shares[kind] > _NEGLIGIBLE:
+            excess_z2[kind] += messages.shares[kind] * _smooth(walk, kind, width, messages)
 
 
-@inlined
-def _expectation_step(
-    lattice: Lattice,
-    moves: _Transitions,
-    by_outcome: Floats,
-    messages: _Messages,
-    log_likelihood: Floats,
-    expected: _Expected,
+@not_inlined
+def _add_counts(
+    windows: Windows, student: int, smoothed: Floats, initial_counts: Floats, counts: Floats
 ) -> None:
-    for student in range(len(log_likelihood)):
-        log_likelihood[student] = _forward(lattice, moves, by_outcome, student, messages)
-        _backward(lattice, moves, student, messages, expected)
-        _add_counts(lattice, student, messages.belief, expected)
-
-
-@kernel
-def _walk_gradient(
-    walk: Walk, lattice: Lattice, moves: _Transitions, expected: _Expected
-) -> tuple[Floats, float, float]:
-    """For a normal, d log p / d mean = z / sd, and d log p / d sd = (z^2 - 1) / sd."""
-    students = len(lattice.width)
-    spacing = lattice.nodes[1] - lattice.nodes[0]
-    by_curve = np.zeros(len(walk.curve))
-    z = (lattice.nodes - walk.curve[0]) / walk.spread
-    by_curve[0] = (expected.initial_counts * z).sum() / walk.spread
-    by_spread = (expected.initial_counts * (z * z - 1)).sum() / walk.spread
-    by_step = 0.0
-    for gap in range(len(lattice.gaps)):
-        sd = walk.step * np.sqrt(lattice.gaps[gap])
-        rise = walk.curve[gap + 1] - walk.curve[gap]
-        summed_z = (spacing * (expected.node[gap + 1] - expected.node[gap]) - students * rise) / sd
-        by_rise = (summed_z - students * moves.mean_z[gap]) / sd
-        by_curve[gap + 1] += by_rise
-        by_curve[gap] -= by_rise
-        by_step += (expected.z2[gap] - students * moves.mean_z2[gap]) / walk.step
-    return by_curve, by_spread, by_step
+    first = windows.first[student]
+    for node in range(0, windows.width[student], LANES):
+        store(initial_counts, first + node, load(initial_counts, first + node) + load(smoothed, node))
+    for test, starts in enumerate(windows.starts[student]):
+        for start in starts:
+            for node in range(0, windows.width[student] if start >= 0 else 0, LANES):
+                store(counts, start + node, load(counts, start + node) + load(smoothed[test], node))
 
 
 @kernel
 def growth_likelihood(
-    curve: Floats,
+    mean: Floats,
     spread: Floats,
-    step: Floats,
+    steps: Floats,
+    habits: Floats,
     table: Floats,
+    table_nodes: Floats,
     items_free: Ints,
-    nodes: Floats,
-    first: Ints,
-    width: Ints,
-    outcomes: Ints,
-    gaps: Floats,
-) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """Each student's log likelihood, and the gradients of their sum in the first four arguments.
+    departures: Floats,
+    *lattice: Ints,
+) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
+    """Each student's log likelihood, and the gradients of their sum in the first five arguments.
 
-    `table` is P(right) by item and node. Its gradient is left at zero unless `items_free`. The last
-    five arguments are the `Lattice`. Numbers come as arrays, as PyTensor passes them.
+    `mean` is theta's, by cohort and test. `table` is the log odds by item and node; its gradient is
+    left at zero unless `items_free`. `lattice` is the arrays of the `Windows`, then of the `Outcomes`.
+    Numbers come as arrays, as PyTensor passes them.
     """
-    lattice = Lattice(nodes, first, width, outcomes, gaps)
-    walk = Walk(curve, spread.item(), step.item())
-    log_likelihood = np.full(len(width), -np.inf)
-    by_curve = np.zeros(len(curve))
-    by_spread = by_step = 0.0
+    windows = Windows(*lattice[:6])
+    rows = Outcomes(*lattice[6:])
+    items = LogOdds(table_nodes[0], table_nodes[1] - table_nodes[0], np.ascontiguousarray(table))
+    walks = Walks(spread.item(), steps, departures.item())
+    log_likelihood = np.full(len(windows.width), -np.inf)
     by_table = np.zeros(table.shape)
-    if np.isfinite(curve.sum() + walk.spread + walk.step) and walk.step > 0:
-        moves = _transitions(walk, gaps, nodes)
-        by_outcome = outcome_probabilities(table)
-        expected = _nothing_expected(lattice, len(by_outcome) if items_free.item() else 0)
-        _expectation_step(lattice, moves, by_outcome, _messages(lattice), log_likelihood, expected)
-        if np.isfinite(log_likelihood.sum() + expected.node.sum() + expected.z2.sum()):
-            by_curve, by_spread, by_step = _walk_gradient(walk, lattice, moves, expected)
-            if items_free.item():
-                by_table = table_gradient(by_outcome, expected.outcome_counts)
+    gradient = Gradient(np.zeros(mean.shape), np.zeros(2), by_table[: len(table) * items_free.item()])
+    initial_counts = np.zeros(len(windows.nodes))
+    excess_z2 = np.zeros(2)
+    if np.isfinite(mean.sum() + walks.spread + steps.sum() + habits.sum()) and steps[0] > 0:
+        walk = _transitions(walks, windows)
+        messages = _messages(windows)
+        outcomes = tabulate(rows, windows.nodes, items, mean, Habits(habits[0], habits[1]))
+        counts = np.zeros(len(outcomes.likelihood))
+        for student, width in enumerate(windows.width):
+            log_likelihood[student] = _forward(windows, walk, outcomes.likelihood, student, messages)
+            _backward(walk, width, messages, excess_z2)
+            _add_counts(windows, student, messages.smoothed, initial_counts, counts)
+        if np.isfinite(log_likelihood.sum() + excess_z2.sum() + initial_counts.sum()):
+            differentiate(rows, windows.nodes, items, mean, Habits(habits[0], habits[1]), outcomes, counts, gradient)
         else:
             log_likelihood[:] = -np.inf
-    return log_likelihood, by_curve, np.array(by_spread), np.array(by_step), by_table
+            initial_counts[:] = excess_z2[:] = 0.0
+    # For a normal, d log p / d sd = (z^2 - 1) / sd.
+    by_spread = (initial_counts * ((windows.nodes / walks.spread) ** 2 - 1)).sum() / walks.spread
+    return log_likelihood, gradient.mean, np.array(by_spread), excess_z2 / steps, gradient.habits, by_table
 
 
 @kernel
-def add_posteriors(walk: Walk, table: Floats, lattice: Lattice, summed: Floats) -> float:
-    """Add each window's posterior to `summed`, (student, test, node). Gives the log likelihood."""
-    moves = _transitions(walk, lattice.gaps, lattice.nodes)
-    by_outcome = outcome_probabilities(table)
-    messages = _messages(lattice)
-    unused = _nothing_expected(lattice, 0)
+def add_posteriors(
+    walks: Walks, windows: Windows, outcomes: Floats, moved_by: Floats, summed: Floats, departs: Floats
+) -> float:
+    """Add each posterior to `summed`, (student, test, node), and each P(departing) to `departs`.
+
+    A posterior is first moved up by `moved_by` + 1 nodes, which is by student and test. Cubic
+    interpolation does so without changing its first three moments. Gives the log likelihood.
+    """
+    walk = _transitions(walks, windows)
+    messages = _messages(windows)
     log_likelihood = 0.0
-    for student in range(len(summed)):
-        log_likelihood += _forward(lattice, moves, by_outcome, student, messages)
-        _backward(lattice, moves, student, messages, unused)
+    unused = np.zeros(2)
+    for student, width in enumerate(windows.width):
+        log_likelihood += _forward(windows, walk, outcomes, student, messages)
+        _backward(walk, width, messages, unused)
+        departs[student] += messages.shares[1]
         for test in range(summed.shape[1]):
-            for node in range(lattice.width[student]):
-                summed[student, test, node] += messages.belief[test, node]
+            whole = int(moved_by[student, test])
+            x = moved_by[student, test] - whole
+            lagrange = (
+                -x * (x - 1) * (x - 2) / 6,
+                (x + 1) * (x - 1) * (x - 2) / 2,
+                -(x + 1) * x * (x - 2) / 2,
+                (x + 1) * x * (x - 1) / 6,
+            )
+            for k, share in enumerate(lagrange):
+                for node in range(width):
+                    summed[student, test, whole + k + node] += share * messages.smoothed[test, node]
     return log_likelihood
 
 
 @kernel
 def draw_paths(
-    walk: Walk, table: Floats, lattice: Lattice, random: np.random.Generator
+    walks: Walks, windows: Windows, outcomes: Floats, random: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """A path for each student, by forward filtering and backward sampling; and their likelihoods."""
-    moves = _transitions(walk, lattice.gaps, lattice.nodes)
-    by_outcome = outcome_probabilities(table)
-    messages = _messages(lattice)
-    students, tests = lattice.first.shape
+    """Each student's `own`, by forward filtering and backward sampling; and their log likelihoods."""
+    walk = _transitions(walks, windows)
+    messages = _messages(windows)
+    students, tests, _ = windows.starts.shape
     paths = np.empty((students, tests))
     log_likelihood = np.empty(students)
-    cumulative = np.empty(lattice.width.max())
-    for student in range(students):
-        log_likelihood[student] = _forward(lattice, moves, by_outcome, student, messages)
-        width = lattice.width[student]
+    widest = windows.width.max()
+    cumulative = np.empty(widest)
+    for student, width in enumerate(windows.width):
+        log_likelihood[student] = _forward(windows, walk, outcomes, student, messages)
+        kind = int(random.random() < messages.shares[1])
         drawn = 0  # the node of the next test
         for test in range(tests - 1, -1, -1):
-            first = lattice.first[student, test]
             mass = 0.0
-            for k in range(width):
-                weight = messages.belief[test, k]
+            for node in range(width):
+                weight = messages.filtered[kind, test, node]
                 if test < tests - 1:
-                    weight *= moves.forward[test, len(lattice.nodes) + drawn - first - k]
+                    weight *= walk.moves[kind, test, widest + drawn - node]
                 mass += weight
-                cumulative[k] = mass
+                cumulative[node] = mass
             target = random.random() * mass
-            drawn = first
-            for k in range(width - 1):
-                drawn += cumulative[k] < target
-            paths[student, test] = lattice.nodes[drawn]
+            drawn = 0
+            for node in range(width - 1):
+                drawn += cumulative[node] < target
+            paths[student, test] = windows.nodes[windows.first[student] + drawn]
     return paths, log_likelihood

@@ -13,6 +13,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.datamodel import DataModelManager
 from numba.core.typing import Context, Signature
@@ -164,6 +165,49 @@ total = _folded(lambda builder, x, y: builder.fadd(x, y))
 highest = _folded(_pick(">"))
 
 
+def _by_llvm(name: str) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
+        kind = ir.FunctionType(_FLOATS, [_FLOATS])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
+        return builder.call(function, args)
+
+    @intrinsic
+    def apply(_: Context, vector: _VectorType) -> Any:
+        return _vector(_vector), emit
+
+    return apply
+
+
+sqrt = _by_llvm("sqrt")
+floor = _by_llvm("floor")
+log = _by_llvm("log")
+
+
+@intrinsic
+def gather(_: Context, array: types.Array, offsets: _VectorType) -> Any:
+    """Each lane from an offset of its own, which is a whole number."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        whole = builder.fptosi(args[1], ir.VectorType(ir.IntType(32), LANES))
+        found = ir.Constant(_FLOATS, None)
+        for lane in map(ir.IntType(32), range(LANES)):
+            address = builder.gep(data, [builder.extract_element(whole, lane)])
+            found = builder.insert_element(found, builder.load(address), lane)
+        return found
+
+    return (_vector(array, _vector), emit) if _is_rows(array) else None
+
+
+@inlined
+def clip(x: Lanes, low: float, high: float) -> Lanes:
+    return smaller(larger(x, splat(low)), splat(high))
+
+
 def _add_to_exponent(builder: ir.IRBuilder, value: ir.Value, rounded: ir.Value) -> ir.Value:
     shift = builder.shl(builder.bitcast(rounded, _INTS), ir.Constant(_INTS, [52] * LANES))
     return builder.bitcast(builder.add(builder.bitcast(value, _INTS), shift), _FLOATS)
@@ -180,7 +224,7 @@ def exp(x: Lanes) -> Lanes:
 
     exp(x) = 2^n exp(rest), where n is the integer nearest x / log 2; exp(rest) is a Taylor series.
     """
-    x = smaller(larger(x, splat(-700.0)), splat(700.0))
+    x = clip(x, -700.0, 700.0)
     rounded = x * (1 / math.log(2)) + _ROUNDER
     rest = x - (rounded - _ROUNDER) * math.log(2)
     square = rest * rest

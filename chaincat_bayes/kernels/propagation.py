@@ -1,8 +1,9 @@
 """Fit the hierarchical model to a class by expectation propagation (Minka 2001, UAI 17, 362).
 
 Each test's likelihood is stood in for by the normal site that gives its theta the right mean and
-variance, given all the other sites. The curve is then integrated exactly, the wiggle on a grid, and
-the log spread and log step on a 3 by 3 Gauss-Hermite rule that follows their posterior.
+variance, given all the other sites. The curve and the practice are then integrated exactly, the wiggle
+on a grid, and the log spread and log step on a 3 by 3 Gauss-Hermite rule that follows their posterior.
+The consistency is held at its posterior mean.
 """
 
 from typing import NamedTuple
@@ -11,14 +12,29 @@ import numpy as np
 
 from ..irt.maths import Floats, Ints
 from ..irt.timeline import Timeline
-from .compiling import inlined, kernel
-from .gaussian_class import CurvePrior, Moments, Sites, add_moments, class_curve, walk_links
+from .class_effects import FIRST_COVARIATE, PRACTICE, EffectsPrior, EffectsSite, fit_effects
+from .compiling import inlined, kernel, not_inlined
+from .gaussian_class import (
+    Moments,
+    Students,
+    add_moments,
+    add_sites_at_zero,
+    curve_column,
+    departure_probabilities,
+    design_times,
+    expected_theta,
+    sum_students_out,
+    walk_links,
+)
+from .repeat_sites import INFORMATION, SCORE, RepeatEvidence, add_repeats, has_repeats, no_evidence
+from .repeats import Memory
 from .tilt import NestedGrids, tilt
 
 TOLERANCE = 0.02  # on the largest change that a sweep would make to any mean or SD
 _MOST_RECENTRINGS = 60
 _WIDEST_CAVITY = 10.0
 _FURTHEST_CAVITY = 4.0
+_HELD = 1e-5  # the prior SD of an effect that is held at zero
 # The three-point Gauss-Hermite rule has nodes at 0 and +-sqrt(3), with weights 4 to 1. Dividing by
 # the normal density that it assumes gives an outer node exp(3/2) / 4 of the middle one's weight.
 _OUTER_NODE = np.sqrt(3.0)
@@ -30,17 +46,28 @@ class Normals(NamedTuple):
     sd: Floats
 
 
+class ClassPrior(NamedTuple):
+    effects: EffectsPrior
+    walk: Normals  # of the log spread and the log step
+    departures: float
+    consistencies: Floats  # the values that the consistency is summed over
+    log_weights: Floats  # theirs
+
+
 class Classes(NamedTuple):
     """The state of some classes, whose students stand one class after another."""
 
     first_student: Ints  # (class + 1,)
-    asked: Ints  # (student, test, position)
-    right: Ints
-    sites: Sites  # (student, test)
+    students: Students
     theta: Normals  # (student, test) given all the answers so far
-    curve: Normals  # (class, test)
-    gain: Normals  # (class,)
+    departs: Floats  # (student,) the probability
+    effects: Normals  # (class, effect), padded like a design
+    gain: Normals  # (class, gain)
     rule: Normals  # (class, log spread or log step) the normal that the Gauss-Hermite rule assumes
+    learns_practice: Ints  # (class,)
+    # What the tests with repeats have said, kept from one fit to the next:
+    within_tests: EffectsSite  # with a first axis for the class
+    consistency_site: Floats  # (class, shift or precision)
 
 
 @inlined
@@ -52,70 +79,144 @@ def _damping(iteration: int) -> float:
 
 
 @inlined
-def _cavity(state: Classes, student: int, test: int) -> tuple[float, float]:
+def _beyond_theta(students: Students, student: int, test: int, effects: Floats) -> float:
+    """A site's x less theta, which is 0 for a test with no repeats."""
+    x_less_own = design_times(students, student, test, effects)
+    return x_less_own - expected_theta(students, student, test, effects)
+
+
+@inlined
+def _cavity(state: Classes, student: int, test: int, effects: Floats) -> tuple[float, float]:
     """The mean and SD of a theta without its own test's site.
 
     Averaging over the spread, step and wiggle can leave a theta wider than its own site. Dividing
     the site out would then give an improper cavity, or one that is hundreds of units away, and the
     sweeps would never settle. So the cavity's precision has a floor that keeps it near.
     """
+    students = state.students
     mean = state.theta.mean[student, test]
-    site_precision = state.sites.precision[student, test]
-    slope = state.sites.shift[student, test] - site_precision * mean  # of the log site, at the mean
+    x = mean + _beyond_theta(students, student, test, effects)
+    site_precision = students.precision[student, test]
+    slope = students.shift[student, test] - site_precision * x  # of the log site, at the mean
     floor = max(1 / _WIDEST_CAVITY**2, abs(slope) / _FURTHEST_CAVITY)
     precision = max(1 / state.theta.sd[student, test] ** 2 - site_precision, floor)
     return mean - slope / precision, 1 / np.sqrt(precision)
 
 
 @kernel
-def cavities(state: Classes, test: int) -> Normals:
+def cavities(state: Classes, in_class: Ints, test: int) -> Normals:
     """Every student's cavity at one test."""
-    students = len(state.asked)
-    found = Normals(np.empty(students), np.empty(students))
-    for student in range(students):
-        found.mean[student], found.sd[student] = _cavity(state, student, test)
+    found = Normals(np.empty(len(in_class)), np.empty(len(in_class)))
+    for student, number in enumerate(in_class):
+        effects = state.effects.mean[number]
+        found.mean[student], found.sd[student] = _cavity(state, student, test, effects)
     return found
 
 
 @inlined
-def _matching_site(
-    grids: NestedGrids, asked: Ints, right: Ints, mean: float, sd: float
-) -> tuple[float, float]:
-    """The precision and shift of the site that takes N(mean, sd) to the tilted mean and variance."""
-    sd = max(sd, grids.least_sd)  # over so short a range, a likelihood is as good as normal
-    tilted = tilt(grids, asked, right, mean, sd)
-    slope = tilted.first / sd**2  # of the log site, at the tilted mean
-    precision = 1 / (tilted.second - tilted.first**2) - 1 / sd**2
-    # Guessing can make a test widen a belief, which no normal site can. Its site is then nearly flat.
-    precision = max(precision, 0.1 * abs(slope))
-    return precision, slope + precision * (mean + tilted.first)
+def _move_design(students: Students, student: int, test: int, added: Floats, damping: float) -> None:
+    """Towards theta's own design, plus `added`."""
+    design = students.design[student, test]
+    for effect in range(curve_column(students, test) + 1):
+        design[effect] += damping * (added[effect] - design[effect])
+    design[curve_column(students, test)] += damping
+    for k in range(students.covariates.shape[1]):
+        design[FIRST_COVARIATE + k] += damping * students.covariates[student, k]
 
 
 @inlined
-def _update_sites(
-    grids: NestedGrids, state: Classes, students: range, tests: range, damping: float
+def _update_site(
+    grids: NestedGrids,
+    state: Classes,
+    memory: Memory,
+    student: int,
+    damping: float,
+    evidence: RepeatEvidence,
 ) -> float:
-    """Move the sites towards their fixed point. Gives the largest change that a whole move makes."""
+    """Move the site of the memory's test towards its fixed point. Gives a whole move's change."""
+    students = state.students
+    test = memory.test
+    effects = state.effects.mean[memory.in_class[student]]
+    places = slice(test * memory.history.length, (test + 1) * memory.history.length)
+    asked = memory.history.asked[student, places]
+    if asked[0] < 0:
+        return 0.0
+    mean, sd = _cavity(state, student, test, effects)
+    sd = max(sd, grids.least_sd)  # over so short a range, a likelihood is as good as normal
+    tilted = tilt(grids, asked, memory.history.right[student, places], mean, sd, memory, student)
+    tilted_mean = mean + tilted.first
+    tilted_variance = tilted.second - tilted.first**2
+
+    # The site that takes the cavity to the tilted mean and variance:
+    slope = tilted.first / sd**2  # of the log site, at the tilted mean
+    precision = 1 / tilted_variance - 1 / sd**2
+    # Guessing can make a test widen a belief, which no normal site can. Its site is then nearly flat.
+    precision = max(precision, 0.1 * abs(slope))
+    if has_repeats(memory, student):
+        curve_start = curve_column(students, 0)
+        tilted_sd = np.sqrt(tilted_variance)
+        add_repeats(memory, student, tilted_mean, tilted_sd, effects, curve_start, evidence)
+        _move_design(students, student, test, evidence.regression, damping)
+    shift = slope + precision * (tilted_mean + _beyond_theta(students, student, test, effects))
+
+    old_precision = students.precision[student, test]
+    students.precision[student, test] += damping * (precision - old_precision)
+    students.shift[student, test] += damping * (shift - students.shift[student, test])
+    old_sd = 1 / np.sqrt(1 / sd**2 + old_precision)
+    new_sd = 1 / np.sqrt(1 / sd**2 + precision)
+    return float(max(abs(tilted_mean - state.theta.mean[student, test]), abs(new_sd - old_sd)))
+
+
+@not_inlined
+def _update_test(
+    grids: NestedGrids,
+    state: Classes,
+    memory: Memory,
+    members: range,
+    damping: float,
+    evidence: RepeatEvidence,
+) -> float:
     largest_change = 0.0
-    for student in students:
-        for test in tests:
-            if state.asked[student, test, 0] < 0:
-                continue
-            mean, sd = _cavity(state, student, test)
-            asked = state.asked[student, test]
-            precision, shift = _matching_site(grids, asked, state.right[student, test], mean, sd)
-
-            old_precision = state.sites.precision[student, test]
-            old_variance = 1 / (1 / sd**2 + old_precision)
-            new_variance = 1 / (1 / sd**2 + precision)
-            new_mean = new_variance * (mean / sd**2 + shift)
-            mean_change = abs(new_mean - state.theta.mean[student, test])
-            sd_change = abs(np.sqrt(new_variance) - np.sqrt(old_variance))
-            largest_change = max(largest_change, mean_change, sd_change)
-
-            state.sites.precision[student, test] += damping * (precision - old_precision)
-            state.sites.shift[student, test] += damping * (shift - state.sites.shift[student, test])
+    for student in members:
+        change = _update_site(grids, state, memory, student, damping, evidence)
+        largest_change = max(largest_change, change)
     return largest_change
+
+
+@kernel
+def _update_sites(
+    grids: NestedGrids, state: Classes, memory: Memory, number: int, first_test: int, damping: float
+) -> float:
+    """Update a class's sites from `first_test` on. Gives the largest change of a whole move."""
+    members = range(state.first_student[number], state.first_student[number + 1])
+    evidence = no_evidence(memory.test, state.students.design.shape[2])
+    largest_change = 0.0
+    for test in range(first_test, memory.test):
+        then = Memory(test, *memory[1:])
+        change = _update_test(grids, state, then, members, damping, evidence)
+        largest_change = max(largest_change, change)
+
+    kept = 1.0 if first_test else 1 - damping  # the earlier tests' evidence stands, or is renewed
+    shift, precision = state.within_tests.shift[number], state.within_tests.precision[number]
+    shift[:] = kept * shift + damping * evidence.within_tests.shift
+    precision[:] = kept * precision + damping * evidence.within_tests.precision
+    information = evidence.consistency[INFORMATION]
+    pull = evidence.consistency[SCORE] + information * memory.consistency[number]
+    site = state.consistency_site[number]
+    site[:] = kept * site + damping * np.array([pull, information])
+    return largest_change
+
+
+@kernel
+def consistency_posterior(sites: Floats, prior: ClassPrior) -> Floats:
+    """By class, the probabilities of the prior's `consistencies`, given the classes' sites."""
+    values = prior.consistencies
+    found = np.empty((len(sites), len(values)))
+    for number, (shift, precision) in enumerate(sites):
+        log_weights = prior.log_weights + shift * values - precision * values**2 / 2
+        weights = np.exp(log_weights - log_weights.max())
+        found[number] = weights / weights.sum()
+    return found
 
 
 @inlined
@@ -142,22 +243,30 @@ class _RuleNodes(NamedTuple):
 
     log_density: Floats
     links: Floats
-    curve_mean: Floats
-    curve_covariance: Floats
+    effects: Floats  # padded like a design
+    covariance: Floats
 
 
 @kernel
 def _fit_rule(
-    sites: Sites, timeline: Timeline, curve_prior: CurvePrior, walk_prior: Normals, rule: Normals
+    students: Students,
+    within_tests: EffectsSite,
+    timeline: Timeline,
+    effects_prior: EffectsPrior,
+    walk_prior: Normals,
+    rule: Normals,
 ) -> tuple[_RuleNodes, bool]:
     """Move the rule to the posterior of the spread and step. Also gives whether it got there."""
     tests = len(timeline.gaps) + 1
+    effects = curve_column(students, tests)
     nodes = _RuleNodes(
         log_density=np.empty((3, 3)),
-        links=np.empty((3, 3, tests + 1)),
-        curve_mean=np.zeros((3, 3, tests)),
-        curve_covariance=np.zeros((3, 3, tests, tests)),
+        links=np.empty((3, 3, 2, tests + 1)),
+        effects=np.zeros((3, 3, students.design.shape[2])),
+        covariance=np.zeros((3, 3, effects, effects)),
     )
+    at_zero = EffectsSite(within_tests.shift.copy(), within_tests.precision.copy())
+    add_sites_at_zero(students, tests, at_zero)
     for attempt in range(_MOST_RECENTRINGS):
         for i, j in np.ndindex(3, 3):
             log_spread = rule.mean[0] + rule.sd[0] * _OUTER_NODE * (i - 1)
@@ -165,8 +274,10 @@ def _fit_rule(
             spread_z = (log_spread - walk_prior.mean[0]) / walk_prior.sd[0]
             step_z = (log_step - walk_prior.mean[1]) / walk_prior.sd[1]
             links = walk_links(np.exp(log_spread), np.exp(log_step), timeline.gaps)
-            curve = (nodes.curve_mean[i, j], nodes.curve_covariance[i, j])
-            log_evidence = class_curve(links, sites, timeline, curve_prior, *curve)
+            site = EffectsSite(at_zero.shift.copy(), at_zero.precision.copy())
+            log_evidence = sum_students_out(links, students, site)
+            posterior = (nodes.effects[i, j, :effects], nodes.covariance[i, j])
+            log_evidence += fit_effects(site, effects_prior, timeline.break_sd, *posterior)
             nodes.links[i, j] = links
             nodes.log_density[i, j] = log_evidence - 0.5 * (spread_z**2 + step_z**2)
         if _recentre(nodes.log_density, walk_prior, rule, _damping(attempt)):
@@ -175,68 +286,123 @@ def _fit_rule(
 
 
 @kernel
-def _average_over_rule(nodes: _RuleNodes, sites: Sites, state: Classes, number: int) -> None:
-    """Set one class's thetas, curve and gain to the mixture over the rule's nodes."""
-    students = len(sites.shift)
-    tests = nodes.curve_mean.shape[-1]
+def _no_moments(shape: tuple[int, ...]) -> Moments:
+    return Moments(np.zeros(shape), np.zeros(shape))
+
+
+@kernel
+def _set_normals(moments: Moments, mean: Floats, sd: Floats) -> None:
+    for at in np.ndindex(moments.mean.shape):
+        mean[at] = moments.mean[at]
+        sd[at] = np.sqrt(max(moments.square[at] - moments.mean[at] ** 2, 0.0))
+
+
+@kernel
+def _average_over_rule(nodes: _RuleNodes, students: Students, state: Classes, number: int) -> None:
+    """Set one class's thetas, effects and gains to the mixture over the rule's nodes."""
     weights = np.empty((3, 3))
     for i, j in np.ndindex(3, 3):
         log_weight = nodes.log_density[i, j] + _LOG_OUTER_WEIGHT * ((i != 1) + (j != 1))
         weights[i, j] = np.exp(log_weight - nodes.log_density.max())
     weights /= weights.sum()
 
-    thetas = Moments(np.zeros((students, tests)), np.zeros((students, tests)))
-    curve = Moments(np.zeros(tests), np.zeros(tests))
-    gain_mean = gain_square = 0.0
+    thetas = _no_moments((len(students.shift), nodes.links.shape[-1] - 1))
+    effects = _no_moments((nodes.covariance.shape[-1],))
+    gains = _no_moments((students.in_gain.shape[1],))
     for i, j in np.ndindex(3, 3):
         weight = float(weights[i, j])
-        mean = nodes.curve_mean[i, j]
-        covariance = nodes.curve_covariance[i, j]
-        gain, square = add_moments(nodes.links[i, j], sites, mean, covariance, weight, thetas)
-        gain_mean += weight * gain
-        gain_square += weight * square
-        for test in range(tests):
-            curve.mean[test] += weight * mean[test]
-            curve.square[test] += weight * (mean[test] ** 2 + covariance[test, test])
+        mean = nodes.effects[i, j]
+        covariance = nodes.covariance[i, j]
+        add_moments(nodes.links[i, j], students, mean, covariance, weight, thetas, gains)
+        for effect in range(len(covariance)):
+            effects.mean[effect] += weight * mean[effect]
+            effects.square[effect] += weight * (mean[effect] ** 2 + covariance[effect, effect])
 
     first = state.first_student[number]
-    for test in range(tests):
-        for k in range(students):
-            variance = thetas.square[k, test] - thetas.mean[k, test] ** 2
-            state.theta.mean[first + k, test] = thetas.mean[k, test]
-            state.theta.sd[first + k, test] = np.sqrt(variance)
-        state.curve.mean[number, test] = curve.mean[test]
-        state.curve.sd[number, test] = np.sqrt(curve.square[test] - curve.mean[test] ** 2)
-    state.gain.mean[number] = gain_mean
-    state.gain.sd[number] = np.sqrt(max(gain_square - gain_mean**2, 0.0))
+    _set_normals(thetas, state.theta.mean[first:], state.theta.sd[first:])
+    _set_normals(effects, state.effects.mean[number], state.effects.sd[number])
+    _set_normals(gains, state.gain.mean[number], state.gain.sd[number])
+
+
+@kernel
+def _update_departures(
+    nodes: _RuleNodes, students: Students, departures: float, departs: Floats, damping: float
+) -> float:
+    """Gives the largest change of a whole move, in how far a student counts as departing."""
+    departs[:] = departure_probabilities(nodes.links[1, 1], students, nodes.effects[1, 1], departures)
+    largest_change = 0.0
+    for student, probability in enumerate(departs):
+        # Most students' answers speak against a departure. Counting them as usual halves the work.
+        change = max(probability - departures, 0.0) / (1 - departures) - students.departing[student]
+        students.departing[student] += damping * change
+        largest_change = max(largest_change, abs(change))
+    return largest_change
+
+
+@kernel
+def _members(students: Students, rows: slice) -> Students:
+    return Students(
+        students.precision[rows],
+        students.shift[rows],
+        students.design[rows],
+        students.covariates[rows],
+        students.departing[rows],
+        students.in_gain[rows],
+    )
+
+
+@kernel
+def _effects_prior(prior: EffectsPrior, learns_practice: bool) -> EffectsPrior:
+    mean = prior.mean.copy()
+    sd = prior.sd.copy()
+    if not learns_practice:
+        mean[PRACTICE] = 0.0
+        sd[PRACTICE] = _HELD
+    return EffectsPrior(mean, sd, *prior[2:])
+
+
+@kernel
+def _update_memory(state: Classes, prior: ClassPrior, number: int, memory: Memory) -> float:
+    """Set a class's curve, practice and consistency. Gives the change in the last."""
+    effects = state.effects.mean[number]
+    for test in range(memory.curve.shape[1]):
+        memory.curve[number, test] = effects[curve_column(state.students, test)]
+    memory.practice[number] = effects[PRACTICE]
+    before = memory.consistency[number]
+    weights = consistency_posterior(state.consistency_site[number : number + 1], prior)[0]
+    memory.consistency[number] = (weights * prior.consistencies).sum()
+    return float(abs(memory.consistency[number] - before))
 
 
 @kernel
 def propagate(
     grids: NestedGrids,
     state: Classes,
+    memory: Memory,
     timeline: Timeline,
     first_new_test: int,
-    curve_prior: CurvePrior,
-    walk_prior: Normals,
+    prior: ClassPrior,
     most_sweeps: int,
 ) -> bool:
-    """Refit each class over the timeline's tests, and give whether every class converged.
+    """Refit each class to the tests before the memory's, and give whether every class converged.
 
-    Tests from `first_new_test` on have no sites yet. `walk_prior` is of log spread and log step.
+    Those from `first_new_test` on have no sites yet. The timeline may run a test further, to forecast.
     """
-    tests = len(timeline.gaps) + 1
     for number in range(len(state.first_student) - 1):
-        start = state.first_student[number]
-        stop = state.first_student[number + 1]
-        sites = Sites(state.sites.precision[start:stop], state.sites.shift[start:stop])
+        rows = slice(state.first_student[number], state.first_student[number + 1])
+        students = _members(state.students, rows)
+        within_tests = EffectsSite(state.within_tests.shift[number], state.within_tests.precision[number])
         rule = Normals(state.rule.mean[number], state.rule.sd[number])
-        _update_sites(grids, state, range(start, stop), range(first_new_test, tests), 1.0)
+        effects_prior = _effects_prior(prior.effects, state.learns_practice[number])
+        _update_sites(grids, state, memory, number, first_new_test, 1.0)
         for sweep in range(most_sweeps):
-            nodes, centred = _fit_rule(sites, timeline, curve_prior, walk_prior, rule)
-            _average_over_rule(nodes, sites, state, number)
-            change = _update_sites(grids, state, range(start, stop), range(tests), _damping(sweep))
-            if change < TOLERANCE and centred:
+            damping = _damping(sweep)
+            nodes, centred = _fit_rule(students, within_tests, timeline, effects_prior, prior.walk, rule)
+            departed = _update_departures(nodes, students, prior.departures, state.departs[rows], damping)
+            _average_over_rule(nodes, students, state, number)
+            change = _update_memory(state, prior, number, memory)
+            change = max(change, _update_sites(grids, state, memory, number, 0, damping))
+            if change < TOLERANCE and departed < 0.25 and centred:
                 break
         else:
             return False

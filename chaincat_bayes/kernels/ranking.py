@@ -99,12 +99,17 @@ def rank_items(
 
 
 @inlined
+def _cell(ranking: Ranking, theta: float) -> np.uint64:
+    place = (theta - ranking.origin) * ranking.cells_per_unit
+    return np.uint64(min(max(place, 0.0), len(ranking.table) - 1.0))
+
+
+@inlined
 def most_informative(
     items: LogisticItems, ranking: Ranking, pool: int, theta: float, free_from: Ints, test: int
 ) -> int:
     """The best item of a pool among those free at this test, or -1. The bank's order settles a tie."""
-    place = (theta - ranking.origin) * ranking.cells_per_unit
-    cell = np.uint64(min(max(place, 0.0), len(ranking.table) - 1.0))
+    cell = _cell(ranking, theta)
     column = np.uint64(ranking.pool_start[pool])
     while free_from[ranking.table[cell, column, ITEM]] > test:
         column += np.uint64(1)
@@ -116,8 +121,38 @@ def most_informative(
         for ahead in range(ranking.table[cell, column, RIVALS]):
             rival = ranking.table[cell, column + np.uint64(ahead + 1), ITEM]
             if free_from[rival] <= test:
-                worth = information_at(items, rival, theta)
-                if worth > most or (worth == most and rival < best):
+                information = information_at(items, rival, theta)
+                if information > most or (information == most and rival < best):
                     best = rival
-                    most = worth
+                    most = information
     return int(np.int64(best))
+
+
+@inlined
+def most_worthwhile(
+    items: LogisticItems,
+    ranking: Ranking,
+    pool: int,
+    theta: float,
+    free_from: Ints,
+    test: int,
+    worth: Floats,
+) -> int:
+    """As `most_informative`, with each item's information multiplied by a worth of at most 1."""
+    columns = ranking.table[_cell(ranking, theta)]
+    best = -1
+    most = -1.0
+    column = ranking.pool_start[pool]
+    stop = ranking.pool_start[pool + 1]
+    while column < stop:
+        item = int(np.int64(columns[column, ITEM]))
+        if free_from[item] <= test:
+            information = information_at(items, item, theta)
+            merit = information * worth[item]
+            if merit > most or (merit == most and item < best):
+                best = item
+                most = merit
+            if information <= most:  # beyond its rivals, no item has even this much
+                stop = min(stop, column + 1 + np.int64(columns[column, RIVALS]))
+        column += 1
+    return best

@@ -5,9 +5,15 @@ from enum import IntEnum
 import numpy as np
 
 from ..irt.maths import Floats
+from ..irt.repeats import meeting_at
 from .belief import Belief, Grid, load_plain, outcome_row, window_start
 from .compiling import inlined
 from .lanes import LANES, load, ramp, splat, total
+from .repeats import NORMAL_NODES, NORMAL_WEIGHTS, Memory, log_odds_at, recall
+
+# Only new items tell practice from growth, and only they are right whatever form memory takes. So a
+# repeat must be clearly the more informative to be asked.
+_CAUTION = 0.85
 
 
 class Criterion(IntEnum):
@@ -61,6 +67,26 @@ def expected_variance_reduction(
     mass = wrong_mass + right_mass
     apart = total(right_moments) / right_mass - total(wrong_moments) / wrong_mass
     return float(apart**2 * (wrong_mass / mass) * (right_mass / mass))
+
+
+@inlined
+def worth_of_repeat(memory: Memory, student: int, first: int, mean: float, sd: float) -> float:
+    """A repeat's Fisher information as a share of a first meeting's, each averaged over N(mean, sd).
+
+    The information is P (1 - P) times the squared slope of the logit. The slope is less for a repeat,
+    as part of what the answer says of theta has been said already.
+    """
+    nudge = 0.01
+    theta = mean + sd * load(NORMAL_NODES, 0)
+    weights = load(NORMAL_WEIGHTS, 0)
+    again = recall(memory, student, first, theta)
+    slope = (recall(memory, student, first, theta + nudge).logit - again.logit) * (1 / nudge)
+    information = total(weights * again.right * again.wrong * slope * slope)
+
+    log_odds, slope = log_odds_at(memory.items, memory.history.asked[student, first], theta)
+    fresh = meeting_at(log_odds, splat(1.0))
+    first_information = total(weights * fresh.right * fresh.wrong * slope * slope)
+    return float(_CAUTION * min(information / max(first_information, 1e-300), 1.0))
 
 
 @inlined

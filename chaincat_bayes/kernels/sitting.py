@@ -7,17 +7,20 @@ from numpy.typing import NDArray
 
 from ..irt.items import item_response_function
 from ..irt.maths import Floats, Ints
+from ..irt.repeats import Habits
 from .belief import Belief, Grid, condition, log_peak, precision_of
 from .compiling import inlined, kernel, not_inlined
 from .lanes import LANES, load, store
-from .ranking import ITEM, LogisticItems, Ranking, information_at, most_informative
+from .ranking import ITEM, LogisticItems, Ranking, information_at, most_informative, most_worthwhile
+from .repeats import Memory
 from .selection import (
     Criterion,
     expected_variance_reduction,
     posterior_weighted_information,
     randomesque,
+    worth_of_repeat,
 )
-from .streams import GROUP_SLOTS, MERIT_SLOTS, Keys, uniform
+from .streams import GROUP_SLOTS, MERIT_SLOTS, Keys, luck, uniform
 
 NEVER = 255  # a test beyond any course
 DEFICIT_TIE = 1e-9
@@ -36,6 +39,7 @@ class Rules(NamedTuple):
     cap: int
     cool_down: int
     criterion: int  # a `Criterion`
+    values_repeats: bool  # whether a merit is multiplied by the item's `worth`
     best_of: int
     enough_precision: float  # infinite for a fixed length
     least_length: int
@@ -49,6 +53,7 @@ class Exposure(NamedTuple):
     from_group: NDArray[np.uint16]  # (student, group) in this test
     start_precision: Floats  # (student,) of this test's forecast
     given_merits: Floats  # (student, item), empty unless the criterion is GIVEN
+    worth: Floats  # (student, item) of a repeat beside a first meeting; empty if all count alike
     pool_merits: Floats  # (item,) scratch
 
 
@@ -59,6 +64,7 @@ class Simulees(NamedTuple):
     theta: Floats  # (student,) the truth at this test
     items: LogisticItems  # as they truly are: one bank, or several end to end
     bank_start: Ints  # (student,) where each one's bank starts in `items`
+    habits: Habits
 
 
 @inlined
@@ -97,6 +103,20 @@ def note_start(grid: Grid, belief: Belief, rules: Rules, exposure: Exposure) -> 
     if rules.enough_precision < np.inf:
         for student in range(len(belief.mean)):
             exposure.start_precision[student] = precision_of(grid, belief, student)
+
+
+@inlined
+def note_worths(grid: Grid, belief: Belief, exposure: Exposure, memory: Memory) -> None:
+    """Note what each repeat would be worth under the forecasts, before a test's first answer."""
+    history = memory.history
+    for student in range(len(belief.mean)):
+        mean = belief.mean[student]
+        sd = precision_of(grid, belief, student) ** -0.5
+        for place in range(memory.test * history.length):
+            item = history.asked[student, place]
+            is_first_meeting = item >= 0 and history.first[student, place] == place
+            if is_first_meeting and exposure.free_from[student, item] < NEVER:
+                exposure.worth[student, item] = worth_of_repeat(memory, student, place, mean, sd)
 
 
 @inlined
@@ -144,6 +164,8 @@ def _best_by_merit(
             merits[place] = uniform(key, test, slots + item)
         else:
             merits[place] = exposure.given_merits[student, item]
+        if rules.values_repeats:
+            merits[place] *= exposure.worth[student, item]
     if not free:
         return -1
     draw = uniform(key, test, slots + len(rules.group))
@@ -172,6 +194,9 @@ def _choose(
     if _uses_ranking(rules):
         free_from = exposure.free_from[student]
         eap = belief.mean[student]
+        if rules.values_repeats:
+            worth = exposure.worth[student]
+            return most_worthwhile(rules.items, rules.ranking, pool, eap, free_from, test, worth)
         return most_informative(rules.items, rules.ranking, pool, eap, free_from, test)
     return _best_by_merit(grid, belief, rules, exposure, student, key, test, position, pool)
 
@@ -242,7 +267,8 @@ def _plain_rules(rules: Rules, shares: Floats) -> Rules:
     """Maximum information and a fixed length as constants, so that the compiler drops the rest."""
     return Rules(
         rules.items, rules.ranking, rules.information, rules.group, shares, rules.cap,
-        rules.cool_down, criterion=_INFORMATION, best_of=1, enough_precision=np.inf, least_length=0,
+        rules.cool_down, criterion=_INFORMATION, values_repeats=False, best_of=1,
+        enough_precision=np.inf, least_length=0,
     )  # fmt: skip
 
 
@@ -259,7 +285,7 @@ def _ask_simulees(
     asked: Ints,
 ) -> None:
     """`_ask`, compiled once for any rules, and once for each of the two usual cases."""
-    if not (_uses_ranking(rules) and rules.enough_precision == np.inf):
+    if rules.values_repeats or rules.enough_precision < np.inf or not _uses_ranking(rules):
         _ask(grid, belief, rules, exposure, keys, students, test, position, asked)
     elif len(rules.shares):
         balanced = _plain_rules(rules, rules.shares)
@@ -272,6 +298,7 @@ def _ask_simulees(
 @not_inlined
 def _answer_simulees(
     simulees: Simulees,
+    uses: Ints,
     students: range,
     test: int,
     asked: Ints,
@@ -280,15 +307,18 @@ def _answer_simulees(
     probability: Floats,
 ) -> None:
     items = simulees.items
+    consistency, practice = simulees.habits
     for k, student in enumerate(students):
-        item = np.uint64(simulees.bank_start[student] + max(asked[np.uint64(k)], 0))
-        logit[np.uint64(k)] = items.a[item] * (simulees.theta[student] - items.b[item])
+        in_bank = np.uint64(max(asked[np.uint64(k)], 0))
+        item = np.uint64(simulees.bank_start[student]) + in_bank
+        theta = simulees.theta[student] + practice * (uses[student, in_bank] > 1)
+        logit[np.uint64(k)] = items.a[item] * (theta - items.b[item])
         probability[np.uint64(k)] = items.c[item]
     for k in range(0, _TOGETHER, LANES):
         guessing = load(probability, k)
         store(probability, k, item_response_function(load(logit, k), guessing))
     for k, student in enumerate(students):
-        draw = uniform(simulees.keys[student], test, asked[np.uint64(k)])
+        draw = luck(simulees.keys[student], test, asked[np.uint64(k)], consistency)
         right[np.uint64(k)] = draw < probability[np.uint64(k)]
 
 
@@ -324,7 +354,8 @@ def sit(
 ) -> None:
     """Give one test to simulees, filling in the items asked and the marks, by student and position.
 
-    This is the tuned case, of logistic items and a compiled rule. studies/simulees.py has the general.
+    This is the tuned case: logistic items, a compiled rule, and a prior that recalls no answers.
+    studies/simulees.py has the general one.
     """
     note_start(grid, belief, rules, exposure)
     keys = simulees.keys
@@ -339,7 +370,7 @@ def sit(
         for position in range(np.uint64(all_asked.shape[1])):
             signed = int(np.int64(position))
             _ask_simulees(grid, belief, rules, exposure, keys, students, test, signed, asked)
-            _answer_simulees(simulees, students, test, asked, right, logit, probability)
+            _answer_simulees(simulees, exposure.uses, students, test, asked, right, logit, probability)
             _condition_simulees(grid, belief, students, asked, right)
             for k, student in enumerate(students):
                 all_asked[student, position] = asked[k]

@@ -18,7 +18,7 @@ from .lanes import LANES, load, ramp, splat, total
 _PARTS = 64  # the sine integral is tabulated at this many points between two nodes
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def sine_integrals(width: int) -> Floats:
     """Entry [part, width + k] is 1/2 + Si(pi (x - k)) / pi, at x = part / 64."""
     # By the midpoint rule, as importing scipy.special.sici would slow every short command.

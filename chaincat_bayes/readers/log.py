@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Unpack, cast
 
 import numpy as np
@@ -15,11 +16,13 @@ from ..data.errors import InputError, flag, listed
 from ..data.files import FilePath, is_database
 from ..data.log import MAX_TESTS, Answers, Log
 from ..data.text import as_number
+from ..irt.maths import Floats, Ints
 from .bank import BankSource, read_bank
 from .long_form import background_columns, first_rows, mark_rows, numbered, numbered_students
 from .responses import AnswerOptions, make_marker
 from .schedule import days_of, order_tests
 from .tables import HEADINGS, Source, Table, read_table
+from .times import as_duration, rushed_sittings, seconds_between
 
 MAX_SITTINGS = 20_000_000
 
@@ -30,6 +33,7 @@ class LogOptions(AnswerOptions, total=False):
     test_column: str | None
     date_column: str | None
     test_order: Sequence[object] | None
+    keep_rushed: bool | None
 
 
 def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
@@ -37,14 +41,18 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
 
     Args:
         source: A long table `student,test,item,response`, as a file or DataFrame; or a course file.
-            The table may also have a `date`, a `position` within the test, and a `class`, which
-            keeps classes apart under the hierarchical prior.
-        **options: Those of `read_responses`; `test_column` and `date_column`; and `test_order`, for
-            tests whose names and dates do not show their order.
+            The table may also have a `date`, a `position` within the test, a `class`, which
+            keeps classes apart under the hierarchical prior, and each answer's time: `rt`, or the
+            moment that it was `answered_at`.
+        **options: Those of `read_responses`; `test_column` and `date_column`; `test_order`, for
+            tests whose names and dates do not show their order; and `keep_rushed`, to let rushed
+            sittings count in estimates.
 
     Returns:
         The log. Its `notes()` say what was read.
     """
+    if options.pop("keep_rushed", None):
+        return replace(read_log(source, **options), rushed=None)
     if isinstance(source, Log) or is_database(source):
         if given := [flag(name) for name, value in options.items() if value is not None]:
             raise InputError(
@@ -86,6 +94,11 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
         rows = kept[test_of[kept] == place]
         answers.append(by_student(len(students), student_of[rows], item_of[rows], marks[rows]))
 
+    rushed = None
+    if (seconds := _seconds(table, kept, sitting[kept])) is not None:
+        by_answer = (student_of[kept], np.argsort(order)[test_of[kept]], item_of[kept], seconds)
+        rushed = rushed_sittings(*by_answer, shape=(len(students), len(order)))
+
     others = table.cells.drop(columns=[ids, test, item, response])
     background = background_columns(others, student_of, students)
     details = others.drop(columns=background.columns).assign(
@@ -102,11 +115,21 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
         items=tuple(items),
         answers=tuple(answers),
         days=days,
+        rushed=rushed,
         details=details.iloc[kept].reset_index(drop=True),
         background=background,
         blanks=int(blanks.sum()),
         classes=_classes(table, student_of, students),
     )
+
+
+def _seconds(table: Table, rows: Ints, sitting: Ints) -> Floats | None:
+    """The time that each of these answers took, or NaN; None if the table has no times."""
+    if column := table.column("rt"):
+        return table.apply(column, as_duration, float)[rows]
+    if column := table.find("answeredat"):
+        return seconds_between(table.cells[column].iloc[rows].astype(str), sitting)
+    return None
 
 
 def _order_of_categories(source: Source, column: str) -> Sequence[object] | None:
@@ -134,6 +157,8 @@ def stored_log(record: Record, name: str) -> Log:
         "choice": rows["choice"],
         "answered_at": rows["at"],
     }
+    student, test_of, item = rows[["student", "test", "item"]].to_numpy().T
+    seconds = seconds_between(rows["at"], student * len(tests) + test_of)
     return Log(
         name,
         students,
@@ -141,6 +166,7 @@ def stored_log(record: Record, name: str) -> Log:
         items=bank.items,
         answers=tuple(answers),
         days=days_of(dates),
+        rushed=rushed_sittings(student, test_of, item, seconds, (len(students), len(tests))),
         details=pd.DataFrame(details),
         background=pd.DataFrame(record.details(), pd.Index(students, name="student")).fillna(""),
         bank=bank,

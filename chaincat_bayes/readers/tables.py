@@ -39,6 +39,7 @@ HEADINGS = {
     "response": ["response", "resp", "correct", "answer", "score"],
     "test": ["test", "wave", "occasion", "week", "quiz", "timepoint"],
     "date": ["date", "testdate", "timestamp", "datetime", "submitted"],
+    "rt": ["rt", "responsetime", "seconds", "latency"],
     "key": ["key", "answerkey", "correctanswer", "answer", "correct"],
     "group": ["group", "content", "contentgroup", "contentarea", "topic"],
 }

@@ -4,14 +4,15 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from ..data.results import settings, table_of
+from .class_gain import ClassGain
 from .page import Section
-from .scores import paths_section
+from .scores import flagged_sections, paths_section
 from .style import BLUE, label_tests, panels
-from .wording import describe_class_gain
 
 
 def sections(summary: xr.Dataset) -> list[Section]:
     level = settings(summary)["level"]
+    gain = ClassGain.of_summary(summary)
     by_group = summary.drop_dims(["student", "test"])
     groups = table_of(by_group[["answers", "share_right", "share_expected"]])
     z = ((by_group["share_right"] - by_group["share_expected"]) / by_group["share_se"]).to_numpy()
@@ -19,10 +20,12 @@ def sections(summary: xr.Dataset) -> list[Section]:
     return [
         Section(
             "The class's curve and gain",
-            f"{describe_class_gain(summary)} The band is the curve's {level:.0%} interval. Theta is on "
+            f"{gain.headline()} The band is the curve's {level:.0%} interval. Theta is on "
             "the bank's scale: its calibration sample has mean 0 and SD 1.",
             _curve(summary),
+            points=gain.findings,
         ),
+        *flagged_sections(gain),
         Section(
             "Participation",
             table=table_of(summary[["date", "open", "finished", "unfinished", "not_started"]]),

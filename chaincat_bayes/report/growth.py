@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ..data.results import settings, table_of
+from .class_gain import ClassGain
 from .page import Section
-from .scores import paths_section
+from .scores import flagged_sections, paths_section
 from .style import BLUE, GREEN, GREY, INK, RED, label_tests, legend_below, panels
-from .wording import describe_gain, describe_ranking, ranking_table, sampling_summary
+from .wording import describe_memory, describe_ranking, ranking_table, sampling_summary
 
 _ITEMS = {
     "fixed": "The items were taken as known.",
@@ -25,7 +26,9 @@ _ITEMS = {
 def track_sections(fit: xr.DataTree) -> list[Section]:
     used = settings(fit)
     scores = fit["scores"].to_dataset()
-    scales = fit["posterior"].to_dataset()[["spread", "step", "wiggle", "drift"]]
+    gain = ClassGain.of_track(fit)
+    learnt = ("spread", "step", "wiggle", "drift", "consistency", "practice")
+    scales = fit["posterior"].to_dataset()[[name for name in learnt if name in fit["posterior"]]]
     ends = (
         scales.quantile([(1 - used["level"]) / 2, (1 + used["level"]) / 2])
         .to_dataframe()
@@ -35,9 +38,10 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
     return [
         Section(
             "The class's gain",
-            f"{describe_gain(fit)} Cohen's d divides it by the students' pooled SD. Percent correct "
+            f"{gain.headline()} Cohen's d divides it by the students' pooled SD. Percent correct "
             "is in points, as expected on the whole bank; the normalised gain is Hake's.",
             table=table_of(fit["gain"]),
+            points=gain.findings,
         ),
         curve_section(fit["posterior"].dataset["curve"], scores, used["level"]),
         Section(
@@ -47,6 +51,7 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
             f"{_ITEMS[used['items']]} {sampling_summary(fit)}",
             table=table.assign(lower=ends[0], upper=ends[1]),
         ),
+        *flagged_sections(gain),
         paths_section(scores, used["level"], scores["chained_theta"]),
     ]
 
@@ -77,6 +82,7 @@ def comparison_sections(result: xr.DataTree) -> list[Section]:
             "test but the first, given the earlier tests. Errors are clustered by student and hold "
             "for this class. A learnt rival takes its settings from the earlier tests.",
             table=ranking_table(result),
+            points=describe_memory(result),
         ),
         Section(
             "Are the predictions calibrated?",

@@ -4,6 +4,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from ..data.results import settings, table_of
+from .class_gain import ClassGain
 from .item_use import item_use_section
 from .page import Section
 from .paths import student_paths
@@ -33,6 +34,15 @@ def paths_section(scores: xr.Dataset, level: float, overlay: xr.DataArray | None
     if len(paths) < scores.sizes["student"]:
         text += f" These are the first {len(paths):,} students; scores.csv has them all."
     return Section("Each student", text, paths=paths)
+
+
+def flagged_sections(gain: ClassGain) -> list[Section]:
+    text = (
+        "A student who departs from the class rises or falls far more than the rest do. A rushed "
+        "sitting counts as missed, and its answers stay in the record."
+    )
+    table = gain.flagged()
+    return [Section("Students to look at", text, table=table)] if len(table) else []
 
 
 def _overview(scores: xr.Dataset) -> Figure:

@@ -12,6 +12,9 @@ from ..adaptive.hierarchical import Hierarchical
 from ..data.bank import STANDIN_NOTE
 from ..data.errors import counted, listed
 from ..data.results import Result, settings, table_of
+from ..studies.simulation import repeat_share
+
+_RANKING = ["elpd", "elpd_diff", "diff_se", "tied", "elpd_first_test", "learnt_settings"]
 
 
 def describe_prior(used: dict[str, Any]) -> str:
@@ -20,7 +23,7 @@ def describe_prior(used: dict[str, Any]) -> str:
     for name in prior_option_names():
         if used.get(name) is not None and not np.array_equal(used[name], usual.get(name, [])):
             values = " and ".join(f"{x:g}" for x in np.ravel(used[name]))
-            options.append(f"{name.replace('_', ' ')} {values}")
+            options.append("no memory" if name == "memory" else f"{name.replace('_', ' ')} {values}")
     return f"{used['prior']} prior" + (f" ({', '.join(options)})" if options else "")
 
 
@@ -38,11 +41,20 @@ def describe_design(used: dict[str, Any]) -> str:
         parts.append(f"no item again within {counted(used['cool_down'], 'test')}")
     if used["balance"]:
         parts.append("content balanced")
-    if "max_exposure" in used:
+    if used.get("max_exposure", "none") != "none":
         parts.append(f"an item at most {counted(used['max_exposure'], 'time')} a student")
     elif used["tests"] > 1 and not used["cool_down"]:
         parts.append("items free to repeat")
     return ", ".join([*parts, describe_prior(used)])
+
+
+def _describe_habits(used: dict[str, Any]) -> list[str]:
+    habits = set(zip(used.get("consistency", ()), used.get("practice", ()), strict=True))
+    return [
+        f"{'Some' if len(habits) > 1 else 'The'} simulees are assumed to repeat their answers with a "
+        f"consistency of {consistency:g}, and to gain {practice:g} from practice on an item."
+        for consistency, practice in sorted(habits - {(0, 0)})
+    ]
 
 
 def describe_run(result: Result) -> list[str]:
@@ -55,6 +67,7 @@ def describe_run(result: Result) -> list[str]:
             f"{counted(result.sizes['student'], 'simulee')} a scenario{classes}; "
             f"{describe_design(used)}. Seed {result.attrs['seed']}."
         )
+        lines.append(f"{repeat_share(result):.0%} of the answers are repeats.")
     elif result.attrs["kind"] == "plan":
         lines.append(
             f"Each design met {used['students']:,} simulees in classes of {used['class_size']:,} "
@@ -63,7 +76,7 @@ def describe_run(result: Result) -> list[str]:
         )
     elif result.attrs["kind"] == "scores":
         lines.append(f"Scored under the {describe_prior(used)}.")
-    return lines + ([STANDIN_NOTE] if used.get("synthetic_bank") else [])
+    return lines + _describe_habits(used) + ([STANDIN_NOTE] if used.get("synthetic_bank") else [])
 
 
 def means_by_test(scores: xr.Dataset) -> xr.Dataset:
@@ -95,34 +108,26 @@ def sampling_summary(fit: xr.DataTree) -> str:
     )
 
 
-def _gain_sentence(level: float, *gain: xr.DataArray) -> str:
-    estimate, lower, upper = map(float, gain)
-    return (
-        f"From the first test to the last, these students gained {estimate:.2f} in theta "
-        f"({level:.0%} interval {lower:.2f} to {upper:.2f})."
-    )
-
-
-def describe_gain(fit: xr.DataTree) -> str:
-    gain = fit["gain"].to_dataset().sel(measure="theta")
-    return _gain_sentence(settings(fit)["level"], gain["estimate"], gain["lower"], gain["upper"])
-
-
-def describe_class_gain(summary: xr.Dataset) -> str:
-    if summary.sizes["test"] < 2:
-        return "A gain needs a second test."
-    ends = (summary[f"gain_{end}"] for end in ("theta", "lower", "upper"))
-    return _gain_sentence(settings(summary)["level"], *ends)
-
-
 def ranking_table(result: xr.DataTree) -> pd.DataFrame:
-    return table_of(result["comparison"].to_dataset().drop_dims(["student", "test", "bin"]))
+    return table_of(result["comparison"].to_dataset()[_RANKING])
 
 
 def describe_ranking(result: xr.DataTree) -> str:
     best, *tied = ranking_table(result).query("tied")["prior"]
     ties = f"Within two standard errors of it: {'; '.join(tied)}." if tied else "No rival is tied."
     return f"Best at predicting the next test: {best}. {ties}"
+
+
+def describe_memory(result: xr.DataTree) -> list[str]:
+    """What allowing for repeats is worth, apart from the ranking."""
+    if "repeats" not in result.children or not result["repeats"]["estimate"].sel(quantity="share"):
+        return []
+    ranking = result["comparison"]
+    return [
+        "All the priors are ranked with each repeat taken as a first meeting. Allowing for repeats, as "
+        f"hierarchical does by default, changes its elpd by {float(ranking['memory_elpd']):+.1f} "
+        f"(standard error {float(ranking['memory_se']):.1f})."
+    ]
 
 
 def calibration_findings(fit: xr.DataTree) -> list[str]:
@@ -164,6 +169,8 @@ def recommendation(plan: xr.Dataset) -> str:
     )
     design = f"{describe_design(json.loads(best['design_json']))}: {best['items']:g} items in all"
     error = f"RMSE {best['rmse']:.3f} (Monte Carlo error {best['rmse_se']:.3f})"
+    if "repeat_share" in best:
+        design += f", {best['repeat_share']:.0%} of them repeats"
     if best["rmse"] <= used["target"]:
         return f"To reach {goal}, the shortest design is {design}, {error}."
     return f"No design reaches {goal}; the closest is {design}, {error}."

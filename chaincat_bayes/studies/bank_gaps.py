@@ -97,6 +97,8 @@ def bank_gaps(
     scenario: ScenarioSource = "classroom",
     students: int = 4000,
     class_size: int | None = None,
+    consistency: float | None = None,
+    practice: float | None = None,
     seed: int | None = None,
     progress: Progress | None = None,
     **options: Unpack[DesignOptions],
@@ -112,7 +114,7 @@ def bank_gaps(
         additions: How many items to add.
         discrimination: The new items' `a`. By default it is the bank's highest, which its writers
             have shown that they can reach.
-        scenario, students, class_size, seed, progress: As for `simulate`.
+        scenario, students, class_size, consistency, practice, seed, progress: As for `simulate`.
         **options: Those of `make_design`.
 
     Returns:
@@ -138,6 +140,8 @@ def bank_gaps(
             scenario=scenario,
             students=students,
             class_size=class_size,
+            consistency=consistency,
+            practice=practice,
             seed=seed,
             keep_log=True,
         )

@@ -4,35 +4,44 @@ import numpy as np
 import xarray as xr
 
 from ..adaptive.estimates import normal_estimates
-from ..adaptive.hierarchical import ClassFit, Hierarchical, HierarchicalChain
-from ..adaptive.priors import Calendar, Chain
+from ..adaptive.hierarchical import Hierarchical, HierarchicalChain
+from ..adaptive.priors import Calendar, Chain, Prior
 from ..data.log import Answers
+from ..irt.maths import Floats
 from ..kernels.propagation import Normals
 
 
 class Hindsight:
-    def __init__(self, shape: tuple[int, int, int], class_size: int) -> None:
+    def __init__(self, prior: Prior, shape: tuple[int, int, int], class_size: int) -> None:
         """`shape` is (scenario, test, student)."""
+        # The gain comes from the joint model, whichever prior chose the items.
+        self._prior = prior if isinstance(prior, Hierarchical) else Hierarchical()
         self.class_size = class_size
         self._paths = Normals(np.empty(shape), np.empty(shape))
         scenarios, _, students = shape
         by_class = (scenarios, -(-students // class_size))
         self._gains = Normals(np.empty(by_class), np.empty(by_class))
+        self._true_gains = np.empty(by_class)
 
     def fill(
-        self, scenario: int, rows: slice, chain: Chain, calendar: Calendar, tests: list[Answers]
+        self,
+        scenario: int,
+        rows: slice,
+        chain: Chain,
+        calendar: Calendar,
+        tests: list[Answers],
+        true_theta: Floats,
     ) -> None:
-        fit = chain.fit if isinstance(chain, HierarchicalChain) else None
-        if fit is None or not fit.serves_in_hindsight:
-            # The gain comes from the joint model, whichever prior chose the items.
-            prior = fit.prior if fit else Hierarchical()
-            fit = ClassFit.in_hindsight(prior, calendar, tests, self.class_size)
+        """Fit some whole classes. `true_theta` is by test and student."""
+        as_of_last_test = chain.fit if isinstance(chain, HierarchicalChain) else None
+        fit = self._prior.in_hindsight(calendar, tests, self.class_size, as_of_last_test)
         self._paths.mean[scenario, :, rows] = fit.paths.mean.T
         self._paths.sd[scenario, :, rows] = fit.paths.sd.T
         first = rows.start // self.class_size
         classes = slice(first, first + len(fit.gain.mean))
         self._gains.mean[scenario, classes] = fit.gain.mean
         self._gains.sd[scenario, classes] = fit.gain.sd
+        self._true_gains[scenario, classes] = fit.headline_mean(true_theta[-1] - true_theta[0])
 
     def dataset(self, true_theta: xr.DataArray, level: float) -> xr.Dataset:
         truth = true_theta.to_numpy()
@@ -43,8 +52,6 @@ class Hindsight:
             rmse[at] = np.sqrt(np.mean((found.theta - truth[at]) ** 2))
             coverage[at] = np.mean((found.lower <= truth[at]) & (truth[at] <= found.upper))
         in_class = np.arange(true_theta.sizes["student"]) // self.class_size
-        rises = truth[:, -1] - truth[:, 0]
-        true_gain = [np.bincount(in_class, rise) / np.bincount(in_class) for rise in rises]
         gain = normal_estimates(*self._gains, level)
         by_class = ("scenario", "class")
         return xr.Dataset(
@@ -53,7 +60,7 @@ class Hindsight:
                 "hindsight_sd": true_theta.copy(deep=False, data=self._paths.sd),
                 "hindsight_rmse": (("scenario", "test"), rmse),
                 "hindsight_coverage": (("scenario", "test"), coverage),
-                "true_gain": (by_class, true_gain),
+                "true_gain": (by_class, self._true_gains),
                 "gain": (by_class, gain.theta),
                 "gain_sd": (by_class, gain.sd),
                 "gain_lower": (by_class, gain.lower),

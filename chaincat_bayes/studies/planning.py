@@ -25,7 +25,7 @@ from ..data.errors import InputError, check_number, listed
 from ..data.results import as_dataset, as_json, provenance, settings, settle_seed
 from ..readers.bank import BankSource, read_bank
 from .scenarios import ScenarioSource, make_scenarios
-from .simulation import DEFAULT_CLASS_SIZE, simulate
+from .simulation import DEFAULT_CLASS_SIZE, repeat_share, simulate
 from .sweeps import average_rmse, pre_post
 
 MAX_DESIGNS = 5000
@@ -52,6 +52,7 @@ def measures(run: xr.Dataset) -> dict[str, float]:
     }
     if "gain" in run:
         found["gain_sd"] = run["gain_sd"].mean()
+    found["repeat_share"] = repeat_share(run)
     return {name: float(value) for name, value in found.items()}
 
 
@@ -93,38 +94,43 @@ def plan(
     students: int = 4000,
     class_size: int = DEFAULT_CLASS_SIZE,
     absence: float = 0.0,
+    consistency: float | None = None,
+    practice: float | None = None,
     seed: int | None = None,
     progress: Progress | None = None,
     **fixed: Any,
 ) -> xr.Dataset:
     """Simulate many designs on the same simulees, and recommend the one with the fewest items.
 
-    It searches over `length`, `tests` and `prior`, each with and without balancing and a cap.
+    It searches over `length`, `tests` and `prior`, each with and without balancing. All are capped,
+    unless `max_exposure` says otherwise.
 
     Args:
         bank: Anything that `read_bank` takes.
         over: Other values to search over, or further options, as `{"length": [3, 5, 8]}`.
         target: The RMSE to reach. By default it is the best pre-post's.
-        scenario, students, class_size, absence, seed, progress: As for `simulate`.
+        scenario, students, class_size, absence, consistency, practice, seed, progress: As for `simulate`.
         **fixed: Options of `make_design` that all designs share.
 
     Returns:
         By `design`: its settings; its `items`; the `rmse` and `coverage` at the first and last tests,
-        in hindsight for `hierarchical`; both `as_of` each test; `gain_sd`; `pre_post_rmse` under the
-        same estimator; and whether it is on the `frontier` and is `recommended`.
-        `recommended_design` gives the design itself.
+        in hindsight for `hierarchical`; both `as_of` each test; `gain_sd`; `repeat_share`;
+        `pre_post_rmse` under the same estimator; and whether it is on the `frontier` and is
+        `recommended`. `recommended_design` gives the design itself.
     """
     if target is not None:
         check_number("target", target, 0.01, 10)
     bank = read_bank(bank)
     seed = settle_seed(seed)
     fixed = {name: value for name, value in fixed.items() if value is not None}
-    course = make_scenarios(scenario, 1, None, seed)
+    course = make_scenarios(scenario, 1, None, seed).with_habits(consistency, practice)
     common: dict[str, Any] = {
         "scenario": scenario,
         "students": students,
         "class_size": class_size,
         "absence": absence,
+        "consistency": consistency,
+        "practice": practice,
         "seed": seed,
     }
     designs = {}
@@ -132,7 +138,7 @@ def plan(
     for candidate in _candidates(bank, over or {}, fixed, course.paths[0].shape[1]):
         try:
             make_scenarios(scenario, 1, candidate.tests, seed)
-            design = feasible(bank, candidate)
+            design = feasible(bank, candidate, protect=True)
             designs[as_json(design.settings())] = design
         except InputError as error:
             refused.append(str(error))
@@ -161,6 +167,7 @@ def plan(
         "scenarios": course.names,
         "absence": absence,
     }
+    kept |= course.habit_settings()
     kept |= {"refused": len(refused), "bank": bank.name, "synthetic_bank": bank.synthetic}
     return as_dataset(table, "design").assign_attrs(provenance("plan", kept, seed))
 
@@ -172,7 +179,7 @@ def _columns(design: Design) -> dict[str, Any]:
         "length": ",".join(map(str, np.ravel(design.length))),
         "tests": design.tests,
         "balance": design.balance,
-        "max_exposure": used.get("max_exposure", np.nan),
+        "max_exposure": design.max_exposure or np.nan,
     } | {
         name: used[name]
         for name in ("sigma", "step", "cool_down", "selection", "best_of", "target_sd")
@@ -202,6 +209,7 @@ def recommended_design(result: xr.Dataset, **options: Unpack[DesignOptions]) -> 
         A design, which `simulate` and a course take as `design=`.
     """
     stored = json.loads(result["design_json"][result["recommended"]].item())
+    stored.setdefault("max_exposure", "none")  # plans of 0.1.0 stored nothing for no cap
     if options.get("prior") not in (None, stored["prior"]):
         stored = {name: value for name, value in stored.items() if name in DESIGN_OPTIONS}
     return make_design(**stored | options)

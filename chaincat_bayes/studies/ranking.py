@@ -5,6 +5,7 @@ Leaving out one answer at a time would not do: in an adaptive log the later item
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Unpack
 
@@ -48,7 +49,7 @@ def _log_normal(median: float, low: float, high: float, count: int) -> Setting:
 _FIRST_SIGMA = _log_normal(0.8, 0.15, 2.5, 9)
 _MEANS = np.linspace(-2, 2, 17)
 RIVALS = {
-    "hierarchical": Rival(Hierarchical()),
+    "hierarchical": Rival(Hierarchical(memory=False)),
     "chained": Rival(Chained()),
     "chained, learnt": Rival(
         Chained(), {"sigma": _log_normal(0.4, 0.08, 2, 19), "first_sigma": _FIRST_SIGMA}
@@ -76,6 +77,7 @@ def _with_rivals(added: Rivals) -> dict[str, Rival]:
         raise InputError(
             f"The rivals {listed(names)} need names of their own. Give them as a dict by name."
         )
+    priors = [replace(p, memory=False) if isinstance(p, Hierarchical) else p for p in priors]
     return RIVALS | dict(zip(names, map(Rival, priors), strict=True))
 
 
@@ -110,7 +112,8 @@ def rank_priors(
 ) -> xr.Dataset:
     """Rank priors by how well each predicts the next test from the earlier ones, without sampling.
 
-    This is leave-future-out validation, or Dawid's (1984) prequential score.
+    This is leave-future-out validation, or Dawid's (1984) prequential score. All the priors are ranked
+    under one likelihood, that of the published ones, in which a repeat counts as a first meeting.
 
     Args:
         log: Anything that `read_log` takes.
@@ -124,25 +127,26 @@ def rank_priors(
         each given the class's earlier tests; and `elpd_first_test`. `elpd_diff` is the distance below
         the best. Its error `diff_se` is clustered by student and holds for this class; within two is
         `tied`. A "learnt" rival averages over its settings, by how well they predicted so far.
+        `memory_elpd`, with its `memory_se`, is what allowing for repeats adds to `hierarchical`'s.
     """
     ranked = _with_rivals(rivals)
     log = read_log(log, **reading)
     bank = bank_for(log, bank)
-    log = log.on(bank)
+    log = log.without_rushed().on(bank)
     if not log.counts[:, 1:].any():
         raise InputError(
             f"{log.name} has answers to one test only. A comparison needs two or more."
         )
-    found = in_threads(partial(_predict, log, bank), ranked.values(), progress=progress)
+    everyone = [Rival(Hierarchical()), *ranked.values()]
+    (with_memory, _), *found = in_threads(partial(_predict, log, bank), everyone, progress=progress)
     predicted, settings = zip(*found, strict=True)
     pointwise = np.stack([each[..., -1] for each in predicted])  # (prior, student, test)
     sat_later = log.counts[:, 1:].any(axis=1)
     by_student = pointwise[:, sat_later, 1:].sum(axis=2)
     elpd = by_student.sum(axis=1)
-    differences = by_student - by_student[elpd.argmax()]
-    error = np.full(len(elpd), np.nan)
-    if sat_later.sum() > 1:
-        error = np.sqrt(sat_later.sum() * differences.var(axis=1, ddof=1))
+    error = _standard_error(by_student - by_student[elpd.argmax()])
+    from_memory = with_memory[sat_later, 1:, -1].sum(axis=1)
+    from_memory -= by_student[list(ranked).index("hierarchical")]
     binned = np.stack([_calibration(log, each) for each in predicted], axis=1)
     variables = {
         "elpd": ("prior", elpd),
@@ -151,6 +155,8 @@ def rank_priors(
         "tied": ("prior", ~(elpd.max() - elpd > 2 * error)),
         "elpd_first_test": ("prior", pointwise[..., 0].sum(axis=1)),
         "learnt_settings": ("prior", np.array(settings, object)),
+        "memory_elpd": ((), from_memory.sum()),
+        "memory_se": ((), _standard_error(from_memory)),
         "pointwise": (("prior", "student", "test"), pointwise),
     }
     tallies = zip(("answers", "expected_right", "right"), binned, strict=True)
@@ -163,6 +169,14 @@ def rank_priors(
             "bin": (np.arange(_BINS) + 0.5) / _BINS,
         },
     ).sortby("elpd", ascending=False)
+
+
+def _standard_error(by_student: Floats) -> Floats:
+    """Of the sum along the last axis."""
+    students = by_student.shape[-1]
+    if students < 2:
+        return np.full(by_student.shape[:-1], np.nan)
+    return np.asarray(np.sqrt(students * by_student.var(axis=-1, ddof=1)))
 
 
 def _calibration(log: Log, predicted: Floats) -> Floats:

@@ -12,6 +12,7 @@ from ..data.log import Answers, Log
 from ..data.results import provenance, settings
 from ..data.text import folded
 from ..irt.items import Logistic
+from ..irt.repeats import Habits
 from ..readers.bank import BankSource, read_bank
 from ..readers.responses import ResponseSource, read_responses
 from .scenarios import Scenarios
@@ -68,7 +69,7 @@ def replay(
     log = Log(responses.name, responses.students, ("1",), bank.items, (whole,), np.full(1, np.nan))
     full = score(log, bank, prior="independent")["theta"].to_numpy()
     paths = Scenarios(
-        ["replay"], np.array(responses.students, object), [np.repeat(full, chosen.tests, axis=1)]
+        ["replay"], np.array(responses.students, object), [np.repeat(full, chosen.tests, axis=1)], [Habits()]
     )
     # Each student gets a bank of their own, whose items they are sure to answer as they did.
     certain = Logistic(

@@ -10,8 +10,9 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from ..data.errors import InputError, check_count, listed
+from ..data.errors import InputError, check_count, check_number, listed
 from ..irt.maths import Floats, Ints
+from ..irt.repeats import Habits
 from ..readers.long_form import numbered, numbered_students
 from ..readers.schedule import order_tests
 from ..readers.tables import HEADINGS, Source, read_table
@@ -19,6 +20,7 @@ from ..readers.tables import HEADINGS, Source, read_table
 DEFAULT_STUDENTS = 1000
 MAX_SITTINGS = 200_000_000
 MAX_THETA = 30
+CLASSROOM_HABITS = Habits(consistency=0.4, practice=0.15)  # assumptions; other scenarios have none
 
 type Paths = Callable[[np.random.Generator, int, int], Floats]  # gives (student, test)
 type ScenarioSource = (
@@ -73,6 +75,22 @@ class Scenarios(NamedTuple):
     names: list[str]
     students: Ints | NDArray[np.object_]  # their ids
     paths: list[Floats]  # one (student, test) array a scenario
+    habits: list[Habits]
+
+    def habit_settings(self) -> dict[str, list[float]]:
+        """`consistency` and `practice` by scenario, as a result records them."""
+        return {name: [getattr(habits, name) for habits in self.habits] for name in Habits._fields}
+
+    def with_habits(self, consistency: float | None, practice: float | None) -> "Scenarios":
+        """None leaves each scenario's own."""
+        given = {}
+        if consistency is not None:
+            check_number("consistency", consistency, 0, 1)
+            given["consistency"] = float(consistency)
+        if practice is not None:
+            check_number("practice", practice, -3, 3)
+            given["practice"] = float(practice)
+        return self._replace(habits=[habits._replace(**given) for habits in self.habits])
 
 
 def make_scenarios(
@@ -106,9 +124,9 @@ def make_scenarios(
             )
         paths.append(path)
     named = len(given) == 1 and count == len(first) and not isinstance(first.index, pd.RangeIndex)
-    return Scenarios(
-        list(parts), first.index.to_numpy() if named else np.arange(1, count + 1), paths
-    )
+    ids = first.index.to_numpy() if named else np.arange(1, count + 1)
+    habits = [CLASSROOM_HABITS if part is classroom else Habits() for part in parts.values()]
+    return Scenarios(list(parts), ids, paths, habits)
 
 
 def _parts(source: ScenarioSource, name: str = "custom") -> Mapping[str, Paths | pd.DataFrame]:

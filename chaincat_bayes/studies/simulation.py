@@ -38,6 +38,7 @@ class _Totals(NamedTuple):
     squared_error: Floats  # (test,)
     covered: Floats  # (test,)
     uses: Ints  # (test, item)
+    first_meetings: Ints  # (test,)
     repeats: Ints  # (times,) student and item pairs that met so many times
 
 
@@ -70,7 +71,7 @@ class _Run:
         self.true_theta = np.empty(shape)
         self.theta = np.empty(shape)
         self.sd = np.empty(shape)
-        self.hindsight = Hindsight(shape, class_size) if class_size else None
+        self.hindsight = Hindsight(design.prior, shape, class_size) if class_size else None
         log_shape = (*shape, max(design.lengths) if logged else 0)
         if np.prod(log_shape) > MAX_LOGGED:
             raise InputError(f"--keep-log holds up to {MAX_LOGGED:,} answers. Lower --students.")
@@ -79,7 +80,6 @@ class _Run:
     def fill(self, job: tuple[int, slice]) -> _Totals:
         """Take some of a scenario's classes through the course."""
         scenario, rows = job
-        grid = self.grid
         tests = self.design.tests
         truth = self.true_theta[scenario, :, rows]
         truth[:] = self.scenarios.paths[scenario][rows].T
@@ -87,36 +87,41 @@ class _Run:
         sd = self.sd[scenario, :, rows]
         keys = student_keys(self.roots[scenario], rows.start, rows.stop)
         items = TrueItems(self.true_items.model, self.true_items.bank_start[rows])
-        simulees = SimulatedClasses(self.selector, keys, items, self.absence)
-        chain = self.design.prior.start(self.calendar, grid, len(keys), self.class_size)
+        habits = self.scenarios.habits[scenario]
+        simulees = SimulatedClasses(self.selector, keys, items, habits, self.absence)
+        chain = self.design.prior.start(self.calendar, self.grid, len(keys), self.class_size)
 
         given = []
         covered = np.zeros(tests)
         uses = np.zeros((tests, len(self.bank)), np.int64)
+        met_so_far = np.zeros(tests, np.int64)  # pairs of student and item
         at_least = np.zeros(tests + 1, np.int64)  # pairs that have met so many times, or more
         at_least[0] = simulees.exposure.uses.size
-        integrals = sine_integrals(grid.width)
         for test, length in enumerate(self.design.lengths):
             belief = chain.forecast()
-            answers = simulees.sit(belief, truth[test], test, length)
+            answers = simulees.sit(chain, belief, truth[test], test, length)
             belief = chain.update(answers, belief)
 
             given.append(answers)
             theta[test] = belief.mean
+            grid = chain.grid
+            integrals = sine_integrals(grid.width)
             plain = belief._replace(weights=plain_weights(grid, belief))
             covered[test] = count_covered(grid, plain, integrals, truth[test], self.level, sd[test])
             count_uses(answers.asked, simulees.exposure.uses, uses[test], at_least)
+            met_so_far[test] = at_least[1]
             if self.log.asked.size:
                 self.log.asked[scenario, test, rows, :length] = answers.asked
                 self.log.right[scenario, test, rows, :length] = answers.right
         if self.hindsight:
-            self.hindsight.fill(scenario, rows, chain, self.calendar, given)
+            self.hindsight.fill(scenario, rows, chain, self.calendar, given, truth)
         error = theta - truth
         return _Totals(
             error=error.sum(axis=1),
             squared_error=np.einsum("ts,ts->t", error, error),
             covered=covered,
             uses=uses,
+            first_meetings=np.diff(met_so_far, prepend=0),
             repeats=-np.diff(at_least, append=0),
         )
 
@@ -124,6 +129,7 @@ class _Run:
         students = len(self.scenarios.students)
         bias = totals.error / students
         mean_square = totals.squared_error / students
+        answers = totals.uses.sum(axis=-1)
         each = ("scenario", "test", "student")
         by_test = ("scenario", "test")
         result = xr.Dataset(
@@ -135,6 +141,7 @@ class _Run:
                 "sd": (by_test, np.sqrt(np.maximum(mean_square - bias**2, 0))),
                 "rmse": (by_test, np.sqrt(mean_square)),
                 "coverage": (by_test, totals.covered / students),
+                "repeat_share": (by_test, (answers - totals.first_meetings) / np.maximum(answers, 1)),
                 "item_use": ((*by_test, "item"), totals.uses / students),
                 "repeats": (("scenario", "times"), totals.repeats),
             },
@@ -166,6 +173,8 @@ def simulate(
     students: int | None = None,
     class_size: int | None = None,
     absence: float = 0.0,
+    consistency: float | None = None,
+    practice: float | None = None,
     true_items: BankSource | TrueItems | None = None,
     seed: int | None = None,
     level: float = 0.9,
@@ -183,6 +192,8 @@ def simulate(
         students: Simulees in each scenario; by default 1,000.
         class_size: By default 200 under the hierarchical prior. Under any prior it adds hindsight.
         absence: The probability of missing a test. An absent simulee is judged by the forecast.
+        consistency, practice: How far the simulees repeat their answer to an item, and how much theta
+            it adds to have met it. By default 0.4 and 0.15 in "classroom", and otherwise 0.
         true_items: Other items for the simulees to answer, while the test believes `bank`. Given a
             calibration, each class answers one of its posterior draws.
         seed: A seed gives the same result on any number of threads. By default it is fresh.
@@ -194,12 +205,12 @@ def simulate(
 
     Returns:
         By scenario, student and test: `true_theta`, the EAP `theta` and `posterior_sd`. By scenario
-        and test: the errors' `bias`, `sd` and `rmse`, and the intervals' `coverage`. `item_use` is
-        the share of simulees who got each item, and `repeats` counts the pairs of student and item
-        that met so many `times`. With `keep_log`, each item `asked` and its `response`, which are -1
-        and NaN where nothing was asked; `simulated_log` gives them as a table. With classes, the
-        hierarchical model's smoothed `hindsight_theta` with its SD, RMSE and coverage, and each
-        class's `gain` beside its `true_gain`.
+        and test: the errors' `bias`, `sd` and `rmse`, the intervals' `coverage`, and the answers'
+        `repeat_share`. `item_use` is the share of simulees who got each item, and `repeats` counts the
+        pairs of student and item that met so many `times`. With `keep_log`, each item `asked` and its
+        `response`, which are -1 and NaN where nothing was asked; `simulated_log` gives them as a table.
+        With classes, the hierarchical model's smoothed `hindsight_theta` with its SD, RMSE and
+        coverage, and each class's `gain` beside its `true_gain`. Those are of its followed students.
     """
     check_level(level)
     check_number("absence", absence, 0, 0.95)
@@ -208,6 +219,7 @@ def simulate(
     chosen = make_design(design, **options)
     tests_stated = design is not None or options.get("tests") is not None or np.ndim(chosen.length)
     scenarios = make_scenarios(scenario, students, chosen.tests if tests_stated else None, seed)
+    scenarios = scenarios.with_habits(consistency, practice)
     students = len(scenarios.students)
     chosen = feasible(bank, replace(chosen, tests=scenarios.paths[0].shape[1]))
     if class_size is None and chosen.prior.couples_classmates:
@@ -221,6 +233,7 @@ def simulate(
         "level": level,
         "class_size": class_size,
         "absence": absence,
+        **scenarios.habit_settings(),
         "noisy_bank": true_items is not None,
         "prior_has_hindsight": isinstance(chosen.prior, Hierarchical),
     }
@@ -237,6 +250,12 @@ def simulate(
     for by_job in zip(*done, strict=True):
         by_scenario.append(np.reshape(by_job, (-1, len(parts), *by_job[0].shape)).sum(axis=1))
     return run.dataset(_Totals(*by_scenario)).assign_attrs(provenance("simulation", settings, seed))
+
+
+def repeat_share(simulation: xr.Dataset) -> float:
+    """Of all a simulation's answers, the share that are repeats."""
+    pairs = simulation["repeats"].sum("scenario").isel(times=slice(1, None))
+    return float(1 - pairs.sum() / max((pairs * pairs["times"]).sum(), 1))
 
 
 def simulated_log(simulation: xr.Dataset) -> pd.DataFrame:

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..adaptive.priors import Chain
 from ..adaptive.selector import Selector
 from ..data.bank import Bank
 from ..data.errors import InputError
 from ..data.log import Answers
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints
+from ..irt.repeats import Habits
 from ..kernels.belief import Belief, condition_on_answers
 from ..kernels.ranking import LogisticItems
-from ..kernels.sitting import Simulees, note_start, sit
-from ..kernels.streams import ABSENCE_SLOT, Keys, uniforms
+from ..kernels.sitting import Simulees, sit
+from ..kernels.streams import ABSENCE_SLOT, Keys, lucks, uniforms
 from ..readers.bank import BankSource, read_bank, read_item_draws
 
 
@@ -44,15 +46,16 @@ def drawn_items(
 class SimulatedClasses:
     """Some simulees on their way through a course."""
 
-    def __init__(self, selector: Selector, keys: Keys, items: TrueItems, absence: float) -> None:
+    def __init__(self, selector: Selector, keys: Keys, items: TrueItems, habits: Habits, absence: float) -> None:
         self._selector = selector
         self._keys = keys
         self._items = items
+        self._habits = habits
         self._absence = absence
         self.exposure = selector.nothing_asked(len(keys))
 
-    def sit(self, belief: Belief, theta: Floats, test: int, length: int) -> Answers:
-        """Give one test to simulees of these true thetas, conditioning `belief` as they answer."""
+    def sit(self, chain: Chain, belief: Belief, theta: Floats, test: int, length: int) -> Answers:
+        """Give one test to simulees of these true thetas, conditioning the chain's forecast, `belief`."""
         students = len(self._keys)
         present = np.ones(students, bool)
         if self._absence:
@@ -60,11 +63,12 @@ class SimulatedClasses:
         answers = Answers(
             np.empty((students, length), np.int16), np.empty((students, length), np.int8)
         )
-        selector = self._selector
+        selector = self._selector.on(chain.grid)
+        memory = chain.memory()
         model = self._items.model
-        if type(model) is Logistic and selector.python_rule is None:
+        if type(model) is Logistic and selector.python_rule is None and memory is None:
             items = LogisticItems(model.a, model.b, model.c)
-            simulees = Simulees(self._keys, theta, items, self._items.bank_start)
+            simulees = Simulees(self._keys, theta, items, self._items.bank_start, self._habits)
             sit(
                 selector.grid,
                 belief,
@@ -77,13 +81,19 @@ class SimulatedClasses:
             )
             return answers
 
-        note_start(selector.grid, belief, selector.rules, self.exposure)
+        selector.start_test(belief, self.exposure, memory)
         asked = np.where(present, 0, -1).astype(np.int16)
         for position in range(length):
             selector.ask(belief, self.exposure, self._keys, test, position, asked)
-            probability = model[self._items.bank_start + np.maximum(asked, 0)].probability(theta)
-            right = (uniforms(self._keys, test, asked.astype(int)) < probability).astype(np.int8)
-            condition_on_answers(selector.grid, belief, asked[:, None], right[:, None], None)
+            right = self._answer(np.maximum(asked, 0), theta, test)
+            condition_on_answers(selector.grid, belief, asked[:, None], right[:, None], memory, None)
             answers.asked[:, position] = asked
             answers.right[:, position] = right
         return answers
+
+    def _answer(self, asked: Ints, theta: Floats, test: int) -> Ints:
+        met_before = self.exposure.uses[np.arange(len(asked)), asked] > 1
+        items = self._items.model[self._items.bank_start + asked]
+        probability = items.probability(theta + self._habits.practice * met_before)
+        luck = lucks(self._keys, test, asked, self._habits.consistency)
+        return np.asarray(luck < probability, np.int8)

@@ -1,0 +1,76 @@
+"""What the loop recalls of students' earlier answers, as the kernels take it."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from ..data.bank import Bank
+from ..data.log import Answers
+from ..irt.items import ItemModel
+from ..irt.maths import Floats
+from ..irt.repeats import Habits
+from ..kernels.repeats import History, LogOdds, Memory, link_meetings
+
+_BEYOND_ITEMS = 8.0  # this far from every difficulty, log odds are as good as straight
+
+
+def log_odds_nodes(is_linear: bool, low: float, high: float, count: int) -> Floats:
+    """The thetas at which to tabulate log odds. Two are enough for straight lines."""
+    return np.array([0.0, 1.0]) if is_linear else np.linspace(low, high, count)
+
+
+def log_odds_table(items: ItemModel, nodes: Floats) -> LogOdds:
+    table = np.ascontiguousarray(items[:, None].log_odds(nodes))
+    return LogOdds(float(nodes[0]), float(nodes[1] - nodes[0]), table)
+
+
+@lru_cache(maxsize=2)  # every class of a simulation asks for the same
+def banks_log_odds(bank: Bank) -> LogOdds:
+    ends = (bank.b.min() - _BEYOND_ITEMS, bank.b.max() + _BEYOND_ITEMS)
+    return log_odds_table(bank.model, log_odds_nodes(bank.model.is_linear, *ends, count=801))
+
+
+def empty_history(students: int, tests: int, length: int) -> History:
+    shape = (students, tests * length)
+    return History(
+        asked=np.full(shape, -1, np.int16),
+        right=np.zeros(shape, np.int8),
+        first=np.tile(np.arange(shape[1], dtype=np.int32), (students, 1)),
+        following=np.full(shape, -1, np.int32),
+        length=length,
+    )
+
+
+def add_to_history(history: History, test: int, answers: Answers) -> slice:
+    """Gives the test's places. Its repeats count as first meetings until `link_meetings`."""
+    places = slice(test * history.length, test * history.length + answers.asked.shape[1])
+    history.asked[:, places] = answers.asked
+    history.right[:, places] = answers.right
+    return places
+
+
+def only(memory: Memory, student: int) -> Memory:
+    """The memory of one student, who is then number 0."""
+    *arrays, length = memory.history
+    history = History(*(np.asarray(array)[[student]] for array in arrays), length)
+    return memory._replace(history=history, in_class=memory.in_class[[student]])
+
+
+def students_memory(
+    bank: Bank, earlier: Sequence[Sequence[tuple[int, int]]], curve: Sequence[float], habits: Habits
+) -> Memory:
+    """From one student's (item, mark) at each earlier test, and the curve up to the present one."""
+    history = empty_history(1, len(earlier), max([1, *map(len, earlier)]))
+    for test, answers in enumerate(earlier):
+        add_to_history(history, test, Answers(*np.reshape(answers, (-1, 2)).T[:, None]))
+    link_meetings(history, len(bank))
+    return Memory(
+        len(earlier),
+        banks_log_odds(bank),
+        history,
+        in_class=np.zeros(1, np.int64),
+        curve=np.array([curve], float),
+        consistency=np.array([habits.consistency]),
+        practice=np.array([habits.practice]),
+    )

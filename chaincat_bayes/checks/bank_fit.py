@@ -1,0 +1,101 @@
+"""Whether a log's answers are what its bank leads one to expect.
+
+Each check is a score test on first meetings, which are the bank's curves whatever students remember.
+A residual is averaged over its theta's posterior, so the tests hold under adaptive selection, and its
+variance is taken between students. The class's curve was fitted to the same answers, which makes them
+cautious.
+"""
+
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from ..data.bank import Bank
+from ..data.errors import listed
+from ..data.log import Log
+from ..irt.maths import Floats, expit
+from ..irt.quadrature import normal_weights
+from ..irt.repeats import earlier_meetings
+
+_FALSE_ALARM = 0.002  # for each of the three checks
+_FEWEST_STUDENTS = 15  # with fewer, a variance between students cannot be trusted
+_HARD = 0.3  # an answer is to a hard item if P(right) is below this
+# A finding must matter, as well as be sure:
+_LEAST_EXCESS = 0.02  # in the share right on hard items
+_LEAST_SLOPE_CHANGE = 0.08
+_LEAST_ITEM_GAP = 0.1  # in an item's share right
+
+
+def _z(by_student: pd.Series) -> float:
+    if len(by_student) < _FEWEST_STUDENTS:
+        return 0.0
+    return float(by_student.sum() / max(np.sqrt((by_student**2).sum()), 1e-12))
+
+
+def _critical(tests: int) -> float:
+    return NormalDist().inv_cdf(1 - _FALSE_ALARM / (2 * tests))
+
+
+def _first_meetings(log: Log, bank: Bank, theta: Floats, sd: Floats) -> pd.DataFrame:
+    """A row each, with the posterior means of the terms that the checks add up."""
+    asked, right = log.stacked()
+    student, test, _ = where = np.nonzero(asked >= 0)
+    is_first = (earlier_meetings(student, asked[where])[:1] < 0).all(axis=0)
+    student, test, item, mark = (x[is_first] for x in (student, test, asked[where], right[where]))
+    items = bank.model[item]
+    z = np.linspace(-3.5, 3.5, 15)
+    sums = 0.0
+    for node, weight in zip(z, normal_weights(z), strict=True):
+        at = theta[student, test] + sd[student, test] * node
+        expected = items.probability(at)
+        is_hard = expit(20 * (_HARD - expected))  # a smooth step, so that few nodes integrate it
+        logit = items.a * (at - items.b)
+        terms = {
+            "expected": expected,
+            "hard": is_hard,
+            "hard_expected": is_hard * expected,
+            "slope_score": (mark - expected) * logit,
+            "slope_information": expected * (1 - expected) * logit**2,
+        }
+        sums += weight * pd.DataFrame(terms)
+    table = pd.DataFrame(sums).assign(student=student, item=item, mark=mark)
+    return table.assign(
+        residual=table["mark"] - table["expected"],
+        hard_residual=table["mark"] * table["hard"] - table["hard_expected"],
+    )
+
+
+def misfit(log: Log, bank: Bank, theta: Floats, sd: Floats) -> list[str]:
+    """What does not fit, in sentences. `theta` and `sd` are in hindsight, by student and test."""
+    answers = _first_meetings(log, bank, theta, sd)
+    by_student = answers.groupby("student").sum()
+    sums = by_student.sum()
+    findings = []
+
+    excess = sums["hard_residual"] / max(sums["hard"], 1)
+    if _z(by_student["hard_residual"]) > _critical(1) and excess > _LEAST_EXCESS:
+        expected = sums["hard_expected"] / sums["hard"]
+        findings.append(
+            f"on items that are hard for them, students were right {expected + excess:.0%} of the time, "
+            f"where it expects {expected:.0%}. They may be guessing, which a 3PL bank can allow for."
+        )
+    change = sums["slope_score"] / max(sums["slope_information"], 1)
+    if abs(_z(by_student["slope_score"])) > _critical(1) and abs(change) > _LEAST_SLOPE_CHANGE:
+        findings.append(
+            "its items tell strong students from weak ones less well than it says, as when many "
+            "are guessing. So the intervals are too narrow."
+            if change < 0
+            else "its items are more discriminating than it says. Check its scale (--scale 1.702)."
+        )
+    by_item = answers.groupby("item")["residual"]
+    gap = by_item.mean()
+    is_off = (by_item.agg(_z).abs() > _critical(len(gap))) & (gap.abs() > _LEAST_ITEM_GAP)
+    if is_off.any():
+        worst_first = gap[is_off].sort_values(key=abs, ascending=False)
+        named = (f"{bank.items[int(item)]} ({100 * x:+.0f})" for item, x in worst_first.items())
+        findings.append(
+            "these items were answered right more or less often than it expects, by so many points: "
+            f"{listed(named)}. Check their keys."
+        )
+    return [f"The bank does not fit this class: {finding}" for finding in findings]

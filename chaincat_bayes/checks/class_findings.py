@@ -1,0 +1,109 @@
+"""What to know of a class before trusting its gain. `track` and the class report share it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from ..data.attendance import Attendance
+from ..data.bank import Bank
+from ..data.errors import counted, listed
+from ..data.log import Log
+from ..irt.maths import Floats
+from .bank_fit import misfit
+
+NAMED_FROM = 0.2  # the probability of a departure at which a student is named
+_DEPARTS = "departs from the class"
+
+type Interval = tuple[float, float, float]  # an estimate, and its lower and upper ends
+
+
+def students_table(recorded: Log, attendance: Attendance, departs: Floats) -> pd.DataFrame:
+    """By student: whether they are `followed`, and their `flags`."""
+    flags: list[list[str]] = [[] for _ in recorded.students]
+    for student in np.flatnonzero(departs >= NAMED_FROM):
+        flags[student].append(f"{_DEPARTS} (probability {departs[student]:.2f})")
+    if recorded.rushed is not None:
+        for student, test in np.argwhere(recorded.rushed):
+            flags[student].append(f"rushed test {recorded.tests[test]}")
+    columns = {"followed": attendance.followed, "flags": ["; ".join(each) for each in flags]}
+    return pd.DataFrame(columns, list(recorded.students))
+
+
+def repeats_table(log: Log, consistency: Interval | None = None, practice: Interval | None = None) -> pd.DataFrame:
+    """A quantity that was not learnt is held at zero, and has no interval."""
+    held = (0.0, np.nan, np.nan)
+    rows = {
+        "consistency": consistency or held,
+        "practice": practice or held,
+        "share": (log.repeat_share, np.nan, np.nan),
+    }
+    return pd.DataFrame(rows.values(), list(rows), ["estimate", "lower", "upper"])
+
+
+def _with_interval(estimate: float, lower: float, upper: float) -> str:
+    return f"{estimate:.2f} ({lower:.2f} to {upper:.2f})"
+
+
+def _repeat_findings(repeats: pd.DataFrame) -> list[str]:
+    if repeats["estimate"]["share"] == 0:
+        return []
+    is_held = repeats["lower"].isna()
+    if is_held["consistency"]:
+        return ["Repeats were taken as first meetings, so the gain includes any practice."]
+    consistency, practice = (_with_interval(*repeats.loc[name]) for name in ("consistency", "practice"))
+    if is_held["practice"]:
+        return [
+            f"Students repeat their answers with a consistency of {consistency}. This log cannot tell "
+            "practice from growth, as hardly any items are new at a later test. So practice is held "
+            "at zero, and the gain includes it."
+        ]
+    return [
+        f"Students repeat their answers with a consistency of {consistency}. Practice on an item adds "
+        f"{practice} to theta, and is not counted in the gain."
+    ]
+
+
+def _attendance_findings(attendance: Attendance, offsets: Mapping[str, Interval]) -> list[str]:
+    words = {"left": "who left started", "joined": "who joined late stood"}
+    findings = []
+    for pattern, (estimate, lower, upper) in offsets.items():
+        if lower > 0 or upper < 0:
+            size = _with_interval(abs(estimate), *sorted([abs(lower), abs(upper)]))
+            findings.append(
+                f"The {counted(int(getattr(attendance, pattern).sum()), 'student')} {words[pattern]} "
+                f"{size} {'above' if estimate > 0 else 'below'} the followed students, so their gain "
+                "may differ too."
+            )
+    return findings
+
+
+def _departure_findings(students: pd.DataFrame) -> list[str]:
+    named = students.index[students["flags"].str.contains(_DEPARTS)]
+    if not len(named):
+        return []
+    return [
+        f"{counted(len(named), 'student')} may have departed from the class's pattern, and their paths "
+        f"lean more on their own answers: {listed(named, 20)}."
+    ]
+
+
+def class_findings(
+    log: Log,
+    bank: Bank,
+    paths: tuple[Floats, Floats],
+    repeats: pd.DataFrame,
+    offsets: Mapping[str, Interval],
+    students: pd.DataFrame,
+) -> list[str]:
+    """In sentences, the most pressing first.
+
+    `paths` are the thetas' means and SDs in hindsight. `offsets` are how far those who "left" or
+    "joined" lie above the followed students.
+    """
+    return [
+        *misfit(log, bank, *paths),
+        *_attendance_findings(Attendance.of(log.counts > 0), offsets),
+        *_repeat_findings(repeats),
+        *_departure_findings(students),
+    ]

@@ -1,0 +1,47 @@
+"""Whom a gain is about: the students who were there at both ends of the course."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..irt.maths import Floats, Ints
+
+PATTERNS = ("left", "joined")  # the columns of `Attendance.covariates`
+
+type Flags = NDArray[np.bool_]
+
+
+class Attendance(NamedTuple):
+    """Each by student. One who sat nothing is none of the three."""
+
+    followed: Flags  # sat a test in both the first and the last third of the course
+    left: Flags  # sat a test, but none in the last third
+    joined: Flags  # sat one in the last third, but none in the first
+
+    @classmethod
+    def of(cls, sat: Flags) -> Self:
+        """`sat` is by student and test."""
+        third = -(-sat.shape[1] // 3)
+        early = sat[:, :third].any(axis=1)
+        late = sat[:, -third:].any(axis=1)
+        return cls(followed=early & late, left=sat.any(axis=1) & ~late, joined=late & ~early)
+
+    def covariates(self, in_class: Ints) -> Floats:
+        """(student, left or joined), each centred in its class so that the curve stays everyone's.
+
+        They are zero in a class where nobody is followed. Its gain can only be found by taking the
+        early students and the late ones to be alike.
+        """
+        present = self.followed | self.left | self.joined
+        counts = present & (np.bincount(in_class, self.followed) > 0)[in_class]
+        size = np.maximum(np.bincount(in_class, present), 1)
+        centred = [
+            flags - (np.bincount(in_class, flags) / size)[in_class]
+            for flags in (self.left, self.joined)
+        ]
+        return np.column_stack(centred) * counts[:, None]
+
+    def in_headline(self, in_class: Ints) -> Flags:
+        """The students of the headline gain: the followed, or everyone in a class that has none."""
+        return np.asarray(self.followed | (np.bincount(in_class, self.followed) == 0)[in_class])

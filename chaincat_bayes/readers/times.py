@@ -1,0 +1,54 @@
+"""How long answers took, and which sittings were rushed."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..data.text import as_number
+from ..irt.maths import Floats, Ints
+
+RAPID = 0.15  # of an item's usual time; a quicker answer is a rapid guess
+_FEWEST_TIMES = 10  # for an item to have a usual time of its own
+
+
+def as_duration(text: str) -> float:
+    """A cell such as 12.5, 12 s, 1:05 or 0:01:05, as a number; or NaN. Only ratios of them are used."""
+    seconds = 0.0
+    for part in re.sub(r"\s*(s|secs?|seconds?)$", "", text, flags=re.IGNORECASE).split(":"):
+        seconds = 60 * seconds + as_number(part)
+    return seconds
+
+
+def seconds_between(answered_at: pd.Series, sitting: Ints) -> Floats:
+    """Each answer's time since the one before it. The first of a sitting has none."""
+    moments = pd.to_datetime(answered_at, format="ISO8601", errors="coerce", utc=True)
+    in_order = moments.reset_index(drop=True).sort_values(kind="stable")
+    elapsed = in_order.groupby(sitting[in_order.index]).diff().dt.total_seconds().sort_index()
+    # A sitting whose answers were all sent at one moment says nothing of their times,
+    stamps = in_order.sort_index().groupby(sitting).transform("nunique")
+    # and the others' moments may have been kept only to the second.
+    return np.asarray(elapsed.where(stamps > 1).clip(lower=1), float)
+
+
+def rushed_sittings(
+    student: Ints, test: Ints, item: Ints, seconds: Floats, shape: tuple[int, int]
+) -> NDArray[np.bool_]:
+    """By student and test, whether most of the timed answers were rapid, and at least two.
+
+    The arrays are by answer. An item's usual time is its median up to and including that test, so no
+    later test can change a score.
+    """
+    answers = pd.DataFrame({"student": student, "test": test, "item": item, "seconds": seconds})
+    answers = answers[answers["seconds"] > 0]
+    rushed = np.zeros(shape, bool)
+    for number in answers["test"].unique():
+        so_far = answers[answers["test"] <= number]
+        by_item = so_far.groupby("item")["seconds"]
+        usual = by_item.median().where(by_item.size() >= _FEWEST_TIMES, so_far["seconds"].median())
+        now = so_far[so_far["test"] == number]
+        is_rapid = now["seconds"] < RAPID * now["item"].map(usual)
+        tally = is_rapid.groupby(now["student"]).agg(["sum", "mean"])
+        rushed[tally.index, number] = (tally["sum"] >= 2) & (tally["mean"] > 0.5)
+    return rushed

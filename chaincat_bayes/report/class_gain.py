@@ -1,0 +1,84 @@
+"""What `track` and the class report both say of a class."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import pandas as pd
+import xarray as xr
+
+from ..data.errors import counted
+from ..data.results import settings, table_of
+
+_ENDS = ("estimate", "lower", "upper")
+
+
+class ClassGain(NamedTuple):
+    """A result of 0.1.0 has only the `gain`, which is then everyone's."""
+
+    level: float
+    gain: Sequence[float]  # in theta: the estimate and its interval
+    everyones_gain: Sequence[float] = ()
+    students: pd.DataFrame | None = None
+    repeats: pd.DataFrame | None = None
+    findings: Sequence[str] = ()
+
+    @classmethod
+    def of_track(cls, fit: xr.DataTree) -> Self:
+        def in_theta(group: str) -> list[float]:
+            return [float(fit[group][end].sel(measure="theta")) for end in _ENDS]
+
+        used = settings(fit)
+        if "students" not in fit.children:
+            return cls(used["level"], in_theta("gain"))
+        tables = (table_of(fit["students"]), table_of(fit["repeats"]))
+        return cls(used["level"], in_theta("gain"), in_theta("everyones_gain"), *tables, used["findings"])
+
+    @classmethod
+    def of_summary(cls, summary: xr.Dataset) -> Self:
+        def in_theta(name: str) -> list[float]:
+            if summary.sizes["test"] < 2:
+                return []
+            return [float(summary[f"{name}_{end}"]) for end in ("theta", "lower", "upper")]
+
+        used = settings(summary)
+        if "followed" not in summary:
+            return cls(used["level"], in_theta("gain"))
+        repeats = xr.Dataset({end: summary[f"repeats_{end}"] for end in _ENDS})
+        tables = (table_of(summary[["followed", "flags"]]), table_of(repeats))
+        return cls(used["level"], in_theta("gain"), in_theta("everyones_gain"), *tables, used["findings"])
+
+    def _amount(self, gain: Sequence[float]) -> str:
+        estimate, lower, upper = gain
+        return f"{estimate:.2f} in theta ({self.level:.0%} interval {lower:.2f} to {upper:.2f})"
+
+    def headline(self) -> str:
+        if not self.gain:
+            return "A gain needs a second test."
+        gained = f"gained {self._amount(self.gain)}"
+        if self.students is None:
+            return f"From the first test to the last, these students {gained}."
+        everyone = len(self.students)
+        followed = int(self.students["followed"].sum())
+        if not followed:
+            return (
+                "Nobody sat a test both early and late in the course, so this is an extrapolation that "
+                f"takes the early and the late students to be alike: the {everyone:,} {gained}."
+            )
+        sentence = f"From the first test to the last, the {counted(followed, 'followed student')} {gained}."
+        if followed == everyone:
+            return f"{sentence} That is everyone."
+        return (
+            f"{sentence} They are those who sat a test in both the first and the last third of the "
+            f"course. Extrapolated to all {everyone:,}, as if the others had gained like them, it is "
+            f"{self._amount(self.everyones_gain)}."
+        )
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """By file name."""
+        found = {"students": self.students, "repeats": self.repeats}
+        return {name: table for name, table in found.items() if table is not None}
+
+    def flagged(self) -> pd.DataFrame:
+        if self.students is None:
+            return pd.DataFrame()
+        return self.students[self.students["flags"] != ""]
