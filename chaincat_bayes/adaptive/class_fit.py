@@ -63,7 +63,7 @@ class ClassFit:
             history=empty_history(students, tests, longest),
             in_class=in_class,
             curve=np.zeros((classes, tests)),
-            consistency=np.full(classes, self.consistency[0] @ prior.consistencies),
+            consistency=np.full(classes, self.consistency[0] @ prior.consistency.values),
             practice=np.zeros(classes),
         )
         # By class and test, the answers of students who have sat a test before:
@@ -140,7 +140,7 @@ class ClassFit:
 
     @property
     def consistency(self) -> Floats:
-        """By class, the posterior probability of each of the prior's `consistencies`."""
+        """By class, the posterior probability of each of the prior's values."""
         return consistency_posterior(self._state.consistency_site, self.prior)
 
     @property

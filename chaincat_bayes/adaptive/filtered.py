@@ -9,6 +9,7 @@ import numpy as np
 from ..data.errors import check_number
 from ..data.log import Answers
 from ..irt.maths import Floats
+from ..irt.quadrature import width_on_nodes
 from ..kernels.belief import Belief, Grid, convolve
 from .grid import (
     TAIL,
@@ -109,15 +110,5 @@ def _log_moves(sd: float, reach: int) -> Floats:
     """Log probabilities of a move by -reach..reach nodes: a normal, with its variance kept exact."""
     if sd < 1e-6:
         return np.zeros(1)
-    squares = np.arange(-reach, reach + 1.0) ** 2
-    # Sampled coarsely, a normal loses variance. Bisection finds the width that restores it.
-    low = sd
-    high = sd + 0.5
-    for _ in range(50):
-        width = (low + high) / 2
-        weights = np.exp(-0.5 * squares / width**2)
-        if weights @ squares < sd**2 * weights.sum():
-            low = width
-        else:
-            high = width
-    return np.asarray(-0.5 * squares / width**2 - np.log(weights.sum()))
+    log_weights = -0.5 * (np.arange(-reach, reach + 1.0) / width_on_nodes(sd)) ** 2
+    return np.asarray(log_weights - np.log(np.exp(log_weights).sum()))

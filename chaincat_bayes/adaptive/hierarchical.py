@@ -11,10 +11,12 @@ from ..data.attendance import Attendance
 from ..data.bank import Bank
 from ..data.errors import InputError, check_number
 from ..data.log import Answers
-from ..irt.growth import OFFSET_SD
+from ..irt.growth import OFFSET_SD, departures_prior
+from ..irt.maths import Floats
 from ..irt.repeats import MOST_CONSISTENCY
 from ..kernels.belief import Belief, Grid, condition_on_answers
 from ..kernels.class_effects import EffectsPrior
+from ..kernels.departures import Discrete
 from ..kernels.lanes import padded
 from ..kernels.propagation import ClassPrior, Normals
 from ..kernels.repeats import Memory
@@ -49,18 +51,18 @@ class Hierarchical(Prior):
         consistency_prior: A beta prior, as (alpha, beta).
         practice_prior: A normal prior, as (mean, SD).
         memory: Whether to allow for repeats. If not, every answer counts as a first meeting.
-        departures: The prior share of students who depart from the class's pattern, with a far
-            wider step.
+        departures: The prior mean of the share of students who depart from the class's pattern,
+            with a far wider step.
     """
 
     mean: float = 0.0
     mean_sd: float = 1.0
     drift_sd: float | None = None
     spread_prior: Sequence[float] = (1.0, 0.5)
-    step_prior: Sequence[float] = (0.2, 0.5)
+    step_prior: Sequence[float] = (0.12, 0.75)
     wiggle_prior: Sequence[float] = (0.12, 0.85)
     consistency_prior: Sequence[float] = (1.0, 2.0)
-    practice_prior: Sequence[float] = (0.0, 0.3)
+    practice_prior: Sequence[float] = (0.05, 0.2)
     memory: bool = True
     departures: float = 0.02
     name: ClassVar[str] = "hierarchical"
@@ -139,14 +141,18 @@ class Hierarchical(Prior):
             log_weights=-0.5 * _WIGGLE_Z**2,
         )
         medians, log_sds = np.transpose([self.spread_prior, self.step_prior]).copy()
-        alpha, beta = self.consistency_prior
-        return ClassPrior(
-            effects,
-            walk=Normals(np.log(medians), log_sds),
-            departures=float(self.departures),
-            consistencies=_CONSISTENCIES,
-            log_weights=(alpha - 1) * np.log(_CONSISTENCIES) + (beta - 1) * np.log1p(-_CONSISTENCIES),
-        )
+        departures = Discrete(np.zeros(1), np.zeros(1))
+        if self.departures:
+            shares = np.geomspace(self.departures / 20, min(20 * self.departures, 0.9), 14)
+            log_weights = _log_beta(shares, *departures_prior(self.departures)) + np.log(shares)
+            departures = Discrete(shares, log_weights)
+        consistency = Discrete(_CONSISTENCIES, _log_beta(_CONSISTENCIES, *self.consistency_prior))
+        return ClassPrior(effects, Normals(np.log(medians), log_sds), departures, consistency)
+
+
+def _log_beta(values: Floats, alpha: float, beta: float) -> Floats:
+    """The log density, but for a constant."""
+    return (alpha - 1) * np.log(values) + (beta - 1) * np.log1p(-values)
 
 
 def _extent(bank: Bank, length: int, centre: float, least_sd: float) -> Extent:

@@ -12,7 +12,7 @@ from ..data.log import Log
 from ..irt.maths import Floats
 from .bank_fit import misfit
 
-NAMED_FROM = 0.2  # the probability of a departure at which a student is named
+NAMED_FROM = 1 / 3  # the probability of a departure at which a student is named
 _DEPARTS = "departs from the class"
 
 type Interval = tuple[float, float, float]  # an estimate, and its lower and upper ends

@@ -21,7 +21,7 @@ def track(
         Path | None, Option(help="A design file, whose hierarchical prior's options are used.")
     ] = None,
     memory: Annotated[bool | None, Option(help="Whether to allow for repeated answers: yes.", show_default=False)] = None,
-    draws: o.Draws = 1000,
+    draws: o.Draws = 500,
     seed: o.Seed = None,
     report: o.Report = True,
     level: o.Level = 0.9,

@@ -88,7 +88,7 @@ def _interval(by_class: Normals, level: float) -> Interval:
 
 
 def _habits(fit: ClassFit, level: float) -> dict[str, Interval]:
-    values = fit.prior.consistencies
+    values = fit.prior.consistency.values
     weights = fit.consistency[0]
     below = np.cumsum(weights) - weights / 2
     lower, upper = np.interp([(1 - level) / 2, (1 + level) / 2], below, values)

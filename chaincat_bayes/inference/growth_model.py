@@ -16,7 +16,7 @@ from ..adaptive.memory import log_odds_nodes, log_odds_table
 from ..data.attendance import PATTERNS, Attendance
 from ..data.errors import InputError
 from ..data.log import Log
-from ..irt.growth import OFFSET_SD, Walk, departing_step
+from ..irt.growth import OFFSET_SD, Walk, departing_step, departures_prior
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import Habits, earlier_meetings, tells_practice
@@ -35,13 +35,13 @@ from .whitening import whiten_in_place
 
 @dataclass(frozen=True, eq=False)
 class _GrowthLikelihood(Likelihood):
-    """Its parameters are the cohorts' means, spread, step and habits; then any unknown a, b and c."""
+    """Its parameters are the cohorts' means, spread, step, departures and habits; then any unknown a, b and c."""
 
     growth: "Growth"
     lattice: Lattice
 
     def log_likelihood(self, marks: Ints, *parameters: TensorVariable) -> TensorVariable:
-        mean, spread, step, habits, *items = parameters
+        mean, spread, step, departures, habits, *items = parameters
         nodes = self.growth.item_nodes
         if self.growth.fixed_items:
             table = pytensor.shared(log_odds_table(self.growth.fixed_items, nodes).table)
@@ -49,13 +49,13 @@ class _GrowthLikelihood(Likelihood):
             table = Logistic(*items)[:, None].log_odds(pytensor.shared(nodes))
         _, windows, outcomes = self.lattice.with_marks(marks)
         steps = pt.stack([step, departing_step(step)])
-        data = [nodes, int(bool(items)), float(self.growth.prior.departures), *windows, *outcomes]
-        return log_likelihood_by_student("growth", [mean, spread, steps, habits, table], data)
+        data = [nodes, int(bool(items)), *windows, *outcomes]
+        return log_likelihood_by_student("growth", [mean, spread, steps, departures, habits, table], data)
 
     def draw(self, random: np.random.Generator, *parameters: Floats) -> Ints:
-        mean, spread, step, habits, *items = parameters
+        mean, spread, step, departures, habits, *items = parameters
         answered = self.lattice.answered
-        walk = Walk(float(spread), float(step), self.growth.prior.departures)
+        walk = Walk(float(spread), float(step), float(departures))
         theta = mean[answered.cohort] + walk.draw(random, len(answered.cohort), answered.gaps)
         student, test, _ = where = np.nonzero(answered.asked >= 0)
         model = self.growth.fixed_items or Logistic(*items)
@@ -128,8 +128,11 @@ class Growth:
             else:
                 start = pm.Normal("start", self.prior.mean, self.prior.mean_sd)
             step = _log_normal("step", *self.prior.step_prior)
+            departures = pt.constant(0.0, dtype=float)
+            if self.prior.departures:
+                departures = pm.Beta("departures", *departures_prior(self.prior.departures))
             curve = pm.Deterministic("curve", start + self._rise(), dims="test")
-            parameters = [offsets[:, None] + curve, spread, step, self._habits()]
+            parameters = [offsets[:, None] + curve, spread, step, departures, self._habits()]
             if self.fixed_items is None:
                 items = uncertain_items(self.log, self.known, self.item_priors)
                 parameters += [x for x in items.parameters().values() if np.ndim(x)]
@@ -193,15 +196,17 @@ class Growth:
         if "offset" in posterior:
             mean = mean + xr.dot(covariates, posterior["offset"], dim="pattern")
         means = mean.to_numpy().reshape(count, len(covariates), -1)
-        spread, step, consistency, practice = (
+        spread, step, departures, consistency, practice = (
             posterior[name].to_numpy().ravel().tolist() if name in posterior else [0.0] * count
-            for name in ("spread", "step", "consistency", "practice")
+            for name in ("spread", "step", "departures", "consistency", "practice")
         )
         items = self.fixed_items or item_draws(posterior)
         return [
             GrowthDraw(
                 means[k].copy(),
-                Walk(spread[k], step[k], float(self.prior.departures)),
+                spread[k],
+                step[k],
+                departures[k],
                 Habits(consistency[k], practice[k]),
                 self.fixed_items or items[k],
                 self.item_nodes,
@@ -217,12 +222,11 @@ class Growth:
 
     def pilot_lattice(self) -> Lattice:
         """A lattice that fits the Laplace approximation, which is found on a coarse and wide one."""
-        wide = self.wide_lattice(0.15)
-        density = Density(self.model(wide), dense=True)
+        density = Density(self.model(self.wide_lattice(0.25)), dense=True)
         with threadpool_limits(1):
             whiten_in_place(density)
         around = np.random.default_rng(0).normal(0, 1.3, (1, 24, len(density.shift)))
-        return fitted_lattice(wide, self.draws(density.groups(around)["posterior"]))
+        return fitted_lattice(self.wide_lattice(0.15), self.draws(density.groups(around)["posterior"]))
 
 
 def _log_normal(name: str, median: float, log_sd: float) -> TensorVariable:
@@ -260,8 +264,8 @@ def build_growth_model(
         log, bank, prior, item_priors: As for `track`.
 
     Returns:
-        A model of the `curve`, `spread`, `step`, `wiggle` and `drift` of `Hierarchical`; of the
-        `consistency`, `practice` and `offset` of `track`, where the log can tell them; and of any
+        A model of the `curve`, `spread`, `step`, `wiggle`, `drift` and `departures` of `Hierarchical`;
+        of the `consistency`, `practice` and `offset` of `track`, where the log can tell them; and of any
         unknown items. The observed `responses` are by student, test and position, where -1 is no
         answer. Their log likelihood is by student. Their predictive draws are of new students, who
         are asked the same items. Paths are summed over windows that suit this log's posterior, so

@@ -8,7 +8,7 @@ import numpy as np
 from ..adaptive.estimates import summarise
 from ..adaptive.memory import log_odds_table
 from ..data.errors import InputError
-from ..irt.growth import Walk, departing_step
+from ..irt.growth import departing_step
 from ..irt.items import ItemModel
 from ..irt.maths import Floats, Ints
 from ..irt.quadrature import node_spacing
@@ -18,7 +18,7 @@ from ..kernels.lanes import LANES, padded
 from ..kernels.log_outcomes import Outcomes, tabulate
 
 _FINEST = 0.02
-_NEGLIGIBLE = 1e-5  # of a theta's posterior, left outside its window
+_NEGLIGIBLE = 1e-4  # of a theta's posterior, left outside its window
 _MAX_NUMBERS = 400_000_000
 _CUBIC_MARGIN = 3  # the nodes that `add_posteriors` adds to a window
 
@@ -44,22 +44,24 @@ class Lattice(NamedTuple):
         return float(self.windows.nodes[1] - self.windows.nodes[0])
 
     def with_marks(self, right: Ints) -> "Lattice":
-        nodes, first, width, may_depart, *_ = self.windows
-        return _laid_out(self.answered._replace(right=right), nodes, first, width, may_depart)
+        nodes, first, width, *_ = self.windows
+        return _laid_out(self.answered._replace(right=right), nodes, first, width)
 
 
 class GrowthDraw(NamedTuple):
     """One draw of everything but the students."""
 
     mean: Floats  # (cohort, test) theta less `own`
-    walk: Walk
+    spread: float
+    step: float
+    departures: float
     habits: Habits
     items: ItemModel
     item_nodes: Floats  # where their log odds are tabulated
 
     def kernel_inputs(self, lattice: Lattice) -> tuple[Walks, Windows, Floats]:
-        spread, step, departures = self.walk
-        walks = Walks(spread, np.array([step, departing_step(step)]), departures)
+        steps = np.array([self.step, departing_step(self.step)])
+        walks = Walks(self.spread, steps, self.departures)
         items = log_odds_table(self.items, self.item_nodes)
         found = tabulate(lattice.outcomes, lattice.windows.nodes, items, self.mean, self.habits)
         return walks, lattice.windows, found.likelihood
@@ -84,7 +86,7 @@ def _distinct_outcomes(answered: Answered) -> tuple[Ints, Ints]:
     return row, rows.T.copy()
 
 
-def _laid_out(answered: Answered, nodes: Floats, first: Ints, width: Ints, may_depart: Ints) -> Lattice:
+def _laid_out(answered: Answered, nodes: Floats, first: Ints, width: Ints) -> Lattice:
     row, (item, mark, test, cohort, parent) = _distinct_outcomes(answered)
     student, *_ = where = np.nonzero(answered.asked >= 0)
     # A row spans the windows of all its students.
@@ -92,7 +94,10 @@ def _laid_out(answered: Answered, nodes: Floats, first: Ints, width: Ints, may_d
     row_end = np.zeros(len(item), np.int64)
     np.minimum.at(row_first, row, first[student])
     np.maximum.at(row_end, row, (first + width)[student])
-    row_width = row_end - row_first
+    row_width = padded(row_end - row_first)
+    for child in np.flatnonzero(parent >= 0)[::-1]:  # and its children's, which padding can lengthen
+        needed = row_first[child] + row_width[child] - row_first[parent[child]]
+        row_width[parent[child]] = max(row_width[parent[child]], padded(needed))
     if max(4 * row_width.sum(), answered.asked[..., 0].size * width.max()) > _MAX_NUMBERS:
         raise InputError(f"{answered.name} is too large to track. Take one class at a time.")
     start = np.cumsum(row_width) - row_width
@@ -102,24 +107,26 @@ def _laid_out(answered: Answered, nodes: Floats, first: Ints, width: Ints, may_d
 
     starts = np.full(answered.asked.shape, -1)
     starts[where] = start[row] + first[student] - row_first[row]
-    return Lattice(answered, Windows(nodes, first, width, may_depart, starts, answered.gaps), outcomes)
+    windows = Windows(nodes, first, width, starts, answered.gaps)
+    return Lattice(answered, windows, outcomes)
 
 
 def make_lattice(
-    answered: Answered, low: Floats, high: Floats, spacing: float, may_depart: Ints
+    answered: Answered, low: Floats, high: Floats, spacing: float
 ) -> Lattice:
     """Windows of `own` that reach from `low` to `high`, each by student."""
-    block = LANES * spacing
-    first = LANES * ((low - low.min()) // block).astype(np.int64)
-    end = LANES * ((high - low.min()) // block + 1).astype(np.int64)
-    nodes = low.min() + spacing * np.arange(end.max())
-    return _laid_out(answered, nodes, first, end - first, may_depart)
+    width = padded(((high - low) / spacing).astype(np.int64) + 2)
+    start = (low + high - spacing * (width - 1)) / 2
+    first = np.round((start - start.min()) / spacing).astype(np.int64)
+    spare = LANES * len(answered.gaps) + LANES  # for the rows' padding
+    nodes = start.min() + spacing * np.arange((first + width).max() + spare)
+    return _laid_out(answered, nodes, first, width)
 
 
 def open_lattice(answered: Answered, spacing: float) -> Lattice:
     """Windows that assume nothing of where a student is."""
     reach = np.full(len(answered.asked), 9.0)
-    return make_lattice(answered, -reach, reach, spacing, np.ones(len(reach), bool))
+    return make_lattice(answered, -reach, reach, spacing)
 
 
 class Smoothed(NamedTuple):
@@ -149,9 +156,6 @@ def smooth(lattice: Lattice, draws: Sequence[GrowthDraw], of_theta: bool = False
 
 def fitted_lattice(wide: Lattice, draws: Sequence[GrowthDraw], slack: float = 1.0) -> Lattice:
     """The smallest lattice that serves these draws. `slack` makes it larger and finer."""
-    # A student whose answers speak against a departure is taken to be usual, for half the work.
-    may_depart = smooth(wide, draws).departs > draws[0].walk.departures / (2 * slack**2)
-    wide = wide._replace(windows=wide.windows._replace(may_depart=may_depart))
     weights, lowest, *_ = smooth(wide, draws)
     below = np.cumsum(weights, axis=-1)
     low = lowest + wide.spacing * (below > _NEGLIGIBLE).argmax(axis=-1)
@@ -160,10 +164,10 @@ def fitted_lattice(wide: Lattice, draws: Sequence[GrowthDraw], slack: float = 1.
     sd = np.maximum(summarise(one_draw, 0.0, wide.spacing, 0.9).sd, wide.spacing / 2)
     margin = 2 * (slack - 1) * sd
 
-    spread = np.quantile([draw.walk.spread for draw in draws], 0.1)
-    step = np.quantile([draw.walk.step for draw in draws], 0.1) * np.sqrt(wide.windows.gaps.min())
+    spread = np.quantile([draw.spread for draw in draws], 0.1)
+    step = np.quantile([draw.step for draw in draws], 0.1) * np.sqrt(wide.windows.gaps.min())
     steepest = np.mean([draw.items.a for draw in draws], axis=0).max()
-    # A step's probabilities are normalised on the nodes, so it can bear coarser ones than a posterior.
-    spacing = node_spacing(min(1.5 * step, spread, sd.min()), steepest, sds_apart=0.8)
+    # A step keeps its variance on any nodes, so it can bear coarser ones than a posterior.
+    spacing = node_spacing(min(3 * step, spread, sd.min()), steepest, sds_apart=1.0)
     ends = ((low - margin).min(axis=1), (high + margin).max(axis=1))
-    return make_lattice(wide.answered, *ends, max(spacing, _FINEST) / slack, may_depart)
+    return make_lattice(wide.answered, *ends, max(spacing, _FINEST) / slack)

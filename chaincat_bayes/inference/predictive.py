@@ -153,6 +153,7 @@ def _new_students(
     if tree.attrs["kind"] == "calibration":
         return random.standard_normal(students)
     spread, step = (float(_value(prior, name, draw)) for name in ("spread", "step"))
-    walk = Walk(spread, step, settings(tree).get("departures", 0.0))
+    departures = float(_value(prior, "departures", draw)) if "departures" in prior else 0.0
+    walk = Walk(spread, step, departures)
     gaps = tree["constant_data"]["gaps"].to_numpy()
     return _value(prior, "curve", draw) + walk.draw(random, students, gaps)

@@ -39,7 +39,7 @@ def track(
     *,
     prior: Hierarchical | None = None,
     item_priors: ItemPriors | None = None,
-    draws: int = 1000,
+    draws: int = 500,
     chains: int = 4,
     seed: int | None = None,
     level: float = 0.9,
@@ -62,8 +62,8 @@ def track(
         **reading: The options of `read_log`.
 
     Returns:
-        An ArviZ tree. `posterior` has `theta`, `curve`, `spread`, `step`, `wiggle`, `drift` and `gain`;
-        `consistency` and `practice`, if the log can tell them; and the `offset` of any students who
+        An ArviZ tree. `posterior` has `theta`, `curve`, `spread`, `step`, `wiggle`, `drift`,
+        `departures` and `gain`; `consistency` and `practice`, if the log can tell them; and the `offset` of any students who
         left or joined late. `log_likelihood` is by student. `scores`, `gain`, `everyones_gain`,
         `repeats` and `students` are the summary tables, and `settings(fit)["findings"]` are in words.
 
@@ -82,7 +82,7 @@ def track(
     log = growth.log
     known = growth.known
     sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
-    tree, lattice = _fit(growth, sampling)
+    tree, lattice, larger = _fit(growth, sampling)
     posterior = tree["posterior"].to_dataset()
     groups = prior_group(growth.model(lattice), seed)
     if known.bank is None:
@@ -91,15 +91,15 @@ def track(
 
     kept = thinning(posterior, log.counts.size)
     posterior = posterior.isel(kept).assign_coords(student=np.array(log.students, object))
-    students = _draw_students(lattice, growth.draws(posterior), seed)
+    students = _draw_students(larger, growth.draws(posterior), seed)
     by_chain = (posterior.sizes["chain"], posterior.sizes["draw"], -1)
     theta = students.theta.reshape(*by_chain, len(log.tests))
     posterior["theta"] = (("chain", "draw", "student", "test"), theta)
     log_likelihood = posterior["theta"].isel(test=0, drop=True)
     log_likelihood = log_likelihood.copy(data=students.log_likelihood.reshape(by_chain))
     in_headline = growth.attendance.in_headline(np.zeros(len(log.students), int))
-    gains = _gains(students, in_headline, lattice.spacing)
-    everyones_gains = _gains(students, np.ones_like(in_headline), lattice.spacing)
+    gains = _gains(students, in_headline, larger.spacing)
+    everyones_gains = _gains(students, np.ones_like(in_headline), larger.spacing)
     defined = {name: values for name, values in gains.items() if np.isfinite(values).all()}
     by_measure = np.column_stack(list(defined.values())).reshape(by_chain)
     posterior["gain"] = (("chain", "draw", "measure"), by_measure)
@@ -110,8 +110,8 @@ def track(
     log_prior["drift"] = posterior["drift"].copy(
         data=norm.logpdf(posterior["drift"], 0, growth.drift_sd)
     )
-    smoothed = smooth(lattice, growth.draws(posterior, about=1000), of_theta=True)
-    scores = _scores(log, used_bank, smoothed, lattice.spacing, level)
+    smoothed = smooth(larger, growth.draws(posterior, about=250), of_theta=True)
+    scores = _scores(log, used_bank, smoothed, larger.spacing, level)
     by_student = students_table(recorded, growth.attendance, smoothed.departs)
     habits = {name: _interval(posterior[name], level) for name in Habits._fields if name in posterior}
     repeats = repeats_table(log, **habits)
@@ -152,16 +152,16 @@ def _interval(draws: xr.DataArray, level: float) -> Interval:
     return estimate, lower, upper
 
 
-def _fit(growth: Growth, sampling: SamplingOptions) -> tuple[xr.DataTree, Lattice]:
-    """Sample, and again on a larger lattice until one that is larger still would change nothing."""
+def _fit(growth: Growth, sampling: SamplingOptions) -> tuple[xr.DataTree, Lattice, Lattice]:
+    """Sample, and again on a larger lattice until one larger still would change nothing. Gives both."""
     lattice = growth.pilot_lattice()
     for slack in (1.5, 2.2, 3.3):
         tree = sample(growth.model(lattice), **sampling)
         draws = growth.draws(tree["posterior"].to_dataset(), about=24)
-        larger = fitted_lattice(growth.wide_lattice(0.1), draws, slack)
+        larger = fitted_lattice(growth.wide_lattice(0.15), draws, slack)
         error = smooth(lattice, draws).log_likelihood - smooth(larger, draws).log_likelihood
         if error.std() < _LATTICE_ERROR:
-            return tree, lattice
+            return tree, lattice, larger
         lattice = larger
     raise ConvergenceError(
         "The students' paths could not be integrated accurately. Check that the bank suits these "

@@ -11,7 +11,12 @@ OFFSET_SD = 0.7  # the prior SD of how far those who left, or who joined late, l
 
 def departing_step(step: Tensor) -> Tensor:
     """The step of a student who departs from the class's pattern. It is wide even if `step` is 0."""
-    return 3 * step + 0.3
+    return 4 * step + 0.4
+
+
+def departures_prior(expected_share: float) -> tuple[float, float]:
+    """The alpha and beta of the prior of the share of students who depart."""
+    return 1.0, 1 / expected_share - 1
 
 
 class Walk(NamedTuple):

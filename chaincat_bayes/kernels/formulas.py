@@ -15,6 +15,7 @@ for _formula in (
     items.item_response_function,
     items.fisher_information,
     quadrature.node_spacing,
+    quadrature.width_on_nodes,
     growth.departing_step,
     repeats.meet,
     repeats.meeting_at,

@@ -222,10 +222,8 @@ def _own_shifts(students: Students, student: int, effects: Floats, out: Floats) 
 
 
 @kernel
-def departure_probabilities(
-    links: Floats, students: Students, effects: Floats, departures: float
-) -> Floats:
-    """That each student departs, by Bayes's rule from the prior share of `departures`."""
+def departure_log_bayes_factors(links: Floats, students: Students, effects: Floats) -> Floats:
+    """How much likelier each student's sites are if they depart than if they do not."""
     path = _empty_path(links.shape[1] - 1)
     shifts = np.empty(len(path.mean))
     found = np.empty(len(students.shift))
@@ -233,7 +231,7 @@ def departure_probabilities(
         _own_shifts(students, student, effects, shifts)
         usual = _log_evidence(links[USUAL], students.precision[student], shifts, path)
         departing = _log_evidence(links[DEPARTING], students.precision[student], shifts, path)
-        found[student] = departures / (departures + (1 - departures) * np.exp(usual - departing))
+        found[student] = departing - usual
     return found
 
 

@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..irt.maths import Floats, Ints
+from ..irt.quadrature import width_on_nodes
 from ..irt.repeats import Habits
 from .compiling import inlined, kernel, not_inlined
 from .lanes import LANES, Lanes, load, splat, store, total
 from .log_outcomes import Gradient, Outcomes, differentiate, tabulate
 from .repeats import LogOdds
 
-_REACH = 7  # SDs; no move is longer
+_REACH = 6  # SDs; no move is longer
 _ANSWERS_UNSCALED = 16  # so many probabilities above 1e-19 can be multiplied without underflow
 _NEGLIGIBLE = 1e-6  # the probability of a kind that is left out of a student's posterior
 
@@ -25,9 +26,8 @@ class Windows(NamedTuple):
     """A log on evenly spaced nodes of `own`, of which each student uses a window."""
 
     nodes: Floats
-    first: Ints  # (student,) the window's first node, a multiple of LANES
+    first: Ints  # (student,) the window's first node
     width: Ints  # (student,), a multiple of LANES
-    may_depart: Ints  # (student,) false where the answers speak so strongly against it that it is left out
     starts: Ints  # (student, test, position) where an answer's likelihood in the window starts, or -1
     gaps: Floats
 
@@ -43,9 +43,8 @@ class _Transitions(NamedTuple):
 
     initial: Floats  # (node,)
     moves: Floats  # (kind, gap, move) its probability
-    moves_z2: Floats  # that, times the square of the move's z score
+    by_log_step: Floats  # its derivative in the log of the step
     reach: Ints  # (kind, gap)
-    mean_z2: Floats  # (kind, gap) near 1, but for the nodes' coarseness
     log_shares: Floats  # (kind,)
 
 
@@ -69,22 +68,24 @@ def _transitions(walks: Walks, windows: Windows) -> _Transitions:
     found = _Transitions(
         initial=spacing * density,
         moves=np.zeros((2, len(gaps), 2 * widest + 1)),
-        moves_z2=np.zeros((2, len(gaps), 2 * widest + 1)),
+        by_log_step=np.zeros((2, len(gaps), 2 * widest + 1)),
         reach=np.empty((2, len(gaps)), np.int64),
-        mean_z2=np.zeros((2, len(gaps))),
         log_shares=np.log(np.array([1 - walks.departures, walks.departures])),
     )
     for kind, gap in np.ndindex(2, len(gaps)):
         sd = walks.steps[kind] * np.sqrt(gaps[gap]) / spacing
-        reach = int(min(_REACH * sd + 1, 10_000))
-        z = np.arange(-reach, reach + 1) / sd
-        probability = np.exp(-0.5 * np.minimum(z * z, 200.0))
+        width = width_on_nodes(sd)
+        reach = int(min(_REACH * width + 1, 10_000))
+        squares = np.arange(-reach, reach + 1.0) ** 2
+        probability = np.exp(-0.5 * np.minimum(squares / width**2, 200.0))
         probability /= probability.sum()
-        found.mean_z2[kind, gap] = (probability * z * z).sum()
+        # This is an exponential family in m^2, whose mean is sd^2. For a normal the score is z^2 - 1.
+        excess = squares - (probability * squares).sum()
+        score = 2 * sd**2 * excess / (probability * excess**2).sum()
         found.reach[kind, gap] = min(reach, widest)
         for move in range(-found.reach[kind, gap], found.reach[kind, gap] + 1):
             found.moves[kind, gap, widest + move] = probability[reach + move]
-            found.moves_z2[kind, gap, widest + move] = probability[reach + move] * z[reach + move] ** 2
+            found.by_log_step[kind, gap, widest + move] = probability[reach + move] * score[reach + move]
     return found
 
 
@@ -177,7 +178,7 @@ def _forward(
         log_scale += _test_likelihood(starts, outcomes, width, messages.likelihood[test])
     usual = walk.log_shares[0] + _filter(walk, 0, first, width, messages)
     departing = -np.inf
-    if windows.may_depart[student]:
+    if walk.log_shares[1] > -np.inf:
         departing = walk.log_shares[1] + _filter(walk, 1, first, width, messages)
     either = np.logaddexp(usual, departing)
     messages.shares[0] = np.exp(usual - either)
@@ -187,24 +188,24 @@ def _forward(
 
 @inlined
 def _smooth(walk: _Transitions, kind: int, width: int, messages: _Messages) -> float:
-    """Add one kind's share to `smoothed`. Gives the sum over moves of E[z^2] less its prior mean.
+    """Add one kind's share to `smoothed`. Gives its log likelihood's derivative in the log step.
 
     later[t](x) = likelihood[t](x) * sum over y of P(move from x to y) later[t+1](y)
     """
     last = len(messages.smoothed) - 1
-    excess_z2 = 0.0
+    by_log_step = 0.0
     rescale = 1.0
     for test in range(last, -1, -1):
         belief = messages.filtered[kind, test]
         after = messages.later[(test + 1) % 2]
-        masses = z2_sums = later_sums = splat(0.0)
+        masses = scores = later_sums = splat(0.0)
         for node in range(0, width, LANES):
             ahead = splat(1.0)
             if test < last:
                 reach = walk.reach[kind, test]
                 ahead = rescale * _moved(after, walk.moves[kind, test], reach, width, node)
-                ahead_z2 = _moved(after, walk.moves_z2[kind, test], reach, width, node)
-                z2_sums += load(belief, node) * ahead_z2
+                ahead_by_step = _moved(after, walk.by_log_step[kind, test], reach, width, node)
+                scores += load(belief, node) * ahead_by_step
             later = load(messages.likelihood[test], node) * ahead
             store(messages.later[test % 2], node, later)
             store(belief, node, load(belief, node) * ahead)
@@ -215,20 +216,20 @@ def _smooth(walk: _Transitions, kind: int, width: int, messages: _Messages) -> f
             added = load(belief, node) * (normaliser * messages.shares[kind])
             store(messages.smoothed[test], node, load(messages.smoothed[test], node) + added)
         if test < last:
-            excess_z2 += total(z2_sums) * normaliser * rescale - walk.mean_z2[kind, test]
+            by_log_step += total(scores) * normaliser * rescale
         rescale = 1 / total(later_sums)
-    return excess_z2
+    return by_log_step
 
 
 @not_inlined
-def _backward(walk: _Transitions, width: int, messages: _Messages, excess_z2: Floats) -> None:
-    """Smooth a filtered student, and add to each kind's `excess_z2`."""
+def _backward(walk: _Transitions, width: int, messages: _Messages, by_log_step: Floats) -> None:
+    """Smooth a filtered student, and add to each kind's `by_log_step`."""
     for test in range(len(messages.smoothed)):
         for node in range(0, width, LANES):
             store(messages.smoothed[test], node, splat(0.0))
     for kind in range(2):
         if messages.shares[kind] > _NEGLIGIBLE:
-            excess_z2[kind] += messages.shares[kind] * _smooth(walk, kind, width, messages)
+            by_log_step[kind] += messages.shares[kind] * _smooth(walk, kind, width, messages)
 
 
 @not_inlined
@@ -249,28 +250,29 @@ def growth_likelihood(
     mean: Floats,
     spread: Floats,
     steps: Floats,
+    departures: Floats,
     habits: Floats,
     table: Floats,
     table_nodes: Floats,
     items_free: Ints,
-    departures: Floats,
     *lattice: Ints,
-) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
-    """Each student's log likelihood, and the gradients of their sum in the first five arguments.
+) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats]:
+    """Each student's log likelihood, and the gradients of their sum in the first six arguments.
 
     `mean` is theta's, by cohort and test. `table` is the log odds by item and node; its gradient is
     left at zero unless `items_free`. `lattice` is the arrays of the `Windows`, then of the `Outcomes`.
     Numbers come as arrays, as PyTensor passes them.
     """
-    windows = Windows(*lattice[:6])
-    rows = Outcomes(*lattice[6:])
+    windows = Windows(*lattice[:5])
+    rows = Outcomes(*lattice[5:])
     items = LogOdds(table_nodes[0], table_nodes[1] - table_nodes[0], np.ascontiguousarray(table))
     walks = Walks(spread.item(), steps, departures.item())
     log_likelihood = np.full(len(windows.width), -np.inf)
     by_table = np.zeros(table.shape)
     gradient = Gradient(np.zeros(mean.shape), np.zeros(2), by_table[: len(table) * items_free.item()])
     initial_counts = np.zeros(len(windows.nodes))
-    excess_z2 = np.zeros(2)
+    by_log_step = np.zeros(2)
+    by_departures = 0.0
     if np.isfinite(mean.sum() + walks.spread + steps.sum() + habits.sum()) and steps[0] > 0:
         walk = _transitions(walks, windows)
         messages = _messages(windows)
@@ -278,16 +280,18 @@ def growth_likelihood(
         counts = np.zeros(len(outcomes.likelihood))
         for student, width in enumerate(windows.width):
             log_likelihood[student] = _forward(windows, walk, outcomes.likelihood, student, messages)
-            _backward(walk, width, messages, excess_z2)
+            _backward(walk, width, messages, by_log_step)
+            usual, departing = messages.shares
+            by_departures += departing / max(walks.departures, 1e-300) - usual / (1 - walks.departures)
             _add_counts(windows, student, messages.smoothed, initial_counts, counts)
-        if np.isfinite(log_likelihood.sum() + excess_z2.sum() + initial_counts.sum()):
+        if np.isfinite(log_likelihood.sum() + by_log_step.sum() + initial_counts.sum()):
             differentiate(rows, windows.nodes, items, mean, Habits(habits[0], habits[1]), outcomes, counts, gradient)
         else:
             log_likelihood[:] = -np.inf
-            initial_counts[:] = excess_z2[:] = 0.0
+            initial_counts[:] = by_log_step[:] = by_departures = 0.0
     # For a normal, d log p / d sd = (z^2 - 1) / sd.
     by_spread = (initial_counts * ((windows.nodes / walks.spread) ** 2 - 1)).sum() / walks.spread
-    return log_likelihood, gradient.mean, np.array(by_spread), excess_z2 / steps, gradient.habits, by_table
+    return log_likelihood, gradient.mean, np.array(by_spread), by_log_step / steps, np.array(by_departures), gradient.habits, by_table
 
 
 @kernel

@@ -19,6 +19,7 @@ from numba.core.datamodel import DataModelManager
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, models, overload, register_model
 
+from ..irt.maths import Ints
 from .compiling import INLINED, inlined
 
 LANES = 8
@@ -42,7 +43,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _FLOATS)
 
 
-def padded(count: int) -> int:
+def padded[Count: (int, Ints)](count: Count) -> Count:
     """The least multiple of `LANES` that holds `count` numbers."""
     return -(-count // LANES) * LANES
 

@@ -14,13 +14,14 @@ from ..irt.maths import Floats, Ints
 from ..irt.timeline import Timeline
 from .class_effects import FIRST_COVARIATE, PRACTICE, EffectsPrior, EffectsSite, fit_effects
 from .compiling import inlined, kernel, not_inlined
+from .departures import Discrete, fit_departures
 from .gaussian_class import (
     Moments,
     Students,
     add_moments,
     add_sites_at_zero,
     curve_column,
-    departure_probabilities,
+    departure_log_bayes_factors,
     design_times,
     expected_theta,
     sum_students_out,
@@ -34,6 +35,7 @@ TOLERANCE = 0.02  # on the largest change that a sweep would make to any mean or
 _MOST_RECENTRINGS = 60
 _WIDEST_CAVITY = 10.0
 _FURTHEST_CAVITY = 4.0
+_LARGE_CLASS = 60
 _HELD = 1e-5  # the prior SD of an effect that is held at zero
 # The three-point Gauss-Hermite rule has nodes at 0 and +-sqrt(3), with weights 4 to 1. Dividing by
 # the normal density that it assumes gives an outer node exp(3/2) / 4 of the middle one's weight.
@@ -49,9 +51,8 @@ class Normals(NamedTuple):
 class ClassPrior(NamedTuple):
     effects: EffectsPrior
     walk: Normals  # of the log spread and the log step
-    departures: float
-    consistencies: Floats  # the values that the consistency is summed over
-    log_weights: Floats  # theirs
+    departures: Discrete  # of their share
+    consistency: Discrete
 
 
 class Classes(NamedTuple):
@@ -131,6 +132,7 @@ def _update_site(
     memory: Memory,
     student: int,
     damping: float,
+    renew: bool,
     evidence: RepeatEvidence,
 ) -> float:
     """Move the site of the memory's test towards its fixed point. Gives a whole move's change."""
@@ -152,7 +154,7 @@ def _update_site(
     precision = 1 / tilted_variance - 1 / sd**2
     # Guessing can make a test widen a belief, which no normal site can. Its site is then nearly flat.
     precision = max(precision, 0.1 * abs(slope))
-    if has_repeats(memory, student):
+    if renew and has_repeats(memory, student):
         curve_start = curve_column(students, 0)
         tilted_sd = np.sqrt(tilted_variance)
         add_repeats(memory, student, tilted_mean, tilted_sd, effects, curve_start, evidence)
@@ -174,46 +176,57 @@ def _update_test(
     memory: Memory,
     members: range,
     damping: float,
+    renew: bool,
     evidence: RepeatEvidence,
 ) -> float:
     largest_change = 0.0
     for student in members:
-        change = _update_site(grids, state, memory, student, damping, evidence)
+        change = _update_site(grids, state, memory, student, damping, renew, evidence)
         largest_change = max(largest_change, change)
     return largest_change
 
 
+@inlined
+def _blend(values: Floats, kept: float, added: Floats, share: float) -> None:
+    for k in range(len(values)):
+        values[k] = kept * values[k] + share * added[k]
+
+
 @kernel
 def _update_sites(
-    grids: NestedGrids, state: Classes, memory: Memory, number: int, first_test: int, damping: float
+    grids: NestedGrids, state: Classes, memory: Memory, number: int, first_test: int, damping: float, renew: bool
 ) -> float:
-    """Update a class's sites from `first_test` on. Gives the largest change of a whole move."""
+    """Update a class's sites from `first_test` on. Gives the largest change of a whole move.
+
+    What the repeats say of the effects is worked out again only if `renew`.
+    """
     members = range(state.first_student[number], state.first_student[number + 1])
     evidence = no_evidence(memory.test, state.students.design.shape[2])
     largest_change = 0.0
     for test in range(first_test, memory.test):
         then = Memory(test, *memory[1:])
-        change = _update_test(grids, state, then, members, damping, evidence)
+        change = _update_test(grids, state, then, members, damping, renew, evidence)
         largest_change = max(largest_change, change)
 
-    kept = 1.0 if first_test else 1 - damping  # the earlier tests' evidence stands, or is renewed
-    shift, precision = state.within_tests.shift[number], state.within_tests.precision[number]
-    shift[:] = kept * shift + damping * evidence.within_tests.shift
-    precision[:] = kept * precision + damping * evidence.within_tests.precision
+    kept = 1 - damping if renew and first_test == 0 else 1.0  # of the earlier evidence
     information = evidence.consistency[INFORMATION]
     pull = evidence.consistency[SCORE] + information * memory.consistency[number]
     site = state.consistency_site[number]
-    site[:] = kept * site + damping * np.array([pull, information])
+    site[0] = kept * site[0] + damping * pull
+    site[1] = kept * site[1] + damping * information
+    _blend(state.within_tests.shift[number], kept, evidence.within_tests.shift, damping)
+    for row, added in enumerate(evidence.within_tests.precision):
+        _blend(state.within_tests.precision[number, row], kept, added, damping)
     return largest_change
 
 
 @kernel
 def consistency_posterior(sites: Floats, prior: ClassPrior) -> Floats:
-    """By class, the probabilities of the prior's `consistencies`, given the classes' sites."""
-    values = prior.consistencies
+    """By class, the probabilities of the consistency's values, given the classes' sites."""
+    values = prior.consistency.values
     found = np.empty((len(sites), len(values)))
     for number, (shift, precision) in enumerate(sites):
-        log_weights = prior.log_weights + shift * values - precision * values**2 / 2
+        log_weights = prior.consistency.log_weights + shift * values - precision * values**2 / 2
         weights = np.exp(log_weights - log_weights.max())
         found[number] = weights / weights.sum()
     return found
@@ -245,6 +258,17 @@ class _RuleNodes(NamedTuple):
     links: Floats
     effects: Floats  # padded like a design
     covariance: Floats
+    departs: Floats  # (log step, student) the probability, at the middle spread
+    departing_share: Floats  # (log step,)
+
+
+@kernel
+def _is_large(students: Students) -> bool:
+    """Whether a class shows its spread so well that averaging over it would change no theta."""
+    count = 0
+    for precision in students.precision:
+        count += precision.sum() > 0
+    return count >= _LARGE_CLASS
 
 
 @kernel
@@ -254,21 +278,27 @@ def _fit_rule(
     timeline: Timeline,
     effects_prior: EffectsPrior,
     walk_prior: Normals,
+    departures: Discrete,
     rule: Normals,
 ) -> tuple[_RuleNodes, bool]:
     """Move the rule to the posterior of the spread and step. Also gives whether it got there."""
     tests = len(timeline.gaps) + 1
     effects = curve_column(students, tests)
     nodes = _RuleNodes(
-        log_density=np.empty((3, 3)),
+        log_density=np.full((3, 3), -np.inf),
         links=np.empty((3, 3, 2, tests + 1)),
         effects=np.zeros((3, 3, students.design.shape[2])),
         covariance=np.zeros((3, 3, effects, effects)),
+        departs=np.empty((3, len(students.shift))),
+        departing_share=np.empty(3),
     )
     at_zero = EffectsSite(within_tests.shift.copy(), within_tests.precision.copy())
     add_sites_at_zero(students, tests, at_zero)
+    is_large = _is_large(students)
     for attempt in range(_MOST_RECENTRINGS):
         for i, j in np.ndindex(3, 3):
+            if i != 1 and j != 1 and is_large:  # these serve only to average over the spread
+                continue
             log_spread = rule.mean[0] + rule.sd[0] * _OUTER_NODE * (i - 1)
             log_step = rule.mean[1] + rule.sd[1] * _OUTER_NODE * (j - 1)
             spread_z = (log_spread - walk_prior.mean[0]) / walk_prior.sd[0]
@@ -280,6 +310,15 @@ def _fit_rule(
             log_evidence += fit_effects(site, effects_prior, timeline.break_sd, *posterior)
             nodes.links[i, j] = links
             nodes.log_density[i, j] = log_evidence - 0.5 * (spread_z**2 + step_z**2)
+        for j in range(3):
+            # Each student has counted as so much of each kind. The true mixture takes the place of that.
+            log_factors = departure_log_bayes_factors(nodes.links[1, j], students, nodes.effects[1, j])
+            log_evidence, nodes.departing_share[j], departs = fit_departures(log_factors, departures)
+            for student in range(len(departs)):
+                log_evidence -= students.departing[student] * log_factors[student]
+                nodes.departs[j, student] = departs[student]
+            for i in range(3):
+                nodes.log_density[i, j] += log_evidence
         if _recentre(nodes.log_density, walk_prior, rule, _damping(attempt)):
             return nodes, True
     return nodes, False
@@ -300,8 +339,11 @@ def _set_normals(moments: Moments, mean: Floats, sd: Floats) -> None:
 @kernel
 def _average_over_rule(nodes: _RuleNodes, students: Students, state: Classes, number: int) -> None:
     """Set one class's thetas, effects and gains to the mixture over the rule's nodes."""
-    weights = np.empty((3, 3))
+    weights = np.zeros((3, 3))
+    is_large = _is_large(students)
     for i, j in np.ndindex(3, 3):
+        if i != 1 and is_large:
+            continue
         log_weight = nodes.log_density[i, j] + _LOG_OUTER_WEIGHT * ((i != 1) + (j != 1))
         weights[i, j] = np.exp(log_weight - nodes.log_density.max())
     weights /= weights.sum()
@@ -311,6 +353,8 @@ def _average_over_rule(nodes: _RuleNodes, students: Students, state: Classes, nu
     gains = _no_moments((students.in_gain.shape[1],))
     for i, j in np.ndindex(3, 3):
         weight = float(weights[i, j])
+        if weight == 0:
+            continue
         mean = nodes.effects[i, j]
         covariance = nodes.covariance[i, j]
         add_moments(nodes.links[i, j], students, mean, covariance, weight, thetas, gains)
@@ -325,15 +369,14 @@ def _average_over_rule(nodes: _RuleNodes, students: Students, state: Classes, nu
 
 
 @kernel
-def _update_departures(
-    nodes: _RuleNodes, students: Students, departures: float, departs: Floats, damping: float
-) -> float:
+def _update_departures(nodes: _RuleNodes, students: Students, departs: Floats, damping: float) -> float:
     """Gives the largest change of a whole move, in how far a student counts as departing."""
-    departs[:] = departure_probabilities(nodes.links[1, 1], students, nodes.effects[1, 1], departures)
+    share = nodes.departing_share[1]
     largest_change = 0.0
-    for student, probability in enumerate(departs):
+    for student, probability in enumerate(nodes.departs[1]):
+        departs[student] = probability
         # Most students' answers speak against a departure. Counting them as usual halves the work.
-        change = max(probability - departures, 0.0) / (1 - departures) - students.departing[student]
+        change = max(probability - share, 0.0) / (1 - share) - students.departing[student]
         students.departing[student] += damping * change
         largest_change = max(largest_change, abs(change))
     return largest_change
@@ -363,15 +406,20 @@ def _effects_prior(prior: EffectsPrior, learns_practice: bool) -> EffectsPrior:
 
 @kernel
 def _update_memory(state: Classes, prior: ClassPrior, number: int, memory: Memory) -> float:
-    """Set a class's curve, practice and consistency. Gives the change in the last."""
+    """Set a class's curve, practice and consistency. Gives the largest change that repeats feel."""
     effects = state.effects.mean[number]
-    for test in range(memory.curve.shape[1]):
-        memory.curve[number, test] = effects[curve_column(state.students, test)]
-    memory.practice[number] = effects[PRACTICE]
-    before = memory.consistency[number]
+    curve = memory.curve[number]
     weights = consistency_posterior(state.consistency_site[number : number + 1], prior)[0]
-    memory.consistency[number] = (weights * prior.consistencies).sum()
-    return float(abs(memory.consistency[number] - before))
+    consistency = (weights * prior.consistency.values).sum()
+    change = max(abs(consistency - memory.consistency[number]), abs(effects[PRACTICE] - memory.practice[number]))
+    memory.consistency[number] = consistency
+    memory.practice[number] = effects[PRACTICE]
+    for test in range(len(curve)):
+        now = effects[curve_column(state.students, test)]
+        if test < memory.test:
+            change = max(change, abs(now - curve[test]))
+        curve[test] = now
+    return float(change)
 
 
 @kernel
@@ -394,15 +442,16 @@ def propagate(
         within_tests = EffectsSite(state.within_tests.shift[number], state.within_tests.precision[number])
         rule = Normals(state.rule.mean[number], state.rule.sd[number])
         effects_prior = _effects_prior(prior.effects, state.learns_practice[number])
-        _update_sites(grids, state, memory, number, first_new_test, 1.0)
+        _update_sites(grids, state, memory, number, first_new_test, 1.0, True)
         for sweep in range(most_sweeps):
             damping = _damping(sweep)
-            nodes, centred = _fit_rule(students, within_tests, timeline, effects_prior, prior.walk, rule)
-            departed = _update_departures(nodes, students, prior.departures, state.departs[rows], damping)
+            nodes, centred = _fit_rule(students, within_tests, timeline, effects_prior, prior.walk, prior.departures, rule)
+            departed = _update_departures(nodes, students, state.departs[rows], damping)
             _average_over_rule(nodes, students, state, number)
-            change = _update_memory(state, prior, number, memory)
-            change = max(change, _update_sites(grids, state, memory, number, 0, damping))
-            if change < TOLERANCE and departed < 0.25 and centred:
+            moved = _update_memory(state, prior, number, memory)
+            renew = sweep == 0 or moved > TOLERANCE or damping < 1
+            change = _update_sites(grids, state, memory, number, 0, damping, renew)
+            if max(change, moved) < TOLERANCE and departed < 0.25 and centred:
                 break
         else:
             return False

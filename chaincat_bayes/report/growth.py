@@ -27,7 +27,7 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
     used = settings(fit)
     scores = fit["scores"].to_dataset()
     gain = ClassGain.of_track(fit)
-    learnt = ("spread", "step", "wiggle", "drift", "consistency", "practice")
+    learnt = ("spread", "step", "wiggle", "drift", "departures", "consistency", "practice")
     scales = fit["posterior"].to_dataset()[[name for name in learnt if name in fit["posterior"]]]
     ends = (
         scales.quantile([(1 - used["level"]) / 2, (1 + used["level"]) / 2])
@@ -48,6 +48,7 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
             "What the model learnt",
             "Spread is the SD among students at the start, and step that of a student's own change "
             "between tests. The curve rises by the drift a test, give or take the wiggle. "
+            "Departures is the share of students who leave the class's pattern, with a far wider step. "
             f"{_ITEMS[used['items']]} {sampling_summary(fit)}",
             table=table.assign(lower=ends[0], upper=ends[1]),
         ),
