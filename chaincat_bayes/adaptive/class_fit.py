@@ -8,17 +8,12 @@ from ..data.log import Answers
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import tells_practice
 from ..kernels.class_effects import FIRST_COVARIATE, EffectsSite
+from ..kernels.class_state import Classes, ClassPrior, Normals
 from ..kernels.gaussian_class import Students
 from ..kernels.lanes import padded
-from ..kernels.propagation import (
-    Classes,
-    ClassPrior,
-    Normals,
-    cavities,
-    consistency_posterior,
-    propagate,
-)
+from ..kernels.propagation import consistency_posterior, propagate
 from ..kernels.repeats import Memory, link_meetings
+from ..kernels.sites import cavities
 from .grid import nested_grids
 from .memory import add_to_history, banks_log_odds, empty_history
 from .priors import Calendar

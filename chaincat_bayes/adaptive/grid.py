@@ -113,7 +113,9 @@ def grid_nodes(grid: Grid) -> Floats:
 
 
 @lru_cache(maxsize=2)  # every class of a simulation asks for the same
-def nested_grids(bank: Bank, length: int, centre: float, least_sd: float, rough: bool = False) -> NestedGrids:
+def nested_grids(
+    bank: Bank, length: int, centre: float, least_sd: float, rough: bool = False
+) -> NestedGrids:
     """The tables that `tilt` integrates, for tests of up to this length. Their 0 is `centre`.
 
     `rough` integrals are good to about 0.001 and take half the time, but are not smooth enough to
@@ -131,7 +133,9 @@ def nested_grids(bank: Bank, length: int, centre: float, least_sd: float, rough:
     # With this floor, eight answers can be multiplied without underflow.
     probability = np.exp(np.maximum(table, -50.0)).reshape(2 * len(bank), -1)
     middle = 2 * np.cumsum(half_width) - half_width
-    return NestedGrids(float(least_sd), float(finest), sds_apart, tail, middle, half_width, probability, bank.a)
+    return NestedGrids(
+        float(least_sd), float(finest), sds_apart, tail, middle, half_width, probability, bank.a
+    )
 
 
 def normal(grid: Grid, mean: Floats, sd: Floats) -> Belief:

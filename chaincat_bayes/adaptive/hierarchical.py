@@ -16,9 +16,9 @@ from ..irt.maths import Floats
 from ..irt.repeats import MOST_CONSISTENCY
 from ..kernels.belief import Belief, Grid, condition_on_answers
 from ..kernels.class_effects import EffectsPrior
+from ..kernels.class_state import ClassPrior, Normals
 from ..kernels.departures import Discrete
 from ..kernels.lanes import padded
-from ..kernels.propagation import ClassPrior, Normals
 from ..kernels.repeats import Memory
 from .class_fit import LEAST_SD, ClassFit
 from .grid import Extent, greatest_loss, make_grid, narrowest_posterior, normal, reach_of_test
@@ -27,6 +27,7 @@ from .priors import MEAN_RANGE, SD_RANGE, Calendar, Chain, Prior
 _GREATEST_SD = 2.5  # of a belief on the loop's grid,
 _REACH = 12.0  # whose mean is kept within this of the prior's mean
 _DRIFT_SD = 0.2
+_STEP_PRIOR = (0.12, 0.75)
 _WIGGLE_Z = np.arange(-2.5, 3.6, 0.5)  # the z scores of the log wiggles that are summed over
 _CONSISTENCIES = np.arange(0.0025, MOST_CONSISTENCY, 0.005)
 
@@ -47,7 +48,8 @@ class Hierarchical(Prior):
     Args:
         mean, mean_sd: The prior of the class's first mean.
         drift_sd: By default 0.2, and wider in hindsight on a course of under six tests.
-        spread_prior, step_prior, wiggle_prior: Log-normal priors, as (median, SD of the log).
+        spread_prior, step_prior, wiggle_prior: Log-normal priors, as (median, SD of the log). By
+            default the step's is (0.12, 0.75), and higher in hindsight on a course of under nine tests.
         consistency_prior: A beta prior, as (alpha, beta).
         practice_prior: A normal prior, as (mean, SD).
         memory: Whether to allow for repeats. If not, every answer counts as a first meeting.
@@ -59,7 +61,7 @@ class Hierarchical(Prior):
     mean_sd: float = 1.0
     drift_sd: float | None = None
     spread_prior: Sequence[float] = (1.0, 0.5)
-    step_prior: Sequence[float] = (0.12, 0.75)
+    step_prior: Sequence[float] | None = None
     wiggle_prior: Sequence[float] = (0.12, 0.85)
     consistency_prior: Sequence[float] = (1.0, 2.0)
     practice_prior: Sequence[float] = (0.05, 0.2)
@@ -74,7 +76,8 @@ class Hierarchical(Prior):
         if self.drift_sd is not None:
             check_number("drift_sd", self.drift_sd, 0.001, SD_RANGE[1])
         for name in ("spread_prior", "step_prior", "wiggle_prior"):
-            self._check_pair(name, "a median, and the SD of the log", (0.001, 3), (0.001, 3))
+            if name != "step_prior" or self.step_prior is not None:
+                self._check_pair(name, "a median, and the SD of the log", (0.001, 3), (0.001, 3))
         self._check_pair("consistency_prior", "a beta's alpha and beta", (0.5, 1e4), (0.5, 1e4))
         self._check_pair("practice_prior", "a mean and an SD", (-3, 3), (0.001, 3))
         check_number("departures", self.departures, 0, 0.5)
@@ -97,11 +100,16 @@ class Hierarchical(Prior):
         """A course may bring a gain of 1 in however few tests; 0.2 would shrink a pre-post gain."""
         return self.drift_sd or max(_DRIFT_SD, 1 / max(tests - 1, 1))
 
+    def step_prior_in_hindsight(self, tests: int) -> Sequence[float]:
+        """Likewise, students' gains may differ by 0.33 in however few tests."""
+        median, log_sd = _STEP_PRIOR
+        return self.step_prior or (max(median, 0.33 / np.sqrt(max(tests - 1, 1))), log_sd)
+
     def extent(self, calendar: Calendar) -> Extent:
         return _extent(calendar.bank, max(calendar.lengths), self.mean, LEAST_SD)
 
     def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Chain:
-        prior = self._class_prior(self.drift_sd or _DRIFT_SD, covariates=0)
+        prior = self._class_prior(*self._as_of_priors(), covariates=0)
         fit = ClassFit(prior, self.mean, self.memory, calendar, students, class_size)
         return HierarchicalChain(fit, calendar, grid)
 
@@ -116,12 +124,11 @@ class Hierarchical(Prior):
 
         The fit `as_of_last_test` under this prior is used again, if its model is the same.
         """
-        drift_sd = self.drift_sd_in_hindsight(len(tests))
+        priors = (self.drift_sd_in_hindsight(len(tests)), self.step_prior_in_hindsight(len(tests)))
         attendance = Attendance.of(np.column_stack([test.asked[:, 0] >= 0 for test in tests]))
-        all_followed = attendance.followed.all()
-        if as_of_last_test and all_followed and as_of_last_test.prior.effects.drift_sd == drift_sd:
+        if as_of_last_test and attendance.followed.all() and priors == self._as_of_priors():
             return as_of_last_test
-        prior = self._class_prior(drift_sd, covariates=2)
+        prior = self._class_prior(*priors, covariates=2)
         students = len(tests[0].asked)
         fit = ClassFit(prior, self.mean, self.memory, calendar, students, class_size, attendance)
         for answers in tests:
@@ -129,7 +136,13 @@ class Hierarchical(Prior):
         fit.refit()
         return fit
 
-    def _class_prior(self, drift_sd: float, covariates: int) -> ClassPrior:
+    def _as_of_priors(self) -> tuple[float, Sequence[float]]:
+        """The drift's SD and the step's prior, while the number of tests must not matter."""
+        return self.drift_sd or _DRIFT_SD, self.step_prior or _STEP_PRIOR
+
+    def _class_prior(
+        self, drift_sd: float, step_prior: Sequence[float], covariates: int
+    ) -> ClassPrior:
         median_wiggle, log_wiggle_sd = self.wiggle_prior
         practice_mean, practice_sd = self.practice_prior
         effects = EffectsPrior(
@@ -140,7 +153,7 @@ class Hierarchical(Prior):
             wiggles=median_wiggle * np.exp(log_wiggle_sd * _WIGGLE_Z),
             log_weights=-0.5 * _WIGGLE_Z**2,
         )
-        medians, log_sds = np.transpose([self.spread_prior, self.step_prior]).copy()
+        medians, log_sds = np.transpose([self.spread_prior, step_prior]).copy()
         departures = Discrete(np.zeros(1), np.zeros(1))
         if self.departures:
             shares = np.geomspace(self.departures / 20, min(20 * self.departures, 0.9), 14)

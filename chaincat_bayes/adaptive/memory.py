@@ -52,9 +52,10 @@ def add_to_history(history: History, test: int, answers: Answers) -> slice:
 
 def only(memory: Memory, student: int) -> Memory:
     """The memory of one student, who is then number 0."""
-    *arrays, length = memory.history
-    history = History(*(np.asarray(array)[[student]] for array in arrays), length)
-    return memory._replace(history=history, in_class=memory.in_class[[student]])
+    asked, right, first, following, length = memory.history
+    row = [student]
+    history = History(asked[row], right[row], first[row], following[row], length)
+    return memory._replace(history=history, in_class=memory.in_class[row])
 
 
 def students_memory(

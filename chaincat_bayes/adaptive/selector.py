@@ -17,7 +17,14 @@ from ..kernels.streams import Keys
 from .design import Design
 from .feasibility import group_shares
 from .grid import grid_nodes, plain_weights, posterior_sd
-from .selection import RULES, WEIGH_INFORMATION, Examinee, SelectionRule, maximum_information, rule_name
+from .selection import (
+    RULES,
+    WEIGH_INFORMATION,
+    Examinee,
+    SelectionRule,
+    maximum_information,
+    rule_name,
+)
 
 
 def _read_only(bank: Bank) -> Bank:

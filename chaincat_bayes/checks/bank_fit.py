@@ -40,9 +40,11 @@ def _critical(tests: int) -> float:
 def _first_meetings(log: Log, bank: Bank, theta: Floats, sd: Floats) -> pd.DataFrame:
     """A row each, with the posterior means of the terms that the checks add up."""
     asked, right = log.stacked()
-    student, test, _ = where = np.nonzero(asked >= 0)
-    is_first = (earlier_meetings(student, asked[where])[:1] < 0).all(axis=0)
-    student, test, item, mark = (x[is_first] for x in (student, test, asked[where], right[where]))
+    where = np.nonzero(asked >= 0)
+    is_first = (earlier_meetings(where[0], asked[where])[:1] < 0).all(axis=0)
+    student, test, position = (index[is_first] for index in where)
+    item = asked[student, test, position]
+    mark = right[student, test, position]
     items = bank.model[item]
     z = np.linspace(-3.5, 3.5, 15)
     sums = 0.0
@@ -77,8 +79,8 @@ def misfit(log: Log, bank: Bank, theta: Floats, sd: Floats) -> list[str]:
     if _z(by_student["hard_residual"]) > _critical(1) and excess > _LEAST_EXCESS:
         expected = sums["hard_expected"] / sums["hard"]
         findings.append(
-            f"on items that are hard for them, students were right {expected + excess:.0%} of the time, "
-            f"where it expects {expected:.0%}. They may be guessing, which a 3PL bank can allow for."
+            f"on items that are hard for them, students were right {expected + excess:.0%} of the "
+            f"time, where it expects {expected:.0%}. They may be guessing, which a 3PL bank allows for."
         )
     change = sums["slope_score"] / max(sums["slope_information"], 1)
     if abs(_z(by_student["slope_score"])) > _critical(1) and abs(change) > _LEAST_SLOPE_CHANGE:

@@ -30,7 +30,9 @@ def students_table(recorded: Log, attendance: Attendance, departs: Floats) -> pd
     return pd.DataFrame(columns, list(recorded.students))
 
 
-def repeats_table(log: Log, consistency: Interval | None = None, practice: Interval | None = None) -> pd.DataFrame:
+def repeats_table(
+    log: Log, consistency: Interval | None = None, practice: Interval | None = None
+) -> pd.DataFrame:
     """A quantity that was not learnt is held at zero, and has no interval."""
     held = (0.0, np.nan, np.nan)
     rows = {
@@ -51,7 +53,9 @@ def _repeat_findings(repeats: pd.DataFrame) -> list[str]:
     is_held = repeats["lower"].isna()
     if is_held["consistency"]:
         return ["Repeats were taken as first meetings, so the gain includes any practice."]
-    consistency, practice = (_with_interval(*repeats.loc[name]) for name in ("consistency", "practice"))
+    consistency, practice = (
+        _with_interval(*repeats.loc[name]) for name in ("consistency", "practice")
+    )
     if is_held["practice"]:
         return [
             f"Students repeat their answers with a consistency of {consistency}. This log cannot tell "
@@ -83,8 +87,8 @@ def _departure_findings(students: pd.DataFrame) -> list[str]:
     if not len(named):
         return []
     return [
-        f"{counted(len(named), 'student')} may have departed from the class's pattern, and their paths "
-        f"lean more on their own answers: {listed(named, 20)}."
+        f"{counted(len(named), 'student')} may have departed from the class's pattern: "
+        f"{listed(named, 20)}. Their estimates lean more on their own answers."
     ]
 
 

@@ -44,7 +44,8 @@ Scenario = Annotated[
 ClassSize = Annotated[int | None, Option(help="Students in a class: 200 under hierarchical.")]
 Absence = Annotated[float, Option(help="The chance that a simulee misses a test.")]
 Consistency = Annotated[
-    float | None, Option(help="How far simulees repeat an answer, 0 to 1: 0.4 in classroom, else 0.")
+    float | None,
+    Option(help="How far simulees repeat an answer, 0 to 1: 0.4 in classroom, else 0."),
 ]
 Practice = Annotated[
     float | None, Option(help="What having met an item adds to theta: 0.15 in classroom, else 0.")
@@ -85,7 +86,9 @@ PRIOR = {
     "step": _prior(float, "For filtered, the SD of a student's change between tests: 0.25."),
     "mean": _prior(float, "The first test's prior mean: 0."),
     "memory": _prior(
-        bool, "For hierarchical, whether to allow for repeated answers: yes.", "--memory/--no-memory"
+        bool,
+        "For hierarchical, whether to allow for repeated answers: yes.",
+        "--memory/--no-memory",
     ),
 }
 DESIGN_FILE = {"design": _design(Path, "A TOML file of these options, which flags override.")}
@@ -100,8 +103,10 @@ TESTS = {
     ),
     "max_exposure": Parsed(
         _design(
-            str, "Times a student may meet an item; auto is the least safe. By default there is a "
-            "cap under hierarchical, in a plan and in a course.", metavar="N|auto|none"
+            str,
+            "Times a student may meet an item; auto is the least safe. By default there is a "
+            "cap under hierarchical, in a plan and in a course.",
+            metavar="N|auto|none",
         ),
         word_or_number,
     ),

@@ -20,7 +20,9 @@ def track(
     design: Annotated[
         Path | None, Option(help="A design file, whose hierarchical prior's options are used.")
     ] = None,
-    memory: Annotated[bool | None, Option(help="Whether to allow for repeated answers: yes.", show_default=False)] = None,
+    memory: Annotated[
+        bool | None, Option(help="Whether to allow for repeated answers: yes.", show_default=False)
+    ] = None,
     draws: o.Draws = 500,
     seed: o.Seed = None,
     report: o.Report = True,
@@ -79,7 +81,13 @@ def compare(
     from ..data.results import table_of, write_csv
     from ..readers.bank import read_bank
     from ..readers.log import read_log
-    from ..report.wording import describe_memory, describe_ranking, describe_run, ranking_table, sampling_summary
+    from ..report.wording import (
+        describe_memory,
+        describe_ranking,
+        describe_run,
+        ranking_table,
+        sampling_summary,
+    )
 
     read = read_log(log, **reading)
     items = read_bank(bank_for(read, bank), scale=scale)

@@ -16,7 +16,7 @@ from ..data.log import Log
 from ..data.results import as_dataset, provenance
 from ..irt.maths import Floats
 from ..kernels.class_effects import FIRST_COVARIATE, PRACTICE
-from ..kernels.propagation import Normals
+from ..kernels.class_state import Normals
 from ..readers.log import read_log
 from .course import Course
 
@@ -61,7 +61,9 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
 
     attendance = Attendance.of(log.counts > 0)
     students = students_table(recorded, attendance, fit.departs)
-    repeats = repeats_table(log, **(_habits(fit, level) if prior.memory and log.repeat_share else {}))
+    repeats = repeats_table(
+        log, **(_habits(fit, level) if prior.memory and log.repeat_share else {})
+    )
     offsets = {
         pattern: _interval(fit.effects(FIRST_COVARIATE + place), level)
         for place, pattern in enumerate(PATTERNS)
@@ -92,7 +94,7 @@ def _habits(fit: ClassFit, level: float) -> dict[str, Interval]:
     weights = fit.consistency[0]
     below = np.cumsum(weights) - weights / 2
     lower, upper = np.interp([(1 - level) / 2, (1 + level) / 2], below, values)
-    habits = {"consistency": (float(weights @ values), lower, upper)}
+    habits = {"consistency": (float(weights @ values), float(lower), float(upper))}
     if fit.learns_practice[0]:
         habits["practice"] = _interval(fit.effects(PRACTICE), level)
     return habits

@@ -19,7 +19,7 @@ _APPEND_ONLY = ("keys", "forecasts", "shown", "answers")
 
 
 def _add_memories(connection: sqlite3.Connection) -> None:
-    """Format 2. A test that was opened under format 1 has no memory, so its results stay as they were."""
+    """Format 2. A test that was opened under format 1 has no memory, so its results stay."""
     # What a repeat in this test depends on, frozen with its forecasts. The curve is a JSON list.
     connection.execute(
         "CREATE TABLE memories (test INTEGER PRIMARY KEY REFERENCES tests, "

@@ -167,7 +167,11 @@ class Log:
         kept = slice(start, stop)
         rushed = None if self.rushed is None else self.rushed[:, kept]
         return replace(
-            self, tests=self.tests[kept], answers=self.answers[kept], days=self.days[kept], rushed=rushed
+            self,
+            tests=self.tests[kept],
+            answers=self.answers[kept],
+            days=self.days[kept],
+            rushed=rushed,
         )
 
     def up_to_last_answer(self) -> "Log":

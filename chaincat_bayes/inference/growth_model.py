@@ -27,15 +27,18 @@ from .density import Density
 from .fused import log_likelihood_by_student
 from .growth_items import ItemKnowledge, check_linked, read_items, uncertain_items
 from .item_model import ItemPriors, partly_centred
-from .lattice import Answered, GrowthDraw, Lattice, fitted_lattice, open_lattice
+from .lattice import Answered, GrowthDraw, Lattice, fitted_lattice, is_accurate, open_lattice
 from .new_students import draw_answers
 from .observed import Likelihood, observe_log
+from .softplus import Softplus
 from .whitening import whiten_in_place
+
+_SHARE = Softplus(0.02, share=True)
 
 
 @dataclass(frozen=True, eq=False)
 class _GrowthLikelihood(Likelihood):
-    """Its parameters are the cohorts' means, spread, step, departures and habits; then any unknown a, b and c."""
+    """Its parameters are the cohorts' means, spread, step, departures, habits, and any a, b and c."""
 
     growth: "Growth"
     lattice: Lattice
@@ -50,7 +53,9 @@ class _GrowthLikelihood(Likelihood):
         _, windows, outcomes = self.lattice.with_marks(marks)
         steps = pt.stack([step, departing_step(step)])
         data = [nodes, int(bool(items)), *windows, *outcomes]
-        return log_likelihood_by_student("growth", [mean, spread, steps, departures, habits, table], data)
+        return log_likelihood_by_student(
+            "growth", [mean, spread, steps, departures, habits, table], data
+        )
 
     def draw(self, random: np.random.Generator, *parameters: Floats) -> Ints:
         mean, spread, step, departures, habits, *items = parameters
@@ -116,8 +121,8 @@ class Growth:
             first_asked = np.full(len(self.log.items), len(self.log.tests))
             np.minimum.at(first_asked, item, test)
             is_new &= test > first_asked[item]
-        by_test = (np.bincount(test, flags) for flags in (is_new, is_repeat))
-        return self.prior.memory and bool(tells_practice(*by_test))
+        told = tells_practice(np.bincount(test, is_new), np.bincount(test, is_repeat))
+        return self.prior.memory and bool(told)
 
     def model(self, lattice: Lattice) -> pm.Model:
         coords = {"test": self.log.test_labels, "item": self.log.items}
@@ -127,10 +132,13 @@ class Growth:
                 start = pt.constant(0.0, dtype=float)
             else:
                 start = pm.Normal("start", self.prior.mean, self.prior.mean_sd)
-            step = _log_normal("step", *self.prior.step_prior)
+            step_prior = self.prior.step_prior_in_hindsight(len(self.log.tests))
+            step = _log_normal("step", *step_prior, default_transform=Softplus(0.03))
             departures = pt.constant(0.0, dtype=float)
             if self.prior.departures:
-                departures = pm.Beta("departures", *departures_prior(self.prior.departures))
+                departures = pm.Beta(
+                    "departures", *departures_prior(self.prior.departures), default_transform=_SHARE
+                )
             curve = pm.Deterministic("curve", start + self._rise(), dims="test")
             parameters = [offsets[:, None] + curve, spread, step, departures, self._habits()]
             if self.fixed_items is None:
@@ -150,7 +158,9 @@ class Growth:
             offsets = pt.dot(pytensor.shared(covariates.to_numpy()), effects)
         unit = 1.0
         if self.known.bank is None:  # the whole class has an SD of 1
-            unit = (1 + pt.dot(pytensor.shared(np.bincount(cohort) / len(cohort)), offsets**2)) ** -0.5
+            unit = (
+                1 + pt.dot(pytensor.shared(np.bincount(cohort) / len(cohort)), offsets**2)
+            ) ** -0.5
             spread = pm.Deterministic("spread", unit)
         else:
             spread = _log_normal("spread", *self.prior.spread_prior)
@@ -162,7 +172,9 @@ class Growth:
         """The consistency and the practice. One that the log says nothing of is held at zero."""
         consistency = practice = pt.constant(0.0, dtype=float)
         if self.learns_consistency:
-            consistency = pm.Beta("consistency", *self.prior.consistency_prior)
+            consistency = pm.Beta(
+                "consistency", *self.prior.consistency_prior, default_transform=_SHARE
+            )
         if self.learns_practice:
             practice = pm.Normal("practice", *self.prior.practice_prior)
         return pt.stack([consistency, practice])
@@ -226,11 +238,16 @@ class Growth:
         with threadpool_limits(1):
             whiten_in_place(density)
         around = np.random.default_rng(0).normal(0, 1.3, (1, 24, len(density.shift)))
-        return fitted_lattice(self.wide_lattice(0.15), self.draws(density.groups(around)["posterior"]))
+        draws = self.draws(density.groups(around)["posterior"])
+        wide = self.wide_lattice(0.15)
+        lattice = fitted_lattice(wide, draws)
+        if is_accurate(lattice, fitted_lattice(wide, draws, slack=1.5), draws):
+            return lattice
+        return fitted_lattice(wide, draws, slack=1.25)
 
 
-def _log_normal(name: str, median: float, log_sd: float) -> TensorVariable:
-    return pm.LogNormal(name, np.log(median), log_sd)
+def _log_normal(name: str, median: float, log_sd: float, **more: object) -> TensorVariable:
+    return pm.LogNormal(name, np.log(median), log_sd, **more)
 
 
 def read_growth(
@@ -265,8 +282,8 @@ def build_growth_model(
 
     Returns:
         A model of the `curve`, `spread`, `step`, `wiggle`, `drift` and `departures` of `Hierarchical`;
-        of the `consistency`, `practice` and `offset` of `track`, where the log can tell them; and of any
-        unknown items. The observed `responses` are by student, test and position, where -1 is no
+        of the `consistency`, `practice` and `offset` of `track`, where the log can tell them; and of
+        any unknown items. The observed `responses` are by student, test and position, where -1 is no
         answer. Their log likelihood is by student. Their predictive draws are of new students, who
         are asked the same items. Paths are summed over windows that suit this log's posterior, so
         far from it the log likelihood is too low.

@@ -19,6 +19,7 @@ from ..kernels.log_outcomes import Outcomes, tabulate
 
 _FINEST = 0.02
 _NEGLIGIBLE = 1e-4  # of a theta's posterior, left outside its window
+_LATTICE_ERROR = 0.1  # the SD, over draws, of the log likelihood's error
 _MAX_NUMBERS = 400_000_000
 _CUBIC_MARGIN = 3  # the nodes that `add_posteriors` adds to a window
 
@@ -68,7 +69,7 @@ class GrowthDraw(NamedTuple):
 
 
 def _distinct_outcomes(answered: Answered) -> tuple[Ints, Ints]:
-    """Each answer's row, in the order of `np.nonzero`; and the rows' first five fields of `Outcomes`."""
+    """Each answer's row, in the order of `np.nonzero`; and the first five fields of `Outcomes`."""
     student, test, _ = where = np.nonzero(answered.asked >= 0)
     item = answered.asked[where]
     earlier = earlier_meetings(student, item)[: None if answered.recalls else 0]
@@ -95,7 +96,9 @@ def _laid_out(answered: Answered, nodes: Floats, first: Ints, width: Ints) -> La
     np.minimum.at(row_first, row, first[student])
     np.maximum.at(row_end, row, (first + width)[student])
     row_width = padded(row_end - row_first)
-    for child in np.flatnonzero(parent >= 0)[::-1]:  # and its children's, which padding can lengthen
+    for child in np.flatnonzero(parent >= 0)[
+        ::-1
+    ]:  # and its children's, which padding can lengthen
         needed = row_first[child] + row_width[child] - row_first[parent[child]]
         row_width[parent[child]] = max(row_width[parent[child]], padded(needed))
     if max(4 * row_width.sum(), answered.asked[..., 0].size * width.max()) > _MAX_NUMBERS:
@@ -103,7 +106,9 @@ def _laid_out(answered: Answered, nodes: Floats, first: Ints, width: Ints) -> La
     start = np.cumsum(row_width) - row_width
     is_parent = np.isin(np.arange(len(item)), parent)
     leaning_start = np.where(is_parent, np.cumsum(row_width * is_parent) - row_width, -1)
-    outcomes = Outcomes(item, mark, test, cohort, parent, row_first, row_width, start, leaning_start)
+    outcomes = Outcomes(
+        item, mark, test, cohort, parent, row_first, row_width, start, leaning_start
+    )
 
     starts = np.full(answered.asked.shape, -1)
     starts[where] = start[row] + first[student] - row_first[row]
@@ -111,9 +116,7 @@ def _laid_out(answered: Answered, nodes: Floats, first: Ints, width: Ints) -> La
     return Lattice(answered, windows, outcomes)
 
 
-def make_lattice(
-    answered: Answered, low: Floats, high: Floats, spacing: float
-) -> Lattice:
+def make_lattice(answered: Answered, low: Floats, high: Floats, spacing: float) -> Lattice:
     """Windows of `own` that reach from `low` to `high`, each by student."""
     width = padded(((high - low) / spacing).astype(np.int64) + 2)
     start = (low + high - spacing * (width - 1)) / 2
@@ -165,9 +168,14 @@ def fitted_lattice(wide: Lattice, draws: Sequence[GrowthDraw], slack: float = 1.
     margin = 2 * (slack - 1) * sd
 
     spread = np.quantile([draw.spread for draw in draws], 0.1)
-    step = np.quantile([draw.step for draw in draws], 0.1) * np.sqrt(wide.windows.gaps.min())
     steepest = np.mean([draw.items.a for draw in draws], axis=0).max()
-    # A step keeps its variance on any nodes, so it can bear coarser ones than a posterior.
-    spacing = node_spacing(min(3 * step, spread, sd.min()), steepest, sds_apart=1.0)
+    # A step keeps its variance on any nodes, so only the posteriors set the spacing.
+    spacing = node_spacing(min(spread, sd.min()), steepest, sds_apart=1.4)
     ends = ((low - margin).min(axis=1), (high + margin).max(axis=1))
     return make_lattice(wide.answered, *ends, max(spacing, _FINEST) / slack)
+
+
+def is_accurate(lattice: Lattice, larger: Lattice, draws: Sequence[GrowthDraw]) -> bool:
+    """Whether the larger lattice would weigh these draws in nearly the same way."""
+    error = smooth(lattice, draws).log_likelihood - smooth(larger, draws).log_likelihood
+    return bool(error.std() < _LATTICE_ERROR)

@@ -84,7 +84,9 @@ def predictive(
         theta = thetas[draw][answers.cell].astype(float)
         curve = _value(posterior, "curve", draw)[answers.cell[1]] if len(earlier) else 0 * theta
         habits = _habits(posterior, draw)
-        meeting = given_history(items[answers.item], theta - curve, curve, answers.mark, earlier, habits)
+        meeting = given_history(
+            items[answers.item], theta - curve, curve, answers.mark, earlier, habits
+        )
         log_likelihood[draw] = log_expit(np.where(answers.mark, meeting.logit, -meeting.logit))
         replicated[draw] = random.random(len(theta)) < meeting.right
     groups["observed_data"] = xr.Dataset({"responses": ("answer", answers.mark)}, labels)
@@ -142,7 +144,9 @@ def _value(draws: xr.Dataset, name: str, draw: int) -> Floats:
 
 
 def _habits(draws: xr.Dataset, draw: int) -> Habits:
-    return Habits(**{name: float(_value(draws, name, draw)) for name in Habits._fields if name in draws})
+    return Habits(
+        **{name: float(_value(draws, name, draw)) for name in Habits._fields if name in draws}
+    )
 
 
 def _new_students(

@@ -26,11 +26,9 @@ from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogOptions, LogSource, read_log
 from .growth_model import Growth, read_growth
 from .item_model import ItemPriors
-from .lattice import GrowthDraw, Lattice, Smoothed, fitted_lattice, smooth
+from .lattice import GrowthDraw, Lattice, Smoothed, fitted_lattice, is_accurate, smooth
 from .sampling import SamplingOptions, prior_group, sample, thinning
 from .tables import bank_table, intervals
-
-_LATTICE_ERROR = 0.1  # the SD, over draws, of the log likelihood's error
 
 
 def track(
@@ -63,9 +61,10 @@ def track(
 
     Returns:
         An ArviZ tree. `posterior` has `theta`, `curve`, `spread`, `step`, `wiggle`, `drift`,
-        `departures` and `gain`; `consistency` and `practice`, if the log can tell them; and the `offset` of any students who
-        left or joined late. `log_likelihood` is by student. `scores`, `gain`, `everyones_gain`,
-        `repeats` and `students` are the summary tables, and `settings(fit)["findings"]` are in words.
+        `departures` and `gain`; `consistency` and `practice`, if the log can tell them; and the
+        `offset` of any students who left or joined late. `log_likelihood` is by student. `scores`,
+        `gain`, `everyones_gain`, `repeats` and `students` are the summary tables, and
+        `settings(fit)["findings"]` are in words.
 
         The gain is the followed students' mean of last theta minus first: in `theta`; as `cohens_d`,
         over the pooled SD of the two; in points of expected `percent_correct` on the whole bank; and
@@ -113,7 +112,9 @@ def track(
     smoothed = smooth(larger, growth.draws(posterior, about=250), of_theta=True)
     scores = _scores(log, used_bank, smoothed, larger.spacing, level)
     by_student = students_table(recorded, growth.attendance, smoothed.departs)
-    habits = {name: _interval(posterior[name], level) for name in Habits._fields if name in posterior}
+    habits = {
+        name: _interval(posterior[name], level) for name in Habits._fields if name in posterior
+    }
     repeats = repeats_table(log, **habits)
     patterns = posterior.indexes.get("pattern", [])
     offsets = {name: _interval(posterior["offset"].sel(pattern=name), level) for name in patterns}
@@ -159,8 +160,7 @@ def _fit(growth: Growth, sampling: SamplingOptions) -> tuple[xr.DataTree, Lattic
         tree = sample(growth.model(lattice), **sampling)
         draws = growth.draws(tree["posterior"].to_dataset(), about=24)
         larger = fitted_lattice(growth.wide_lattice(0.15), draws, slack)
-        error = smooth(lattice, draws).log_likelihood - smooth(larger, draws).log_likelihood
-        if error.std() < _LATTICE_ERROR:
+        if is_accurate(lattice, larger, draws):
             return tree, lattice, larger
         lattice = larger
     raise ConvergenceError(

@@ -28,7 +28,7 @@ def width_on_nodes(sd: float) -> float:
     """
     low = sd
     high = sd + 0.5
-    for _ in range(0 if sd > 1.5 else 45):
+    for _ in range(0 if sd > 1.5 else 36):
         width = (low + high) / 2
         mass = 0.5  # of half the curve
         second_moment = 0.0

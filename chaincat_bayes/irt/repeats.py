@@ -52,13 +52,15 @@ class Meeting(NamedTuple):
 def meet(log_odds: Tensor, leaning: Leaning, consistency: Tensor) -> Meeting:
     """logit = (the bank's log odds + E[leaning]) / sqrt(1 - consistency + Var[leaning])."""
     sharpening = 1 / sqrt(1 - consistency + leaning.variance)
-    return meeting_at((log_odds + leaning.mean) * sharpening, sharpening)
+    right, wrong, logit, _ = meet_first((log_odds + leaning.mean) * sharpening)
+    return Meeting(right, wrong, logit, sharpening)
 
 
-def meeting_at(logit: Tensor, sharpening: Tensor) -> Meeting:
-    odds_against = exp(-logit)
+def meet_first(log_odds: Tensor) -> Meeting:
+    """What `meet` comes to while nothing is known of the leaning: the bank's curve."""
+    odds_against = exp(-log_odds)
     right = 1 / (1 + odds_against)
-    return Meeting(right, odds_against * right, logit, sharpening)
+    return Meeting(right, odds_against * right, log_odds, 0 * log_odds + 1)
 
 
 def after_answer(leaning: Leaning, meeting: Meeting, mark: Tensor) -> Leaning:
@@ -75,7 +77,9 @@ def earlier_meetings(student: Ints, item: Ints) -> Ints:
     Gives their places, by (meeting, answer), padded with -1.
     """
     order = np.lexsort((item, student))
-    starts_run = (np.diff(student[order], prepend=-1) != 0) | (np.diff(item[order], prepend=-1) != 0)
+    starts_run = (np.diff(student[order], prepend=-1) != 0) | (
+        np.diff(item[order], prepend=-1) != 0
+    )
     run_start = np.flatnonzero(starts_run)[np.cumsum(starts_run) - 1]
     times_met = np.arange(len(order)) - run_start
     places = np.full((times_met.max(initial=0), len(order)), -1)
@@ -103,7 +107,7 @@ def given_history(
     return meet(items.log_odds(own + curve + practice), leaning, habits.consistency)
 
 
-def tells_practice(new: Ints, repeated: Ints) -> Ints:
+def tells_practice(new: Tensor, repeated: Tensor) -> Tensor:
     """Whether a log can tell practice from growth. It counts returning students' answers, by test.
 
     Growth helps with every item, and practice only with those met before. So it takes a test that

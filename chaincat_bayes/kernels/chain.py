@@ -64,7 +64,14 @@ def chain_likelihood(
     """
     contiguous = np.ascontiguousarray(probability)
     grids = NestedGrids(
-        least_sd.item(), finest_spacing.item(), sds_apart.item(), tail.item(), middle, half_width, contiguous, slope
+        least_sd.item(),
+        finest_spacing.item(),
+        sds_apart.item(),
+        tail.item(),
+        middle,
+        half_width,
+        contiguous,
+        slope,
     )
     log_likelihood = np.full(len(asked), -np.inf)
     gradient = np.zeros(2)

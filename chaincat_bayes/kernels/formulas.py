@@ -18,7 +18,7 @@ for _formula in (
     quadrature.width_on_nodes,
     growth.departing_step,
     repeats.meet,
-    repeats.meeting_at,
+    repeats.meet_first,
     repeats.after_answer,
 ):
     register_jitable(**INLINED)(_formula)

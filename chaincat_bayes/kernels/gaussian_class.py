@@ -104,7 +104,9 @@ def design_times(students: Students, student: int, test: int, effects: Floats) -
 
 
 @inlined
-def add_outer(site: EffectsSite, vectors: Floats, start: int, size: int, shift: float, precision: float) -> None:
+def add_outer(
+    site: EffectsSite, vectors: Floats, start: int, size: int, shift: float, precision: float
+) -> None:
     """Add shift * v and precision * v v' to a site, for the v of this size at `start` in `vectors`."""
     width = site.precision.shape[1]
     for column in range(0, size, LANES):
@@ -294,7 +296,9 @@ def _find_loadings(students: Students, student: int, work: _Workspace) -> None:
         for test in range(tests):  # forward elimination
             on_z = splat(0.0)
             for effect in range(column, curve_column(students, test) + 1):  # the root is triangular
-                on_z += students.design[student, test, effect] * load(work.root, effect * width + column)
+                on_z += students.design[student, test, effect] * load(
+                    work.root, effect * width + column
+                )
             carried += students.precision[student, test] * on_z
             store(work.loadings, test * width + column, carried * path.variance_given_next[test])
             carried *= path.smoother_gain[test]
@@ -344,7 +348,9 @@ def _add_students(
                 loading = share * (last - load(work.loadings, column))
                 for gain in range(len(in_gain)):
                     summed = load(work.gain_loadings, gain * width + column)
-                    store(work.gain_loadings, gain * width + column, summed + in_gain[gain] * loading)
+                    store(
+                        work.gain_loadings, gain * width + column, summed + in_gain[gain] * loading
+                    )
         for gain in range(len(in_gain)):
             work.gains[gain] += in_gain[gain] * rise_mean
             work.gain_variances[gain] += in_gain[gain] ** 2 * (rise_square - rise_mean**2)

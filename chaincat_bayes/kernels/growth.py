@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..irt.maths import Floats, Ints
+from ..irt.maths import Floats, Ints, Tensor
 from ..irt.quadrature import width_on_nodes
 from ..irt.repeats import Habits
 from .compiling import inlined, kernel, not_inlined
@@ -19,7 +19,7 @@ from .repeats import LogOdds
 
 _REACH = 6  # SDs; no move is longer
 _ANSWERS_UNSCALED = 16  # so many probabilities above 1e-19 can be multiplied without underflow
-_NEGLIGIBLE = 1e-6  # the probability of a kind that is left out of a student's posterior
+_NEGLIGIBLE = 1e-5  # the probability of a kind that is left out of a student's posterior
 
 
 class Windows(NamedTuple):
@@ -28,7 +28,9 @@ class Windows(NamedTuple):
     nodes: Floats
     first: Ints  # (student,) the window's first node
     width: Ints  # (student,), a multiple of LANES
-    starts: Ints  # (student, test, position) where an answer's likelihood in the window starts, or -1
+    starts: (
+        Ints  # (student, test, position) where an answer's likelihood in the window starts, or -1
+    )
     gaps: Floats
 
 
@@ -82,10 +84,12 @@ def _transitions(walks: Walks, windows: Windows) -> _Transitions:
         # This is an exponential family in m^2, whose mean is sd^2. For a normal the score is z^2 - 1.
         excess = squares - (probability * squares).sum()
         score = 2 * sd**2 * excess / (probability * excess**2).sum()
-        found.reach[kind, gap] = min(reach, widest)
+        found.reach[kind, gap] = min(reach, int(widest))
         for move in range(-found.reach[kind, gap], found.reach[kind, gap] + 1):
             found.moves[kind, gap, widest + move] = probability[reach + move]
-            found.by_log_step[kind, gap, widest + move] = probability[reach + move] * score[reach + move]
+            found.by_log_step[kind, gap, widest + move] = (
+                probability[reach + move] * score[reach + move]
+            )
     return found
 
 
@@ -153,7 +157,9 @@ def _filter(walk: _Transitions, kind: int, first: int, width: int, messages: _Me
                 predicted = load(walk.initial, first + node)
             else:
                 moves = walk.moves[kind, test - 1]
-                predicted = _moved(filtered[test - 1], moves, walk.reach[kind, test - 1], width, node)
+                predicted = _moved(
+                    filtered[test - 1], moves, walk.reach[kind, test - 1], width, node
+                )
             weight = predicted * normaliser * load(messages.likelihood[test], node)
             store(filtered[test], node, weight)
             masses += weight
@@ -238,11 +244,39 @@ def _add_counts(
 ) -> None:
     first = windows.first[student]
     for node in range(0, windows.width[student], LANES):
-        store(initial_counts, first + node, load(initial_counts, first + node) + load(smoothed, node))
+        store(
+            initial_counts, first + node, load(initial_counts, first + node) + load(smoothed, node)
+        )
     for test, starts in enumerate(windows.starts[student]):
         for start in starts:
             for node in range(0, windows.width[student] if start >= 0 else 0, LANES):
                 store(counts, start + node, load(counts, start + node) + load(smoothed[test], node))
+
+
+class _Expected(NamedTuple):
+    """Posterior expectations, summed over students."""
+
+    initial_counts: Floats  # (node,) at the first test
+    counts: Floats  # laid out as the outcomes' likelihoods are
+    by_log_step: Floats  # (kind,)
+    kinds: Floats  # (kind,) the number of students
+
+
+@not_inlined
+def _expectation_step(
+    windows: Windows,
+    walk: _Transitions,
+    outcomes: Floats,
+    messages: _Messages,
+    log_likelihood: Floats,
+    expected: _Expected,
+) -> None:
+    for student, width in enumerate(windows.width):
+        log_likelihood[student] = _forward(windows, walk, outcomes, student, messages)
+        _backward(walk, width, messages, expected.by_log_step)
+        _add_counts(windows, student, messages.smoothed, expected.initial_counts, expected.counts)
+        for kind in range(2):
+            expected.kinds[kind] += messages.shares[kind]
 
 
 @kernel
@@ -255,7 +289,7 @@ def growth_likelihood(
     table: Floats,
     table_nodes: Floats,
     items_free: Ints,
-    *lattice: Ints,
+    *lattice: Tensor,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats]:
     """Each student's log likelihood, and the gradients of their sum in the first six arguments.
 
@@ -269,34 +303,53 @@ def growth_likelihood(
     walks = Walks(spread.item(), steps, departures.item())
     log_likelihood = np.full(len(windows.width), -np.inf)
     by_table = np.zeros(table.shape)
-    gradient = Gradient(np.zeros(mean.shape), np.zeros(2), by_table[: len(table) * items_free.item()])
-    initial_counts = np.zeros(len(windows.nodes))
-    by_log_step = np.zeros(2)
-    by_departures = 0.0
-    if np.isfinite(mean.sum() + walks.spread + steps.sum() + habits.sum()) and steps[0] > 0:
-        walk = _transitions(walks, windows)
-        messages = _messages(windows)
-        outcomes = tabulate(rows, windows.nodes, items, mean, Habits(habits[0], habits[1]))
+    gradient = Gradient(
+        np.zeros(mean.shape), np.zeros(2), by_table[: len(table) * items_free.item()]
+    )
+    by_spread = by_departures = 0.0
+    by_steps = np.zeros(2)
+    if np.isfinite(mean.sum() + walks.spread + steps.sum() + habits.sum()) and steps[0] > 1e-6:
+        of_class = (rows, windows.nodes, items, mean, Habits(habits[0], habits[1]))
+        outcomes = tabulate(*of_class)
         counts = np.zeros(len(outcomes.likelihood))
-        for student, width in enumerate(windows.width):
-            log_likelihood[student] = _forward(windows, walk, outcomes.likelihood, student, messages)
-            _backward(walk, width, messages, by_log_step)
-            usual, departing = messages.shares
-            by_departures += departing / max(walks.departures, 1e-300) - usual / (1 - walks.departures)
-            _add_counts(windows, student, messages.smoothed, initial_counts, counts)
-        if np.isfinite(log_likelihood.sum() + by_log_step.sum() + initial_counts.sum()):
-            differentiate(rows, windows.nodes, items, mean, Habits(habits[0], habits[1]), outcomes, counts, gradient)
+        expected = _Expected(np.zeros(len(windows.nodes)), counts, np.zeros(2), np.zeros(2))
+        walk = _transitions(walks, windows)
+        _expectation_step(
+            windows, walk, outcomes.likelihood, _messages(windows), log_likelihood, expected
+        )
+        if np.isfinite(
+            log_likelihood.sum() + expected.by_log_step.sum() + expected.initial_counts.sum()
+        ):
+            differentiate(*of_class, outcomes, counts, gradient)
+            # For a normal, d log p / d sd = (z^2 - 1) / sd.
+            z = windows.nodes / walks.spread
+            by_spread = (expected.initial_counts * (z * z - 1)).sum() / walks.spread
+            by_steps = expected.by_log_step / steps
+            usual, departing = expected.kinds
+            by_departures = departing / max(walks.departures, 1e-300) - usual / (
+                1 - walks.departures
+            )
         else:
             log_likelihood[:] = -np.inf
-            initial_counts[:] = by_log_step[:] = by_departures = 0.0
-    # For a normal, d log p / d sd = (z^2 - 1) / sd.
-    by_spread = (initial_counts * ((windows.nodes / walks.spread) ** 2 - 1)).sum() / walks.spread
-    return log_likelihood, gradient.mean, np.array(by_spread), by_log_step / steps, np.array(by_departures), gradient.habits, by_table
+    return (
+        log_likelihood,
+        gradient.mean,
+        np.array(by_spread),
+        by_steps,
+        np.array(by_departures),
+        gradient.habits,
+        by_table,
+    )
 
 
 @kernel
 def add_posteriors(
-    walks: Walks, windows: Windows, outcomes: Floats, moved_by: Floats, summed: Floats, departs: Floats
+    walks: Walks,
+    windows: Windows,
+    outcomes: Floats,
+    moved_by: Floats,
+    summed: Floats,
+    departs: Floats,
 ) -> float:
     """Add each posterior to `summed`, (student, test, node), and each P(departing) to `departs`.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..irt.maths import Floats, Ints
-from ..irt.repeats import Habits, Leaning, Meeting, after_answer, meet, meeting_at
+from ..irt.repeats import Habits, Leaning, Meeting, after_answer, meet, meet_first
 from .compiling import inlined, kernel, not_inlined
 from .lanes import LANES, Lanes, load, splat, store, total
 from .repeats import LogOdds, likelihood_of, log_odds_at, step_back
@@ -51,7 +51,9 @@ def _no_leanings(rows: Outcomes) -> Leaning:
 def _parents_leaning(rows: Outcomes, row: int) -> int:
     """Where the parent's leaning at this row's first node is, or -1 for a first meeting."""
     parent = rows.parent[row]
-    return int(rows.leaning_start[parent] + rows.first[row] - rows.first[parent] if parent >= 0 else -1)
+    return int(
+        rows.leaning_start[parent] + rows.first[row] - rows.first[parent] if parent >= 0 else -1
+    )
 
 
 @inlined
@@ -80,7 +82,7 @@ def _tabulate(
                 meeting = meet(log_odds, leaning, habits.consistency)
             else:
                 leaning = Leaning(splat(0.0), splat(habits.consistency))
-                meeting = meeting_at(log_odds, splat(1.0))
+                meeting = meet_first(log_odds)
             store(found.likelihood, rows.start[row] + node, likelihood_of(meeting, rows.mark[row]))
             store(found.sharpening, rows.start[row] + node, meeting.sharpening)
             if rows.leaning_start[row] >= 0:
@@ -89,7 +91,9 @@ def _tabulate(
 
 
 @kernel
-def tabulate(rows: Outcomes, nodes: Floats, items: LogOdds, mean: Floats, habits: Habits) -> Tabulated:
+def tabulate(
+    rows: Outcomes, nodes: Floats, items: LogOdds, mean: Floats, habits: Habits
+) -> Tabulated:
     """At theta = own + `mean`, which is by cohort and test. The `nodes` are of own."""
     size = rows.start[-1] + rows.width[-1]
     found = Tabulated(np.empty(size), np.empty(size), _no_leanings(rows))
@@ -143,18 +147,24 @@ def _differentiate(
             likelihood = load(tabulated.likelihood, rows.start[row] + node)
             sharpening = load(tabulated.sharpening, rows.start[row] + node)
             right = likelihood if mark else 1.0 - likelihood
-            meeting = Meeting(right, 1.0 - right, (log_odds + leaning.mean) * sharpening, sharpening)
+            meeting = Meeting(
+                right, 1.0 - right, (log_odds + leaning.mean) * sharpening, sharpening
+            )
 
             by_logit = load(counts, rows.start[row] + node) * (mark - right)
             by_after = Leaning(splat(0.0), splat(0.0))
             if rows.leaning_start[row] >= 0:
                 by_after = _load_leaning(by_leanings, rows.leaning_start[row] + node)
-            by_log_odds, by_before, directly = step_back(meeting, leaning.variance, mark, by_logit, by_after)
+            by_log_odds, by_before, directly = step_back(
+                meeting, leaning.variance, mark, by_logit, by_after
+            )
             by_consistency += directly
             by_shift += by_log_odds * slope
             if before >= 0:
                 siblings = _load_leaning(by_leanings, before + node)
-                summed = Leaning(siblings.mean + by_before.mean, siblings.variance + by_before.variance)
+                summed = Leaning(
+                    siblings.mean + by_before.mean, siblings.variance + by_before.variance
+                )
                 _store_leaning(by_leanings, before + node, summed)
             else:
                 by_consistency += by_before.variance  # a leaning starts with that variance
@@ -184,4 +194,6 @@ def differentiate(
     """
     by_leanings = _no_leanings(rows)
     scratch = np.empty(2 * LANES)
-    _differentiate(rows, nodes, items, mean, habits, tabulated, counts, by_leanings, gradient, scratch)
+    _differentiate(
+        rows, nodes, items, mean, habits, tabulated, counts, by_leanings, gradient, scratch
+    )

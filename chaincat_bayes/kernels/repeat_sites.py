@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..irt.maths import Floats
-from ..irt.repeats import Leaning, meeting_at
+from ..irt.repeats import Leaning, meet_first
 from .class_effects import PRACTICE, EffectsSite
 from .compiling import inlined, kernel, not_inlined
 from .gaussian_class import add_outer
@@ -142,7 +142,7 @@ def add_repeats(
         first = history.first[student, place]
         if first == place:
             log_odds, by_theta = log_odds_at(memory.items, item, theta)
-            meeting = meeting_at(log_odds, splat(1.0))
+            meeting = meet_first(log_odds)
         else:
             meeting = recall(memory, student, first, theta, evidence.tape)
         residual = history.right[student, place] - meeting.right
@@ -151,9 +151,13 @@ def add_repeats(
         if first < place:
             for column in range(0, size, LANES):
                 store(evidence.slopes, column, splat(0.0))
-            by_theta, by_consistency = _differentiate(memory, student, curve_start, residual, evidence)
+            by_theta, by_consistency = _differentiate(
+                memory, student, curve_start, residual, evidence
+            )
             evidence.consistency[SCORE] += total(weights * residual * by_consistency)
-            evidence.consistency[INFORMATION] += total(informations * by_consistency * by_consistency)
+            evidence.consistency[INFORMATION] += total(
+                informations * by_consistency * by_consistency
+            )
             pull = information * _dot(evidence.slopes, effects, size)
             add_outer(evidence.within_tests, evidence.slopes, 0, size, pull, information)
         slope = total(weights * by_theta)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..irt.maths import Floats, Ints
-from ..irt.repeats import LOGITS_SQUARED, Leaning, Meeting, after_answer, meet, meeting_at
+from ..irt.repeats import LOGITS_SQUARED, Leaning, Meeting, after_answer, meet, meet_first
 from .compiling import inlined, kernel
 from .lanes import LANES, Lanes, clip, floor, gather, larger, load, splat, store
 
@@ -157,10 +157,7 @@ def recall(
         test = place // history.length if is_earlier else memory.test
         helped = own + (memory.curve[number, test] + practice)
         log_odds, slope = log_odds_at(memory.items, item, helped)
-        if meetings:
-            meeting = meet(log_odds, leaning, consistency)
-        else:  # the same, sooner
-            meeting = meeting_at(log_odds, splat(1.0))
+        meeting = meet(log_odds, leaning, consistency) if meetings else meet_first(log_odds)
         if tape is not None:
             _write_tape(tape, meetings, meeting, leaning.variance, slope)
             tape.places[meetings] = place if is_earlier else -1

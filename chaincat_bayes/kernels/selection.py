@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from ..irt.maths import Floats
-from ..irt.repeats import meeting_at
+from ..irt.repeats import meet_first
 from .belief import Belief, Grid, load_plain, outcome_row, window_start
 from .compiling import inlined
 from .lanes import LANES, load, ramp, splat, total
@@ -84,7 +84,7 @@ def worth_of_repeat(memory: Memory, student: int, first: int, mean: float, sd: f
     information = total(weights * again.right * again.wrong * slope * slope)
 
     log_odds, slope = log_odds_at(memory.items, memory.history.asked[student, first], theta)
-    fresh = meeting_at(log_odds, splat(1.0))
+    fresh = meet_first(log_odds)
     first_information = total(weights * fresh.right * fresh.wrong * slope * slope)
     return float(_CAUTION * min(information / max(first_information, 1e-300), 1.0))
 

@@ -370,7 +370,9 @@ def sit(
         for position in range(np.uint64(all_asked.shape[1])):
             signed = int(np.int64(position))
             _ask_simulees(grid, belief, rules, exposure, keys, students, test, signed, asked)
-            _answer_simulees(simulees, exposure.uses, students, test, asked, right, logit, probability)
+            _answer_simulees(
+                simulees, exposure.uses, students, test, asked, right, logit, probability
+            )
             _condition_simulees(grid, belief, students, asked, right)
             for k, student in enumerate(students):
                 all_asked[student, position] = asked[k]

@@ -31,7 +31,9 @@ class ClassGain(NamedTuple):
         if "students" not in fit.children:
             return cls(used["level"], in_theta("gain"))
         tables = (table_of(fit["students"]), table_of(fit["repeats"]))
-        return cls(used["level"], in_theta("gain"), in_theta("everyones_gain"), *tables, used["findings"])
+        return cls(
+            used["level"], in_theta("gain"), in_theta("everyones_gain"), *tables, used["findings"]
+        )
 
     @classmethod
     def of_summary(cls, summary: xr.Dataset) -> Self:
@@ -45,7 +47,9 @@ class ClassGain(NamedTuple):
             return cls(used["level"], in_theta("gain"))
         repeats = xr.Dataset({end: summary[f"repeats_{end}"] for end in _ENDS})
         tables = (table_of(summary[["followed", "flags"]]), table_of(repeats))
-        return cls(used["level"], in_theta("gain"), in_theta("everyones_gain"), *tables, used["findings"])
+        return cls(
+            used["level"], in_theta("gain"), in_theta("everyones_gain"), *tables, used["findings"]
+        )
 
     def _amount(self, gain: Sequence[float]) -> str:
         estimate, lower, upper = gain
@@ -64,7 +68,8 @@ class ClassGain(NamedTuple):
                 "Nobody sat a test both early and late in the course, so this is an extrapolation that "
                 f"takes the early and the late students to be alike: the {everyone:,} {gained}."
             )
-        sentence = f"From the first test to the last, the {counted(followed, 'followed student')} {gained}."
+        who = counted(followed, "followed student")
+        sentence = f"From the first test to the last, the {who} {gained}."
         if followed == everyone:
             return f"{sentence} That is everyone."
         return (

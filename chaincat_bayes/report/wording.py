@@ -23,7 +23,9 @@ def describe_prior(used: dict[str, Any]) -> str:
     for name in prior_option_names():
         if used.get(name) is not None and not np.array_equal(used[name], usual.get(name, [])):
             values = " and ".join(f"{x:g}" for x in np.ravel(used[name]))
-            options.append("no memory" if name == "memory" else f"{name.replace('_', ' ')} {values}")
+            options.append(
+                "no memory" if name == "memory" else f"{name.replace('_', ' ')} {values}"
+            )
     return f"{used['prior']} prior" + (f" ({', '.join(options)})" if options else "")
 
 

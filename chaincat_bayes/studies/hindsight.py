@@ -8,7 +8,7 @@ from ..adaptive.hierarchical import Hierarchical, HierarchicalChain
 from ..adaptive.priors import Calendar, Chain, Prior
 from ..data.log import Answers
 from ..irt.maths import Floats
-from ..kernels.propagation import Normals
+from ..kernels.class_state import Normals
 
 
 class Hindsight:

@@ -52,8 +52,9 @@ def measures(run: xr.Dataset) -> dict[str, float]:
     }
     if "gain" in run:
         found["gain_sd"] = run["gain_sd"].mean()
-    found["repeat_share"] = repeat_share(run)
-    return {name: float(value) for name, value in found.items()}
+    return {name: float(value) for name, value in found.items()} | {
+        "repeat_share": repeat_share(run)
+    }
 
 
 def _candidates(
@@ -109,7 +110,8 @@ def plan(
         bank: Anything that `read_bank` takes.
         over: Other values to search over, or further options, as `{"length": [3, 5, 8]}`.
         target: The RMSE to reach. By default it is the best pre-post's.
-        scenario, students, class_size, absence, consistency, practice, seed, progress: As for `simulate`.
+        scenario, students, class_size, absence, consistency, practice, seed, progress: As for
+            `simulate`.
         **fixed: Options of `make_design` that all designs share.
 
     Returns:

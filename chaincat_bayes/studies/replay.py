@@ -69,7 +69,10 @@ def replay(
     log = Log(responses.name, responses.students, ("1",), bank.items, (whole,), np.full(1, np.nan))
     full = score(log, bank, prior="independent")["theta"].to_numpy()
     paths = Scenarios(
-        ["replay"], np.array(responses.students, object), [np.repeat(full, chosen.tests, axis=1)], [Habits()]
+        ["replay"],
+        np.array(responses.students, object),
+        [np.repeat(full, chosen.tests, axis=1)],
+        [Habits()],
     )
     # Each student gets a bank of their own, whose items they are sure to answer as they did.
     certain = Logistic(

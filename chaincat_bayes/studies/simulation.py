@@ -17,7 +17,7 @@ from ..adaptive.selector import Selector
 from ..data.bank import Bank
 from ..data.errors import InputError, check_count, check_level, check_number
 from ..data.log import Answers
-from ..data.results import provenance, settle_seed
+from ..data.results import Result, provenance, settle_seed
 from ..irt.maths import Floats, Ints
 from ..kernels.streams import student_keys
 from ..kernels.summaries import sine_integrals
@@ -141,7 +141,10 @@ class _Run:
                 "sd": (by_test, np.sqrt(np.maximum(mean_square - bias**2, 0))),
                 "rmse": (by_test, np.sqrt(mean_square)),
                 "coverage": (by_test, totals.covered / students),
-                "repeat_share": (by_test, (answers - totals.first_meetings) / np.maximum(answers, 1)),
+                "repeat_share": (
+                    by_test,
+                    (answers - totals.first_meetings) / np.maximum(answers, 1),
+                ),
                 "item_use": ((*by_test, "item"), totals.uses / students),
                 "repeats": (("scenario", "times"), totals.repeats),
             },
@@ -252,10 +255,11 @@ def simulate(
     return run.dataset(_Totals(*by_scenario)).assign_attrs(provenance("simulation", settings, seed))
 
 
-def repeat_share(simulation: xr.Dataset) -> float:
+def repeat_share(simulation: Result) -> float:
     """Of all a simulation's answers, the share that are repeats."""
-    pairs = simulation["repeats"].sum("scenario").isel(times=slice(1, None))
-    return float(1 - pairs.sum() / max((pairs * pairs["times"]).sum(), 1))
+    pairs = simulation["repeats"].to_numpy().sum(axis=0)  # by the times that they met
+    answers = pairs @ np.arange(len(pairs))
+    return float((answers - pairs[1:].sum()) / max(answers, 1))
 
 
 def simulated_log(simulation: xr.Dataset) -> pd.DataFrame:

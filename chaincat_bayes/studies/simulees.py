@@ -46,7 +46,9 @@ def drawn_items(
 class SimulatedClasses:
     """Some simulees on their way through a course."""
 
-    def __init__(self, selector: Selector, keys: Keys, items: TrueItems, habits: Habits, absence: float) -> None:
+    def __init__(
+        self, selector: Selector, keys: Keys, items: TrueItems, habits: Habits, absence: float
+    ) -> None:
         self._selector = selector
         self._keys = keys
         self._items = items
@@ -55,7 +57,7 @@ class SimulatedClasses:
         self.exposure = selector.nothing_asked(len(keys))
 
     def sit(self, chain: Chain, belief: Belief, theta: Floats, test: int, length: int) -> Answers:
-        """Give one test to simulees of these true thetas, conditioning the chain's forecast, `belief`."""
+        """Give one test to simulees of these true thetas, conditioning the forecast, `belief`."""
         students = len(self._keys)
         present = np.ones(students, bool)
         if self._absence:
@@ -86,7 +88,9 @@ class SimulatedClasses:
         for position in range(length):
             selector.ask(belief, self.exposure, self._keys, test, position, asked)
             right = self._answer(np.maximum(asked, 0), theta, test)
-            condition_on_answers(selector.grid, belief, asked[:, None], right[:, None], memory, None)
+            condition_on_answers(
+                selector.grid, belief, asked[:, None], right[:, None], memory, None
+            )
             answers.asked[:, position] = asked
             answers.right[:, position] = right
         return answers

@@ -1,0 +1,47 @@
+"""What the fast fit of the hierarchical model keeps of some classes."""
+
+from typing import NamedTuple
+
+from ..irt.maths import Floats, Ints
+from .class_effects import EffectsPrior, EffectsSite
+from .compiling import inlined
+from .departures import Discrete
+from .gaussian_class import (
+    Students,
+)
+
+
+class Normals(NamedTuple):
+    mean: Floats
+    sd: Floats
+
+
+class ClassPrior(NamedTuple):
+    effects: EffectsPrior
+    walk: Normals  # of the log spread and the log step
+    departures: Discrete  # of their share
+    consistency: Discrete
+
+
+class Classes(NamedTuple):
+    """The state of some classes, whose students stand one class after another."""
+
+    first_student: Ints  # (class + 1,)
+    students: Students
+    theta: Normals  # (student, test) given all the answers so far
+    departs: Floats  # (student,) the probability
+    effects: Normals  # (class, effect), padded like a design
+    gain: Normals  # (class, gain)
+    rule: Normals  # (class, log spread or log step) the normal that the Gauss-Hermite rule assumes
+    learns_practice: Ints  # (class,)
+    # What the tests with repeats have said, kept from one fit to the next:
+    within_tests: EffectsSite  # with a first axis for the class
+    consistency_site: Floats  # (class, shift or precision)
+
+
+@inlined
+def damping_at(iteration: int) -> float:
+    """The share of an update to take. Whole ones usually do, but can overshoot for ever."""
+    if iteration < 4:
+        return 1.0
+    return min(0.5, 10 / iteration)
