@@ -6,16 +6,18 @@ Run it for a fit to a simulated class: python models/hierarchical.py
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
 import chaincat_bayes as cc
 
 
-def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
+def build(log: cc.Log, bank: cc.Bank, departures: bool = True) -> pm.Model:
     asked, right = log.on(bank).stacked()  # each (student, test, position)
     student, test, _ = where = np.nonzero(asked >= 0)
-    item = asked[where]
+    answers = pd.DataFrame({"student": student, "test": test, "item": asked[where]})
+    answers["right"] = right[where]
     students = len(log.students)
     gaps = log.gaps
     with pm.Model(coords={"student": log.students, "test": log.test_labels}) as model:
@@ -27,18 +29,74 @@ def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
         curve = pm.Deterministic("curve", pt.cumsum(pt.concatenate([[start], rises])), dims="test")
 
         spread = pm.LogNormal("spread", 0, 0.5)
-        step = pm.LogNormal("step", np.log(0.2), 0.5)
-        sds = pt.concatenate([[spread], step * np.sqrt(gaps)])
-        own = pt.cumsum(sds * pm.Normal("raw_moves", shape=(students, len(gaps) + 1)), axis=1)
-        theta = pm.Deterministic("theta", curve + own, dims=("student", "test"))
+        step = pm.LogNormal("step", np.log(max(0.12, 0.33 / np.sqrt(len(gaps)))), 0.75)
+        first = spread * pm.Normal("raw_first", shape=students) + offsets(log.counts > 0)
+        moves = step * np.sqrt(gaps) * standard_moves(step, (students, len(gaps)), departures)
+        own = pt.cumsum(pt.concatenate([first[:, None], moves], axis=1), axis=1)
+        pm.Deterministic("theta", curve + own, dims=("student", "test"))
 
-        known = pm.math.sigmoid(bank.a[item] * (theta[student, test] - bank.b[item]))
-        pm.Bernoulli("responses", bank.c[item] + (1 - bank.c[item]) * known, observed=right[where])
+        logit = logit_given_earlier_answers(answers, bank, own[student, test], curve)
+        pm.Bernoulli("responses", logit_p=logit, observed=right[where])
     return model
+
+
+def offsets(sat: np.ndarray) -> pt.TensorVariable:
+    """Those who left, and those who joined late, may differ from the followed students."""
+    third = int(np.ceil(sat.shape[1] / 3))
+    early = sat[:, :third].any(axis=1)
+    late = sat[:, -third:].any(axis=1)
+    patterns = np.column_stack([~late, late & ~early])
+    return pt.dot(patterns - patterns.mean(axis=0), pm.Normal("offset", 0, 0.7, shape=2))
+
+
+def standard_moves(
+    step: pt.TensorVariable, shape: tuple[int, int], departures: bool
+) -> pt.TensorVariable:
+    """Each student's moves, in usual steps. A few students depart, with a step of 4 step + 0.4."""
+    if not departures:
+        return pm.Normal("raw_moves", shape=shape)
+    share = pm.Beta("departures", 1, 49)
+    kinds = [
+        pm.MvNormal.dist(np.zeros(shape[1]), chol=sd * pt.eye(shape[1]))
+        for sd in (1, (4 * step + 0.4) / step)
+    ]
+    return pm.Mixture("raw_moves", pt.stack([1 - share, share]), kinds, shape=shape)
+
+
+def logit_given_earlier_answers(
+    answers: pd.DataFrame, bank: cc.Bank, own: pt.TensorVariable, curve: pt.TensorVariable
+) -> pt.TensorVariable:
+    """For each answer, go through the student's earlier ones to that item, and learn their leaning.
+
+    Hold the practice at 0 if no items are new late in the course. docs/models.md has the equations.
+    """
+    consistency = pm.Beta("consistency", 1, 2)
+    practice = pm.Normal("practice", 0.05, 0.2)
+    item = answers["item"].to_numpy()
+    meetings = answers.groupby(["student", "item"])
+    times_met = meetings.cumcount().to_numpy()
+
+    def log_odds(test: np.ndarray, met_before: np.ndarray | bool) -> pt.TensorVariable:
+        theta = own + curve[test] + practice * met_before
+        odds = pt.exp(bank.a[item] * (theta - bank.b[item]))
+        return pt.log((bank.c[item] + odds) / (1 - bank.c[item]))
+
+    mean = pt.zeros(len(answers))
+    variance = pt.full(len(answers), consistency)
+    for meeting in range(times_met.max()):
+        then = answers[times_met == meeting].set_index(["student", "item"])
+        then = then.reindex(pd.MultiIndex.from_frame(answers[["student", "item"]]), fill_value=0)
+        sd = pt.sqrt(1 - consistency + variance)
+        p = pt.sigmoid((log_odds(then["test"].to_numpy(), meeting > 0) + mean) / sd)
+        gain = (meeting < times_met) * variance / sd
+        mean += 2.7 * gain * (then["right"].to_numpy() - p)
+        variance -= 2.7 * gain**2 * p * (1 - p)
+    now = log_odds(answers["test"].to_numpy(), times_met > 0)
+    return (now + mean) / pt.sqrt(1 - consistency + variance)
 
 
 if __name__ == "__main__":
     synthetic = cc.read_bank("fci-standin")
     answers = cc.simulated_log(cc.simulate(synthetic, students=30, seed=1, keep_log=True))
     trace = pm.sample(model=build(cc.read_log(answers), synthetic), chains=4, random_seed=1)
-    print(az.summary(trace, var_names=["curve", "spread", "step"]))
+    print(az.summary(trace, var_names=["curve", "spread", "step", "consistency", "practice"]))

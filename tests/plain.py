@@ -99,3 +99,31 @@ def marginal_log_likelihoods(marks, slope, intercept, guessing=0.0):
 def estimates_of(scores):
     """One student's theta, sd, lower and upper, a row a test."""
     return scores[["theta", "sd", "lower", "upper"]].isel(student=0).to_dataarray().T.to_numpy()
+
+
+def chance_of_repeat(bank, item, thetas, earlier_marks, consistency, practice):
+    """P(right) at the last of these thetas, given the marks at the others, by the docs' equations."""
+    mean, variance = 0.0, consistency
+    for meeting, theta in enumerate(thetas):
+        odds = np.exp(bank.a[item] * (theta + practice * (meeting > 0) - bank.b[item]))
+        sd = np.sqrt(1 - consistency + variance)
+        p = expit((np.log((bank.c[item] + odds) / (1 - bank.c[item])) + mean) / sd)
+        if meeting == len(earlier_marks):
+            return p
+        mean = mean + 2.7 * variance / sd * (earlier_marks[meeting] - p)
+        variance = variance - 2.7 * (variance / sd) ** 2 * p * (1 - p)
+
+
+def likelihood_with_memory(bank, tests, own, curve, consistency, practice):
+    """Of the last of one student's `tests`, each (items, answers), at theta = own + curve."""
+    total = np.ones_like(own)
+    for item, right in zip(*tests[-1], strict=True):
+        met = [
+            (t, marks[list(items).index(item)])
+            for t, (items, marks) in enumerate(tests)
+            if item in items
+        ]
+        thetas, marks = [own + curve[t] for t, _ in met], [mark for _, mark in met]
+        p = chance_of_repeat(bank, item, thetas, marks[:-1], consistency, practice)
+        total = total * (p if right else 1 - p)
+    return total

@@ -171,7 +171,7 @@ def test_the_record_is_append_only_and_a_newer_file_is_refused(make):
     with pytest.raises(cc.InputError, match="File exists"):
         make()
     assert len(course.export()) == 4
-    query(course, "PRAGMA user_version = 2")
+    query(course, "PRAGMA user_version = 99")
     for read in (cc.Course, cc.read_log):
         with pytest.raises(cc.InputError, match=r"format version 2.*Upgrade"):
             read(course.path)

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from plain import log_likelihood, made_up_marks, random_bank
+from plain import likelihood_with_memory, made_up_marks, random_bank
 from posteriors import assert_same_posterior
 from scipy.stats import norm
 
 import chaincat_bayes as cc
-from chaincat_bayes.inference.lattice import make_lattice
+from chaincat_bayes.inference.lattice import Answered, make_lattice
 from chaincat_bayes.inference.sampling import Effort
 from chaincat_bayes.kernels.growth import growth_likelihood
 from models import hierarchical
@@ -39,64 +39,69 @@ def log():
 
 @pytest.fixture(scope="module")
 def fit(log):
-    return cc.track(log, BANK, seed=1)
+    return cc.track(log, BANK, seed=1, draws=1000)
 
 
-@given(st.integers(0, 999), st.integers(2, 4), st.sampled_from([2, 20]))
-def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests, length):
-    bank, random = random_bank(seed, 20, guessing=True), np.random.default_rng(seed)
+@given(st.integers(0, 999), st.integers(2, 4), st.sampled_from([3, 20]), st.booleans())
+def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests, length, guessing):
+    bank, random = random_bank(seed, 20, guessing), np.random.default_rng(seed)
     log = cc.read_log(
-        made_up_log(bank, 2, seed, prior="chained", tests=tests, length=length)[0]
+        made_up_log(bank, 3, seed, prior="chained", tests=tests, length=length)[0]
     ).on(bank)
-    theta = np.linspace(-8, 8, 201)
+    own, cohort = np.linspace(-8, 8, 161), np.array([0, 1, 0])
+    nodes = np.linspace(-12, 12, 4001) if guessing else np.array([0.0, 1.0])
+
+    def parts(point):
+        mean, scalars, items = np.split(point, [2 * tests, 2 * tests + 6])
+        a, d = items.reshape(2, -1)
+        return mean.reshape(2, -1), scalars, cc.Bank(bank.items, a, -d / a, bank.c)
 
     def plain(point):
-        curve, (spread, step), (a, d, c) = (
-            point[:tests],
-            point[tests : tests + 2],
-            point[tests + 2 :].reshape(3, -1),
-        )
-        total, items = 0.0, cc.Bank(bank.items, a, -d / a, c)
-        for student in range(2):
-            belief = norm.pdf(theta, curve[0], spread) * 0.08
-            for test, (asked, right) in enumerate(log.answers):
-                if test:
-                    belief = (
-                        norm.pdf(theta[:, None] - theta, curve[test] - curve[test - 1], step)
-                        @ belief
-                        * 0.08
-                    )
-                belief = belief * np.exp(
-                    log_likelihood(items, asked[student], right[student], theta)
-                )
-            total += np.log(belief.sum())
+        mean, (spread, step, wide_step, departures, *habits), items = parts(point)
+        total = 0.0
+        for student in range(3):
+            sat = [(asked[student], right[student]) for asked, right in log.answers]
+            likelihoods = [
+                likelihood_with_memory(items, sat[: t + 1], own, mean[cohort[student]], *habits)
+                for t in range(tests)
+            ]
+            either = 0.0
+            for share, sd in [(1 - departures, step), (departures, wide_step)]:
+                belief = norm.pdf(own, 0, spread) * 0.1 * likelihoods[0]
+                for likelihood in likelihoods[1:]:
+                    belief = norm.pdf(own[:, None] - own, 0, sd) @ belief * 0.1 * likelihood
+                either += share * belief.sum()
+            total += np.log(either)
         return total
 
-    scales = random.uniform([0.5, 0.12], [1.2, 0.6])
-    point = np.concatenate([random.normal(0, 0.4, tests), scales, bank.a, -bank.a * bank.b, bank.c])
-    centres = random.normal(0, 0.3, (2, tests))  # windows that do not line up
-    lattice = make_lattice(log, centres - 7, centres + 7, 0.1)
-
     def table(point):
-        a, d, c = point[tests + 2 :].reshape(3, -1)
-        return cc.Logistic(a, -d / a, c).table(lattice.nodes)
+        return parts(point)[2].model[:, None].log_odds(nodes)
 
-    walk = (point[:tests], *map(np.array, scales))
-    by_student, *by_walk, by_table = growth_likelihood(*walk, table(point), np.array(1), *lattice)
-    value = by_student.sum()
-    assert float(value) == pytest.approx(plain(point), abs=1e-4)
-    nudge = 1e-7 * random.normal(size=len(point))
-    rise = np.hstack(by_walk) @ nudge[: tests + 2]
-    rise += (by_table * (table(point + nudge) - table(point - nudge))).sum() / 2
-    assert rise * 1e7 == pytest.approx(
-        (plain(point + nudge) - plain(point - nudge)) * 5e6, abs=2e-3, rel=1e-4
+    scalars = random.uniform([0.5, 0.15, 0.6, 0.01, 0, -0.3], [1.2, 0.5, 1, 0.3, 0.8, 0.5])
+    point = np.concatenate([random.normal(0, 0.4, 2 * tests), scalars, bank.a, -bank.a * bank.b])
+    centres = random.normal(0, 0.4, 3)  # windows that do not line up
+    answered = Answered("", *log.stacked(), log.gaps, cohort, recalls=True)
+    _, windows, outcomes = make_lattice(answered, centres - 8, centres + 8, 0.1)
+    walk = [np.array(scalars[0]), scalars[1:3], np.array(scalars[3]), scalars[4:]]
+    by_student, by_mean, *by_walk, by_table = growth_likelihood(
+        parts(point)[0], *walk, table(point), nodes, np.array(1), *windows, *outcomes
     )
+    assert by_student.sum() == pytest.approx(plain(point), abs=3e-4)
+    nudge = 1e-7 * random.normal(size=len(point))
+    rise = np.hstack([by_mean.ravel(), *by_walk]) @ nudge[: 2 * tests + 6]
+    rise += (by_table * (table(point + nudge) - table(point - nudge))).sum() / 2
+    expected = (plain(point + nudge) - plain(point - nudge)) / 2
+    assert rise * 1e7 == pytest.approx(expected * 1e7, abs=0.02 if guessing else 2e-3, rel=1e-4)
 
 
-def test_the_fast_and_textbook_models_have_one_posterior(log, fit):
+def test_the_fast_and_textbook_models_have_one_posterior(log):
+    """With no departures, between whose two kinds the textbook form mixes too slowly for a test."""
     small_steps = [Effort(500, 1, 0.97), Effort(1500, 2, 0.99)]  # the textbook form has funnels
-    textbook = cc.sample(hierarchical.build(log, BANK), whiten=False, efforts=small_steps, seed=2)
-    assert_same_posterior(fit, textbook, ["curve", "spread", "step", "wiggle", "drift", "theta"])
+    model = hierarchical.build(log, BANK, departures=False)
+    textbook = cc.sample(model, whiten=False, efforts=small_steps, seed=2)
+    fit = cc.track(log, BANK, prior=cc.Hierarchical(departures=0), seed=1)
+    names = ["curve", "spread", "step", "wiggle", "drift", "consistency", "practice", "theta"]
+    assert_same_posterior(fit, textbook, names)
 
 
 def test_the_scores_and_gains_summarise_the_draws(fit):
@@ -116,7 +121,8 @@ def test_the_scores_and_gains_summarise_the_draws(fit):
 
 def test_the_fast_path_agrees_with_the_full_posterior(log, fit, standin):
     full = fit["scores"].to_dataset().isel(test=-1)
-    fast = cc.score(log, BANK, drift_sd=1 / 3).isel(test=-1)  # hindsight's prior, for four tests
+    in_hindsight = {"drift_sd": 1 / 3, "step_prior": (0.33 / 3**0.5, 0.75)}  # for four tests
+    fast = cc.score(log, BANK, **in_hindsight).isel(test=-1)
     assert_allclose(fast.theta, full.theta, atol=0.06)
     assert_allclose(fast.sd, full.sd, rtol=0.1)
 

@@ -7,24 +7,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from plain import exact_posterior, log_likelihood, random_bank
+from scipy.linalg import block_diag
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm
 
 import chaincat_bayes as cc
-from chaincat_bayes.adaptive import hierarchical
+from chaincat_bayes.adaptive import class_fit
 from chaincat_bayes.adaptive.grid import nested_grids
-from chaincat_bayes.irt.timeline import Timeline
+from chaincat_bayes.kernels.class_effects import EffectsPrior, EffectsSite, fit_effects
 from chaincat_bayes.kernels.gaussian_class import (
-    CurvePrior,
     Moments,
-    Sites,
+    Students,
     add_moments,
-    class_curve,
+    add_sites_at_zero,
+    sum_students_out,
     walk_links,
 )
 from chaincat_bayes.kernels.tilt import tilt
 
 DESIGN = {"balance": True, "max_exposure": 3}
+NO_MEMORY = {"consistency": 0, "practice": 0}
 
 
 @pytest.fixture(scope="module")
@@ -54,44 +56,58 @@ def test_tilted_moments_are_exact(seed, size, guessing, mean, sd):
 def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
     random = np.random.default_rng(seed)
     gaps, seen = random.uniform(0.3, 3, tests - 1), random.normal(size=(students, tests))
-    precision = random.uniform(0.5, 5, seen.shape)
-    sites, time = Sites(precision, precision * seen), np.cumsum([0, *gaps])
-    timeline = Timeline(gaps, break_sd=random.choice([0, 0.1, 0.9], tests - 1))
-    prior = CurvePrior(1.0, 0.2, np.array([0.05, 0.4]), np.log([0.3, 0.7]))
-    to_gain = np.tile(np.eye(tests)[-1] - np.eye(tests)[0], students) / students
+    precision, time = random.uniform(0.5, 5, seen.shape), np.cumsum([0, *gaps])
+    break_sd, departs = random.choice([0, 0.1, 0.9], tests - 1), random.random(students) < 0.4
+    effects, covariate = tests + 2, random.normal(size=(students, 1))  # practice, covariate, curve
+    of_theta = np.zeros((students, tests, 16))
+    of_theta[..., 1], of_theta[..., 2:effects] = covariate, np.eye(tests)
+    design = of_theta + random.normal(0, 0.3, of_theta.shape) * np.tri(tests, 16, 2)
+    in_gain = random.random((students, 1))
+    sites = Students(precision, precision * seen, design, covariate, 1.0 * departs, in_gain)
+    prior = EffectsPrior(
+        np.array([0.1, 0]),
+        np.array([0.2, 0.7]),
+        1.0,
+        0.2,
+        np.array([0.05, 0.4]),
+        np.log([0.3, 0.7]),
+    )
+    to_gain = np.kron(in_gain[:, 0], np.eye(tests)[-1] - np.eye(tests)[0])
+    to_x, to_theta = (
+        np.hstack([rows[..., :effects].reshape(-1, effects), np.eye(seen.size)])
+        for rows in (design, of_theta)
+    )
 
     def dense(spread, step):
-        parts, shared = [], np.minimum.outer(time, time)
+        steps = np.where(departs, 4 * step + 0.4, step)
+        own = [spread**2 + sd**2 * np.minimum.outer(time, time) for sd in steps]
+        before, parts = 0.1 * np.eye(to_x.shape[1])[0], []
         for wiggle, log_weight in zip(prior.wiggles, prior.log_weights, strict=True):
-            bends = np.cumsum([0, *(wiggle**2 + timeline.break_sd**2)])
+            bends = np.cumsum([0, *(wiggle**2 + break_sd**2)])
             curve = 1 + 0.04 * np.outer(range(tests), range(tests)) + np.minimum.outer(bends, bends)
-            joint = np.kron(np.ones((students,) * 2), curve) + np.kron(
-                np.eye(students), spread**2 + step**2 * shared
-            )
-            noisy = joint + np.diag(1 / precision.ravel())
-            mean = joint @ np.linalg.solve(noisy, seen.ravel())
-            square = joint - joint @ np.linalg.solve(noisy, joint) + np.outer(mean, mean)
-            parts.append(
-                (log_weight + multivariate_normal.logpdf(seen.ravel(), cov=noisy), mean, square)
-            )
+            joint = block_diag(np.diag(prior.sd**2), curve, *own)
+            noisy = to_x @ joint @ to_x.T + np.diag(1 / precision.ravel())
+            gain = joint @ to_x.T @ np.linalg.inv(noisy)
+            mean = to_theta @ (before + gain @ (seen.ravel() - to_x @ before))
+            square = to_theta @ (joint - gain @ to_x @ joint) @ to_theta.T + np.outer(mean, mean)
+            log_weight += multivariate_normal.logpdf(seen.ravel(), to_x @ before, noisy)
+            parts.append((log_weight, mean, square))
         evidence = logsumexp([part[0] for part in parts])
-        return evidence, *(
-            sum(np.exp(part[0] - evidence) * part[k] for part in parts) for k in (1, 2)
-        )
+        return evidence, *(sum(np.exp(p[0] - evidence) * p[k] for p in parts) for k in (1, 2))
 
     offsets = []
     for spread, step in [(0.7, 0.1), (1.4, 0.3)]:
-        links, curve, covariance = (
-            walk_links(spread, step, gaps),
-            np.zeros(tests),
-            np.zeros((tests,) * 2),
-        )
+        links, site = walk_links(spread, step, gaps), EffectsSite(np.zeros(16), np.zeros((16, 16)))
+        found, covariance = np.zeros(16), np.zeros((effects, effects))
+        add_sites_at_zero(sites, tests, site)
+        ours = sum_students_out(links, sites, site)
+        ours += fit_effects(site, prior, break_sd, found[:effects], covariance)
         evidence, mean, square = dense(spread, step)
-        offsets.append(class_curve(links, sites, timeline, prior, curve, covariance) - evidence)
-        sums = np.zeros((2, *seen.shape))
-        gain = add_moments(links, sites, curve, covariance, 1.0, Moments(*sums))
-        assert_allclose(sums.reshape(2, -1), [mean, np.diag(square)], atol=1e-7)
-        assert_allclose(gain, [to_gain @ mean, to_gain @ square @ to_gain], atol=1e-7)
+        offsets.append(ours - evidence)
+        thetas, gains = np.zeros((2, *seen.shape)), np.zeros((2, 1))
+        add_moments(links, sites, found, covariance, 1.0, Moments(*thetas), Moments(*gains))
+        assert_allclose(thetas.reshape(2, -1), [mean, np.diag(square)], atol=1e-7)
+        assert_allclose(gains[:, 0], [to_gain @ mean, to_gain @ square @ to_gain], atol=1e-7)
     assert offsets[0] == pytest.approx(offsets[1], abs=1e-7)
 
 
@@ -101,7 +117,9 @@ def test_with_nothing_left_to_learn_it_is_the_filter(standin, log):
         "step_prior": (0.25, 0.001),
         "wiggle_prior": (0.001, 0.001),
     }
-    known = cc.score(log, standin, mean_sd=0.001, drift_sd=0.001, **fixed)
+    known = cc.score(
+        log, standin, mean_sd=0.001, drift_sd=0.001, memory=False, departures=0, **fixed
+    )
     filtered = cc.score(log, standin, prior="filtered")
     # The filter is exact. Here the earlier tests are normal sites, which lose a little skew.
     gaps = abs(known[["theta", "sd"]] - filtered[["theta", "sd"]]).to_dataarray()
@@ -136,10 +154,17 @@ def test_a_stepper_resumes_from_the_classs_log(standin, log):
     assert cc.Stepper(standin, log=log[log.test < 7], student="new").estimate().sd > 0.6
 
 
-def test_the_headline_figures(standin):
-    result = cc.simulate(standin, students=10_000, class_size=200, seed=2, **DESIGN).mean()
-    assert result.rmse <= 0.41
-    assert result.hindsight_rmse <= 0.33
+@pytest.mark.parametrize(
+    ("design", "as_of", "in_hindsight"), [(DESIGN | NO_MEMORY, 0.41, 0.33), ({}, 0.42, 0.35)]
+)
+def test_the_headline_figures(standin, design, as_of, in_hindsight):
+    result = cc.simulate(standin, students=10_000, class_size=200, seed=2, **design)
+    if not design:
+        assert result.repeat_share.mean() < 0.5
+        assert result.hindsight_rmse[:, [0, -1]].mean() <= 0.36
+    result = result.mean()
+    assert result.rmse <= as_of
+    assert result.hindsight_rmse <= in_hindsight
     assert 0.86 <= result.coverage <= 0.93
     assert 0.86 <= result.hindsight_coverage <= 0.93
     assert_allclose(result.gain, result.true_gain, rtol=0.1)
@@ -161,7 +186,9 @@ def test_the_gain_is_the_joint_models_whichever_prior_chose_the_items(standin):
 
 
 def test_a_small_classs_pre_post_gain_is_not_shrunk(standin):
-    result = cc.pre_post(standin, prior="hierarchical", students=4000, class_size=10, seed=5)
+    result = cc.pre_post(
+        standin, prior="hierarchical", students=4000, class_size=10, seed=5, practice=0
+    )
     assert_allclose(result.gain.mean(), result.true_gain.mean(), rtol=0.05)
     assert (
         (result.gain_lower <= result.true_gain) & (result.true_gain <= result.gain_upper)
@@ -176,7 +203,7 @@ def test_the_fit_converges_in_small_and_very_varied_classes(standin, size, lengt
 
 
 def test_a_fit_that_does_not_converge_says_so(standin, log, monkeypatch, run, tmp_path):
-    monkeypatch.setattr(hierarchical, "MOST_SWEEPS", 1)
+    monkeypatch.setattr(class_fit, "MOST_SWEEPS", 1)
     with pytest.raises(cc.ConvergenceError, match="did not settle at test 1"):
         cc.score(log, standin)
     log.to_csv(tmp_path / "log.csv", index=False)
@@ -191,7 +218,9 @@ def test_a_fit_that_does_not_converge_says_so(standin, log, monkeypatch, run, tm
 def test_long_tests_in_tiny_classes_give_no_wild_score(standin):
     """Here a student's site can be narrower than their posterior, which has no proper cavity."""
     pooled, alone = (
-        cc.simulate(standin, prior=prior, students=600, class_size=3, length=30, seed=1)
+        cc.simulate(
+            standin, prior=prior, students=600, class_size=3, length=30, seed=1, **NO_MEMORY
+        )
         for prior in ("hierarchical", "independent")
     )
     assert abs(pooled.theta - alone.theta).max() < 2

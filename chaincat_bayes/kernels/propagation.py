@@ -123,7 +123,14 @@ def propagate(
         for sweep in range(most_sweeps):
             damping = damping_at(sweep)
             nodes, centred = fit_rule(
-                students, within_tests, timeline, effects_prior, prior.walk, prior.departures, rule
+                students,
+                within_tests,
+                timeline,
+                effects_prior,
+                prior.walk,
+                prior.departures,
+                rule,
+                damping,
             )
             departed = _update_departures(nodes, students, state.departs[rows], damping)
             average_over_rule(nodes, students, state, number)

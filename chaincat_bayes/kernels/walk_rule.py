@@ -91,6 +91,7 @@ def fit_rule(
     walk_prior: Normals,
     departures: Discrete,
     rule: Normals,
+    damping: float,
 ) -> tuple[RuleNodes, bool]:
     """Move the rule to the posterior of the spread and step. Also gives whether it got there."""
     tests = len(timeline.gaps) + 1
@@ -122,7 +123,7 @@ def fit_rule(
             nodes.links[i, j] = links
             nodes.log_density[i, j] = log_evidence - 0.5 * (spread_z**2 + step_z**2)
         _mix_kinds(students, departures, nodes)
-        if _recentre(nodes.log_density, walk_prior, rule, damping_at(attempt)):
+        if _recentre(nodes.log_density, walk_prior, rule, min(damping, damping_at(attempt))):
             return nodes, True
     return nodes, False
 

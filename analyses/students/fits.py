@@ -1,0 +1,34 @@
+"""A log's fit in hindsight by the fast path, which is the class report's."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+import chaincat_bayes as cc
+from chaincat_bayes.adaptive.priors import Calendar
+from chaincat_bayes.kernels.class_effects import PRACTICE
+
+
+class Fit(NamedTuple):
+    theta: NDArray[np.float64]  # (student, test)
+    sd: NDArray[np.float64]
+    departs: NDArray[np.float64]  # (student,) the probability
+    gain: float  # of the followed students
+    gain_sd: float
+    consistency: float
+    practice: float
+
+
+def in_hindsight(answers: pd.DataFrame | cc.Log, bank: cc.Bank) -> Fit:
+    log = cc.read_log(answers).without_rushed().on(bank)
+    fit = cc.Hierarchical().in_hindsight(Calendar.of(log, bank), log.answers, len(log.students))
+    return Fit(
+        *fit.paths,
+        fit.departs,
+        gain=fit.gain.mean[0],
+        gain_sd=fit.gain.sd[0],
+        consistency=fit.consistency[0] @ fit.prior.consistency.values,
+        practice=fit.effects(PRACTICE).mean[0],
+    )

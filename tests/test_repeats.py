@@ -1,0 +1,167 @@
+"""Students who repeat their answers and practise. The classes are drawn without the package."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from plain import chance, chance_of_repeat, likelihood_with_memory, random_bank, summarise
+from scipy.special import ndtr, ndtri
+from scipy.stats import multivariate_normal
+
+import chaincat_bayes as cc
+from analyses.students import situations
+from analyses.students.fits import in_hindsight
+from chaincat_bayes.adaptive.grid import estimates, grid_on, normal
+from chaincat_bayes.adaptive.memory import students_memory
+from chaincat_bayes.irt.repeats import Habits, earlier_meetings, given_history
+from chaincat_bayes.kernels.belief import condition_on_answers
+from chaincat_bayes.kernels.selection import worth_of_repeat
+
+
+@given(st.integers(0, 999), st.integers(1, 4), st.floats(0, 0.6))
+def test_the_filter_is_near_the_exact_integral_over_the_leaning(seed, met, consistency):
+    random = np.random.default_rng(seed)
+    bank = cc.Bank(["x"], [1.5], [0.0])
+    thetas, marks = random.uniform(-0.8, 0.8, met + 1), random.integers(2, size=met)
+    leaning = np.linspace(-6, 6, 401)
+    limit = ndtri(chance(bank, thetas + 0.2 * (np.arange(met + 1) > 0)))[:, None]
+    right = ndtr((limit - consistency**0.5 * leaning) / (1 - consistency) ** 0.5)
+    weights = np.exp(-(leaning**2) / 2) * np.where(marks[:, None], right[:-1], 1 - right[:-1]).prod(
+        0
+    )
+    ours = chance_of_repeat(bank, 0, thetas, marks, consistency, 0.2)
+    assert ours == pytest.approx(weights @ right[-1] / weights.sum(), abs=0.04)
+
+
+@given(st.integers(0, 999), st.booleans(), st.booleans())
+def test_a_test_with_repeats_gets_the_plain_posterior(seed, guessing, in_logs):
+    bank, random = random_bank(seed, 6, guessing), np.random.default_rng(seed)
+    tests = [(random.permutation(6)[:4], random.integers(2, size=4)) for _ in range(4)]
+    curve, habits = random.normal(0, 0.4, 4), Habits(random.uniform(0, 0.9), random.normal(0, 0.3))
+    grid = grid_on(bank, -12.0, 0.1, 240, 240, in_logs)
+    belief = normal(grid, np.array([0.3]), np.array([0.7]))
+    memory = students_memory(
+        bank, [list(zip(*test, strict=True)) for test in tests[:3]], curve, habits
+    )
+    asked, right = tests[3]
+    condition_on_answers(
+        grid, belief, asked[None].astype("i2"), right[None].astype("i1"), memory, None
+    )
+    theta = np.linspace(-6, 6, 6001)
+    likelihood = likelihood_with_memory(bank, tests, theta - curve[3], curve, *habits)
+    exact = summarise(theta, np.log(likelihood + 1e-300) - 0.5 * ((theta - 0.3) / 0.7) ** 2)
+    assert_allclose(estimates(grid, belief, 0.9).only(), exact, atol=1e-3)
+
+    # The same in NumPy, as `predictive` has it.
+    item, mark = np.hstack(tests)
+    earlier = earlier_meetings(np.zeros(16, int), item)
+    found = given_history(
+        bank.model[item], np.zeros(16), np.repeat(curve, 4), mark, earlier, habits
+    )
+    plain = likelihood_with_memory(bank, tests, np.zeros(1), curve, *habits)
+    assert_allclose(np.where(mark, found.right, found.wrong)[12:].prod(), plain)
+
+
+def test_a_repeat_is_worth_less_the_more_students_repeat_themselves(standin):
+    def worth(consistency, times):
+        memory = students_memory(
+            standin, [[(12, k % 2)] for k in range(times)], [0] * 9, Habits(consistency)
+        )
+        return worth_of_repeat(memory, 0, 0, standin.b[12], 0.05)
+
+    # Two answers that correlate by phi hold 2 / (1 + phi) of one's information.
+    phi = 2 / np.pi * np.arcsin(0.4)
+    assert worth(0.4, 1) / worth(0, 1) == pytest.approx(2 / (1 + phi) - 1, abs=0.06)
+    assert worth(0.8, 1) < worth(0.4, 1) > worth(0.4, 3)
+
+
+@pytest.mark.parametrize("prior", ["chained", "hierarchical"])
+def test_simulees_have_the_habits_that_were_asked_for(prior):
+    bank = cc.Bank(["x"], [1.0], [-0.5])
+    habits = {"consistency": 0.5, "practice": 0.4}
+    run = cc.simulate(
+        bank,
+        prior=prior,
+        scenario=[0.0, 0.0],
+        length=1,
+        students=20_000,
+        seed=1,
+        keep_log=True,
+        **habits,
+    )
+    first, second = run.response[0, :, :, 0].to_numpy().T
+    expected = chance(bank, np.array([0, 0.4]))
+    both = multivariate_normal.cdf(ndtri(expected), cov=[[1, 0.5], [0.5, 1]])
+    assert_allclose(
+        [first.mean(), second.mean(), (first * second).mean()], [*expected, both], atol=0.01
+    )
+    assert run.repeat_share[0].values.tolist() == [0, 1]
+
+
+def test_a_log_without_repeats_scores_as_if_nobody_had_a_memory(standin):
+    log = cc.simulated_log(
+        cc.simulate(standin, students=30, tests=4, max_exposure=1, seed=1, keep_log=True)
+    )
+    assert_allclose(cc.score(log, standin).theta, cc.score(log, standin, memory=False).theta)
+
+
+def test_intervals_hold_for_students_who_repeat_themselves(standin):
+    theta, log = situations.repeats(np.random.default_rng(5))
+    covered = {
+        memory: ((scores.lower < theta) & (theta < scores.upper)).mean()
+        for memory in (True, False)
+        for scores in [cc.score(log, standin, memory=memory)]
+    }
+    assert covered[False] < 0.82
+    assert 0.86 < covered[True] < 0.95
+    assert in_hindsight(log, standin).consistency == pytest.approx(0.5, abs=0.05)
+
+
+def test_practice_is_not_taken_for_growth(standin):
+    errors = []
+    for seed in range(8):
+        theta, log = situations.practice_only(np.random.default_rng(seed))
+        fit = in_hindsight(log, standin)
+        errors.append([fit.gain - (theta[:, -1] - theta[:, 0]).mean(), fit.practice - 0.4])
+    assert_allclose(np.mean(errors, axis=0), 0, atol=0.05)
+
+
+def test_the_default_design_is_capped_unless_the_cap_is_lifted(standin, tmp_path):
+    def cap(**options):
+        return cc.settings(cc.simulate(standin, students=2, seed=1, **options))["max_exposure"]
+
+    assert [cap(), cap(max_exposure="none"), cap(prior="chained"), cap(length=30)] == [
+        3,
+        "none",
+        "none",
+        9,
+    ]
+    found = cc.plan(
+        standin, {"length": [5], "tests": [9], "prior": ["chained"]}, students=200, seed=1
+    )
+    assert set(found.max_exposure.values) == {2, 3}
+    assert (found.repeat_share < 0.7).all()
+    (file := tmp_path / "design.toml").write_text(cc.make_design(max_exposure="none").to_toml())
+    assert cap(design=file) == "none"
+
+
+def test_priors_are_ranked_under_one_likelihood(standin):
+    theta = situations.paths(random := np.random.default_rng(1), 60, np.linspace(0, 1, 5))
+    log = situations.answer(random, theta, consistency=0.6)
+    ranking = cc.rank_priors(log, standin, rivals={"mine": cc.Hierarchical(memory=True)})
+    assert ranking.elpd.sel(prior="mine") == ranking.elpd.sel(prior="hierarchical")
+    assert ranking.memory_elpd > 3 * ranking.memory_se > 0
+
+
+def test_real_students_repeat_their_answers(real_data):
+    """On a concept inventory taken twice, the odds ratio of 3.9 is a consistency near 0.5."""
+    key = real_data / "hci_key.csv"
+    responses = cc.read_responses(real_data / "hci_raw.csv", key=key)
+    marks = pd.DataFrame(responses.marks, columns=responses.items).where(lambda x: x >= 0)
+    bank = cc.read_bank(cc.calibrate(marks, seed=1, draws=500))
+    log = cc.read_log(real_data / "hci_retest_long.csv", key=key)
+    fit = in_hindsight(log, bank)
+    assert 0.35 < fit.consistency < 0.65
+    assert fit.practice == pytest.approx(0, abs=1e-4)
