@@ -52,13 +52,13 @@ def offsets(sat: np.ndarray) -> pt.TensorVariable:
 def standard_moves(
     step: pt.TensorVariable, shape: tuple[int, int], departures: bool
 ) -> pt.TensorVariable:
-    """Each student's moves, in usual steps. A few students depart, with a step of 4 step + 0.4."""
+    """Each student's moves, in usual steps. A few students depart, with a step of 2 step + 0.5."""
     if not departures:
         return pm.Normal("raw_moves", shape=shape)
     share = pm.Beta("departures", 1, 49)
     kinds = [
         pm.MvNormal.dist(np.zeros(shape[1]), chol=sd * pt.eye(shape[1]))
-        for sd in (1, (4 * step + 0.4) / step)
+        for sd in (1, (2 * step + 0.5) / step)
     ]
     return pm.Mixture("raw_moves", pt.stack([1 - share, share]), kinds, shape=shape)
 
@@ -77,7 +77,7 @@ def logit_given_earlier_answers(
     times_met = meetings.cumcount().to_numpy()
 
     def log_odds(test: np.ndarray, met_before: np.ndarray | bool) -> pt.TensorVariable:
-        theta = own + curve[test] + practice * met_before
+        theta = own + curve[test] + practice * np.asarray(met_before, float)
         odds = pt.exp(bank.a[item] * (theta - bank.b[item]))
         return pt.log((bank.c[item] + odds) / (1 - bank.c[item]))
 
@@ -88,7 +88,7 @@ def logit_given_earlier_answers(
         then = then.reindex(pd.MultiIndex.from_frame(answers[["student", "item"]]), fill_value=0)
         sd = pt.sqrt(1 - consistency + variance)
         p = pt.sigmoid((log_odds(then["test"].to_numpy(), meeting > 0) + mean) / sd)
-        gain = (meeting < times_met) * variance / sd
+        gain = pt.switch(meeting < times_met, variance / sd, 0)
         mean += 2.7 * gain * (then["right"].to_numpy() - p)
         variance -= 2.7 * gain**2 * p * (1 - p)
     now = log_odds(answers["test"].to_numpy(), times_met > 0)

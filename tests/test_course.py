@@ -11,8 +11,9 @@ from PIL import Image
 from plain import chance, exact_posterior, random_bank
 
 import chaincat_bayes as cc
-from chaincat_bayes.adaptive import hierarchical
+from chaincat_bayes.adaptive import class_fit
 from chaincat_bayes.course.feedback import level_of
+from chaincat_bayes.data import course_record
 
 BANK = random_bank(1, 20, groups=2)
 QUESTIONS = pd.DataFrame({"item": BANK.items, "key": "A"})
@@ -50,10 +51,11 @@ def query(course, statement):
         {"prior": "filtered", "cool_down": 1, "selection": "variance"},
         {"prior": "chained", "target_sd": 0.3, "length": 8, "best_of": 2},
         {"prior": "hierarchical", "balance": True, "max_exposure": "auto"},
+        {"prior": "hierarchical", "selection": "weighted-information"},
     ],
 )
 def test_a_course_with_absences_repeats_the_simulator(make, design):
-    design = {"length": 4, "tests": 4} | design
+    design = {"length": 4, "tests": 4, "max_exposure": "none"} | design
     simulated = cc.simulate(BANK, students=6, absence=0.2, seed=1, keep_log=True, **design)
     course = make(students="123456", **design)
     for test, rows in cc.simulated_log(simulated).groupby("test"):
@@ -69,6 +71,34 @@ def test_a_course_with_absences_repeats_the_simulator(make, design):
         assert not any(course.next_item(student) for student in set(rows.student))
         course.close()
     assert_allclose(cc.score(course).theta, simulated.theta[0], atol=1e-6)
+
+
+def test_a_new_course_is_capped_under_any_prior(make):
+    assert make("1.db", prior="chained").design.max_exposure == 2
+    assert make("2.db").design.max_exposure == 3
+    assert cc.Course(make("3.db", max_exposure="none").path).design.max_exposure is None
+
+
+def test_a_sitting_that_was_clicked_through_counts_as_missed(make, monkeypatch):
+    course, seconds = make(students="abcdef"), [0]
+    monkeypatch.setattr(course_record, "_now", lambda: str(np.datetime64(seconds[0], "s")))
+    for test in range(3):
+        course.open(f"2026-09-0{test + 1}")
+        for student in course.students:
+            for choice in "ABAA":
+                seconds[0] += 2 if (student, test) == ("b", 1) else 40
+                sit(course, student, choice)
+        course.close()
+    summary = cc.class_summary(course)
+    assert summary["flags"].values.tolist() == ["", "rushed test 2", "", "", "", ""]
+    assert [result.sat for result in course.feedback("b")] == [True, False, True]
+    assert len(exported := course.export()) == 72
+    assert_allclose(cc.score(exported, BANK).theta, cc.score(course).theta)
+    stepper = cc.Stepper(BANK, log=exported[exported.test < 3], student="b", length=4)
+    for row in exported.query("student == 'b' and test == 3").itertuples():
+        assert stepper.next_item() == row.item
+        stepper.answer(row.response)
+    assert_allclose(stepper.estimate(), course.feedback("b")[-1].estimate, atol=1e-3)
 
 
 def test_a_repeated_or_stale_submit_changes_nothing(make):
@@ -173,7 +203,7 @@ def test_the_record_is_append_only_and_a_newer_file_is_refused(make):
     assert len(course.export()) == 4
     query(course, "PRAGMA user_version = 99")
     for read in (cc.Course, cc.read_log):
-        with pytest.raises(cc.InputError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(cc.InputError, match=r"format version 99.*Upgrade"):
             read(course.path)
 
 
@@ -298,7 +328,7 @@ def test_a_test_opens_even_if_the_classs_fit_does_not_converge(make, monkeypatch
         course.open()
         sit(course, "a")
         course.close()
-    monkeypatch.setattr(hierarchical, "MOST_SWEEPS", 0)
+    monkeypatch.setattr(class_fit, "MOST_SWEEPS", 0)
     with pytest.warns(UserWarning, match="did not settle"):
         stuck.open()
     filtered.open()

@@ -42,6 +42,11 @@ def fit(log):
     return cc.track(log, BANK, seed=1, draws=1000)
 
 
+@pytest.fixture(scope="module")
+def fit_without_departures(log):
+    return cc.track(log, BANK, prior=cc.Hierarchical(departures=0), seed=1, draws=1000)
+
+
 @given(st.integers(0, 999), st.integers(2, 4), st.sampled_from([3, 20]), st.booleans())
 def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests, length, guessing):
     bank, random = random_bank(seed, 20, guessing), np.random.default_rng(seed)
@@ -94,14 +99,13 @@ def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests,
     assert rise * 1e7 == pytest.approx(expected * 1e7, abs=0.02 if guessing else 2e-3, rel=1e-4)
 
 
-def test_the_fast_and_textbook_models_have_one_posterior(log):
+def test_the_fast_and_textbook_models_have_one_posterior(log, fit_without_departures):
     """With no departures, between whose two kinds the textbook form mixes too slowly for a test."""
     small_steps = [Effort(500, 1, 0.97), Effort(1500, 2, 0.99)]  # the textbook form has funnels
     model = hierarchical.build(log, BANK, departures=False)
     textbook = cc.sample(model, whiten=False, efforts=small_steps, seed=2)
-    fit = cc.track(log, BANK, prior=cc.Hierarchical(departures=0), seed=1)
     names = ["curve", "spread", "step", "wiggle", "drift", "consistency", "practice", "theta"]
-    assert_same_posterior(fit, textbook, names)
+    assert_same_posterior(fit_without_departures, textbook, names)
 
 
 def test_the_scores_and_gains_summarise_the_draws(fit):
@@ -119,15 +123,20 @@ def test_the_scores_and_gains_summarise_the_draws(fit):
     assert az.summary(fit, var_names=["gain"])["r_hat"].astype(float).max() <= 1.01
 
 
-def test_the_fast_path_agrees_with_the_full_posterior(log, fit, standin):
-    full = fit["scores"].to_dataset().isel(test=-1)
+def test_the_fast_path_agrees_with_the_full_posterior(log, fit, fit_without_departures, standin):
     in_hindsight = {"drift_sd": 1 / 3, "step_prior": (0.33 / 3**0.5, 0.75)}  # for four tests
-    fast = cc.score(log, BANK, **in_hindsight).isel(test=-1)
+    full = fit_without_departures["scores"].to_dataset().isel(test=-1)
+    fast = cc.score(log, BANK, departures=0, **in_hindsight).isel(test=-1)
     assert_allclose(fast.theta, full.theta, atol=0.06)
     assert_allclose(fast.sd, full.sd, rtol=0.1)
+    # Departures give a posterior long tails, which a normal's SD cannot follow, so judge by intervals.
+    full = fit["scores"].to_dataset().isel(test=-1)
+    fast = cc.score(log, BANK, **in_hindsight).isel(test=-1)
+    assert_allclose(fast.theta, full.theta, atol=0.06)
+    assert_allclose(fast.upper - fast.lower, full.upper - full.lower, rtol=0.1)
 
-    table, course = made_up_log(standin, 30, seed=3, balance=True, max_exposure=3)
-    fit = cc.track(table, standin, seed=1)
+    table, course = made_up_log(standin, 30, seed=3, balance=True, max_exposure=3, departures=0)
+    fit = cc.track(table, standin, prior=cc.Hierarchical(departures=0), seed=1)
     assert_allclose(course.hindsight_theta, fit["scores"]["theta"], atol=0.03)
     assert_allclose(course.hindsight_sd, fit["scores"]["sd"], rtol=0.05)
     gain = fit["posterior"]["gain"].sel(measure="theta")

@@ -79,7 +79,7 @@ def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
     )
 
     def dense(spread, step):
-        steps = np.where(departs, 4 * step + 0.4, step)
+        steps = np.where(departs, 2 * step + 0.5, step)
         own = [spread**2 + sd**2 * np.minimum.outer(time, time) for sd in steps]
         before, parts = 0.1 * np.eye(to_x.shape[1])[0], []
         for wiggle, log_weight in zip(prior.wiggles, prior.log_weights, strict=True):
@@ -217,11 +217,10 @@ def test_a_fit_that_does_not_converge_says_so(standin, log, monkeypatch, run, tm
 
 def test_long_tests_in_tiny_classes_give_no_wild_score(standin):
     """Here a student's site can be narrower than their posterior, which has no proper cavity."""
-    pooled, alone = (
-        cc.simulate(
-            standin, prior=prior, students=600, class_size=3, length=30, seed=1, **NO_MEMORY
-        )
-        for prior in ("hierarchical", "independent")
-    )
-    assert abs(pooled.theta - alone.theta).max() < 2
+    run = {"students": 600, "class_size": 3, "length": 30, "seed": 1} | NO_MEMORY
+    alone = cc.simulate(standin, prior="independent", **run)
+    assert abs(cc.simulate(standin, departures=0, **run).theta - alone.theta).max() < 2
+    # One who departs, and then gets everything right, can go further, but with a wide interval.
+    pooled = cc.simulate(standin, **run)
+    assert (abs(pooled.theta - alone.theta) < 1.2 + 1.645 * pooled.posterior_sd).all()
     assert pooled.rmse.mean() < alone.rmse.mean() - 0.03

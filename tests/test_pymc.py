@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from plain import chance, made_up_marks, marginal_log_likelihoods, random_bank
+from plain import chance_of_repeat, made_up_marks, marginal_log_likelihoods, random_bank
 from posteriors import assert_same_posterior
 from scipy.stats import lognorm, norm
 
@@ -67,10 +67,15 @@ def test_pymcs_own_tools_work_in_new_processes(kind, log, calibration):
         part.sum([dim for dim in part.dims if dim not in ("chain", "draw")])
         for part in trace["log_prior"].data_vars.values()
     )
-    scales = {"item": ["log_slope_sd"], "growth": ["spread", "step", "wiggle"]}
+    scales = {"item": ["log_slope_sd"], "growth": ["spread", "wiggle"]}
     jacobian = sum(
         np.log(trace["posterior"][x]) for x in scales.get(kind, ["sigma", "first_sigma"])
     )
+    if kind == "growth":  # for x = knee softplus(y), dx/dy = knee (1 - exp(-x / knee))
+        drawn = trace["posterior"]
+        jacobian += np.log(0.03 * -np.expm1(-drawn["step"] / 0.03))
+        for share in (drawn["departures"], drawn["consistency"]):  # which is 1 - exp(-x)
+            jacobian += np.log(0.02 * (1 - (1 - share) ** 50) * (1 - share))
     assert_allclose(total + jacobian, trace["sample_stats"]["lp"], atol=1e-6)
 
 
@@ -88,7 +93,7 @@ def test_draws_follow_the_log_likelihood(kind):
         model = pm.do(cc.build_chain_model(log, bank), {"sigma": 0.9, "first_sigma": 1.4})
         if kind == "growth":  # on a wide lattice, as these values are far from the posterior
             growth = read_growth(log, bank, None, None)
-            values = {"curve": np.array([-0.3, 0.4]), "spread": 0.9, "step": 0.3}
+            values = {"curve": np.array([-0.3, 0.4]), "spread": 0.9, "step": 0.3, "departures": 0.2}
             model = pm.do(growth.model(growth.wide_lattice(0.1)), values)
     probability = np.exp(
         model.logp(model["responses"], sum=False)[0].eval(mode="FAST_COMPILE")[:16]
@@ -156,7 +161,15 @@ def test_a_saved_result_serves_arvizs_checks_and_plots(kind, calibration, log, t
     if kind == "track":
         theta = fit["posterior"]["theta"].sel(student=observed["student"], test=observed["test"])
         item = [BANK.items.index(name) for name in observed["item"].values]
-        right = chance(BANK, theta.values[0, 0, :, None])[range(len(log)), item]
+        draw = fit["posterior"].to_dataset().isel(chain=0, draw=0)
+        habits = [float(draw.get(name, 0)) for name in ("consistency", "practice")]
+        answers = pd.DataFrame({"student": observed["student"], "item": item, "mark": observed})
+        answers["curve"] = draw["curve"].sel(test=observed["test"])
+        right = np.empty(len(log))
+        for (_, number), met in answers.groupby(["student", "item"]):
+            for k, row in enumerate(met.index):
+                thetas = theta.values[0, 0, row] + (met.curve - met.curve[row]).values
+                right[row] = chance_of_repeat(BANK, number, thetas, met.mark.values[:k], *habits)
         of_answer = np.where(observed, right, 1 - right)
         assert_allclose(fit["log_likelihood"]["responses"][0, 0], np.log(of_answer), atol=1e-5)
     assert az.loo_pit(fit)["responses"].mean() == pytest.approx(0.5, abs=0.08)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import chaincat_bayes as cc
 
 FORMAT_1 = Path(__file__).parent / "files/format1"
+FORMAT_2 = Path(__file__).parent / "files/format2"
 
 
 def test_a_calibration_of_format_1(tmp_path):
@@ -23,7 +24,8 @@ def test_a_calibration_of_format_1(tmp_path):
 def test_a_course_of_format_1_scores_as_it_did_and_resumes(tmp_path):
     with cc.Course(shutil.copy(FORMAT_1 / "course.db", tmp_path)) as course:
         stored = cc.load(FORMAT_1 / "scores.nc")
-        assert_allclose(cc.score(course).theta, stored.theta, atol=0.01)
+        assert_allclose(cc.score(course, memory=False, departures=0).theta, stored.theta, atol=0.01)
+        assert course.design.max_exposure is None
         exported = pd.read_csv(FORMAT_1 / "log.csv", dtype={"student": str})
         assert course.export().values.tolist() == exported.values.tolist()
         due = course.next_item("007")
@@ -31,3 +33,20 @@ def test_a_course_of_format_1_scores_as_it_did_and_resumes(tmp_path):
         course.answer("007", due, "A")
         assert course.next_item("007").position == 3
         assert course.feedback("008")[0].sat
+
+
+def test_a_course_of_format_2_shows_what_it_did_and_resumes(tmp_path):
+    """It has a repeat in a finished test, a rushed sitting, and a test under way."""
+    course = cc.Course(shutil.copy(FORMAT_2 / "course.db", tmp_path))
+    exported = pd.read_csv(FORMAT_2 / "log.csv", dtype={"student": str})
+    assert course.export().values.tolist() == exported.values.tolist()
+    for student, shown in pd.read_csv(FORMAT_2 / "feedback.csv", dtype={"student": str}).groupby(
+        "student"
+    ):
+        results = course.feedback(student)
+        assert [result.sat for result in results] == shown.sat.tolist()
+        assert_allclose([result.estimate.theta for result in results], shown.theta, atol=1e-3)
+    due = course.next_item("001")
+    assert (due.test, due.position) == (3, 2)
+    course.answer("001", due, "A")
+    assert course.next_item("001").position == 3

@@ -42,16 +42,16 @@ def main() -> None:
     with styled():
         figure, axes = panels(2, 2, 3)
         for axis, (rule, (course, rival, measure)) in zip(axes, RULES.items(), strict=True):
-            goal = measures(cc.pre_post(BANK, students=60_000, seed=2, **rival))[measure]
+            goal = measures(cc.pre_post(BANK, students=20_000, seed=2, **rival))[measure]
             for a in (2.3, 1.8):
                 gaps = cc.bank_gaps(
-                    BANK, additions=30, discrimination=a, students=8000, seed=1, **DESIGN, **course
+                    BANK, additions=30, discrimination=a, students=4000, seed=1, **DESIGN, **course
                 )
                 table = table_of(gaps.drop_dims("group"))
                 axis.plot(table.added, table[measure], "o-", ms=3, label=f"New items with a = {a}")
                 needed = next(iter(table.added[table[measure] <= goal]), np.nan)
                 grown = with_items(table[1 : int(np.nan_to_num(needed, nan=30)) + 1])
-                fresh = measures(cc.simulate(grown, students=60_000, seed=2, **DESIGN, **course))[
+                fresh = measures(cc.simulate(grown, students=20_000, seed=2, **DESIGN, **course))[
                     measure
                 ]
                 answers.append((rule, a, goal, table[measure][0], needed, fresh))

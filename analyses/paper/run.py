@@ -59,7 +59,7 @@ def table_2(bank: cc.Bank, **common: Any) -> pd.DataFrame:
             run = cc.simulate(
                 bank, prior="chained", length=length, **constraints(bank, on), **common
             )
-            found, cap = cc.average_rmse(run), cc.settings(run).get("max_exposure", "")
+            found, cap = cc.average_rmse(run), cc.settings(run)["max_exposure"]
             rows.append(
                 (on, length, cap, value, float(found.overall_rmse), float(found.overall_se))
             )

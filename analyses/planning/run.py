@@ -17,76 +17,36 @@ from chaincat_bayes.studies.planning import measures
 HERE = Path(__file__).parent
 BANK = cc.read_bank("fci-standin")
 DESIGN: dict[str, Any] = {"balance": True, "max_exposure": 3}
-GOAL = 0.29
+GOAL = 0.30  # pre-post's error on students who repeat their answers
 
 
 def shortest() -> None:
-    """Search symmetric shapes, then the neighbours of the best, and judge those on fresh simulees."""
-
-    def search(shapes: list[list[int]], students: int, seed: int) -> pd.DataFrame:
-        found = cc.plan(
-            BANK,
-            {"length": shapes},
-            target=GOAL,
-            prior="hierarchical",
-            students=students,
-            seed=seed,
-            **DESIGN,
-        )
-        return frontier_table(found)[
-            ["length", "items", "rmse", "rmse_se", "rmse_as_of", "pre_post_rmse", "recommended"]
-        ]
-
-    def lengths(text: str) -> list[int]:
-        return [int(length) for length in text.split(",")]
-
-    coarse = itertools.product((5, 8, 10, 12, 13, 14, 15), (1, 3, 5, 7, 9), (1, 3, 5, 7))
-    table = search([[end, near, *[middle] * 5, near, end] for end, near, middle in coarse], 4000, 1)
-    keep(table, HERE / "frontier.csv")
-    for _ in range(3):
-        best = np.array(lengths(table[table.recommended].length.item()))
-        moves = [move * row for row in np.eye(9, dtype=int) for move in (-2, -1, 1, 2)]
-        table = search(
-            [best.tolist(), *((best + m).tolist() for m in moves if (best + m).min() > 0)], 8000, 2
-        )
-    finalists = [[5] * 9, *map(lengths, table.length)]
-    rows = [
-        {"length": ",".join(map(str, shape))}
-        | measures(cc.simulate(BANK, length=shape, students=100_000, seed=3, **DESIGN))
-        for shape in finalists
-    ]
-    rows.append(
-        {"length": "pre-post"}
-        | measures(cc.pre_post(BANK, prior="hierarchical", students=100_000, seed=3))
-    )
-    keep(pd.DataFrame(rows), HERE / "shortest.csv")
-
-
-def loosened() -> None:
-    """Which looser constraint would let nine tests reach the goal, and with how many items?"""
+    """Search shapes with three items or more in every test, and judge the best on fresh simulees."""
     shapes = [
-        [end, near, *[middle] * 5, near, end]
-        for end in (12, 15, 18, 21, 25)
-        for near, middle in [(1, 1), (5, 1), (3, 3), (8, 3)]
+        [first, *[3] * 6, before_last, last]
+        for first, before_last, last in itertools.product(
+            (8, 11, 14, 17, 20), (3, 6), (14, 17, 20, 23, 26)
+        )
     ]
-    rows = []
-    for balance, cap in [(False, 3), (True, 4), (True, 5)]:
-        found = cc.plan(
-            BANK,
-            {"length": shapes},
-            target=GOAL,
-            prior="hierarchical",
-            balance=balance,
-            max_exposure=cap,
-            students=8000,
-            seed=1,
-        )
-        design = cc.recommended_design(found)
-        fresh = measures(cc.simulate(BANK, design=design, students=100_000, seed=3))
-        rows.append(
-            {"balance": balance, "cap": cap, "length": ",".join(map(str, design.lengths))} | fresh
-        )
-    keep(pd.DataFrame(rows), HERE / "loosened.csv")
+    over = {"length": shapes, "max_exposure": [3, 5]}
+    found = cc.plan(BANK, over, target=GOAL, prior="hierarchical", students=2400, seed=1)
+    table = frontier_table(found)[["length", "max_exposure", "items", "rmse", "rmse_se"]]
+    keep(table, HERE / "frontier.csv")
+
+    fresh: dict[str, Any] = {"students": 20_000, "seed": 3}
+    runs = {
+        ("pre-post", None): cc.pre_post(BANK, prior="hierarchical", **fresh),
+        ("pre-post, no practice", None): cc.pre_post(
+            BANK, prior="hierarchical", practice=0, **fresh
+        ),
+        ("the default", 3): cc.simulate(BANK, **fresh),
+    }
+    for row in table[table.rmse.between(GOAL - 0.008, GOAL + 0.02)].itertuples():
+        lengths = [int(length) for length in row.length.split(",")]
+        cap = int(row.max_exposure)
+        runs[row.length, cap] = cc.simulate(BANK, length=lengths, max_exposure=cap, **fresh)
+    rows = [{"length": name, "cap": cap} | measures(run) for (name, cap), run in runs.items()]
+    keep(pd.DataFrame(rows), HERE / "shortest.csv")
 
 
 def replays() -> None:
@@ -132,7 +92,7 @@ def rules() -> None:
     variants |= {"best of 3": {"best_of": 3}, "cool-down 2": {"cool_down": 2}}
     rows = [
         {"variant": name}
-        | measures(cc.simulate(BANK, students=20_000, seed=1, **DESIGN, **variant))
+        | measures(cc.simulate(BANK, students=10_000, seed=1, **DESIGN, **variant))
         for name, variant in variants.items()
     ]
     keep(pd.DataFrame(rows), HERE / "rules.csv")
@@ -143,9 +103,7 @@ def noisy_bank() -> None:
     for students in (100, 500, 2712):
         fit = cc.calibrate(generated_answers(BANK, students), groups=groups, seed=1)
         for label, truth in [("as the bank says", None), ("drawn from the posterior", fit)]:
-            run = cc.simulate(
-                fit, true_items=truth, students=18_000, class_size=30, seed=1, **DESIGN
-            )
+            run = cc.simulate(fit, true_items=truth, students=9000, class_size=30, seed=1, **DESIGN)
             covered = float(
                 ((run.gain_lower <= run.true_gain) & (run.true_gain <= run.gain_upper)).mean()
             )
@@ -186,9 +144,6 @@ def search_time() -> None:
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part
-        for part in (shortest, loosened, replays, rules, noisy_bank, search_time)
-    }
+    parts = {part.__name__: part for part in (shortest, replays, rules, noisy_bank, search_time)}
     for name in sys.argv[1:] or parts:
         parts[name]()

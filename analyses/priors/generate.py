@@ -55,7 +55,7 @@ def log_from_model(
     if prior == "filtered":
         paths = np.cumsum(paths * [1, *[0.25] * (tests - 1)], axis=1)
     elif prior == "hierarchical":
-        spread, step, wiggle = random.lognormal(np.log([1, 0.2, 0.12]), [0.5, 0.5, 0.85])
+        spread, step, wiggle = random.lognormal(np.log([1, 0.12, 0.12]), [0.5, 0.75, 0.85])
         curve = np.cumsum(
             [random.normal(), *random.normal(random.normal(0, 0.2), wiggle, tests - 1)]
         )

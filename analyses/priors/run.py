@@ -21,6 +21,7 @@ from models import hierarchical
 
 HERE = Path(__file__).parent
 BANK = cc.read_bank("fci-standin")
+HABITS = {"consistency": 0.4, "practice": 0.15}  # as in `classroom`
 
 
 def as_of(run: xr.Dataset) -> dict[str, float]:
@@ -52,7 +53,7 @@ def gain_errors(run: xr.Dataset) -> dict[str, float]:
 
 
 def table() -> None:
-    size: dict[str, Any] = {"students": 40_000, "seed": 1}
+    size: dict[str, Any] = {"students": 20_000, "seed": 1}
     course = size | DESIGN
     ours, ends = cc.simulate(BANK, **course), cc.pre_post(BANK, prior="hierarchical", **size)
     rows = {
@@ -86,7 +87,7 @@ def table() -> None:
 
     runs = {
         n: cc.simulate(BANK, students=n * classes, class_size=n, seed=3, **DESIGN)
-        for n, classes in [(1, 4000), (5, 1000), (30, 1000)]
+        for n, classes in [(1, 2000), (5, 600), (30, 400)]
     }
     by_size = [
         {"class_size": n, "classes": run.sizes["class"]} | as_of(run) | gain_errors(run)
@@ -97,8 +98,8 @@ def table() -> None:
 
 def wrong_models() -> None:
     rows = []
-    for size, classes in [(30, 400), (200, 60)]:
-        common: dict[str, Any] = {"students": size * classes, "seed": 4} | DESIGN
+    for size, classes in [(30, 200), (200, 40)]:
+        common: dict[str, Any] = {"students": size * classes, "seed": 4} | DESIGN | HABITS
         cases = [(paths.__name__, {"scenario": paths}) for paths in WRONG_MODELS]
         for name, case in [*cases, ("a fifth absent", {"absence": 0.2})]:
             run = cc.simulate(BANK, class_size=size, **case, **common)

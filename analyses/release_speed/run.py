@@ -10,10 +10,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import chaincat_bayes as cc
 from analyses.common import generated_answers, keep, random_bank
+from analyses.students.situations import answer, paths
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
@@ -26,9 +28,10 @@ def cases() -> dict[str, tuple[int, Callable[[int], object]]]:
     """Each case's number of rounds, and its work as a function of a seed."""
     complete = generated_answers(BANK, 2712)
     sparse = generated_answers(random_bank(60), 1000, each=20)
-    course = cc.simulate(BANK, prior="filtered", students=200, seed=1, keep_log=True)
-    log = cc.read_log(cc.simulated_log(course))
-    pre_post = cc.simulated_log(cc.pre_post(BANK, students=150, seed=1, keep_log=True))
+    random = np.random.default_rng(1)
+    theta = paths(random, 200, np.linspace(0, 1, 9))
+    capped, uncapped = (answer(random, theta, cap=cap, consistency=0.4) for cap in (3, 9))
+    pre_post = answer(random, theta[:150, [0, -1]], 30, consistency=0.4)
     chained = LOOP | {"prior": "chained", "students": 100_000}
     return {
         "chained loop": (15, lambda _: cc.simulate(BANK, **chained)),
@@ -39,7 +42,8 @@ def cases() -> dict[str, tuple[int, Callable[[int], object]]]:
         "hierarchical loop": (7, lambda _: cc.simulate(BANK, students=4000, **LOOP)),
         "calibrate, complete": (3, lambda seed: cc.calibrate(complete, seed=seed)),
         "calibrate, sparse": (3, lambda seed: cc.calibrate(sparse, seed=seed)),
-        "track": (3, lambda seed: cc.track(log, BANK, seed=seed)),
+        "track": (2, lambda seed: cc.track(capped, BANK, seed=seed)),
+        "track, no cap": (2, lambda seed: cc.track(uncapped, BANK, seed=seed)),
         "track, no bank": (2, lambda seed: cc.track(pre_post, seed=seed)),
     }
 

@@ -68,6 +68,9 @@ def loop() -> None:
         "chained, 10,000 simulees": ours(students=10_000),
         "chained, 1,000,000 simulees": ours(students=1_000_000),
         "filtered": ours(prior="filtered", students=10_000),
+        "the default: hierarchical, tests of five": ours(
+            prior="hierarchical", students=4000, length=5
+        ),
         "hierarchical, classes of 200": ours(prior="hierarchical", students=4000),
         "hierarchical, classes of 30, balanced tests of five": ours(
             prior="hierarchical",

@@ -21,9 +21,12 @@ class Fit(NamedTuple):
     practice: float
 
 
-def in_hindsight(answers: pd.DataFrame | cc.Log, bank: cc.Bank) -> Fit:
+def in_hindsight(
+    answers: pd.DataFrame | cc.Log, bank: cc.Bank, prior: cc.Hierarchical | None = None
+) -> Fit:
     log = cc.read_log(answers).without_rushed().on(bank)
-    fit = cc.Hierarchical().in_hindsight(Calendar.of(log, bank), log.answers, len(log.students))
+    prior = prior or cc.Hierarchical()
+    fit = prior.in_hindsight(Calendar.of(log, bank), log.answers, len(log.students))
     return Fit(
         *fit.paths,
         fit.departs,

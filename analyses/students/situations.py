@@ -20,11 +20,15 @@ def paths(random, students, shape, gain=0.8, gain_sd=0.4):
     return start + random.normal(gain, gain_sd, (students, 1)) * np.asarray(shape)
 
 
-def answer(random, theta, length=5, cap=99, consistency=0.0, practice=0.0):
-    """A log of maximum-information tests. A first meeting with an item is exactly the 2PL."""
+def answer(random, theta, length=5, cap=99, consistency=0.0, practice=0.0, recall=None):
+    """A log of maximum-information tests. A first meeting with an item is exactly the 2PL.
+
+    `recall(last_mark, tests_since)` is the probability of simply giving the last answer again.
+    """
     students, tests = theta.shape
     who, rows = np.arange(students), []
     leaning, uses = random.normal(size=(students, len(A))), np.zeros((students, len(A)), int)
+    last_mark, last_test = np.zeros(uses.shape, bool), np.zeros(uses.shape, int)
     belief, blur = np.exp(-(NODES**2) / 2), np.exp(-((NODES[:, None] - NODES) ** 2) / 0.18)
     belief = np.tile(belief, (students, 1))
     for test in range(tests):
@@ -37,6 +41,11 @@ def answer(random, theta, length=5, cap=99, consistency=0.0, practice=0.0):
             luck = ndtr(consistency**0.5 * lasting + (1 - consistency) ** 0.5 * fresh)
             helped = theta[:, test] + practice * (uses[who, item] > 0)
             right = luck < expit(A[item] * (helped - B[item]))
+            if recall:
+                before = last_mark[who, item]
+                copies = random.random(students) < recall(before, test - last_test[who, item])
+                right = np.where(copies & (uses[who, item] > 0), before, right)
+                last_mark[who, item], last_test[who, item] = right, test
             curve = expit(A[item, None] * (NODES - B[item, None]))
             belief *= np.where(right[:, None], curve, 1 - curve)
             barred[who, item], uses[who, item] = True, uses[who, item] + 1

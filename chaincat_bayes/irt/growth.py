@@ -11,7 +11,7 @@ OFFSET_SD = 0.7  # the prior SD of how far those who left, or who joined late, l
 
 def departing_step(step: Tensor) -> Tensor:
     """The step of a student who departs from the class's pattern. It is wide even if `step` is 0."""
-    return 4 * step + 0.4
+    return 2 * step + 0.5
 
 
 def departures_prior(expected_share: float) -> tuple[float, float]:
