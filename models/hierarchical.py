@@ -1,6 +1,7 @@
 """The hierarchical growth model as a textbook states it, with one theta a student and test.
 
-`cc.track` has the same posterior, but sums the students out. Copy this file to try a variant.
+`cc.track` has the same posterior, but sums the students out. It also leaves out rushed sittings, and
+any practice or offset that a log cannot tell. Copy this file to try a variant.
 Run it for a fit to a simulated class: python models/hierarchical.py
 """
 

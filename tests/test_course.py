@@ -92,7 +92,8 @@ def test_a_sitting_that_was_clicked_through_counts_as_missed(make, monkeypatch):
     summary = cc.class_summary(course)
     assert summary["flags"].values.tolist() == ["", "rushed test 2", "", "", "", ""]
     assert [result.sat for result in course.feedback("b")] == [True, False, True]
-    assert len(exported := course.export()) == 72
+    exported = course.export()
+    assert len(exported) == 72
     assert_allclose(cc.score(exported, BANK).theta, cc.score(course).theta)
     stepper = cc.Stepper(BANK, log=exported[exported.test < 3], student="b", length=4)
     for row in exported.query("student == 'b' and test == 3").itertuples():

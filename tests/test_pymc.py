@@ -173,7 +173,9 @@ def test_a_saved_result_serves_arvizs_checks_and_plots(kind, calibration, log, t
         of_answer = np.where(observed, right, 1 - right)
         assert_allclose(fit["log_likelihood"]["responses"][0, 0], np.log(of_answer), atol=1e-5)
     assert az.loo_pit(fit)["responses"].mean() == pytest.approx(0.5, abs=0.08)
-    assert np.log(fit["prior"][name]).std() == pytest.approx(0.5, abs=0.1)
+    assert np.log(fit["prior"][name]).std() == pytest.approx(
+        0.75 if name == "step" else 0.5, abs=0.1
+    )
     for plot in ("dist", "pava", "rootogram", "tstat", "interval", "pit"):
         getattr(az, f"plot_ppc_{plot}")(fit)
     az.plot_ppc_dist(fit, group="prior_predictive")

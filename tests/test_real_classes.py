@@ -96,6 +96,20 @@ def test_quick_students_and_untimed_answers_are_not_rushed(rushed):
         assert not cc.read_log(honest.assign(rt=times)).rushed.any()
 
 
+def test_usual_times_suit_small_classes_coarse_clocks_and_a_class_that_all_rush(random):
+    rows = [(s, t, f"q{k}") for s in range(12) for t in (1, 2) for k in range(8)]
+    log = pd.DataFrame(rows, columns=["student", "test", "item"]).assign(response=1)
+    assert cc.read_log(log.assign(rt=np.where(log.test == 1, 40, 2))).rushed[:, 1].all()
+    quicker_items = log.assign(
+        item=log["item"] + log.test.astype(str), rt=np.where(log.test == 1, 90, 8)
+    )
+    assert not cc.read_log(quicker_items[log.student < 8]).rushed.any()
+    moments = pd.Timestamp("2026-01-05") + pd.to_timedelta(
+        random.lognormal(3.4, 0.5, len(log)).cumsum(), "s"
+    )
+    assert not cc.read_log(log.assign(answered_at=moments.floor("min"))).rushed.any()
+
+
 def test_a_bank_that_does_not_fit_is_said_not_to(standin):
     def findings(true_items, start, seed):
         paths = np.random.default_rng(seed).normal(start, 0.9, (200, 1)) + np.linspace(0, 0.5, 9)

@@ -128,6 +128,14 @@ def test_practice_is_not_taken_for_growth(standin):
     assert_allclose(np.mean(errors, axis=0), 0, atol=0.05)
 
 
+def test_skipped_items_of_one_form_do_not_pass_for_new_ones(standin):
+    theta = situations.paths(random := np.random.default_rng(1), 100, [0, 1], gain=0.5)
+    log = situations.answer(random, theta, 30, consistency=0.4)
+    skipped = (log.test == 1) & (log.response == 0) & (random.random(len(log)) < 0.3)
+    assert in_hindsight(log[~skipped], standin).practice == pytest.approx(0, abs=1e-4)
+    assert "practice" not in cc.build_growth_model(log[~skipped], standin).named_vars
+
+
 def test_the_default_design_is_capped_unless_the_cap_is_lifted(standin, tmp_path):
     def cap(**options):
         return cc.settings(cc.simulate(standin, students=2, seed=1, **options))["max_exposure"]

@@ -24,6 +24,11 @@ BANK = cc.read_bank("fci-standin")
 LOOP = {"length": 10, "threads": 1, "seed": 1}
 
 
+def track(log: pd.DataFrame, bank: cc.Bank | None, seed: int) -> object:
+    """Seed 0 is the round that compiles, for which a few students will do."""
+    return cc.track(log if seed else log[log["student"] <= 20], bank, seed=seed)
+
+
 def cases() -> dict[str, tuple[int, Callable[[int], object]]]:
     """Each case's number of rounds, and its work as a function of a seed."""
     complete = generated_answers(BANK, 2712)
@@ -42,9 +47,9 @@ def cases() -> dict[str, tuple[int, Callable[[int], object]]]:
         "hierarchical loop": (7, lambda _: cc.simulate(BANK, students=4000, **LOOP)),
         "calibrate, complete": (3, lambda seed: cc.calibrate(complete, seed=seed)),
         "calibrate, sparse": (3, lambda seed: cc.calibrate(sparse, seed=seed)),
-        "track": (2, lambda seed: cc.track(capped, BANK, seed=seed)),
-        "track, no cap": (2, lambda seed: cc.track(uncapped, BANK, seed=seed)),
-        "track, no bank": (2, lambda seed: cc.track(pre_post, seed=seed)),
+        "track": (1, lambda seed: track(capped, BANK, seed)),
+        "track, no cap": (1, lambda seed: track(uncapped, BANK, seed)),
+        "track, no bank": (1, lambda seed: track(pre_post, None, seed)),
     }
 
 

@@ -6,7 +6,6 @@ from ..data.attendance import Attendance
 from ..data.errors import ConvergenceError
 from ..data.log import Answers
 from ..irt.maths import Floats, Ints
-from ..irt.repeats import tells_practice
 from ..kernels.class_effects import FIRST_COVARIATE, EffectsSite
 from ..kernels.class_state import Classes, ClassPrior, Normals
 from ..kernels.gaussian_class import Students
@@ -16,6 +15,7 @@ from ..kernels.repeats import Memory, link_meetings
 from ..kernels.sites import cavities
 from .grid import nested_grids
 from .memory import add_to_history, banks_log_odds, empty_history
+from .practice import PracticeEvidence
 from .priors import Calendar
 
 MOST_SWEEPS = 400  # of expectation propagation
@@ -61,10 +61,7 @@ class ClassFit:
             consistency=np.full(classes, self.consistency[0] @ prior.consistency.values),
             practice=np.zeros(classes),
         )
-        # By class and test, the answers of students who have sat a test before:
-        self._new = np.zeros((classes, tests))
-        self._repeated = np.zeros((classes, tests))
-        self._has_sat = np.zeros(students, bool)
+        self._practice_evidence = PracticeEvidence(in_class, len(calendar.bank))
 
     def add(self, answers: Answers) -> None:
         test = self.tests_added
@@ -73,12 +70,8 @@ class ClassFit:
         self.tests_added += 1
         if self._recalls:
             link_meetings(history, len(self._calendar.bank))
-            in_class = self._memory.in_class
-            repeats = (history.first[:, places] < places.start).sum(axis=1)
-            self._repeated[:, test] = np.bincount(in_class, repeats)
-            self._new[:, test] = np.bincount(in_class, (answers.counts - repeats) * self._has_sat)
-            self._has_sat |= answers.asked[:, 0] >= 0
-            self._state.learns_practice[:] = tells_practice(self._new, self._repeated)
+            self._practice_evidence.add(answers, history.first[:, places] < places.start)
+            self._state.learns_practice[:] = self._practice_evidence.is_enough()
 
     def refit(self) -> None:
         """Fit the tests so far, and forecast the next."""

@@ -55,6 +55,7 @@ def _first_meetings(log: Log, bank: Bank, theta: Floats, sd: Floats) -> pd.DataF
         logit = items.a * (at - items.b)
         terms = {
             "expected": expected,
+            "variance": expected * (1 - expected),
             "hard": is_hard,
             "hard_expected": is_hard * expected,
             "slope_score": (mark - expected) * logit,
@@ -90,9 +91,13 @@ def misfit(log: Log, bank: Bank, theta: Floats, sd: Floats) -> list[str]:
             if change < 0
             else "its items are more discriminating than it says. Check its scale (--scale 1.702)."
         )
-    by_item = answers.groupby("item")["residual"]
-    gap = by_item.mean()
-    is_off = (by_item.agg(_z).abs() > _critical(len(gap))) & (gap.abs() > _LEAST_ITEM_GAP)
+    by_item = answers.assign(square=answers["residual"] ** 2).groupby("item")
+    gap = by_item["residual"].mean()
+    item_sums = by_item.sum()
+    # Where everybody is right, the squares alone would be far too small a variance.
+    z = item_sums["residual"] / np.sqrt(item_sums[["square", "variance"]].max(axis=1))
+    is_off = (z.abs() > _critical(len(gap))) & (gap.abs() > _LEAST_ITEM_GAP)
+    is_off &= by_item.size() >= _FEWEST_STUDENTS
     if is_off.any():
         worst_first = gap[is_off].sort_values(key=abs, ascending=False)
         named = (f"{bank.items[int(item)]} ({100 * x:+.0f})" for item, x in worst_first.items())

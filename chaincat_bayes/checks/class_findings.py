@@ -13,6 +13,7 @@ from ..irt.maths import Floats
 from .bank_fit import misfit
 
 NAMED_FROM = 1 / 3  # the probability of a departure at which a student is named
+_HIGH_CONSISTENCY = 0.7  # beyond this, the normal that stands for a leaning is a poor one
 _DEPARTS = "departs from the class"
 
 type Interval = tuple[float, float, float]  # an estimate, and its lower and upper ends
@@ -53,19 +54,23 @@ def _repeat_findings(repeats: pd.DataFrame) -> list[str]:
     is_held = repeats["lower"].isna()
     if is_held["consistency"]:
         return ["Repeats were taken as first meetings, so the gain includes any practice."]
-    consistency, practice = (
-        _with_interval(*repeats.loc[name]) for name in ("consistency", "practice")
-    )
+    consistency = _with_interval(*repeats.loc["consistency"])
+    findings = [f"Students repeat their answers with a consistency of {consistency}."]
+    if repeats["estimate"]["consistency"] > _HIGH_CONSISTENCY:
+        findings[0] += (
+            " That is so high that the gain may be overstated by a tenth or more of itself."
+        )
     if is_held["practice"]:
-        return [
-            f"Students repeat their answers with a consistency of {consistency}. This log cannot tell "
-            "practice from growth, as hardly any items are new at a later test. So practice is held "
-            "at zero, and the gain includes it."
-        ]
-    return [
-        f"Students repeat their answers with a consistency of {consistency}. Practice on an item adds "
-        f"{practice} to theta, and is not counted in the gain."
-    ]
+        findings.append(
+            "This log cannot tell practice from growth, as no test has enough new items beside its "
+            "repeats. So practice is held at zero, and the gain includes it."
+        )
+    else:
+        practice = _with_interval(*repeats.loc["practice"])
+        findings.append(
+            f"Practice on an item adds {practice} to theta, and is not counted in the gain."
+        )
+    return findings
 
 
 def _attendance_findings(attendance: Attendance, offsets: Mapping[str, Interval]) -> list[str]:

@@ -14,7 +14,7 @@ from ..data.bank import Bank
 from ..data.errors import check_level
 from ..data.log import Log
 from ..data.results import as_dataset, provenance
-from ..irt.maths import Floats
+from ..irt.repeats import Habits, earlier_meetings, given_history
 from ..kernels.class_effects import FIRST_COVARIATE, PRACTICE
 from ..kernels.class_state import Normals
 from ..readers.log import read_log
@@ -57,7 +57,7 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
             result[prefix + name] = (dims, values)
     participation = course.status().set_index("test").loc[log.test_labels]
     result = result.merge(as_dataset(participation, "test"))
-    result = result.merge(_by_group(bank, log, fit.paths.mean))
+    result = result.merge(_by_group(bank, log, fit))
 
     attendance = Attendance.of(log.counts > 0)
     students = students_table(recorded, attendance, fit.departs)
@@ -100,13 +100,18 @@ def _habits(fit: ClassFit, level: float) -> dict[str, Interval]:
     return habits
 
 
-def _by_group(bank: Bank, log: Log, theta: Floats) -> xr.Dataset:
+def _by_group(bank: Bank, log: Log, fit: ClassFit) -> xr.Dataset:
     """Adaptive tests hold the share right near a half, so each is set beside the share expected."""
     asked, right = log.stacked()
     answered = asked >= 0
     student, test, _ = np.nonzero(answered)
     item = asked[answered]
-    expected = bank.model[item].probability(theta[student, test])
+    curve = fit.curve.mean[0, test]
+    own = fit.paths.mean[student, test] - curve
+    memory = fit.memory(0)
+    habits = Habits(memory.consistency[0], memory.practice[0]) if memory else Habits()
+    earlier = earlier_meetings(student, item)
+    expected = given_history(bank.model[item], own, curve, right[answered], earlier, habits).right
     rows = pd.DataFrame(
         {"right": right[answered], "expected": expected, "variance": expected * (1 - expected)}
     )

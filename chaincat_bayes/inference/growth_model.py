@@ -13,13 +13,14 @@ from threadpoolctl import threadpool_limits
 
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.memory import log_odds_nodes, log_odds_table
+from ..adaptive.practice import PracticeEvidence
 from ..data.attendance import PATTERNS, Attendance
 from ..data.errors import InputError
 from ..data.log import Log
 from ..irt.growth import OFFSET_SD, Walk, departing_step, departures_prior
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints
-from ..irt.repeats import Habits, earlier_meetings, tells_practice
+from ..irt.repeats import Habits, earlier_meetings
 from ..readers.bank import BankSource
 from ..readers.log import LogSource, read_log
 from ..readers.posterior import item_draws
@@ -111,18 +112,16 @@ class Growth:
 
     @cached_property
     def learns_practice(self) -> bool:
-        """With no bank, an item that is new to everybody could be easy or the class have grown."""
-        asked = self.log.stacked().asked
-        student, test, _ = where = np.nonzero(asked >= 0)
-        item = asked[where]
-        is_repeat = (earlier_meetings(student, item) >= 0).any(axis=0)
-        is_new = ~is_repeat & (test > (self.log.counts > 0).argmax(axis=1)[student])
-        if self.known.bank is None:
-            first_asked = np.full(len(self.log.items), len(self.log.tests))
-            np.minimum.at(first_asked, item, test)
-            is_new &= test > first_asked[item]
-        told = tells_practice(np.bincount(test, is_new), np.bincount(test, is_repeat))
-        return self.prior.memory and bool(told)
+        log = self.log
+        asked = log.stacked().asked
+        student, *_ = where = np.nonzero(asked >= 0)
+        is_repeat = np.zeros(asked.shape, bool)
+        is_repeat[where] = (earlier_meetings(student, asked[where]) >= 0).any(axis=0)
+        one_class = np.zeros(len(log.students), int)
+        evidence = PracticeEvidence(one_class, len(log.items), self.known.bank is not None)
+        for test, answers in enumerate(log.answers):
+            evidence.add(answers, is_repeat[:, test, : answers.asked.shape[1]])
+        return self.prior.memory and bool(evidence.is_enough()[0])
 
     def model(self, lattice: Lattice) -> pm.Model:
         coords = {"test": self.log.test_labels, "item": self.log.items}

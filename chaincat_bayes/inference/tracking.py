@@ -109,7 +109,9 @@ def track(
     log_prior["drift"] = posterior["drift"].copy(
         data=norm.logpdf(posterior["drift"], 0, growth.drift_sd)
     )
-    smoothed = smooth(larger, growth.draws(posterior, about=250), of_theta=True)
+    # In a large class a student's posterior varies little from draw to draw, so fewer will do.
+    enough = max(250, 200_000 // log.counts.size)
+    smoothed = smooth(larger, growth.draws(posterior, about=enough), of_theta=True)
     scores = _scores(log, used_bank, smoothed, larger.spacing, level)
     by_student = students_table(recorded, growth.attendance, smoothed.departs)
     habits = {

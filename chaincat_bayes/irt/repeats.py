@@ -105,14 +105,3 @@ def given_history(
         leaning = Leaning(*np.where(met, updated, leaning))
         practice[met] = habits.practice
     return meet(items.log_odds(own + curve + practice), leaning, habits.consistency)
-
-
-def tells_practice(new: Tensor, repeated: Tensor) -> Tensor:
-    """Whether a log can tell practice from growth. It counts returning students' answers, by test.
-
-    Growth helps with every item, and practice only with those met before. So it takes a test that
-    has a fair number of repeats, and beside them a tenth or more of items new to the student.
-    """
-    has_repeats = repeated > repeated.max(axis=-1, keepdims=True) / 10
-    has_new = new >= (new + repeated) / 10
-    return np.asarray((has_repeats & has_new).any(axis=-1))

@@ -13,10 +13,7 @@ from ..irt.timeline import Timeline
 from .class_effects import PRACTICE, EffectsPrior, EffectsSite
 from .class_state import Classes, ClassPrior, Normals, damping_at
 from .compiling import kernel
-from .gaussian_class import (
-    Students,
-    curve_column,
-)
+from .gaussian_class import Students, curve_column
 from .repeats import Memory
 from .sites import update_sites
 from .tilt import NestedGrids

@@ -30,7 +30,9 @@ _LOG_OUTER_WEIGHT = 1.5 - np.log(4.0)
 
 
 @inlined
-def _recentre(log_density: Floats, prior: Normals, rule: Normals, damping: float) -> bool:
+def _recentre(
+    log_density: Floats, prior: Normals, rule: Normals, damping: float, slack: float
+) -> bool:
     """One Newton step, from differences between the rule's nodes. Gives whether it fitted already."""
     fitted = True
     for axis in range(2):
@@ -42,7 +44,8 @@ def _recentre(log_density: Floats, prior: Normals, rule: Normals, damping: float
         reach = 10 * prior.sd[axis]
         mean = min(max(mean, prior.mean[axis] - reach), prior.mean[axis] + reach)
         sd = 1 / np.sqrt(curvature)
-        fitted &= abs(mean - rule.mean[axis]) < 0.5 * sd and 0.77 < sd / rule.sd[axis] < 1.3
+        fitted &= abs(mean - rule.mean[axis]) < 0.3 * slack * sd
+        fitted &= abs(np.log(sd / rule.sd[axis])) < 0.165 * slack
         rule.mean[axis] += damping * (mean - rule.mean[axis])
         rule.sd[axis] *= (sd / rule.sd[axis]) ** damping
     return fitted
@@ -123,7 +126,8 @@ def fit_rule(
             nodes.links[i, j] = links
             nodes.log_density[i, j] = log_evidence - 0.5 * (spread_z**2 + step_z**2)
         _mix_kinds(students, departures, nodes)
-        if _recentre(nodes.log_density, walk_prior, rule, min(damping, damping_at(attempt))):
+        slack = 1.6 if is_large else 1.0  # where the posterior is narrow, its ends matter less
+        if _recentre(nodes.log_density, walk_prior, rule, min(damping, damping_at(attempt)), slack):
             return nodes, True
     return nodes, False
 

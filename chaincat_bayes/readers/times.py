@@ -28,8 +28,14 @@ def seconds_between(answered_at: pd.Series, sitting: Ints) -> Floats:
     elapsed = in_order.groupby(sitting[in_order.index]).diff().dt.total_seconds().sort_index()
     # A sitting whose answers were all sent at one moment says nothing of their times,
     stamps = in_order.sort_index().groupby(sitting).transform("nunique")
-    # and the others' moments may have been kept only to the second.
-    return np.asarray(elapsed.where(stamps > 1).clip(lower=1), float)
+    # and the others' moments may have been kept only to the second, or to the minute.
+    resolution = 1 if moments.dt.second.any() else 60
+    return np.asarray(elapsed.where(stamps > 1).clip(lower=resolution), float)
+
+
+def _item_medians(answers: pd.DataFrame) -> pd.Series:
+    by_item = answers.groupby("item")["seconds"]
+    return by_item.median().where(by_item.size() >= _FEWEST_TIMES)
 
 
 def rushed_sittings(
@@ -37,18 +43,18 @@ def rushed_sittings(
 ) -> NDArray[np.bool_]:
     """By student and test, whether most of the timed answers were rapid, and at least two.
 
-    The arrays are by answer. An item's usual time is its median up to and including that test, so no
-    later test can change a score.
+    The arrays are by answer. Usual times come from that test and those before, so no later test can
+    change a score.
     """
     answers = pd.DataFrame({"student": student, "test": test, "item": item, "seconds": seconds})
     answers = answers[answers["seconds"] > 0]
     rushed = np.zeros(shape, bool)
     for number in answers["test"].unique():
-        so_far = answers[answers["test"] <= number]
-        by_item = so_far.groupby("item")["seconds"]
-        usual = by_item.median().where(by_item.size() >= _FEWEST_TIMES, so_far["seconds"].median())
-        now = so_far[so_far["test"] == number]
-        is_rapid = now["seconds"] < RAPID * now["item"].map(usual)
+        now = answers[answers["test"] == number]
+        # The earlier tests show an item's usual time even if everybody rushes this one.
+        medians = [_item_medians(answers[answers["test"] < end]) for end in (number, number + 1)]
+        usual = now["item"].map(pd.concat(medians, axis=1).max(axis=1))
+        is_rapid = now["seconds"] < RAPID * usual.fillna(now["seconds"].median())
         tally = is_rapid.groupby(now["student"]).agg(["sum", "mean"])
         rushed[tally.index, number] = (tally["sum"] >= 2) & (tally["mean"] > 0.5)
     return rushed

@@ -1,0 +1,54 @@
+"""Whether a class's answers can tell practice from growth."""
+
+import numpy as np
+
+from ..data.attendance import Flags
+from ..data.log import Answers
+from ..irt.maths import Floats, Ints
+
+_FORM = 0.6  # a test is one form if its students answered this share of all the items in it
+
+
+class PracticeEvidence:
+    """Growth helps with every item, and practice only with those met before.
+
+    So it takes a test with a fair number of repeats, and beside them a tenth or more of items that are
+    new to students who have sat a test before. An item of an earlier form is not new to one who
+    skipped it. Unless `items_known`, nor does an item count that is new to everybody: it may be easy.
+    """
+
+    def __init__(self, in_class: Ints, items: int, items_known: bool = True) -> None:
+        self._in_class = in_class
+        self._classes = int(in_class[-1]) + 1
+        self._has_sat = np.zeros(len(in_class), bool)
+        self._on_a_form = np.zeros((self._classes, items), bool)
+        self._is_known = np.full((self._classes, items), items_known)
+        self._new: list[Floats] = []  # for each test, by class
+        self._repeated: list[Floats] = []
+
+    def _by_class(self, counts: Ints | Flags) -> Floats:
+        return np.asarray(np.bincount(self._in_class, counts), float)
+
+    def add(self, answers: Answers, is_repeat: Flags) -> None:
+        """Take in the next test. `is_repeat` is by student and position."""
+        answered = answers.asked >= 0
+        cell = (self._in_class[:, None], answers.asked)
+        is_new = answered & ~is_repeat & self._is_known[cell] & ~self._on_a_form[cell]
+        self._new.append(self._by_class(is_new.sum(axis=1) * self._has_sat))
+        self._repeated.append(self._by_class(is_repeat.sum(axis=1)))
+
+        in_test = np.zeros_like(self._on_a_form)
+        in_test[self._in_class[answered.nonzero()[0]], answers.asked[answered]] = True
+        possible = self._by_class(answered[:, 0]) * in_test.sum(axis=1)
+        is_form = self._by_class(answers.counts) >= _FORM * possible
+        self._on_a_form |= in_test & is_form[:, None]
+        self._is_known |= in_test
+        self._has_sat |= answered[:, 0]
+
+    def is_enough(self) -> Flags:
+        """By class."""
+        new = np.array(self._new)
+        repeated = np.array(self._repeated)
+        has_repeats = repeated > repeated.max(axis=0) / 10
+        has_new = new >= (new + repeated) / 10
+        return np.asarray((has_repeats & has_new).any(axis=0))
