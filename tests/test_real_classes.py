@@ -65,7 +65,7 @@ def rushed():
 def test_rushed_sittings_are_named_and_count_as_missed(standin, rushed):
     scores = cc.score(rushed, standin)
     assert np.argwhere(scores.rushed.values).tolist() == [[k, 8] for k in range(40)]
-    assert "40 sittings (at test 9, 1, 2, 3," in " ".join(cc.settings(scores)["notes"])
+    assert "40 sittings (test 9: students 1, 2, 3," in " ".join(cc.settings(scores)["notes"])
     without = rushed[(rushed.student > 40) | (rushed.test < 9)].drop(columns="rt")
     assert_allclose(scores.theta, cc.score(without, standin).theta)
     assert cc.read_log(rushed).counts.sum() == len(rushed)
@@ -108,6 +108,13 @@ def test_usual_times_suit_small_classes_coarse_clocks_and_a_class_that_all_rush(
         random.lognormal(3.4, 0.5, len(log)).cumsum(), "s"
     )
     assert not cc.read_log(log.assign(answered_at=moments.floor("min"))).rushed.any()
+
+
+def test_a_class_that_all_rush_new_items_is_noticed(rushed):
+    honest = rushed[rushed.student > 40]
+    assert cc.read_log(honest.assign(rt=honest.rt.where(honest.test < 9, 2))).rushed[:, 8].all()
+    at_first = cc.read_log(honest.assign(rt=honest.rt.where(honest.test > 1, 2)))
+    assert "far faster at test 1 " in " ".join(at_first.notes())
 
 
 def test_a_bank_that_does_not_fit_is_said_not_to(standin):

@@ -25,10 +25,10 @@ def shortest() -> None:
     shapes = [
         [first, *[3] * 6, before_last, last]
         for first, before_last, last in itertools.product(
-            (8, 11, 14, 17, 20), (3, 6), (14, 17, 20, 23, 26)
+            (8, 11, 14, 17), (3, 6), (14, 17, 20, 23, 26)
         )
     ]
-    over = {"length": shapes, "max_exposure": [3, 5]}
+    over = {"length": shapes, "max_exposure": [3, 5, 9]}
     found = cc.plan(BANK, over, target=GOAL, prior="hierarchical", students=2400, seed=1)
     table = frontier_table(found)[["length", "max_exposure", "items", "rmse", "rmse_se"]]
     keep(table, HERE / "frontier.csv")
@@ -41,7 +41,7 @@ def shortest() -> None:
         ),
         ("the default", 3): cc.simulate(BANK, **fresh),
     }
-    for row in table[table.rmse.between(GOAL - 0.008, GOAL + 0.02)].itertuples():
+    for row in table[table.rmse.between(GOAL - 0.008, GOAL + 0.027)].itertuples():
         lengths = [int(length) for length in row.length.split(",")]
         cap = int(row.max_exposure)
         runs[row.length, cap] = cc.simulate(BANK, length=lengths, max_exposure=cap, **fresh)

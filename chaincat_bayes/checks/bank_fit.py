@@ -87,7 +87,7 @@ def misfit(log: Log, bank: Bank, theta: Floats, sd: Floats) -> list[str]:
     if abs(_z(by_student["slope_score"])) > _critical(1) and abs(change) > _LEAST_SLOPE_CHANGE:
         findings.append(
             "its items tell strong students from weak ones less well than it says, as when many "
-            "are guessing. So the intervals are too narrow."
+            "are guessing. Do not rely on the gain or the intervals."
             if change < 0
             else "its items are more discriminating than it says. Check its scale (--scale 1.702)."
         )

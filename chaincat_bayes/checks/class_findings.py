@@ -55,7 +55,10 @@ def _repeat_findings(repeats: pd.DataFrame) -> list[str]:
     if is_held["consistency"]:
         return ["Repeats were taken as first meetings, so the gain includes any practice."]
     consistency = _with_interval(*repeats.loc["consistency"])
-    findings = [f"Students repeat their answers with a consistency of {consistency}."]
+    findings = [
+        f"The consistency of a student's answers to one item is {consistency}, where 0 is no memory "
+        "and 1 is always the same answer."
+    ]
     if repeats["estimate"]["consistency"] > _HIGH_CONSISTENCY:
         findings[0] += (
             " That is so high that the gain may be overstated by a tenth or more of itself."
@@ -68,13 +71,16 @@ def _repeat_findings(repeats: pd.DataFrame) -> list[str]:
     else:
         practice = _with_interval(*repeats.loc["practice"])
         findings.append(
-            f"Practice on an item adds {practice} to theta, and is not counted in the gain."
+            f"Practice on an item is worth {practice} in theta, and is not counted in the gain."
         )
     return findings
 
 
-def _attendance_findings(attendance: Attendance, offsets: Mapping[str, Interval]) -> list[str]:
+def _attendance_findings(
+    attendance: Attendance, offsets: Mapping[str, Interval], any_rushed: bool
+) -> list[str]:
     words = {"left": "who left started", "joined": "who joined late stood"}
+    aside = " One who rushed a test counts as absent from it." if any_rushed else ""
     findings = []
     for pattern, (estimate, lower, upper) in offsets.items():
         if lower > 0 or upper < 0:
@@ -82,7 +88,7 @@ def _attendance_findings(attendance: Attendance, offsets: Mapping[str, Interval]
             findings.append(
                 f"The {counted(int(getattr(attendance, pattern).sum()), 'student')} {words[pattern]} "
                 f"{size} {'above' if estimate > 0 else 'below'} the followed students, so their gain "
-                "may differ too."
+                f"may differ too.{aside}"
             )
     return findings
 
@@ -98,6 +104,7 @@ def _departure_findings(students: pd.DataFrame) -> list[str]:
 
 
 def class_findings(
+    recorded: Log,
     log: Log,
     bank: Bank,
     paths: tuple[Floats, Floats],
@@ -107,12 +114,20 @@ def class_findings(
 ) -> list[str]:
     """In sentences, the most pressing first.
 
+    `log` is the part of the `recorded` answers that was fitted.
     `paths` are the thetas' means and SDs in hindsight. `offsets` are how far those who "left" or
     "joined" lie above the followed students.
     """
+    any_rushed = recorded.rushed is not None and bool(recorded.rushed.any())
+    span = []
+    if log.tests != recorded.as_sat().tests:
+        span.append(
+            f"Only tests {log.tests[0]} to {log.tests[-1]} count, as the others were all rushed."
+        )
     return [
+        *span,
         *misfit(log, bank, *paths),
-        *_attendance_findings(Attendance.of(log.counts > 0), offsets),
+        *_attendance_findings(Attendance.of(log.counts > 0), offsets, any_rushed),
         *_repeat_findings(repeats),
         *_departure_findings(students),
     ]

@@ -223,10 +223,10 @@ def report(file: File, out: o.Out, level: o.Level = 0.9, *, reading: o.Given) ->
     with _open(file) as course, writing("course report", out, [file]) as folder:
         summary = class_summary(course, level, **reading)
         store(summary, folder / "class.nc", report=True)
-        write_csv(
-            table_of(summary[["theta", "sd", "lower", "upper", "sat"]], "student", "test"),
-            folder / "scores.csv",
-        )
+        by_sitting = [
+            name for name in ("theta", "sd", "lower", "upper", "sat", "rushed") if name in summary
+        ]
+        write_csv(table_of(summary[by_sitting], "student", "test"), folder / "scores.csv")
         gain = ClassGain.of_summary(summary)
         for name, table in gain.tables().items():
             write_csv(table, folder / f"{name}.csv")

@@ -9,6 +9,13 @@ from .console import progress_bar, say, show, store, writing
 if TYPE_CHECKING:
     import xarray as xr
 
+# Headings that fit a terminal.
+_SHORT = {
+    "repeat_share": "repeats",
+    "hindsight_rmse": "hindsight rmse",
+    "hindsight_coverage": "hindsight coverage",
+}
+
 
 @o.with_options(design=o.DESIGN)
 def simulate(
@@ -81,8 +88,8 @@ def write_simulation(result: "xr.Dataset", folder: Path) -> None:
         write_csv(simulated_log(result), folder / "log.csv")
     say(*describe_run(result))
     if result.sizes["scenario"] == 1:
-        show(summary.drop(columns="scenario"))
+        show(summary.drop(columns=["scenario", "sd", "items"]).rename(columns=_SHORT))
     else:
         say("Averages over the tests:")
-        show(table_of(result[measures].mean("test")))
+        show(table_of(result[measures].mean("test")).rename(columns=_SHORT))
     say(*describe_hindsight(result))

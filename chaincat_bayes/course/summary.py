@@ -47,6 +47,8 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         {"sat": (("student", "test"), log.counts > 0)},
         {"student": np.array(log.students, object), "test": log.test_labels},
     )
+    if log.rushed is not None and log.rushed.any():
+        result["rushed"] = (("student", "test"), log.rushed)
     for prefix, dims, (mean, sd) in [
         ("", ("student", "test"), fit.paths),
         ("curve_", ("test",), _only(fit.curve)),
@@ -73,7 +75,7 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
     settings = {
         "level": level,
         "notes": recorded.notes(),
-        "findings": class_findings(log, bank, fit.paths, repeats, offsets, students),
+        "findings": class_findings(recorded, log, bank, fit.paths, repeats, offsets, students),
         "title": course.title,
         "synthetic_bank": bank.synthetic,
     }

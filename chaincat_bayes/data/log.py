@@ -59,6 +59,7 @@ class Log:
     answers: tuple[Answers, ...]
     days: Floats
     rushed: NDArray[np.bool_] | None = None
+    time_notes: tuple[str, ...] = ()
     details: pd.DataFrame = field(default_factory=pd.DataFrame)
     background: pd.DataFrame = field(default_factory=pd.DataFrame)
     blanks: int = 0
@@ -126,7 +127,7 @@ class Log:
         if self.rushed is None or not self.rushed.any():
             return []
         by_test = [
-            f"at test {test}, {listed(np.array(self.students, object)[rushed], 50)}"
+            f"test {test}: students {listed(np.array(self.students, object)[rushed], 50)}"
             for test, rushed in zip(self.tests, self.rushed.T, strict=True)
             if rushed.any()
         ]
@@ -152,7 +153,7 @@ class Log:
         )
         if len(self.tests) > 1:
             notes.append(f"{self.repeat_share:.0%} of the answers are repeats.")
-        notes += self._note_on_rushed()
+        notes += [*self.time_notes, *self._note_on_rushed()]
         after_break = np.flatnonzero(self.timeline.break_sd)
         if len(after_break):
             days = np.diff(self.days)

@@ -121,7 +121,7 @@ def track(
     patterns = posterior.indexes.get("pattern", [])
     offsets = {name: _interval(posterior["offset"].sel(pattern=name), level) for name in patterns}
     paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
-    findings = class_findings(log, used_bank, paths, repeats, offsets, by_student)
+    findings = class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student)
     settings = growth.prior.settings() | {
         "items": known.kind,
         "item_model": type(used_bank.model).__name__,

@@ -22,7 +22,7 @@ from .long_form import background_columns, first_rows, mark_rows, numbered, numb
 from .responses import AnswerOptions, make_marker
 from .schedule import days_of, order_tests
 from .tables import HEADINGS, Source, Table, read_table
-from .times import as_duration, rushed_sittings, seconds_between
+from .times import as_duration, rushed_sittings, seconds_between, time_notes
 
 MAX_SITTINGS = 20_000_000
 
@@ -94,10 +94,14 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
         rows = kept[test_of[kept] == place]
         answers.append(by_student(len(students), student_of[rows], item_of[rows], marks[rows]))
 
+    in_order = tuple(tests[place] for place in order)
     rushed = None
+    notes: tuple[str, ...] = ()
     if (seconds := _seconds(table, kept, sitting[kept])) is not None:
-        by_answer = (student_of[kept], np.argsort(order)[test_of[kept]], item_of[kept], seconds)
-        rushed = rushed_sittings(*by_answer, shape=(len(students), len(order)))
+        when = np.argsort(order)[test_of[kept]]
+        shape = (len(students), len(order))
+        rushed = rushed_sittings(student_of[kept], when, item_of[kept], seconds, shape)
+        notes = time_notes(in_order, when, seconds, table.column("rt") or "")
 
     others = table.cells.drop(columns=[ids, test, item, response])
     background = background_columns(others, student_of, students)
@@ -111,11 +115,12 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
     return Log(
         table.name,
         students=tuple(students),
-        tests=tuple(tests[place] for place in order),
+        tests=in_order,
         items=tuple(items),
         answers=tuple(answers),
         days=days,
         rushed=rushed,
+        time_notes=notes,
         details=details.iloc[kept].reset_index(drop=True),
         background=background,
         blanks=int(blanks.sum()),
@@ -167,6 +172,7 @@ def stored_log(record: Record, name: str) -> Log:
         answers=tuple(answers),
         days=days_of(dates),
         rushed=rushed_sittings(student, test_of, item, seconds, (len(students), len(tests))),
+        time_notes=time_notes(tests, test_of, seconds),
         details=pd.DataFrame(details),
         background=pd.DataFrame(record.details(), pd.Index(students, name="student")).fillna(""),
         bank=bank,

@@ -1,15 +1,18 @@
 """How long answers took, and which sittings were rushed."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..data.errors import counted, listed
 from ..data.text import as_number
 from ..irt.maths import Floats, Ints
 
 RAPID = 0.15  # of an item's usual time; a quicker answer is a rapid guess
+_UNREAD = 5.0  # seconds, in which hardly any question can be read
 _FEWEST_TIMES = 10  # for an item to have a usual time of its own
 
 
@@ -55,6 +58,27 @@ def rushed_sittings(
         medians = [_item_medians(answers[answers["test"] < end]) for end in (number, number + 1)]
         usual = now["item"].map(pd.concat(medians, axis=1).max(axis=1))
         is_rapid = now["seconds"] < RAPID * usual.fillna(now["seconds"].median())
+        # Whatever the items, so is an answer that is both very quick and far quicker than before.
+        earlier = answers["seconds"][answers["test"] < number].median()
+        is_rapid |= (now["seconds"] < _UNREAD) & (now["seconds"] < RAPID * earlier)
         tally = is_rapid.groupby(now["student"]).agg(["sum", "mean"])
         rushed[tally.index, number] = (tally["sum"] >= 2) & (tally["mean"] > 0.5)
     return rushed
+
+
+def time_notes(
+    tests: Sequence[str], test: Ints, seconds: Floats, column: str = ""
+) -> tuple[str, ...]:
+    """What was made of the times, which are from `column` if they are a table's own."""
+    usable = seconds > 0
+    notes = []
+    if column:
+        lacking = counted(int((~usable).sum()), "answer")
+        notes.append(f"Times are from the column {column}; {lacking} had none above zero.")
+    medians = pd.Series(seconds[usable]).groupby(test[usable]).median()
+    if quick := [tests[number] for number in medians.index[medians < RAPID * medians.max()]]:
+        notes.append(
+            f"The whole class answered far faster at test {listed(quick)} than at another. If they "
+            "rushed, and are not named as such, delete those rows."
+        )
+    return tuple(notes)

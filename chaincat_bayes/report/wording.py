@@ -93,12 +93,18 @@ def describe_hindsight(result: xr.Dataset) -> list[str]:
     truth = result["true_gain"]
     mean = result[["hindsight_rmse", "hindsight_coverage", "gain"]].mean()
     covered = (result["gain_lower"] <= truth) & (truth <= result["gain_upper"])
+    held = []
+    if "learns_practice" in result and not result["learns_practice"].any() and repeat_share(result):
+        held.append(
+            "This design cannot tell practice from growth, so the gain includes any practice."
+        )
     return [
         f"In hindsight, with all tests known, the RMSE is {float(mean['hindsight_rmse']):.3f} and the "
         f"coverage {float(mean['hindsight_coverage']):.1%}.",
         f"The class's gain is estimated as {float(mean['gain']):.3f} on average, and is truly "
         f"{float(truth.mean()):.3f}. Its interval holds the truth in {int(covered.sum()):,} of "
         f"{covered.size:,} classes.",
+        *held,
     ]
 
 

@@ -22,6 +22,7 @@ class Hindsight:
         by_class = (scenarios, -(-students // class_size))
         self._gains = Normals(np.empty(by_class), np.empty(by_class))
         self._true_gains = np.empty(by_class)
+        self._learns_practice = np.empty(by_class, bool)
 
     def fill(
         self,
@@ -41,6 +42,7 @@ class Hindsight:
         classes = slice(first, first + len(fit.gain.mean))
         self._gains.mean[scenario, classes] = fit.gain.mean
         self._gains.sd[scenario, classes] = fit.gain.sd
+        self._learns_practice[scenario, classes] = fit.learns_practice
         self._true_gains[scenario, classes] = fit.headline_mean(true_theta[-1] - true_theta[0])
 
     def dataset(self, true_theta: xr.DataArray, level: float) -> xr.Dataset:
@@ -61,6 +63,7 @@ class Hindsight:
                 "hindsight_rmse": (("scenario", "test"), rmse),
                 "hindsight_coverage": (("scenario", "test"), coverage),
                 "true_gain": (by_class, self._true_gains),
+                "learns_practice": (by_class, self._learns_practice),
                 "gain": (by_class, gain.theta),
                 "gain_sd": (by_class, gain.sd),
                 "gain_lower": (by_class, gain.lower),
