@@ -34,7 +34,8 @@ def test_estimates_hold_at_every_test_whatever_the_calendar(rhythm, gap):
 def test_a_students_page_is_right_after_a_long_gap(tmp_path, standin):
     random = np.random.default_rng(1)
     theta, dates = course(random, 60, "daily", 180, "forgets")
-    live, _ = new_course(tmp_path / "course.db", 60, tests=6, memory=False)
+    plain = {"memory": False, "departures": 0}  # which the study's arithmetic below can follow
+    live, _ = new_course(tmp_path / "course.db", 60, tests=6, **plain, max_exposure="none")
     for test in range(6):
         live.open(dates[test])
         for student, chances in enumerate(standin.probability(theta[:, test]), 1):
@@ -48,7 +49,7 @@ def test_a_students_page_is_right_after_a_long_gap(tmp_path, standin):
     # The study's own arithmetic, and a Stepper that is told the date, give what the page shows.
     # The study's forecast has had one more sweep of expectation propagation.
     answers = live.export().astype({"item": pd.CategoricalDtype(standin.items)})
-    assert_allclose(immediate(answers, 6, memory=False).T, shown[:, [0, 2, 3]], atol=TOLERANCE)
+    assert_allclose(immediate(answers, 6, **plain).T, shown[:, [0, 2, 3]], atol=TOLERANCE)
     stepper = cc.Stepper(
         standin, log=answers[answers.test < 6], student="1", dates=[dates[5]], design=live.design
     )

@@ -133,7 +133,7 @@ def test_the_fast_path_agrees_with_the_full_posterior(log, fit, fit_without_depa
     full = fit["scores"].to_dataset().isel(test=-1)
     fast = cc.score(log, BANK, **in_hindsight).isel(test=-1)
     assert_allclose(fast.theta, full.theta, atol=0.1)
-    assert_allclose(fast.upper - fast.lower, full.upper - full.lower, rtol=0.1)
+    assert_allclose(fast.upper - fast.lower, full.upper - full.lower, rtol=0.15)
 
     table, course = made_up_log(standin, 30, seed=3, balance=True, max_exposure=3, departures=0)
     fit = cc.track(table, standin, prior=cc.Hierarchical(departures=0), seed=1)

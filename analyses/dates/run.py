@@ -61,7 +61,7 @@ def dated_log(theta: NDArray[np.float64], dates: pd.DatetimeIndex, seed: int) ->
     return log.assign(date=dates[log["test"] - 1])
 
 
-def immediate(log: pd.DataFrame, test: int, **prior: bool) -> NDArray[np.float64]:
+def immediate(log: pd.DataFrame, test: int, **prior: float) -> NDArray[np.float64]:
     """Rows of theta, lower and upper: the forecast for a test, given each student's own answers."""
     unanswered = log.assign(response=log["response"].where(log["test"] < test))
     forecast = cc.score(unanswered[log["test"] <= test], BANK, **prior).isel(test=-1)

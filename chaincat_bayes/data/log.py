@@ -127,7 +127,8 @@ class Log:
         if self.rushed is None or not self.rushed.any():
             return []
         by_test = [
-            f"test {test}: students {listed(np.array(self.students, object)[rushed], 50)}"
+            f"test {test}: {'students' if rushed.sum() > 1 else 'student'} "
+            + listed(np.array(self.students, object)[rushed], 50)
             for test, rushed in zip(self.tests, self.rushed.T, strict=True)
             if rushed.any()
         ]
