@@ -38,6 +38,7 @@ class Effort(NamedTuple):
 
 
 _PRIOR_DRAWS = 400
+_NEAR_RHAT = 1.03
 _ARVIZ_NAMES = {"depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth", "logp": "lp"}
 EFFORTS = (Effort(200, 1, 0.85), Effort(600, 2, 0.95), Effort(1500, 4, 0.99))
 
@@ -85,11 +86,16 @@ def sample(
         seconds = 0.0
         target_accept = efforts[0].target_accept
         diverged = False
+        near_miss: tuple[Floats, xr.Dataset] | None = None
         for attempt, effort in enumerate(efforts):
             if diverged:  # smaller steps are costly, and cure nothing else
                 target_accept = effort.target_accept
-            effort = effort._replace(target_accept=target_accept)
+            effort = efforts[0] if near_miss else effort._replace(target_accept=target_accept)
             points, statistics = _run(density, effort, draws, chains, int(seeds[attempt]), progress)
+            if near_miss:
+                points = np.concatenate([near_miss[0], points], axis=1)
+                statistics = xr.concat([near_miss[1], statistics], "draw")
+                statistics["draw"] = range(points.shape[1])
             groups = density.groups(points)
             seconds += time.process_time() - began
             found = diagnose(groups["posterior"], int(statistics["diverging"].sum()))
@@ -100,6 +106,9 @@ def sample(
             if not faults(found):
                 return tree
             diverged = found["divergences"] > 0
+            # A first try that was only too short is kept, and as many draws are added to it.
+            is_near = attempt == 0 and not diverged and found["rhat"] < _NEAR_RHAT
+            near_miss = (points, statistics) if is_near else None
             began = time.process_time()
     raise ConvergenceError(
         f"The posterior failed its checks after {len(efforts)} tries: {'; '.join(faults(found))}. "
