@@ -40,10 +40,6 @@ def cases() -> dict[str, tuple[int, Callable[[int], object]]]:
     chained = LOOP | {"prior": "chained", "students": 100_000}
     return {
         "chained loop": (15, lambda _: cc.simulate(BANK, **chained)),
-        "chained loop, balanced and capped": (
-            15,
-            lambda _: cc.simulate(BANK, balance=True, max_exposure="auto", **chained),
-        ),
         "hierarchical loop": (7, lambda _: cc.simulate(BANK, students=4000, **LOOP)),
         "calibrate, complete": (3, lambda seed: cc.calibrate(complete, seed=seed)),
         "calibrate, sparse": (3, lambda seed: cc.calibrate(sparse, seed=seed)),

@@ -18,7 +18,7 @@ import chaincat_bayes as cc
 from analyses.common import keep, measure_process, random_bank
 
 HERE = Path(__file__).parent
-BANK, LENGTH, ROUNDS = cc.read_bank("fci-standin"), 10, 7
+BANK, LENGTH, ROUNDS = cc.read_bank("fci-standin"), 10, 5
 
 type Case = Callable[[], int]  # does its work, and gives the number of items administered
 
