@@ -8,7 +8,6 @@ from .adaptive.normal_priors import Independent as Independent
 from .adaptive.normal_priors import LastTest as LastTest
 from .adaptive.normal_priors import NormalPrior as NormalPrior
 from .adaptive.priors import Prior as Prior
-from .adaptive.scoring import score as score
 from .adaptive.selection import Examinee as Examinee
 from .adaptive.stepwise import Stepper as Stepper
 from .course.course import Course as Course
@@ -26,6 +25,7 @@ from .inference.chain_model import SigmaPriors as SigmaPriors
 from .inference.chain_model import build_chain_model as build_chain_model
 from .inference.checking import check as check
 from .inference.comparison import compare as compare
+from .inference.growth_means import ClassPriors as ClassPriors
 from .inference.growth_model import build_growth_model as build_growth_model
 from .inference.item_model import ItemPriors as ItemPriors
 from .inference.item_model import build_item_model as build_item_model
@@ -33,6 +33,7 @@ from .inference.marginal import marginal_responses as marginal_responses
 from .inference.model_comparison import compare_models as compare_models
 from .inference.predictive import predictive as predictive
 from .inference.sampling import sample as sample
+from .inference.scoring import score as score
 from .inference.tracking import track as track
 from .irt.items import ItemModel as ItemModel
 from .irt.items import Logistic as Logistic

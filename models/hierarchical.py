@@ -29,25 +29,29 @@ def build(log: cc.Log, bank: cc.Bank, departures: bool = True) -> pm.Model:
         rises = drift + rise_sd * pm.Normal("raw_rises", shape=len(gaps))
         curve = pm.Deterministic("curve", pt.cumsum(pt.concatenate([[start], rises])), dims="test")
 
+        left_or_joined = attendance(log.counts > 0)
+        offset = pm.Normal("offset", 0, 0.7, shape=2)
+        expected = curve + pt.dot(left_or_joined - left_or_joined.mean(axis=0), offset)[:, None]
+
         spread = pm.LogNormal("spread", 0, 0.5)
         step = pm.LogNormal("step", np.log(max(0.12, 0.33 / np.sqrt(len(gaps)))), 0.75)
-        first = spread * pm.Normal("raw_first", shape=students) + offsets(log.counts > 0)
+        first = spread * pm.Normal("raw_first", shape=students)
         moves = step * np.sqrt(gaps) * standard_moves(step, (students, len(gaps)), departures)
         own = pt.cumsum(pt.concatenate([first[:, None], moves], axis=1), axis=1)
-        pm.Deterministic("theta", curve + own, dims=("student", "test"))
+        pm.Deterministic("theta", expected + own, dims=("student", "test"))
 
-        logit = logit_given_earlier_answers(answers, bank, own[student, test], curve)
+        practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 if no late items are new
+        logit = logit_given_earlier_answers(answers, bank, own, expected, practice)
         pm.Bernoulli("responses", logit_p=logit, observed=right[where])
     return model
 
 
-def offsets(sat: np.ndarray) -> pt.TensorVariable:
+def attendance(sat: np.ndarray) -> np.ndarray:
     """Those who left, and those who joined late, may differ from the followed students."""
     third = int(np.ceil(sat.shape[1] / 3))
     early = sat[:, :third].any(axis=1)
     late = sat[:, -third:].any(axis=1)
-    patterns = np.column_stack([~late, late & ~early])
-    return pt.dot(patterns - patterns.mean(axis=0), pm.Normal("offset", 0, 0.7, shape=2))
+    return np.column_stack([~late, late & ~early])
 
 
 def standard_moves(
@@ -65,20 +69,25 @@ def standard_moves(
 
 
 def logit_given_earlier_answers(
-    answers: pd.DataFrame, bank: cc.Bank, own: pt.TensorVariable, curve: pt.TensorVariable
+    answers: pd.DataFrame,
+    bank: cc.Bank,
+    own: pt.TensorVariable,
+    expected: pt.TensorVariable,
+    practice: pt.TensorVariable | float,
 ) -> pt.TensorVariable:
     """For each answer, go through the student's earlier ones to that item, and learn their leaning.
 
-    Hold the practice at 0 if no items are new late in the course. docs/models.md has the equations.
+    Theta is `own` + `expected`, each by student and test. docs/models.md has the equations.
     """
     consistency = pm.Beta("consistency", 1, 2)
-    practice = pm.Normal("practice", 0.05, 0.2)
+    student = answers["student"].to_numpy()
+    own_now = own[student, answers["test"].to_numpy()]
     item = answers["item"].to_numpy()
     meetings = answers.groupby(["student", "item"])
     times_met = meetings.cumcount().to_numpy()
 
     def log_odds(test: np.ndarray, met_before: np.ndarray | bool) -> pt.TensorVariable:
-        theta = own + curve[test] + practice * np.asarray(met_before, float)
+        theta = own_now + expected[student, test] + practice * np.asarray(met_before, float)
         odds = pt.exp(bank.a[item] * (theta - bank.b[item]))
         return pt.log((bank.c[item] + odds) / (1 - bank.c[item]))
 

@@ -1,15 +1,20 @@
 """Ranking the priors, and the posterior of the chain's sigma."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
-from plain import log_likelihood
+from plain import log_likelihood, random_bank
 from posteriors import assert_same_posterior
 from scipy.stats import norm
 
 import chaincat_bayes as cc
 from analyses.priors.generate import closed_loop_log, log_from_model
+from chaincat_bayes.data.results import as_dataset, provenance
+from chaincat_bayes.report.verdict import verdict
 from models import chained
 
 
@@ -105,3 +110,31 @@ def test_the_command_writes_its_tables_and_ignores_logged_estimates(standin, run
     is_linked = paths.sat & (paths.sat.cumsum("test") > 1)
     assert sigma["hierarchical_implied"] == pytest.approx(rms_from(last_eap, is_linked), abs=0.01)
     assert "Are the predictions calibrated?" in (tmp_path / "out/report.html").read_text()
+
+
+def test_the_verdict_gives_options_that_score_as_the_winner_does(standin):
+    log = closed_loop_log(standin, 150, 0.8, first_sigma=0.9, seed=7, tests=5)
+    sigma = pd.DataFrame(
+        [[0.8, 0.7, 0.9], [0.9, 0.8, 1.0], [0.3, np.nan, np.nan]],
+        ["sigma", "first_sigma", "paper"],
+        ["estimate", "lower", "upper"],
+    )
+    groups = {"/": xr.Dataset(attrs=provenance("comparison", {"level": 0.9}))}
+    groups |= {"comparison": cc.rank_priors(log, standin), "sigma": as_dataset(sigma, "quantity")}
+    on_prior, on_sigma = verdict(xr.DataTree.from_dict(groups))
+    typed = re.search(r"--prior chained --sigma (\S+) --first-sigma (\S+)\. ", on_prior)
+    assert_allclose([float(value) for value in typed.groups()], [0.8, 0.9], atol=0.15)
+    assert "0.3 does not hold here" in on_sigma
+
+
+def test_with_no_bank_one_is_fitted_and_the_verdict_says_so(run, tmp_path):
+    course = cc.pre_post(random_bank(6, 12), students=80, seed=4, keep_log=True)
+    both, out = tmp_path / "both.csv", tmp_path / "out"
+    log = cc.simulated_log(course)
+    log.pivot(index=["test", "student"], columns="item", values="response").to_csv(both)
+    status, said = run("compare", both, "--draws", 500, "--seed", 1, "-o", out)
+    assert status == 0
+    assert re.search(r"Use the .*\nThe paper's sigma .*\n.*not wholly out of sample", said)
+    own = cc.score(both)
+    assert_allclose(own.theta, cc.score(both, out / "bank.csv").theta, atol=0.08)
+    assert "items were estimated from these same answers" in cc.settings(own)["notes"][-1]

@@ -53,26 +53,27 @@ def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests,
     log = cc.read_log(
         made_up_log(bank, 3, seed, prior="chained", tests=tests, length=length)[0]
     ).on(bank)
-    own, cohort = np.linspace(-8, 8, 161), np.array([0, 1, 0])
+    own, cell, cohort = np.linspace(-8, 8, 161), np.array([0, 1, 0]), np.array([0, 1, 1])
     nodes = np.linspace(-12, 12, 4001) if guessing else np.array([0.0, 1.0])
 
     def parts(point):
-        mean, scalars, items = np.split(point, [2 * tests, 2 * tests + 6])
+        mean, scalars, items = np.split(point, [2 * tests, 2 * tests + 7])
         a, d = items.reshape(2, -1)
         return mean.reshape(2, -1), scalars, cc.Bank(bank.items, a, -d / a, bank.c)
 
     def plain(point):
-        mean, (spread, step, wide_step, departures, *habits), items = parts(point)
+        mean, scalars, items = parts(point)
+        spreads, (step, wide_step, departures, *habits) = np.split(scalars, [2])
         total = 0.0
         for student in range(3):
             sat = [(asked[student], right[student]) for asked, right in log.answers]
             likelihoods = [
-                likelihood_with_memory(items, sat[: t + 1], own, mean[cohort[student]], *habits)
+                likelihood_with_memory(items, sat[: t + 1], own, mean[cell[student]], *habits)
                 for t in range(tests)
             ]
             either = 0.0
             for share, sd in [(1 - departures, step), (departures, wide_step)]:
-                belief = norm.pdf(own, 0, spread) * 0.1 * likelihoods[0]
+                belief = norm.pdf(own, 0, spreads[cohort[student]]) * 0.1 * likelihoods[0]
                 for likelihood in likelihoods[1:]:
                     belief = norm.pdf(own[:, None] - own, 0, sd) @ belief * 0.1 * likelihood
                 either += share * belief.sum()
@@ -82,18 +83,20 @@ def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests,
     def table(point):
         return parts(point)[2].model[:, None].log_odds(nodes)
 
-    scalars = random.uniform([0.5, 0.15, 0.6, 0.01, 0, -0.3], [1.2, 0.5, 1, 0.3, 0.8, 0.5])
+    scalars = random.uniform(
+        [0.5, 0.5, 0.15, 0.6, 0.01, 0, -0.3], [1.2, 1.2, 0.5, 1, 0.3, 0.8, 0.5]
+    )
     point = np.concatenate([random.normal(0, 0.4, 2 * tests), scalars, bank.a, -bank.a * bank.b])
     centres = random.normal(0, 0.4, 3)  # windows that do not line up
-    answered = Answered("", *log.stacked(), log.gaps, cohort, recalls=True)
+    answered = Answered("", *log.stacked(), log.gaps, cell, cohort, recalls=True)
     _, windows, outcomes = make_lattice(answered, centres - 8, centres + 8, 0.1)
-    walk = [np.array(scalars[0]), scalars[1:3], np.array(scalars[3]), scalars[4:]]
+    walk = [scalars[:2], scalars[2:4], np.array(scalars[4]), scalars[5:]]
     by_student, by_mean, *by_walk, by_table = growth_likelihood(
         parts(point)[0], *walk, table(point), nodes, np.array(1), *windows, *outcomes
     )
     assert by_student.sum() == pytest.approx(plain(point), abs=3e-4)
     nudge = 1e-7 * random.normal(size=len(point))
-    rise = np.hstack([by_mean.ravel(), *by_walk]) @ nudge[: 2 * tests + 6]
+    rise = np.hstack([by_mean.ravel(), *by_walk]) @ nudge[: 2 * tests + 7]
     rise += (by_table * (table(point + nudge) - table(point - nudge))).sum() / 2
     expected = (plain(point + nudge) - plain(point - nudge)) / 2
     assert rise * 1e7 == pytest.approx(expected * 1e7, abs=0.02 if guessing else 2e-3, rel=1e-4)
@@ -172,7 +175,11 @@ def test_a_calibrations_uncertainty_is_kept():
         for items in (cc.read_bank(calibration), calibration)
     )
     assert kept["curve"][..., 0].std() > 1.15 * fixed["curve"][..., 0].std()
-    assert (kept["a"].std(["chain", "draw"]) < 1.05 * calibration["bank"]["a_sd"]).all()
+    # On the log scale, as a slope that the log pulls upwards gets a wider SD.
+    now, before = (
+        np.log(draws["a"]).std(["chain", "draw"]) for draws in (kept, calibration["posterior"])
+    )
+    assert (now < 1.05 * before).all()
 
 
 def test_tests_that_share_no_item_are_refused_without_a_bank():

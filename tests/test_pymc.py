@@ -14,7 +14,7 @@ from scipy.stats import lognorm, norm
 
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive.logged_course import LoggedCourse
-from chaincat_bayes.inference.growth_model import read_growth
+from chaincat_bayes.inference.growth_model import GrowthModel, read_growth
 
 mpl.use("agg")
 pytestmark = pytest.mark.filterwarnings(
@@ -92,9 +92,10 @@ def test_draws_follow_the_log_likelihood(kind):
         log = cc.read_log(pd.DataFrame(rows, columns=["student", "test", "item", "response"]))
         model = pm.do(cc.build_chain_model(log, bank), {"sigma": 0.9, "first_sigma": 1.4})
         if kind == "growth":  # on a wide lattice, as these values are far from the posterior
-            growth = read_growth(log, bank, None, None)
+            built = GrowthModel(read_growth(log, bank))
+            built.likelihood.move_to(built.growth.wide_lattice(0.1))
             values = {"curve": np.array([-0.3, 0.4]), "spread": 0.9, "step": 0.3, "departures": 0.2}
-            model = pm.do(growth.model(growth.wide_lattice(0.1)), values)
+            model = pm.do(built.model, values)
     probability = np.exp(
         model.logp(model["responses"], sum=False)[0].eval(mode="FAST_COMPILE")[:16]
     )

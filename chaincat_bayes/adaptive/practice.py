@@ -3,10 +3,8 @@
 import numpy as np
 
 from ..data.attendance import Flags
-from ..data.log import Answers
+from ..data.log import FORM_SHARE, Answers
 from ..irt.maths import Floats, Ints
-
-_FORM = 0.6  # a test is one form if its students answered this share of all the items in it
 
 
 class PracticeEvidence:
@@ -40,7 +38,7 @@ class PracticeEvidence:
         in_test = np.zeros_like(self._on_a_form)
         in_test[self._in_class[answered.nonzero()[0]], answers.asked[answered]] = True
         possible = self._by_class(answered[:, 0]) * in_test.sum(axis=1)
-        is_form = self._by_class(answers.counts) >= _FORM * possible
+        is_form = self._by_class(answers.counts) >= FORM_SHARE * possible
         self._on_a_form |= in_test & is_form[:, None]
         self._is_known |= in_test
         self._has_sat |= answered[:, 0]

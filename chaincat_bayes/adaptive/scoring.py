@@ -1,62 +1,28 @@
 """Score a course's recorded answers."""
 
-from typing import Any, Unpack
-
 import numpy as np
 import xarray as xr
 
-from ..data.errors import check_level
+from ..data.bank import Bank
+from ..data.log import Log
 from ..data.results import provenance
 from ..irt.maths import Ints
-from ..readers.bank import BankSource
-from ..readers.log import LogOptions, LogSource, bank_for, read_log
-from .design import DesignSource, PriorOptions, make_design, make_prior
 from .estimates import Estimates
 from .logged_course import LoggedCourse
 from .loop import Progress, in_threads
+from .priors import Prior
 
 
-class ScoreOptions(PriorOptions, LogOptions, total=False):
-    pass
-
-
-def score(
-    log: LogSource,
-    bank: BankSource | None = None,
-    *,
-    design: DesignSource = None,
+def scores_as_of(
+    log: Log,
+    bank: Bank,
+    prior: Prior,
     level: float = 0.9,
     threads: int | None = None,
     progress: Progress | None = None,
-    **options: Unpack[ScoreOptions],
 ) -> xr.Dataset:
-    """Estimate every student's theta as of each test: the filtered EAP, with no sampling.
-
-    Args:
-        log: A long table `student,test,item,response`, or a course file.
-        bank: Anything that `read_bank` takes. A course file brings its own.
-        design: A design or its file, whose prior is used. A course file brings its own.
-        level: The probability in the central intervals.
-        threads: By default one a core. The result does not depend on it.
-        progress: Called with the work done and the work in all.
-        **options: `prior`, as a name or a `Prior`, and that prior's options, such as `sigma`; and
-            the options of `read_log`. docs/models.md describes the priors.
-
-    Returns:
-        By student and test: `theta` (the EAP), `sd`, and the interval's `lower` and `upper`. Where
-        `sat` is false there were no `answers`, and these are the forecast. So it is for a sitting
-        that was `rushed`, if any was. `item_use` is the share of each test's sittings that held each
-        item.
-    """
-    check_level(level)
-    given: dict[str, Any] = dict(options)
-    reading = {name: given.pop(name) for name in LogOptions.__annotations__ if name in given}
-    log = read_log(log, **reading)
-    if design is None and log.design:
-        design = make_design(**log.design)
-    prior = make_prior(base=make_design(design).prior, **given)
-    bank = bank_for(log, bank)
-    notes = log.notes()
+    """The result of `score`, once everything is read."""
+    notes = log.within(bank).notes()
     log = log.without_rushed().on(bank)
     course = LoggedCourse(log, bank, prior)
     scores = np.empty((len(Estimates._fields), len(log.students), len(log.tests)))

@@ -143,7 +143,7 @@ class Stepper:
         if source is None:
             return [], []
         log = read_log(source).on(self.bank)
-        if log.classes or len(log.tests) >= self.design.tests:
+        if len(log.class_members()) > 1 or len(log.tests) >= self.design.tests:
             raise InputError(f"{log.name} must hold one class, and fewer tests than the design's.")
         self._number = (*log.students, student).index(student)
         self._size = len(log.students) + 1

@@ -26,9 +26,17 @@ BANK_HELP = "A bank table, a calibration.nc, or fci-standin (synthetic, for simu
 
 BankArgument = Annotated[str, Argument(help=BANK_HELP)]
 BankOption = Annotated[str, Option("--bank", help=BANK_HELP)]
-LogsBank = Annotated[str | None, Option("--bank", help=f"{BANK_HELP} A course has its own.")]
+LogsBank = Annotated[
+    str | None,
+    Option("--bank", help=f"{BANK_HELP} A course has its own. Without one, items are estimated."),
+]
 LogArgument = Annotated[
-    str, Argument(help="A table student,test,item,response[,date], or a course.")
+    list[str],
+    Argument(
+        metavar="LOG...",
+        help="A response file for each test, in order; or one table with a column `test`, either "
+        "wide or as student,test,item,response; or a course.",
+    ),
 ]
 Scale = Annotated[
     float, Option(help="Multiply the bank's slopes: 1.702 for the normal-ogive scale.")
@@ -138,7 +146,10 @@ RESPONSES = _ANSWERS | {
 KEEP_RUSHED = {
     "keep_rushed": _reading(bool, "Let rushed sittings count in estimates.", "--keep-rushed")
 }
-LOG = _ANSWERS | {
+LOG = RESPONSES | {
+    "exclude": _reading(list[str], "An item to skip. Repeatable."),
+    "roster": _reading(str, "A table with a row a student, for columns such as their class."),
+    "class_column": _COLUMN,
     "test_column": _COLUMN,
     "date_column": _COLUMN,
     "test_order": Parsed(
@@ -177,3 +188,8 @@ def with_options(**groups: Mapping[str, object]) -> Callable[[Command], Command]
         return run
 
     return decorate
+
+
+def files_read(reading: Given) -> list[object]:
+    """The files that the options for reading name."""
+    return [reading.get("key"), reading.get("roster")]

@@ -29,8 +29,11 @@ _TABLES = {
     "replay.nc": ("summary", "log"),
     "scores.nc": ("scores",),
     "class.nc": ("scores", "students", "repeats"),
-    "track.nc": ("scores", "gain", "everyones_gain", "students", "repeats", "bank"),
-    "comparison.nc": ("comparison", "sigma", "repeats"),
+    "track.nc": (
+        *("scores", "gain", "everyones_gain", "students", "repeats", "bank"),
+        *("cohorts", "contrasts", "classes", "raw"),
+    ),
+    "comparison.nc": ("comparison", "sigma", "repeats", "bank"),
     "plan.nc": ("designs", "all_designs", "bank_gaps", "new_items"),
     "unconverged.nc": (),
 }

@@ -22,10 +22,10 @@ def score(
     reading: o.Given,
 ) -> None:
     """Estimate each student's proficiency as of each test."""
-    from ..adaptive import scoring
+    from ..inference import scoring
     from ..readers.bank import read_bank
 
-    with writing("score", out, [log, bank, reading.get("key"), prior.get("design")]) as folder:
+    with writing("score", out, [*log, bank, prior.get("design"), *o.files_read(reading)]) as folder:
         with progress_bar("Scoring") as progress:
             result = scoring.score(
                 log,

@@ -1,21 +1,33 @@
 """The two commands that sample from a log."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option
 
-from ..readers.log import bank_for
 from . import options as o
 from .console import progress_bar, say, show, store, writing
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from ..readers.log import LogOptions
 
 
 @o.with_options(reading=o.LOG)
 def track(
     log: o.LogArgument,
     out: o.Out,
-    bank: Annotated[
-        str | None, Option(help=f"{o.BANK_HELP} Without one, items are estimated.")
+    bank: o.LogsBank = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Compare its cohorts, such as teaching methods.")
+    ] = None,
+    reference: Annotated[
+        str | None, Option(metavar="VALUE", help="The cohort to compare with: the largest.")
+    ] = None,
+    adjust: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A covariate of start and gain. Repeatable."),
     ] = None,
     design: Annotated[
         Path | None, Option(help="A design file, whose hierarchical prior's options are used.")
@@ -31,37 +43,54 @@ def track(
     *,
     reading: o.Given,
 ) -> None:
-    """Find every student's path and the class's gain, in hindsight."""
+    """Find every student's path and the class's gain in hindsight, and compare cohorts."""
     from ..adaptive.design import make_design
     from ..adaptive.hierarchical import Hierarchical
-    from ..data.results import table_of, write_csv
     from ..readers.bank import read_bank
-    from ..readers.log import read_log
-    from ..report.class_gain import ClassGain
-    from ..report.wording import describe_run, sampling_summary
+    from ..readers.log import read_with_columns
 
-    read = read_log(log, **reading)
+    read, adjusted = read_with_columns(log, by, adjust or (), cast("LogOptions", reading))
     items = read_bank(bank, scale=scale) if bank and scale != 1 else bank
     prior = make_design(design, prior="hierarchical", memory=memory).prior
     assert isinstance(prior, Hierarchical)
-    with writing("track", out, [log, bank, design, reading.get("key")]) as folder:
+    with writing("track", out, [*log, bank, design, *o.files_read(reading)]) as folder:
         with progress_bar("Sampling") as progress:
             from ..inference import tracking
 
             fit = tracking.track(
-                read, items, prior=prior, draws=draws, seed=seed, level=level, progress=progress
+                read,
+                items,
+                by=by,
+                reference=reference,
+                adjust=adjusted,
+                prior=prior,
+                draws=draws,
+                seed=seed,
+                level=level,
+                progress=progress,
             )
         store(fit, folder / "track.nc", report)
-        scores = fit["scores"].to_dataset().drop_dims("item")
-        write_csv(table_of(scores, "student", "test"), folder / "scores.csv")
-        for name in {"gain", "everyones_gain", "bank"} & set(fit.children):
-            write_csv(table_of(fit[name]), folder / f"{name}.csv")
-        gain = ClassGain.of_track(fit)
-        for name, table in gain.tables().items():
-            write_csv(table, folder / f"{name}.csv")
-        say(*describe_run(fit), gain.headline())
-        show(table_of(fit["gain"]))
-        say(*gain.findings, sampling_summary(fit))
+        _write_track(fit, folder)
+
+
+def _write_track(fit: "xr.DataTree", folder: Path) -> None:
+    from ..data.results import table_of, write_csv
+    from ..report.class_gain import ClassGain
+    from ..report.contrasts import cohort_tables, in_words, opening
+    from ..report.wording import describe_run, sampling_summary
+
+    gain = ClassGain.of_track(fit)
+    tables = gain.tables() | cohort_tables(fit)
+    tables["scores"] = table_of(fit["scores"].to_dataset().drop_dims("item"), "student", "test")
+    for name in {"gain", "everyones_gain", "bank"} & set(fit.children):
+        tables[name] = table_of(fit[name])
+    for name, table in tables.items():
+        write_csv(table, folder / f"{name}.csv")
+    say(*opening(fit))
+    show(in_words(tables.get("cohorts", tables["gain"])))
+    if "cohorts" in tables and "raw" in tables:
+        show(in_words(tables["raw"]))
+    say(*gain.findings, "", *describe_run(fit), sampling_summary(fit))
 
 
 @o.with_options(reading=o.LOG)
@@ -81,6 +110,7 @@ def compare(
     from ..data.results import table_of, write_csv
     from ..readers.bank import read_bank
     from ..readers.log import read_log
+    from ..report.verdict import verdict
     from ..report.wording import (
         describe_memory,
         describe_ranking,
@@ -90,8 +120,8 @@ def compare(
     )
 
     read = read_log(log, **reading)
-    items = read_bank(bank_for(read, bank), scale=scale)
-    with writing("compare", out, [log, bank, reading.get("key")]) as folder:
+    items = read_bank(bank, scale=scale) if bank else None
+    with writing("compare", out, [*log, bank, *o.files_read(reading)]) as folder:
         with progress_bar("Comparing") as progress:
             from ..inference import comparison
 
@@ -100,10 +130,10 @@ def compare(
             )
         store(result, folder / "comparison.nc", report)
         write_csv(ranking_table(result), folder / "comparison.csv")
-        write_csv(table_of(result["sigma"]), folder / "sigma.csv")
-        write_csv(table_of(result["repeats"]), folder / "repeats.csv")
+        for name in {"sigma", "repeats", "bank"} & set(result.children):
+            write_csv(table_of(result[name]), folder / f"{name}.csv")
         say(*describe_run(result), describe_ranking(result))
         show(ranking_table(result).drop(columns="learnt_settings"))
         say(*describe_memory(result))
         show(table_of(result["sigma"]))
-        say(sampling_summary(result))
+        say(sampling_summary(result), "", *verdict(result))

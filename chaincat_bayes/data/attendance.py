@@ -27,6 +27,12 @@ class Attendance(NamedTuple):
         late = sat[:, -third:].any(axis=1)
         return cls(followed=early & late, left=sat.any(axis=1) & ~late, joined=late & ~early)
 
+    def spans_the_course(self, these: Flags) -> bool:
+        """Whether these students have a gain: some are followed, or else some left and some joined."""
+        return bool(
+            self.followed[these].any() or (self.left[these].any() and self.joined[these].any())
+        )
+
     def covariates(self, in_class: Ints) -> Floats:
         """(student, left or joined), each centred in its class so that the curve stays everyone's.
 

@@ -1,6 +1,7 @@
 """An item bank."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -31,13 +32,15 @@ class Bank:
         groups: Each item's content group, or nothing.
         name: What messages call the bank.
 
-    `Bank.from_model` makes a bank of any other `ItemModel`.
+    `Bank.from_model` makes a bank of any other `ItemModel`. A bank that is read from a calibration
+    knows the items that were `left_out` of it, and answers to those are skipped.
     """
 
     items: tuple[str, ...]
     model: ItemModel
     groups: tuple[str, ...]
     name: str
+    left_out: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -61,6 +64,12 @@ class Bank:
         """A bank of these items, whose parameters are those of `model`."""
         bank = cls.__new__(cls)
         bank._fill(items, model, groups, name)
+        return bank
+
+    def leaving_out(self, items: Iterable[str]) -> Self:
+        """The same bank, whose calibration left these other items out."""
+        bank = copy(self)
+        vars(bank)["left_out"] = tuple(items)
         return bank
 
     def _fill(

@@ -1,12 +1,14 @@
 """A course's answers, test by test."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..irt.maths import Floats, Ints
 from ..irt.timeline import Timeline, timeline
@@ -15,6 +17,7 @@ from .errors import InputError, counted, listed
 from .text import folded
 
 MAX_TESTS = 200
+FORM_SHARE = 0.6  # a test is one form if its students answered this share of all the items in it
 
 
 class Answers(NamedTuple):
@@ -26,6 +29,17 @@ class Answers(NamedTuple):
     @property
     def counts(self) -> Ints:
         return np.asarray((self.asked >= 0).sum(axis=1))
+
+    @property
+    def is_one_form(self) -> bool:
+        """Whether its students were all given the same items, as opposed to an adaptive test."""
+        items = len(np.unique(self.asked[self.asked >= 0]))
+        return bool(self.counts.sum() >= FORM_SHARE * items * np.count_nonzero(self.counts))
+
+    def closed_up(self) -> "Answers":
+        """With each student's answers moved ahead of their padding."""
+        order = np.argsort(self.asked < 0, axis=1, kind="stable")[:, : max(self.counts.max(), 1)]
+        return Answers(*(np.take_along_axis(values, order, axis=1) for values in self))
 
     def with_a_newcomer(self) -> "Answers":
         """One more student, who has no answers and so changes nothing for the rest."""
@@ -44,10 +58,11 @@ class Log:
         answers: For each test, the items asked and the marks, each by student and position.
         days: Each test's date in days since 1970, or NaN.
         rushed: By student and test, whether a sitting was far too fast, if the answers have times.
+        remarks: Sentences on how it was read, for `notes`.
         details: A row for each answer: `student`, `test`, `item`, the `choice` if it is known, and
             the table's other columns that vary within a student, such as times.
         background: A row for each student: the columns that are constant for them, as text.
-        classes: Each student's class, if the log holds several.
+        classes: Each student's class, if the log holds several, from the `class_column`.
         bank: A course file's own bank.
         design: The options of a course file's design.
     """
@@ -59,11 +74,12 @@ class Log:
     answers: tuple[Answers, ...]
     days: Floats
     rushed: NDArray[np.bool_] | None = None
-    time_notes: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
     details: pd.DataFrame = field(default_factory=pd.DataFrame)
     background: pd.DataFrame = field(default_factory=pd.DataFrame)
     blanks: int = 0
     classes: tuple[str, ...] = ()
+    class_column: str = ""
     bank: Bank | None = None
     design: dict[str, Any] | None = None
 
@@ -91,10 +107,11 @@ class Log:
         return [int(name) for name in self.tests] if plain else list(self.tests)
 
     def class_members(self) -> list[Ints]:
+        """The students who are scored together. A course runs as one class, whatever its roster."""
         everyone = pd.Series(range(len(self.students)))
-        return list(
-            everyone.groupby(np.array(self.classes or [""] * len(everyone))).indices.values()
-        )
+        if not self.classes or self.design is not None:
+            return [everyone.to_numpy()]
+        return list(everyone.groupby(np.array(self.classes)).indices.values())
 
     def stacked(self) -> Answers:
         """All the answers as (student, test, position)."""
@@ -137,6 +154,22 @@ class Log:
             f"{counted(int(self.rushed.sum()), 'sitting')} ({'; '.join(by_test)})."
         ]
 
+    def _note_on_matching(self) -> str:
+        sat = self.counts > 0
+        tests_sat = sat.sum(axis=1)
+        in_all = tests_sat == len(self.tests)
+        parts = [
+            f"{in_all.sum():,} sat {'both tests' if len(self.tests) == 2 else 'all the tests'}"
+        ]
+        if len(self.tests) > 2:
+            parts.append(f"{((tests_sat > 1) & ~in_all).sum():,} some")
+        only = zip(sat[tests_sat == 1].sum(axis=0), self.tests, strict=True)
+        by_test = listed(f"{count:,} only test {test}" for count, test in only if count)
+        parts.append(f"{(tests_sat == 1).sum():,} one" + (f" ({by_test})" if by_test else ""))
+        if (tests_sat == 0).any():
+            parts.append(f"{(tests_sat == 0).sum():,} none")
+        return f"Matched by id: {', '.join(parts)}."
+
     def notes(self) -> list[str]:
         """What was read, in sentences."""
         counts = self.counts
@@ -153,15 +186,16 @@ class Log:
             f"{counted(len(self.tests), 'test')}, in this order: {listed(self.tests, 20)}."
         )
         if len(self.tests) > 1:
+            notes.append(self._note_on_matching())
             notes.append(f"{self.repeat_share:.0%} of the answers are repeats.")
-        notes += [*self.time_notes, *self._note_on_rushed()]
+        notes += [*self.remarks, *self._note_on_rushed()]
         after_break = np.flatnonzero(self.timeline.break_sd)
         if len(after_break):
             days = np.diff(self.days)
             breaks = (f"{days[k]:,.0f} days before test {self.tests[k + 1]}" for k in after_break)
             notes.append(f"Breaks, across which less is assumed: {listed(breaks)}.")
         if self.classes:
-            notes.append(f"{len(set(self.classes)):,} classes, by the column class.")
+            notes.append(f"{len(set(self.classes)):,} classes, by the column {self.class_column}.")
         return notes
 
     def _between(self, start: int, stop: int) -> "Log":
@@ -185,14 +219,42 @@ class Log:
         sat = np.flatnonzero(self.counts.any(axis=0))
         return self._between(int(sat[0]), int(sat[-1]) + 1)
 
+    def excluding(self, items: Sequence[str], why: str = "as asked") -> "Log":
+        """Without these items and their answers."""
+        own = [folded(item) for item in self.items]
+        if unknown := [item for item in items if folded(str(item)) not in own]:
+            raise InputError(
+                f"{self.name} has no item {listed(unknown)} to exclude; it has {listed(self.items)}."
+            )
+        is_kept = ~np.isin(own, [folded(str(item)) for item in items])
+        kept = tuple(compress(self.items, is_kept))
+        skipped = list(compress(self.items, ~is_kept))
+        log = self._renumbered(np.where(is_kept, np.cumsum(is_kept) - 1, -1), kept)
+        if not log.counts.any():
+            raise InputError(f"{self.name} has no answers but those to {listed(skipped)}.")
+        answers = tuple(test.closed_up() for test in log.answers)
+        remark = f"Skipped, {why}: {listed(skipped, 20)}."
+        return replace(log, answers=answers, remarks=(*self.remarks, remark))
+
+    def within(self, bank: Bank) -> "Log":
+        """Without the items that the bank's own calibration left out."""
+        left_out = set(map(folded, bank.left_out))
+        if skipped := [item for item in self.items if folded(item) in left_out]:
+            return self.excluding(skipped, "as calibration left them out of the bank")
+        return self
+
     def on(self, bank: Bank) -> "Log":
-        """The same log with its items numbered as the bank's."""
+        """The log `within` the bank, with its items numbered as the bank's."""
+        log = self.within(bank)
         place = {folded(item): number for number, item in enumerate(bank.items)}
-        if unknown := [item for item in self.items if folded(item) not in place]:
+        if unknown := [item for item in log.items if folded(item) not in place]:
             raise InputError(
                 f"{self.name}: the bank ({bank.name}) has no item {listed(unknown)}. "
-                "Use the bank that these tests were given from, or delete those rows."
+                "Use the bank that these tests were given from, or skip such items with --exclude."
             )
-        renumbered = np.array([*(place[folded(item)] for item in self.items), -1], np.int16)
-        answers = tuple(Answers(renumbered[test.asked], test.right) for test in self.answers)
-        return replace(self, items=bank.items, answers=answers)
+        return log._renumbered([place[folded(item)] for item in log.items], bank.items)
+
+    def _renumbered(self, numbers: ArrayLike, items: tuple[str, ...]) -> "Log":
+        new_number = np.append(numbers, -1).astype(np.int16)  # padding stays -1
+        answers = tuple(Answers(new_number[test.asked], test.right) for test in self.answers)
+        return replace(self, items=items, answers=answers)

@@ -12,9 +12,9 @@ from ..data.bank import Bank
 from ..data.errors import check_level
 from ..data.log import Log
 from ..data.results import as_dataset, provenance, settle_seed
-from ..readers.bank import BankSource
+from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogOptions, LogSource, bank_for, read_log
-from ..studies.ranking import Rivals, rank_priors
+from ..studies.ranking import Rivals, rank_priors, with_rivals
 from .chain_model import SIGMAS, SigmaPriors, build_chain_model, sigma_on_grid
 from .sampling import sample
 from .tables import intervals
@@ -39,7 +39,8 @@ def compare(
     """Rank the priors on one log, and set the posterior of the chain's sigma beside other values.
 
     Args:
-        log, bank, rivals: As for `rank_priors`.
+        log, bank, rivals: As for `rank_priors`. With no bank, `track` estimates one from this log,
+            so the ranking is not wholly out of sample.
         priors: Of the chain's two SDs.
         draws, chains, seed, progress: As for `sample`.
         level: The probability in the central intervals.
@@ -51,20 +52,24 @@ def compare(
         integration on a grid; the `paper`'s 0.3; `rmse_best`, the sigma whose estimates lie nearest
         the hierarchical model's paths; and `hierarchical_implied`, the RMS of that model's
         theta[t] - EAP[t-1]. They need not agree: the posterior aims at predicting answers, and the
-        others at estimating theta. `repeats` is that of `track`.
+        others at estimating theta. `repeats` is that of `track`, and so is any `bank`.
     """
     check_level(level)
     seed = settle_seed(seed)
     priors = priors or SigmaPriors()
     log = read_log(log, **reading)
-    bank = bank_for(log, bank)
-    notes = log.notes()
+    known = None if bank is None and log.bank is None else bank_for(log, bank)
+    with_rivals(rivals)  # refuses a bad one before any sampling
+    growth = track(
+        log, known, draws=draws, chains=chains, seed=seed, level=level, progress=progress
+    )
+    bank = known or read_bank(growth)
+    notes = log.within(bank).notes()
     log = log.without_rushed().on(bank)
     ranking = rank_priors(log, bank, rivals=rivals, progress=progress)
     model = build_chain_model(log, bank, priors=priors)
     chain = sample(model, draws=draws, chains=chains, seed=seed, progress=progress)
     posterior = chain["posterior"].to_dataset()
-    growth = track(log, bank, draws=draws, chains=chains, seed=seed, level=level, progress=progress)
     fitted = Chained(*(float(posterior[name].mean().clip(0.01, 10)) for name in SIGMAS))
     others, errors = _against_paths(log, bank, growth["posterior"].to_dataset()["theta"], fitted)
 
@@ -86,6 +91,7 @@ def compare(
             "repeats": growth["repeats"].to_dataset(),
             "curve": growth["posterior"].to_dataset()[["curve"]],
             "scores": growth["scores"].to_dataset(),
+            **({} if known else {"bank": growth["bank"].to_dataset()}),
         }
     )
 

@@ -24,11 +24,12 @@ class Density:
     """Called with a point, gives the log density and its gradient there.
 
     The model's unconstrained parameters are `shift + scale @ point`. `shift` starts at the model's
-    initial values. `scale` is symmetric, and only a diagonal if `dense` is false.
+    initial values. `scale` is symmetric, and only a diagonal if `dense` is false. The model's shared
+    variables are read at each call, so new data of the same kind need no new density.
     """
 
     def __init__(self, model: pm.Model, dense: bool) -> None:
-        self._model = model
+        self.model = model
         initial = model.initial_point()
         values = [initial[variable.name] for variable in model.value_vars]
         self.shift: Floats = np.concatenate([value.ravel() for value in values])
@@ -54,12 +55,13 @@ class Density:
     def _compile(self, outputs: list[TensorVariable]) -> Callable[[Floats], Sequence[Floats]]:
         outputs = graph_replace(outputs, self._pieces, strict=False)
         function = compile_graph(self._inputs, outputs, mode="NUMBA")
-        data = [shared.get_value() for shared in function.get_shared()]
+        storage = [shared.container.storage for shared in function.get_shared()]
         # The bare Numba function keeps no state, so chains can share it once it lets go of the GIL.
         bare = function.vm.jit_fn
         bare.targetoptions["nogil"] = True
 
         def call(point: Floats) -> Sequence[Floats]:
+            data = [cell[0] for cell in storage]
             values: Sequence[Floats] = bare(point, self.shift, self.scale, *data)
             return values
 
@@ -81,10 +83,10 @@ class Density:
         sample_coords = {"chain": range(chains), "draw": range(draws)}
         posterior = xr.Dataset(coords=sample_coords)
         for variable in self._reported:
-            named = self._model.named_vars_to_dims.get(variable.name) or [None] * variable.ndim
+            named = self.model.named_vars_to_dims.get(variable.name) or [None] * variable.ndim
             dims = [dim or f"{variable.name}_dim_{axis}" for axis, dim in enumerate(named)]
             posterior[variable.name] = (("chain", "draw", *dims), next(arrays))
-        for dim, labels in self._model.coords.items():
+        for dim, labels in self.model.coords.items():
             if labels and dim in posterior.dims:
                 posterior[dim] = list(labels)
         log_prior = {v.name: (("chain", "draw"), next(arrays)) for v in self._with_prior}

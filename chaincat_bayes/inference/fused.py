@@ -33,7 +33,7 @@ def log_likelihood_by_student(
 ) -> TensorVariable:
     """Call `kernel(*parameters, *data)`, which also gives the gradient of the sum in each parameter."""
     # As constants the data would be compiled in, and every new data set would compile again.
-    shared = [pytensor.shared(np.asarray(values)) for values in data]
+    shared = [x if isinstance(x, TensorVariable) else pytensor.shared(np.asarray(x)) for x in data]
     inputs = [pt.as_tensor(parameter).astype("float64") for parameter in parameters]
     by_student, *_ = _Fused(kernel, len(parameters))(*inputs, *shared)
     return by_student

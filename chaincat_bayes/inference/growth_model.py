@@ -1,5 +1,6 @@
 """The hierarchical model with students summed out. models/hierarchical.py is its textbook form."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,35 +15,45 @@ from threadpoolctl import threadpool_limits
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.memory import log_odds_nodes, log_odds_table
 from ..adaptive.practice import PracticeEvidence
-from ..data.attendance import PATTERNS, Attendance
+from ..data.composition import Composition
 from ..data.errors import InputError
 from ..data.log import Log
-from ..irt.growth import OFFSET_SD, Walk, departing_step, departures_prior
+from ..irt.cohorts import EFFECTS, Predictors, expected_theta, progress_through
+from ..irt.growth import Walk, departing_step, departures_prior
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import Habits, earlier_meetings
 from ..readers.bank import BankSource
-from ..readers.log import LogSource, read_log
+from ..readers.log import LogSource, read_with_columns
 from ..readers.posterior import item_draws
 from .density import Density
 from .fused import log_likelihood_by_student
 from .growth_items import ItemKnowledge, check_linked, read_items, uncertain_items
-from .item_model import ItemPriors, partly_centred
+from .growth_means import ClassPriors, Means
+from .item_model import ItemPriors
 from .lattice import Answered, GrowthDraw, Lattice, fitted_lattice, is_accurate, open_lattice
 from .new_students import draw_answers
 from .observed import Likelihood, observe_log
+from .prior_set import log_normal
 from .softplus import Softplus
+from .tables import by_draw
 from .whitening import whiten_in_place
 
 _SHARE = Softplus(0.02, share=True)
 
 
-@dataclass(frozen=True, eq=False)
 class _GrowthLikelihood(Likelihood):
-    """Its parameters are the cohorts' means, spread, step, departures, habits, and any a, b and c."""
+    """Its parameters are the cells' means, the spreads, step, departures, habits, and any items'."""
 
-    growth: "Growth"
-    lattice: Lattice
+    def __init__(self, growth: "Growth", lattice: Lattice) -> None:
+        self.growth = growth
+        self.lattice = lattice
+        self.arrays = [pytensor.shared(x) for x in (*lattice.windows, *lattice.outcomes)]
+
+    def move_to(self, lattice: Lattice) -> None:
+        self.lattice = lattice
+        for shared, values in zip(self.arrays, (*lattice.windows, *lattice.outcomes), strict=True):
+            shared.set_value(values)
 
     def log_likelihood(self, marks: Ints, *parameters: TensorVariable) -> TensorVariable:
         mean, spread, step, departures, habits, *items = parameters
@@ -51,9 +62,12 @@ class _GrowthLikelihood(Likelihood):
             table = pytensor.shared(log_odds_table(self.growth.fixed_items, nodes).table)
         else:
             table = Logistic(*items)[:, None].log_odds(pytensor.shared(nodes))
-        _, windows, outcomes = self.lattice.with_marks(marks)
+        arrays = self.arrays
+        if (marks != self.lattice.answered.right)[marks >= 0].any():
+            _, windows, outcomes = self.lattice.with_marks(marks)
+            arrays = [*windows, *outcomes]
         steps = pt.stack([step, departing_step(step)])
-        data = [nodes, int(bool(items)), *windows, *outcomes]
+        data = [nodes, int(bool(items)), *arrays]
         return log_likelihood_by_student(
             "growth", [mean, spread, steps, departures, habits, table], data
         )
@@ -61,8 +75,8 @@ class _GrowthLikelihood(Likelihood):
     def draw(self, random: np.random.Generator, *parameters: Floats) -> Ints:
         mean, spread, step, departures, habits, *items = parameters
         answered = self.lattice.answered
-        walk = Walk(float(spread), float(step), float(departures))
-        theta = mean[answered.cohort] + walk.draw(random, len(answered.cohort), answered.gaps)
+        walk = Walk(spread[answered.cohort], float(step), float(departures))
+        theta = mean[answered.cell] + walk.draw(random, len(answered.cell), answered.gaps)
         student, test, _ = where = np.nonzero(answered.asked >= 0)
         model = self.growth.fixed_items or Logistic(*items)
         marks = np.zeros(answered.asked.shape, np.int8)
@@ -73,12 +87,14 @@ class _GrowthLikelihood(Likelihood):
 
 @dataclass(frozen=True)
 class Growth:
-    """A log, what is known of its items, and the priors."""
+    """A log, who its students are, what is known of its items, and the priors."""
 
     log: Log
+    students: Composition
     known: ItemKnowledge
     prior: Hierarchical
     item_priors: ItemPriors
+    class_priors: ClassPriors
 
     @property
     def fixed_items(self) -> ItemModel | None:
@@ -95,16 +111,8 @@ class Growth:
         return self.prior.drift_sd_in_hindsight(len(self.log.tests))
 
     @cached_property
-    def attendance(self) -> Attendance:
-        return Attendance.of(self.log.counts > 0)
-
-    @cached_property
-    def _cohorts(self) -> tuple[xr.DataArray, Ints]:
-        """The covariates by cohort and pattern of attendance, and each student's cohort."""
-        covariates = self.attendance.covariates(np.zeros(len(self.log.students), int))
-        distinct, cohort = np.unique(covariates, axis=0, return_inverse=True)
-        labelled = xr.DataArray(distinct, {"pattern": list(PATTERNS)}, ("cohort", "pattern"))
-        return labelled[:, distinct.any(axis=0)], cohort
+    def _cells(self) -> tuple[Predictors, Ints]:
+        return self.students.predictors.cells()
 
     @cached_property
     def learns_consistency(self) -> bool:
@@ -123,49 +131,26 @@ class Growth:
             evidence.add(answers, is_repeat[:, test, : answers.asked.shape[1]])
         return self.prior.memory and bool(evidence.is_enough()[0])
 
-    def model(self, lattice: Lattice) -> pm.Model:
+    def model(self, likelihood: _GrowthLikelihood) -> pm.Model:
         coords = {"test": self.log.test_labels, "item": self.log.items}
         with pm.Model(coords=coords) as model:
-            offsets, spread = self._offsets_and_spread()
-            if self.known.bank is None:  # the first test anchors the scale
-                start = pt.constant(0.0, dtype=float)
-            else:
-                start = pm.Normal("start", self.prior.mean, self.prior.mean_sd)
+            has_bank = self.known.bank is not None
+            means = Means(self.log, self.students, self.prior, self.class_priors, has_bank)
+            cells, _ = self._cells
+            mean, spread = means.by_cell(cells)
             step_prior = self.prior.step_prior_in_hindsight(len(self.log.tests))
-            step = _log_normal("step", *step_prior, default_transform=Softplus(0.03))
+            step = log_normal("step", *step_prior, default_transform=Softplus(0.03))
             departures = pt.constant(0.0, dtype=float)
             if self.prior.departures:
                 departures = pm.Beta(
                     "departures", *departures_prior(self.prior.departures), default_transform=_SHARE
                 )
-            curve = pm.Deterministic("curve", start + self._rise(), dims="test")
-            parameters = [offsets[:, None] + curve, spread, step, departures, self._habits()]
+            parameters = [mean, spread, step, departures, self._habits()]
             if self.fixed_items is None:
                 items = uncertain_items(self.log, self.known, self.item_priors)
                 parameters += [x for x in items.parameters().values() if np.ndim(x)]
-            observe_log(self.log, _GrowthLikelihood(self, lattice), parameters)
+            observe_log(self.log, likelihood, parameters)
         return model
-
-    def _offsets_and_spread(self) -> tuple[TensorVariable, TensorVariable]:
-        """How far each cohort lies from the curve, and the SD of its students' first thetas."""
-        covariates, cohort = self._cohorts
-        patterns = covariates["pattern"].to_numpy()
-        offsets = pytensor.shared(np.zeros(len(covariates)))
-        if len(patterns):
-            pm.modelcontext(None).add_coord("pattern", list(patterns))
-            effects = pm.Normal("raw_offset", 0, OFFSET_SD, dims="pattern")
-            offsets = pt.dot(pytensor.shared(covariates.to_numpy()), effects)
-        unit = 1.0
-        if self.known.bank is None:  # the whole class has an SD of 1
-            unit = (
-                1 + pt.dot(pytensor.shared(np.bincount(cohort) / len(cohort)), offsets**2)
-            ) ** -0.5
-            spread = pm.Deterministic("spread", unit)
-        else:
-            spread = _log_normal("spread", *self.prior.spread_prior)
-        if len(patterns):
-            pm.Deterministic("offset", unit * effects, dims="pattern")
-        return unit * offsets, spread
 
     def _habits(self) -> TensorVariable:
         """The consistency and the practice. One that the log says nothing of is held at zero."""
@@ -178,44 +163,22 @@ class Growth:
             practice = pm.Normal("practice", *self.prior.practice_prior)
         return pt.stack([consistency, practice])
 
-    def _rise(self) -> TensorVariable:
-        """The curve less its start, with the drift summed out of the rises and recovered after."""
-        wiggle = _log_normal("wiggle", *self.prior.wiggle_prior)
-        drift_sd = self.drift_sd
-        break_variance = self.log.timeline.break_sd**2
-        # Cov(rises) = wiggle^2 I + drift_sd^2 11' + diag(break_variance). The last two terms are
-        # fixed, so along their eigenvectors the rises are independent whatever the wiggle.
-        variances, axes = np.linalg.eigh(drift_sd**2 + np.diag(break_variance))
-        sd = pt.sqrt(wiggle**2 + pm.Data("raw_rises_variance", np.maximum(variances, 0)))
-        # A rough standard error of a rise: two means of n answers, each of information 0.4.
-        noise = np.sqrt(5 / np.median(np.maximum(self.log.counts.sum(axis=0), 1)))
-        along_axes = partly_centred("raw_rises", sd, noise, shape=sd.shape)
-        rises = pt.dot(pytensor.shared(axes), along_axes)
-
-        # Given the rises, the drift is the mean of a normal sample under a normal prior.
-        weights = 1 / (wiggle**2 + pytensor.shared(break_variance))
-        precision = weights.sum() + pytensor.shared(np.float64(drift_sd**-2))
-        drift_mean = (weights * rises).sum() / precision
-        pm.Deterministic("drift", drift_mean + pm.Normal("raw_drift") / pt.sqrt(precision))
-        return pt.concatenate([pt.zeros(1), pt.cumsum(rises)])
-
     def draws(self, posterior: xr.Dataset, about: int | None = None) -> list[GrowthDraw]:
         """All the draws, one chain after another; or about so many, evenly spread."""
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
-        covariates, _ = self._cohorts
-        mean = posterior["curve"].expand_dims(cohort=len(covariates), axis=2)
-        if "offset" in posterior:
-            mean = mean + xr.dot(covariates, posterior["offset"], dim="pattern")
-        means = mean.to_numpy().reshape(count, len(covariates), -1)
-        spread, step, departures, consistency, practice = (
+        cells, _ = self._cells
+        progress = progress_through(len(self.log.tests))
+        effects = by_draw(posterior, EFFECTS)
+        spread = posterior["spread"].to_numpy().reshape(count, -1)
+        step, departures, consistency, practice = (
             posterior[name].to_numpy().ravel().tolist() if name in posterior else [0.0] * count
-            for name in ("spread", "step", "departures", "consistency", "practice")
+            for name in ("step", "departures", "consistency", "practice")
         )
         items = self.fixed_items or item_draws(posterior)
         return [
             GrowthDraw(
-                means[k].copy(),
-                spread[k],
+                expected_theta(cells, effects[k], progress),
+                spread[k].copy(),
                 step[k],
                 departures[k],
                 Habits(consistency[k], practice[k]),
@@ -227,30 +190,47 @@ class Growth:
 
     def wide_lattice(self, spacing: float) -> Lattice:
         log = self.log
-        _, cohort = self._cohorts
-        answered = Answered(log.name, *log.stacked(), log.gaps, cohort, self.prior.memory)
+        _, cell = self._cells
+        cohort = self.students.cohort
+        answered = Answered(log.name, *log.stacked(), log.gaps, cell, cohort, self.prior.memory)
         return open_lattice(answered, spacing)
 
-    def pilot_lattice(self) -> Lattice:
-        """A lattice that fits the Laplace approximation, which is found on a coarse and wide one."""
-        density = Density(self.model(self.wide_lattice(0.25)), dense=True)
+
+class GrowthModel:
+    """The PyMC `model` and its `density`, on a lattice that can be changed without compiling again."""
+
+    def __init__(self, growth: Growth) -> None:
+        self.growth = growth
+        self.likelihood = _GrowthLikelihood(growth, growth.wide_lattice(0.25))
+        self.model = growth.model(self.likelihood)
+
+    @cached_property
+    def density(self) -> Density:
+        return Density(self.model, dense=True)
+
+    def fit_lattice(self) -> None:
+        """Move from the coarse and wide lattice to one that fits the Laplace approximation."""
+        density = self.density
         with threadpool_limits(1):
             whiten_in_place(density)
         around = np.random.default_rng(0).normal(0, 1.3, (1, 24, len(density.shift)))
-        draws = self.draws(density.groups(around)["posterior"])
-        wide = self.wide_lattice(0.15)
+        draws = self.growth.draws(density.groups(around)["posterior"])
+        wide = self.growth.wide_lattice(0.15)
         lattice = fitted_lattice(wide, draws)
-        if is_accurate(lattice, fitted_lattice(wide, draws, slack=1.5), draws):
-            return lattice
-        return fitted_lattice(wide, draws, slack=1.25)
-
-
-def _log_normal(name: str, median: float, log_sd: float, **more: object) -> TensorVariable:
-    return pm.LogNormal(name, np.log(median), log_sd, **more)
+        if not is_accurate(lattice, fitted_lattice(wide, draws, slack=1.5), draws):
+            lattice = fitted_lattice(wide, draws, slack=1.25)
+        self.likelihood.move_to(lattice)
 
 
 def read_growth(
-    log: Log, bank: BankSource | None, prior: Hierarchical | None, item_priors: ItemPriors | None
+    log: Log,
+    bank: BankSource | None,
+    by: str | None = None,
+    reference: object = None,
+    adjust: Iterable[str] = (),
+    prior: Hierarchical | None = None,
+    item_priors: ItemPriors | None = None,
+    class_priors: ClassPriors | None = None,
 ) -> Growth:
     known = read_items(log.bank if bank is None else bank)
     if not isinstance(prior, Hierarchical | None):
@@ -258,34 +238,52 @@ def read_growth(
     if item_priors and known.bank:
         raise InputError("Item priors are for a log with no bank. Leave one of them out.")
     log = log.without_rushed()
+    if known.bank:
+        log = log.on(known.bank)
     if log.counts.any(axis=0).sum() < 2:
-        raise InputError(f"{log.name} has answers to fewer than two tests, so no growth to follow.")
+        raise InputError(
+            f"{log.name} has answers to fewer than two tests, so no growth to follow. Give a file "
+            "for each test, or one with a column `test`."
+        )
     log = log.as_sat()
     if known.bank is None:
         check_linked(log)
-    numbered = log if known.bank is None else log.on(known.bank)
-    return Growth(numbered, known, prior or Hierarchical(), item_priors or ItemPriors())
+    return Growth(
+        log,
+        Composition.of(log, by, reference, adjust),
+        known,
+        prior or Hierarchical(),
+        item_priors or ItemPriors(),
+        class_priors or ClassPriors(),
+    )
 
 
 def build_growth_model(
     log: LogSource,
     bank: BankSource | None = None,
     *,
+    by: str | None = None,
+    reference: object = None,
+    adjust: str | Iterable[str] = (),
     prior: Hierarchical | None = None,
     item_priors: ItemPriors | None = None,
+    class_priors: ClassPriors | None = None,
 ) -> pm.Model:
     """The PyMC model that `track` samples, with every student's path integrated out.
 
     Args:
-        log, bank, prior, item_priors: As for `track`.
+        log, bank, by, reference, adjust, prior, item_priors, class_priors: As for `track`.
 
     Returns:
         A model of the `curve`, `spread`, `step`, `wiggle`, `drift` and `departures` of `Hierarchical`;
-        of the `consistency`, `practice` and `offset` of `track`, where the log can tell them; and of
-        any unknown items. The observed `responses` are by student, test and position, where -1 is no
-        answer. Their log likelihood is by student. Their predictive draws are of new students, who
+        of the other variables of `track`, where the log has need of them; and of any unknown items.
+        The observed `responses` are by student, test and position, where -1 is no answer. Their log
+        likelihood is by student. Their predictive draws are of new students in the same classes, who
         are asked the same items. Paths are summed over windows that suit this log's posterior, so
         far from it the log likelihood is too low.
     """
-    growth = read_growth(read_log(log), bank, prior, item_priors)
-    return growth.model(growth.pilot_lattice())
+    read, adjusted = read_with_columns(log, by, adjust, {})
+    growth = read_growth(read, bank, by, reference, adjusted, prior, item_priors, class_priors)
+    built = GrowthModel(growth)
+    built.fit_lattice()
+    return built.model

@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 from ..checks.screening import quick_fit, theta_nodes
 from ..data.errors import check_choice
 from ..irt.items import Logistic
-from ..irt.maths import Floats, Ints
+from ..irt.maths import Floats, Ints, Tensor
 from ..readers.responses import ResponseSource, read_responses
 from .marginal import marginal_responses
 from .prior_set import PriorSet
@@ -41,15 +41,15 @@ class ItemPriors(PriorSet):
 
 
 def partly_centred(
-    name: str, sd: TensorVariable, noise: ArrayLike, **shape: object
+    name: str, sd: TensorVariable, noise: ArrayLike, mean: Tensor = 0.0, **shape: object
 ) -> TensorVariable:
-    """N(0, sd) values, about each of which the data have a standard error of roughly `noise`.
+    """N(mean, sd) values, about each of which the data have a standard error of roughly `noise`.
 
     The sampled variable is scaled by the width of the value's posterior, so it has no funnel,
     whether the data are weak or strong. `noise` affects only how well it samples.
     """
     width = (sd**-2 + pm.Data(f"{name}_noise", np.asarray(noise, float)) ** -2) ** -0.5
-    return width * pm.Normal(name, 0.0, sd / width, **shape)
+    return width * pm.Normal(name, mean / width, sd / width, **shape)
 
 
 def log_slope_noise(answers: Ints, answers_each: float) -> Floats:

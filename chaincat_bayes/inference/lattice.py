@@ -31,7 +31,8 @@ class Answered(NamedTuple):
     asked: Ints  # (student, test, position)
     right: Ints
     gaps: Floats
-    cohort: Ints  # (student,) which row of the means is theirs
+    cell: Ints  # (student,) which row of the means is theirs
+    cohort: Ints  # (student,) and which spread
     recalls: bool  # whether a repeat depends on the earlier answers
 
 
@@ -52,8 +53,8 @@ class Lattice(NamedTuple):
 class GrowthDraw(NamedTuple):
     """One draw of everything but the students."""
 
-    mean: Floats  # (cohort, test) theta less `own`
-    spread: float
+    mean: Floats  # (cell, test) theta less `own`
+    spread: Floats  # (cohort,)
     step: float
     departures: float
     habits: Habits
@@ -67,6 +68,11 @@ class GrowthDraw(NamedTuple):
         found = tabulate(lattice.outcomes, lattice.windows.nodes, items, self.mean, self.habits)
         return walks, lattice.windows, found.likelihood
 
+    def percent_correct(self, theta: Floats) -> Floats:
+        """As expected on the whole bank."""
+        nodes = np.linspace(theta.min(), theta.max(), 256)
+        return np.asarray(100 * np.interp(theta, nodes, self.items.table(nodes).mean(axis=0)))
+
 
 def _distinct_outcomes(answered: Answered) -> tuple[Ints, Ints]:
     """Each answer's row, in the order of `np.nonzero`; and the first five fields of `Outcomes`."""
@@ -79,7 +85,7 @@ def _distinct_outcomes(answered: Answered) -> tuple[Ints, Ints]:
     for times in range(len(earlier) + 1):
         these = times_met == times
         parent = row[earlier[times - 1, these]] if times else np.full(these.sum(), -1)
-        fields = [item, answered.right[where], test, answered.cohort[student]]
+        fields = [item, answered.right[where], test, answered.cell[student]]
         keys = np.column_stack([*(field[these] for field in fields), parent])
         distinct, number = np.unique(keys, axis=0, return_inverse=True)
         row[these] = len(rows) + number
@@ -88,7 +94,7 @@ def _distinct_outcomes(answered: Answered) -> tuple[Ints, Ints]:
 
 
 def _laid_out(answered: Answered, nodes: Floats, first: Ints, width: Ints) -> Lattice:
-    row, (item, mark, test, cohort, parent) = _distinct_outcomes(answered)
+    row, (item, mark, test, cell, parent) = _distinct_outcomes(answered)
     student, *_ = where = np.nonzero(answered.asked >= 0)
     # A row spans the windows of all its students.
     row_first = np.full(len(item), len(nodes))
@@ -102,17 +108,15 @@ def _laid_out(answered: Answered, nodes: Floats, first: Ints, width: Ints) -> La
         needed = row_first[child] + row_width[child] - row_first[parent[child]]
         row_width[parent[child]] = max(row_width[parent[child]], padded(needed))
     if max(4 * row_width.sum(), answered.asked[..., 0].size * width.max()) > _MAX_NUMBERS:
-        raise InputError(f"{answered.name} is too large to track. Take one class at a time.")
+        raise InputError(f"{answered.name} is too large to track. Take fewer classes at a time.")
     start = np.cumsum(row_width) - row_width
     is_parent = np.isin(np.arange(len(item)), parent)
     leaning_start = np.where(is_parent, np.cumsum(row_width * is_parent) - row_width, -1)
-    outcomes = Outcomes(
-        item, mark, test, cohort, parent, row_first, row_width, start, leaning_start
-    )
+    outcomes = Outcomes(item, mark, test, cell, parent, row_first, row_width, start, leaning_start)
 
     starts = np.full(answered.asked.shape, -1)
     starts[where] = start[row] + first[student] - row_first[row]
-    windows = Windows(nodes, first, width, starts, answered.gaps)
+    windows = Windows(nodes, first, width, starts, answered.gaps, answered.cohort)
     return Lattice(answered, windows, outcomes)
 
 
@@ -142,18 +146,18 @@ class Smoothed(NamedTuple):
 def smooth(lattice: Lattice, draws: Sequence[GrowthDraw], of_theta: bool = False) -> Smoothed:
     """The posteriors of `own`, or of theta."""
     windows = lattice.windows
-    cohort = lattice.answered.cohort
+    cell = lattice.answered.cell
     means = np.array([draw.mean for draw in draws]) * of_theta
     least = means.min(axis=0)
     moved_by = (means - least) / lattice.spacing
     nodes = windows.width.max() + int(moved_by.max()) + _CUBIC_MARGIN
     summed = np.zeros((*windows.starts.shape[:2], padded(nodes)))
-    departs = np.zeros(len(cohort))
+    departs = np.zeros(len(cell))
     log_likelihood = [
-        add_posteriors(*draw.kernel_inputs(lattice), moved[cohort], summed, departs)
+        add_posteriors(*draw.kernel_inputs(lattice), moved[cell], summed, departs)
         for draw, moved in zip(draws, moved_by, strict=True)
     ]
-    lowest = windows.nodes[windows.first, None] - lattice.spacing + least[cohort]
+    lowest = windows.nodes[windows.first, None] - lattice.spacing + least[cell]
     return Smoothed(summed / len(draws), lowest, departs / len(draws), np.array(log_likelihood))
 
 
@@ -167,7 +171,7 @@ def fitted_lattice(wide: Lattice, draws: Sequence[GrowthDraw], slack: float = 1.
     sd = np.maximum(summarise(one_draw, 0.0, wide.spacing, 0.9).sd, wide.spacing / 2)
     margin = 2 * (slack - 1) * sd
 
-    spread = np.quantile([draw.spread for draw in draws], 0.1)
+    spread = np.quantile([draw.spread.min() for draw in draws], 0.1)
     steepest = np.mean([draw.items.a for draw in draws], axis=0).max()
     # A step keeps its variance on any nodes, so only the posteriors set the spacing.
     spacing = node_spacing(min(spread, sd.min()), steepest, sds_apart=1.4)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..data.errors import InputError
 from ..data.files import FilePath
 from ..data.results import load, settings, settle_seed
+from ..irt.cohorts import EFFECTS, Predictors, expected_theta, progress_through
 from ..irt.growth import Walk
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints, log_expit
@@ -82,7 +83,7 @@ def predictive(
     earlier = earlier_meetings(answers.cell[0], answers.item)
     for draw, items in enumerate(_items_by_draw(tree, posterior, bank)):
         theta = thetas[draw][answers.cell].astype(float)
-        curve = _value(posterior, "curve", draw)[answers.cell[1]] if len(earlier) else 0 * theta
+        curve = _expected(tree, posterior, draw)[answers.cell] if len(earlier) else 0 * theta
         habits = _habits(posterior, draw)
         meeting = given_history(
             items[answers.item], theta - curve, curve, answers.mark, earlier, habits
@@ -149,6 +150,20 @@ def _habits(draws: xr.Dataset, draw: int) -> Habits:
     )
 
 
+def _predictors(tree: xr.DataTree) -> Predictors:
+    """A track's. One that was stored without some of them has no effects that need them."""
+    constants = tree["constant_data"].to_dataset()
+    none = np.zeros(tree["observed_data"].sizes["student"], int)
+    names = ("in_cohort", "in_class", "covariates", "attendance")
+    return Predictors(*(np.asarray(constants.get(name, none)) for name in names))
+
+
+def _expected(tree: xr.DataTree, draws: xr.Dataset, draw: int) -> Floats:
+    """Theta less `own`, by student and test."""
+    effects = {name: _value(draws, name, draw) for name in EFFECTS if name in draws}
+    return expected_theta(_predictors(tree), effects, progress_through(draws.sizes["test"]))
+
+
 def _new_students(
     tree: xr.DataTree, prior: xr.Dataset, draw: int, random: np.random.Generator
 ) -> Floats:
@@ -156,8 +171,9 @@ def _new_students(
     students = tree["observed_data"].sizes["student"]
     if tree.attrs["kind"] == "calibration":
         return random.standard_normal(students)
-    spread, step = (float(_value(prior, name, draw)) for name in ("spread", "step"))
+    spread = np.atleast_1d(_value(prior, "spread", draw))[_predictors(tree).cohort]
+    step = float(_value(prior, "step", draw))
     departures = float(_value(prior, "departures", draw)) if "departures" in prior else 0.0
     walk = Walk(spread, step, departures)
     gaps = tree["constant_data"]["gaps"].to_numpy()
-    return _value(prior, "curve", draw) + walk.draw(random, students, gaps)
+    return _expected(tree, prior, draw) + walk.draw(random, students, gaps)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
@@ -37,3 +38,7 @@ class PriorSet:
 
     def described(self) -> dict[str, str]:
         return {name: str_for_dist(prior, "plain") for name, prior in self._given().items()}
+
+
+def log_normal(name: str, median: float, log_sd: float, **more: object) -> TensorVariable:
+    return pm.LogNormal(name, np.log(median), log_sd, **more)

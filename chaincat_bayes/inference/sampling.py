@@ -35,6 +35,7 @@ class Effort(NamedTuple):
     tune: int
     draws: int  # as a multiple of those asked for
     target_accept: float
+    max_depth: int = 10  # a draw takes under 2 ** max_depth gradients
 
 
 _PRIOR_DRAWS = 400
@@ -75,10 +76,26 @@ def sample(
     Raises:
         ConvergenceError: If the last try fails too. It holds that try's `draws`.
     """
+    check_sampling(draws, chains)
+    density = Density(model, dense=whiten)
+    return sample_density(density, draws, chains, seed, progress, efforts)
+
+
+def check_sampling(draws: int, chains: int) -> None:
     check_count("draws", draws, 10, 100_000)
     check_count("chains", chains, 2, 64)
+
+
+def sample_density(
+    density: Density,
+    draws: int,
+    chains: int,
+    seed: int | None,
+    progress: Progress | None,
+    efforts: Sequence[Effort] = EFFORTS,
+) -> xr.DataTree:
+    """`sample`, for a model that is compiled already."""
     seeds = np.random.SeedSequence(settle_seed(seed)).generate_state(len(efforts))
-    density = Density(model, dense=whiten)
     began = time.process_time()
     with threadpool_limits(1):  # each chain has a core already
         if density.dense:
@@ -91,7 +108,9 @@ def sample(
             if diverged:  # smaller steps are costly, and cure nothing else
                 target_accept = effort.target_accept
             effort = efforts[0] if near_miss else effort._replace(target_accept=target_accept)
-            points, statistics = _run(density, effort, draws, chains, int(seeds[attempt]), progress)
+            points, statistics = run_chains(
+                density, effort, draws, chains, int(seeds[attempt]), progress
+            )
             if near_miss:
                 points = np.concatenate([near_miss[0], points], axis=1)
                 statistics = xr.concat([near_miss[1], statistics], "draw")
@@ -101,7 +120,7 @@ def sample(
             found = diagnose(groups["posterior"], int(statistics["diverging"].sum()))
             statistics.attrs = found | {"attempts": attempt + 1, "cpu_seconds": seconds}
             tree = xr.DataTree.from_dict(
-                groups | {"sample_stats": statistics} | _constant_data(model)
+                groups | {"sample_stats": statistics} | _constant_data(density.model)
             )
             if not faults(found):
                 return tree
@@ -161,7 +180,7 @@ def _useful_cores(density: Density) -> int:
     return int(np.clip(seconds / 100e-6, 1, numba.config.NUMBA_NUM_THREADS))
 
 
-def _run(
+def run_chains(
     density: Density, effort: Effort, draws: int, chains: int, seed: int, progress: Progress | None
 ) -> tuple[Floats, xr.Dataset]:
     def report(states: Sequence[nutpie.ChainProgress]) -> None:
@@ -173,6 +192,7 @@ def _run(
         draws=draws * effort.draws,
         tune=effort.tune,
         target_accept=effort.target_accept,
+        maxdepth=effort.max_depth,
         chains=chains,
         cores=min(chains, _useful_cores(density)),
         seed=seed,

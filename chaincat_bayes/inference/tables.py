@@ -1,12 +1,13 @@
 """Summary tables of draws."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from ..irt.maths import Floats
 from ..readers.posterior import item_draws
 
 
@@ -26,3 +27,11 @@ def intervals(draws: Mapping[str, ArrayLike], level: float) -> pd.DataFrame:
     arrays = [np.asarray(values, float) for values in draws.values()]
     rows = [[values.mean(), *np.quantile(values, ends)] for values in arrays]
     return pd.DataFrame(rows, list(draws), ["estimate", "lower", "upper"])
+
+
+def by_draw(draws: xr.Dataset, names: Iterable[str]) -> list[dict[str, Floats]]:
+    """For each draw, one chain after another, the values of those variables that there are."""
+    count = draws.sizes["chain"] * draws.sizes["draw"]
+    present = [draws[name] for name in names if name in draws]
+    flat = {str(x.name): x.to_numpy().reshape(count, *x.shape[2:]) for x in present}
+    return [{name: values[draw] for name, values in flat.items()} for draw in range(count)]

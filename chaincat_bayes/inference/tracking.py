@@ -1,42 +1,62 @@
 """The full posterior of a class's growth."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Unpack
+from collections.abc import Iterable
+from typing import Unpack
 
 import numpy as np
+import pymc as pm
 import xarray as xr
-from numpy.typing import NDArray
 from scipy.stats import norm
 
 from ..adaptive.estimates import summarise
 from ..adaptive.hierarchical import Hierarchical
-from ..adaptive.loop import Progress, in_threads
+from ..adaptive.loop import Progress
 from ..adaptive.normal_priors import Chained
-from ..adaptive.scoring import score
+from ..adaptive.scoring import scores_as_of
 from ..checks.class_findings import Interval, class_findings, repeats_table, students_table
-from ..data.attendance import Flags
+from ..checks.cohort_findings import cohort_findings, confounded_cohorts
+from ..checks.raw_gain import raw_findings, raw_table
 from ..data.bank import Bank
+from ..data.composition import Composition
 from ..data.errors import ConvergenceError, check_level
 from ..data.log import Log
 from ..data.results import as_dataset, provenance, settle_seed
-from ..irt.maths import Floats
 from ..irt.repeats import Habits
-from ..kernels.growth import draw_paths
 from ..readers.bank import BankSource, read_bank
-from ..readers.log import LogOptions, LogSource, read_log
-from .growth_model import Growth, read_growth
+from ..readers.log import LogOptions, LogSource, read_with_columns
+from .gains import Measures, classes_table, cohort_tables, cohorts_gains, students_gain
+from .growth_means import ClassPriors
+from .growth_model import Growth, GrowthModel, read_growth
+from .growth_students import StudentDraws, draw_students
 from .item_model import ItemPriors
-from .lattice import GrowthDraw, Lattice, Smoothed, fitted_lattice, is_accurate, smooth
-from .sampling import SamplingOptions, prior_group, sample, thinning
+from .lattice import Lattice, Smoothed, fitted_lattice, is_accurate, smooth
+from .sampling import (
+    EFFORTS,
+    Effort,
+    SamplingOptions,
+    check_sampling,
+    prior_group,
+    sample_density,
+    thinning,
+)
 from .tables import bank_table, intervals
+
+# With many classes the posterior is nearly normal. Seven long steps a draw then mix as well as more
+# short ones do, and the cost of a draw does not grow with the number of parameters.
+_MANY_CLASSES = 25
+_EFFORTS_FOR_MANY = (Effort(tune=100, draws=1, target_accept=0.75, max_depth=3), *EFFORTS[1:])
 
 
 def track(
     log: LogSource,
     bank: BankSource | None = None,
     *,
+    by: str | None = None,
+    reference: object = None,
+    adjust: str | Iterable[str] = (),
     prior: Hierarchical | None = None,
     item_priors: ItemPriors | None = None,
+    class_priors: ClassPriors | None = None,
     draws: int = 500,
     chains: int = 4,
     seed: int | None = None,
@@ -46,15 +66,21 @@ def track(
 ) -> xr.DataTree:
     """Every student's path and the class's gain in hindsight: the smoothed posterior, by NUTS.
 
-    The model is that of `Hierarchical`. All the log's students count as one class.
+    The model is that of `Hierarchical`. If the log has several classes, they differ in start and gain
+    by amounts that are learnt.
 
     Args:
-        log: Anything that `read_log` takes.
+        log: Anything that `read_log` takes, such as a list of a pre-test and a post-test.
         bank: A table fixes the items, and a calibration keeps their uncertainty. A course file brings
-            its own. With none, a 2PL is estimated too, with the first test's class at N(0, 1); the
-            tests must then share items.
+            its own. With none, a 2PL is estimated too, with a mean of 0 and an SD of 1 at the first
+            test; the tests must then share items.
+        by: A column whose values are cohorts, such as teaching methods. Each has its own curve and
+            spread.
+        reference: The cohort that the others are set against. By default it is the largest.
+        adjust: Columns that may affect the start and the gain, and that cohorts are made alike in.
         prior: The growth model's priors.
         item_priors: The items' priors, if there is no bank.
+        class_priors: Of how much classes differ.
         draws, chains, seed, progress: As for `sample`.
         level: The probability in the central intervals.
         **reading: The options of `read_log`.
@@ -69,60 +95,70 @@ def track(
         The gain is the followed students' mean of last theta minus first: in `theta`; as `cohens_d`,
         over the pooled SD of the two; in points of expected `percent_correct` on the whole bank; and
         as Hake's (1998) `normalised` gain, those points over the points that were left to gain.
-        `everyones_gain` extrapolates it to all the students.
+        `everyones_gain` extrapolates it to all the students. `raw` has the observed percents, unless
+        the tests were adaptive.
+
+        Classes add the table `classes`, and to the posterior `class_start`, `class_gain` and their
+        SDs. `adjust` adds `start_effect` and `gain_effect`. `by` adds the tables `cohorts` and
+        `contrasts`, their draws `cohort_start` and `cohort_gain`, and the dimension `cohort` to the
+        `curve`, `spread`, `drift` and `offset`.
 
     Raises:
         ConvergenceError: If the draws fail their checks.
     """
     check_level(level)
-    recorded = read_log(log, **reading)
-    growth = read_growth(recorded, bank, prior, item_priors)
+    check_sampling(draws, chains)
+    recorded, adjusted = read_with_columns(log, by, adjust, reading)
+    growth = read_growth(recorded, bank, by, reference, adjusted, prior, item_priors, class_priors)
     seed = settle_seed(seed)
     log = growth.log
+    students = growth.students
     known = growth.known
     sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
-    tree, lattice, larger = _fit(growth, sampling)
+    tree, model, lattice = _fit(growth, sampling)
     posterior = tree["posterior"].to_dataset()
-    groups = prior_group(growth.model(lattice), seed)
+    groups = prior_group(model, seed)
     if known.bank is None:
         groups["bank"] = as_dataset(bank_table(posterior), "item")
+    else:
+        recorded = recorded.within(known.bank)
     used_bank = known.bank or read_bank(xr.DataTree.from_dict(groups))
 
     kept = thinning(posterior, log.counts.size)
     posterior = posterior.isel(kept).assign_coords(student=np.array(log.students, object))
-    students = _draw_students(larger, growth.draws(posterior), seed)
-    by_chain = (posterior.sizes["chain"], posterior.sizes["draw"], -1)
-    theta = students.theta.reshape(*by_chain, len(log.tests))
-    posterior["theta"] = (("chain", "draw", "student", "test"), theta)
-    log_likelihood = posterior["theta"].isel(test=0, drop=True)
-    log_likelihood = log_likelihood.copy(data=students.log_likelihood.reshape(by_chain))
-    in_headline = growth.attendance.in_headline(np.zeros(len(log.students), int))
-    gains = _gains(students, in_headline, larger.spacing)
-    everyones_gains = _gains(students, np.ones_like(in_headline), larger.spacing)
-    defined = {name: values for name, values in gains.items() if np.isfinite(values).all()}
-    by_measure = np.column_stack(list(defined.values())).reshape(by_chain)
-    posterior["gain"] = (("chain", "draw", "measure"), by_measure)
-    posterior["measure"] = list(defined)
-
+    drawn = draw_students(lattice, growth.draws(posterior), seed)
+    posterior["theta"] = _by_chain(posterior, drawn.theta, "student", "test")
+    log_likelihood = _by_chain(posterior, drawn.log_likelihood, "student")
+    groups |= _add_gains(growth, posterior, drawn, seed, level)
     log_prior = tree["log_prior"].to_dataset().isel(kept)
     # The model sums the drift out, but its prior is one that the user chose.
-    log_prior["drift"] = posterior["drift"].copy(
-        data=norm.logpdf(posterior["drift"], 0, growth.drift_sd)
-    )
+    of_drifts = posterior["drift"].copy(data=norm.logpdf(posterior["drift"], 0, growth.drift_sd))
+    log_prior["drift"] = of_drifts.sum("cohort") if students.by else of_drifts
+
     # In a large class a student's posterior varies little from draw to draw, so fewer will do.
     enough = max(250, 200_000 // log.counts.size)
-    smoothed = smooth(larger, growth.draws(posterior, about=enough), of_theta=True)
-    scores = _scores(log, used_bank, smoothed, larger.spacing, level)
-    by_student = students_table(recorded, growth.attendance, smoothed.departs)
+    smoothed = smooth(lattice, growth.draws(posterior, about=enough), of_theta=True)
+    scores = _scores(log, used_bank, smoothed, lattice.spacing, level)
+    by_student = students_table(recorded, students.attendance, smoothed.departs)
     habits = {
         name: _interval(posterior[name], level) for name in Habits._fields if name in posterior
     }
     repeats = repeats_table(log, **habits)
-    patterns = posterior.indexes.get("pattern", [])
-    offsets = {name: _interval(posterior["offset"].sel(pattern=name), level) for name in patterns}
+    if (raw := raw_table(log, students)) is not None:
+        groups["raw"] = as_dataset(raw, "cohort")
+    offsets = {name: _offset(posterior, students, name, level) for name in students.patterns}
     paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
-    findings = class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student)
+    findings = [
+        *cohort_findings(log, students),
+        *class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student),
+        *raw_findings(log, raw),
+    ]
     settings = growth.prior.settings() | {
+        "by": students.by,
+        "adjust": students.adjusted,
+        "classes": len(students.classes),
+        "class_priors": growth.class_priors.described(),
+        "confounded": confounded_cohorts(log, students),
         "items": known.kind,
         "item_model": type(used_bank.model).__name__,
         "level": level,
@@ -130,7 +166,7 @@ def track(
         "bank": known.bank and known.bank.name,
         "synthetic_bank": used_bank.synthetic,
         "findings": findings,
-        "notes": recorded.notes() + (["They are tracked as one class."] if log.classes else []),
+        "notes": list(dict.fromkeys([*recorded.notes(), *students.remarks])),
     }
     return xr.DataTree.from_dict(
         {
@@ -140,14 +176,59 @@ def track(
             "log_prior": log_prior,
             "sample_stats": tree["sample_stats"].to_dataset().isel(kept),
             "scores": scores,
-            "gain": as_dataset(intervals(gains, level), "measure"),
-            "everyones_gain": as_dataset(intervals(everyones_gains, level), "measure"),
             "repeats": as_dataset(repeats, "quantity"),
             "students": as_dataset(by_student, "student"),
-            **_data_groups(log, tree["constant_data"].to_dataset()),
+            **_data_groups(log, students, tree["constant_data"].to_dataset()),
             **groups,
         }
     )
+
+
+def _by_chain(posterior: xr.Dataset, by_draw: np.ndarray, *dims: str) -> xr.DataArray:
+    """Draws that stand one chain after another, labelled like the posterior's."""
+    coords = [posterior[dim] for dim in ("chain", "draw", *dims)]
+    return xr.DataArray(by_draw.reshape([len(labels) for labels in coords]), coords)
+
+
+def _add_gains(
+    growth: Growth, posterior: xr.Dataset, drawn: StudentDraws, seed: int, level: float
+) -> dict[str, xr.Dataset]:
+    """Put the gains' draws in the posterior, and give their tables."""
+    students = growth.students
+    in_headline = students.attendance.in_headline(np.zeros_like(students.cohort))
+    gain = students_gain(drawn, in_headline)
+    everyones_gain = students_gain(drawn, np.ones_like(in_headline))
+    tables = {
+        "gain": as_dataset(intervals(gain, level), "measure"),
+        "everyones_gain": as_dataset(intervals(everyones_gain, level), "measure"),
+    }
+    defined = [name for name, values in gain.items() if np.isfinite(values).all()]
+    posterior["measure"] = defined
+
+    def by_measure(measures: Measures) -> np.ndarray:
+        return np.column_stack([measures[name] for name in defined])
+
+    posterior["gain"] = _by_chain(posterior, by_measure(gain), "measure")
+    if students.classes:
+        tables["classes"] = classes_table(drawn, students, level)
+    if students.by:
+        gains = cohorts_gains(growth, posterior, drawn, seed)
+        starts = np.column_stack([measures["start"] for measures in gains])
+        posterior["cohort_start"] = _by_chain(posterior, starts, "cohort")
+        by_cohort = np.stack(list(map(by_measure, gains)), axis=1)
+        posterior["cohort_gain"] = _by_chain(posterior, by_cohort, "cohort", "measure")
+        tables |= cohort_tables(gains, students, level)
+    return tables
+
+
+def _offset(posterior: xr.Dataset, students: Composition, pattern: str, level: float) -> Interval:
+    """How far those who left, or who joined, lie above the followed students of their own cohorts."""
+    offset = posterior["offset"].sel(pattern=pattern)
+    if students.by:
+        has_it = students.predictors.attendance[:, students.patterns.index(pattern)] > 0
+        counts = xr.DataArray(np.bincount(students.cohort, has_it), dims="cohort")
+        offset = offset.weighted(counts).mean("cohort")
+    return _interval(offset, level)
 
 
 def _interval(draws: xr.DataArray, level: float) -> Interval:
@@ -155,16 +236,18 @@ def _interval(draws: xr.DataArray, level: float) -> Interval:
     return estimate, lower, upper
 
 
-def _fit(growth: Growth, sampling: SamplingOptions) -> tuple[xr.DataTree, Lattice, Lattice]:
-    """Sample, and again on a larger lattice until one larger still would change nothing. Gives both."""
-    lattice = growth.pilot_lattice()
+def _fit(growth: Growth, sampling: SamplingOptions) -> tuple[xr.DataTree, pm.Model, Lattice]:
+    """Sample, and again on a larger lattice until one larger still would change nothing. Gives that."""
+    built = GrowthModel(growth)
+    built.fit_lattice()
+    efforts = _EFFORTS_FOR_MANY if len(growth.students.classes) >= _MANY_CLASSES else EFFORTS
     for slack in (1.5, 2.2, 3.3):
-        tree = sample(growth.model(lattice), **sampling)
+        tree = sample_density(built.density, **sampling, efforts=efforts)
         draws = growth.draws(tree["posterior"].to_dataset(), about=24)
         larger = fitted_lattice(growth.wide_lattice(0.15), draws, slack)
-        if is_accurate(lattice, larger, draws):
-            return tree, lattice, larger
-        lattice = larger
+        if is_accurate(built.likelihood.lattice, larger, draws):
+            return tree, built.model, larger
+        built.likelihood.move_to(larger)
     raise ConvergenceError(
         "The students' paths could not be integrated accurately. Check that the bank suits these "
         "students, and that the prior's mean is within about 5 of them.",
@@ -172,62 +255,12 @@ def _fit(growth: Growth, sampling: SamplingOptions) -> tuple[xr.DataTree, Lattic
     )
 
 
-class _StudentDraws(NamedTuple):
-    theta: NDArray[np.float32]  # (draw, student, test)
-    log_likelihood: NDArray[np.float32]  # (draw, student)
-    percent_correct: NDArray[np.float32]  # (draw, student, first or last test) on the whole bank
-
-
-def _draw_students(lattice: Lattice, draws: Sequence[GrowthDraw], seed: int) -> _StudentDraws:
-    students, tests, _ = lattice.answered.asked.shape
-    found = _StudentDraws(
-        theta=np.empty((len(draws), students, tests), np.float32),
-        log_likelihood=np.empty((len(draws), students), np.float32),
-        percent_correct=np.empty((len(draws), students, 2), np.float32),
-    )
-
-    def fill(number: int) -> None:
-        draw = draws[number]
-        random = np.random.default_rng([seed, number])
-        # Sliding the nodes by a uniform share of their spacing makes the draws continuous.
-        nodes = lattice.windows.nodes + (random.random() - 0.5) * lattice.spacing
-        slid = lattice._replace(windows=lattice.windows._replace(nodes=nodes))
-        own, found.log_likelihood[number] = draw_paths(*draw.kernel_inputs(slid), random)
-        theta = own + draw.mean[lattice.answered.cohort]
-        found.theta[number] = theta
-        ends = theta[:, [0, -1]]
-        thetas = np.linspace(ends.min(), ends.max(), 128)
-        share_right = draw.items.table(thetas).mean(axis=0)
-        found.percent_correct[number] = 100 * np.interp(ends, thetas, share_right)
-
-    in_threads(fill, range(len(draws)))
-    return found
-
-
-def _gains(students: _StudentDraws, these: Flags, spacing: float) -> dict[str, Floats]:
-    """Draws of these students' mean gain, by measure."""
-    first = students.theta[:, these, 0].astype(float)
-    last = students.theta[:, these, -1].astype(float)
-    rise = (last - first).mean(axis=1)
-    pooled_sd = np.full(len(rise), np.nan)
-    if first.shape[1] > 1:
-        pooled_sd = np.sqrt((first.var(axis=1, ddof=1) + last.var(axis=1, ddof=1)) / 2)
-    before, after = students.percent_correct[:, these].mean(axis=1, dtype=float).T
-    return {
-        "theta": rise,
-        "cohens_d": rise
-        / np.maximum(pooled_sd, spacing / 2),  # two students may draw the same node
-        "percent_correct": after - before,
-        "normalised": (after - before) / (100 - before),
-    }
-
-
 def _scores(log: Log, bank: Bank, smoothed: Smoothed, spacing: float, level: float) -> xr.Dataset:
     """The table of `score`, in hindsight, with the paper's estimate beside it.
 
     It comes from the grids and not the draws, so that equal answers get equal scores.
     """
-    scores = score(log, bank, prior=Chained()).drop_attrs()
+    scores = scores_as_of(log, bank, Chained()).drop_attrs()
     scores["chained_theta"] = scores["theta"]
     estimates = summarise(smoothed.weights, smoothed.lowest, spacing, level)
     for name, values in estimates._asdict().items():
@@ -235,12 +268,18 @@ def _scores(log: Log, bank: Bank, smoothed: Smoothed, spacing: float, level: flo
     return scores
 
 
-def _data_groups(log: Log, constants: xr.Dataset) -> dict[str, xr.Dataset]:
+def _data_groups(log: Log, students: Composition, constants: xr.Dataset) -> dict[str, xr.Dataset]:
     """What `predictive` needs of the log."""
     asked, right = log.stacked()
     dims = ("student", "test", "position")
     coords = {"student": np.array(log.students, object), "test": log.test_labels}
     marks = np.where(asked >= 0, right, np.nan).astype(np.float32)
+    cohort, in_class, covariates, attendance = students.predictors
+    constants = constants.assign(in_cohort=("student", cohort), in_class=("student", in_class))
+    if students.adjusted:
+        constants["covariates"] = (("student", "covariate"), covariates)
+    if students.patterns:
+        constants["attendance"] = (("student", "pattern"), attendance)
     return {
         "observed_data": xr.Dataset({"responses": (dims, marks)}, coords),
         "constant_data": constants.assign(asked=(dims, asked), gaps=("gap", log.gaps)),

@@ -22,6 +22,7 @@ def whiten_in_place(density: Density) -> None:
         # A finite wall lets the line search back away from an impossible point.
         return (-value, -gradient) if np.isfinite(value) else (1e12, np.zeros(len(point)))
 
+    density.scale = np.eye(len(density.shift))
     start = np.zeros(len(density.shift))
     nudge = 1e-5
     mode = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 500}).x

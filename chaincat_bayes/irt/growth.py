@@ -22,7 +22,7 @@ def departures_prior(expected_share: float) -> tuple[float, float]:
 class Walk(NamedTuple):
     """own[1] ~ N(0, spread) and own[t] - own[t-1] ~ N(0, step), but for a share of `departures`."""
 
-    spread: float
+    spread: float | Floats  # one for all, or one a student
     step: float
     departures: float
 

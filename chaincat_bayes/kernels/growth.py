@@ -1,6 +1,6 @@
 """Sum each student's path out of the hierarchical model, by the forward-backward algorithm.
 
-The hidden state is `own`, theta less its cohort's mean, on evenly spaced nodes. Each student is a
+The hidden state is `own`, theta less its cell's mean, on evenly spaced nodes. Each student is a
 mixture of two kinds, the usual and the departing, which differ in their step. The gradient is the
 posterior mean of the complete data's (Fisher's identity).
 """
@@ -32,10 +32,11 @@ class Windows(NamedTuple):
         Ints  # (student, test, position) where an answer's likelihood in the window starts, or -1
     )
     gaps: Floats
+    cohort: Ints  # (student,) which of the spreads is theirs
 
 
 class Walks(NamedTuple):
-    spread: float
+    spread: Floats  # (cohort,)
     steps: Floats  # (kind,) the usual and the departing
     departures: float
 
@@ -43,7 +44,7 @@ class Walks(NamedTuple):
 class _Transitions(NamedTuple):
     """The walks on the nodes. A move of m nodes is in the column of the widest window, plus m."""
 
-    initial: Floats  # (node,)
+    initial: Floats  # (cohort, node)
     moves: Floats  # (kind, gap, move) its probability
     by_log_step: Floats  # its derivative in the log of the step
     reach: Ints  # (kind, gap)
@@ -65,8 +66,9 @@ def _transitions(walks: Walks, windows: Windows) -> _Transitions:
     spacing = windows.nodes[1] - windows.nodes[0]
     widest = windows.width.max()
     gaps = windows.gaps
-    z = windows.nodes / walks.spread
-    density = np.exp(-0.5 * np.minimum(z * z, 200.0)) / (walks.spread * np.sqrt(2 * np.pi))
+    spread = walks.spread[:, None]
+    z = windows.nodes / spread
+    density = np.exp(-0.5 * np.minimum(z * z, 200.0)) / (spread * np.sqrt(2 * np.pi))
     found = _Transitions(
         initial=spacing * density,
         moves=np.zeros((2, len(gaps), 2 * widest + 1)),
@@ -141,8 +143,14 @@ def _moved(weights: Floats, moves: Floats, reach: int, width: int, node: int) ->
 
 
 @inlined
+def _first_place(windows: Windows, student: int) -> int:
+    """Where a student's window starts, counting through a table by cohort and node."""
+    return int(windows.cohort[student] * len(windows.nodes) + windows.first[student])
+
+
+@inlined
 def _filter(walk: _Transitions, kind: int, first: int, width: int, messages: _Messages) -> float:
-    """Filter a student as one kind, and give their log likelihood.
+    """Filter a student as one kind, and give their log likelihood. `first` is from `_first_place`.
 
     filtered[t](y) = likelihood[t](y) * sum over x of filtered[t-1](x) P(move from x to y)
     """
@@ -177,7 +185,7 @@ def _forward(
     windows: Windows, walk: _Transitions, outcomes: Floats, student: int, messages: _Messages
 ) -> float:
     """Filter a student as each kind, and set the kinds' shares. Gives their log likelihood."""
-    first = windows.first[student]
+    first = _first_place(windows, student)
     width = windows.width[student]
     log_scale = 0.0
     for test, starts in enumerate(windows.starts[student]):
@@ -242,7 +250,7 @@ def _backward(walk: _Transitions, width: int, messages: _Messages, by_log_step: 
 def _add_counts(
     windows: Windows, student: int, smoothed: Floats, initial_counts: Floats, counts: Floats
 ) -> None:
-    first = windows.first[student]
+    first = _first_place(windows, student)
     for node in range(0, windows.width[student], LANES):
         store(
             initial_counts, first + node, load(initial_counts, first + node) + load(smoothed, node)
@@ -256,7 +264,7 @@ def _add_counts(
 class _Expected(NamedTuple):
     """Posterior expectations, summed over students."""
 
-    initial_counts: Floats  # (node,) at the first test
+    initial_counts: Floats  # (cohort, node) at the first test
     counts: Floats  # laid out as the outcomes' likelihoods are
     by_log_step: Floats  # (kind,)
     kinds: Floats  # (kind,) the number of students
@@ -293,26 +301,28 @@ def growth_likelihood(
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats]:
     """Each student's log likelihood, and the gradients of their sum in the first six arguments.
 
-    `mean` is theta's, by cohort and test. `table` is the log odds by item and node; its gradient is
+    `mean` is theta's, by cell and test. `table` is the log odds by item and node; its gradient is
     left at zero unless `items_free`. `lattice` is the arrays of the `Windows`, then of the `Outcomes`.
     Numbers come as arrays, as PyTensor passes them.
     """
-    windows = Windows(*lattice[:5])
-    rows = Outcomes(*lattice[5:])
+    windows = Windows(*lattice[:6])
+    rows = Outcomes(*lattice[6:])
     items = LogOdds(table_nodes[0], table_nodes[1] - table_nodes[0], np.ascontiguousarray(table))
-    walks = Walks(spread.item(), steps, departures.item())
+    walks = Walks(spread, steps, departures.item())
     log_likelihood = np.full(len(windows.width), -np.inf)
     by_table = np.zeros(table.shape)
     gradient = Gradient(
         np.zeros(mean.shape), np.zeros(2), by_table[: len(table) * items_free.item()]
     )
-    by_spread = by_departures = 0.0
+    by_spread = np.zeros(len(spread))
+    by_departures = 0.0
     by_steps = np.zeros(2)
-    if np.isfinite(mean.sum() + walks.spread + steps.sum() + habits.sum()) and steps[0] > 1e-6:
+    if np.isfinite(mean.sum() + spread.sum() + steps.sum() + habits.sum()) and steps[0] > 1e-6:
         of_class = (rows, windows.nodes, items, mean, Habits(habits[0], habits[1]))
         outcomes = tabulate(*of_class)
         counts = np.zeros(len(outcomes.likelihood))
-        expected = _Expected(np.zeros(len(windows.nodes)), counts, np.zeros(2), np.zeros(2))
+        initial_counts = np.zeros((len(spread), len(windows.nodes)))
+        expected = _Expected(initial_counts, counts, np.zeros(2), np.zeros(2))
         walk = _transitions(walks, windows)
         _expectation_step(
             windows, walk, outcomes.likelihood, _messages(windows), log_likelihood, expected
@@ -322,8 +332,8 @@ def growth_likelihood(
         ):
             differentiate(*of_class, outcomes, counts, gradient)
             # For a normal, d log p / d sd = (z^2 - 1) / sd.
-            z = windows.nodes / walks.spread
-            by_spread = (expected.initial_counts * (z * z - 1)).sum() / walks.spread
+            z = windows.nodes / spread[:, None]
+            by_spread = (initial_counts * (z * z - 1)).sum(axis=1) / spread
             by_steps = expected.by_log_step / steps
             usual, departing = expected.kinds
             by_departures = departing / max(walks.departures, 1e-300) - usual / (
@@ -334,7 +344,7 @@ def growth_likelihood(
     return (
         log_likelihood,
         gradient.mean,
-        np.array(by_spread),
+        by_spread,
         by_steps,
         np.array(by_departures),
         gradient.habits,

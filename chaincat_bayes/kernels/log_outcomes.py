@@ -1,7 +1,7 @@
 """The probability of every answer in a log, as a function of `own`; and the gradient back.
 
-Students of one cohort who answered an item alike at the same tests share a row. So the same form twice
-has six rows an item, however many students sat it.
+A cell is the students who have the same expected theta. Those of them who answered an item alike at the
+same tests share a row. So the same form twice has six rows an item and cell, however many sat it.
 """
 
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Outcomes(NamedTuple):
     item: Ints
     mark: Ints
     test: Ints
-    cohort: Ints
+    cell: Ints
     parent: Ints  # the row of the previous meeting with the item, or -1
     first: Ints  # the first node that any of its students needs
     width: Ints  # the number of nodes, a multiple of LANES
@@ -36,7 +36,7 @@ class Tabulated(NamedTuple):
 
 
 class Gradient(NamedTuple):
-    mean: Floats  # (cohort, test)
+    mean: Floats  # (cell, test)
     habits: Floats  # consistency and practice
     table: Floats  # (item, node); no rows if the items are fixed
 
@@ -73,7 +73,7 @@ def _tabulate(
 ) -> None:
     for row in range(len(rows.item)):
         before = _parents_leaning(rows, row)
-        shift = mean[rows.cohort[row], rows.test[row]] + habits.practice * (before >= 0)
+        shift = mean[rows.cell[row], rows.test[row]] + habits.practice * (before >= 0)
         for node in range(0, rows.width[row], LANES):
             theta = load(nodes, rows.first[row] + node) + shift
             log_odds, _ = log_odds_at(items, rows.item[row], theta)
@@ -94,7 +94,7 @@ def _tabulate(
 def tabulate(
     rows: Outcomes, nodes: Floats, items: LogOdds, mean: Floats, habits: Habits
 ) -> Tabulated:
-    """At theta = own + `mean`, which is by cohort and test. The `nodes` are of own."""
+    """At theta = own + `mean`, which is by cell and test. The `nodes` are of own."""
     size = rows.start[-1] + rows.width[-1]
     found = Tabulated(np.empty(size), np.empty(size), _no_leanings(rows))
     _tabulate(rows, nodes, items, mean, habits, found)
@@ -135,7 +135,7 @@ def _differentiate(
     by_consistency = by_practice = splat(0.0)
     for row in range(len(rows.item) - 1, -1, -1):
         before = _parents_leaning(rows, row)
-        shift = mean[rows.cohort[row], rows.test[row]] + habits.practice * (before >= 0)
+        shift = mean[rows.cell[row], rows.test[row]] + habits.practice * (before >= 0)
         mark = rows.mark[row]
         by_shift = splat(0.0)
         for node in range(0, rows.width[row], LANES):
@@ -170,7 +170,7 @@ def _differentiate(
                 by_consistency += by_before.variance  # a leaning starts with that variance
             if len(gradient.table):
                 _add_to_table(items, rows.item[row], theta, by_log_odds, gradient.table, scratch)
-        gradient.mean[rows.cohort[row], rows.test[row]] += total(by_shift)
+        gradient.mean[rows.cell[row], rows.test[row]] += total(by_shift)
         if before >= 0:
             by_practice += by_shift
     gradient.habits[0] = total(by_consistency)

@@ -57,21 +57,34 @@ def read_bank(
     elif isinstance(source, xr.DataTree):
         bank = _from_result(source, item_model, "The calibration")
     elif is_netcdf(source):
-        result = load(source, groups=["bank"])
+        result = load(source, groups=["bank", "items"])
         if "bank" not in result:
             result = load(source, groups=["posterior", "sample_stats", "constant_data"])
         bank = _from_result(result, item_model, os.fspath(source))
     else:
         bank = _from_table(read_table(source, "bank", [*HEADINGS["item"], *_A, *_B, "d"]))
+        bank = bank.leaving_out(_left_out_beside(source, bank))
     if item_model is not Logistic and not isinstance(bank.model, item_model):
         raise InputError(
             f"item_model is for a posterior of your own model, and not for {bank.name}."
         )
     if scale == 1:
         return bank
-    return Bank.from_model(
-        bank.items, replace(bank.model, a=bank.a * scale), bank.groups, bank.name
-    )
+    scaled = replace(bank.model, a=bank.a * scale)
+    return Bank.from_model(bank.items, scaled, bank.groups, bank.name).leaving_out(bank.left_out)
+
+
+def _left_out_beside(source: Source, bank: Bank) -> list[str]:
+    """The items that `calibrate` left out, if its items.csv lies beside this very bank."""
+    if isinstance(source, pd.DataFrame):
+        return []
+    try:
+        table = read_table(Path(source).with_name("items.csv"), "items")
+        items = table.labels(table.require("item"))
+        in_bank = table.apply(table.require("inbank"), lambda text: folded(text) == "true", bool)
+    except InputError:  # there is none, or it is somebody else's
+        return []
+    return list(items[~in_bank]) if set(items[in_bank]) == set(bank.items) else []
 
 
 def read_item_draws(source: BankSource) -> ItemModel | None:
@@ -88,9 +101,13 @@ def _from_result(result: Result, item_model: type[ItemModel], name: str) -> Bank
     if "bank" not in result.children:
         return bank_from_posterior(result, item_model, name)
     table = result["bank"].to_dataset().to_dataframe()
-    return Bank(
+    bank = Bank(
         list(table.index), table.a, table.b, table.get("c", 0.0), table.get("group", ()), name
     )
+    if "items" not in result.children:
+        return bank
+    in_bank = result["items"]["in_bank"].to_series()
+    return bank.leaving_out(in_bank.index[~in_bank])
 
 
 def _from_table(table: Table) -> Bank:

@@ -15,7 +15,7 @@ _KNOWN = {
     "a date or time": "(start|end|recorded|test)?(date|time)(stamp|time)?|submitted|duration.*",
     "a total": "(raw|total|sum|test)?(score|total|sum|points|marks|grade|percent(age)?)\\d*|sc0",
     "about the student": "section|class|course|group|cohort|school|gender|sex|female|male|age|year"
-    "|major|treatment|condition|consent|attempt|form|version|status|finished|progress|cov.+|"
+    "|major|gpa|teacher|instructor|method|treatment|condition|consent|attempt|form|version|status|finished|progress|cov.+|"
     + "|".join(HEADINGS["test"]),
 }
 
@@ -43,9 +43,12 @@ def student_column(table: Table, named: str | None, marker: Marker) -> str | Non
 
 
 def split_columns(
-    table: Table, candidates: list[str], marker: Marker
+    table: Table, candidates: list[str], marker: Marker, has_every_item: bool = True
 ) -> tuple[list[str], dict[str, str]]:
-    """The item columns, and why each other column is left out."""
+    """The item columns, and why each other column is left out.
+
+    One test of several need not have every item of the key.
+    """
     keyed = {} if marker.key is None else marker.key.items
     left_out = {
         column: reason
@@ -54,9 +57,10 @@ def split_columns(
         if folded(column) not in keyed and re.fullmatch(pattern, heading(column))
     }
     rest = [column for column in candidates if column not in left_out]
-    items = (
-        _scored_items(table, rest, marker) if marker.key is None else _keyed(table, rest, marker)
-    )
+    if marker.key is None:
+        items = _scored_items(table, rest, marker)
+    else:
+        items = _keyed(table, rest, marker, has_every_item)
     left_out |= {column: "not answers" for column in rest if column not in items}
     return items, {column: left_out[column] for column in candidates if column in left_out}
 
@@ -85,7 +89,7 @@ def _scored_items(table: Table, columns: list[str], marker: Marker) -> list[str]
     return [column for column in columns if column in scored or column in coded]
 
 
-def _keyed(table: Table, columns: list[str], marker: Marker) -> list[str]:
+def _keyed(table: Table, columns: list[str], marker: Marker, has_every_item: bool) -> list[str]:
     assert marker.key is not None
     items = [column for column in columns if folded(column) in marker.key.items]
     offered = set().union(*(marker.options(table, column) for column in items))
@@ -99,7 +103,8 @@ def _keyed(table: Table, columns: list[str], marker: Marker) -> list[str]:
     present = set(map(folded, table.cells.columns))
     absent = [name for key, name in marker.key.items.items() if key not in present]
     faults = [f"has no row for {listed(unkeyed)}"] if unkeyed else []
-    faults += [f"lists {listed(absent)}, which no column is headed"] if absent else []
+    if absent and (has_every_item or unkeyed):
+        faults.append(f"lists {listed(absent)}, which no column is headed")
     if faults:
         raise table.error(
             f"the key ({marker.key.name}) {', and '.join(faults)}. Make the names agree, "

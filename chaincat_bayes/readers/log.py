@@ -1,7 +1,7 @@
-"""Read a course's answers from a long table or a course file."""
+"""Read a course's answers from tables or a course file."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Unpack, cast
 
@@ -17,22 +17,32 @@ from ..data.files import FilePath, is_database
 from ..data.log import MAX_TESTS, Answers, Log
 from ..data.text import as_number
 from ..irt.maths import Floats, Ints
+from .background import with_classes, with_roster
 from .bank import BankSource, read_bank
-from .long_form import background_columns, first_rows, mark_rows, numbered, numbered_students
-from .responses import AnswerOptions, make_marker
+from .by_test import LongTable, Sitting, Sittings, from_a_file_for_each_test, from_one_table
+from .long_form import background_columns, first_rows, mark_rows, numbered
+from .marking import Marker
+from .matching import students_across_tests
+from .responses import ResponseOptions, make_marker
 from .schedule import days_of, order_tests
-from .tables import HEADINGS, Source, Table, read_table
+from .tables import Source, Table
 from .times import as_duration, rushed_sittings, seconds_between, time_notes
 
 MAX_SITTINGS = 20_000_000
+# The options that also serve for a course, or for a log that is read already.
+_FOR_ANY_LOG = ("roster", "class_column", "background_columns", "exclude", "keep_rushed")
 
-type LogSource = Log | Source
+type LogSource = Log | Sitting | Sittings
 
 
-class LogOptions(AnswerOptions, total=False):
+class LogOptions(ResponseOptions, total=False):
     test_column: str | None
     date_column: str | None
+    class_column: str | None
+    background_columns: Iterable[str]
     test_order: Sequence[object] | None
+    roster: Source | None
+    exclude: Iterable[str]
     keep_rushed: bool | None
 
 
@@ -40,45 +50,75 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
     """Read a course's answers.
 
     Args:
-        source: A long table `student,test,item,response`, as a file or DataFrame; or a course file.
-            The table may also have a `date`, a `position` within the test, a `class`, which
-            keeps classes apart under the hierarchical prior, and each answer's time: `rt`, or the
-            moment that it was `answered_at`.
-        **options: Those of `read_responses`; `test_column` and `date_column`; `test_order`, for
-            tests whose names and dates do not show their order; and `keep_rushed`, to let rushed
-            sittings count in estimates.
+        source: One of these, where a table is a file or a DataFrame:
+            a long table `student,test,item,response`;
+            a wide table, with a `test` column and a column for each item;
+            a list of response tables, one for each test in order, or a dict of them by test;
+            a course file.
+            A table may also have a `date`, and a `class` or `section`. A long one may have a
+            `position` within the test, and each answer's time: `rt`, or the moment that it was
+            `answered_at`.
+        **options: Those of `read_responses`, and these.
+            `test_column`, `date_column`, `class_column`: Columns whose headings are not recognised.
+            `background_columns`: Columns of a wide table that are about the student, although they
+            look like answers.
+            `test_order`: For tests whose names and dates do not show their order.
+            `roster`: A table with a row a student, for further columns about them.
+            `exclude`: Items to skip.
+            `keep_rushed`: Let rushed sittings count in estimates.
 
     Returns:
         The log. Its `notes()` say what was read.
     """
-    if options.pop("keep_rushed", None):
-        return replace(read_log(source, **options), rushed=None)
-    if isinstance(source, Log) or is_database(source):
-        if given := [flag(name) for name, value in options.items() if value is not None]:
-            raise InputError(
-                f"{listed(given)} is for a table, not for a course or a log that is read."
-            )
-        return source if isinstance(source, Log) else _read_course(cast(FilePath, source))
     marker = make_marker(options, LogOptions.__annotations__)
-    roles = ("student", "test", "item", "response")
-    table = read_table(source, "log", [name for role in roles for name in HEADINGS[role]])
-    ids = table.require("student", options.get("student_column"), nameable=True)
-    test = table.require("test", options.get("test_column"), nameable=True)
-    item = table.require("item", options.get("item_column"), nameable=True)
-    response = table.require("response", options.get("response_column"), nameable=True)
-    student_of, students = numbered_students(table, ids)
+    if isinstance(source, list | tuple) and len(source) == 1:
+        (source,) = source
+    if isinstance(source, Log) or is_database(source):
+        given = [name for name, value in options.items() if value is not None]
+        if for_tables := [flag(name) for name in given if name not in _FOR_ANY_LOG]:
+            raise InputError(
+                f"{listed(for_tables)} is for a table, not for a course or a log that is read."
+            )
+        log = source if isinstance(source, Log) else _read_course(cast(FilePath, source))
+    else:
+        if isinstance(source, list | tuple | Mapping):
+            long = from_a_file_for_each_test(source, marker, options)
+        else:
+            long = from_one_table(cast(Sitting, source), marker, options)
+        log = _from_long_table(long, marker, options.get("test_order"))
+
+    roster = options.get("roster")
+    class_column = options.get("class_column")
+    if roster is not None:
+        log = with_roster(log, roster, options.get("student_column"))
+    if roster is not None or class_column or not isinstance(source, Log):
+        log = with_classes(log, class_column or log.class_column)
+    if excluded := options.get("exclude"):
+        log = log.excluding([excluded] if isinstance(excluded, str) else list(excluded))
+    return replace(log, rushed=None) if options.get("keep_rushed") else log
+
+
+def read_with_columns(
+    source: LogSource, by: str | None, adjust: str | Iterable[str], reading: LogOptions
+) -> tuple[Log, list[str]]:
+    """The log, in which `by` and `adjust` are no items even if they hold 0 and 1; and `adjust`."""
+    adjusted = [adjust] if isinstance(adjust, str) else list(adjust)
+    background = [*reading.get("background_columns", ()), *filter(None, [by]), *adjusted]
+    return read_log(source, **reading | {"background_columns": background}), adjusted
+
+
+def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[object] | None) -> Log:
+    table, ids, test, item, response, dates, own_order, remarks = long
     test_of, tests = numbered(table, test)
     item_of, items = numbered(table, item)
+    student_of, students, on_ids = students_across_tests(table, ids, test_of)
     if len(tests) > MAX_TESTS or len(students) * len(tests) > MAX_SITTINGS or len(items) > 10_000:
         raise table.error(
             f"{len(students):,} students, {len(tests):,} tests and {len(items):,} items are past the "
             f"limits of {MAX_TESTS} tests, 10,000 items and {MAX_SITTINGS:,} students times tests. "
             f"Check that column {test} names the test."
         )
-    stated = options.get("test_order")
-    if stated is None:
-        stated = _order_of_categories(source, test)
-    dates = table.column("date", options.get("date_column"))
+    stated = own_order if test_order is None else test_order
     order, days = order_tests(table, test, test_of, tests, dates, stated)
 
     marks, _ = mark_rows(table, response, item_of, items, marker)
@@ -96,12 +136,12 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
 
     in_order = tuple(tests[place] for place in order)
     rushed = None
-    notes: tuple[str, ...] = ()
+    on_times: tuple[str, ...] = ()
     if (seconds := _seconds(table, kept, sitting[kept])) is not None:
         when = np.argsort(order)[test_of[kept]]
         shape = (len(students), len(order))
         rushed = rushed_sittings(student_of[kept], when, item_of[kept], seconds, shape)
-        notes = time_notes(in_order, when, seconds, table.column("rt") or "")
+        on_times = time_notes(in_order, when, seconds, table.column("rt") or "")
 
     others = table.cells.drop(columns=[ids, test, item, response])
     background = background_columns(others, student_of, students)
@@ -111,7 +151,7 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
         item=pd.Categorical.from_codes(item_of, items),
     )
     if marker.key:
-        details["choice"] = table.cells[response]
+        details["choice"] = table.cells[response].array
     return Log(
         table.name,
         students=tuple(students),
@@ -120,11 +160,10 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
         answers=tuple(answers),
         days=days,
         rushed=rushed,
-        time_notes=notes,
+        remarks=(*remarks, *on_ids, *on_times),
         details=details.iloc[kept].reset_index(drop=True),
         background=background,
         blanks=int(blanks.sum()),
-        classes=_classes(table, student_of, students),
     )
 
 
@@ -135,13 +174,6 @@ def _seconds(table: Table, rows: Ints, sitting: Ints) -> Floats | None:
     if column := table.find("answeredat"):
         return seconds_between(table.cells[column].iloc[rows].astype(str), sitting)
     return None
-
-
-def _order_of_categories(source: Source, column: str) -> Sequence[object] | None:
-    if not isinstance(source, pd.DataFrame) or column not in source:
-        return None
-    kind = source[column].dtype
-    return list(kind.categories) if isinstance(kind, pd.CategoricalDtype) and kind.ordered else None
 
 
 def stored_log(record: Record, name: str) -> Log:
@@ -172,7 +204,7 @@ def stored_log(record: Record, name: str) -> Log:
         answers=tuple(answers),
         days=days_of(dates),
         rushed=rushed_sittings(student, test_of, item, seconds, (len(students), len(tests))),
-        time_notes=time_notes(tests, test_of, seconds),
+        remarks=time_notes(tests, test_of, seconds),
         details=pd.DataFrame(details),
         background=pd.DataFrame(record.details(), pd.Index(students, name="student")).fillna(""),
         bank=bank,
@@ -186,19 +218,6 @@ def _read_course(path: FilePath) -> Log:
     if log.details.empty:
         raise InputError(f"{log.name} holds no answers yet.")
     return log.up_to_last_answer()
-
-
-def _classes(table: Table, student_of: NDArray[np.intp], students: list[str]) -> tuple[str, ...]:
-    if (column := table.find("class")) is None or table.cells[column].nunique() < 2:
-        return ()
-    class_of, names = numbered(table, column)
-    first = class_of[np.unique(student_of, return_index=True)[1]]
-    if (moved := first[student_of] != class_of).any():
-        raise table.error(
-            f"student {students[student_of[moved][0]]} changes class, in {table.rows(moved)}. "
-            "Give each student one class and an id of their own, or delete that column."
-        )
-    return tuple(names[place] for place in first)
 
 
 def by_student(

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from ..data.errors import InputError, check_choice, listed
 from ..data.responses import MISSING
-from ..data.text import as_number, cell_text, folded, is_blank
-from .tables import Source, Table, read_pairs
+from ..data.text import as_number, cell_text, folded, heading, is_blank
+from .tables import HEADINGS, Source, Table, read_pairs
 
 type KeySource = Source | Mapping[Any, Any]
 
@@ -89,6 +89,8 @@ class Marker:
             f"If it stands for no answer, say --missing {shown}. "
             "If the answers are chosen options, give their key with --key."
         )
+        if heading(column) not in HEADINGS["response"]:
+            remedy += " If the column is no item, leave it out with --ignore-column."
         raise table.error(
             f"column {column} holds {shown} in {table.rows(rows)}, where 1 (right) or 0 (wrong) "
             f"is expected. {remedy}"

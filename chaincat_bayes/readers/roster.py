@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from ..data.errors import listed
-from ..data.text import folded
+from .matching import plain_id
 from .tables import HEADINGS, Source, read_table
 
 MAX_STUDENTS = 20_000
@@ -23,8 +23,7 @@ def read_roster(
     ids = table.unique_labels(column)
     everyone = pd.Index([*enrolled, *ids]).unique()
     # A spreadsheet strips the zeros of 007, which would enrol that student a second time.
-    plain_ids = everyone.map(lambda name: folded(name).lstrip("0"))
-    alike = everyone[plain_ids.duplicated(keep=False)]
+    alike = everyone[everyone.map(plain_id).duplicated(keep=False)]
     if len(alike):
         raise table.error(
             f"the ids {listed(sorted(alike))} differ only in case, spacing or leading zeros, counting "

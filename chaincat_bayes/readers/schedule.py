@@ -87,7 +87,7 @@ def days_of(dates: Sequence[str]) -> NDArray[np.float64]:
     return np.array(dates, "datetime64[D]").astype(float)
 
 
-def _order_of_names(names: Sequence[str]) -> list[int] | None:
+def order_of_names(names: Sequence[str]) -> list[int] | None:
     """The order that names such as 3, Week 10 or pre imply, if they imply one."""
     keys: list[tuple[float, ...]] = []
     patterns = set()
@@ -124,7 +124,7 @@ def order_tests(
     days = None if date_column is None else _test_days(table, date_column, test_of, names)
     if stated is not None:
         order = _stated_order(table, names, stated)
-    elif date_column != column and (implied := _order_of_names(names)) is not None:
+    elif date_column != column and (implied := order_of_names(names)) is not None:
         order = implied
     elif days is not None and len(set(days)) == len(days):
         order = list(np.argsort(days))

@@ -54,7 +54,7 @@ class Table:
         return InputError(f"{self.name}: {message}")
 
     def rows(self, where: ArrayLike) -> str:
-        numbers = self.cells.index[np.asarray(where)]
+        numbers = self.cells.index[np.asarray(where)].unique()
         return f"row{'s' if len(numbers) > 1 else ''} {listed(numbers)}"
 
     def find(self, *headings: str) -> str | None:

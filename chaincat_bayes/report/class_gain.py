@@ -21,6 +21,7 @@ class ClassGain(NamedTuple):
     students: pd.DataFrame | None = None
     repeats: pd.DataFrame | None = None
     findings: Sequence[str] = ()
+    tests: int = 0
 
     @classmethod
     def of_track(cls, fit: xr.DataTree) -> Self:
@@ -31,9 +32,8 @@ class ClassGain(NamedTuple):
         if "students" not in fit.children:
             return cls(used["level"], in_theta("gain"))
         tables = (table_of(fit["students"]), table_of(fit["repeats"]))
-        return cls(
-            used["level"], in_theta("gain"), in_theta("everyones_gain"), *tables, used["findings"]
-        )
+        gains = (in_theta("gain"), in_theta("everyones_gain"))
+        return cls(used["level"], *gains, *tables, used["findings"], fit["scores"].sizes["test"])
 
     @classmethod
     def of_summary(cls, summary: xr.Dataset) -> Self:
@@ -47,9 +47,8 @@ class ClassGain(NamedTuple):
             return cls(used["level"], in_theta("gain"))
         repeats = xr.Dataset({end: summary[f"repeats_{end}"] for end in _ENDS})
         tables = (table_of(summary[["followed", "flags"]]), table_of(repeats))
-        return cls(
-            used["level"], in_theta("gain"), in_theta("everyones_gain"), *tables, used["findings"]
-        )
+        gains = (in_theta("gain"), in_theta("everyones_gain"))
+        return cls(used["level"], *gains, *tables, used["findings"], summary.sizes["test"])
 
     def _amount(self, gain: Sequence[float]) -> str:
         estimate, lower, upper = gain
@@ -72,9 +71,10 @@ class ClassGain(NamedTuple):
         sentence = f"From the first test to the last, the {who} {gained}."
         if followed == everyone:
             return f"{sentence} That is everyone."
+        sat = "a test in both the first and the last third of the course"
         return (
-            f"{sentence} They are those who sat a test in both the first and the last third of the "
-            f"course. Extrapolated to all {everyone:,}, as if the others had gained like them, it is "
+            f"{sentence} They are those who sat {'both tests' if self.tests == 2 else sat}. "
+            f"Extrapolated to all {everyone:,}, as if the others had gained like them, it is "
             f"{self._amount(self.everyones_gain)}."
         )
 

@@ -10,51 +10,74 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ..data.results import settings, table_of
+from ..inference.tables import intervals
 from .class_gain import ClassGain
+from .cohorts import class_sections, cohort_sections, raw_sections
+from .contrasts import in_words
 from .page import Section
 from .scores import flagged_sections, paths_section
 from .style import BLUE, GREEN, GREY, INK, RED, label_tests, legend_below, panels
-from .wording import describe_memory, describe_ranking, ranking_table, sampling_summary
+from .verdict import verdict
+from .wording import (
+    describe_memory,
+    describe_ranking,
+    describe_run,
+    ranking_table,
+    sampling_summary,
+)
 
 _ITEMS = {
     "fixed": "The items were taken as known.",
     "uncertain": "The items kept their calibration's uncertainty.",
-    "estimated": "The items were estimated too, with the first test's class as N(0, 1).",
+    "estimated": "The items were estimated too, with a mean of 0 and an SD of 1 at the first test.",
 }
+_LEARNT = (
+    *("spread", "step", "wiggle", "drift", "departures", "consistency", "practice"),
+    *("class_start_sd", "class_gain_sd", "start_effect", "gain_effect"),
+)
 
 
 def track_sections(fit: xr.DataTree) -> list[Section]:
     used = settings(fit)
     scores = fit["scores"].to_dataset()
     gain = ClassGain.of_track(fit)
-    learnt = ("spread", "step", "wiggle", "drift", "departures", "consistency", "practice")
-    scales = fit["posterior"].to_dataset()[[name for name in learnt if name in fit["posterior"]]]
-    ends = (
-        scales.quantile([(1 - used["level"]) / 2, (1 + used["level"]) / 2])
-        .to_dataframe()
-        .to_numpy()
-    )
-    table = pd.DataFrame({"quantity": list(scales), "estimate": scales.mean().to_dataarray()})
+    curve = fit["posterior"].dataset["curve"]
     return [
+        *([Section("To keep in mind", points=gain.findings)] if gain.findings else []),
+        *cohort_sections(fit),
         Section(
-            "The class's gain",
-            f"{gain.headline()} Cohen's d divides it by the students' pooled SD. Percent correct "
-            "is in points, as expected on the whole bank; the normalised gain is Hake's.",
-            table=table_of(fit["gain"]),
-            points=gain.findings,
+            "The gain of all the followed students",
+            "The latent d divides the gain in theta by the pooled SD of their true thetas. Points "
+            "are of percent correct, as expected on the whole bank.",
+            table=in_words(table_of(fit["gain"])),
         ),
-        curve_section(fit["posterior"].dataset["curve"], scores, used["level"]),
+        *raw_sections(fit),
+        *([] if "cohort" in curve.dims else [curve_section(curve, scores, used["level"])]),
+        *class_sections(fit),
         Section(
             "What the model learnt",
-            "Spread is the SD among students at the start, and step that of a student's own change "
-            "between tests. The curve rises by the drift a test, give or take the wiggle. "
+            "Spread is the SD among a class's students at the start, and step that of a student's own "
+            "change between tests. The curve rises by the drift a test, give or take the wiggle. "
             "Departures is the share of students who leave the class's pattern, with a far wider step. "
             f"{_ITEMS[used['items']]} {sampling_summary(fit)}",
-            table=table.assign(lower=ends[0], upper=ends[1]),
+            table=_learnt(fit["posterior"].to_dataset(), used["level"]),
         ),
+        Section("What was read", points=describe_run(fit)),
         *flagged_sections(gain),
         paths_section(scores, used["level"], scores["chained_theta"]),
     ]
+
+
+def _learnt(posterior: xr.Dataset, level: float) -> pd.DataFrame:
+    draws = {}
+    for name in filter(posterior.__contains__, _LEARNT):
+        words = name.replace("_", " ").replace(" sd", " SD")
+        if by := posterior[name].dims[2:]:
+            for label in posterior[by[0]].to_numpy():
+                draws[f"{words}, {label}"] = posterior[name].sel({by[0]: label})
+        else:
+            draws[words] = posterior[name]
+    return intervals(draws, level).reset_index(names="quantity")
 
 
 def curve_section(curve: xr.DataArray, scores: xr.Dataset, level: float) -> Section:
@@ -68,7 +91,10 @@ def curve_section(curve: xr.DataArray, scores: xr.Dataset, level: float) -> Sect
     axis.plot(x, chained, "s--", color=RED, label="Mean chained estimate (sigma 0.3)")
     axis.set_ylabel("Theta")
     legend_below(figure, axis)
-    text = "The band is for the curve's level, so a rise can be surer than the bands' overlap suggests."
+    text = (
+        "With several classes, it is that of an average one. The band is for the curve's level, so a "
+        "rise can be surer than the bands' overlap suggests."
+    )
     return Section("The class's curve", text, figure)
 
 
@@ -77,6 +103,7 @@ def comparison_sections(result: xr.DataTree) -> list[Section]:
     ranking = result["comparison"].to_dataset()
     scores = result["scores"].to_dataset()
     return [
+        Section("The verdict", points=verdict(result)),
         Section(
             "Which prior predicts the next test best",
             f"{describe_ranking(result)} The elpd is the log probability of the answers to every "

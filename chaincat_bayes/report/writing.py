@@ -1,12 +1,15 @@
 """Any result's report."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
+
+import xarray as xr
 
 from ..data.errors import InputError
 from ..data.files import FilePath, write_whole
 from ..data.results import Result
 from . import calibration, course, growth, plan, scores, simulation
+from .contrasts import opening
 from .page import Section, render
 from .style import styled
 from .wording import describe_run
@@ -17,7 +20,7 @@ _REPORTS: dict[str, tuple[str, Callable[[Any], list[Section]]]] = {
     "plan": ("A plan for the course", plan.sections),
     "course": ("Class report", course.sections),
     "scores": ("Scores", scores.sections),
-    "track": ("The class's growth", growth.track_sections),
+    "track": ("Growth", growth.track_sections),
     "comparison": ("Priors compared", growth.comparison_sections),
 }
 
@@ -33,8 +36,8 @@ def write_report(result: Result, path: FilePath) -> None:
     if result.attrs.get("kind") not in _REPORTS:
         raise InputError(f"There are reports of these results only: {', '.join(_REPORTS)}.")
     title, sections = _REPORTS[result.attrs["kind"]]
+    is_track = result.attrs["kind"] == "track"
+    first_lines = opening(cast(xr.DataTree, result)) if is_track else describe_run(result)
     with styled():
-        page = render(
-            title, describe_run(result), sections(result), result.attrs["package_version"]
-        )
+        page = render(title, first_lines, sections(result), result.attrs["package_version"])
     write_whole(path, page.encode())

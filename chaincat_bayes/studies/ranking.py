@@ -68,7 +68,7 @@ RIVALS = {
 type Rivals = Sequence[Prior] | Mapping[str, Prior]
 
 
-def _with_rivals(added: Rivals) -> dict[str, Rival]:
+def with_rivals(added: Rivals) -> dict[str, Rival]:
     priors = list(added.values()) if isinstance(added, Mapping) else list(added)
     if not all(isinstance(prior, Prior) for prior in priors):
         raise InputError("Each of the rivals must be a prior, such as cc.Chained(sigma=0.5).")
@@ -129,7 +129,7 @@ def rank_priors(
         `tied`. A "learnt" rival averages over its settings, by how well they predicted so far.
         `memory_elpd`, with its `memory_se`, is what allowing for repeats adds to `hierarchical`'s.
     """
-    ranked = _with_rivals(rivals)
+    ranked = with_rivals(rivals)
     log = read_log(log, **reading)
     bank = bank_for(log, bank)
     log = log.without_rushed().on(bank)

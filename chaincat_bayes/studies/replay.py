@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from ..adaptive.design import DesignOptions, DesignSource, make_design
-from ..adaptive.scoring import score
+from ..adaptive.normal_priors import Independent
+from ..adaptive.scoring import scores_as_of
 from ..data.errors import InputError, listed
 from ..data.log import Answers, Log
 from ..data.results import provenance, settings
@@ -67,7 +68,7 @@ def replay(
 
     whole = Answers(np.tile(np.arange(len(bank), dtype=np.int16), (len(marks), 1)), marks)
     log = Log(responses.name, responses.students, ("1",), bank.items, (whole,), np.full(1, np.nan))
-    full = score(log, bank, prior="independent")["theta"].to_numpy()
+    full = scores_as_of(log, bank, Independent())["theta"].to_numpy()
     paths = Scenarios(
         ["replay"],
         np.array(responses.students, object),

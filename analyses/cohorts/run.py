@@ -1,0 +1,164 @@
+"""Did this way of teaching work better? Name parts to run only those."""
+
+import itertools
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import ttest_ind
+
+import chaincat_bayes as cc
+from analyses.cohorts import situations
+from analyses.cohorts.quick import QuickFits
+from analyses.common import keep, measure_process, real_data
+from chaincat_bayes.data.results import table_of
+from chaincat_bayes.inference.growth_model import read_growth
+from chaincat_bayes.report.contrasts import cohort_tables
+
+HERE = Path(__file__).parent
+SEED = 20270101  # the defaults were chosen on other seeds
+ENDS = ["estimate", "lower", "upper"]
+USUAL = (situations.two_methods, situations.gap_within_classes, situations.apart_and_alike)
+
+
+def contrast(fit, measure: str = "theta") -> list[float]:
+    return [fit["contrasts"][end].sel(measure=measure).item() for end in ENDS]
+
+
+def over_studies(situation, studies: int, adjust: tuple[str, ...] = ()) -> dict[str, object]:
+    fits = QuickFits()
+    rows = []
+    for number in range(studies):
+        log, truth = situation(np.random.default_rng([SEED, number]))
+        growth = read_growth(cc.read_log(log), "fci-standin", "method", "lecture", adjust)
+        estimate, lower, upper = fits.by_one_chain(growth, number)
+        rows.append((estimate - truth, lower < truth < upper, upper - lower))
+    error, covered, width = np.transpose(rows)
+    return {
+        "situation": situation.__name__,
+        "adjust": " ".join(adjust),
+        "studies": studies,
+        "truth": truth,
+        "bias": error.mean(),
+        "bias_se": error.std(ddof=1) / studies**0.5,
+        "coverage": covered.mean(),
+        "width": width.mean(),
+    }
+
+
+def contrasts() -> None:
+    keep(pd.DataFrame(over_studies(case, 100) for case in USUAL), HERE / "contrasts.csv")
+
+
+def harder() -> None:
+    rows = [
+        over_studies(situations.four_classes, 60),
+        over_studies(situations.a_tenth_fall, 30),
+        over_studies(situations.the_weak_leave, 30),
+        over_studies(situations.confounded, 5),
+        over_studies(situations.confounded, 20, ("prepared",)),
+    ]
+    keep(pd.DataFrame(rows), HERE / "harder.csv")
+
+
+def agreement() -> None:
+    """The quick fits beside `track`, on the first data sets of their studies."""
+    rows = []
+    for situation in USUAL:
+        log = cc.read_log(situation(np.random.default_rng([SEED, 0]))[0])
+        quick = QuickFits().by_one_chain(read_growth(log, "fci-standin", "method", "lecture"), 0)
+        fit = cc.track(log, "fci-standin", by="method", reference="lecture", seed=1)
+        rows.append([situation.__name__, *quick, *contrast(fit)])
+    for log in itertools.islice(split_classes(), 2 if real_data() else 0):
+        quick = QuickFits().by_laplace(read_growth(log, None, "method", "a"))
+        rows.append(["ctest", *quick, *contrast(cc.track(log, by="method", reference="a", seed=1))])
+    columns = ["data", *(f"{fit}_{end}" for fit in ("quick", "track") for end in ENDS)]
+    keep(pd.DataFrame(rows, columns=columns), HERE / "agreement.csv")
+
+
+def pre_and_post(name: str) -> list[Path]:
+    return [real_data() / f"{name}_{test}.csv" for test in ("pre", "post")]
+
+
+def split_classes() -> Iterator[cc.Log]:
+    """The C-test's classes, split at random into two methods that cannot differ."""
+    log = cc.read_log(pre_and_post("ctest"))
+    for number in range(100):
+        shuffled = np.random.default_rng([SEED, number]).permutation(np.unique(log.classes))
+        method = np.where(np.isin(log.classes, shuffled[:25]), "a", "b")
+        yield replace(log, background=log.background.assign(method=method))
+
+
+def splits() -> None:
+    if not real_data():
+        return
+    fits = QuickFits()
+    rows = []
+    for log in split_classes():
+        estimate, lower, upper = fits.by_laplace(read_growth(log, None, "method", "a"))
+        raw = log.background.assign(gain=np.diff(log.stacked().right.sum(axis=2)).ravel())
+        raw = raw[log.counts.all(axis=1)]
+        on_students = ttest_ind(*(gains for _, gains in raw.groupby("method")["gain"])).pvalue
+        rows.append((estimate, lower, upper, lower * upper > 0, on_students < 0.1))
+    table = pd.DataFrame(rows, columns=[*ENDS, "excludes_zero", "students_test_rejects"])
+    keep(table, HERE / "splits.csv")
+    print(table.iloc[:, -2:].sum())
+
+
+def real() -> None:
+    if not real_data():
+        return
+    ctest = cc.track(pre_and_post("ctest"), seed=1)
+    gain = table_of(ctest["gain"])
+    for name in ("class_start_sd", "class_gain_sd"):
+        draws = ctest["posterior"][name]
+        gain.loc[len(gain)] = [name, float(draws.mean()), *np.quantile(draws, [0.05, 0.95])]
+    keep(gain, HERE / "ctest.csv")
+    print(table_of(ctest["raw"]))
+    methods = cohort_tables(
+        cc.track(pre_and_post("probability"), by="method", adjust="sex", seed=1)
+    )
+    keep(pd.concat([methods["cohorts"], methods["contrasts"]]), HERE / "probability.csv")
+    print(methods["raw"])
+
+
+def scale() -> None:
+    """The whole command, on the C-test and on ten copies of it."""
+    if not real_data():
+        return
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for copies, new_classes in [(1, False), (1, False), (10, False), (10, True)]:
+            files = [Path(folder, f"{test}.csv") for test in ("pre", "post")]
+            for source, file in zip(pre_and_post("ctest"), files, strict=True):
+                table = pd.concat([pd.read_csv(source).assign(copy=k) for k in range(copies)])
+                copy = table.pop("copy")
+                table["id"] += 10**7 * copy
+                table["class"] += 10**5 * copy * new_classes
+                table.to_csv(file, index=False)
+            command = [
+                "-m",
+                "chaincat_bayes",
+                "track",
+                *files,
+                "--seed",
+                1,
+                "-o",
+                Path(folder, "out"),
+            ]
+            used = measure_process(command)
+            rows.append((copies, table["class"].nunique(), used.cpu_seconds, used.peak_megabytes))
+    table = pd.DataFrame(
+        rows[1:], columns=["copies", "classes", "cpu_seconds", "peak_mb"]
+    )  # 0 compiled
+    keep(table.assign(ratio=table["cpu_seconds"] / table["cpu_seconds"][0]), HERE / "scale.csv")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (contrasts, harder, agreement, splits, real, scale)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,71 @@
+"""Studies of two cohorts with known truth, drawn without the package.
+
+Each gives a pre-post log on the bank `fci-standin`, whose `method` is lecture or reformed; and by how
+much the reformed gain more, in the population.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from analyses.students.situations import answer, paths
+
+
+def _study(random, section, reformed, gain, start=0.0, length=30):
+    """Classes differ by 0.3 in start and 0.2 in gain. `gain` and `start` are by student."""
+    classes = section.max() + 1
+    gain = gain + random.normal(0, 0.2, classes)[section]
+    theta = paths(random, len(section), [0, 1], gain=gain[:, None])
+    theta += random.normal(0, 0.3, (classes, 1))[section] + np.reshape(start, (-1, 1))
+    log = answer(random, theta, length, consistency=0.4)
+    row = log["student"] - 1
+    method = np.where(reformed, "reformed", "lecture")
+    return theta, log.assign(**{"class": section[row] + 1, "method": method[row]})
+
+
+def two_methods(random, classes=16, size=30, length=30):
+    section = np.arange(classes * size) // size
+    reformed = section % 2 == 1
+    return _study(random, section, reformed, 0.5 + 0.5 * reformed, length=length)[1], 0.5
+
+
+def gap_within_classes(random):
+    reformed = random.random(480) < 0.4
+    gain = 0.5 + 0.3 * reformed
+    return _study(random, np.arange(480) // 30, reformed, gain, -0.4 * reformed)[1], 0.3
+
+
+def apart_and_alike(random):
+    section = np.arange(480) // 30
+    reformed = section % 2 == 1
+    return _study(random, section, reformed, np.full(480, 0.7), 0.8 * reformed)[1], 0.0
+
+
+def four_classes(random):
+    return two_methods(random, classes=4)
+
+
+def a_tenth_fall(random):
+    """One method loses a tenth of its students, which no normal curve describes."""
+    section = np.arange(480) // 30
+    reformed = section % 2 == 1
+    falls = reformed & (random.random(480) < 0.1)
+    return _study(random, section, reformed, 0.5 + 0.5 * reformed - 2.5 * falls)[1], 0.25
+
+
+def the_weak_leave(random):
+    """In one method only, and by their start. The stayers gain as the others would have."""
+    section = np.arange(480) // 30
+    reformed = section % 2 == 1
+    theta, log = _study(random, section, reformed, 0.5 + 0.5 * reformed)
+    leaves = reformed & (random.random(480) < expit(-2 * (theta[:, 0] + 0.9)))
+    return log[(log["test"] == 1) | ~leaves[log["student"] - 1]], 0.5
+
+
+def confounded(random, classes=16, size=30, length=30):
+    """The better `prepared` choose the reformed classes, and would gain more under either method."""
+    section = np.arange(classes * size) // size
+    reformed = section % 2 == 1
+    prepared = random.normal(size=len(section)) + reformed
+    gain = 0.5 + 0.3 * prepared
+    _, log = _study(random, section, reformed, gain, 0.4 * prepared, length)
+    return log.assign(prepared=prepared[log["student"] - 1].round(1)), 0.0

@@ -1,0 +1,56 @@
+"""The plain pre-post figures that a reviewer expects beside the model's."""
+
+import numpy as np
+import pandas as pd
+
+from ..data.composition import Composition
+from ..data.log import Log
+from ..irt.gains import normalised_gain, pooled_sd
+
+EVERYONE = "(all)"
+
+
+def raw_table(log: Log, students: Composition) -> pd.DataFrame | None:
+    """Percent correct of those who sat both the first and the last test: in all, and by cohort.
+
+    There is none for adaptive tests, which hold everybody near half right.
+    """
+    ends = {"first": log.answers[0], "last": log.answers[-1]}
+    is_matched = (log.counts[:, [0, -1]] > 0).all(axis=1)
+    if not (is_matched.any() and all(test.is_one_form for test in ends.values())):
+        return None
+    percent = pd.DataFrame(
+        {
+            name: 100 * np.mean(right[is_matched], axis=1, where=asked[is_matched] >= 0)
+            for name, (asked, right) in ends.items()
+        }
+    )
+    rows = {EVERYONE: _summary(percent)}
+    for number in students.compared if students.by else []:
+        if (these := students.cohort[is_matched] == number).any():
+            rows[students.cohorts[number]] = _summary(percent[these])
+    return pd.DataFrame(rows.values(), list(rows)).replace([np.inf, -np.inf], np.nan)
+
+
+def _summary(percent: pd.DataFrame) -> dict[str, float]:
+    before, after = percent.mean().to_numpy()
+    with np.errstate(invalid="ignore", divide="ignore"):  # as when everybody starts at 100%
+        return {
+            "students": len(percent),
+            "first_percent": before,
+            "last_percent": after,
+            "points": after - before,
+            "points_se": (percent["last"] - percent["first"]).sem(),
+            "normalised": normalised_gain(before, after),
+            "cohens_d": (after - before) / pooled_sd(*percent.var().to_numpy()),
+        }
+
+
+def raw_findings(log: Log, raw: pd.DataFrame | None) -> list[str]:
+    first, last = (set(np.unique(log.answers[end].asked)) - {-1} for end in (0, -1))
+    if raw is None or first == last:
+        return []
+    return [
+        f"Tests {log.tests[0]} and {log.tests[-1]} have different items, so their raw percents are not "
+        "on one scale. The model's figures are."
+    ]

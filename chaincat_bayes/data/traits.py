@@ -1,0 +1,96 @@
+"""What a log's other columns say of each student, such as their class or their teaching method."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .attendance import Flags
+from .errors import InputError, counted, listed
+from .log import Log
+from .text import folded, heading, is_blank
+
+NOT_GIVEN = "(not given)"
+_MOST_CHANGED = 0.2  # the share of students whose value may change
+
+
+class Trait(NamedTuple):
+    """One column, by student. A student whose value changes between tests keeps their first."""
+
+    name: str
+    values: NDArray[np.object_]  # as text, or NOT_GIVEN
+    changed: Flags
+    changed_within_test: Flags
+
+    @property
+    def is_steady(self) -> bool:
+        return bool(self.changed.mean() <= _MOST_CHANGED and not self.changed_within_test.any())
+
+    def check_steady(self, log: Log) -> None:
+        if self.is_steady:
+            return
+        within = self.changed_within_test.any()
+        who = np.array(log.students, object)[self.changed_within_test if within else self.changed]
+        raise InputError(
+            f"{log.name}: column {self.name} changes {'within a test' if within else 'between tests'} "
+            f"for {counted(len(who), 'student')} ({listed(who)}). Check that each student has an id "
+            "of their own. Then give one value each in a --roster, or use --ignore-column."
+        )
+
+    def remarks(self, log: Log) -> list[str]:
+        students = np.array(log.students, object)
+        remarks = []
+        if len(changed := students[self.changed]):
+            remarks.append(
+                f"Column {self.name} changes for {counted(len(changed), 'student')}, whose first value "
+                f"counts: {listed(changed, 20)}."
+            )
+        if len(missing := students[(self.values == NOT_GIVEN) & log.counts.any(axis=1)]):
+            remarks.append(
+                f"Column {self.name} is empty for {counted(len(missing), 'student')}, and they count "
+                f"together as {NOT_GIVEN}: {listed(missing, 20)}."
+            )
+        return remarks
+
+
+def trait_columns(log: Log) -> list[str]:
+    own = ("student", "test", "item", "choice")
+    return [*log.background, *(column for column in log.details if column not in own)]
+
+
+def find_trait(log: Log, name: str) -> Trait | None:
+    column = next((each for each in trait_columns(log) if heading(each) == heading(name)), None)
+    if column is None:
+        return None
+    if column in log.background:
+        rows = pd.DataFrame({"student": log.students, "test": log.tests[0]})
+        rows["value"] = log.background[column].to_numpy()
+    else:
+        rows = log.details[["student", "test", column]].drop_duplicates().astype(str)
+        rows = rows.set_axis(["student", "test", "value"], axis=1)
+        rows = rows.sort_values("test", key=lambda tests: pd.Index(log.tests).get_indexer(tests))
+    rows = rows[~rows["value"].map(is_blank).astype(bool)]
+    rows["value"] = rows.groupby(rows["value"].map(folded))["value"].transform("first")
+
+    def by_student(values: pd.Series, otherwise: object) -> np.ndarray:
+        return np.asarray(values.reindex(log.students, fill_value=otherwise), type(otherwise))
+
+    values = rows.groupby("student")["value"]
+    in_a_test = rows.groupby(["student", "test"])["value"].nunique().groupby("student").max()
+    return Trait(
+        column,
+        np.asarray(values.first().reindex(log.students).fillna(NOT_GIVEN), object),
+        changed=by_student(values.nunique() > 1, False),
+        changed_within_test=by_student(in_a_test > 1, False),
+    )
+
+
+def require_trait(log: Log, name: str, option: str) -> Trait:
+    if (trait := find_trait(log, name)) is None:
+        raise InputError(
+            f"{log.name}: {option} names {name!r}, but the columns about students are "
+            f"{listed(trait_columns(log), 12) or 'none'}. Add it to the answers, or give a --roster."
+        )
+    trait.check_steady(log)
+    return trait

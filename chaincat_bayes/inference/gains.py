@@ -1,0 +1,133 @@
+"""Gains by posterior draw: of the students themselves, of their classes, and of the cohorts."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data.attendance import Flags
+from ..data.composition import Composition
+from ..irt.cohorts import EFFECTS, expected_theta, progress_through
+from ..irt.gains import gain_measures, pooled_sd
+from ..irt.growth import Walk
+from ..irt.maths import Floats
+from .growth_model import Growth
+from .growth_students import StudentDraws
+from .tables import by_draw, intervals
+
+type Measures = dict[str, Floats]  # each measure's draws
+
+
+def students_gain(drawn: StudentDraws, these: Flags) -> Measures:
+    """The mean gain of these very students."""
+    first, last = (drawn.theta[:, these, test].astype(float) for test in (0, -1))
+    sd = np.full(len(first), np.nan)
+    if these.sum() > 1:
+        sd = pooled_sd(first.var(axis=1, ddof=1), last.var(axis=1, ddof=1))
+        sd = np.maximum(sd, drawn.spacing / 2)  # two students may draw the same node
+    before, after = drawn.percent_correct[:, these].mean(axis=1, dtype=float).T
+    return gain_measures((last - first).mean(axis=1), sd, before, after)
+
+
+def classes_table(drawn: StudentDraws, students: Composition, level: float) -> xr.Dataset:
+    """The start and gain of each class's followed students, and its `cohort` if it lies in one."""
+    in_headline = students.attendance.in_headline(students.cohort)
+    measures = {}
+    about = {}
+    for number, name in enumerate(students.classes):
+        these = in_headline & (students.in_class == number)
+        if these.any():
+            start = drawn.theta[:, these, 0].mean(axis=1, dtype=float)
+            measures[name] = {"start": start} | students_gain(drawn, these)
+            first, *others = np.unique(students.cohort[these])
+            about[name] = {
+                "students": these.sum(),
+                "cohort": "" if others else students.cohorts[first],
+            }
+    table = _table("class", measures, about, level)
+    return table if students.by else table.drop_vars("cohort")
+
+
+def cohorts_gains(
+    growth: Growth, posterior: xr.Dataset, drawn: StudentDraws, seed: int
+) -> list[Measures]:
+    """For each cohort, the `start` and the gain of the population that its followed students stand for.
+
+    They come from the students' own thetas and not from the curve, so that those who depart count in
+    full. Every cohort's d has one SD, pooled within the cohorts, so d's differ only where gains do.
+    """
+    students = growth.students
+    in_headline = students.attendance.in_headline(students.cohort)
+    members = [in_headline & (students.cohort == k) for k in range(len(students.cohorts))]
+    gaps = growth.log.gaps
+    random = np.random.default_rng(seed)
+    found = []
+    for draw, effects, theta in zip(
+        growth.draws(posterior), by_draw(posterior, EFFECTS), drawn.theta[..., [0, -1]], strict=True
+    ):
+        imbalance = _imbalance(students, effects)
+        for these, spread in zip(members, draw.spread, strict=True):
+            # A population's mean differs from its sample's as a fresh sample's mean differs from 0.
+            fresh = Walk(spread, draw.step, draw.departures).draw(random, these.sum(), gaps)
+            ends = theta[these] - imbalance[these].mean(axis=0) - fresh[:, [0, -1]].mean(axis=0)
+            found.append(
+                [ends.mean(axis=0), ends.var(axis=0), draw.percent_correct(ends).mean(axis=0)]
+            )
+    # Each is by end of the course, cohort and draw.
+    mean, variance, percent = np.reshape(found, (-1, len(members), 3, 2)).transpose(2, 3, 1, 0)
+    sizes = np.bincount(students.cohort, students.in_comparison)
+    freedom = sizes.sum() - np.count_nonzero(sizes)
+    sd = pooled_sd(*(sizes @ variance)) / np.sqrt(freedom) if freedom else np.nan
+    measures = {"start": mean[0]} | gain_measures(mean[1] - mean[0], sd, *percent)
+    return [{name: values[k] for name, values in measures.items()} for k in range(len(members))]
+
+
+def _imbalance(students: Composition, effects: Mapping[str, Floats]) -> Floats:
+    """What each student's class and covariates add to their first and last thetas.
+
+    That is beside an average class, and the mean covariates of all the compared students.
+    """
+    rows = students.predictors
+    rows = rows._replace(
+        covariates=rows.covariates - rows.covariates[students.in_comparison].mean(0)
+    )
+    others = {name: values for name, values in effects.items() if name != "offset"}
+    no_curve = {"curve": np.zeros((len(students.cohorts), 2))}
+    return np.asarray(expected_theta(rows, others | no_curve, progress_through(2)))
+
+
+def cohort_tables(
+    gains: Sequence[Measures], students: Composition, level: float
+) -> dict[str, xr.Dataset]:
+    """`cohorts`, and the `contrasts` of each with the reference."""
+    compared = {students.cohorts[number]: gains[number] for number in students.compared}
+    sizes = np.bincount(students.cohort, students.in_comparison).astype(int)
+    about = {students.cohorts[number]: {"students": sizes[number]} for number in students.compared}
+    reference, *others = compared
+    contrasts = {
+        name: {
+            measure: draws - compared[reference][measure]
+            for measure, draws in compared[name].items()
+        }
+        for name in others
+    }
+    versus = {name: {"versus": reference} for name in others}
+    return {
+        "cohorts": _table("cohort", compared, about, level),
+        "contrasts": _table("cohort", contrasts, versus, level),
+    }
+
+
+def _table(
+    dim: str,
+    measures: Mapping[str, Measures],
+    about: Mapping[str, Mapping[str, object]],
+    level: float,
+) -> xr.Dataset:
+    """`estimate`, `lower` and `upper` by `dim` and measure, and what is known `about` each of `dim`."""
+    tables = [intervals(draws, level) for draws in measures.values()]
+    coords = {dim: np.array(list(measures), object), "measure": tables[0].index.to_numpy(object)}
+    ends = {end: ((dim, "measure"), [table[end] for table in tables]) for end in tables[0]}
+    facts = pd.DataFrame(about.values())
+    return xr.Dataset(ends | {name: (dim, facts[name].to_numpy()) for name in facts}, coords)

@@ -1,0 +1,42 @@
+"""Draw the students' paths, which the growth model summed out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..adaptive.loop import in_threads
+from ..kernels.growth import draw_paths
+from .lattice import GrowthDraw, Lattice
+
+
+class StudentDraws(NamedTuple):
+    theta: NDArray[np.float32]  # (draw, student, test)
+    log_likelihood: NDArray[np.float32]  # (draw, student)
+    percent_correct: NDArray[np.float32]  # (draw, student, first or last test) on the whole bank
+    spacing: float  # of the nodes that they were drawn on
+
+
+def draw_students(lattice: Lattice, draws: Sequence[GrowthDraw], seed: int) -> StudentDraws:
+    students, tests, _ = lattice.answered.asked.shape
+    found = StudentDraws(
+        theta=np.empty((len(draws), students, tests), np.float32),
+        log_likelihood=np.empty((len(draws), students), np.float32),
+        percent_correct=np.empty((len(draws), students, 2), np.float32),
+        spacing=lattice.spacing,
+    )
+
+    def fill(number: int) -> None:
+        draw = draws[number]
+        random = np.random.default_rng([seed, number])
+        # Sliding the nodes by a uniform share of their spacing makes the draws continuous.
+        nodes = lattice.windows.nodes + (random.random() - 0.5) * lattice.spacing
+        slid = lattice._replace(windows=lattice.windows._replace(nodes=nodes))
+        own, found.log_likelihood[number] = draw_paths(*draw.kernel_inputs(slid), random)
+        theta = own + draw.mean[lattice.answered.cell]
+        found.theta[number] = theta
+        found.percent_correct[number] = draw.percent_correct(theta[:, [0, -1]])
+
+    in_threads(fill, range(len(draws)))
+    return found

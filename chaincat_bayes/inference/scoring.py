@@ -1,0 +1,77 @@
+"""`score`, which loads PyMC only if it must fit a bank of its own."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+import xarray as xr
+
+from ..adaptive.design import DesignSource, PriorOptions, make_design, make_prior
+from ..adaptive.loop import Progress
+from ..adaptive.scoring import scores_as_of
+from ..data.bank import Bank
+from ..data.errors import InputError, check_level
+from ..data.log import Log
+from ..readers.bank import BankSource, read_bank
+from ..readers.log import LogOptions, LogSource, bank_for, read_log
+
+_OWN_BANK = (
+    "With no bank, the items were estimated from these same answers, with a mean of 0 and an SD of 1 "
+    "at the first test. So the scale is this log's own, and later tests had a say in it."
+)
+
+
+class ScoreOptions(PriorOptions, LogOptions, total=False):
+    pass
+
+
+def score(
+    log: LogSource,
+    bank: BankSource | None = None,
+    *,
+    design: DesignSource = None,
+    level: float = 0.9,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[ScoreOptions],
+) -> xr.Dataset:
+    """Estimate every student's theta as of each test: the filtered EAP, with no sampling.
+
+    Args:
+        log: Anything that `read_log` takes. Each of its classes is scored apart.
+        bank: Anything that `read_bank` takes. A course file brings its own. With none, the items
+            are first estimated by `track`, which does sample.
+        design: A design or its file, whose prior is used. A course file brings its own.
+        level: The probability in the central intervals.
+        threads: By default one a core. The result does not depend on it.
+        progress: Called with the work done and the work in all.
+        **options: `prior`, as a name or a `Prior`, and that prior's options, such as `sigma`; and
+            the options of `read_log`. docs/models.md describes the priors.
+
+    Returns:
+        By student and test: `theta` (the EAP), `sd`, and the interval's `lower` and `upper`. Where
+        `sat` is false there were no `answers`, and these are the forecast. So it is for a sitting
+        that was `rushed`, if any was. `item_use` is the share of each test's sittings that held each
+        item.
+    """
+    check_level(level)
+    given: dict[str, Any] = dict(options)
+    reading = {name: given.pop(name) for name in LogOptions.__annotations__ if name in given}
+    log = read_log(log, **reading)
+    if design is None and log.design:
+        design = make_design(**log.design)
+    prior = make_prior(base=make_design(design).prior, **given)
+    if bank is None and log.bank is None:
+        bank = _own_bank(log, progress)
+        log = replace(log, remarks=(*log.remarks, _OWN_BANK))
+    return scores_as_of(log, bank_for(log, bank), prior, level, threads, progress)
+
+
+def _own_bank(log: Log, progress: Progress | None) -> Bank:
+    if len(log.tests) < 2:
+        raise InputError(
+            f"{log.name} is one test, and there is no --bank. `calibrate` makes one, and scores these "
+            "students too."
+        )
+    from .tracking import track
+
+    return read_bank(track(log, seed=0, progress=progress))  # a score is the same on every run

@@ -1,0 +1,57 @@
+"""Where the growth model expects a student to be, from their cohort, class and covariates.
+
+    theta[i, t] = curve[cohort(i), t] + start[i] + gain[i] progress[t] + own[i, t]
+    start[i] = class_start[class(i)] + covariates[i] . start_effect + attendance[i] . offset[cohort(i)]
+    gain[i]  = class_gain[class(i)]  + covariates[i] . gain_effect
+
+`progress` runs evenly from 0 at the first test to 1 at the last.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .maths import Floats, Ints, Tensor
+
+EFFECTS = ("curve", "offset", "class_start", "class_gain", "start_effect", "gain_effect")
+
+
+class Predictors(NamedTuple):
+    """With a row for each student, or for each cell of students who are alike in all of them."""
+
+    cohort: Ints
+    in_class: Ints
+    covariates: Floats  # (row, covariate)
+    attendance: Floats  # (row, pattern) whether they left, or joined late
+
+    def cells(self) -> tuple[Self, Ints]:
+        """The distinct rows, and each row's place among them."""
+        _, first, cell = np.unique(
+            np.column_stack(self), axis=0, return_index=True, return_inverse=True
+        )
+        return type(self)(*(values[first] for values in self)), cell
+
+
+def progress_through(tests: int) -> Floats:
+    return np.linspace(0, 1, tests)
+
+
+def expected_theta(rows: Predictors, effects: Mapping[str, Tensor], progress: Tensor) -> Tensor:
+    """Theta less `own`, by row and test. Any of the `EFFECTS` but the curve may be absent.
+
+    With one cohort, the curve and the offset need no axis for it.
+    """
+    theta = effects["curve"].reshape((-1, progress.shape[0]))[rows.cohort]
+    if "offset" in effects:
+        offset = effects["offset"].reshape((-1, rows.attendance.shape[1]))[rows.cohort]
+        theta = theta + (rows.attendance * offset).sum(axis=1)[:, None]
+    if "class_start" in effects:
+        theta = theta + effects["class_start"][rows.in_class][:, None]
+    if "class_gain" in effects:
+        theta = theta + effects["class_gain"][rows.in_class][:, None] * progress
+    if "start_effect" in effects:
+        theta = theta + (rows.covariates @ effects["start_effect"])[:, None]
+    if "gain_effect" in effects:
+        theta = theta + (rows.covariates @ effects["gain_effect"])[:, None] * progress
+    return theta

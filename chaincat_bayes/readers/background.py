@@ -1,0 +1,77 @@
+"""Give a log's students their classes, and the columns of a roster."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ..data.errors import counted, listed
+from ..data.log import Log
+from ..data.text import folded, heading, is_blank
+from ..data.traits import NOT_GIVEN, find_trait, require_trait
+from .matching import plain_id
+from .tables import HEADINGS, Source, read_table
+
+
+def with_roster(log: Log, source: Source, student_column: str | None) -> Log:
+    """Where the roster and the answers both give a value, the roster's counts."""
+    table = read_table(source, "roster", HEADINGS["student"])
+    id_column = student_column and table.find(heading(student_column))
+    id_column = id_column or table.require("student")
+    table.check_ids(id_column)
+    row = _rows_of(pd.Index(log.students), pd.Index(table.unique_labels(id_column)))
+    students = np.array(log.students, object)
+    if (row < 0).all():
+        raise table.error(
+            f"none of its ids ({listed(table.labels(id_column), 3)}) is among those of {log.name} "
+            f"({listed(students, 3)}). Use the same ids in both."
+        )
+    remarks = []
+    if len(unlisted := students[row < 0]):
+        remarks.append(f"The roster lacks {counted(len(unlisted), 'student')}: {listed(unlisted)}.")
+    background = log.background.reindex(pd.Index(students, name="student"))
+    details = log.details
+    for column in table.cells.columns.drop(id_column):
+        texts = table.apply(column, lambda text: NOT_GIVEN if is_blank(text) else text)
+        values = np.where(row >= 0, texts[row], NOT_GIVEN)
+        if earlier := find_trait(log, column):
+            values = np.where(values == NOT_GIVEN, earlier.values, values)
+            differs = [
+                was != NOT_GIVEN and folded(was) != folded(now)
+                for was, now in zip(earlier.values, values, strict=True)
+            ]
+            if len(moved := students[differs]):
+                remarks.append(
+                    f"The roster's {column} overrules the answers' for "
+                    f"{counted(len(moved), 'student')}: {listed(moved)}."
+                )
+            background = background.drop(columns=earlier.name, errors="ignore")
+            details = details.drop(columns=earlier.name, errors="ignore")
+        background[column] = np.where(values == NOT_GIVEN, "", values)
+    return replace(log, background=background, details=details, remarks=(*log.remarks, *remarks))
+
+
+def _rows_of(students: pd.Index, ids: pd.Index) -> np.ndarray:
+    """Each student's place among the ids, or -1: by spelling, or else by a plain id that is unique."""
+    row = pd.Series(range(len(ids)), ids.map(plain_id))
+    row = row[~row.index.duplicated(keep=False)]
+    plain = students.map(plain_id)
+    by_plain_id = np.where(plain.duplicated(keep=False), -1, row.reindex(plain, fill_value=-1))
+    return np.where(students.isin(ids), ids.get_indexer(students), by_plain_id)
+
+
+def with_classes(log: Log, named: str | None) -> Log:
+    """By the named column, or else one headed `class` or `section`."""
+    if named or find_trait(log, "class"):
+        trait = require_trait(log, named or "class", "--class-column")
+    elif section := find_trait(log, "section"):
+        trait = section
+    else:
+        return log
+    if not trait.is_steady:  # it may be a section of the test, or of a book
+        remark = f"Column {trait.name} changes for the same student, so it is not taken as a class."
+        return replace(log, remarks=(*log.remarks, remark))
+    if len(set(trait.values) - {NOT_GIVEN}) < 2:
+        return replace(log, classes=(), class_column="")
+    remarks = tuple(dict.fromkeys([*log.remarks, *trait.remarks(log)]))
+    return replace(log, classes=tuple(trait.values), class_column=trait.name, remarks=remarks)

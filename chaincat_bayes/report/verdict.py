@@ -1,0 +1,70 @@
+"""What to do about a comparison of priors, in words."""
+
+import xarray as xr
+
+from ..data.errors import flag
+from ..data.results import settings, table_of
+from ..studies.ranking import RIVALS
+from .wording import ranking_table
+
+_DEFAULT = "hierarchical"
+
+
+def verdict(result: xr.DataTree) -> list[str]:
+    caution = (
+        "With no bank, the items were fitted to these same answers, under the hierarchical model. So "
+        "the ranking is not wholly out of sample, and may favour that prior."
+    )
+    has_own_bank = "bank" in result.children
+    return [_on_the_prior(result), _on_sigma(result), *([caution] if has_own_bank else [])]
+
+
+def _options(name: str, learnt_settings: str) -> str:
+    """As they are typed. A learnt rival's settings are like "sigma 0.51, first sigma 0.86"."""
+    pairs = [words.rsplit(" ", 1) for words in learnt_settings.split(", ") if words]
+    flags = [f"{flag(option.replace(' ', '_'))} {value}" for option, value in pairs]
+    return " ".join([f"--prior {RIVALS[name].prior.name}", *flags])
+
+
+def _on_the_prior(result: xr.DataTree) -> str:
+    ranking = ranking_table(result).set_index("prior")
+    best = ranking.index[0]
+    default = ranking.loc[_DEFAULT]
+    use_default = f"Use the {_DEFAULT} prior: --prior {_DEFAULT}, which is the default."
+    behind = f"{-default['elpd_diff']:.1f} in elpd (standard error {default['diff_se']:.1f})"
+    if best == _DEFAULT:
+        return f"{use_default} It predicts the next test best."
+    if default["tied"]:
+        return (
+            f"{use_default} It is tied with the best ({best}), needs no tuning, and alone allows for "
+            "repeats."
+        )
+    if default["elpd_diff"] + float(result["comparison"].to_dataset().get("memory_elpd", 0)) > 0:
+        return (
+            f"{use_default} As a prior alone it trails {best} by {behind}, but its allowance for "
+            "repeats, which the others lack, more than makes up for that."
+        )
+    if best not in RIVALS:
+        return f"Use your own prior, {best}: pass it as prior=. It leads the default by {behind}."
+    options = _options(best, ranking["learnt_settings"][best])
+    return f"Use the {RIVALS[best].prior.name} prior: {options}. It leads the default by {behind}."
+
+
+def _on_sigma(result: xr.DataTree) -> str:
+    table = table_of(result["sigma"]).set_index("quantity")
+    estimate, lower, upper = table.loc["sigma"]
+    paper = table["estimate"]["paper"]
+    found = (
+        f"these answers put it at {estimate:.2f} ({settings(result)['level']:.0%} interval "
+        f"{lower:.2f} to {upper:.2f})"
+    )
+    first = f"--first-sigma {table['estimate']['first_sigma']:.2f}"
+    if lower <= paper <= upper:
+        return (
+            f"The paper's sigma of {paper:g} holds here: {found}. For its rule, type --prior chained "
+            f"--sigma {paper:g} {first}."
+        )
+    return (
+        f"The paper's sigma of {paper:g} does not hold here: {found}. For its rule, type --prior "
+        f"chained --sigma {estimate:.2f} {first}."
+    )

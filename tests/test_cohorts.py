@@ -1,0 +1,170 @@
+"""Classes, cohorts and covariates in `track`, and what is said of them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from plain import made_up_marks, random_bank
+from posteriors import assert_same_posterior
+
+import chaincat_bayes as cc
+from analyses.cohorts import situations
+from chaincat_bayes.checks.cohort_findings import cohort_findings, confounded_cohorts
+from chaincat_bayes.data.composition import Composition
+from chaincat_bayes.inference.sampling import Effort
+from models import cohorts
+
+
+def test_the_fast_and_textbook_models_have_one_posterior(standin):
+    log, _ = situations.confounded(np.random.default_rng(1), classes=4, size=6, length=6)
+    log = cc.read_log(log[(log.test == 1) | (log.student % 7 > 0)])
+    options = {"by": "method", "adjust": "prepared", "prior": cc.Hierarchical(departures=0)}
+    fast = cc.track(log, standin, **options, draws=1000, seed=1)
+    model = cohorts.build(log, standin, "method", "prepared", departures=False)
+    small_steps = [Effort(500, 1, 0.97), Effort(1500, 2, 0.99)]  # the textbook form has funnels
+    textbook = cc.sample(model, whiten=False, efforts=small_steps, seed=2)
+    names = ["curve", "spread", "step", "consistency", "theta", "start_effect", "gain_effect"]
+    names += ["class_start", "class_gain", "class_start_sd", "class_gain_sd"]
+    assert_same_posterior(fast, textbook, names)
+    drawn = cc.predictive(fast)
+    observed = drawn["observed_data"]["responses"].mean()
+    assert float(drawn["posterior_predictive"]["responses"].mean()) == pytest.approx(
+        observed, abs=0.02
+    )
+
+
+def test_adjusting_removes_a_difference_that_a_covariate_made(standin):
+    log, _ = situations.confounded(np.random.default_rng(2), classes=40, size=12)
+    log = log[(log.test == 1) | (log.student % 20 > 0)]
+    fit = cc.track(
+        log, standin, by="method", adjust="prepared", prior=cc.Hierarchical(departures=0), seed=1
+    )
+    contrast = fit["contrasts"].to_dataset().sel(cohort="reformed")
+    assert_allclose(contrast.estimate.sel(measure=["start", "theta"]), 0, atol=0.2)  # else 0.4, 0.3
+    effect = fit["posterior"]["gain_effect"].mean() / log.prepared.std()
+    assert float(effect) == pytest.approx(0.3, abs=0.08)
+
+
+def test_two_files_give_the_methods_contrast(run, tmp_path):
+    log, difference = situations.two_methods(np.random.default_rng(1))
+    log = log.assign(method=log.method.replace("reformed", "=<b>new")).rename(
+        columns={"class": "Section"}
+    )
+    wide = log.pivot(
+        index=["test", "student", "Section", "method"], columns="item", values="response"
+    )
+    for test, name in [(1, "pre"), (2, "post")]:
+        wide.loc[test].to_csv(tmp_path / f"{name}.csv")
+    out = tmp_path / "out"
+    options = ["--bank", "fci-standin", "--by", "method", "--reference", "lecture", "--seed", 1]
+    status, said = run("track", tmp_path / "pre.csv", tmp_path / "post.csv", *options, "-o", out)
+    assert status == 0
+    assert said.startswith(
+        "By method, allowing for the differences between 16 classes, =<b>new gained more"
+    )
+
+    tables = {
+        name: pd.read_csv(out / f"{name}.csv")
+        for name in ("cohorts", "contrasts", "raw", "classes")
+    }
+    assert list(tables["cohorts"]) == [
+        "cohort",
+        "measure",
+        "estimate",
+        "lower",
+        "upper",
+        "students",
+    ]
+    assert list(tables["contrasts"]) == [
+        "cohort",
+        "versus",
+        "measure",
+        "estimate",
+        "lower",
+        "upper",
+    ]
+    contrast = tables["contrasts"].set_index("measure")
+    assert contrast.estimate["theta"] == pytest.approx(difference, abs=0.1)
+    lecture, new = tables["cohorts"].estimate.to_numpy().reshape(2, -1)
+    assert_allclose(contrast.estimate, new - lecture, atol=1e-6)
+    # A t interval on the classes' raw gains is as wide as the model's, and one on students' is not.
+    points = 100 * (wide.loc[2] - wide.loc[1]).mean(axis=1)
+    by_class = points.groupby(["method", "Section"]).mean()
+    width = 2 * 1.76 * np.hypot(*by_class.groupby("method").sem())
+    assert (contrast.upper - contrast.lower)["percent_correct"] == pytest.approx(width, rel=0.25)
+
+    raw = tables["raw"].set_index("cohort").loc["lecture"]
+    before, after = (
+        100 * wide.loc[test].xs("lecture", level="method").mean(axis=1) for test in (1, 2)
+    )
+    rise = after.mean() - before.mean()
+    plain = [rise, rise / (100 - before.mean()), rise / np.sqrt((before.var() + after.var()) / 2)]
+    assert_allclose(raw[["points", "normalised", "cohens_d"]], plain, rtol=1e-6)
+    assert_allclose(lecture[[3, 4]], plain[:2], rtol=0.08)
+    classes = tables["classes"].query("measure == 'percent_correct'")
+    assert np.corrcoef(classes.estimate, by_class.droplevel("method").sort_index())[0, 1] > 0.95
+    page = (out / "report.html").read_text()
+    assert "<b>new" not in page
+    assert page.index("gained more") < page.index("<h2>")
+    assert set(contrast.cohort) == {"'=<b>new"}
+
+
+def test_students_who_fall_count_in_their_cohorts_gain(standin):
+    log, difference = situations.a_tenth_fall(np.random.default_rng(3))
+    fit = cc.track(log, standin, by="method", seed=1)
+    cohort = log.groupby("student").method.first().to_numpy()
+    rise = fit["scores"]["theta"].diff("test").to_numpy().ravel()
+    found = fit["cohorts"]["estimate"].sel(measure="theta").to_series()
+    assert_allclose(found, pd.Series(rise).groupby(cohort).mean()[found.index], atol=0.02)
+    assert found["reformed"] - found["lecture"] == pytest.approx(difference, abs=0.2)
+
+
+def test_one_class_a_cohort_is_said_to_settle_nothing():
+    def read(classes, **columns):
+        table = situations.two_methods(np.random.default_rng(1), classes, 5, 3)[0]
+        log = cc.read_log(table.assign(**columns))
+        return log, Composition.of(log, "method")
+
+    assert confounded_cohorts(*read(2)) == ["lecture", "reformed"]
+    assert confounded_cohorts(*read(3)) == ["reformed"]
+    assert confounded_cohorts(*read(2, method=lambda log: log.student % 2)) == []
+    assert "With only 4 classes" in cohort_findings(*read(4))[0]
+    assert "cannot be told from the class" in cohort_findings(*read(2, **{"class": 1}))[0]
+
+
+def test_a_log_is_not_refused_for_an_item_that_its_own_bank_left_out(run, tmp_path):
+    marks = [pd.DataFrame(made_up_marks(random_bank(7, 8), 60, seed)[0]) for seed in (1, 2)]
+    marks = [table.add_prefix("Q").assign(easy=1).rename_axis("id") for table in marks]
+    sources = [tmp_path / "pre.csv", tmp_path / "post.csv"]
+    for table, source in zip(marks, sources, strict=True):
+        table.to_csv(source)
+    assert run("calibrate", sources[0], "--seed", 1, "--no-report", "-o", tmp_path / "bank")[0] == 0
+    for bank in ("bank.csv", "bank_mirt.csv", "calibration.nc"):
+        scores = cc.score(sources, tmp_path / "bank" / bank)
+        assert "as calibration left them out of the bank: easy" in " ".join(
+            cc.settings(scores)["notes"]
+        )
+        table = pd.read_csv(tmp_path / "bank/bank.csv")
+        assert_allclose(scores.theta, cc.score(sources, table, exclude="easy").theta, atol=1e-5)
+    with pytest.raises(cc.InputError, match=r"has no item easy.*--exclude"):
+        cc.score(sources, table)
+
+
+def test_the_c_test(real_data):
+    log = cc.read_log([real_data / "ctest_pre.csv", real_data / "ctest_post.csv"])
+    assert "1,577 sat both tests, 98 one (51 only test pre, 47 only test post)" in " ".join(
+        log.notes()
+    )
+    assert len(set(log.classes)) == 50
+
+
+def test_the_probability_study_agrees_with_its_raw_figures(real_data):
+    sources = [real_data / "probability_pre.csv", real_data / "probability_post.csv"]
+    fit = cc.track(sources, by="method", adjust="sex", seed=1)
+    assert_allclose(fit["raw"]["points"].sel(cohort=["basic", "enhan"]), [4.9, 5.8], atol=0.05)
+    points = fit["cohorts"].to_dataset().sel(cohort=["basic", "enhan"], measure="percent_correct")
+    assert_allclose(points.estimate, [4.9, 5.8], atol=0.6)
+    assert_allclose((points.upper - points.lower) / 3.29, 1.15, atol=0.3)
+    assert "159 left before the end" in " ".join(cc.settings(fit)["findings"])
+    first = fit["posterior"]["theta"].isel(test=0)
+    assert_allclose([first.mean(), first.std()], [0, 1], atol=0.03)
