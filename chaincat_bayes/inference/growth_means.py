@@ -133,7 +133,8 @@ class Means:
     def _standardised(self, first: dict[str, TensorVariable]) -> dict[str, TensorVariable]:
         """On the scale where all the students together start with a mean of 0 and an SD of 1."""
         cells, cell = self.students.predictors.cells()
-        weights = pytensor.shared(np.bincount(cell) / len(cell))
+        has_answers = self.log.counts.any(axis=1)
+        weights = pytensor.shared(np.bincount(cell, has_answers) / has_answers.sum())
         cells = Predictors(*map(pytensor.shared, cells))
         mean = expected_theta(cells, first | {"curve": first["start"]}, pt.zeros(1))[:, 0]
         # Covariates and attendance are centred, so only cohorts and classes can move the mean.

@@ -30,7 +30,8 @@ class Predictors(NamedTuple):
         _, first, cell = np.unique(
             np.column_stack(self), axis=0, return_index=True, return_inverse=True
         )
-        return type(self)(*(values[first] for values in self)), cell
+        distinct: list[Tensor] = [values[first] for values in self]
+        return type(self)(*distinct), cell
 
 
 def progress_through(tests: int) -> Floats:
