@@ -3,7 +3,8 @@
     theta[i, t] = curve[cohort(i), t] + start[i] + gain[i] progress[t] + own[i, t]
 
 `cc.track(by=, adjust=)` has the same posterior. The students' own walks and their repeats are those of
-hierarchical.py. Practice is held at zero, as it must be for one form sat twice.
+hierarchical.py. Where classes hold several cohorts, `track` adds class effects of the same form for
+each cohort within each class.
 Run it for a fit to a simulated study: python -m models.cohorts
 """
 
@@ -58,7 +59,8 @@ def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str, departures: bool = T
         own = pt.cumsum(pt.concatenate([first[:, None], moves], axis=1), axis=1)
         pm.Deterministic("theta", expected + own, dims=("student", "test"))
 
-        logit = logit_given_earlier_answers(answers, bank, own, expected, practice=0.0)
+        practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 for one form sat twice
+        logit = logit_given_earlier_answers(answers, bank, own, expected, practice)
         pm.Bernoulli("responses", logit_p=logit, observed=right[where])
     return model
 

@@ -112,18 +112,37 @@ def test_the_command_writes_its_tables_and_ignores_logged_estimates(standin, run
     assert "Are the predictions calibrated?" in (tmp_path / "out/report.html").read_text()
 
 
-def test_the_verdict_gives_options_that_score_as_the_winner_does(standin):
-    log = closed_loop_log(standin, 150, 0.8, first_sigma=0.9, seed=7, tests=5)
-    sigma = pd.DataFrame(
-        [[0.8, 0.7, 0.9], [0.9, 0.8, 1.0], [0.3, np.nan, np.nan]],
-        ["sigma", "first_sigma", "paper"],
+@pytest.mark.parametrize(
+    ("tied", "from_memory", "advice"),
+    [
+        (False, 0, "Use the chained prior: --prior chained --sigma 0.80 --first-sigma 0.90."),
+        (False, 30, "--prior hierarchical, which is the default. As a prior alone it trails"),
+        (True, 0, "--prior hierarchical, which is the default. It is tied"),
+        (True, -30, "--no-memory"),
+    ],
+)
+def test_the_verdict_says_what_to_type(tied, from_memory, advice):
+    ranking = pd.DataFrame(
+        {
+            "elpd_diff": [0, -20],
+            "tied": [True, tied],
+            "learnt_settings": ["sigma 0.80, first sigma 0.90", ""],
+        },
+        ["chained, learnt", "hierarchical"],
+    ).assign(elpd=0, diff_se=5, elpd_first_test=0)
+    intervals = pd.DataFrame(
+        [[0.8, 0.7, 0.9], [0.3, np.nan, np.nan], [0.04, 0, 0.1]],
+        ["sigma", "paper", "consistency"],
         ["estimate", "lower", "upper"],
     )
-    groups = {"/": xr.Dataset(attrs=provenance("comparison", {"level": 0.9}))}
-    groups |= {"comparison": cc.rank_priors(log, standin), "sigma": as_dataset(sigma, "quantity")}
+    groups = {
+        "/": xr.Dataset(attrs=provenance("comparison", {"level": 0.9})),
+        "comparison": as_dataset(ranking, "prior").assign(memory_elpd=from_memory, memory_se=5),
+        "sigma": as_dataset(intervals, "quantity"),
+        "repeats": as_dataset(intervals, "quantity"),
+    }
     on_prior, on_sigma = verdict(xr.DataTree.from_dict(groups))
-    typed = re.search(r"--prior chained --sigma (\S+) --first-sigma (\S+)\. ", on_prior)
-    assert_allclose([float(value) for value in typed.groups()], [0.8, 0.9], atol=0.15)
+    assert advice in on_prior
     assert "0.3 does not hold here" in on_sigma
 
 

@@ -79,6 +79,20 @@ def test_ids_that_are_typed_another_way_are_one_student(files):
     assert "taken as one student, in 2 cases: 007 and 7, ann and A NN" in notes_of(log)
 
 
+def test_items_and_sections_that_are_typed_another_way_are_the_same(files):
+    clean = cc.read_log(files(pre=PRE.replace(",A,", ",1,"), post=POST.replace(",A,", ",1,")))
+    retyped = POST.replace(",A,", ",01,").replace("Q", "Q0") + "cy,B,1,0,0\n"
+    log = cc.read_log(files(pre=PRE.replace(",A,", ",1,"), post=retyped))
+    assert (answers_of(log), log.classes) == (answers_of(clean), ("1", "1", "B", "B"))
+
+
+def test_sections_are_found_beside_a_course_and_may_have_a_roster():
+    table = study(**{"class": "PHYS101", "Section Number": [1, 2] * 10})
+    methods = pd.DataFrame({"section number": [2, 1], "method": ["new", "old"]})
+    log = cc.read_log(table, roster=methods)
+    assert (log.classes, list(log.background.method)) == (("1", "2") * 5, ["old", "new"] * 5)
+
+
 def test_alike_ids_in_one_test_are_never_merged(files):
     log = cc.read_log(files(pre=PRE + "7,B,0,0,0\n", post=POST))
     assert len(log.students) == 5
@@ -109,6 +123,15 @@ def test_one_key_serves_forms_with_different_items(files):
     ("texts", "message"),
     [
         ({"post": POST, "pre": PRE}, "their names suggest pre, post"),
+        (
+            {"a_pre": PRE, "a_post": POST, "b_pre": PRE, "b_post": POST},
+            "join those into one for each",
+        ),
+        ({"a1": PRE, "a2": POST, "b1": "id,Q1\nz,1\n"}, "nobody who sat a1, a2 sat b1"),
+        (
+            {"pre": "id,email,Q1\n1,a,1\n2,b,0\n", "post": "id,email,Q1\n1,b,1\n2,a,0\n"},
+            "row numbers",
+        ),
         ({"pre": PRE, "post": POST + "ann,A,1,1,1\n"}, r"post.csv: student ann has rows 3, 5"),
         (
             {"pre": PRE, "post": POST.replace("0,1,1", "0,9,1")},
@@ -149,7 +172,9 @@ def test_a_column_that_changes_for_many_is_no_class():
     with pytest.raises(cc.InputError, match="class changes between tests for 4 students"):
         cc.read_log(study(**{"class": shuffled}))
     assert not cc.read_log(study(**{"class": shuffled}), ignore_columns=["class"]).classes
-    assert "section changes for the same student" in notes_of(cc.read_log(study(section=shuffled)))
+    assert "section changes for the same student, so it is no class" in notes_of(
+        cc.read_log(study(section=shuffled))
+    )
     assert cc.read_log(study(room=shuffled[:10] * 2), class_column="room").classes == (
         *"AAAAABBBBB",
     )

@@ -25,12 +25,12 @@ def _summary(draws: np.ndarray) -> list[float]:
 
 class QuickFits:
     def __init__(self) -> None:
-        self._built: GrowthModel | None = None
+        self._built: dict[tuple[str, ...], GrowthModel] = {}
 
     def _load(self, growth: Growth) -> GrowthModel:
-        """The first data set's compiled model, with this one's data."""
+        """The compiled model of the first data set with the same variables, given this one's data."""
         fresh = GrowthModel(growth)
-        built = self._built = self._built or fresh
+        built = self._built.setdefault(tuple(fresh.model.named_vars), fresh)
         for old, new in zip(_data_of(built), _data_of(fresh), strict=True):
             old.set_value(new.get_value())
         built.growth = growth

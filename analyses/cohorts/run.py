@@ -29,14 +29,15 @@ def contrast(fit, measure: str = "theta") -> list[float]:
     return [fit["contrasts"][end].sel(measure=measure).item() for end in ENDS]
 
 
-def over_studies(situation, studies: int, adjust: tuple[str, ...] = ()) -> dict[str, object]:
+def over_studies(situation, studies: int, adjust=(), bank="fci-standin") -> dict[str, object]:
     fits = QuickFits()
     rows = []
     for number in range(studies):
         log, truth = situation(np.random.default_rng([SEED, number]))
-        growth = read_growth(cc.read_log(log), "fci-standin", "method", "lecture", adjust)
+        growth = read_growth(cc.read_log(log), bank, "method", "lecture", adjust)
         estimate, lower, upper = fits.by_one_chain(growth, number)
         rows.append((estimate - truth, lower < truth < upper, upper - lower))
+        print(situation.__name__, number, *np.mean(rows, axis=0).round(3), flush=True)
     error, covered, width = np.transpose(rows)
     return {
         "situation": situation.__name__,
@@ -56,11 +57,13 @@ def contrasts() -> None:
 
 def harder() -> None:
     rows = [
-        over_studies(situations.four_classes, 60),
-        over_studies(situations.a_tenth_fall, 30),
-        over_studies(situations.the_weak_leave, 30),
-        over_studies(situations.confounded, 5),
-        over_studies(situations.confounded, 20, ("prepared",)),
+        over_studies(situations.four_classes, 40),
+        over_studies(situations.labels_reused, 20),
+        over_studies(situations.a_tenth_fall, 20),
+        over_studies(situations.the_weak_leave, 20),
+        over_studies(situations.confounded, 3),
+        over_studies(situations.confounded, 10, adjust=["prepared"]),
+        over_studies(situations.guessing, 10, bank=None),
     ]
     keep(pd.DataFrame(rows), HERE / "harder.csv")
 

@@ -5,6 +5,7 @@ much the reformed gain more, in the population.
 """
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from analyses.students.situations import answer, paths
@@ -69,3 +70,21 @@ def confounded(random, classes=16, size=30, length=30):
     gain = 0.5 + 0.3 * prepared
     _, log = _study(random, section, reformed, gain, 0.4 * prepared, length)
     return log.assign(prepared=prepared[log["student"] - 1].round(1)), 0.0
+
+
+def labels_reused(random):
+    """Each method numbers its own classes from 1."""
+    log, difference = two_methods(random)
+    return log.assign(**{"class": (log["class"] + 1) // 2}), difference
+
+
+def guessing(random, size=400):
+    """For a fit with no bank. Students guess right a fifth of the time, and start 1 apart."""
+    reformed = np.arange(2 * size) >= size
+    theta = paths(random, 2 * size, [0, 1]) + reformed[:, None] - 0.5
+    a, b = random.uniform(1, 2, 20), random.normal(0.4, 0.7, 20)
+    right = random.random((2 * size, 2, 20)) < 0.2 + 0.8 * expit(a * (theta[..., None] - b))
+    student, test, item = np.indices(right.shape).reshape(3, -1)
+    method = np.where(reformed, "reformed", "lecture")[student]
+    columns = {"student": student + 1, "test": test + 1, "item": item + 1, "method": method}
+    return pd.DataFrame(columns).assign(response=right.ravel().astype(int)), 0.0

@@ -17,7 +17,7 @@ class PracticeEvidence:
 
     def __init__(self, in_class: Ints, items: int, items_known: bool = True) -> None:
         self._in_class = in_class
-        self._classes = int(in_class[-1]) + 1
+        self._classes = int(in_class.max()) + 1
         self._has_sat = np.zeros(len(in_class), bool)
         self._on_a_form = np.zeros((self._classes, items), bool)
         self._is_known = np.full((self._classes, items), items_known)

@@ -3,37 +3,47 @@
 import numpy as np
 import pandas as pd
 
-from ..data.composition import Composition
+from ..data.composition import NEARLY_ALL, Composition
 from ..data.errors import listed
 from ..data.log import Log
 from ..data.traits import NOT_GIVEN
+from .raw_gain import start_apart
 
 _FEW_CLASSES = 8  # with fewer, their SD is mostly the prior's
 
 
 def confounded_cohorts(log: Log, students: Composition) -> list[str]:
-    """The compared cohorts that are one class, and the whole of it."""
+    """The compared cohorts that are one class, and the whole of it, but for a student or two."""
     if not (students.by and log.classes):
         return []
-    these = np.isin(students.cohort, students.compared) & log.counts.any(axis=1)
-    pairs = pd.DataFrame({"cohort": students.cohort, "class": log.classes})[these].drop_duplicates()
-    is_alone = ~pairs["cohort"].duplicated(keep=False) & ~pairs["class"].duplicated(keep=False)
-    return [students.cohorts[number] for number in sorted(pairs["cohort"][is_alone])]
+    these = students.in_comparison
+    sizes = pd.crosstab(students.cohort[these], np.array(log.classes)[these])
+    fills_cohort = sizes.div(sizes.sum(axis=1), axis=0) >= NEARLY_ALL
+    fills_class = sizes / sizes.sum() >= NEARLY_ALL
+    is_confounded = (fills_cohort & fills_class).any(axis=1)
+    return [students.cohorts[number] for number in sizes.index[is_confounded]]
 
 
-def cohort_findings(log: Log, students: Composition) -> list[str]:
+def cohort_findings(log: Log, students: Composition, learns_guessing: bool = False) -> list[str]:
     if not students.by:
         return []
-    return [*_on_classes(log, students), *_on_attendance(students)]
+    findings = _on_classes(log, students)
+    if start_apart(log, students):
+        guessing = " So the items were given a chance of guessing, which is learnt."
+        findings.append(
+            "The cohorts started apart, so their contrast depends on the scale on which gains are "
+            f"measured.{guessing if learns_guessing else ''} If the first test decided who joined "
+            "which, regression to the mean is part of the contrast."
+        )
+    return [*findings, *_on_attendance(log, students)]
 
 
 def _on_classes(log: Log, students: Composition) -> list[str]:
-    by = students.by
     if not log.classes:
         return [
             "No column tells classes apart, so the intervals take the students to be independent. "
-            f"If each {by} had classes of its own, they are too narrow: add a column `class`, or "
-            f"name one with --class-column. With one class a {by}, the {by} cannot be told from "
+            "If each cohort had classes of its own, they are too narrow: add a column `class`, or "
+            "name one with --class-column. With one class a cohort, the method cannot be told from "
             "the class."
         ]
     if not students.classes:
@@ -46,10 +56,7 @@ def _on_classes(log: Log, students: Composition) -> list[str]:
             "A cohort of one class shows nothing of how its classes would differ. The intervals allow "
             "for as much as the prior, and any other classes, suggest. Only more classes can settle it."
         ]
-    mostly_in_one = (
-        pd.crosstab(students.in_class, students.cohort, normalize="index").max(axis=1) > 0.9
-    )
-    if len(students.classes) < _FEW_CLASSES and mostly_in_one.mean() > 0.5:
+    if len(students.classes) < _FEW_CLASSES:
         return [
             f"With only {len(students.classes)} classes, the width of the intervals rests partly "
             "on the prior for how much classes differ."
@@ -57,7 +64,7 @@ def _on_classes(log: Log, students: Composition) -> list[str]:
     return []
 
 
-def _on_attendance(students: Composition) -> list[str]:
+def _on_attendance(log: Log, students: Composition) -> list[str]:
     attendance = students.attendance
     findings = []
     leavers = []
@@ -71,6 +78,12 @@ def _on_attendance(students: Composition) -> list[str]:
             findings.append(
                 f"Nobody in cohort {name} is followed, so its gain takes its early and its late "
                 "students to be alike."
+            )
+        missed = [log.tests[end] for end in (0, -1) if not log.counts[these, end].any()]
+        if missed and number in students.compared:
+            findings.append(
+                f"Nobody in cohort {name} sat test {' or '.join(missed)}, so that end of its gain is "
+                "an extrapolation."
             )
         leavers.append(f"{attendance.left[these].sum():,} of {these.sum():,} in {name}")
     if attendance.left.any():

@@ -8,6 +8,7 @@ from ..data.log import Log
 from ..irt.gains import normalised_gain, pooled_sd
 
 EVERYONE = "(all)"
+_APART = 0.25  # in SDs of the first test's scores
 
 
 def raw_table(log: Log, students: Composition) -> pd.DataFrame | None:
@@ -44,6 +45,15 @@ def _summary(percent: pd.DataFrame) -> dict[str, float]:
             "normalised": normalised_gain(before, after),
             "cohens_d": (after - before) / pooled_sd(*percent.var().to_numpy()),
         }
+
+
+def start_apart(log: Log, students: Composition) -> bool:
+    """Whether some cohorts' mean scores on the first test differ by over a quarter of an SD."""
+    asked, right = log.answers[0]
+    these = students.in_comparison & (log.counts[:, 0] > 0)
+    score = pd.Series(np.mean(right[these], axis=1, where=asked[these] >= 0))
+    means = score.groupby(students.cohort[these]).mean()
+    return bool(means.max() - means.min() > _APART * score.std())
 
 
 def raw_findings(log: Log, raw: pd.DataFrame | None) -> list[str]:

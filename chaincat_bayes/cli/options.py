@@ -148,7 +148,7 @@ KEEP_RUSHED = {
 }
 LOG = RESPONSES | {
     "exclude": _reading(list[str], "An item to skip. Repeatable."),
-    "roster": _reading(str, "A table with a row a student, for columns such as their class."),
+    "roster": _reading(str, "A table with a row a student or a class, for columns such as method."),
     "class_column": _COLUMN,
     "test_column": _COLUMN,
     "date_column": _COLUMN,

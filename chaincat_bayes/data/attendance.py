@@ -33,21 +33,20 @@ class Attendance(NamedTuple):
             self.followed[these].any() or (self.left[these].any() and self.joined[these].any())
         )
 
-    def covariates(self, in_class: Ints) -> Floats:
-        """(student, left or joined), each centred in its class so that the curve stays everyone's.
+    def covariates(self, group: Ints) -> Floats:
+        """(student, left or joined), centred in each class or cohort, whose curve stays everyone's.
 
-        They are zero in a class where nobody is followed. Its gain can only be found by taking the
+        They are zero in a group where nobody is followed. Its gain can only be found by taking the
         early students and the late ones to be alike.
         """
         present = self.followed | self.left | self.joined
-        counts = present & (np.bincount(in_class, self.followed) > 0)[in_class]
-        size = np.maximum(np.bincount(in_class, present), 1)
+        counts = present & (np.bincount(group, self.followed) > 0)[group]
+        size = np.maximum(np.bincount(group, present), 1)
         centred = [
-            flags - (np.bincount(in_class, flags) / size)[in_class]
-            for flags in (self.left, self.joined)
+            flags - (np.bincount(group, flags) / size)[group] for flags in (self.left, self.joined)
         ]
         return np.column_stack(centred) * counts[:, None]
 
-    def in_headline(self, in_class: Ints) -> Flags:
-        """The students of the headline gain: the followed, or everyone in a class that has none."""
-        return np.asarray(self.followed | (np.bincount(in_class, self.followed) == 0)[in_class])
+    def in_headline(self, group: Ints) -> Flags:
+        """The students of the headline gain: the followed, or everyone in a group that has none."""
+        return np.asarray(self.followed | (np.bincount(group, self.followed) == 0)[group])

@@ -19,6 +19,7 @@ from .traits import NOT_GIVEN, Trait, require_trait
 MAX_COHORTS = 20
 MAX_CLASSES = 1000
 MAX_CATEGORIES = 60  # of one covariate
+NEARLY_ALL = 0.9  # the share of students that makes a class one cohort's, or a cohort one class
 _FEWEST_NUMBERS = 7  # a column with fewer distinct numbers may hold codes, so they are categories
 
 
@@ -108,7 +109,7 @@ class Composition:
     def predictors(self) -> Predictors:
         covariates = self.covariates.to_numpy(float)
         attendance = self._attendance_covariates.to_numpy(float)
-        return Predictors(self.cohort, self.in_class, covariates, attendance)
+        return Predictors(self.cohort, self.in_class, self._subclass, covariates, attendance)
 
     @cached_property
     def compared(self) -> list[int]:
@@ -123,6 +124,21 @@ class Composition:
     def in_comparison(self) -> Flags:
         """The students whom the cohorts' gains are about."""
         return self.attendance.in_headline(self.cohort) & np.isin(self.cohort, self.compared)
+
+    @cached_property
+    def _subclass(self) -> Ints:
+        return np.unique(self.in_class * len(self.cohorts) + self.cohort, return_inverse=True)[1]
+
+    @cached_property
+    def subclasses(self) -> list[str]:
+        """Each cohort within each class, if classes hold several cohorts."""
+        if not self.classes:
+            return []
+        sizes = pd.crosstab(self.in_class[self.in_comparison], self.cohort[self.in_comparison])
+        if sizes.max(axis=1).sum() >= NEARLY_ALL * self.in_comparison.sum():
+            return []
+        _, first = np.unique(self._subclass, return_index=True)
+        return [f"{self.classes[self.in_class[k]]}: {self.cohorts[self.cohort[k]]}" for k in first]
 
     def _check_separable(self) -> None:
         if not (self.by and self.adjusted):

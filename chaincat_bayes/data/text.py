@@ -37,6 +37,11 @@ def folded(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
+def plain_id(name: str) -> str:
+    """An id without its case and spaces, nor what a spreadsheet changes: 007 and 7.0 are both 7."""
+    return re.sub(r"^0+|\.0$", "", "".join(name.casefold().split()))
+
+
 def heading(name: str) -> str:
     """A column's name without case, spaces or punctuation: `Student_ID` is `studentid`."""
     return re.sub(r"[\W_]+", "", name.casefold())

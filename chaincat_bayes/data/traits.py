@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .attendance import Flags
 from .errors import InputError, counted, listed
 from .log import Log
-from .text import folded, heading, is_blank
+from .text import heading, is_blank, plain_id
 
 NOT_GIVEN = "(not given)"
 _MOST_CHANGED = 0.2  # the share of students whose value may change
@@ -71,7 +71,7 @@ def find_trait(log: Log, name: str) -> Trait | None:
         rows = rows.set_axis(["student", "test", "value"], axis=1)
         rows = rows.sort_values("test", key=lambda tests: pd.Index(log.tests).get_indexer(tests))
     rows = rows[~rows["value"].map(is_blank).astype(bool)]
-    rows["value"] = rows.groupby(rows["value"].map(folded))["value"].transform("first")
+    rows["value"] = rows.groupby(rows["value"].map(plain_id))["value"].transform("first")
 
     def by_student(values: pd.Series, otherwise: object) -> np.ndarray:
         return np.asarray(values.reindex(log.students, fill_value=otherwise), type(otherwise))

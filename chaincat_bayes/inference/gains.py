@@ -18,6 +18,8 @@ from .tables import by_draw, intervals
 
 type Measures = dict[str, Floats]  # each measure's draws
 
+_ENDS = [0, -1]  # the first test and the last
+
 
 def students_gain(drawn: StudentDraws, these: Flags) -> Measures:
     """The mean gain of these very students."""
@@ -62,24 +64,28 @@ def cohorts_gains(
     members = [in_headline & (students.cohort == k) for k in range(len(students.cohorts))]
     gaps = growth.log.gaps
     random = np.random.default_rng(seed)
-    found = []
-    for draw, effects, theta in zip(
-        growth.draws(posterior), by_draw(posterior, EFFECTS), drawn.theta[..., [0, -1]], strict=True
-    ):
+    shape = (2, len(members), len(drawn.theta))  # by end of the course, cohort and draw
+    mean, variance, percent = np.empty((3, *shape))
+    draws = zip(growth.draws(posterior), by_draw(posterior, EFFECTS), drawn.theta, strict=True)
+    for number, (draw, effects, theta) in enumerate(draws):
         imbalance = _imbalance(students, effects)
-        for these, spread in zip(members, draw.spread, strict=True):
+        for cohort, these in enumerate(members):
             # A population's mean differs from its sample's as a fresh sample's mean differs from 0.
-            fresh = Walk(spread, draw.step, draw.departures).draw(random, these.sum(), gaps)
-            ends = theta[these] - imbalance[these].mean(axis=0) - fresh[:, [0, -1]].mean(axis=0)
-            found.append(
-                [ends.mean(axis=0), ends.var(axis=0), draw.percent_correct(ends).mean(axis=0)]
-            )
-    # Each is by end of the course, cohort and draw.
-    mean, variance, percent = np.reshape(found, (-1, len(members), 3, 2)).transpose(2, 3, 1, 0)
+            walk = Walk(draw.spread[cohort], draw.step, draw.departures)
+            sampling_error = walk.draw(random, these.sum(), gaps)[:, _ENDS].mean(axis=0)
+            ends = theta[these][:, _ENDS] - imbalance[these].mean(axis=0) - sampling_error
+            mean[:, cohort, number] = ends.mean(axis=0)
+            variance[:, cohort, number] = ends.var(axis=0)
+            percent[:, cohort, number] = draw.percent_correct(ends).mean(axis=0)
+
+    # The population's variance is the sum of squares within cohorts, over a chi-square.
     sizes = np.bincount(students.cohort, students.in_comparison)
     freedom = sizes.sum() - np.count_nonzero(sizes)
-    sd = pooled_sd(*(sizes @ variance)) / np.sqrt(freedom) if freedom else np.nan
-    measures = {"start": mean[0]} | gain_measures(mean[1] - mean[0], sd, *percent)
+    chi_square = random.chisquare(freedom, len(drawn.theta)) if freedom else np.nan
+    first_variance, last_variance = sizes @ variance / chi_square
+    rise = mean[1] - mean[0]
+    gains = gain_measures(rise, pooled_sd(first_variance, last_variance), percent[0], percent[1])
+    measures = {"start": mean[0]} | gains
     return [{name: values[k] for name, values in measures.items()} for k in range(len(members))]
 
 

@@ -19,7 +19,7 @@ from ..data.composition import Composition
 from ..data.log import Log
 from ..irt.cohorts import Predictors, expected_theta, progress_through
 from ..irt.growth import OFFSET_SD
-from ..irt.maths import Floats
+from ..irt.maths import Floats, Ints
 from .item_model import partly_centred
 from .prior_set import PriorSet, log_normal
 
@@ -34,10 +34,15 @@ class ClassPriors(PriorSet):
     Args:
         start_sd: Of the SD of the classes' starts; by default log-normal with median 0.3.
         gain_sd: Of the SD of their gains; by default log-normal with median 0.15.
+        subclass_sd: Of each of the same two SDs for a cohort within a class, where classes hold
+            several; by default log-normal with median 0.08.
     """
 
     start_sd: TensorVariable = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.3), 0.75))
     gain_sd: TensorVariable = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.15), 0.75))
+    subclass_sd: TensorVariable = field(
+        default_factory=lambda: pm.LogNormal.dist(np.log(0.08), 0.9)
+    )
 
 
 class _Shares(NamedTuple):
@@ -64,6 +69,7 @@ class Means:
         labels = {
             "cohort": students.cohorts if students.by else (),
             "class": students.classes,
+            "subclass": students.subclasses,
             "covariate": list(students.covariates),
             "pattern": students.patterns,
         }
@@ -90,6 +96,8 @@ class Means:
             "offset": (*cohort, "pattern"),
             "class_start": ("class",),
             "class_gain": ("class",),
+            "subclass_start": ("subclass",),
+            "subclass_gain": ("subclass",),
             "start_effect": ("covariate",),
             "gain_effect": ("covariate",),
         }.get(name, ())
@@ -101,14 +109,10 @@ class Means:
     def _at_first_test(self) -> dict[str, TensorVariable]:
         students = self.students
         prior = self.prior
-        found = {}
-        shares = _Shares()
-        if students.classes:
-            name = "class_start_sd" if self.has_bank else "raw_class_start_sd"
-            sd = found["class_start_sd"] = self.class_priors.variable("start_sd", called=name)
-            information = _ANSWERS_INFORMATION * self.log.counts.sum(axis=1)
-            weights = information / (1 + information)  # with a spread of about 1
-            found["class_start"], shares = self._class_effects("raw_class_start", sd, weights)
+        information = _ANSWERS_INFORMATION * self.log.counts.sum(axis=1)
+        found, shares = self._classes(
+            "start", information / (1 + information)
+        )  # the spread is about 1
         if self.has_bank and not students.classes:
             found["start"] = pm.Normal("start", prior.mean, prior.mean_sd, dims=self._dims("start"))
         elif self.has_bank or students.by:
@@ -147,30 +151,52 @@ class Means:
 
     def _over_the_course(self) -> tuple[TensorVariable, dict[str, TensorVariable]]:
         """The curve less its start, and the other variables of growth."""
-        found = {}
-        shares = _Shares()
-        if self.students.classes:
-            sd = self.class_priors.variable("gain_sd", called="class_gain_sd")
-            found["class_gain"], shares = self._class_effects(
-                "raw_class_gain", sd, _precision_of_gains(self.log)
-            )
+        found, shares = self._classes("gain", _precision_of_gains(self.log))
         if self.students.adjusted:
             found["gain_effect"] = self._normal("gain_effect", 0, COVARIATE_SD, shares.covariates)
         rise, found["drift"] = self._rise_and_drift(pt.as_tensor(shares.cohorts))
         return rise, found
 
-    def _class_effects(
-        self, name: str, sd: TensorVariable, weights: Floats
+    def _classes(self, of: str, weights: Floats) -> tuple[dict[str, TensorVariable], _Shares]:
+        """The effects of classes and subclasses on the "start" or the "gain", and their SDs.
+
+        `weights` are the precisions of the students' evidence.
+        """
+        students = self.students
+        levels = [
+            ("class", students.classes, students.predictors.in_class, f"{of}_sd"),
+            ("subclass", students.subclasses, students.predictors.subclass, "subclass_sd"),
+        ]
+        found: dict[str, TensorVariable] = {}
+        shares = _Shares()
+        for level, names, member_of, prior in levels:
+            if not names:
+                continue
+            name = f"{level}_{of}"
+            is_rescaled = of == "start" and not self.has_bank
+            sd = self.class_priors.variable(prior, called=f"{'raw_' * is_rescaled}{name}_sd")
+            effects, added = self._random_effects(f"raw_{name}", sd, member_of, weights)
+            found |= {name: effects, f"{name}_sd": sd}
+            shares = _Shares(shares.cohorts + added.cohorts, shares.covariates + added.covariates)
+        return found, shares
+
+    def _random_effects(
+        self, name: str, sd: TensorVariable, member_of: Ints, weights: Floats
     ) -> tuple[TensorVariable, _Shares]:
-        """Independent N(0, sd) effects. `weights` are the precisions of the students' evidence."""
+        """Independent N(0, sd) effects u, and their share B u.
+
+        With Z the students' memberships and X their cohorts and covariates, Z = X B + R is a weighted
+        regression. Then X beta + Z u = X (beta + B u) + R u, so the information on u alone is R' R.
+        """
         students = self.students
         cells, cell = students.predictors.cells()
+        _, first_student = np.unique(cell, return_index=True)
         root = np.sqrt(np.bincount(cell, weights))[:, None]
         cohorts = len(students.cohorts)
         fixed = root * np.column_stack([np.eye(cohorts)[cells.cohort], cells.covariates])
-        classes = root * np.eye(len(students.classes))[cells.in_class]
-        regression, *_ = np.linalg.lstsq(fixed, classes)
-        residuals = classes - fixed @ regression
+        memberships = root * np.eye(member_of.max() + 1)[member_of[first_student]]
+        regression, *_ = np.linalg.lstsq(fixed, memberships)
+        residuals = memberships - fixed @ regression
         # The answers tell of the effects along these axes independently, and of some not at all.
         information, axes = np.linalg.eigh(residuals.T @ residuals)
         noise = np.maximum(information, 1e-6) ** -0.5
@@ -199,6 +225,10 @@ class Means:
         precision = weights.sum() + pytensor.shared(np.float64(drift_sd**-2))
         drift_mean = (weights * rises).sum(axis=-1) / precision
         drift = drift_mean + pm.Normal("raw_drift", dims=self._dims("drift")) / pt.sqrt(precision)
+        if self.students.by:
+            borrowing = pytensor.shared(_borrowing(self.students))
+            rises = borrowing @ rises
+            drift = borrowing @ drift
         at_first = pt.zeros_like(rises[..., :1])
         return pt.concatenate([at_first, pt.cumsum(rises, axis=-1)], axis=-1), drift
 
@@ -209,6 +239,17 @@ class Means:
         information = _ANSWERS_INFORMATION * np.maximum(np.median(answers, axis=1), 1)
         noise = np.outer(np.sqrt(2 / information), np.ones(len(self.log.gaps)))
         return noise if students.by else noise[0]
+
+
+def _borrowing(students: Composition) -> Floats:
+    """By cohort, the weights of the rises that make its own.
+
+    One that lacks early tests or late ones shows no gain, so it gets the mean of the compared cohorts'.
+    """
+    count = len(students.cohorts)
+    sizes = np.bincount(students.cohort, students.in_comparison)
+    has_gain = [students.attendance.spans_the_course(students.cohort == k) for k in range(count)]
+    return np.where(np.array(has_gain)[:, None], np.eye(count), sizes / sizes.sum())
 
 
 def _precision_of_gains(log: Log) -> Floats:

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.memory import log_odds_nodes, log_odds_table
 from ..adaptive.practice import PracticeEvidence
+from ..checks.raw_gain import start_apart
 from ..data.composition import Composition
 from ..data.errors import InputError
 from ..data.log import Log
@@ -103,7 +104,7 @@ class Growth:
     @cached_property
     def item_nodes(self) -> Floats:
         """The thetas at which the items' log odds are tabulated."""
-        is_linear = self.known.bank is None or self.known.bank.model.is_linear
+        is_linear = self.known.bank.model.is_linear if self.known.bank else not self.learns_guessing
         return log_odds_nodes(is_linear, self.prior.mean - 8, self.prior.mean + 8, count=321)
 
     @property
@@ -113,6 +114,11 @@ class Growth:
     @cached_property
     def _cells(self) -> tuple[Predictors, Ints]:
         return self.students.predictors.cells()
+
+    @cached_property
+    def learns_guessing(self) -> bool:
+        """A 2PL takes guessing for slow growth among the weak, which favours a cohort that is ahead."""
+        return self.known.bank is None and start_apart(self.log, self.students)
 
     @cached_property
     def learns_consistency(self) -> bool:
@@ -125,11 +131,13 @@ class Growth:
         student, *_ = where = np.nonzero(asked >= 0)
         is_repeat = np.zeros(asked.shape, bool)
         is_repeat[where] = (earlier_meetings(student, asked[where]) >= 0).any(axis=0)
-        one_class = np.zeros(len(log.students), int)
-        evidence = PracticeEvidence(one_class, len(log.items), self.known.bank is not None)
+        # Each cohort has its own curve, so only a comparison within one tells practice from growth.
+        evidence = PracticeEvidence(
+            self.students.cohort, len(log.items), self.known.bank is not None
+        )
         for test, answers in enumerate(log.answers):
             evidence.add(answers, is_repeat[:, test, : answers.asked.shape[1]])
-        return self.prior.memory and bool(evidence.is_enough()[0])
+        return self.prior.memory and bool(evidence.is_enough().any())
 
     def model(self, likelihood: _GrowthLikelihood) -> pm.Model:
         coords = {"test": self.log.test_labels, "item": self.log.items}
@@ -147,7 +155,9 @@ class Growth:
                 )
             parameters = [mean, spread, step, departures, self._habits()]
             if self.fixed_items is None:
-                items = uncertain_items(self.log, self.known, self.item_priors)
+                items = uncertain_items(
+                    self.log, self.known, self.item_priors, self.learns_guessing
+                )
                 parameters += [x for x in items.parameters().values() if np.ndim(x)]
             observe_log(self.log, likelihood, parameters)
         return model
@@ -246,11 +256,12 @@ def read_growth(
             "for each test, or one with a column `test`."
         )
     log = log.as_sat()
+    students = Composition.of(log, by, reference, adjust)
     if known.bank is None:
-        check_linked(log)
+        check_linked(log, students)
     return Growth(
         log,
-        Composition.of(log, by, reference, adjust),
+        students,
         known,
         prior or Hierarchical(),
         item_priors or ItemPriors(),

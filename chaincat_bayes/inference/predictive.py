@@ -154,7 +154,7 @@ def _predictors(tree: xr.DataTree) -> Predictors:
     """A track's. One that was stored without some of them has no effects that need them."""
     constants = tree["constant_data"].to_dataset()
     none = np.zeros(tree["observed_data"].sizes["student"], int)
-    names = ("in_cohort", "in_class", "covariates", "attendance")
+    names = ("in_cohort", "in_class", "in_subclass", "covariates", "attendance")
     return Predictors(*(np.asarray(constants.get(name, none)) for name in names))
 
 

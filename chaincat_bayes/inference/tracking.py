@@ -21,6 +21,7 @@ from ..data.composition import Composition
 from ..data.errors import ConvergenceError, check_level
 from ..data.log import Log
 from ..data.results import as_dataset, provenance, settle_seed
+from ..data.traits import NOT_GIVEN
 from ..irt.repeats import Habits
 from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogOptions, LogSource, read_with_columns
@@ -149,14 +150,14 @@ def track(
     offsets = {name: _offset(posterior, students, name, level) for name in students.patterns}
     paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
     findings = [
-        *cohort_findings(log, students),
+        *cohort_findings(log, students, growth.learns_guessing),
         *class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student),
         *raw_findings(log, raw),
     ]
     settings = growth.prior.settings() | {
         "by": students.by,
         "adjust": students.adjusted,
-        "classes": len(students.classes),
+        "classes": len(set(students.classes) - {NOT_GIVEN}),
         "class_priors": growth.class_priors.described(),
         "confounded": confounded_cohorts(log, students),
         "items": known.kind,
@@ -274,8 +275,11 @@ def _data_groups(log: Log, students: Composition, constants: xr.Dataset) -> dict
     dims = ("student", "test", "position")
     coords = {"student": np.array(log.students, object), "test": log.test_labels}
     marks = np.where(asked >= 0, right, np.nan).astype(np.float32)
-    cohort, in_class, covariates, attendance = students.predictors
-    constants = constants.assign(in_cohort=("student", cohort), in_class=("student", in_class))
+    cohort, in_class, subclass, covariates, attendance = students.predictors
+    memberships = {"in_cohort": cohort, "in_class": in_class, "in_subclass": subclass}
+    constants = constants.assign(
+        {name: ("student", values) for name, values in memberships.items()}
+    )
     if students.adjusted:
         constants["covariates"] = (("student", "covariate"), covariates)
     if students.patterns:

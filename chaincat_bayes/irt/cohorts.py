@@ -4,7 +4,8 @@
     start[i] = class_start[class(i)] + covariates[i] . start_effect + attendance[i] . offset[cohort(i)]
     gain[i]  = class_gain[class(i)]  + covariates[i] . gain_effect
 
-`progress` runs evenly from 0 at the first test to 1 at the last.
+`progress` runs evenly from 0 at the first test to 1 at the last. Where classes hold several cohorts,
+each cohort within each class is a subclass, and adds a `subclass_start` and a `subclass_gain`.
 """
 
 from collections.abc import Mapping
@@ -14,7 +15,10 @@ import numpy as np
 
 from .maths import Floats, Ints, Tensor
 
-EFFECTS = ("curve", "offset", "class_start", "class_gain", "start_effect", "gain_effect")
+EFFECTS = (
+    *("curve", "offset", "start_effect", "gain_effect"),
+    *("class_start", "class_gain", "subclass_start", "subclass_gain"),
+)
 
 
 class Predictors(NamedTuple):
@@ -22,6 +26,7 @@ class Predictors(NamedTuple):
 
     cohort: Ints
     in_class: Ints
+    subclass: Ints
     covariates: Floats  # (row, covariate)
     attendance: Floats  # (row, pattern) whether they left, or joined late
 
@@ -47,10 +52,11 @@ def expected_theta(rows: Predictors, effects: Mapping[str, Tensor], progress: Te
     if "offset" in effects:
         offset = effects["offset"].reshape((-1, rows.attendance.shape[1]))[rows.cohort]
         theta = theta + (rows.attendance * offset).sum(axis=1)[:, None]
-    if "class_start" in effects:
-        theta = theta + effects["class_start"][rows.in_class][:, None]
-    if "class_gain" in effects:
-        theta = theta + effects["class_gain"][rows.in_class][:, None] * progress
+    for level, member_of in [("class", rows.in_class), ("subclass", rows.subclass)]:
+        if f"{level}_start" in effects:
+            theta = theta + effects[f"{level}_start"][member_of][:, None]
+        if f"{level}_gain" in effects:
+            theta = theta + effects[f"{level}_gain"][member_of][:, None] * progress
     if "start_effect" in effects:
         theta = theta + (rows.covariates @ effects["start_effect"])[:, None]
     if "gain_effect" in effects:

@@ -45,6 +45,7 @@ class _Transitions(NamedTuple):
     """The walks on the nodes. A move of m nodes is in the column of the widest window, plus m."""
 
     initial: Floats  # (cohort, node)
+    initial_score: Floats  # the derivative of its logarithm in the spread
     moves: Floats  # (kind, gap, move) its probability
     by_log_step: Floats  # its derivative in the log of the step
     reach: Ints  # (kind, gap)
@@ -62,15 +63,36 @@ class _Messages(NamedTuple):
 
 
 @kernel
+def _initial(spreads: Floats, nodes: Floats) -> tuple[Floats, Floats]:
+    """N(0, spread) as probabilities on the nodes, by cohort; and their scores.
+
+    They sum to 1 over the nodes continued without end. As a plain density, a spread far below the
+    spacing would give the node nearest 0 a probability over 1, and draw the sampler to it.
+    """
+    spacing = nodes[1] - nodes[0]
+    nearest = nodes[0] - spacing * np.round(nodes[0] / spacing)
+    probability = np.empty((len(spreads), len(nodes)))
+    score = np.empty_like(probability)
+    for cohort, spread in enumerate(spreads):
+        reach = int(min(_REACH * spread / spacing + 2, 10_000))
+        every_node = nearest + spacing * np.arange(-reach, reach + 1.0)
+        every_square = np.minimum((every_node**2 - nearest**2) / spread**2, 200.0)
+        weights = np.exp(-0.5 * every_square)
+        square = np.minimum((nodes**2 - nearest**2) / spread**2, 200.0)
+        probability[cohort] = np.exp(-0.5 * square) / weights.sum()
+        score[cohort] = (square - (weights * every_square).sum() / weights.sum()) / spread
+    return probability, score
+
+
+@kernel
 def _transitions(walks: Walks, windows: Windows) -> _Transitions:
     spacing = windows.nodes[1] - windows.nodes[0]
     widest = windows.width.max()
     gaps = windows.gaps
-    spread = walks.spread[:, None]
-    z = windows.nodes / spread
-    density = np.exp(-0.5 * np.minimum(z * z, 200.0)) / (spread * np.sqrt(2 * np.pi))
+    initial, initial_score = _initial(walks.spread, windows.nodes)
     found = _Transitions(
-        initial=spacing * density,
+        initial=initial,
+        initial_score=initial_score,
         moves=np.zeros((2, len(gaps), 2 * widest + 1)),
         by_log_step=np.zeros((2, len(gaps), 2 * widest + 1)),
         reach=np.empty((2, len(gaps)), np.int64),
@@ -317,7 +339,8 @@ def growth_likelihood(
     by_spread = np.zeros(len(spread))
     by_departures = 0.0
     by_steps = np.zeros(2)
-    if np.isfinite(mean.sum() + spread.sum() + steps.sum() + habits.sum()) and steps[0] > 1e-6:
+    is_finite = np.isfinite(mean.sum() + spread.sum() + steps.sum() + habits.sum())
+    if is_finite and min(steps[0], spread.min()) > 1e-6:
         of_class = (rows, windows.nodes, items, mean, Habits(habits[0], habits[1]))
         outcomes = tabulate(*of_class)
         counts = np.zeros(len(outcomes.likelihood))
@@ -331,9 +354,7 @@ def growth_likelihood(
             log_likelihood.sum() + expected.by_log_step.sum() + expected.initial_counts.sum()
         ):
             differentiate(*of_class, outcomes, counts, gradient)
-            # For a normal, d log p / d sd = (z^2 - 1) / sd.
-            z = windows.nodes / spread[:, None]
-            by_spread = (initial_counts * (z * z - 1)).sum(axis=1) / spread
+            by_spread = (initial_counts * walk.initial_score).sum(axis=1)
             by_steps = expected.by_log_step / steps
             usual, departing = expected.kinds
             by_departures = departing / max(walks.departures, 1e-300) - usual / (

@@ -7,9 +7,8 @@ import pandas as pd
 
 from ..data.errors import counted, listed
 from ..data.log import Log
-from ..data.text import folded, heading, is_blank
+from ..data.text import heading, is_blank, plain_id
 from ..data.traits import NOT_GIVEN, find_trait, require_trait
-from .matching import plain_id
 from .tables import HEADINGS, Source, read_table
 
 
@@ -17,9 +16,17 @@ def with_roster(log: Log, source: Source, student_column: str | None) -> Log:
     """Where the roster and the answers both give a value, the roster's counts."""
     table = read_table(source, "roster", HEADINGS["student"])
     id_column = student_column and table.find(heading(student_column))
-    id_column = id_column or table.require("student")
-    table.check_ids(id_column)
-    row = _rows_of(pd.Index(log.students), pd.Index(table.unique_labels(id_column)))
+    id_column = id_column or table.column("student")
+    of_classes = table.column("class")
+    if not id_column and of_classes and (classes := find_trait(log, of_classes)):
+        id_column = of_classes  # a row a class, which says what its students have in common
+        ids = pd.Index(table.unique_labels(id_column))
+        in_class, names = pd.factorize(classes.values)
+        row = _rows_of(pd.Index(names), ids)[in_class]
+    else:
+        id_column = id_column or table.require("student")
+        table.check_ids(id_column)
+        row = _rows_of(pd.Index(log.students), pd.Index(table.unique_labels(id_column)))
     students = np.array(log.students, object)
     if (row < 0).all():
         raise table.error(
@@ -37,7 +44,7 @@ def with_roster(log: Log, source: Source, student_column: str | None) -> Log:
         if earlier := find_trait(log, column):
             values = np.where(values == NOT_GIVEN, earlier.values, values)
             differs = [
-                was != NOT_GIVEN and folded(was) != folded(now)
+                was != NOT_GIVEN and plain_id(was) != plain_id(now)
                 for was, now in zip(earlier.values, values, strict=True)
             ]
             if len(moved := students[differs]):
@@ -61,17 +68,31 @@ def _rows_of(students: pd.Index, ids: pd.Index) -> np.ndarray:
 
 
 def with_classes(log: Log, named: str | None) -> Log:
-    """By the named column, or else one headed `class` or `section`."""
-    if named or find_trait(log, "class"):
-        trait = require_trait(log, named or "class", "--class-column")
-    elif section := find_trait(log, "section"):
-        trait = section
+    """By the named column, or else the first with a usual heading that tells students apart."""
+    if named:
+        candidates = [require_trait(log, named, "--class-column")]
     else:
-        return log
-    if not trait.is_steady:  # it may be a section of the test, or of a book
-        remark = f"Column {trait.name} changes for the same student, so it is not taken as a class."
-        return replace(log, remarks=(*log.remarks, remark))
-    if len(set(trait.values) - {NOT_GIVEN}) < 2:
-        return replace(log, classes=(), class_column="")
-    remarks = tuple(dict.fromkeys([*log.remarks, *trait.remarks(log)]))
-    return replace(log, classes=tuple(trait.values), class_column=trait.name, remarks=remarks)
+        candidates = [trait for name in HEADINGS["class"] if (trait := find_trait(log, name))]
+    remarks = []
+    found = None
+    for trait in candidates:
+        if heading(trait.name) == "class":
+            trait.check_steady(log)
+        if not trait.is_steady:  # it may be a section of the test, or of a book
+            remarks.append(f"Column {trait.name} changes for the same student, so it is no class.")
+        elif len(set(trait.values) - {NOT_GIVEN}) < 2:
+            continue
+        elif found is None:
+            found = trait
+            remarks += trait.remarks(log)
+        else:
+            remarks.append(
+                f"Column {found.name} gives the classes. If {trait.name} says who was taught "
+                f"together, say --class-column {trait.name!r}."
+            )
+    return replace(
+        log,
+        classes=tuple(found.values) if found else (),
+        class_column=found.name if found else "",
+        remarks=tuple(dict.fromkeys([*log.remarks, *remarks])),
+    )

@@ -10,10 +10,11 @@ import pandas as pd
 
 from ..data.errors import InputError, listed
 from ..data.responses import Responses
-from ..data.text import folded, heading
+from ..data.text import folded, heading, natural_key
 from .columns import split_columns, student_column
 from .marking import Marker
-from .schedule import order_of_names
+from .matching import ONE_FILE_A_TEST
+from .schedule import order_of_names, phases_in
 from .sheets import MAX_CELLS
 from .tables import HEADINGS, Source, Table, read_table
 
@@ -63,17 +64,28 @@ def from_a_file_for_each_test(sources: Sittings, marker: Marker, options: Option
     parts = []
     remarks = []
     spellings: dict[str, str] = {}
+    items: dict[object, str] = {}
     for name, table in zip(by_name, _without_ignored(tables, options), strict=True):
         cells, remark = _one_test(table, marker, options)
         # Files may head one column differently, as `Section` and `section`.
         cells.columns = [spellings.setdefault(heading(column), column) for column in cells]
         cells = cells.loc[:, ~cells.columns.duplicated()].assign(test=name)
+        cells["item"] = cells["item"].map(_earlier_spellings(cells["item"], items))
         parts.append(cells.rename(index=lambda row, name=name: f"{row} of test {name}"))
         remarks.append(f"Test {name} is {table.name}. {remark}".strip())
     joined = pd.concat(part.astype(object) for part in parts).fillna("").astype("category")
     table = Table(listed((table.name for table in tables), 4), joined)
     date = options.get("date_column") and table.column("date", options["date_column"])
     return LongTable(table, "student", "test", "item", "response", date, [*by_name], (*remarks,))
+
+
+def _earlier_spellings(names: pd.Series, known: dict[object, str]) -> dict[str, str]:
+    """Each item's name as an earlier file had it, if that differs only as Q01 does from Q1."""
+    keys = pd.Series({name: natural_key(folded(name)) for name in names.unique()})
+    is_shared = keys.duplicated(keep=False)
+    return {
+        name: name if is_shared[name] else known.setdefault(key, name) for name, key in keys.items()
+    }
 
 
 def _read(source: Sitting, what: str) -> Table:
@@ -117,15 +129,26 @@ def _named(sources: Sittings, check_order: bool) -> dict[str, Sitting]:
     names = _distinctive_parts(paths) if len(paths) == len(sources) else []
     if not all(names) or len(set(map(folded, names))) < len(sources):
         names = [str(number) for number in range(1, len(sources) + 1)]
+    if check_order:
+        _check_order(names)
+    return dict(zip(names, sources, strict=True))
+
+
+def _check_order(names: Sequence[str]) -> None:
+    """A shell's *.csv puts post before pre, which would turn a gain into a loss."""
+    remedy = "Give them in the order in which they were sat, or state it with --test-order."
     implied = order_of_names(names)
-    if check_order and implied and implied != sorted(implied):
-        # A shell's *.csv puts post before pre, which would turn a gain into a loss.
+    if implied and implied != sorted(implied):
         raise InputError(
             f"The files come in the order {listed(names, 20)}, but their names suggest "
-            f"{listed((names[place] for place in implied), 20)}. Give them in the order in which they "
-            "were sat, or state it with --test-order."
+            f"{listed((names[place] for place in implied), 20)}. {remedy}"
         )
-    return dict(zip(names, sources, strict=True))
+    phases = [max(found) for found in map(phases_in, names) if found]
+    if not implied and phases != sorted(set(phases)):
+        raise InputError(
+            f"The files {listed(names, 20)} do not go from one pre-test to one post-test. "
+            f"{ONE_FILE_A_TEST} {remedy}"
+        )
 
 
 def _distinctive_parts(paths: Sequence[str]) -> list[str]:
@@ -171,6 +194,7 @@ def _melted(table: Table, marker: Marker, options: Options) -> tuple[pd.DataFram
             f"no column of ids among {listed(table.cells.columns, 12)}, so its students cannot be "
             "matched across tests. Add one headed `student`, or name it with --student-column."
         )
+    table = Table(table.name, table.cells.drop_duplicates())
     test = table.column("test", options.get("test_column"))
     test_of = table.labels(test) if test else np.full(len(table.cells), _ONE_TEST, object)
     _check_one_row_each(table, student, test_of)
@@ -202,7 +226,11 @@ def _melted(table: Table, marker: Marker, options: Options) -> tuple[pd.DataFram
         item=np.array(items, object)[column],
         response=table.cells[items].to_numpy()[row, column],
     )
-    return cells, f"Items: {listed(items, 60)}. Other columns: {listed(left_out, 40) or 'none'}."
+    remark = f"Items: {listed(items, 60)}. Other columns: {listed(left_out, 40) or 'none'}."
+    unnumbered = [item for item in items if not re.search(r"\d", item)]
+    if marker.key is None and 0 < len(unnumbered) < len(items) / 2:
+        remark += f" If {listed(unnumbered)} should be no item, say --ignore-column."
+    return cells, remark
 
 
 def _check_one_row_each(table: Table, student: str, test_of: np.ndarray) -> None:

@@ -14,9 +14,10 @@ _KNOWN = {
     "|unnamed\\d*|index",
     "a date or time": "(start|end|recorded|test)?(date|time)(stamp|time)?|submitted|duration.*",
     "a total": "(raw|total|sum|test)?(score|total|sum|points|marks|grade|percent(age)?)\\d*|sc0",
-    "about the student": "section|class|course|group|cohort|school|gender|sex|female|male|age|year"
-    "|major|gpa|teacher|instructor|method|treatment|condition|consent|attempt|form|version|status|finished|progress|cov.+|"
-    + "|".join(HEADINGS["test"]),
+    "about the student": "course|group|cohort|school|gender|sex|female|male|age|year"
+    "|major|gpa|teacher|instructor|method|treatment|treated|condition|firstgen.*|pell|urm|"
+    "consent|attempt|form|version|status|finished|progress|cov.+|"
+    + "|".join(HEADINGS["class"] + HEADINGS["test"]),
 }
 
 

@@ -22,7 +22,7 @@ from .bank import BankSource, read_bank
 from .by_test import LongTable, Sitting, Sittings, from_a_file_for_each_test, from_one_table
 from .long_form import background_columns, first_rows, mark_rows, numbered
 from .marking import Marker
-from .matching import students_across_tests
+from .matching import check_same_students, students_across_tests
 from .responses import ResponseOptions, make_marker
 from .schedule import days_of, order_tests
 from .tables import Source, Table
@@ -63,7 +63,7 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
             `background_columns`: Columns of a wide table that are about the student, although they
             look like answers.
             `test_order`: For tests whose names and dates do not show their order.
-            `roster`: A table with a row a student, for further columns about them.
+            `roster`: A table with a row a student or a class, for further columns about them.
             `exclude`: Items to skip.
             `keep_rushed`: Let rushed sittings count in estimates.
 
@@ -80,11 +80,12 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
                 f"{listed(for_tables)} is for a table, not for a course or a log that is read."
             )
         log = source if isinstance(source, Log) else _read_course(cast(FilePath, source))
+    elif isinstance(source, list | tuple | Mapping):
+        long = from_a_file_for_each_test(source, marker, options)
+        log = _from_long_table(long, marker, options.get("test_order"))
+        check_same_students(log)
     else:
-        if isinstance(source, list | tuple | Mapping):
-            long = from_a_file_for_each_test(source, marker, options)
-        else:
-            long = from_one_table(cast(Sitting, source), marker, options)
+        long = from_one_table(cast(Sitting, source), marker, options)
         log = _from_long_table(long, marker, options.get("test_order"))
 
     roster = options.get("roster")

@@ -1,19 +1,20 @@
 """Know a student again, although their id is typed another way."""
 
-import re
-
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
-from ..data.errors import counted, listed
-from ..data.text import folded
+from ..data.errors import InputError, counted, listed
+from ..data.log import Log
+from ..data.text import folded, plain_id
+from ..data.traits import find_trait
 from ..irt.maths import Ints
-from .tables import Table
+from .tables import HEADINGS, Table
 
-
-def plain_id(name: str) -> str:
-    """An id without its case and spaces, nor what a spreadsheet changes: 007 and 7.0 are both 7."""
-    return re.sub(r"^0+|\.0$", "", "".join(name.casefold().split()))
+ONE_FILE_A_TEST = (
+    "Each file is taken as one test. If groups have files of their own, join those into one for each "
+    "test, with a column that names the group."
+)
 
 
 def students_across_tests(
@@ -53,3 +54,24 @@ def students_across_tests(
             )
     student_of, _ = pd.MultiIndex.from_arrays([plain, spellings.where(is_apart, "")]).factorize()
     return student_of[spelling_of], list(spellings.groupby(student_of).first()), remarks
+
+
+def check_same_students(log: Log) -> None:
+    """Refuse a file for each test, if the files are about different people."""
+    sat = (log.counts > 0).astype(int)
+    _, part = connected_components(sat.T @ sat)
+    if 1 < len(set(part)) < len(part):
+        tests = np.array(log.tests)
+        raise InputError(
+            f"{log.name}: nobody who sat {listed(tests[part == part[0]])} sat "
+            f"{listed(tests[part != part[0]])}. {ONE_FILE_A_TEST}"
+        )
+    # A response's id is new each time, unlike its student's.
+    for name in (name for name in HEADINGS["student"] if name != "responseid"):
+        trait = find_trait(log, name)
+        if trait and trait.changed.sum() > (sat.sum(axis=1) > 1).sum() / 2:
+            raise InputError(
+                f"{log.name}: column {trait.name} differs between tests for most students with the "
+                f"same id, so the ids may be row numbers. Match by --student-column {trait.name!r}; "
+                "or if the ids are right, leave it out with --ignore-column."
+            )

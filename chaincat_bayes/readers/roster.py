@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from ..data.errors import listed
-from .matching import plain_id
+from ..data.text import plain_id
 from .tables import HEADINGS, Source, read_table
 
 MAX_STUDENTS = 20_000

@@ -110,6 +110,11 @@ def order_of_names(names: Sequence[str]) -> list[int] | None:
     return sorted(range(len(names)), key=keys.__getitem__)
 
 
+def phases_in(name: str) -> list[float]:
+    """The places in a course that a name's words imply: `lecture pre` has that of a pre-test."""
+    return [_PHASES[word] for word in map(heading, name.split()) if word in _PHASES]
+
+
 def order_tests(
     table: Table,
     column: str,

@@ -38,6 +38,10 @@ HEADINGS = {
     "item": ["item", "itemid", "itemname", "question", "questionid"],
     "response": ["response", "resp", "correct", "answer", "score"],
     "test": ["test", "wave", "occasion", "week", "quiz", "timepoint"],
+    "class": [
+        *("class", "section", "classid", "sectionid", "classnumber", "sectionnumber", "sectionno"),
+        *("classname", "sectionname", "classsection", "coursesection"),
+    ],
     "date": ["date", "testdate", "timestamp", "datetime", "submitted"],
     "rt": ["rt", "responsetime", "seconds", "latency"],
     "key": ["key", "answerkey", "correctanswer", "answer", "correct"],

@@ -1,5 +1,7 @@
 """What a track says of its cohorts and its raw scores, in sentences and tables."""
 
+from typing import Any
+
 import pandas as pd
 import xarray as xr
 
@@ -64,42 +66,49 @@ def _cohort_sentences(fit: xr.DataTree) -> list[str]:
     cohorts = fit["cohorts"].to_dataset()
     contrasts = fit["contrasts"].to_dataset()
     interval = f"{used['level']:.0%} interval "
-    allowances = []
-    if used["classes"]:
-        allowances.append(f"allowing for the differences between {used['classes']:,} classes")
-    if used["adjust"]:
-        allowances.append(f"adjusted for {' and '.join(used['adjust'])}")
-    allowing = "".join(f", {words}" for words in allowances)
+    tests = fit["scores"]["test"].to_numpy()
+    names = cohorts["cohort"].to_numpy()
+    # Names such as 0 and 1, or f and m, need their column's to be understood.
+    needs_column = any(len(name) < 3 or name.isdigit() for name in names)
+    called = {name: f"{used['by']} {name}" if needs_column else name for name in names}
 
     def path(name: str) -> str:
         row = cohorts.sel(cohort=name)
         return (
-            f"{name} ({counted(int(row['students']), 'student')}) started at "
+            f"{called[name]} ({counted(int(row['students']), 'student')}) started at "
             f"{_with_interval(row, 'start')} and gained {_with_interval(row, 'theta')}"
         )
 
     sentences = []
     for name in contrasts["cohort"].to_numpy():
         row = contrasts.sel(cohort=name)
-        versus = row["versus"].item()
+        this, that = called[name], called[row["versus"].item()]
         gain = row.sel(measure="theta")
-        verdict = f"it is not clear whether {name} or {versus} gained more"
+        verdict = f"it is not clear whether {this} or {that} gained more"
         if gain["lower"] > 0 or gain["upper"] < 0:
-            verdict = f"{name} gained {'more' if gain['lower'] > 0 else 'less'} than {versus}"
+            verdict = f"{this} gained {'more' if gain['lower'] > 0 else 'less'} than {that}"
         sentences.append(
-            f"By {used['by']}{allowing}, {verdict}: {name} minus {versus} is "
+            f"From test {tests[0]} to {tests[-1]}, {verdict}: the difference, {this} minus {that}, is "
             f"{_with_interval(row, 'theta', called=interval)} in theta, "
             f"{_with_interval(row, 'cohens_d')} in latent d, "
             f"{_with_interval(row, 'percent_correct', 1)} in points and "
-            f"{_with_interval(row, 'normalised')} in Hake's g."
+            f"{_with_interval(row, 'normalised')} in Hake's g{_allowances(used)}."
         )
     if used["confounded"] and used["classes"]:
         sentences[0] += (
-            f" But with one class a cohort ({listed(used['confounded'])}), the {used['by']} cannot be "
-            "told from the class."
+            f" But with one class a cohort ({listed(map(called.get, used['confounded']))}), the method "
+            "cannot be told from the class."
         )
-    paths = "; ".join(map(path, cohorts["cohort"].to_numpy()))
-    return [*sentences, f"In theta, {paths}."]
+    return [*sentences, f"In theta, {'; '.join(map(path, names))}."]
+
+
+def _allowances(used: dict[str, Any]) -> str:
+    words = f", adjusted for {' and '.join(used['adjust'])}" if used["adjust"] else ""
+    if not used["classes"]:
+        return f"{words}, with students taken as independent"
+    if used["confounded"]:
+        return words
+    return f"{words}, allowing for the differences between {used['classes']:,} classes"
 
 
 def _raw_sentences(fit: xr.DataTree) -> list[str]:

@@ -33,7 +33,8 @@ _ITEMS = {
 }
 _LEARNT = (
     *("spread", "step", "wiggle", "drift", "departures", "consistency", "practice"),
-    *("class_start_sd", "class_gain_sd", "start_effect", "gain_effect"),
+    *("class_start_sd", "class_gain_sd", "subclass_start_sd", "subclass_gain_sd"),
+    *("start_effect", "gain_effect", "guessing"),
 )
 
 

@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from ..data.errors import flag
+from ..data.errors import flag, listed
 from ..data.results import settings, table_of
 from ..studies.ranking import RIVALS
 from .wording import ranking_table
@@ -16,7 +16,11 @@ def verdict(result: xr.DataTree) -> list[str]:
         "the ranking is not wholly out of sample, and may favour that prior."
     )
     has_own_bank = "bank" in result.children
-    return [_on_the_prior(result), _on_sigma(result), *([caution] if has_own_bank else [])]
+    return [
+        _on_the_prior(result) + _on_memory(result),
+        _on_sigma(result),
+        *([caution] if has_own_bank else []),
+    ]
 
 
 def _options(name: str, learnt_settings: str) -> str:
@@ -33,21 +37,32 @@ def _on_the_prior(result: xr.DataTree) -> str:
     use_default = f"Use the {_DEFAULT} prior: --prior {_DEFAULT}, which is the default."
     behind = f"{-default['elpd_diff']:.1f} in elpd (standard error {default['diff_se']:.1f})"
     if best == _DEFAULT:
-        return f"{use_default} It predicts the next test best."
+        tied = listed(ranking.index[ranking["tied"]][1:], 20)
+        return f"{use_default} It predicts the next test best{tied and f', tied with: {tied}'}."
     if default["tied"]:
-        return (
-            f"{use_default} It is tied with the best ({best}), needs no tuning, and alone allows for "
-            "repeats."
-        )
-    if default["elpd_diff"] + float(result["comparison"].to_dataset().get("memory_elpd", 0)) > 0:
+        return f"{use_default} It is tied with the best ({best}), and needs no tuning."
+    from_memory = float(result["comparison"].to_dataset().get("memory_elpd", 0))
+    if default["elpd_diff"] + from_memory > 0:
         return (
             f"{use_default} As a prior alone it trails {best} by {behind}, but its allowance for "
-            "repeats, which the others lack, more than makes up for that."
+            f"repeats, which the others lack, is worth {from_memory:.1f}."
         )
     if best not in RIVALS:
         return f"Use your own prior, {best}: pass it as prior=. It leads the default by {behind}."
     options = _options(best, ranking["learnt_settings"][best])
     return f"Use the {RIVALS[best].prior.name} prior: {options}. It leads the default by {behind}."
+
+
+def _on_memory(result: xr.DataTree) -> str:
+    ranking = result["comparison"].to_dataset()
+    if not ranking.get("memory_elpd", 0) < -2 * ranking.get("memory_se", 0):
+        return ""
+    consistency = float(result["repeats"]["estimate"].sel(quantity="consistency"))
+    return (
+        f" Allowing for repeats lost elpd here, as {_DEFAULT} assumes a consistency until it has seen "
+        f"some, and these students' is {consistency:.2f}. With a class like them, it forecasts better "
+        "under --no-memory."
+    )
 
 
 def _on_sigma(result: xr.DataTree) -> str:
@@ -58,13 +73,6 @@ def _on_sigma(result: xr.DataTree) -> str:
         f"these answers put it at {estimate:.2f} ({settings(result)['level']:.0%} interval "
         f"{lower:.2f} to {upper:.2f})"
     )
-    first = f"--first-sigma {table['estimate']['first_sigma']:.2f}"
     if lower <= paper <= upper:
-        return (
-            f"The paper's sigma of {paper:g} holds here: {found}. For its rule, type --prior chained "
-            f"--sigma {paper:g} {first}."
-        )
-    return (
-        f"The paper's sigma of {paper:g} does not hold here: {found}. For its rule, type --prior "
-        f"chained --sigma {estimate:.2f} {first}."
-    )
+        return f"The paper's sigma of {paper:g} is not ruled out here: {found}."
+    return f"The paper's sigma of {paper:g} does not hold here: {found}."
