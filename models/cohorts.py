@@ -46,9 +46,9 @@ def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str, departures: bool = T
 
         offset = pm.Normal("offset", 0, 0.7, shape=(len(cohorts), 2))
         extra_start = (left_or_joined.to_numpy() * offset[cohort]).sum(axis=1)
-        extra_start += class_effects("class_start", median_sd=0.3)[in_class]
+        extra_start += class_effects("class_start", median_sd=0.4)[in_class]
         extra_start += pt.dot(covariates, pm.Normal("start_effect", 0, 1, dims="covariate"))
-        extra_gain = class_effects("class_gain", median_sd=0.15)[in_class]
+        extra_gain = class_effects("class_gain", median_sd=0.2)[in_class]
         extra_gain += pt.dot(covariates, pm.Normal("gain_effect", 0, 1, dims="covariate"))
         expected = curve[cohort] + extra_start[:, None] + extra_gain[:, None] * progress
 

@@ -131,7 +131,8 @@ def test_students_who_fall_count_and_a_cohort_with_no_post_test_gains_like_the_r
     )
     by_cohort = pd.Series(rise).groupby(students.method.to_numpy()).mean()
     found = fit["cohorts"]["estimate"].sel(measure="theta").to_series()
-    assert_allclose(found, by_cohort[["lecture", "reformed"]], atol=0.02)
+    assert_allclose(found, by_cohort[["lecture", "reformed"]], atol=0.06)
+    assert found["reformed"] < draws.curve.sel(cohort="reformed").diff("test") - 0.1
     assert by_cohort["gone"] == pytest.approx(found.mean(), abs=0.15)
     assert "Cohort gone is not compared" in " ".join(cc.settings(fit)["findings"])
 

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from chaincat_bayes.inference.gains import cohorts_gains
 from chaincat_bayes.inference.growth_model import Growth, GrowthModel
 from chaincat_bayes.inference.growth_students import draw_students
+from chaincat_bayes.inference.lattice import smooth
 from chaincat_bayes.inference.sampling import Effort, run_chains
 
 
@@ -44,8 +45,10 @@ class QuickFits:
         with threadpool_limits(1):
             points, _ = run_chains(built.density, Effort(60, 1, 0.8), 300, 1, seed, None)
         posterior = built.density.groups(points)["posterior"]
-        drawn = draw_students(built.likelihood.lattice, growth.draws(posterior), seed)
-        reference, other = cohorts_gains(growth, posterior, drawn, seed)
+        draws = growth.draws(posterior)
+        drawn = draw_students(built.likelihood.lattice, draws, seed)
+        departs = smooth(built.likelihood.lattice, draws[::10]).departs
+        reference, other = cohorts_gains(growth, posterior, drawn, departs, seed)
         return _summary(other["theta"] - reference["theta"])
 
     def by_laplace(self, growth: Growth) -> list[float]:

@@ -20,7 +20,7 @@ from chaincat_bayes.inference.growth_model import read_growth
 from chaincat_bayes.report.contrasts import cohort_tables
 
 HERE = Path(__file__).parent
-SEED = 20270101  # the defaults were chosen on other seeds
+SEED = 20270102  # the defaults were chosen on other seeds
 ENDS = ["estimate", "lower", "upper"]
 USUAL = (situations.two_methods, situations.gap_within_classes, situations.apart_and_alike)
 

@@ -10,7 +10,6 @@ from ..data.attendance import Flags
 from ..data.composition import Composition
 from ..irt.cohorts import EFFECTS, expected_theta, progress_through
 from ..irt.gains import gain_measures, pooled_sd
-from ..irt.growth import Walk
 from ..irt.maths import Floats
 from .growth_model import Growth
 from .growth_students import StudentDraws
@@ -52,28 +51,30 @@ def classes_table(drawn: StudentDraws, students: Composition, level: float) -> x
 
 
 def cohorts_gains(
-    growth: Growth, posterior: xr.Dataset, drawn: StudentDraws, seed: int
+    growth: Growth, posterior: xr.Dataset, drawn: StudentDraws, departs: Floats, seed: int
 ) -> list[Measures]:
     """For each cohort, the `start` and the gain of the population that its followed students stand for.
 
-    They come from the students' own thetas and not from the curve, so that those who depart count in
-    full. Every cohort's d has one SD, pooled within the cohorts, so d's differ only where gains do.
+    Their thetas give its shape, and its curve gives its mean. But the model takes departures to be as
+    often up as down, so what the students who did depart gained or lost is added. `departs` is each
+    one's probability. Every cohort's d has one SD, pooled within the cohorts.
     """
     students = growth.students
     in_headline = students.attendance.in_headline(students.cohort)
     members = [in_headline & (students.cohort == k) for k in range(len(students.cohorts))]
-    gaps = growth.log.gaps
+    progress = progress_through(len(growth.log.tests))
     random = np.random.default_rng(seed)
     shape = (2, len(members), len(drawn.theta))  # by end of the course, cohort and draw
     mean, variance, percent = np.empty((3, *shape))
     draws = zip(growth.draws(posterior), by_draw(posterior, EFFECTS), drawn.theta, strict=True)
     for number, (draw, effects, theta) in enumerate(draws):
-        imbalance = _imbalance(students, effects)
+        own = (theta - expected_theta(students.predictors, effects, progress))[:, _ENDS]
+        beside_curve = own + _imbalance(students, effects)
+        # Random weights stand for the luck of how many departed (Rubin's Bayesian bootstrap).
+        departure = random.exponential(size=len(own)) * departs * (own[:, 1] - own[:, 0])
         for cohort, these in enumerate(members):
-            # A population's mean differs from its sample's as a fresh sample's mean differs from 0.
-            walk = Walk(draw.spread[cohort], draw.step, draw.departures)
-            sampling_error = walk.draw(random, these.sum(), gaps)[:, _ENDS].mean(axis=0)
-            ends = theta[these][:, _ENDS] - imbalance[these].mean(axis=0) - sampling_error
+            ends = theta[these][:, _ENDS] - beside_curve[these].mean(axis=0)
+            ends[:, 1] += departure[these].mean()
             mean[:, cohort, number] = ends.mean(axis=0)
             variance[:, cohort, number] = ends.var(axis=0)
             percent[:, cohort, number] = draw.percent_correct(ends).mean(axis=0)

@@ -32,16 +32,16 @@ class ClassPriors(PriorSet):
     """Priors for how much classes differ, each an unnamed, positive PyMC distribution.
 
     Args:
-        start_sd: Of the SD of the classes' starts; by default log-normal with median 0.3.
-        gain_sd: Of the SD of their gains; by default log-normal with median 0.15.
+        start_sd: Of the SD of the classes' starts; by default log-normal with median 0.4.
+        gain_sd: Of the SD of their gains; by default log-normal with median 0.2.
         subclass_sd: Of each of the same two SDs for a cohort within a class, where classes hold
-            several; by default log-normal with median 0.08.
+            several; by default log-normal with median 0.05.
     """
 
-    start_sd: TensorVariable = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.3), 0.75))
-    gain_sd: TensorVariable = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.15), 0.75))
+    start_sd: TensorVariable = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.4), 0.75))
+    gain_sd: TensorVariable = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.2), 0.75))
     subclass_sd: TensorVariable = field(
-        default_factory=lambda: pm.LogNormal.dist(np.log(0.08), 0.9)
+        default_factory=lambda: pm.LogNormal.dist(np.log(0.05), 1.0)
     )
 
 

@@ -22,6 +22,7 @@ from ..data.errors import ConvergenceError, check_level
 from ..data.log import Log
 from ..data.results import as_dataset, provenance, settle_seed
 from ..data.traits import NOT_GIVEN
+from ..irt.maths import Floats
 from ..irt.repeats import Habits
 from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogOptions, LogSource, read_with_columns
@@ -130,7 +131,6 @@ def track(
     drawn = draw_students(lattice, growth.draws(posterior), seed)
     posterior["theta"] = _by_chain(posterior, drawn.theta, "student", "test")
     log_likelihood = _by_chain(posterior, drawn.log_likelihood, "student")
-    groups |= _add_gains(growth, posterior, drawn, seed, level)
     log_prior = tree["log_prior"].to_dataset().isel(kept)
     # The model sums the drift out, but its prior is one that the user chose.
     of_drifts = posterior["drift"].copy(data=norm.logpdf(posterior["drift"], 0, growth.drift_sd))
@@ -139,6 +139,7 @@ def track(
     # In a large class a student's posterior varies little from draw to draw, so fewer will do.
     enough = max(250, 200_000 // log.counts.size)
     smoothed = smooth(lattice, growth.draws(posterior, about=enough), of_theta=True)
+    groups |= _add_gains(growth, posterior, drawn, smoothed.departs, seed, level)
     scores = _scores(log, used_bank, smoothed, lattice.spacing, level)
     by_student = students_table(recorded, students.attendance, smoothed.departs)
     habits = {
@@ -192,7 +193,12 @@ def _by_chain(posterior: xr.Dataset, by_draw: np.ndarray, *dims: str) -> xr.Data
 
 
 def _add_gains(
-    growth: Growth, posterior: xr.Dataset, drawn: StudentDraws, seed: int, level: float
+    growth: Growth,
+    posterior: xr.Dataset,
+    drawn: StudentDraws,
+    departs: Floats,
+    seed: int,
+    level: float,
 ) -> dict[str, xr.Dataset]:
     """Put the gains' draws in the posterior, and give their tables."""
     students = growth.students
@@ -213,7 +219,7 @@ def _add_gains(
     if students.classes:
         tables["classes"] = classes_table(drawn, students, level)
     if students.by:
-        gains = cohorts_gains(growth, posterior, drawn, seed)
+        gains = cohorts_gains(growth, posterior, drawn, departs, seed)
         starts = np.column_stack([measures["start"] for measures in gains])
         posterior["cohort_start"] = _by_chain(posterior, starts, "cohort")
         by_cohort = np.stack(list(map(by_measure, gains)), axis=1)
