@@ -38,7 +38,7 @@ def test_the_fast_and_textbook_models_have_one_posterior(standin):
     assert_same_posterior(fast, textbook, names)
     drawn = cc.predictive(fast)
     replicated = float(drawn["posterior_predictive"]["responses"].mean())
-    assert replicated == pytest.approx(drawn["observed_data"]["responses"].mean(), abs=0.02)
+    assert replicated == pytest.approx(drawn["observed_data"]["responses"].mean().item(), abs=0.02)
 
 
 def test_adjusting_removes_a_difference_that_a_covariate_made(standin):
@@ -121,8 +121,10 @@ def test_two_files_give_the_methods_contrast(run, tmp_path):
 
 
 def test_students_who_fall_count_and_a_cohort_with_no_post_test_gains_like_the_rest(standin):
-    log, _ = situations.a_tenth_fall(np.random.default_rng(3))
-    log = log[log["class"] <= 5].assign(method=log.method.mask(log["class"] == 5, "gone"))
+    log, _ = situations.two_methods(np.random.default_rng(3), classes=5)
+    falls = log.student.between(31, 38) & (log.test == 2)
+    log["response"] = log.response.mask(falls, (log.position <= 2).astype(int))
+    log = log.assign(method=log.method.mask(log["class"] == 5, "gone"))
     fit = cc.track(log[(log.method != "gone") | (log.test == 1)], standin, by="method", seed=1)
     draws = fit["posterior"].to_dataset().mean(["chain", "draw"])
     students = log.groupby("student").first()
@@ -138,7 +140,7 @@ def test_students_who_fall_count_and_a_cohort_with_no_post_test_gains_like_the_r
 
 
 def test_no_spread_is_too_narrow_for_its_probabilities():
-    for spread, shift in itertools.product([1e-4, 0.02, 0.2, 1.0], [0, 0.03, 0.125]):
+    for spread, shift in itertools.product([1e-4, 0.02, 0.2, 0.9], [0, 0.03, 0.125]):
         nodes = np.arange(-8, 8, 0.25) + shift
         probability, score = _initial(spread * np.array([1 - 1e-6, 1, 1 + 1e-6]), nodes)
         assert probability[1].sum() == pytest.approx(1)

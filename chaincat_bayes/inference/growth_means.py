@@ -77,14 +77,20 @@ class Means:
         first = self._at_first_test()
         if not self.has_bank:
             first = self._standardised(first)
+        first = self._named(first)
         rise, later = self._over_the_course()
-        variables = first | later | {"curve": first["start"][..., None] + rise}
-        for name, value in variables.items():
-            if name not in model.named_vars:
-                pm.Deterministic(name, value, dims=self._dims(name))
+        variables = first | self._named(later | {"curve": first["start"][..., None] + rise})
         progress = pytensor.shared(progress_through(len(self.log.tests)))
         mean = expected_theta(Predictors(*map(pytensor.shared, cells)), variables, progress)
         return mean, pt.atleast_1d(first["spread"])
+
+    def _named(self, values: dict[str, TensorVariable]) -> dict[str, TensorVariable]:
+        """The model's variables of these names. Those that are not free are added."""
+        model = pm.modelcontext(None)
+        for name, value in values.items():
+            if name not in model.named_vars:
+                pm.Deterministic(name, value, dims=self._dims(name))
+        return {name: model[name] for name in values}
 
     def _dims(self, name: str) -> tuple[str, ...]:
         cohort = ("cohort",) if self.students.by else ()
@@ -131,7 +137,7 @@ class Means:
         if not self.students.by:
             return pt.constant(1.0, dtype=float)
         _, log_sd = self.prior.spread_prior
-        others = pytensor.shared(len(self.students.cohorts) - 1)
+        others = len(self.students.cohorts) - 1
         return pt.concatenate([[1.0], log_normal("raw_spread", 1.0, log_sd, shape=(others,))])
 
     def _standardised(self, first: dict[str, TensorVariable]) -> dict[str, TensorVariable]:
@@ -200,10 +206,9 @@ class Means:
         # The answers tell of the effects along these axes independently, and of some not at all.
         information, axes = np.linalg.eigh(residuals.T @ residuals)
         noise = np.maximum(information, 1e-6) ** -0.5
-        effects = pytensor.shared(axes) @ partly_centred(name, sd, noise)
-        of_cohorts = regression[:cohorts] if students.by else regression[0]
-        shares = (pytensor.shared(rows) @ effects for rows in (of_cohorts, regression[cohorts:]))
-        return effects, _Shares(*shares)
+        effects = pm.Data(f"{name}_axes", axes) @ partly_centred(name, sd, noise)
+        shares = pm.Data(f"{name}_regression", regression) @ effects
+        return effects, _Shares(shares[:cohorts] if students.by else shares[0], shares[cohorts:])
 
     def _rise_and_drift(
         self, classes_share: TensorVariable
@@ -216,7 +221,7 @@ class Means:
         # fixed, so along their eigenvectors the rises are independent whatever the wiggle.
         variances, axes = np.linalg.eigh(drift_sd**2 + np.diag(break_variance))
         sd = pt.sqrt(wiggle**2 + pm.Data("raw_rises_variance", np.maximum(variances, 0)))
-        share = classes_share[..., None] * pytensor.shared(axes.mean(axis=0))  # even over the rises
+        share = classes_share[..., None] * pm.Data("raw_even_rise", axes.mean(axis=0))
         along_axes = partly_centred("raw_rises", sd, self._noise_of_rises(), mean=share) - share
         rises = along_axes @ pytensor.shared(axes.T.copy())
 
