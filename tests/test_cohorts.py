@@ -212,7 +212,7 @@ def test_a_log_is_not_refused_for_an_item_that_its_own_bank_left_out(run, tmp_pa
 
 def test_the_c_test(real_data):
     log = cc.read_log([real_data / "ctest_pre.csv", real_data / "ctest_post.csv"])
-    assert "1,577 sat both tests, 98 one (51 only test pre, 47 only test post)" in " ".join(
+    assert "1,577 sat both tests, 98 sat one (51 only test pre, 47 only test post)" in " ".join(
         log.notes()
     )
     assert len(set(log.classes)) == 50

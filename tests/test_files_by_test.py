@@ -62,9 +62,9 @@ def test_students_are_matched_and_counted(files):
     log = cc.read_log(files(pre=PRE, post=POST))
     assert (log.tests, log.students) == (("pre", "post"), ("007", "ann", "bo", "cy"))
     assert log.classes == ("A", "A", "B", "B")
-    assert "2 sat both tests, 2 one (1 only test pre, 1 only test post)" in notes_of(log)
+    assert "2 sat both tests, 2 sat one (1 only test pre, 1 only test post)" in notes_of(log)
     log = cc.read_log(files(week1=PRE, week2=POST, week10="id,Q1\n007,1\n"))
-    assert "1 sat all the tests, 1 some, 2 one" in notes_of(log)
+    assert "1 sat all the tests, 1 sat some, 2 sat one" in notes_of(log)
 
 
 def test_ids_that_are_typed_another_way_are_one_student(files):

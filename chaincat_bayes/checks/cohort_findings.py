@@ -5,8 +5,7 @@ import pandas as pd
 
 from ..data.composition import NEARLY_ALL, Composition
 from ..data.errors import listed
-from ..data.log import Log
-from ..data.traits import NOT_GIVEN
+from ..data.log import NOT_GIVEN, Log
 from .raw_gain import start_apart
 
 _FEW_CLASSES = 8  # with fewer, their SD is mostly the prior's

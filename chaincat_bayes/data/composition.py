@@ -12,9 +12,9 @@ from ..irt.cohorts import Predictors
 from ..irt.maths import Ints
 from .attendance import PATTERNS, Attendance, Flags
 from .errors import InputError, counted, listed
-from .log import Log
+from .log import NOT_GIVEN, Log
 from .text import as_number, folded, heading, natural_key
-from .traits import NOT_GIVEN, Trait, require_trait
+from .traits import Trait, require_trait
 
 MAX_COHORTS = 20
 MAX_CLASSES = 1000

@@ -17,6 +17,7 @@ from .errors import InputError, counted, listed
 from .text import folded
 
 MAX_TESTS = 200
+NOT_GIVEN = "(not given)"  # stands for a student's missing class, cohort or covariate
 FORM_SHARE = 0.6  # a test is one form if its students answered this share of all the items in it
 
 
@@ -162,12 +163,12 @@ class Log:
             f"{in_all.sum():,} sat {'both tests' if len(self.tests) == 2 else 'all the tests'}"
         ]
         if len(self.tests) > 2:
-            parts.append(f"{((tests_sat > 1) & ~in_all).sum():,} some")
+            parts.append(f"{((tests_sat > 1) & ~in_all).sum():,} sat some")
         only = zip(sat[tests_sat == 1].sum(axis=0), self.tests, strict=True)
         by_test = listed(f"{count:,} only test {test}" for count, test in only if count)
-        parts.append(f"{(tests_sat == 1).sum():,} one" + (f" ({by_test})" if by_test else ""))
+        parts.append(f"{(tests_sat == 1).sum():,} sat one" + (f" ({by_test})" if by_test else ""))
         if (tests_sat == 0).any():
-            parts.append(f"{(tests_sat == 0).sum():,} none")
+            parts.append(f"{(tests_sat == 0).sum():,} sat none")
         return f"Matched by id: {', '.join(parts)}."
 
     def notes(self) -> list[str]:
@@ -195,7 +196,9 @@ class Log:
             breaks = (f"{days[k]:,.0f} days before test {self.tests[k + 1]}" for k in after_break)
             notes.append(f"Breaks, across which less is assumed: {listed(breaks)}.")
         if self.classes:
-            notes.append(f"{len(set(self.classes)):,} classes, by the column {self.class_column}.")
+            notes.append(
+                f"{len(set(self.classes) - {NOT_GIVEN}):,} classes, by the column {self.class_column}."
+            )
         return notes
 
     def _between(self, start: int, stop: int) -> "Log":

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from .attendance import Flags
 from .errors import InputError, counted, listed
-from .log import Log
+from .log import NOT_GIVEN, Log
 from .text import heading, is_blank, plain_id
 
-NOT_GIVEN = "(not given)"
 _MOST_CHANGED = 0.2  # the share of students whose value may change
 
 

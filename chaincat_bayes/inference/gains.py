@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ..data.attendance import Flags
-from ..data.composition import Composition
+from ..data.composition import NEARLY_ALL, Composition
 from ..irt.cohorts import EFFECTS, expected_theta, progress_through
 from ..irt.gains import gain_measures, pooled_sd
 from ..irt.maths import Floats
@@ -31,21 +31,21 @@ def students_gain(drawn: StudentDraws, these: Flags) -> Measures:
     return gain_measures((last - first).mean(axis=1), sd, before, after)
 
 
-def classes_table(drawn: StudentDraws, students: Composition, level: float) -> xr.Dataset:
+def classes_table(drawn: StudentDraws, students: Composition, level: float) -> xr.Dataset | None:
     """The start and gain of each class's followed students, and its `cohort` if it lies in one."""
     in_headline = students.attendance.in_headline(students.cohort)
     measures = {}
     about = {}
     for number, name in enumerate(students.classes):
         these = in_headline & (students.in_class == number)
-        if these.any():
+        if students.attendance.spans_the_course(these):
             start = drawn.theta[:, these, 0].mean(axis=1, dtype=float)
             measures[name] = {"start": start} | students_gain(drawn, these)
-            first, *others = np.unique(students.cohort[these])
-            about[name] = {
-                "students": these.sum(),
-                "cohort": "" if others else students.cohorts[first],
-            }
+            shares = np.bincount(students.cohort[these]) / these.sum()
+            cohort = students.cohorts[shares.argmax()] if shares.max() >= NEARLY_ALL else ""
+            about[name] = {"students": these.sum(), "cohort": cohort}
+    if not measures:
+        return None
     table = _table("class", measures, about, level)
     return table if students.by else table.drop_vars("cohort")
 

@@ -19,9 +19,8 @@ from ..checks.raw_gain import raw_findings, raw_table
 from ..data.bank import Bank
 from ..data.composition import Composition
 from ..data.errors import ConvergenceError, check_level
-from ..data.log import Log
+from ..data.log import NOT_GIVEN, Log
 from ..data.results import as_dataset, provenance, settle_seed
-from ..data.traits import NOT_GIVEN
 from ..irt.maths import Floats
 from ..irt.repeats import Habits
 from ..readers.bank import BankSource, read_bank
@@ -216,8 +215,8 @@ def _add_gains(
         return np.column_stack([measures[name] for name in defined])
 
     posterior["gain"] = _by_chain(posterior, by_measure(gain), "measure")
-    if students.classes:
-        tables["classes"] = classes_table(drawn, students, level)
+    if (classes := classes_table(drawn, students, level)) is not None:
+        tables["classes"] = classes
     if students.by:
         gains = cohorts_gains(growth, posterior, drawn, departs, seed)
         starts = np.column_stack([measures["start"] for measures in gains])

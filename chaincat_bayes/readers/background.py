@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ..data.errors import counted, listed
-from ..data.log import Log
+from ..data.log import NOT_GIVEN, Log
 from ..data.text import heading, is_blank, plain_id
-from ..data.traits import NOT_GIVEN, find_trait, require_trait
+from ..data.traits import find_trait, require_trait
 from .tables import HEADINGS, Source, read_table
 
 

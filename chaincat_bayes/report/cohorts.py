@@ -35,7 +35,7 @@ def cohort_sections(fit: xr.DataTree) -> list[Section]:
             "The cohorts",
             "The figures are for students like each cohort's followed ones, in an average class. "
             "The curves also count those who left or joined late. Their bands are "
-            f"{used['level']:.0%} intervals of a curve's level, so gains can differ if they overlap.",
+            f"{used['level']:.0%} intervals of a curve's level, and can overlap where gains differ.",
             _curves(fit),
             in_words(tables["cohorts"]),
         ),
@@ -102,7 +102,7 @@ def _class_gains(gains: pd.DataFrame, cohorts: list[str], by: str | None) -> Fig
     figure, (axis,) = panels(1, 1, 3.4)
     for number, rows in gains.groupby("place"):
         colour = GREY if by and number < 0 else PALETTE[max(number, 0) % len(PALETTE)]
-        label = _label(by, cohorts[number]) if by and number >= 0 else "A mixed class"
+        label = _label(by, cohorts[number]) if by and number >= 0 else "Mixed, or another"
         axis.vlines(rows.index, rows["lower"], rows["upper"], color=colour, lw=1)
         marker = _MARKERS[max(number, 0) % len(_MARKERS)]
         axis.plot(rows.index, rows["gain"], marker, color=colour, label=label)
