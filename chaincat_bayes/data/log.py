@@ -195,10 +195,8 @@ class Log:
             days = np.diff(self.days)
             breaks = (f"{days[k]:,.0f} days before test {self.tests[k + 1]}" for k in after_break)
             notes.append(f"Breaks, across which less is assumed: {listed(breaks)}.")
-        if self.classes:
-            notes.append(
-                f"{len(set(self.classes) - {NOT_GIVEN}):,} classes, by the column {self.class_column}."
-            )
+        if classes := set(self.classes) - {NOT_GIVEN}:
+            notes.append(f"{len(classes):,} classes, by the column {self.class_column}.")
         return notes
 
     def _between(self, start: int, stop: int) -> "Log":
