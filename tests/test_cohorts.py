@@ -223,7 +223,8 @@ def test_the_probability_study_agrees_with_its_raw_figures(real_data):
     fit = cc.track(sources, by="method", adjust="sex", seed=1)
     assert_allclose(fit["raw"]["points"].sel(cohort=["basic", "enhan"]), [4.9, 5.8], atol=0.05)
     points = fit["cohorts"].to_dataset().sel(cohort=["basic", "enhan"], measure="percent_correct")
-    assert_allclose(points.estimate, [4.9, 5.8], atol=1.1)  # a standard error
+    raw = fit["raw"].to_dataset().sel(cohort=points.cohort)
+    assert (abs(points.estimate - raw.points) < raw.points_se).all()
     assert_allclose((points.upper - points.lower) / 3.29, 1.15, atol=0.3)
     assert "159 left before the end" in " ".join(cc.settings(fit)["findings"])
     first = fit["posterior"]["theta"].isel(test=0)

@@ -27,6 +27,11 @@ def cohort_findings(log: Log, students: Composition, learns_guessing: bool = Fal
     if not students.by:
         return []
     findings = _on_classes(log, students)
+    if students.subclasses:
+        findings.append(
+            "Classes hold several cohorts each. If instead each cohort numbers its own classes, give "
+            "those different names, or the intervals will be too narrow."
+        )
     if start_apart(log, students):
         guessing = " So the items were given a chance of guessing, which is learnt."
         findings.append(
