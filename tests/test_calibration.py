@@ -10,7 +10,9 @@ from plain import AWKWARD, made_up_marks, marginal_log_likelihoods, random_bank
 from posteriors import assert_same_posterior
 
 import chaincat_bayes as cc
+from chaincat_bayes.inference.density import Density
 from chaincat_bayes.inference.sampling import Effort
+from chaincat_bayes.inference.whitening import whiten_in_place
 from models import two_pl
 
 mpl.use("agg")
@@ -124,3 +126,23 @@ def test_a_posterior_that_cannot_be_sampled_fails_with_its_draws():
     with pytest.raises(cc.ConvergenceError, match=r"after 2 tries: .*divergences") as failure:
         cc.sample(funnel, draws=50, whiten=False, efforts=efforts, seed=1)
     assert failure.value.draws["posterior"].sizes["draw"] == 200
+
+
+def test_split_hmc_samples_a_posterior_that_is_not_normal():
+    with pm.Model() as model:
+        pm.Gamma("x", 6, 2, shape=3)
+        pm.MvNormal("y", [1, -2], [[1, 0.99], [0.99, 1]])
+    efforts = [Effort(10, 1, 0.85, nearly_normal=True)]
+    draws = cc.sample(model, draws=2000, efforts=efforts, seed=1)["posterior"]
+    assert_allclose([draws["x"].mean(), draws["x"].std()], [3, 6**0.5 / 2], atol=0.03)
+    assert_allclose(np.quantile(draws["x"], [0.01, 0.99]), [0.893, 6.554], rtol=0.04)
+    assert float(draws["y"].diff("y_dim_0").std()) == pytest.approx(0.02**0.5, rel=0.03)
+
+
+def test_whitening_finds_a_direction_that_only_a_wide_prior_fixes():
+    with pm.Model() as ridge:
+        x = pm.Normal("x", 0, 30, shape=2)
+        pm.Normal("total", x.sum(), 0.003, observed=50.0)
+    whiten_in_place(density := Density(ridge, dense=True))
+    assert_allclose(density.shift, 25, atol=0.1)
+    assert_allclose(np.linalg.eigvalsh(density.scale), [0.003 / 2**0.5, 30], rtol=0.02)

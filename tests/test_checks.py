@@ -20,10 +20,15 @@ from scipy.stats import multivariate_normal, norm
 from test_marginal import REAL_SETS, mirt_items, read_real
 
 import chaincat_bayes as cc
+from analyses.linking import situations as made
+from analyses.linking.run import reviewed
+from chaincat_bayes.checks.adaptive import item_checks
 from chaincat_bayes.checks.findings import dependent_pairs
 from chaincat_bayes.checks.keys import likely_keys
-from chaincat_bayes.checks.screening import screen_items
+from chaincat_bayes.checks.posteriors import Posteriors
+from chaincat_bayes.checks.screening import free_slopes, judge_slopes, quick_fit
 from chaincat_bayes.checks.tetrachoric import tetrachoric
+from chaincat_bayes.data.population import Population
 
 BANK = random_bank(21, 12)
 
@@ -98,7 +103,8 @@ def test_a_class_unlike_the_calibration_sample_is_no_misfit():
 
 def test_sound_items_are_seldom_called_reversed_in_a_small_class(standin):
     classes = (made_up_marks(standin, 25, seed)[0].to_numpy(np.int8) for seed in range(40))
-    assert sum("reversed" in screen_items(marks)[0] for marks in classes) <= 2
+    verdicts = (set(judge_slopes(*free_slopes(marks))) for marks in classes)
+    assert sum(bool(found & {"reversed", "measures nothing"}) for found in verdicts) <= 2
 
 
 def test_planted_faults_are_found(standin, random):
@@ -203,3 +209,70 @@ def test_the_1pl_recovers_its_one_slope_and_the_difficulties():
     assert abs(found["a"][0] - 1.6) < 3 * found["a_sd"][0] < 0.2
     assert (abs(found["b"] - truth.b) < 3.5 * found["b_sd"]).all()
     assert found["b_sd"].max() < 0.12
+
+
+def adaptive_checks(standin, random, **options):
+    answers = made.adaptive_once(random, made.Items(standin.a, standin.b), **options)
+    return cc.check(answers.dropna(axis=1, how="all"), standin, seed=1)
+
+
+def test_sound_adaptive_answers_get_no_false_finding(standin, random):
+    runs = [adaptive_checks(standin, random) for _ in range(20)]
+    assert all("cannot be checked" in checks.findings.values[0] for checks in runs)
+    alarms = [[checks.q3_family_p.min(), checks.item_family_p.min()] for checks in runs]
+    assert np.mean(np.array(alarms) < 0.05) <= 0.15  # 5% is due, and 40 tests vary by 3.5%
+
+
+def test_dependence_is_found_in_adaptive_answers(standin, random):
+    pairs = dependent_pairs(adaptive_checks(standin, random, twin=(12, 25)))
+    assert list(pairs.iloc[0][["item", "other_item"]]) == ["Q13", "Q26"]
+
+
+def test_the_score_checks_match_plain_integrals_and_find_a_bent_curve(random):
+    marks, theta = made_up_marks(BANK, 1500, seed=1)
+    marks["i0"] = (random.random(1500) < np.where(abs(theta) < 0.7, 0.2, 0.7)) * 1
+    nodes, fitted = np.linspace(-6, 6, 97), quick_fit(marks.to_numpy(np.int8))
+    posteriors = Posteriors.of(marks.to_numpy(), fitted, Population.normal(1500), nodes)
+    found = item_checks(marks.to_numpy(np.int8), fitted, posteriors)
+    residuals = marks.to_numpy()[:, None] - 1 / (1 + np.exp(fitted.a * (fitted.b - nodes[:, None])))
+    weights = norm.pdf(nodes) * (1 - abs(residuals)).prod(axis=2)
+    weights /= weights.sum(axis=1, keepdims=True)
+    products = np.einsum("sq,sqi,sqj->ij", weights, residuals, residuals)
+    assert found["q3"][1][2, 5] == pytest.approx(
+        products[2, 5] / np.sqrt(products[2, 2] * products[5, 5])
+    )
+    assert found["item_family_p"][1].argmin() == 0
+    assert found["item_family_p"][1][0] < 1e-4
+
+
+def test_sound_items_in_adaptive_tests_are_seldom_kept_out(standin, random):
+    items = made.Items(standin.a, standin.b)
+    reviews = [reviewed(made.adaptive_once(random, items)) for _ in range(20)]
+    reasons = [why for review in reviews for why in review.left_out.values()]
+    assert reasons.count("reversed") + reasons.count("measures nothing") <= 1
+
+
+def test_coin_flips_stay_out_of_the_bank_and_a_weak_item_is_named(random):
+    marks, theta = made_up_marks(BANK, 3000, seed=1)
+    marks["weak"] = (random.random(3000) < 1 / (1 + np.exp(-0.25 * theta))) * 1
+    review = reviewed(marks.assign(coin=random.integers(2, size=3000)))
+    assert review.left_out == {"coin": "measures nothing"}
+    assert review.doubts == {"weak": "measures little"}
+
+
+def test_the_classical_statistics_match_their_formulas():
+    marks = made_up_marks(BANK, 200, seed=1)[0]
+    fit, total = cc.calibrate(marks, seed=1), marks.sum(axis=1)
+    rests = [marks[item].corr(total - marks[item]) for item in marks]
+    assert_allclose(fit["items"]["item_rest"], rests, atol=1e-6)
+    assert fit["checks"]["kr20"] == pytest.approx(12 / 11 * (1 - marks.var().sum() / total.var()))
+
+
+@pytest.mark.parametrize("by_column", [True, False])
+def test_a_stacked_matrix_is_checked_on_its_first_test(random, by_column):
+    pre, post = made.pre_and_post(random, 150, easier_by=[3] * 6, consistency=0.8)
+    stacked = pd.concat({"post": post, "pre": pre}, names=["test"]).reset_index()
+    ids = "s" + stacked.pop("id").astype(str) + "_" + stacked["test"]
+    stacked = stacked if by_column else stacked.drop(columns="test").assign(id=ids)
+    checks = cc.check(stacked, seed=1)
+    assert list(checks.student) == list(map(str, range(151, 301)) if by_column else ids[150:])

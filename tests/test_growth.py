@@ -12,9 +12,11 @@ from posteriors import assert_same_posterior
 from scipy.stats import norm
 
 import chaincat_bayes as cc
+from analyses.linking.situations import pre_and_post
 from chaincat_bayes.inference.lattice import Answered, make_lattice
 from chaincat_bayes.inference.sampling import Effort
 from chaincat_bayes.kernels.growth import growth_likelihood
+from chaincat_bayes.kernels.log_outcomes import block_ends
 from models import hierarchical
 
 BANK = random_bank(5, 14, guessing=True)
@@ -100,6 +102,25 @@ def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests,
     rise += (by_table * (table(point + nudge) - table(point - nudge))).sum() / 2
     expected = (plain(point + nudge) - plain(point - nudge)) / 2
     assert rise * 1e7 == pytest.approx(expected * 1e7, abs=0.02 if guessing else 2e-3, rel=1e-4)
+
+
+def test_cells_taken_in_blocks_give_what_one_cell_does(random):
+    """300 cells with the same means are several blocks, and one cell is one."""
+    log = cc.read_log(pre_and_post(random, 300))
+    table = np.cumsum(random.uniform([-1, 0.5], [1, 2], (20, 2)), axis=1)
+    one_cohort = np.zeros(300, int)
+    found = []
+    for cell in (one_cohort, random.permutation(300)):
+        answered = Answered("", *log.stacked(), log.gaps, cell, one_cohort, recalls=True)
+        _, windows, outcomes = make_lattice(answered, np.full(300, -4.0), np.full(300, 4.0), 0.3)
+        mean = np.tile([-0.3, 0.4], (cell.max() + 1, 1))
+        walk = [np.ones(1), np.array([0.3, 1.1]), np.array(0.05), np.array([0.4, 0.1])]
+        by_student, by_mean, *others = growth_likelihood(
+            mean, *walk, table, np.array([0.0, 1]), np.array(1), *windows, *outcomes
+        )
+        found.append(np.hstack([by_student, by_mean.sum(axis=0), *map(np.ravel, others)]))
+    assert len(block_ends(outcomes)) > 5
+    assert_allclose(*found, rtol=1e-8)
 
 
 def test_the_fast_and_textbook_models_have_one_posterior(log, fit_without_departures):

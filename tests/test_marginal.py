@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from plain import REFERENCE, made_up_marks, marginal_log_likelihoods, random_bank
 
 import chaincat_bayes as cc
-from chaincat_bayes.checks.screening import quick_fit, standard_normal_likelihood, theta_nodes
+from chaincat_bayes.checks.screening import marginal_log_likelihood, quick_fit, theta_nodes
+from chaincat_bayes.data.population import Population
 from chaincat_bayes.irt.quadrature import normal_weights
 from chaincat_bayes.kernels.complete import complete_likelihood
 from chaincat_bayes.kernels.marginal import marginal_likelihood
@@ -29,7 +30,9 @@ def mirt_items(name):
 
 
 def log_likelihood(marks, items, nodes):
-    return standard_normal_likelihood(find_runs(marks), items.table(nodes), nodes)
+    return marginal_log_likelihood(
+        find_runs(marks), items.table(nodes), nodes, Population.normal(len(marks))
+    )
 
 
 def shortcut(marks, slope, intercept, nodes):

@@ -36,3 +36,14 @@ def test_the_users_text_stays_text(tmp_path):
     assert "<script" not in page
     assert "&lt;script&gt;" in page
     assert all(NASTY in text for text in figures_text(page))
+
+
+def test_a_reports_figures_are_public(standin):
+    simulated = cc.simulate(standin, prior="chained", students=8, keep_log=True, seed=1)
+    scores = cc.score(cc.simulated_log(simulated), standin, prior="chained")
+    rmse = cc.plot_errors(simulated).axes[0].lines[0].get_ydata()
+    assert list(rmse) == list(simulated.rmse[0])
+    (axis,) = cc.plot_students(scores, [3]).axes
+    assert list(axis.lines[0].get_ydata()) == list(scores.theta.sel(student="3"))
+    shares = [bar.get_height() for bar in cc.plot_item_use(scores).axes[0].patches]
+    assert round(sum(shares), 6) == 5

@@ -10,6 +10,7 @@ import chaincat_bayes as cc
 
 FORMAT_1 = Path(__file__).parent / "files/format1"
 FORMAT_2 = Path(__file__).parent / "files/format2"
+FORMAT_3 = Path(__file__).parent / "files/format3"
 
 
 def test_a_calibration_of_format_1(tmp_path):
@@ -53,3 +54,14 @@ def test_a_course_of_format_2_shows_what_it_did_and_resumes(tmp_path):
     assert (due.test, due.position) == (3, 2)
     course.answer("001", due, "A")
     assert course.next_item("001").position == 3
+
+
+def test_a_course_of_format_3_keeps_its_pilot_answers_and_resumes(tmp_path):
+    course = cc.Course(shutil.copy(FORMAT_3 / "course.db", tmp_path))
+    exported = pd.read_csv(FORMAT_3 / "log_with_pilot.csv", dtype={"student": str})
+    assert course.export(pilot=True).values.tolist() == exported.values.tolist()
+    assert course.pilots == ("P1", "P2")
+    while due := course.next_item("001"):
+        course.answer("001", due, "A")
+    second = course.export(pilot=True).query("student == '001' and test == 2")
+    assert (len(second), second["item"].isin(course.pilots).sum()) == (4, 1)

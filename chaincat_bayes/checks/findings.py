@@ -1,5 +1,6 @@
 """What the checks found, as tables and in plain words."""
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -41,50 +42,74 @@ def item_flags(checks: xr.Dataset) -> dict[str, list[str]]:
     return flags
 
 
+def is_adaptive(checks: xr.Dataset) -> bool:
+    """Whether these are the score tests, which have no replicates to refer to."""
+    return "reference" not in checks
+
+
 def findings(checks: xr.Dataset) -> list[str]:
-    observed = checks["observed"].to_series()
-    p = checks["p_value"].to_series()
-
-    def against(name: str, digits: int) -> str:
-        low, high = checks["reference"].sel(statistic=name).to_numpy()
-        return "{1:.{0}f}, where the model gives {2:.{0}f} to {3:.{0}f}".format(
-            digits, observed[name], low, high
-        )
-
-    above = int(
-        np.cumprod(checks["eigenvalue"].to_numpy() > checks["eigenvalue_parallel"].to_numpy()).sum()
-    )
-    lines = [
-        (
-            "There is more than one dimension"
-            if p["second_eigenvalue"] < FAMILY_LEVEL
-            else "One dimension is enough"
-        )
-        + f": the first eigenvalue is {float(checks['eigenvalue'][0]):.1f} and the second "
-        f"{against('second_eigenvalue', 2)}. Parallel analysis keeps {counted(above, 'component')}.",
-        f"The model {'misses' if p['srmsr'] < FAMILY_LEVEL else 'reproduces'} the correlations between "
-        f"items: the SRMSR is {against('srmsr', 3)}.",
-        _dependence(dependent_pairs(checks)),
-    ]
-    if np.isnan(observed["srmsr"]):
-        lines = ["Too few students answered any two items together to check pairs or dimensions."]
     misfits = checks["item"].to_numpy()[checks["item_family_p"] < FAMILY_LEVEL]
+    item_fit = "Every item follows its modelled curve."
+    if len(misfits):
+        item_fit = f"These items do not follow their modelled curves: {listed(misfits, 15)}."
+    if untested := int(checks["item_p"].isnull().sum()):
+        item_fit = item_fit.replace("Every item", "Every item that could be checked")
+        item_fit += f" {counted(untested, 'item')} had too few answers."
     enough = checks["theta"].to_numpy()[checks["information"] >= 4]
+    reach = f"from theta {enough[0]:.1f} to {enough[-1]:.1f}" if len(enough) > 1 else "at no theta"
+    precision = f"These items together measure to within 0.5 {reach}."
+    if "aberrant" not in checks:
+        return [*_on_pairs(checks), item_fit, precision]
     return [
-        *lines,
-        f"These items do not follow their modelled curves: {listed(misfits, 15)}."
-        if len(misfits)
-        else "Every item follows its modelled curve.",
+        *_on_pairs(checks),
+        item_fit,
         f"{counted(int(checks['aberrant'].sum()), 'student')} gave an unlikely pattern of answers; "
-        f"chance alone gives about {ABERRANT_LEVEL * checks.sizes['student']:.0f}.",
-        f"The reliability is {against('reliability', 2)}. The whole bank measures to within 0.5 "
-        + (f"from theta {enough[0]:.1f} to {enough[-1]:.1f}." if len(enough) else "at no theta."),
+        f"chance alone gives {'up to' if is_adaptive(checks) else 'about'} "
+        f"{ABERRANT_LEVEL * checks.sizes['student']:.0f}.",
+        f"The reliability is {_against(checks, 'reliability', 2)}. {precision}",
     ]
 
 
-def _dependence(pairs: pd.DataFrame) -> str:
+def _against(checks: xr.Dataset, name: str, digits: int) -> str:
+    observed = f"{float(checks['observed'].sel(statistic=name)):.{digits}f}"
+    if is_adaptive(checks):
+        return observed
+    low, high = checks["reference"].sel(statistic=name).to_numpy()
+    return f"{observed}, where the model gives {low:.{digits}f} to {high:.{digits}f}"
+
+
+def _on_pairs(checks: xr.Dataset) -> list[str]:
+    if checks["q3"].isnull().all():
+        return ["Too few students answered any two items together to check pairs or dimensions."]
+    dependence = _dependence(checks)
+    if is_adaptive(checks):
+        cannot = (
+            "The number of dimensions cannot be checked on these answers, and KR-20 and item-rest "
+            "correlations would mislead: which items a student answered goes with their theta, as in "
+            "an adaptive test or a course. Those need one sitting of fixed forms."
+        )
+        return [cannot, dependence]
+    p = checks["p_value"].to_series()
+    is_above = checks["eigenvalue"].to_numpy() > checks["eigenvalue_parallel"].to_numpy()
+    components = counted(int(np.cumprod(is_above).sum()), "component")
+    has_more = p["second_eigenvalue"] < FAMILY_LEVEL
+    return [
+        f"{'There is more than one dimension' if has_more else 'One dimension is enough'}: the first "
+        f"eigenvalue is {float(checks['eigenvalue'][0]):.1f} and the second "
+        f"{_against(checks, 'second_eigenvalue', 2)}. Parallel analysis keeps {components}.",
+        f"The model {'misses' if p['srmsr'] < FAMILY_LEVEL else 'reproduces'} the correlations between "
+        f"items: the SRMSR is {_against(checks, 'srmsr', 3)}.",
+        dependence,
+    ]
+
+
+def _dependence(checks: xr.Dataset) -> str:
+    pairs = dependent_pairs(checks)
     if pairs.empty:
-        return "No two items depend on each other beyond theta."
+        checked = int(checks["q3"].notnull().sum()) // 2
+        among = f", among the {counted(checked, 'pair')} with enough answers"
+        is_all = checked == math.comb(checks.sizes["item"], 2)
+        return f"No two items depend on each other beyond theta{'' if is_all else among}."
     named = listed(
         (f"{row.item} and {row.other_item} (Q3 {row.q3:.2f})" for row in pairs.itertuples()), 4
     )

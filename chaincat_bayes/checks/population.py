@@ -1,43 +1,92 @@
 """Run the checks on a class, which need not be like the sample that the items were fitted to."""
 
+import warnings
+
 import numpy as np
 import xarray as xr
 from scipy.optimize import minimize
 
+from ..data.population import Population
 from ..data.responses import Responses
 from ..data.results import provenance
 from ..irt.items import ItemModel
 from ..irt.maths import Floats
 from ..kernels.runs import find_runs
+from .adaptive import is_selected, item_checks, student_checks
 from .findings import findings
-from .predictive import check_fit
-from .screening import standard_normal_likelihood, theta_nodes
+from .posteriors import Posteriors
+from .predictive import Variables, check_fit, information
+from .screening import marginal_log_likelihood, theta_nodes
+
+
+def posteriors_at(responses: Responses, items: ItemModel, population: Population) -> Posteriors:
+    nodes = theta_nodes(responses.marks, items, population=population)
+    return Posteriors.of(responses.marks, items, population, nodes)
 
 
 def run_checks(
-    responses: Responses, draws: ItemModel, seed: int, mean: float = 0.0, sd: float = 1.0
+    responses: Responses, draws: ItemModel, population: Population, seed: int
 ) -> xr.Dataset:
-    """The checks and their findings for students from N(mean, sd). `draws` are (draw, item)."""
-    checks = check_fit(responses, draws.standardised(mean, sd), seed)
+    """The checks and findings for students who each have an answer. `draws` are (draw, item)."""
+    marks = responses.marks
+    if (marks < 0).any():
+        posteriors = posteriors_at(responses, draws.point_estimate(), population)
+        in_cohorts = (population.cohort == cohort for cohort in np.unique(population.cohort))
+        eap = posteriors.mean
+        if any(is_selected(marks[these], eap[these]) for these in in_cohorts):
+            return run_score_checks(responses, draws, posteriors, seed, is_one_sitting=True)
+    mean, sd = population.pooled()
+    draws = draws.standardised(mean, sd)
+    variables = check_fit(marks, draws, population.standardised(), seed)
+    checks = _labelled(variables, responses, draws, mean, sd)
+    return _with_findings(checks, responses, seed)
+
+
+def run_score_checks(
+    responses: Responses, draws: ItemModel, posteriors: Posteriors, seed: int, is_one_sitting: bool
+) -> xr.Dataset:
+    """Those checks that hold for adaptive tests, and for students who grow."""
+    mean = float(posteriors.mean.mean())
+    sd = float(np.sqrt(posteriors.mean.var() + posteriors.variance.mean()))
+    draws = draws.standardised(mean, sd)
+    posteriors = posteriors._replace(theta=(posteriors.theta - mean) / sd)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of untested items
+        variables = item_checks(responses.marks, draws.point_estimate(), posteriors)
+    if is_one_sitting:
+        variables |= student_checks(responses.marks, draws.point_estimate(), posteriors)
+    return _with_findings(_labelled(variables, responses, draws, mean, sd), responses, seed)
+
+
+def _labelled(
+    variables: Variables, responses: Responses, draws: ItemModel, mean: float, sd: float
+) -> xr.Dataset:
+    """The checks of a standardised class, on the items' own scale."""
+    items = np.array(responses.items, object)
+    coords = {"item": items, "other_item": items, "student": np.array(responses.students, object)}
+    checks = xr.Dataset(variables | information(draws), coords | {"end": ["lower", "upper"]})
     for name in ("eap", "curve_theta", "theta"):
         checks[name] = mean + sd * checks[name]
     for name in ("information", "information_band", "item_information"):
         checks[name] = checks[name] / sd**2
-    checks.attrs |= {"class_mean": mean, "class_sd": sd}
+    return checks.assign_attrs(class_mean=mean, class_sd=sd)
+
+
+def _with_findings(checks: xr.Dataset, responses: Responses, seed: int) -> xr.Dataset:
     checks["findings"] = ("finding", np.array(findings(checks), object))
     return checks.assign_attrs(provenance("checks", {"responses": responses.name}, seed))
 
 
-def fit_population(responses: Responses, items: ItemModel) -> tuple[float, float]:
+def fit_population(responses: Responses, items: ItemModel) -> Population:
     """A class's modal mean and SD, under mean ~ N(0, 3) and log SD ~ N(0, 0.7)."""
     runs = find_runs(responses.marks)
     nodes = theta_nodes(responses.marks, items.standardised(0, 2))
+    standard = Population.normal(len(responses.students))
 
     def loss(point: Floats) -> float:
         mean, log_sd = point
         table = items.table(mean + np.exp(log_sd) * nodes)
-        log_likelihood, _ = standard_normal_likelihood(runs, table, nodes)
+        log_likelihood, _ = marginal_log_likelihood(runs, table, nodes, standard)
         return float(0.5 * ((mean / 3) ** 2 + (log_sd / 0.7) ** 2) - log_likelihood)
 
     mean, log_sd = minimize(loss, [0.0, 0.0], method="L-BFGS-B", bounds=[(-8, 8), (-2, 1.5)]).x
-    return float(mean), float(np.exp(log_sd))
+    return Population.normal(len(responses.students), mean, np.exp(log_sd))

@@ -9,14 +9,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from scipy.special import logit
 from threadpoolctl import threadpool_limits
 
 from ..adaptive.loop import in_threads
-from ..data.responses import Responses
+from ..data.population import Population
 from ..irt.items import ItemModel, Logistic
-from ..irt.maths import Floats
+from ..irt.maths import Floats, Ints
 from ..irt.quadrature import normal_weights
 from ..kernels.residuals import Bins
 from .screening import theta_nodes
@@ -27,20 +26,20 @@ FAMILY_LEVEL = 0.05  # the chance that a fitting model has any item, or any pair
 ABERRANT_LEVEL = 0.01
 
 
-type _Variables = dict[str, Any]  # as xarray.Dataset takes them
+type Variables = dict[str, Any]  # as xarray.Dataset takes them
 
 
-def check_fit(responses: Responses, draws: ItemModel, seed: int) -> xr.Dataset:
-    """The checks for N(0, 1) students, who each have an answer. `draws` are (draw, item)."""
+def check_fit(marks: Ints, draws: ItemModel, population: Population, seed: int) -> Variables:
+    """For a standardised class, in which everybody has an answer. `draws` are (draw, item)."""
     typical = draws.point_estimate()
-    layout = Layout(responses.marks, theta_nodes(responses.marks, typical))
+    layout = Layout(marks, theta_nodes(marks, typical))
     count = int(np.clip(3e7 / len(layout.marks), 60, 200))
-    chosen = [draws[k] for k in np.linspace(0, len(draws.a) - 1, count).astype(int)]
+    chosen = _evenly_spread(draws, count)
 
     def of_replicate(job: tuple[int, ItemModel]) -> Statistics:
         number, items = job
-        marks = layout.replicate(items, np.random.default_rng([seed, number]))
-        return layout.statistics(marks, items)
+        random = np.random.default_rng([seed, number])
+        return layout.statistics(layout.replicate(items, population, random), items)
 
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         observed = layout.statistics(layout.marks, typical)
@@ -51,20 +50,20 @@ def check_fit(responses: Responses, draws: ItemModel, seed: int) -> xr.Dataset:
         person_p = _person_p(
             replicated.eap, replicated.person_fit, observed.eap, observed.person_fit
         )
-        variables = {
+        return {
             **_whole_test(observed, realised, replicated),
             **_dimensions(observed, replicated, by_chance),
             **_pairs(layout, observed, replicated),
             **_items(observed, realised, replicated),
-            **_information(chosen),
             "person_fit": ("student", observed.person_fit),
             "person_p": ("student", person_p),
             "aberrant": ("student", person_p < ABERRANT_LEVEL),
             "eap": ("student", observed.eap),
         }
-    items = np.array(responses.items, object)
-    coords = {"item": items, "other_item": items, "student": np.array(responses.students, object)}
-    return xr.Dataset(variables, coords | {"end": ["lower", "upper"]}, {"replicates": count})
+
+
+def _evenly_spread(draws: ItemModel, count: int) -> list[ItemModel]:
+    return [draws[k] for k in np.linspace(0, len(draws.a) - 1, count).astype(int)]
 
 
 def _unrelated(layout: Layout) -> Logistic:
@@ -96,7 +95,7 @@ def _family_p(observed: Floats, replicated: Floats) -> Floats:
     return _p_value(z[-1:], worst[:, None])
 
 
-def _whole_test(observed: Statistics, realised: Statistics, replicated: Statistics) -> _Variables:
+def _whole_test(observed: Statistics, realised: Statistics, replicated: Statistics) -> Variables:
     def figures(found: Statistics) -> Floats:
         q3 = found.q3 if found.q3.shape[-1] else np.full((*found.q3.shape[:-1], 1), np.nan)
         spans = [summary(q3, axis=-1) for summary in (np.nanmin, np.nanmean, np.nanmax)]
@@ -115,7 +114,7 @@ def _whole_test(observed: Statistics, realised: Statistics, replicated: Statisti
     }
 
 
-def _dimensions(observed: Statistics, replicated: Statistics, by_chance: Statistics) -> _Variables:
+def _dimensions(observed: Statistics, replicated: Statistics, by_chance: Statistics) -> Variables:
     return {
         "component": np.arange(1, len(observed.eigenvalues) + 1),
         "eigenvalue": ("component", observed.eigenvalues),
@@ -127,7 +126,7 @@ def _dimensions(observed: Statistics, replicated: Statistics, by_chance: Statist
     }
 
 
-def _pairs(layout: Layout, observed: Statistics, replicated: Statistics) -> _Variables:
+def _pairs(layout: Layout, observed: Statistics, replicated: Statistics) -> Variables:
     def square(by_pair: Floats) -> tuple[tuple[str, str], Floats]:
         matrix = np.full((layout.items, layout.items), np.nan)
         matrix[layout.pairs] = matrix[layout.pairs[::-1]] = by_pair
@@ -140,7 +139,7 @@ def _pairs(layout: Layout, observed: Statistics, replicated: Statistics) -> _Var
     }
 
 
-def _items(observed: Statistics, realised: Statistics, replicated: Statistics) -> _Variables:
+def _items(observed: Statistics, realised: Statistics, replicated: Statistics) -> Variables:
     count, right, expected, _, theta = observed.bins
     # The band is for a replicate's misses, laid around the probabilities of the real students.
     misses = (replicated.bins.right - replicated.bins.expected) / np.sqrt(replicated.bins.answers)
@@ -175,15 +174,16 @@ def _person_p(eaps: Floats, fits: Floats, eap: Floats, fit: Floats) -> Floats:
     return p
 
 
-def _information(draws: list[ItemModel]) -> _Variables:
+def information(every_draw: ItemModel) -> Variables:
     """Test information by theta, and each item's mean over N(0, 1) students."""
+    draws = _evenly_spread(every_draw, 200)
     theta = np.linspace(-4, 4, 81)
     curves = []
     by_item = np.zeros(len(draws[0].a))
     for items in draws:
-        information = items.information(theta[:, None])
-        curves.append(information.sum(axis=1))
-        by_item += normal_weights(theta) @ information / len(draws)
+        by_theta = items.information(theta[:, None])
+        curves.append(by_theta.sum(axis=1))
+        by_item += normal_weights(theta) @ by_theta / len(draws)
     return {
         "theta": theta,
         "information": ("theta", np.mean(curves, axis=0)),

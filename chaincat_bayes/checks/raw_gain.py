@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from ..data.attendance import Flags
 from ..data.composition import Composition
-from ..data.log import Log
+from ..data.log import Answers, Log
 from ..irt.gains import normalised_gain, pooled_sd
 
 EVERYONE = "(all)"
@@ -21,16 +22,17 @@ def raw_table(log: Log, students: Composition) -> pd.DataFrame | None:
     if not (is_matched.any() and all(test.is_one_form for test in ends.values())):
         return None
     percent = pd.DataFrame(
-        {
-            name: 100 * np.mean(right[is_matched], axis=1, where=asked[is_matched] >= 0)
-            for name, (asked, right) in ends.items()
-        }
+        {name: _percent_correct(test, is_matched) for name, test in ends.items()}
     )
     rows = {EVERYONE: _summary(percent)}
     for number in students.compared if students.by else []:
         if (these := students.cohort[is_matched] == number).any():
             rows[students.cohorts[number]] = _summary(percent[these])
     return pd.DataFrame(rows.values(), list(rows)).replace([np.inf, -np.inf], np.nan)
+
+
+def _percent_correct(test: Answers, these: Flags) -> pd.Series:
+    return pd.Series(100 * np.mean(test.right[these], axis=1, where=test.asked[these] >= 0))
 
 
 def _summary(percent: pd.DataFrame) -> dict[str, float]:
@@ -49,9 +51,8 @@ def _summary(percent: pd.DataFrame) -> dict[str, float]:
 
 def start_apart(log: Log, students: Composition) -> bool:
     """Whether some cohorts' mean scores on the first test differ by over a quarter of an SD."""
-    asked, right = log.answers[0]
     these = students.in_comparison & (log.counts[:, 0] > 0)
-    score = pd.Series(np.mean(right[these], axis=1, where=asked[these] >= 0))
+    score = _percent_correct(log.answers[0], these)
     means = score.groupby(students.cohort[these]).mean()
     return bool(means.max() - means.min() > _APART * score.std())
 

@@ -4,30 +4,46 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logit
 
+from ..data.population import Population
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints, expit
-from ..irt.quadrature import node_spacing, normal_weights
+from ..irt.quadrature import node_spacing
 from ..kernels.lanes import padded
 from ..kernels.marginal import marginal_likelihood
 from ..kernels.runs import Runs, find_runs
+from .posteriors import Posteriors
 
-THETA_LIMIT = 6.0  # N(0, 1) has 2e-9 of its mass beyond
+THETA_LIMIT = 6.0  # in SDs; a normal has 2e-9 of its mass beyond
+# The prior of a slope and of an intercept. Leaning to positive slopes fixes the scale's direction.
+FREE_ITEM_MEAN = np.array([[1.0], [0.0]])
+FREE_ITEM_SD = np.array([[1.0], [3.0]])
+
+NOTHING = "measures nothing"
+LITTLE = "measures little"
+REVERSED = "reversed"
+MAY_BE_REVERSED = "may be reversed"
 
 
-def theta_nodes(marks: Ints, items: ItemModel, sds_apart: float = 1.0) -> Floats:
-    """Nodes for theta ~ N(0, 1), spaced by the narrowest posterior that any student could have."""
+def theta_nodes(
+    marks: Ints, items: ItemModel, sds_apart: float = 1.0, population: Population | None = None
+) -> Floats:
+    """Spaced by the narrowest posterior that any student could have. By default theta ~ N(0, 1)."""
+    _, mean, sd = population or Population.normal(0)
+    low = min((mean - THETA_LIMIT * sd).min(), -THETA_LIMIT)
+    high = max((mean + THETA_LIMIT * sd).max(), THETA_LIMIT)
     information = np.sort(items.information(np.linspace(-4, 4, 33)[:, None]), axis=1)
     longest = int((marks >= 0).sum(axis=1).max(initial=1))
-    narrowest = (1 + information[:, -longest:].sum(axis=1).max()) ** -0.5
+    narrowest = (sd.min() ** -2 + information[:, -longest:].sum(axis=1).max()) ** -0.5
     spacing = node_spacing(narrowest, abs(items.a).max(), sds_apart)
-    return np.linspace(-THETA_LIMIT, THETA_LIMIT, padded(int(2 * THETA_LIMIT / spacing) + 1))
+    return np.linspace(low, high, padded(int((high - low) / spacing) + 1))
 
 
-def standard_normal_likelihood(runs: Runs, table: Floats, nodes: Floats) -> tuple[float, Floats]:
-    """The marginal log likelihood of N(0, 1) students, and its gradient in the items' table."""
-    one_cohort = np.zeros(len(runs.first_batch) - 1, np.int64)
-    population = normal_weights(nodes)[None]
-    by_student, by_table, _ = marginal_likelihood(table, population, one_cohort, *runs)
+def marginal_log_likelihood(
+    runs: Runs, table: Floats, nodes: Floats, population: Population
+) -> tuple[float, Floats]:
+    """With its gradient in the items' table."""
+    weights = population.weights(nodes)
+    by_student, by_table, _ = marginal_likelihood(table, weights, population.cohort, *runs)
     return float(by_student.sum()), by_table
 
 
@@ -37,20 +53,18 @@ def quick_fit(marks: Ints) -> Logistic:
     first_intercept = logit(((marks == 1).sum(axis=0) + 1) / (answered + 2))
     runs = find_runs(marks)
     nodes = theta_nodes(marks, Logistic(np.full(len(answered), 1.5), -first_intercept / 1.5))
-    # Rows are slopes, then intercepts. Leaning to positive slopes also fixes the scale's direction.
-    prior_mean = np.array([[1.0], [0.0]])
-    prior_sd = np.array([[1.0], [3.0]])
+    standard = Population.normal(len(marks))
     unit = 1 / np.sqrt(answered / 6 + 1)  # about one standard error
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         point = scaled.reshape(2, -1) * unit
         slope, intercept = point
         table = expit(np.outer(slope, nodes) + intercept[:, None])
-        log_likelihood, by_table = standard_normal_likelihood(runs, table, nodes)
+        log_likelihood, by_table = marginal_log_likelihood(runs, table, nodes, standard)
         by_logit = by_table * table * (1 - table)
         gradient = np.stack([by_logit @ nodes, by_logit.sum(axis=1)])
-        z = (point - prior_mean) / prior_sd
-        return 0.5 * (z**2).sum() - log_likelihood, ((z / prior_sd - gradient) * unit).ravel()
+        z = (point - FREE_ITEM_MEAN) / FREE_ITEM_SD
+        return 0.5 * (z**2).sum() - log_likelihood, ((z / FREE_ITEM_SD - gradient) * unit).ravel()
 
     start = np.stack([np.ones(len(answered)), first_intercept]) / unit
     mode = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B").x
@@ -60,22 +74,41 @@ def quick_fit(marks: Ints) -> Logistic:
     return Logistic(slope, -intercept / slope)
 
 
-def screen_items(marks: Ints) -> tuple[list[str], Ints]:
-    """Why each item cannot go into a bank, or the empty text; and the places of doubtful ones."""
+def constant_items(marks: Ints) -> list[str]:
+    """For each item, why its answers show nothing; or the empty text."""
     any_right = (marks == 1).any(axis=0)
     any_wrong = (marks == 0).any(axis=0)
-    reasons = np.select(
-        [~any_right & ~any_wrong, ~any_wrong, ~any_right],
-        ["unanswered", "constant: all right", "constant: all wrong"],
-        "",
-    ).astype(object)
-    varying = np.flatnonzero(any_right & any_wrong)
-    if not len(varying):
-        return list(reasons), varying
-    slope = quick_fit(marks[:, varying]).a
-    answered = (marks[:, varying] >= 0).sum(axis=0)
-    share = (marks[:, varying] == 1).sum(axis=0) / answered
-    # In a small class a sound item can lean the wrong way, so it must do so by a standard error.
-    clearly = slope < -1 / np.sqrt(1 + answered * share * (1 - share))
-    reasons[varying[clearly]] = "reversed"
-    return list(reasons), varying[(slope < 0) & ~clearly]
+    faults = [~any_right & ~any_wrong, ~any_wrong, ~any_right]
+    return np.select(
+        faults, ["unanswered", "constant: all right", "constant: all wrong"], ""
+    ).tolist()
+
+
+def free_slopes(marks: Ints) -> tuple[Floats, Floats]:
+    """Each item's slope, neither pooled nor kept positive, and its standard error if it is near 0.
+
+    That is 1 / sqrt(P (1 - P) sum of (EAP - their mean)^2), over the item's students, with the prior's
+    1 added. In an adaptive test an item's students are alike, which makes it large.
+    """
+    items = quick_fit(marks)
+    nodes = theta_nodes(marks, items)
+    eap = Posteriors.of(marks, items, Population.normal(len(marks)), nodes).mean
+    errors = []
+    for column in marks.T:
+        own = column >= 0
+        errors.append((1 + own.sum() * column[own].var() * eap[own].var()) ** -0.5)
+    return items.a, np.array(errors)
+
+
+def judge_slopes(slope: Floats, error: Floats) -> list[str]:
+    """What is wrong with each, or the empty text. Slopes are often called very low under 0.35."""
+    at_most = slope + 1.645 * error
+    may_be_zero = abs(slope) < np.maximum(2.33 * error, 0.1)
+    verdicts = {
+        NOTHING: may_be_zero & (abs(slope) + 1.645 * error < 0.5),
+        # In a small class a sound item can lean the wrong way, so it must do so by a standard error.
+        REVERSED: slope < -error,
+        MAY_BE_REVERSED: slope < 0,
+        LITTLE: (slope < 0.35) & (at_most < 0.65),
+    }
+    return np.select(list(verdicts.values()), list(verdicts), "").tolist()

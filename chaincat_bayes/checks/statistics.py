@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.population import Population
 from ..irt.items import ItemModel
 from ..irt.maths import Floats, Ints
 from ..irt.quadrature import normal_weights
@@ -26,7 +27,7 @@ class Statistics(NamedTuple):
     bins: Bins
     eap: Floats
     person_fit: Floats  # l_z (Drasgow, Levine and Williams 1985)
-    reliability: Floats  # var(EAP) / (var(EAP) + mean posterior variance)
+    reliability: Floats
 
 
 class Layout:
@@ -44,9 +45,11 @@ class Layout:
         first, second = np.nonzero(np.triu(self.together >= LEAST_TOGETHER, 1))
         self.pairs = (first, second)
 
-    def replicate(self, items: ItemModel, random: np.random.Generator) -> Ints:
-        """The marks of new students from N(0, 1)."""
-        theta = random.standard_normal(size=int(self.students))
+    def replicate(
+        self, items: ItemModel, population: Population, random: np.random.Generator
+    ) -> Ints:
+        """The marks of new students."""
+        theta = population.draw(random)
         return items[self.item].draw_marks(random, theta[self.student])
 
     def statistics(self, marks: Ints, items: ItemModel) -> Statistics:
@@ -55,7 +58,7 @@ class Layout:
         eap, error_variance, bins = posteriors_and_bins(
             self._start, outcomes, table, self._prior, self.nodes, BIN_EDGES
         )
-        probability = np.clip(items[self.item].probability(eap[self.student]), 1e-13, 1 - 1e-13)
+        probability = items[self.item].probability(eap[self.student])
         residual = marks - probability
 
         count = self.together[self.pairs]
@@ -78,23 +81,28 @@ class Layout:
             item_misfit=((bins.right - bins.expected) ** 2 / (bins.variance + 0.5)).sum(axis=1),
             bins=bins,
             eap=eap,
-            person_fit=self._person_fit(residual, probability),
-            reliability=np.asarray(eap.var() / (eap.var() + error_variance.mean())),
+            person_fit=person_fit(self.student, marks, probability),
+            reliability=np.asarray(reliability(eap, error_variance)),
         )
-
-    def _person_fit(self, residual: Floats, probability: Floats) -> Floats:
-        """l_z = sum (x - P) w / sqrt(sum P (1 - P) w^2), where w = log(P / (1 - P))."""
-        log_odds = np.log(probability / (1 - probability))
-        first_answers = self._start[:-1]
-        excess = np.add.reduceat(residual * log_odds, first_answers)
-        variance = np.add.reduceat(probability * (1 - probability) * log_odds**2, first_answers)
-        return np.asarray(excess / np.sqrt(np.maximum(variance, 1e-12)))
 
     def _implied_correlations(self, table: Floats) -> Floats:
         right = table @ self._prior
         both_right = (table * self._prior) @ table.T
         first, second = self.pairs
         return _mark_correlation(right[first], right[second], both_right[self.pairs])
+
+
+def person_fit(student: Ints, mark: Ints, probability: Floats) -> Floats:
+    """l_z = sum (x - P) w / sqrt(sum P (1 - P) w^2), where w = log(P / (1 - P)). Given by answer."""
+    probability = np.clip(probability, 1e-13, 1 - 1e-13)
+    log_odds = np.log(probability / (1 - probability))
+    excess = np.bincount(student, (mark - probability) * log_odds)
+    variance = np.bincount(student, probability * (1 - probability) * log_odds**2)
+    return np.asarray(excess / np.sqrt(np.maximum(variance, 1e-12)))
+
+
+def reliability(eap: Floats, error_variance: Floats) -> float:
+    return float(eap.var() / (eap.var() + error_variance.mean()))
 
 
 def _mark_correlation(first: Floats, second: Floats, both: Floats) -> Floats:

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
@@ -9,16 +9,30 @@ from .console import progress_bar, say, show, store, writing
 if TYPE_CHECKING:
     import xarray as xr
 
+    from ..readers.log import LogOptions
 
-@o.with_options(reading=o.RESPONSES)
+
+@o.with_options(reading=o.LOG)
 def calibrate(
     responses: Annotated[
-        str, Argument(help="CSV, TSV or xlsx: a row a student, or a row an answer.")
+        list[str],
+        Argument(
+            help="CSV, TSV or xlsx, with a row a student or an answer. Or a log, or a course."
+        ),
     ],
     out: o.Out,
+    anchor: Annotated[
+        str | None,
+        Option(metavar="BANK", help="Put new items on its scale: a table, or a calibration.nc."),
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Compare its cohorts, and test items for DIF.")
+    ] = None,
+    reference: o.Reference = None,
     groups: Annotated[str | None, Option(help="A table item,group of content groups.")] = None,
-    exclude: Annotated[list[str] | None, Option(help="An item to leave out. Repeatable.")] = None,
-    model: Annotated[str, Option(help="1pl, 2pl or 3pl.")] = "2pl",
+    model: Annotated[
+        str | None, Option(help="1pl, 2pl or 3pl: 2pl, unless the anchors have guessing.")
+    ] = None,
     compare_models: Annotated[
         bool, Option("--compare-models", help="Also rank all three.")
     ] = False,
@@ -29,22 +43,27 @@ def calibrate(
     seed: o.Seed = None,
     report: o.Report = True,
     level: o.Level = 0.9,
+    scale: o.Scale = 1.0,
     *,
     reading: o.Given,
 ) -> None:
-    """Fit item parameters to one sitting's answers, and make a bank of them."""
-    from ..readers.responses import read_responses
+    """Fit item parameters to some answers, and make a bank of them or add them to one."""
+    from ..readers.bank import read_bank
+    from ..readers.sample import read_sample
 
-    read = read_responses(responses, **reading)
-    say(*read.notes())
-    with writing("calibrate", out, [responses, reading.get("key"), groups]) as folder:
+    exclude = reading.pop("exclude", ())
+    read = read_sample(responses, by, reference, cast("LogOptions", reading))
+    say(*read.notes)
+    anchors = read_bank(anchor, scale=scale) if anchor and scale != 1 else anchor
+    with writing("calibrate", out, [*responses, anchor, groups, *o.files_read(reading)]) as folder:
         with progress_bar("Sampling") as progress:
             from ..inference import calibration
 
             fit = calibration.calibrate(
                 read,
+                anchor=anchors,
                 groups=groups,
-                exclude=exclude or (),
+                exclude=exclude,
                 model=model,
                 compare_models=compare_models,
                 drop_aberrant=drop_aberrant,
@@ -58,13 +77,16 @@ def calibrate(
 
 
 def write_calibration(fit: "xr.DataTree", folder: Path) -> None:
-    from ..data.results import table_of, write_csv
+    from ..data.results import write_csv
     from ..readers.bank import read_bank
+    from ..report.calibration_tables import calibration_tables, worst_first
     from ..report.wording import calibration_findings, sampling_summary
 
-    for name in {"bank", "items", "students", "models"} & set(fit.children):
-        write_csv(table_of(fit[name]), folder / f"{name}.csv")
+    tables = calibration_tables(fit)
     for style in ("mirt", "catr"):
-        write_csv(read_bank(fit).to_frame(style), folder / f"bank_{style}.csv")
-    show(table_of(fit["bank"]))
+        tables[f"bank_{style}"] = read_bank(fit).to_frame(style)
+    for name, table in tables.items():
+        write_csv(table, folder / f"{name}.csv")
+    columns = ["item", "a", "b", "c", "a_sd", "b_sd", "item_rest", "misfit_p", "flags"]
+    show(worst_first(tables["items"]).filter(columns).dropna(axis=1, how="all"))
     say(*calibration_findings(fit), sampling_summary(fit))

@@ -43,6 +43,9 @@ def new(
     questions: Annotated[
         str, Option(help="A table item,key, with any of text, choices, image, alt.")
     ],
+    pilot: Annotated[
+        str | None, Option(help="Such a table of uncalibrated questions. Each test gets one.")
+    ] = None,
     title: Annotated[str, Option(help="Shown on the students' page.")] = "Progress check",
     thresholds: Thresholds = "-1,0,1",
     seed: o.Seed = None,
@@ -57,11 +60,13 @@ def new(
 
     items = read_bank(bank, scale=scale)
     levels = thresholds.split(",")
-    options = {"title": title, "thresholds": levels, "seed": seed, **design}
+    options = {"pilot": pilot, "title": title, "thresholds": levels, "seed": seed, **design}
     with _telling_warnings(), Course.create(file, items, questions, **options) as course:
         worded = sum(bool(course.question(item).text) for item in items.items)
         say(f"Made {file}: {describe_design(course.design.settings())}.")
         say(f"{worded} of its {len(items)} questions have text; any others need a paper booklet.")
+        if course.pilots:
+            say(f"Each test also holds one unscored question, from {listed(course.pilots)}.")
 
 
 @app.command()
@@ -147,6 +152,10 @@ def status(file: File) -> None:
             f"{describe_design(course.design.settings())}."
         )
         show(course.status())
+        if course.pilots:
+            met = course.export(pilot=True).groupby("item")["student"].nunique()
+            counts = (f"{item} {met.get(item, 0):,}" for item in course.pilots)
+            say(f"Students who have answered each pilot question: {listed(counts, 40)}.")
 
 
 @app.command()
@@ -164,7 +173,8 @@ def rekey(
 
 @app.command()
 def reword(
-    file: File, questions: Annotated[str, Argument(help="The whole table, corrected.")]
+    file: File,
+    questions: Annotated[str, Argument(help="The table, or some of its rows, corrected.")],
 ) -> None:
     """Correct the questions' texts and images."""
     with _telling_warnings(), _open(file) as course:
@@ -199,6 +209,8 @@ def export(file: File, out: o.Out) -> None:
 
     with _open(file) as course, writing("course export", out, [file]) as folder:
         write_csv(course.export(), folder / "log.csv")
+        if course.pilots:
+            write_csv(course.export(pilot=True), folder / "log_with_pilot.csv")
         write_csv(course.bank.to_frame(), folder / "bank.csv")
 
 

@@ -58,6 +58,9 @@ Consistency = Annotated[
 Practice = Annotated[
     float | None, Option(help="What having met an item adds to theta: 0.15 in classroom, else 0.")
 ]
+Reference = Annotated[
+    str | None, Option(metavar="VALUE", help="The cohort to compare with: the largest.")
+]
 Draws = Annotated[int, Option(help="Draws in each of four chains, on the first try.")]
 
 
@@ -147,7 +150,7 @@ KEEP_RUSHED = {
     "keep_rushed": _reading(bool, "Let rushed sittings count in estimates.", "--keep-rushed")
 }
 LOG = RESPONSES | {
-    "exclude": _reading(list[str], "An item to skip. Repeatable."),
+    "exclude": _reading(list[str], "An item to leave out. Repeatable."),
     "roster": _reading(str, "A table with a row a student or a class, for columns such as method."),
     "class_column": _COLUMN,
     "test_column": _COLUMN,

@@ -24,14 +24,17 @@ REPORT = "report.html"
 NOT_RESULTS = ("course links", "course export", "demo")
 # A folder may have lost its manifest. A result is then known by its netCDF file, and has these tables.
 _TABLES = {
-    "calibration.nc": ("bank", "bank_mirt", "bank_catr", "items", "students", "models"),
+    "calibration.nc": (
+        *("bank", "bank_mirt", "bank_catr", "items", "students", "models"),
+        *("options", "cohorts", "dif", "drift"),
+    ),
     "simulation.nc": ("summary", "gains", "log"),
     "replay.nc": ("summary", "log"),
     "scores.nc": ("scores",),
     "class.nc": ("scores", "students", "repeats"),
     "track.nc": (
         *("scores", "gain", "everyones_gain", "students", "repeats", "bank"),
-        *("cohorts", "contrasts", "classes", "raw"),
+        *("cohorts", "contrasts", "classes", "raw", "dif"),
     ),
     "comparison.nc": ("comparison", "sigma", "repeats", "bank"),
     "plan.nc": ("designs", "all_designs", "bank_gaps", "new_items"),

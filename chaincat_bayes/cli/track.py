@@ -22,9 +22,7 @@ def track(
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Compare its cohorts, such as teaching methods.")
     ] = None,
-    reference: Annotated[
-        str | None, Option(metavar="VALUE", help="The cohort to compare with: the largest.")
-    ] = None,
+    reference: o.Reference = None,
     adjust: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="A covariate of start and gain. Repeatable."),
@@ -75,6 +73,7 @@ def track(
 
 def _write_track(fit: "xr.DataTree", folder: Path) -> None:
     from ..data.results import table_of, write_csv
+    from ..report.calibration_tables import differences_table
     from ..report.class_gain import ClassGain
     from ..report.contrasts import cohort_tables, in_words, opening
     from ..report.wording import describe_run, sampling_summary
@@ -84,6 +83,8 @@ def _write_track(fit: "xr.DataTree", folder: Path) -> None:
     tables["scores"] = table_of(fit["scores"].to_dataset().drop_dims("item"), "student", "test")
     for name in {"gain", "everyones_gain", "bank"} & set(fit.children):
         tables[name] = table_of(fit[name])
+    if "dif" in fit.children:
+        tables["dif"] = differences_table(fit["dif"])
     for name, table in tables.items():
         write_csv(table, folder / f"{name}.csv")
     say(*opening(fit))

@@ -20,6 +20,7 @@ from ..irt.repeats import Habits
 from ..kernels.belief import condition_on_answers
 from .feedback import Result, level_of
 from .forecasts import stored_forecast, stored_memory
+from .pilot import next_pilot, pilot_place
 
 _FEWEST_SHOWN = 2  # answers; the result of a single one would tell whether it was right
 _MOST_CACHED = 100_000  # results
@@ -44,8 +45,13 @@ class Administration:
     Students are their numbers here.
     """
 
-    def __init__(self, bank: Bank, design: Design, seed: int) -> None:
+    def __init__(self, bank: Bank, pilots: Sequence[str], design: Design, seed: int) -> None:
+        self.items = (*bank.items, *pilots)
+        self.lengths = [
+            length + bool(pilots) for length in design.lengths
+        ]  # as students count them
         self._bank = bank
+        self._has_pilots = bool(pilots)
         self._design = design
         self._seed = seed
         # A test's grid and forecasts never change, so neither cache can go stale.
@@ -61,7 +67,7 @@ class Administration:
     def waiting(self, record: Record, student: int) -> list[Due]:
         """Where the student stands in each open test that they have not finished."""
         return [
-            Due(test + 1, position + 1, None if item is None else self._bank.items[item])
+            Due(test + 1, position + 1, None if item is None else self.items[item])
             for test, position, item in record.unfinished(student)
         ]
 
@@ -94,7 +100,7 @@ class Administration:
         return True
 
     def _show_next(self, record: Record, student: int, test: int) -> None:
-        other_tests = record.shown_to(student)
+        other_tests = record.shown_to(student, len(self._bank))
         earlier = _without_rushed(record, student, other_tests[:test])
         this_test = other_tests.pop(test)
         in_order_sat = [*other_tests, this_test]  # a make-up comes after the later tests
@@ -107,8 +113,16 @@ class Administration:
             [shown.mark for shown in this_test if shown.mark is not None],
             self._design.lengths[test],
         )
-        if (item := sitting.due()) is not None:
-            record.add_shown(student, test, len(this_test), item)
+        item = sitting.due()
+        position = len(this_test)
+        if self._has_pilots:
+            place = pilot_place(self._seed, student, test, self._design.lengths[test])
+            if test in record.pilots_shown_to(student):
+                position += 1
+            elif position == place or item is None:  # a stopping rule may end the test before it
+                item = next_pilot(record, student)
+        if item is not None:
+            record.add_shown(student, test, position, item)
 
     def feedback(self, record: Record, student: int) -> list[Result]:
         """The student's path so far, from the stored forecasts and their own answers.
@@ -122,7 +136,9 @@ class Administration:
         if len(self._results) >= _MOST_CACHED:
             self._results.clear()
         results = []
-        by_test = tuple(map(tuple, _without_rushed(record, student, record.shown_to(student))))
+        by_test = tuple(
+            map(tuple, _without_rushed(record, student, record.shown_to(student, len(self._bank))))
+        )
         for test in range(len(by_test)):
             case = (student, by_test[: test + 1], thresholds)
             results.append(self._results.get(case) or self._result(record, *case))

@@ -22,13 +22,14 @@ from ..data.results import settle_seed
 from ..data.text import cell_text, folded
 from ..readers.bank import BankSource, read_bank
 from ..readers.marking import KeySource, read_key
-from ..readers.questions import read_questions, right_labels
+from ..readers.questions import listed_items, read_pilots, read_questions, right_labels
 from ..readers.roster import read_roster
 from ..readers.schedule import iso_date
 from ..readers.tables import Source
 from .administration import Administration, Due
 from .feedback import THRESHOLDS, Result, checked_thresholds
 from .forecasts import add_test, note_rushed
+from .pilot import pilot_giveaway
 
 SYNTHETIC_WARNING = (
     f"{STANDIN} is a synthetic bank: its numbers describe no real question, so this course's "
@@ -72,7 +73,9 @@ class Course:
             self.bank = record.bank()
             self.title = record.setting("title")
             self.design = make_design(**record.setting("design"))
-            self.administration = Administration(self.bank, self.design, record.setting("seed"))
+            self.pilots = tuple(record.pilots())
+            seed = record.setting("seed")
+        self.administration = Administration(self.bank, self.pilots, self.design, seed)
 
     def __enter__(self) -> Self:
         return self
@@ -91,6 +94,7 @@ class Course:
         bank: BankSource,
         questions: Source,
         *,
+        pilot: Source | None = None,
         title: str = "Progress check",
         thresholds: Sequence[float] = THRESHOLDS,
         design: DesignSource = None,
@@ -103,6 +107,8 @@ class Course:
             path: A new file, which only its owner will be able to read.
             bank: Anything that `read_bank` takes.
             questions: A table `item,key`, with any of `text`, `choices`, `image` and `alt`.
+            pilot: The same for questions that are not calibrated yet, with any `group`. Each test
+                holds one more question, from these, which counts for nothing.
             title: Shown on the students' page.
             thresholds: The three thetas that part the four levels of the feedback.
             design: A design or its file.
@@ -117,6 +123,9 @@ class Course:
         levels = checked_thresholds(thresholds)
         chosen = feasible(bank, make_design(design, **options), protect=True)
         asked, keys = read_questions(questions, bank.items)
+        pilots = [] if pilot is None else read_pilots(pilot, bank.items)
+        if giveaway := pilot_giveaway(asked, [each.question for each in pilots]):
+            warnings.warn(f"Students can tell the pilot questions apart: {giveaway}.", stacklevel=2)
         with creating(path) as record:
             record.store_settings(
                 design=chosen.storable_settings(),
@@ -126,6 +135,8 @@ class Course:
                 thresholds=levels,
             )
             record.add_items(bank, asked, keys)
+            for each in pilots:
+                record.add_pilot(*each)
         if bank.synthetic:
             warnings.warn(SYNTHETIC_WARNING, stacklevel=2)
         return cls(path)
@@ -255,13 +266,13 @@ class Course:
     def rekey(self, key: KeySource) -> dict[str, int]:
         """Correct some keys. Gives, for each item whose key changed, how many marks change with it."""
         given = read_key(key)
-        number = {folded(name): item for item, name in enumerate(self.bank.items)}
+        number = {folded(name): item for item, name in enumerate(self.administration.items)}
         if unknown := [name for plain, name in given.items.items() if plain not in number]:
             raise InputError(f"{given.name}: the course has no item {listed(unknown)}.")
         changed = {}
         with self.file.writing() as record:
             for item in (number[plain] for plain in given.items):
-                name = self.bank.items[item]
+                name = self.administration.items[item]
                 labels = right_labels(given, name, record.question(name).choices)
                 if labels != record.key(item):
                     changed[name] = record.marks_changed_by(item, labels)
@@ -269,10 +280,11 @@ class Course:
         return changed
 
     def reword(self, questions: Source) -> None:
-        """Correct the texts and images from a whole table of questions. `rekey` corrects keys."""
-        asked, _ = read_questions(questions, self.bank.items)
+        """Correct the texts and images of the questions that a table has. `rekey` corrects keys."""
+        names = listed_items(questions, self.administration.items)
+        asked, _ = read_questions(questions, names)
         with self.file.writing() as record:
-            for name, question in zip(self.bank.items, asked, strict=True):
+            for name, question in zip(names, asked, strict=True):
                 labels = record.question(name).choices.keys()
                 if question.choices.keys() != labels:
                     raise InputError(
@@ -284,18 +296,20 @@ class Course:
         with self.file.writing() as record:
             record.store_settings(thresholds=checked_thresholds(thresholds))
 
-    def export(self) -> pd.DataFrame:
-        """Every answer as a log, marked by the latest key."""
+    def export(self, pilot: bool = False) -> pd.DataFrame:
+        """Every scored answer as a log, marked by the latest key; with `pilot`, the others too."""
         with self.file.reading() as record:
             rows = record.answers()
             students = record.students()
             dates = record.dates()
+        if not pilot:
+            rows = rows[rows["item"] < len(self.bank)].reset_index(drop=True)
         return pd.DataFrame(
             {
                 "student": [students[k] for k in rows["student"]],
                 "test": rows["test"] + 1,
                 "position": rows["position"] + 1,
-                "item": [self.bank.items[k] for k in rows["item"]],
+                "item": [self.administration.items[k] for k in rows["item"]],
                 "response": rows["mark"],
                 "choice": rows["choice"],
                 "date": [dates[k] for k in rows["test"]],

@@ -104,9 +104,12 @@ class _Site:
             "title": course.title,
             "synthetic": course.bank.synthetic,
             "design": course.design,
+            "lengths": course.administration.lengths,
         }
         # Q13 is question 13 of a paper booklet, unless that would give two items one number.
-        numbers = {item: re.sub(r"^\D*0*(\d+)$", r"\1", item) for item in course.bank.items}
+        numbers = {
+            item: re.sub(r"^\D*0*(\d+)$", r"\1", item) for item in course.administration.items
+        }
         distinct = len(set(numbers.values())) == len(numbers)
         self._in_booklet = numbers if distinct else {item: item for item in numbers}
 

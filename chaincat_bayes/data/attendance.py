@@ -12,6 +12,11 @@ PATTERNS = ("left", "joined")  # the columns of `Attendance.covariates`
 type Flags = NDArray[np.bool_]
 
 
+def a_third_of(tests: int) -> int:
+    """How many tests count as early, and how many as late."""
+    return -(-tests // 3)
+
+
 class Attendance(NamedTuple):
     """Each by student. One who sat nothing is none of the three."""
 
@@ -22,7 +27,7 @@ class Attendance(NamedTuple):
     @classmethod
     def of(cls, sat: Flags) -> Self:
         """`sat` is by student and test."""
-        third = -(-sat.shape[1] // 3)
+        third = a_third_of(sat.shape[1])
         early = sat[:, :third].any(axis=1)
         late = sat[:, -third:].any(axis=1)
         return cls(followed=early & late, left=sat.any(axis=1) & ~late, joined=late & ~early)

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats
@@ -33,7 +34,8 @@ class Bank:
         name: What messages call the bank.
 
     `Bank.from_model` makes a bank of any other `ItemModel`. A bank that is read from a calibration
-    knows the items that were `left_out` of it, and answers to those are skipped.
+    knows the items that were `left_out` of it, and answers to those are skipped. One from a table with
+    standard errors has them as `errors`, by a, b or c and by item.
     """
 
     items: tuple[str, ...]
@@ -41,6 +43,7 @@ class Bank:
     groups: tuple[str, ...]
     name: str
     left_out: tuple[str, ...] = ()
+    errors: Floats | None = None
 
     def __init__(
         self,
@@ -71,6 +74,17 @@ class Bank:
         bank = copy(self)
         vars(bank)["left_out"] = tuple(items)
         return bank
+
+    def with_errors(self, errors: Floats | None) -> Self:
+        bank = copy(self)
+        vars(bank)["errors"] = errors
+        return bank
+
+    def select(self, kept: NDArray[np.bool_]) -> Self:
+        """Some of the items."""
+        items, groups = (list(compress(names, kept)) for names in (self.items, self.groups))
+        bank = self.from_model(items, self.model[kept], groups, self.name)
+        return bank.with_errors(None if self.errors is None else self.errors[:, kept])
 
     def _fill(
         self, items: Sequence[str], model: ItemModel, groups: Sequence[str], name: str

@@ -163,7 +163,7 @@ def _cohorts(log: Log, trait: Trait, attendance: Attendance, reference: object) 
     if len(names) > MAX_COHORTS:
         raise InputError(
             f"{log.name}: column {trait.name} has {len(names):,} values ({listed(names, 4)}), and --by "
-            f"takes up to {MAX_COHORTS}. Group them; or, for a number, use --adjust."
+            f"takes up to {MAX_COHORTS}. Group them; or, for a number, use `track --adjust`."
         )
     sizes = {
         name: (trait.values == name).sum()
@@ -171,8 +171,9 @@ def _cohorts(log: Log, trait: Trait, attendance: Attendance, reference: object) 
         if name != NOT_GIVEN and attendance.spans_the_course(trait.values == name)
     }
     if len(sizes) < 2:
+        when = " both early and late in the course" if len(log.tests) > 1 else ""
         raise InputError(
-            f"{log.name}: --by needs two cohorts with answers both early and late in the course, and "
+            f"{log.name}: --by needs two cohorts with answers{when}, and "
             f"column {trait.name} gives {counted(len(sizes), 'such cohort')}, among {listed(names)}."
         )
     first = max(sizes, key=sizes.__getitem__)

@@ -36,9 +36,15 @@ def _add_memories(connection: sqlite3.Connection) -> None:
     )
 
 
+def _add_pilots(connection: sqlite3.Connection) -> None:
+    """Format 3. Pilot items are numbered after the bank's, and their a, b and c mean nothing."""
+    connection.execute("ALTER TABLE items ADD COLUMN pilot INTEGER NOT NULL DEFAULT 0")
+    connection.execute("CREATE INDEX shown_by_item ON shown (item)")
+
+
 # Entry 0 takes a file from format 1 to format 2, and so on. A new file starts at format 1 and takes
 # every step, so new and migrated files are alike. A step must use `execute`: `executescript` commits.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_add_memories]
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_add_memories, _add_pilots]
 
 
 def format_version() -> int:

@@ -94,20 +94,31 @@ class Record:
     # Items
 
     def add_items(self, bank: Bank, questions: Sequence[Question], keys: Sequence[str]) -> None:
-        for item, name in enumerate(bank.items):
-            group = bank.groups[item] if bank.groups else None
-            self._run(
-                "INSERT INTO items (item, name, a, b, c, content_group, text, choices, image_text) "
-                "VALUES (?, ?, ?, ?, ?, ?, '', '', '')",
-                *(item, name, bank.a[item], bank.b[item], bank.c[item], group),
-            )
-            self.set_question(name, questions[item])
-            self.add_key(item, keys[item])
+        groups = bank.groups or [None] * len(bank)
+        for item, row in enumerate(zip(bank.items, bank.a, bank.b, bank.c, groups, strict=True)):
+            self._add_item((*row, False), questions[item], keys[item])
+
+    def add_pilot(self, name: str, group: str, question: Question, key: str) -> None:
+        self._add_item((name, 0, 0, 0, group, True), question, key)
+
+    def _add_item(self, row: tuple[Any, ...], question: Question, key: str) -> None:
+        item = self._value("SELECT count(*) FROM items")
+        self._run(
+            "INSERT INTO items (item, name, a, b, c, content_group, pilot, text, choices, image_text) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, '', '', '')",
+            *(item, *row),
+        )
+        self.set_question(row[0], question)
+        self.add_key(item, key)
 
     def bank(self) -> Bank:
-        rows = self._run("SELECT name, a, b, c, content_group FROM items ORDER BY item")
-        names, a, b, c, groups = zip(*rows, strict=True)
+        query = "SELECT name, a, b, c, content_group FROM items WHERE NOT pilot ORDER BY item"
+        names, a, b, c, groups = zip(*self._run(query), strict=True)
         return Bank(names, a, b, c, () if groups[0] is None else groups, self.setting("bank"))
+
+    def pilots(self) -> dict[str, str]:
+        """Each pilot item's content group, or the empty text."""
+        return dict(self._run("SELECT name, content_group FROM items WHERE pilot ORDER BY item"))
 
     def question(self, name: str, with_image: bool = False) -> Question:
         text, choices, *image = self._run(
@@ -262,13 +273,26 @@ class Record:
             if choice is None
         ]
 
-    def shown_to(self, student: int) -> list[list[Shown]]:
-        """By test, the items that the student was shown, in order."""
+    def shown_to(self, student: int, bank_size: int) -> list[list[Shown]]:
+        """By test, the scored items that the student was shown, in order."""
         by_test: list[list[Shown]] = [[] for _ in self.dates()]
-        query = "SELECT test, item, mark FROM marks WHERE student = ? ORDER BY test, position"
-        for test, item, mark in self._run(query, student):
+        query = (
+            "SELECT test, item, mark FROM marks WHERE student = ? AND item < ? "
+            "ORDER BY test, position"
+        )
+        for test, item, mark in self._run(query, student, bank_size):
             by_test[test].append(Shown(item, mark))
         return by_test
+
+    def pilots_shown_to(self, student: int) -> dict[int, int]:
+        """The item, by test."""
+        query = "SELECT test, item FROM shown JOIN items USING (item) WHERE student = ? AND pilot"
+        return dict(self._run(query, student))
+
+    def times_pilots_shown(self) -> dict[int, int]:
+        """To the whole class, by item."""
+        count = "SELECT count(*) FROM shown WHERE shown.item = items.item"
+        return dict(self._run(f"SELECT item, ({count}) FROM items WHERE pilot ORDER BY item"))
 
     def set_rushed(self, sittings: Iterable[Sequence[int]]) -> None:
         """Each is a student and a test."""

@@ -13,6 +13,10 @@ class InputError(ValueError):
     """Input that cannot be used. The message names the place and the remedy."""
 
 
+class SeveralTestsError(InputError):
+    """A log, where one sitting's answers were expected."""
+
+
 class StorageError(InputError):
     """A course file that cannot be read or changed just now: locked, read-only or out of room."""
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from ..irt.maths import Floats, Ints
 from ..irt.timeline import Timeline, timeline
 from .bank import Bank
 from .errors import InputError, counted, listed
-from .text import folded
+from .text import check_excluded, folded, places_among
 
 MAX_TESTS = 200
 NOT_GIVEN = "(not given)"  # stands for a student's missing class, cohort or covariate
@@ -66,6 +66,7 @@ class Log:
         classes: Each student's class, if the log holds several, from the `class_column`.
         bank: A course file's own bank.
         design: The options of a course file's design.
+        pilot: A course file's pilot items, if they were asked for, each with any content group.
     """
 
     name: str
@@ -83,6 +84,7 @@ class Log:
     class_column: str = ""
     bank: Bank | None = None
     design: dict[str, Any] | None = None
+    pilot: dict[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Log: {' '.join(self.notes())}>"
@@ -220,22 +222,25 @@ class Log:
         sat = np.flatnonzero(self.counts.any(axis=0))
         return self._between(int(sat[0]), int(sat[-1]) + 1)
 
+    def with_items(self, items: Sequence[str]) -> "Log":
+        """With these items, in this order and spelling, and without the answers to any other."""
+        new_number = np.append(places_among(items, self.items), -1)  # padding stays -1
+        answers = (
+            Answers(new_number.astype(np.int16)[asked], right) for asked, right in self.answers
+        )
+        if (new_number[:-1] < 0).any():
+            answers = (test.closed_up() for test in answers)
+        return replace(self, items=tuple(items), answers=tuple(answers))
+
     def excluding(self, items: Sequence[str], why: str = "as asked") -> "Log":
         """Without these items and their answers."""
-        own = [folded(item) for item in self.items]
-        if unknown := [item for item in items if folded(str(item)) not in own]:
-            raise InputError(
-                f"{self.name} has no item {listed(unknown)} to exclude; it has {listed(self.items)}."
-            )
-        is_kept = ~np.isin(own, [folded(str(item)) for item in items])
-        kept = tuple(compress(self.items, is_kept))
+        check_excluded(self.name, self.items, items)
+        is_kept = places_among(list(map(str, items)), self.items) < 0
         skipped = list(compress(self.items, ~is_kept))
-        log = self._renumbered(np.where(is_kept, np.cumsum(is_kept) - 1, -1), kept)
+        log = self.with_items(list(compress(self.items, is_kept)))
         if not log.counts.any():
             raise InputError(f"{self.name} has no answers but those to {listed(skipped)}.")
-        answers = tuple(test.closed_up() for test in log.answers)
-        remark = f"Skipped, {why}: {listed(skipped, 20)}."
-        return replace(log, answers=answers, remarks=(*self.remarks, remark))
+        return replace(log, remarks=(*self.remarks, f"Skipped, {why}: {listed(skipped, 20)}."))
 
     def within(self, bank: Bank) -> "Log":
         """Without the items that the bank's own calibration left out."""
@@ -247,15 +252,10 @@ class Log:
     def on(self, bank: Bank) -> "Log":
         """The log `within` the bank, with its items numbered as the bank's."""
         log = self.within(bank)
-        place = {folded(item): number for number, item in enumerate(bank.items)}
-        if unknown := [item for item in log.items if folded(item) not in place]:
+        if unknown := list(compress(log.items, places_among(bank.items, log.items) < 0)):
             raise InputError(
                 f"{self.name}: the bank ({bank.name}) has no item {listed(unknown)}. "
-                "Use the bank that these tests were given from, or skip such items with --exclude."
+                "Use the bank that these tests were given from, skip such items with --exclude, or add "
+                "them to it with `chaincat calibrate --anchor`."
             )
-        return log._renumbered([place[folded(item)] for item in log.items], bank.items)
-
-    def _renumbered(self, numbers: ArrayLike, items: tuple[str, ...]) -> "Log":
-        new_number = np.append(numbers, -1).astype(np.int16)  # padding stays -1
-        answers = tuple(Answers(new_number[test.asked], test.right) for test in self.answers)
-        return replace(self, items=items, answers=answers)
+        return log.with_items(bank.items)

@@ -1,5 +1,6 @@
 """One sitting's answers, a student by item matrix."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,8 +9,10 @@ from numpy.typing import NDArray
 
 from ..irt.maths import Ints
 from .errors import counted, listed
+from .text import places_among
 
 MISSING = -1
+MAX_CELLS = 100_000_000
 
 type Selection = slice | NDArray[np.bool_] | Ints
 
@@ -58,6 +61,18 @@ class Responses:
             background=self.background.iloc[students] if len(self.background) else self.background,
             key={item: self.key[item] for item in kept if item in self.key},
             chosen={item: self.chosen[item][students] for item in kept if item in self.chosen},
+        )
+
+    def with_items(self, items: Sequence[str]) -> "Responses":
+        """With these items, in this order and spelling. Nobody answered one that is new."""
+        places = places_among(self.items, items)
+        was = {item: self.items[k] for item, k in zip(items, places, strict=True) if k >= 0}
+        return replace(
+            self,
+            items=tuple(items),
+            marks=np.where(places >= 0, self.marks[:, places], np.int8(MISSING)),
+            key={item: self.key[old] for item, old in was.items() if old in self.key},
+            chosen={item: self.chosen[old] for item, old in was.items() if old in self.chosen},
         )
 
     def notes(self) -> list[str]:

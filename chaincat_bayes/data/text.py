@@ -5,11 +5,12 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import compress
 from numbers import Real
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError, listed
 
@@ -35,6 +36,19 @@ def cell_text(value: object) -> str:
 def folded(name: str) -> str:
     """A name without its letter case and extra spaces."""
     return " ".join(name.casefold().split())
+
+
+def places_among(known: Sequence[str], names: Sequence[str]) -> NDArray[np.intp]:
+    """Each name's place among the known ones, whatever its case; or -1."""
+    place = {folded(name): number for number, name in enumerate(known)}
+    return np.array([place.get(folded(str(name)), -1) for name in names], np.intp)
+
+
+def check_excluded(source: str, items: Sequence[str], excluded: Sequence[str]) -> None:
+    if unknown := list(compress(excluded, places_among(items, excluded) < 0)):
+        raise InputError(
+            f"{source} has no item {listed(unknown)} to exclude; it has {listed(items)}."
+        )
 
 
 def plain_id(name: str) -> str:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from ..checks.population import fit_population, run_checks
 from ..data.errors import InputError, listed
 from ..data.results import is_netcdf, load, settle_seed
-from ..data.text import folded
+from ..data.text import places_among
 from ..readers.bank import BankSource, read_bank
 from ..readers.responses import ResponseSource, read_responses
 from .calibration import calibrate
@@ -49,14 +48,13 @@ def check(
         return check(calibrate(source, seed=seed, **options))
     responses = read_responses(source, **options)
     bank = read_bank(bank)
-    place = {folded(item): number for number, item in enumerate(bank.items)}
-    known = np.array([folded(item) in place for item in responses.items])
+    known = places_among(bank.items, responses.items) >= 0
     if known.sum() < 3:
         raise InputError(
             f"{responses.name} shares under three items with the bank ({listed(bank.items)})."
         )
     responses = responses.select(items=known)
     responses = responses.select(students=responses.present)
-    items = bank.model[[place[folded(item)] for item in responses.items]]
+    items = bank.model[places_among(bank.items, responses.items)]
     one_draw = items[None]
-    return run_checks(responses, one_draw, settle_seed(seed), *fit_population(responses, items))
+    return run_checks(responses, one_draw, fit_population(responses, items), settle_seed(seed))

@@ -35,6 +35,7 @@ class Density:
         self.shift: Floats = np.concatenate([value.ravel() for value in values])
         self.dense = dense and len(self.shift) <= MAX_DENSE
         self.scale: Floats = (np.eye if self.dense else np.ones)(len(self.shift))
+        self.is_whitened = False
 
         point, shift = pt.dvectors("point", "shift")
         scale = pt.tensor("scale", shape=(None,) * self.scale.ndim)

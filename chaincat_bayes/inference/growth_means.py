@@ -20,7 +20,7 @@ from ..data.log import Log
 from ..irt.cohorts import Predictors, expected_theta, progress_through
 from ..irt.growth import OFFSET_SD
 from ..irt.maths import Floats, Ints
-from .item_model import partly_centred
+from .item_priors import partly_centred
 from .prior_set import PriorSet, log_normal
 
 COVARIATE_SD = 1.0  # of the prior of a covariate's effect on the start, and on the gain

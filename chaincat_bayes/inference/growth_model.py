@@ -29,16 +29,17 @@ from ..readers.log import LogSource, read_with_columns
 from ..readers.posterior import item_draws
 from .density import Density
 from .fused import log_likelihood_by_student
-from .growth_items import ItemKnowledge, check_linked, read_items, uncertain_items
 from .growth_means import ClassPriors, Means
-from .item_model import ItemPriors
+from .item_priors import ItemPriors, log_slope_noise
+from .known_items import ItemKnowledge, add_items, read_items
 from .lattice import Answered, GrowthDraw, Lattice, fitted_lattice, is_accurate, open_lattice
+from .links import check_linked
 from .new_students import draw_answers
 from .observed import Likelihood, observe_log
 from .prior_set import log_normal
 from .softplus import Softplus
 from .tables import by_draw
-from .whitening import whiten_in_place
+from .whitening import climb, whiten_in_place
 
 _SHARE = Softplus(0.02, share=True)
 
@@ -99,12 +100,13 @@ class Growth:
 
     @property
     def fixed_items(self) -> ItemModel | None:
-        return self.known.bank.model if self.known.bank and not self.known.draws else None
+        bank, draws, new, _ = self.known
+        return bank.model if bank and not (draws or new) else None
 
     @cached_property
     def item_nodes(self) -> Floats:
         """The thetas at which the items' log odds are tabulated."""
-        is_linear = self.known.bank.model.is_linear if self.known.bank else not self.learns_guessing
+        is_linear = not (self.known.has_guessing or self.learns_guessing)
         return log_odds_nodes(is_linear, self.prior.mean - 8, self.prior.mean + 8, count=321)
 
     @property
@@ -155,12 +157,20 @@ class Growth:
                 )
             parameters = [mean, spread, step, departures, self._habits()]
             if self.fixed_items is None:
-                items = uncertain_items(
-                    self.log, self.known, self.item_priors, self.learns_guessing
-                )
-                parameters += [x for x in items.parameters().values() if np.ndim(x)]
+                parameters += [x for x in self._items().parameters().values() if np.ndim(x)]
             observe_log(self.log, likelihood, parameters)
         return model
+
+    def _items(self) -> Logistic:
+        asked = self.log.stacked().asked
+        answers = np.bincount(asked[asked >= 0], minlength=len(self.log.items))
+        noise = log_slope_noise(answers, 2 * self.log.counts.mean())
+        items = add_items(self.known, self.item_priors, noise)
+        if not self.learns_guessing:
+            return items
+        # One for all the items, which may well be 0.
+        shared = pm.Beta("guessing", 1, 4, default_transform=Softplus(0.03, share=True))
+        return Logistic(items.a, items.b, pm.Deterministic("c", shared + 0 * items.a, dims="item"))
 
     def _habits(self) -> TensorVariable:
         """The consistency and the practice. One that the log says nothing of is held at zero."""
@@ -221,11 +231,15 @@ class GrowthModel:
     def fit_lattice(self) -> None:
         """Move from the coarse and wide lattice to one that fits the Laplace approximation."""
         density = self.density
-        with threadpool_limits(1):
-            whiten_in_place(density)
-        around = np.random.default_rng(0).normal(0, 1.3, (1, 24, len(density.shift)))
-        draws = self.growth.draws(density.groups(around)["posterior"])
         wide = self.growth.wide_lattice(0.15)
+        around = np.random.default_rng(0).normal(0, 1.3, (1, 24, len(density.shift)))
+        with threadpool_limits(1):
+            climb(density, steps=100)
+            # Whitening takes a gradient a parameter, which is too many for the wide lattice.
+            near_mode = self.growth.draws(density.groups(0 * around[:, :1])["posterior"])
+            self.likelihood.move_to(fitted_lattice(wide, near_mode, slack=1.25))
+            whiten_in_place(density)
+        draws = self.growth.draws(density.groups(around)["posterior"])
         lattice = fitted_lattice(wide, draws)
         if not is_accurate(lattice, fitted_lattice(wide, draws, slack=1.5), draws):
             lattice = fitted_lattice(wide, draws, slack=1.25)

@@ -90,7 +90,10 @@ def _distinct_outcomes(answered: Answered) -> tuple[Ints, Ints]:
         distinct, number = np.unique(keys, axis=0, return_inverse=True)
         row[these] = len(rows) + number
         rows = np.vstack([rows, distinct])
-    return row, rows.T.copy()
+    by_cell = np.argsort(rows[:, 3], kind="stable")
+    new_number = np.append(np.argsort(by_cell), -1)  # no parent stays -1
+    rows[:, 4] = new_number[rows[:, 4]]
+    return new_number[row], rows[by_cell].T.copy()
 
 
 def _laid_out(answered: Answered, nodes: Floats, first: Ints, width: Ints) -> Lattice:

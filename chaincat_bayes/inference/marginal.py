@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.graph import ancestors
 from pytensor.raise_op import Assert
 from pytensor.tensor import TensorVariable
@@ -66,6 +67,7 @@ def marginal_responses(
     *,
     mean: Tensor = 0.0,
     sd: Tensor = 1.0,
+    cohort: ArrayLike | None = None,
     nodes: Floats | None = None,
     name: str = "responses",
 ) -> TensorVariable:
@@ -80,6 +82,7 @@ def marginal_responses(
             that the model does not have by name is added to it, so that the posterior is a bank.
         mean, sd: The population: numbers or variables, with one value or one a student, in the
             order of `read_responses(responses).students`.
+        cohort: Each student's place in `mean` and `sd`, if those have one value a cohort.
         nodes: Evenly spaced thetas to sum over, a multiple of 8. By default they suit the answers.
         name: The variable's name.
 
@@ -100,8 +103,9 @@ def marginal_responses(
     coords = {"student": responses.students, "item": responses.items}
 
     _record_items(items, responses.items)
-    mean = _by_student("mean", mean, responses.students)
-    sd = _by_student("sd", sd, responses.students)
+    if cohort is None:
+        mean = _by_student("mean", mean, responses.students)
+        sd = _by_student("sd", sd, responses.students)
 
     is_standard = all(isinstance(x, int | float) for x in (mean, sd)) and (mean, sd) == (0, 1)
     is_2pl = type(items) is Logistic and isinstance(items.c, int | float) and items.c == 0
@@ -111,13 +115,16 @@ def marginal_responses(
         return observe(name, _Complete2PL(len(marks), nodes), parameters, marks, coords)
 
     mean, sd = pt.broadcast_arrays(pt.atleast_1d(mean), pt.atleast_1d(sd))
-    by_student = not mean.broadcastable[0]
-    cohort = np.arange(len(marks)) if by_student else np.zeros(len(marks), np.int64)
+    if cohort is None:
+        cohort = np.arange(len(marks)) * (not mean.broadcastable[0])
+    places = np.asarray(in_order(cohort, responses.students, "student"))
+    if places.shape != (len(marks),) or places.dtype.kind not in "iu" or places.min() < 0:
+        raise InputError(f"cohort needs a whole number from 0 for each of {len(marks)} students.")
     shared_nodes = pytensor.shared(nodes)
     table = _with_length(items.map(pt.as_tensor).table(shared_nodes), marks.shape[1])
     population = normal_weights(shared_nodes, mean[:, None], sd[:, None])
-    parameters = [table, _with_length(population, cohort[-1] + 1)]
-    return observe(name, _AnyItems(cohort), parameters, marks, coords)
+    parameters = [table, _with_length(population, places.max() + 1)]
+    return observe(name, _AnyItems(places.astype(np.int64)), parameters, marks, coords)
 
 
 def _by_student(name: str, values: Tensor, students: Sequence[str]) -> Tensor:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..data.errors import InputError
 from ..data.files import FilePath
+from ..data.population import Population
 from ..data.results import load, settings, settle_seed
 from ..irt.cohorts import EFFECTS, Predictors, expected_theta, progress_through
 from ..irt.growth import Walk
@@ -19,6 +20,7 @@ from ..readers.bank import BankSource, read_bank
 from ..readers.posterior import item_draws
 from .new_students import draw_answers
 from .sampling import thinning
+from .students import population_draws
 
 _MOST_PRIOR_NUMBERS = 25_000_000
 
@@ -58,7 +60,10 @@ def predictive(
     if "posterior_predictive" in tree.children:
         raise InputError("This result has its predictive groups already.")
     if "observed_data" not in tree.children:
-        raise InputError("This track was stored without its answers. Run track again.")
+        raise InputError(
+            "This result lacks its answers, as a calibration on several tests does, and a track of "
+            "release 0.1.0. Run track on the log."
+        )
     random = np.random.default_rng(settle_seed(tree.attrs["seed"] if seed is None else seed))
     answers = _answers(tree)
     groups = {name: group.to_dataset() for name, group in tree.children.items()}
@@ -170,7 +175,9 @@ def _new_students(
     """Thetas for one draw of the prior."""
     students = tree["observed_data"].sizes["student"]
     if tree.attrs["kind"] == "calibration":
-        return random.standard_normal(students)
+        cohort = _predictors(tree).cohort if "cohort_mean" in prior else np.zeros(students, int)
+        mean, sd = population_draws(prior)[:, 0, draw]
+        return Population(cohort, mean, sd).draw(random)
     spread = np.atleast_1d(_value(prior, "spread", draw))[_predictors(tree).cohort]
     step = float(_value(prior, "step", draw))
     departures = float(_value(prior, "departures", draw)) if "departures" in prior else 0.0

@@ -21,6 +21,7 @@ from ..data.errors import ConvergenceError, check_count
 from ..data.results import settle_seed
 from ..irt.maths import Floats
 from .density import Density
+from .split_hmc import run_split_chains
 from .whitening import whiten_in_place
 
 
@@ -35,7 +36,7 @@ class Effort(NamedTuple):
     tune: int
     draws: int  # as a multiple of those asked for
     target_accept: float
-    max_depth: int = 10  # a draw takes under 2 ** max_depth gradients
+    nearly_normal: bool = False  # use split_hmc.py, and not NUTS
 
 
 _PRIOR_DRAWS = 400
@@ -183,6 +184,10 @@ def _useful_cores(density: Density) -> int:
 def run_chains(
     density: Density, effort: Effort, draws: int, chains: int, seed: int, progress: Progress | None
 ) -> tuple[Floats, xr.Dataset]:
+    if effort.nearly_normal:
+        tuning = (effort.tune, effort.target_accept)
+        return run_split_chains(density, *tuning, draws * effort.draws, chains, seed, progress)
+
     def report(states: Sequence[nutpie.ChainProgress]) -> None:
         if progress:
             progress(sum(s.finished_draws for s in states), sum(s.total_draws for s in states))
@@ -192,7 +197,6 @@ def run_chains(
         draws=draws * effort.draws,
         tune=effort.tune,
         target_accept=effort.target_accept,
-        maxdepth=effort.max_depth,
         chains=chains,
         cores=min(chains, _useful_cores(density)),
         seed=seed,

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from ..adaptive.estimates import Estimates, summarise
 from ..adaptive.loop import in_threads
 from ..checks.screening import theta_nodes
-from ..irt.maths import Ints
+from ..data.population import Population
+from ..irt.maths import Floats, Ints
 from ..irt.quadrature import normal_weights
 from ..kernels.marginal import draw_students
 from ..kernels.runs import find_runs
@@ -25,26 +26,40 @@ class StudentDraws(NamedTuple):
     estimates: Estimates  # from the grids and not the draws, so equal answers get equal scores
 
 
-def draw_thetas(marks: Ints, posterior: xr.Dataset, seed: int, level: float) -> StudentDraws:
+def population_draws(draws: xr.Dataset) -> Floats:
+    """By mean or SD, chain, draw and cohort. A calibration that has none is of N(0, 1) students."""
+    if "cohort_mean" in draws:
+        return np.array([draws["cohort_mean"], draws["cohort_spread"]])
+    return np.multiply.outer([0.0, 1.0], np.ones((draws.sizes["chain"], draws.sizes["draw"], 1)))
+
+
+def draw_thetas(
+    marks: Ints, population: Population, posterior: xr.Dataset, seed: int, level: float
+) -> StudentDraws:
     items = item_draws(posterior)
-    runs = find_runs(marks)
-    nodes = theta_nodes(marks, items.point_estimate(), sds_apart=0.9)
-    prior = normal_weights(nodes)
+    nodes = theta_nodes(marks, items.point_estimate(), 0.9, population)
+    priors = normal_weights(nodes, *population_draws(posterior)[..., None])
+    cohorts = {k: np.flatnonzero(population.cohort == k) for k in np.unique(population.cohort)}
+    runs = {k: find_runs(marks[students]) for k, students in cohorts.items()}
     chains = posterior.sizes["chain"]
     draws = posterior.sizes["draw"]
     theta = np.empty((chains, draws, len(marks)), np.float32)
     log_likelihood = np.empty_like(theta)
-    summed = np.zeros((chains, len(marks), len(nodes)))
+    summed = {k: np.zeros((chains, len(students), len(nodes))) for k, students in cohorts.items()}
     streams = np.random.default_rng(seed).spawn(chains)
 
     def fill(chain: int, in_round: Ints) -> None:
         tables = items[chain * draws + in_round].table(nodes)
         for draw, table in zip(in_round, tables, strict=True):
-            log_likelihood[chain, draw], theta[chain, draw] = draw_students(
-                table, prior, nodes, runs, streams[chain], summed[chain]
-            )
+            for k, students in cohorts.items():
+                log_likelihood[chain, draw, students], theta[chain, draw, students] = draw_students(
+                    table, priors[chain, draw, k], nodes, runs[k], streams[chain], summed[k][chain]
+                )
 
     for start in range(0, draws, _ROUND):
         in_threads(partial(fill, in_round=np.arange(draws)[start : start + _ROUND]), range(chains))
-    estimates = summarise(summed.sum(axis=0), nodes[0], nodes[1] - nodes[0], level)
+    weights = np.empty((len(marks), len(nodes)))
+    for k, students in cohorts.items():
+        weights[students] = summed[k].sum(axis=0)
+    estimates = summarise(weights, nodes[0], nodes[1] - nodes[0], level)
     return StudentDraws(theta, log_likelihood, estimates)

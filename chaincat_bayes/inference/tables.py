@@ -1,13 +1,14 @@
 """Summary tables of draws."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..irt.maths import Floats
+from ..data.results import as_dataset
+from ..irt.maths import Floats, Ints
 from ..readers.posterior import item_draws
 
 
@@ -19,6 +20,17 @@ def bank_table(posterior: xr.Dataset) -> pd.DataFrame:
     if "c" in posterior:
         columns |= {"c": estimate["c"], "c_sd": sd["c"]}
     return pd.DataFrame(columns, posterior.indexes["item"])
+
+
+def cohorts_table(names: Sequence[str], students: Ints, mean: Floats, spread: Floats) -> xr.Dataset:
+    """From draws of the cohorts' means and spreads, whose last axis is the cohort."""
+    mean, spread = (draws.reshape(-1, len(names)) for draws in (mean, spread))
+    columns = {
+        "mean": mean.mean(axis=0),
+        "mean_sd": mean.std(axis=0),
+        "spread": spread.mean(axis=0),
+    }
+    return as_dataset(pd.DataFrame({"students": students} | columns, names), "cohort")
 
 
 def intervals(draws: Mapping[str, ArrayLike], level: float) -> pd.DataFrame:

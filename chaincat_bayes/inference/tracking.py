@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Unpack
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 from scipy.stats import norm
 
@@ -18,7 +17,7 @@ from ..checks.cohort_findings import cohort_findings, confounded_cohorts
 from ..checks.raw_gain import raw_findings, raw_table
 from ..data.bank import Bank
 from ..data.composition import Composition
-from ..data.errors import ConvergenceError, check_level
+from ..data.errors import check_level
 from ..data.log import NOT_GIVEN, Log
 from ..data.results import as_dataset, provenance, settle_seed
 from ..irt.maths import Floats
@@ -27,25 +26,15 @@ from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogOptions, LogSource, read_with_columns
 from .gains import Measures, classes_table, cohort_tables, cohorts_gains, students_gain
 from .growth_means import ClassPriors
-from .growth_model import Growth, GrowthModel, read_growth
+from .growth_model import Growth, read_growth
+from .growth_sampling import sample_growth
 from .growth_students import StudentDraws, draw_students
-from .item_model import ItemPriors
-from .lattice import Lattice, Smoothed, fitted_lattice, is_accurate, smooth
-from .sampling import (
-    EFFORTS,
-    Effort,
-    SamplingOptions,
-    check_sampling,
-    prior_group,
-    sample_density,
-    thinning,
-)
+from .invariance import as_group
+from .item_priors import ItemPriors
+from .lattice import Smoothed, smooth
+from .sampling import SamplingOptions, check_sampling, prior_group, thinning
 from .tables import bank_table, intervals
-
-# With many classes the posterior is nearly normal. Seven long steps a draw then mix as well as more
-# short ones do, and the cost of a draw does not grow with the number of parameters.
-_MANY_CLASSES = 25
-_EFFORTS_FOR_MANY = (Effort(tune=100, draws=1, target_accept=0.75, max_depth=3), *EFFORTS[1:])
+from .teaching_to_items import item_changes
 
 
 def track(
@@ -97,7 +86,7 @@ def track(
         over the pooled SD of the two; in points of expected `percent_correct` on the whole bank; and
         as Hake's (1998) `normalised` gain, those points over the points that were left to gain.
         `everyones_gain` extrapolates it to all the students. `raw` has the observed percents, unless
-        the tests were adaptive.
+        the tests were adaptive. `dif` has each item's change from the first tests to the last.
 
         Classes add the table `classes`, and to the posterior `class_start`, `class_gain` and their
         SDs. `adjust` adds `start_effect` and `gain_effect`. `by` adds the tables `cohorts` and
@@ -116,7 +105,7 @@ def track(
     students = growth.students
     known = growth.known
     sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
-    tree, model, lattice = _fit(growth, sampling)
+    tree, model, lattice = sample_growth(growth, sampling)
     posterior = tree["posterior"].to_dataset()
     groups = prior_group(model, seed)
     if known.bank is None:
@@ -149,10 +138,14 @@ def track(
         groups["raw"] = as_dataset(raw, "cohort")
     offsets = {name: _offset(posterior, students, name, level) for name in students.patterns}
     paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
+    changes = item_changes(growth, level)
+    if changes.table is not None:
+        groups["dif"] = as_group(changes.table)
     findings = [
         *cohort_findings(log, students, growth.learns_guessing),
         *class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student),
         *raw_findings(log, raw),
+        *changes.findings,
     ]
     settings = growth.prior.settings() | {
         "by": students.by,
@@ -240,25 +233,6 @@ def _offset(posterior: xr.Dataset, students: Composition, pattern: str, level: f
 def _interval(draws: xr.DataArray, level: float) -> Interval:
     estimate, lower, upper = intervals({"": draws}, level).iloc[0]
     return estimate, lower, upper
-
-
-def _fit(growth: Growth, sampling: SamplingOptions) -> tuple[xr.DataTree, pm.Model, Lattice]:
-    """Sample, and again on a larger lattice until one larger still would change nothing. Gives that."""
-    built = GrowthModel(growth)
-    built.fit_lattice()
-    efforts = _EFFORTS_FOR_MANY if len(growth.students.classes) >= _MANY_CLASSES else EFFORTS
-    for slack in (1.5, 2.2, 3.3):
-        tree = sample_density(built.density, **sampling, efforts=efforts)
-        draws = growth.draws(tree["posterior"].to_dataset(), about=24)
-        larger = fitted_lattice(growth.wide_lattice(0.15), draws, slack)
-        if is_accurate(built.likelihood.lattice, larger, draws):
-            return tree, built.model, larger
-        built.likelihood.move_to(larger)
-    raise ConvergenceError(
-        "The students' paths could not be integrated accurately. Check that the bank suits these "
-        "students, and that the prior's mean is within about 5 of them.",
-        tree,
-    )
 
 
 def _scores(log: Log, bank: Bank, smoothed: Smoothed, spacing: float, level: float) -> xr.Dataset:

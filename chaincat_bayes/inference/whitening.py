@@ -10,27 +10,61 @@ from scipy.optimize import minimize
 from ..irt.maths import Floats
 from .density import Density
 
+_ROUNDS = 4
+_STEPS_A_ROUND = 500
+_NEAR = 1.0  # in posterior SDs: a mode that moves less has the same curvature
+_WEAK = 0.05  # a smaller curvature at the mode may hold only there
+_LEAST_CURVATURE = 1e-6
+
 
 def whiten_in_place(density: Density) -> None:
     """Shift a density to its mode, and scale it by a root of the covariance there.
 
-    Pooled parameters must not be centred, or the mode shrinks their SD to nothing.
+    A large study fixes some directions a thousand times as tightly as others, and a search then
+    stalls. So each round searches in the coordinates that the last one found. Pooled parameters must
+    not be centred, or the mode shrinks their SD to nothing.
     """
+    for _ in range(_ROUNDS):
+        moved = climb(density)
+        if density.is_whitened and moved < _NEAR:
+            return
+        curvatures, axes = np.linalg.eigh(_precision(density))
+        for weak in np.flatnonzero(curvatures < _WEAK):
+            curvatures[weak] = _curvature_along(density, axes[:, weak])
+        # The symmetric root keeps each coordinate near its own parameter, which suits diagonal tuning.
+        density.scale = (axes / np.sqrt(curvatures)) @ axes.T
+        density.is_whitened = True
+
+
+def climb(density: Density, steps: int = _STEPS_A_ROUND) -> float:
+    """Shift a density towards its mode. Gives how far, in its own coordinates."""
 
     def loss(point: Floats) -> tuple[float, Floats]:
         value, gradient = density(point)
         # A finite wall lets the line search back away from an impossible point.
         return (-value, -gradient) if np.isfinite(value) else (1e12, np.zeros(len(point)))
 
-    density.scale = np.eye(len(density.shift))
     start = np.zeros(len(density.shift))
-    nudge = 1e-5
-    mode = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 500}).x
-    # Minus the Hessian, from differences of the gradient, and made symmetric.
-    _, at_mode = density(mode)
-    nudged = np.array([density(mode + nudge * unit)[1] for unit in np.eye(len(mode))])
-    precision = (at_mode - nudged) / nudge
-    curvatures, axes = np.linalg.eigh(np.nan_to_num(precision + precision.T) / 2)
-    density.shift = density.shift + mode
-    # The symmetric root keeps each coordinate near its own parameter, which suits diagonal tuning.
-    density.scale = (axes / np.sqrt(np.maximum(curvatures, 0.05))) @ axes.T
+    options = {"maxiter": steps, "ftol": 1e-12, "gtol": 1e-3}
+    top = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    density.shift = density.shift + density.scale @ top
+    return float(np.linalg.norm(top))
+
+
+def _curvature_along(density: Density, axis: Floats) -> float:
+    """That of the normal which falls as far as the density does, over a long step each way."""
+    step = np.linalg.solve(density.scale, axis / np.sqrt(_WEAK))
+    behind, centre, ahead = (density(side * step)[0] for side in (-1, 0, 1))
+    curvature = _WEAK * (2 * centre - behind - ahead)
+    return max(curvature, _LEAST_CURVATURE) if 0 < curvature < _WEAK else _WEAK
+
+
+def _precision(density: Density) -> Floats:
+    """Minus the Hessian in the model's own parameters, from differences of the gradient."""
+    # No nudge moves a parameter by more than this.
+    nudges = np.diag(np.minimum(1e-4 / np.diag(density.scale), 0.05))
+    _, at_centre = density(np.zeros(len(nudges)))
+    nudged = np.array([density(nudge)[1] for nudge in nudges])
+    scaled = np.nan_to_num((at_centre - nudged) / np.diag(nudges)[:, None])
+    unscale = np.linalg.inv(density.scale)
+    return np.asarray(unscale @ ((scaled + scaled.T) / 2) @ unscale)

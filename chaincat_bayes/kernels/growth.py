@@ -14,7 +14,7 @@ from ..irt.quadrature import width_on_nodes
 from ..irt.repeats import Habits
 from .compiling import inlined, kernel, not_inlined
 from .lanes import LANES, Lanes, load, splat, store, total
-from .log_outcomes import Gradient, Outcomes, differentiate, tabulate
+from .log_outcomes import Gradient, Outcomes, block_ends, differentiate, rows_between, tabulate
 from .repeats import LogOdds
 
 _REACH = 6  # SDs; no move is longer
@@ -287,7 +287,6 @@ class _Expected(NamedTuple):
     """Posterior expectations, summed over students."""
 
     initial_counts: Floats  # (cohort, node) at the first test
-    counts: Floats  # laid out as the outcomes' likelihoods are
     by_log_step: Floats  # (kind,)
     kinds: Floats  # (kind,) the number of students
 
@@ -299,14 +298,68 @@ def _expectation_step(
     outcomes: Floats,
     messages: _Messages,
     log_likelihood: Floats,
+    counts: Floats,
     expected: _Expected,
 ) -> None:
+    """`counts` are laid out as the `outcomes` are."""
     for student, width in enumerate(windows.width):
         log_likelihood[student] = _forward(windows, walk, outcomes, student, messages)
         _backward(walk, width, messages, expected.by_log_step)
-        _add_counts(windows, student, messages.smoothed, expected.initial_counts, expected.counts)
+        _add_counts(windows, student, messages.smoothed, expected.initial_counts, counts)
         for kind in range(2):
             expected.kinds[kind] += messages.shares[kind]
+
+
+@kernel
+def _students_within(windows: Windows, students: Ints, first_start: int) -> Windows:
+    """Some students, for outcomes that are laid out from `first_start` on."""
+    starts = windows.starts[students]
+    return Windows(
+        windows.nodes,
+        windows.first[students],
+        windows.width[students],
+        np.maximum(starts - first_start, -1),
+        windows.gaps,
+        windows.cohort[students],
+    )
+
+
+@kernel
+def _block_by_block(
+    windows: Windows,
+    rows: Outcomes,
+    walk: _Transitions,
+    items: LogOdds,
+    mean: Floats,
+    habits: Habits,
+    expected: _Expected,
+    gradient: Gradient,
+) -> Floats:
+    """Add to `expected` and `gradient`, and give each student's log likelihood.
+
+    A few cells are taken at a time, so that their outcomes stay in the processor's cache.
+    """
+    ends = block_ends(rows)
+    later_starts = rows.start[ends[1:-1]]
+    block_of = np.zeros(len(windows.width), np.int64)
+    for student in range(len(block_of) if len(ends) > 2 else 0):
+        block_of[student] = np.searchsorted(later_starts, windows.starts[student].max(), "right")
+    log_likelihood = np.empty(len(block_of))
+    messages = _messages(windows)
+    for block in range(len(ends) - 1):
+        students = np.flatnonzero(block_of == block)
+        own_rows, own_windows = rows, windows
+        if len(ends) > 2:
+            own_rows = rows_between(rows, ends[block], ends[block + 1])
+            own_windows = _students_within(windows, students, rows.start[ends[block]])
+        of_block = (own_rows, windows.nodes, items, mean, habits)
+        outcomes = tabulate(*of_block)
+        counts = np.zeros(len(outcomes.likelihood))
+        own = np.empty(len(students))
+        _expectation_step(own_windows, walk, outcomes.likelihood, messages, own, counts, expected)
+        differentiate(*of_block, outcomes, counts, gradient)
+        log_likelihood[students] = own
+    return log_likelihood
 
 
 @kernel
@@ -341,19 +394,13 @@ def growth_likelihood(
     by_steps = np.zeros(2)
     is_finite = np.isfinite(mean.sum() + spread.sum() + steps.sum() + habits.sum())
     if is_finite and min(steps[0], spread.min()) > 1e-6:
-        of_class = (rows, windows.nodes, items, mean, Habits(habits[0], habits[1]))
-        outcomes = tabulate(*of_class)
-        counts = np.zeros(len(outcomes.likelihood))
         initial_counts = np.zeros((len(spread), len(windows.nodes)))
-        expected = _Expected(initial_counts, counts, np.zeros(2), np.zeros(2))
+        expected = _Expected(initial_counts, np.zeros(2), np.zeros(2))
         walk = _transitions(walks, windows)
-        _expectation_step(
-            windows, walk, outcomes.likelihood, _messages(windows), log_likelihood, expected
+        log_likelihood = _block_by_block(
+            windows, rows, walk, items, mean, Habits(habits[0], habits[1]), expected, gradient
         )
-        if np.isfinite(
-            log_likelihood.sum() + expected.by_log_step.sum() + expected.initial_counts.sum()
-        ):
-            differentiate(*of_class, outcomes, counts, gradient)
+        if np.isfinite(log_likelihood.sum() + expected.by_log_step.sum() + initial_counts.sum()):
             by_spread = (initial_counts * walk.initial_score).sum(axis=1)
             by_steps = expected.by_log_step / steps
             usual, departing = expected.kinds
@@ -362,6 +409,7 @@ def growth_likelihood(
             )
         else:
             log_likelihood[:] = -np.inf
+            gradient.mean[:] = gradient.habits[:] = by_table[:] = 0
     return (
         log_likelihood,
         gradient.mean,

@@ -14,9 +14,14 @@ from .compiling import inlined, kernel, not_inlined
 from .lanes import LANES, Lanes, load, splat, store, total
 from .repeats import LogOdds, likelihood_of, log_odds_at, step_back
 
+_BLOCK = 20_000  # values
+
 
 class Outcomes(NamedTuple):
-    """The distinct answers, each with its history. Arrays are by row, and parents come first."""
+    """The distinct answers, each with its history. Arrays are by row.
+
+    Rows go cell by cell, and parents come first.
+    """
 
     item: Ints
     mark: Ints
@@ -39,6 +44,38 @@ class Gradient(NamedTuple):
     mean: Floats  # (cell, test)
     habits: Floats  # consistency and practice
     table: Floats  # (item, node); no rows if the items are fixed
+
+
+@kernel
+def block_ends(rows: Outcomes) -> Ints:
+    """0, and the row after each block. A block is whole cells, and is small enough for the cache."""
+    ends = [0]
+    for row in range(1, len(rows.cell)):
+        if rows.cell[row] != rows.cell[row - 1] and rows.start[row] - rows.start[ends[-1]] > _BLOCK:
+            ends.append(row)
+    ends.append(len(rows.cell))
+    return np.array(ends)
+
+
+@kernel
+def rows_between(rows: Outcomes, first_row: int, end: int) -> Outcomes:
+    """A block, numbered and laid out from 0."""
+    these = slice(first_row, end)
+    leaning_start = rows.leaning_start[these].copy()
+    is_parent = leaning_start >= 0
+    if is_parent.any():
+        leaning_start[is_parent] -= leaning_start[is_parent][0]
+    return Outcomes(
+        rows.item[these].copy(),
+        rows.mark[these].copy(),
+        rows.test[these].copy(),
+        rows.cell[these].copy(),
+        np.maximum(rows.parent[these] - first_row, -1),
+        rows.first[these].copy(),
+        rows.width[these].copy(),
+        rows.start[these] - rows.start[first_row],
+        leaning_start,
+    )
 
 
 @kernel
@@ -173,8 +210,8 @@ def _differentiate(
         gradient.mean[rows.cell[row], rows.test[row]] += total(by_shift)
         if before >= 0:
             by_practice += by_shift
-    gradient.habits[0] = total(by_consistency)
-    gradient.habits[1] = total(by_practice)
+    gradient.habits[0] += total(by_consistency)
+    gradient.habits[1] += total(by_practice)
 
 
 @kernel
@@ -188,7 +225,7 @@ def differentiate(
     counts: Floats,
     gradient: Gradient,
 ) -> None:
-    """Fill in the gradient of the sum of counts * log likelihood (Bock and Aitkin 1981).
+    """Add the gradient of the sum of counts * log likelihood (Bock and Aitkin 1981).
 
     `counts` are how many students gave each outcome from each node, a posteriori.
     """

@@ -1,7 +1,7 @@
 """Read a bank from a table or a posterior, and its content groups."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from ..data.bank import STANDIN, Bank
 from ..data.errors import InputError, check_number, listed
 from ..data.results import Result, is_netcdf, load
-from ..data.text import folded, heading
+from ..data.text import as_number, folded, heading
 from ..irt.items import ItemModel, Logistic
+from ..irt.maths import Floats
 from .posterior import bank_from_posterior, item_draws
 from .tables import HEADINGS, ROW_NAMES, Source, Table, read_pairs, read_table
 
@@ -28,6 +29,8 @@ def _spellings(letter: str, *words: str) -> tuple[str, ...]:
 _A = _spellings("a", "a1", "discrimination", "slope")
 _B = _spellings("b", "difficulty")
 _C = _spellings("c", "g", "guess", "guessing", "pseudoguessing", "lower", "lowerasymptote")
+
+_ERRORS = ("a_sd", "b_sd", "c_sd")
 
 type BankSource = Bank | Source | xr.DataTree
 
@@ -71,7 +74,9 @@ def read_bank(
     if scale == 1:
         return bank
     scaled = replace(bank.model, a=bank.a * scale)
-    return Bank.from_model(bank.items, scaled, bank.groups, bank.name).leaving_out(bank.left_out)
+    errors = None if bank.errors is None else bank.errors * [[scale], [1], [1]]
+    rescaled = Bank.from_model(bank.items, scaled, bank.groups, bank.name)
+    return rescaled.leaving_out(bank.left_out).with_errors(errors)
 
 
 def _left_out_beside(source: Source, bank: Bank) -> list[str]:
@@ -89,10 +94,14 @@ def _left_out_beside(source: Source, bank: Bank) -> list[str]:
 
 def read_item_draws(source: BankSource) -> ItemModel | None:
     """The posterior draws of the items, each parameter as (draw, item), if the source has any."""
-    tree = load(source, groups=["posterior"]) if is_netcdf(source) else source
+    tree = load(source, groups=["posterior", "bank"]) if is_netcdf(source) else source
     if not isinstance(tree, xr.DataTree) or "b" not in tree.children.get("posterior", ()):
         return None
-    return item_draws(tree["posterior"].to_dataset())
+    posterior = tree["posterior"].to_dataset()
+    if "bank" in tree.children:  # the posterior may have more items, or another order
+        posterior = posterior.sel(item=tree["bank"]["item"])
+    draws = item_draws(posterior)
+    return draws if np.ptp(draws.b, axis=0).any() else None
 
 
 def _from_result(result: Result, item_model: type[ItemModel], name: str) -> Bank:
@@ -103,7 +112,7 @@ def _from_result(result: Result, item_model: type[ItemModel], name: str) -> Bank
     table = result["bank"].to_dataset().to_dataframe()
     bank = Bank(
         list(table.index), table.a, table.b, table.get("c", 0.0), table.get("group", ()), name
-    )
+    ).with_errors(table.reindex(columns=_ERRORS).to_numpy().T)
     if "items" not in result.children:
         return bank
     in_bank = result["items"]["in_bank"].to_series()
@@ -145,7 +154,15 @@ def _from_table(table: Table) -> Bank:
     group = table.column("group")
     groups = _one_spelling(table.labels(group)) if group and any(table.cells[group]) else []
     c = table.numbers(guessing, blank=0.0) if guessing else 0.0
-    return Bank(items, a, b, c, groups, table.name)
+    return Bank(items, a, b, c, groups, table.name).with_errors(_errors(table))
+
+
+def _errors(table: Table) -> Floats | None:
+    """The standard errors of a table of ours. An unknown one is NaN."""
+    columns = [table.find(heading(name)) for name in _ERRORS]
+    unknown = np.full(len(table.cells), np.nan)
+    errors = [table.apply(column, as_number, float) if column else unknown for column in columns]
+    return np.array(errors) if any(columns) else None
 
 
 def _one_spelling(names: NDArray[np.object_]) -> list[str]:
@@ -153,13 +170,15 @@ def _one_spelling(names: NDArray[np.object_]) -> list[str]:
     return [spelling[folded(name)] for name in names]
 
 
-def read_groups(source: Source | Mapping[Any, Any], items: Sequence[str]) -> list[str]:
-    """The content group of each item, from a table `item,group` that may list further items."""
+def read_groups(
+    source: Source | Mapping[Any, Any], items: Sequence[str], optional: Collection[str] = ()
+) -> dict[str, str]:
+    """Content groups by item, from a table `item,group`. It may list further items, and lack some."""
     table, item, group = read_pairs(source, "group")
     names = table.unique_labels(item)
     group_of = dict(zip(map(folded, names), _one_spelling(table.labels(group)), strict=True))
-    if lacking := [name for name in items if folded(name) not in group_of]:
+    if lacking := [name for name in items if folded(name) not in group_of and name not in optional]:
         unused = [name for name in names if folded(name) not in set(map(folded, items))]
         hint = f" It lists {listed(unused)}, which match no item." if unused else ""
         raise table.error(f"no group for {listed(lacking)}.{hint} Give every item a row.")
-    return [group_of[folded(name)] for name in items]
+    return {name: group_of[folded(name)] for name in items if folded(name) in group_of}

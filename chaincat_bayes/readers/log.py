@@ -30,7 +30,7 @@ from .times import as_duration, rushed_sittings, seconds_between, time_notes
 
 MAX_SITTINGS = 20_000_000
 # The options that also serve for a course, or for a log that is read already.
-_FOR_ANY_LOG = ("roster", "class_column", "background_columns", "exclude", "keep_rushed")
+_FOR_ANY_LOG = ("roster", "class_column", "background_columns", "exclude", "keep_rushed", "pilot")
 
 type LogSource = Log | Sitting | Sittings
 
@@ -39,11 +39,11 @@ class LogOptions(ResponseOptions, total=False):
     test_column: str | None
     date_column: str | None
     class_column: str | None
-    background_columns: Iterable[str]
     test_order: Sequence[object] | None
     roster: Source | None
     exclude: Iterable[str]
     keep_rushed: bool | None
+    pilot: bool
 
 
 def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
@@ -60,12 +60,11 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
             `answered_at`.
         **options: Those of `read_responses`, and these.
             `test_column`, `date_column`, `class_column`: Columns whose headings are not recognised.
-            `background_columns`: Columns of a wide table that are about the student, although they
-            look like answers.
             `test_order`: For tests whose names and dates do not show their order.
             `roster`: A table with a row a student or a class, for further columns about them.
             `exclude`: Items to skip.
             `keep_rushed`: Let rushed sittings count in estimates.
+            `pilot`: Also read a course's answers to its pilot questions, as `calibrate` does.
 
     Returns:
         The log. Its `notes()` say what was read.
@@ -79,7 +78,8 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
             raise InputError(
                 f"{listed(for_tables)} is for a table, not for a course or a log that is read."
             )
-        log = source if isinstance(source, Log) else _read_course(cast(FilePath, source))
+        pilot = options.get("pilot", False)
+        log = source if isinstance(source, Log) else _read_course(cast(FilePath, source), pilot)
     elif isinstance(source, list | tuple | Mapping):
         long = from_a_file_for_each_test(source, marker, options)
         log = _from_long_table(long, marker, options.get("test_order"))
@@ -177,13 +177,21 @@ def _seconds(table: Table, rows: Ints, sitting: Ints) -> Floats | None:
     return None
 
 
-def stored_log(record: Record, name: str) -> Log:
+def stored_log(record: Record, name: str, with_pilot: bool = False) -> Log:
     """A course's answers, with every student enrolled and every test opened."""
     rows = record.answers()
     students = record.students()
     dates = record.dates()
     bank = record.bank()
+    pilot = record.pilots() if with_pilot else {}
+    items = (*bank.items, *pilot)
     tests = tuple(str(test + 1) for test in range(len(dates)))
+    # A pilot question takes its own time, but has no say in whether a sitting was rushed.
+    sitting = (rows["student"] * len(tests) + rows["test"]).to_numpy()
+    is_scored = (rows["item"] < len(bank)).to_numpy()
+    seconds = seconds_between(rows["at"], sitting)[is_scored]
+    student, test_of, item = rows[["student", "test", "item"]].to_numpy()[is_scored].T
+    rows = rows[rows["item"] < len(items)].reset_index(drop=True)
     answers = []
     for test in range(len(tests)):
         sat = rows[rows["test"] == test]
@@ -191,17 +199,15 @@ def stored_log(record: Record, name: str) -> Log:
     details = {
         "student": pd.Categorical.from_codes(rows["student"], students),
         "test": pd.Categorical.from_codes(rows["test"], tests),
-        "item": pd.Categorical.from_codes(rows["item"], bank.items),
+        "item": pd.Categorical.from_codes(rows["item"], items),
         "choice": rows["choice"],
         "answered_at": rows["at"],
     }
-    student, test_of, item = rows[["student", "test", "item"]].to_numpy().T
-    seconds = seconds_between(rows["at"], student * len(tests) + test_of)
     return Log(
         name,
         students,
         tests,
-        items=bank.items,
+        items=items,
         answers=tuple(answers),
         days=days_of(dates),
         rushed=rushed_sittings(student, test_of, item, seconds, (len(students), len(tests))),
@@ -210,12 +216,13 @@ def stored_log(record: Record, name: str) -> Log:
         background=pd.DataFrame(record.details(), pd.Index(students, name="student")).fillna(""),
         bank=bank,
         design=record.setting("design"),
+        pilot=pilot,
     )
 
 
-def _read_course(path: FilePath) -> Log:
+def _read_course(path: FilePath, with_pilot: bool) -> Log:
     with CourseFile(path).reading() as record:
-        log = stored_log(record, os.fspath(path))
+        log = stored_log(record, os.fspath(path), with_pilot)
     if log.details.empty:
         raise InputError(f"{log.name} holds no answers yet.")
     return log.up_to_last_answer()

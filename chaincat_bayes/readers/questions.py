@@ -1,19 +1,23 @@
 """A course's questions: keys, and any text, choices and images."""
 
 import io
-import itertools
 import re
 import string
 import warnings
 from collections.abc import Sequence
+from itertools import compress, takewhile
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from ..data.errors import InputError, listed
 from ..data.files import readable
 from ..data.question import Question
-from ..data.text import folded
+from ..data.text import folded, places_among
 from .marking import Key
-from .tables import HEADINGS, Source, Table, read_table
+from .tables import HEADINGS, ROW_NAMES, Source, Table, read_table
 
 MAX_IMAGE_BYTES = 5_000_000
 _USUAL_CHOICES = 5
@@ -25,11 +29,50 @@ _HEADINGS = {
 }
 
 
+class Pilot(NamedTuple):
+    name: str
+    group: str
+    question: Question
+    key: str
+
+
+def _read(source: Source) -> Table:
+    return read_table(source, "questions", [*HEADINGS["item"], *HEADINGS["key"], "text", "choices"])
+
+
+def listed_items(source: Source, items: Sequence[str]) -> list[str]:
+    """Those of the items that the table has a row for."""
+    table = _read(source)
+    names = list(table.unique_labels(table.require("item")))
+    found = list(compress(items, places_among(names, items) >= 0))
+    strays = list(compress(names, places_among(items, names) < 0))
+    if strays and len(found) < len(items):  # one of them may be an item misspelt
+        raise table.error(f"the course has no item {listed(strays)}; it has {listed(items)}.")
+    return found
+
+
+def read_pilots(source: Source, calibrated: Sequence[str]) -> list[Pilot]:
+    """The table's questions that the bank lacks. So one table may serve for both kinds."""
+    table = _read(source)
+    names = table.unique_labels(table.require("item"))
+    is_new = places_among(calibrated, list(names)) < 0
+    if not is_new.any():
+        raise table.error("all its items are in the bank. Give pilot questions names of their own.")
+    if 0 < np.sum(~is_new) < len(calibrated):
+        raise table.error(
+            f"the bank has {listed(names[~is_new])} already. Give pilot questions names of their own."
+        )
+    if len(again := names[pd.Index(names).map(folded).duplicated()]):
+        raise table.error(f"it lists {listed(again)} more than once. Keep one row an item.")
+    column = table.column("group")
+    groups = table.apply(column, str) if column else np.full(len(names), "", object)
+    questions, keys = read_questions(source, list(names[is_new]))
+    return list(map(Pilot, names[is_new], groups[is_new], questions, keys))
+
+
 def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question], list[str]]:
     """Each item's question, and the labels of its right choices. Warns of columns that go unused."""
-    table = read_table(
-        source, "questions", [*HEADINGS["item"], *HEADINGS["key"], "text", "choices"]
-    )
+    table = _read(source)
     item = table.require("item")
     key = table.require("key")
     row_of = dict(zip(map(folded, table.unique_labels(item)), table.cells.index, strict=True))
@@ -38,9 +81,8 @@ def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question]
     columns = {role: table.find(*headings) for role, headings in _HEADINGS.items()}
     columns = {role: None if column == item else column for role, column in columns.items()}
     by_choice = _choice_columns(table)
-    if unused := [
-        c for c in table.cells.columns if c not in (item, key, *columns.values(), *by_choice)
-    ]:
+    used = (ROW_NAMES, item, key, table.column("group"), *columns.values(), *by_choice)
+    if unused := [column for column in table.cells.columns if column not in used]:
         warnings.warn(
             f"{table.name}: the columns {listed(unused)} are not used. Students see only text, choices "
             "(or A, B, C, ...), image and alt.",
@@ -63,7 +105,7 @@ def _choice_columns(table: Table) -> list[str]:
     """The columns headed choice 1, choice 2, ..., or option A, ..., or just A, B, C, ..."""
     for word, fewest in [("choice", 2), ("option", 2), ("answer", 2), ("", 3)]:
         for labels in (string.ascii_lowercase, string.digits[1:]):
-            found = list(itertools.takewhile(bool, (table.find(word + label) for label in labels)))
+            found = list(takewhile(bool, (table.find(word + label) for label in labels)))
             if len(found) >= fewest:
                 return [str(column) for column in found]
     return []

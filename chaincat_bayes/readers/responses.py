@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from ..data.errors import InputError, listed
-from ..data.responses import MISSING, Responses
-from ..data.text import folded, natural_key
+from ..data.errors import InputError, SeveralTestsError, listed
+from ..data.responses import MAX_CELLS, MISSING, Responses
+from ..data.text import folded, heading, natural_key
 from ..irt.maths import Ints
 from .columns import split_columns, student_column
 from .long_form import background_columns, first_rows, mark_rows, numbered, numbered_students
@@ -19,7 +19,6 @@ from .tables import HEADINGS, Source, Table, read_table
 
 MAX_STUDENTS = 500_000
 MAX_ITEMS = 2_000
-MAX_CELLS = 100_000_000
 
 type ResponseSource = Responses | Source | NDArray[Any] | xr.DataArray
 
@@ -37,6 +36,7 @@ class AnswerOptions(TypedDict, total=False):
 
 class ResponseOptions(AnswerOptions, total=False):
     ignore_columns: Iterable[str]
+    background_columns: Iterable[str]
 
 
 def make_marker(options: AnswerOptions, known: Iterable[str]) -> Marker:
@@ -56,6 +56,7 @@ def read_responses(source: ResponseSource, **options: Unpack[ResponseOptions]) -
         blank: "skip", the default, or "wrong".
         student_column, item_column, response_column: Columns whose headings are not recognised.
         ignore_columns: Columns that are no items.
+        background_columns: Columns that are about the student, although they look like answers.
 
     Returns:
         The responses. Their `notes()` say which columns were items, and which were left out.
@@ -96,6 +97,14 @@ def _check_size(table: Table, students: int, items: int) -> None:
         )
 
 
+def _check_one_test(table: Table) -> None:
+    if (test := table.column("test")) and table.cells[test].nunique() > 1:
+        raise SeveralTestsError(
+            f"{table.name}: column {test} holds several tests, between which students change. Give "
+            "the rows of one test."
+        )
+
+
 def _from_wide(table: Table, marker: Marker, options: ResponseOptions) -> Responses:
     _check_size(table, *table.cells.shape)
     ids = student_column(table, options.get("student_column"), marker)
@@ -104,7 +113,12 @@ def _from_wide(table: Table, marker: Marker, options: ResponseOptions) -> Respon
         table.require("ignore", name) for name in ([named] if isinstance(named, str) else named)
     ]
     others = [column for column in table.cells.columns if column not in (ids, *ignored)]
-    items, left_out = split_columns(table, others, marker)
+    if ids and table.cells[ids].duplicated().any():
+        _check_one_test(table)
+    about_students = set(map(heading, options.get("background_columns", ())))
+    candidates = [column for column in others if heading(column) not in about_students]
+    items, left_out = split_columns(table, candidates, marker)
+    left_out |= {column: "about the student" for column in others if column not in candidates}
     if not items:
         raise table.error(
             f"none of its columns ({listed(table.cells.columns)}) holds answers. Give one column an "
@@ -141,11 +155,7 @@ def _from_long(table: Table, marker: Marker, options: ResponseOptions) -> Respon
     ids = table.require("student", options.get("student_column"), nameable=True)
     item = table.require("item", options.get("item_column"))
     response = table.require("response", options.get("response_column"))
-    if (test := table.column("test")) and table.cells[test].nunique() > 1:
-        raise table.error(
-            f"column {test} holds several tests, between which students change. Calibrate on the "
-            "rows of one test."
-        )
+    _check_one_test(table)
     student_of, students = _in_natural_order(*numbered_students(table, ids))
     item_of, items = _in_natural_order(*numbered(table, item))
     _check_size(table, len(students), len(items))

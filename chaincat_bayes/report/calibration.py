@@ -1,129 +1,138 @@
 """The report of a calibration."""
 
-import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from ..checks.findings import dependent_pairs
+from ..checks.findings import dependent_pairs, is_adaptive
 from ..checks.predictive import FAMILY_LEVEL
-from ..data.results import table_of
+from ..data.results import settings, table_of
+from . import calibration_plots as plots
+from .calibration_tables import calibration_tables, worst_first
 from .page import Section
-from .style import BLUE, GREY, INK, RED, panels
 from .wording import calibration_findings, sampling_summary
 
-_MOST_CURVES = 48
+_SIZE = (
+    "The effect is a log odds ratio at equal theta, positive where the item is harder. ETS delta is "
+    "-2.35 times that: class A is negligible, B moderate and C large. A flag allows for looking at "
+    "every item, and an interval or a class does not."
+)
 
 
 def sections(fit: xr.DataTree) -> list[Section]:
-    checks = fit["checks"].to_dataset()
-    students = table_of(fit["students"])
-    whole = checks[["observed", "p_value"]].assign(
-        {f"model_{end}": checks["reference"].sel(end=end, drop=True) for end in ("lower", "upper")}
-    )
-    models = [
+    tables = calibration_tables(fit)
+    found = [Section("Findings", points=calibration_findings(fit))]
+    if "models" in tables:
+        text = "Ranked by how well each predicts a student left out. Within two errors is a tie."
+        found.append(Section("Item models", text, table=tables["models"]))
+    found += [
         Section(
-            "Item models",
-            "Ranked by how well each predicts a student who was left out. Within two errors is a tie.",
-            table=table_of(fit[name]),
-        )
-        for name in {"models"} & set(fit.children)
+            "Items",
+            "Flagged items come first, and then the worst fits. Item rest is the correlation with the "
+            "score on the other items. Misfit is a chi-square of the marks against the item's curve, "
+            f"and a small p means more than the model would give. {sampling_summary(fit)}",
+            table=worst_first(tables["items"]).drop(columns="in_bank"),
+        ),
+        Section(
+            "Wright map",
+            "A student has an even chance, guessing aside, on an item that is level with them.",
+            plots.plot_wright_map(fit),
+        ),
+        *_link_sections(fit, tables),
     ]
-    return [
-        Section("Findings", points=calibration_findings(fit)),
-        *models,
-        Section(
-            "Items", sampling_summary(fit), table=table_of(fit["items"]).drop(columns="in_bank")
-        ),
-        Section(
-            "The whole test",
-            "Each statistic stands beside the central 90% of its values in data replicated from the "
-            "posterior, with the same blanks. A small p value means more than the model would give. "
-            "With thousands of students even a slight misfit shows, so judge its size too.",
-            _whole_test(checks),
-            table_of(whole),
-        ),
+    if "options" in tables:
+        text = (
+            "The right option is black. A wrong one that peaks among middling students, or that rises "
+            "with theta, marks a lasting misconception or a wrong key. options.csv has the counts."
+        )
+        found.append(
+            Section("Options", text + _cut_short(tables["options"]), plots.plot_options(fit))
+        )
+    return found + _check_sections(fit, tables)
+
+
+def _cut_short(table: pd.DataFrame) -> str:
+    return (
+        f" {plots.MOST_CURVES} items are drawn."
+        if table["item"].nunique() > plots.MOST_CURVES
+        else ""
+    )
+
+
+def differences_section(title: str, text: str, table: pd.DataFrame, figure: Figure) -> Section:
+    table = table.sort_values("effect", key=abs, ascending=False)
+    table = table.sort_values("flagged", ascending=False, kind="stable")
+    table = table.assign(flagged=table["flagged"].map({True: "yes", False: ""}))
+    return Section(title, f"{text} {_SIZE}", figure, table.drop(columns=["b_lower", "b_upper"]))
+
+
+def _link_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list[Section]:
+    found = []
+    if "cohorts" in tables:
+        text = "Their mean theta with its posterior SD, and their spread, on the bank's scale."
+        found.append(Section("The students", text, table=tables["cohorts"]))
+    if len(tables.get("drift", ())):
+        text = "Each anchor, as these students met it, beside the bank."
+        found.append(differences_section("Drift", text, tables["drift"], plots.plot_drift(fit)))
+    if len(tables.get("dif", ())):
+        reference = tables["cohorts"]["cohort"].iloc[0]
+        text = f"Each item, for each cohort, beside {settings(fit)['by']} {reference}."
+        found += [
+            differences_section(
+                "Differential item functioning", text, tables["dif"], plots.plot_dif(fit)
+            ),
+            Section(
+                "Each cohort's curves",
+                "The observed share right at equal theta. Flagged items are red, and the largest "
+                f"differences come first.{_cut_short(tables['dif'])}",
+                plots.plot_cohort_items(fit),
+            ),
+        ]
+    return found
+
+
+def _check_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list[Section]:
+    checks = fit["checks"].to_dataset()
+    found = [Section("Information", "The band is its 90% interval.", plots.plot_information(fit))]
+    if not is_adaptive(checks):
+        ends = {
+            f"model_{end}": checks["reference"].sel(end=end, drop=True)
+            for end in ("lower", "upper")
+        }
+        found.append(
+            Section(
+                "The whole test",
+                "Each statistic stands beside the central 90% of its values in data replicated from "
+                "the posterior, with the same blanks. A small p value means more than the model would "
+                "give. With thousands of students even a slight misfit shows, so judge its size too.",
+                plots.plot_dimensions(fit),
+                table_of(checks[["observed", "p_value"]].assign(ends)),
+            )
+        )
+    found += [
         Section(
             "Local dependence",
             "Yen's Q3 is the correlation of two items' residuals. Grey pairs were seldom or never "
-            f"answered together. A fitting model has any pair listed {FAMILY_LEVEL:.0%} of the time.",
-            _dependence(checks),
+            f"answered together. A fitting model has any listed up to {FAMILY_LEVEL:.0%} of the time.",
+            plots.plot_dependence(fit),
             dependent_pairs(checks),
         ),
         Section(
             "Item fit",
-            "Students are grouped by theta from their other answers. Dots are the share right; the "
-            "line and band are the model's and its 90% predictive range. Misfitting items are red."
-            + (
-                f" The {_MOST_CURVES} worst are drawn."
-                if checks.sizes["item"] > _MOST_CURVES
-                else ""
-            ),
-            _curves(checks),
-        ),
-        Section(
-            "Person fit",
-            "Person fit is l_z: negative where a student missed easy items and got hard ones. Its p "
-            "value is among replicated students of like theta. --drop-aberrant refits without them.",
-            table=students[students["flags"].str.contains("aberrant")].dropna(axis=1, how="all"),
+            "Dots are the share right; the line and band are the model's and its 90% predictive range. "
+            f"The worst fits come first, and misfitting items are red.{_cut_short(tables['bank'])}",
+            plots.plot_item_fit(fit),
         ),
     ]
-
-
-def _whole_test(checks: xr.Dataset) -> Figure:
-    figure, (scree, information) = panels(2, 2, 2.8)
-    x = checks["component"]
-    scree.fill_between(
-        x, *checks["eigenvalue_reference"], alpha=0.25, lw=0, label="One dimension (90%)"
-    )
-    scree.plot(x, checks["eigenvalue_parallel"], "--", color=GREY, label="Parallel analysis (95%)")
-    scree.plot(x, checks["eigenvalue"], "o-", color=INK, lw=1, label="Observed")
-    scree.set(title="Tetrachoric eigenvalues", xlabel="Component", xticks=x, ylim=(0, None))
-    scree.legend()
-    information.fill_between(checks["theta"], *checks["information_band"], alpha=0.25, lw=0)
-    information.plot(checks["theta"], checks["information"])
-    information.set(title="Test information, with its 90% interval", xlabel="Theta", ylim=(0, None))
-    return figure
-
-
-def _dependence(checks: xr.Dataset) -> Figure:
-    figure, (axis,) = panels(1, 1, 4.8)
-    excess = (checks["q3"] - checks["q3_expected"]).to_numpy()
-    reach = max(0.2, float(np.abs(np.nan_to_num(excess)).max()))
-    image = axis.imshow(excess, cmap="RdBu_r", vmin=-reach, vmax=reach, interpolation="none")
-    places = np.arange(len(excess))[:: -(-len(excess) // 40)]
-    names = [name[:12] for name in checks["item"].to_numpy()[places]]
-    axis.set_xticks(places, names, rotation=90, size=7)
-    axis.set_yticks(places, names, size=7)
-    axis.set_facecolor("#ccc")
-    figure.colorbar(image, label="Q3 less its expected value", shrink=0.7)
-    return figure
-
-
-def _curves(checks: xr.Dataset) -> Figure:
-    """All items on one pair of axes, a cell each, as dozens of axes take seconds to lay out."""
-    shown = np.sort(np.argsort(checks["item_p"].to_numpy(), kind="stable")[:_MOST_CURVES])
-    figure, (axis,) = panels(1, 1, 1.25 * -(-len(shown) // 6))
-    checks = checks.drop_dims(["student", "other_item"]).isel(item=shown)
-    theta, observed, modelled = (
-        checks[f"curve_{name}"].to_numpy() for name in ("theta", "observed", "modelled")
-    )
-    for place, name in enumerate(checks["item"].to_numpy()):
-        left = 6.2 * (place % 6)
-        bottom = -1.45 * (place // 6)
-        seen = np.isfinite(theta[place])
-        x = left + theta[place, seen].clip(-2.5, 2.5)
-        colour = RED if checks["item_family_p"][place] < FAMILY_LEVEL else INK
-        axis.plot(
-            left + np.array([-2.5, -2.5, 2.5]), bottom + np.array([1, 0, 0]), color=GREY, lw=0.6
+    if (students := tables.get("students")) is not None:
+        found.append(
+            Section(
+                "Person fit",
+                "Person fit is l_z: negative where a student missed easy items and got hard ones. "
+                "--drop-aberrant refits without these students.",
+                table=students[students["flags"].str.contains("aberrant")].dropna(
+                    axis=1, how="all"
+                ),
+            )
         )
-        band = bottom + checks["curve_band"].to_numpy()[:, place, seen]
-        axis.fill_between(x, *band, color=BLUE, alpha=0.25, lw=0)
-        axis.plot(x, bottom + modelled[place, seen], color=BLUE, lw=1)
-        axis.plot(x, bottom + observed[place, seen], "o", color=colour, ms=2.5)
-        axis.text(left - 2.5, bottom + 1.07, name[:18], color=colour, size=8)
-    axis.set_axis_off()
-    axis.margins(0.01, 0.03)
-    figure.supxlabel(
-        "In each cell theta runs from -2.5 to 2.5, and the share right from 0 to 1.", size=8
-    )
-    return figure
+    return found

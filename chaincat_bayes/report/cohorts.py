@@ -10,11 +10,18 @@ from matplotlib.figure import Figure
 from ..data.results import settings
 from .contrasts import cohort_tables, in_words
 from .page import Section
-from .style import GREY, PALETTE, label_tests, legend_below, panels
+from .style import (
+    GREY,
+    cohort_label,
+    cohort_style,
+    group_of,
+    label_tests,
+    legend_below,
+    panels,
+    plot_of,
+)
 
 _MOST_NAMED_CLASSES = 60
-_MARKERS = "os^Dv"
-_DASHES = ("-", "--", ":")  # for more cohorts than colours
 
 
 def cohort_sections(fit: xr.DataTree) -> list[Section]:
@@ -36,7 +43,7 @@ def cohort_sections(fit: xr.DataTree) -> list[Section]:
             "The figures are for students like each cohort's followed ones, in an average class. "
             "The curves also count those who left or joined late. Their bands are "
             f"{used['level']:.0%} intervals of a curve's level, and can overlap where gains differ.",
-            _curves(fit),
+            plot_cohorts(fit),
             in_words(tables["cohorts"]),
         ),
     ]
@@ -52,60 +59,64 @@ def raw_sections(fit: xr.DataTree) -> list[Section]:
     return [Section("Raw scores", text, table=in_words(cohort_tables(fit)["raw"]))]
 
 
-def class_sections(fit: xr.DataTree) -> list[Section]:
-    if "classes" not in fit.children:
-        return []
+def _class_gains(fit: xr.DataTree) -> pd.DataFrame:
+    group_of(fit, "classes", "Its log has one class.")
     table = cohort_tables(fit)["classes"]
     starts, gains = (table[table["measure"] == measure] for measure in ("start", "theta"))
     gains = gains.drop(columns="measure").rename(columns={"estimate": "gain"})
     gains.insert(1, "start", starts["estimate"].to_numpy())
+    return gains
+
+
+def class_sections(fit: xr.DataTree) -> list[Section]:
+    if "classes" not in fit.children:
+        return []
     text = (
         f"The gain of each class's followed students, in theta, with its {settings(fit)['level']:.0%} "
         "interval. That of a small class leans towards the others'."
     )
-    figure = _class_gains(gains, _compared(fit), settings(fit)["by"])
-    return [Section("Each class's gain", text, figure, gains)]
+    return [Section("Each class's gain", text, plot_class_gains(fit), _class_gains(fit))]
 
 
 def _compared(fit: xr.DataTree) -> list[str]:
     return list(fit["cohorts"]["cohort"].to_numpy()) if "cohorts" in fit.children else []
 
 
-def _curves(fit: xr.DataTree) -> Figure:
+@plot_of("track")
+def plot_cohorts(fit: xr.DataTree) -> Figure:
+    """Each cohort's curve, with its interval."""
+    group_of(fit, "cohorts", "Give track a column, as by=.")
     used = settings(fit)
     figure, (axis,) = panels(1, 1, 3.4)
     x = label_tests(axis, fit["posterior"]["test"])
     ends = [(1 - used["level"]) / 2, (1 + used["level"]) / 2]
     for place, name in enumerate(_compared(fit)):
         curve = fit["posterior"]["curve"].sel(cohort=name)
-        turn, colour = divmod(place, len(PALETTE))
-        style: dict[str, Any] = {
-            "color": PALETTE[colour],
-            "ls": _DASHES[turn],
-            "marker": _MARKERS[place % len(_MARKERS)],
-        }
-        axis.plot(x, curve.mean(["chain", "draw"]), label=_label(used["by"], name), **style)
+        style = cohort_style(place)
+        axis.plot(x, curve.mean(["chain", "draw"]), label=cohort_label(used["by"], name), **style)
         band = curve.quantile(ends, ["chain", "draw"])
-        axis.fill_between(x, *band, color=PALETTE[colour], alpha=0.15, lw=0)
+        axis.fill_between(x, *band, color=style["color"], alpha=0.15, lw=0)
     axis.set_ylabel("Theta")
     legend_below(figure, axis)
     return figure
 
 
-def _label(by: str, cohort: str) -> str:
-    return f"{by.lstrip('_')[:20]}: {cohort[:30]}"  # Matplotlib drops a label that starts with _
-
-
-def _class_gains(gains: pd.DataFrame, cohorts: list[str], by: str | None) -> Figure:
+@plot_of("track")
+def plot_class_gains(fit: xr.DataTree) -> Figure:
+    """Each class's gain with its interval, cohort by cohort."""
+    gains = _class_gains(fit)
+    cohorts = _compared(fit)
+    by = settings(fit)["by"]
     place = pd.Index(cohorts).get_indexer(gains.get("cohort", [""] * len(gains)))
     gains = gains.assign(place=place).sort_values(["place", "gain"], ignore_index=True)
     figure, (axis,) = panels(1, 1, 3.4)
     for number, rows in gains.groupby("place"):
-        colour = GREY if by and number < 0 else PALETTE[max(number, 0) % len(PALETTE)]
-        label = _label(by, cohorts[number]) if by and number >= 0 else "Mixed, or another"
-        axis.vlines(rows.index, rows["lower"], rows["upper"], color=colour, lw=1)
-        marker = _MARKERS[max(number, 0) % len(_MARKERS)]
-        axis.plot(rows.index, rows["gain"], marker, color=colour, label=label)
+        style: dict[str, Any] = cohort_style(max(number, 0)) | {"ls": ""}
+        if by and number < 0:
+            style["color"] = GREY
+        label = cohort_label(by, cohorts[number]) if by and number >= 0 else "Mixed, or another"
+        axis.vlines(rows.index, rows["lower"], rows["upper"], color=style["color"], lw=1)
+        axis.plot(rows.index, rows["gain"], label=label, **style)
     axis.axhline(0, color=GREY, lw=0.8)
     named = gains["class"].str[:14][: len(gains) if len(gains) <= _MOST_NAMED_CLASSES else 0]
     axis.set_xticks(np.arange(len(named)), named, rotation=90 if named.str.len().sum() > 70 else 0)

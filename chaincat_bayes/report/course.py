@@ -1,13 +1,12 @@
 """The instructor's report on a class."""
 
 import xarray as xr
-from matplotlib.figure import Figure
 
 from ..data.results import settings, table_of
 from .class_gain import ClassGain
+from .curve import plot_curve
 from .page import Section
 from .scores import flagged_sections, paths_section
-from .style import BLUE, label_tests, panels
 
 
 def sections(summary: xr.Dataset) -> list[Section]:
@@ -22,7 +21,7 @@ def sections(summary: xr.Dataset) -> list[Section]:
             "The class's curve and gain",
             f"{gain.headline()} The band is the curve's {level:.0%} interval. Theta is on "
             "the bank's scale: its calibration sample has mean 0 and SD 1.",
-            _curve(summary),
+            plot_curve(summary),
             points=gain.findings,
         ),
         *flagged_sections(gain),
@@ -39,14 +38,3 @@ def sections(summary: xr.Dataset) -> list[Section]:
         ),
         paths_section(summary, level),
     ]
-
-
-def _curve(summary: xr.Dataset) -> Figure:
-    figure, (axis,) = panels(1, 1, 2.8)
-    x = label_tests(axis, summary["test"])
-    axis.plot(x, summary["curve_theta"], "o-", color=BLUE)
-    axis.fill_between(
-        x, summary["curve_lower"], summary["curve_upper"], color=BLUE, alpha=0.15, lw=0
-    )
-    axis.set_ylabel("The class's theta")
-    return figure

@@ -11,12 +11,16 @@ from numpy.typing import ArrayLike
 
 from ..data.results import settings, table_of
 from ..inference.tables import intervals
+from .calibration import differences_section
+from .calibration_plots import plot_dif
+from .calibration_tables import differences_table
 from .class_gain import ClassGain
 from .cohorts import class_sections, cohort_sections, raw_sections
 from .contrasts import in_words
+from .curve import plot_curve
 from .page import Section
 from .scores import flagged_sections, paths_section
-from .style import BLUE, GREEN, GREY, INK, RED, label_tests, legend_below, panels
+from .style import BLUE, GREEN, GREY, INK, RED, label_tests, legend_below, panels, plot_of
 from .verdict import verdict
 from .wording import (
     describe_memory,
@@ -53,8 +57,9 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
             table=in_words(table_of(fit["gain"])),
         ),
         *raw_sections(fit),
-        *([] if "cohort" in curve.dims else [curve_section(curve, scores, used["level"])]),
+        *([] if "cohort" in curve.dims else [curve_section(fit)]),
         *class_sections(fit),
+        *_item_sections(fit),
         Section(
             "What the model learnt",
             "Spread is the SD among a class's students at the start, and step that of a student's own "
@@ -81,27 +86,24 @@ def _learnt(posterior: xr.Dataset, level: float) -> pd.DataFrame:
     return intervals(draws, level).reset_index(names="quantity")
 
 
-def curve_section(curve: xr.DataArray, scores: xr.Dataset, level: float) -> Section:
-    figure, (axis,) = panels(1, 1, 3.2)
-    x = label_tests(axis, curve["test"])
-    draws = ("chain", "draw")
-    band = curve.quantile([(1 - level) / 2, (1 + level) / 2], draws)
-    axis.plot(x, curve.mean(draws), "o-", color=BLUE, label="The class's curve, in hindsight")
-    axis.fill_between(x, *band, color=BLUE, alpha=0.15, lw=0, label=f"{level:.0%} interval")
-    chained = scores["chained_theta"].where(scores["sat"]).mean("student")
-    axis.plot(x, chained, "s--", color=RED, label="Mean chained estimate (sigma 0.3)")
-    axis.set_ylabel("Theta")
-    legend_below(figure, axis)
+def _item_sections(fit: xr.DataTree) -> list[Section]:
+    if "dif" not in fit.children:
+        return []
+    text = "Each item at the end of the course, beside the same item at its start."
+    table = differences_table(fit["dif"])
+    return [differences_section("Did any item change?", text, table, plot_dif(fit))]
+
+
+def curve_section(result: xr.DataTree) -> Section:
     text = (
         "With several classes, it is that of an average one. The band is for the curve's level, so a "
         "rise can be surer than the bands' overlap suggests."
     )
-    return Section("The class's curve", text, figure)
+    return Section("The class's curve", text, plot_curve(result))
 
 
 def comparison_sections(result: xr.DataTree) -> list[Section]:
     level = settings(result)["level"]
-    ranking = result["comparison"].to_dataset()
     scores = result["scores"].to_dataset()
     return [
         Section("The verdict", points=verdict(result)),
@@ -117,7 +119,7 @@ def comparison_sections(result: xr.DataTree) -> list[Section]:
             "Are the predictions calibrated?",
             "Each answer is predicted from the forecast and that test's earlier answers. Bars are "
             "two binomial standard errors. Points above zero mean that students beat the prediction.",
-            _calibration(ranking.isel(test=slice(1, None))),
+            plot_predictions(result),
         ),
         Section(
             "Sigma",
@@ -125,10 +127,10 @@ def comparison_sections(result: xr.DataTree) -> list[Section]:
             "puts the estimates nearest to the hierarchical model's paths, and also serves for the "
             "first test. The implied one is how far those paths lie from the last estimate. "
             f"They aim at different things and need not agree. {sampling_summary(result)}",
-            _sigma(result),
+            plot_sigma(result),
             table_of(result["sigma"]),
         ),
-        curve_section(result["curve"].dataset["curve"], scores, level),
+        curve_section(result),
         paths_section(scores, level, scores["chained_theta"]),
     ]
 
@@ -141,7 +143,10 @@ def _draw_misses(axis: Axes, x: ArrayLike, tally: xr.Dataset, **style: Any) -> N
     axis.axhline(0, color=GREY, lw=0.8)
 
 
-def _calibration(ranking: xr.Dataset) -> Figure:
+@plot_of("comparison")
+def plot_predictions(result: xr.DataTree) -> Figure:
+    """How far the answers were from three priors' predictions, by predicted chance and by test."""
+    ranking = result["comparison"].to_dataset().isel(test=slice(1, None))
     shown = {"hierarchical": BLUE, "chained": RED, "chained, learnt": GREEN}
     tallies = ranking[["answers", "expected_right", "right"]]
     figure, (by_chance, by_test) = panels(2, 2, 3)
@@ -160,7 +165,9 @@ def _calibration(ranking: xr.Dataset) -> Figure:
     return figure
 
 
-def _sigma(result: xr.DataTree) -> Figure:
+@plot_of("comparison")
+def plot_sigma(result: xr.DataTree) -> Figure:
+    """The posterior of the chain's sigma, and the RMSE by sigma."""
     figure, (density, error) = panels(2, 2, 2.8)
     estimate = result["sigma"]["estimate"].to_series()
     density.hist(

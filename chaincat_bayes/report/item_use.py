@@ -5,10 +5,11 @@ import itertools
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from .page import Section
-from .style import PALETTE, panels
+from .style import PALETTE, panels, plot_of
 
 MOST_BARS = 60
 
@@ -28,14 +29,28 @@ def draw_item_use(axis: Axes, use: xr.DataArray) -> xr.DataArray:
     return use
 
 
-def item_use_section(use: xr.DataArray) -> Section:
+def _use(result: xr.Dataset) -> xr.DataArray:
+    if "sat" in result and "scenario" not in result.dims:
+        return result["item_use"].weighted(result["sat"].sum("student")).mean("test")
+    return result["item_use"].mean(["scenario", "test"])
+
+
+@plot_of("scores", "simulation")
+def plot_item_use(result: xr.Dataset) -> Figure:
+    """The share of tests that held each item, group by group."""
     figure, (axis,) = panels(1, 1, 3)
-    draw_item_use(axis, use)
+    if "group" in draw_item_use(axis, _use(result)).coords:
+        figure.legend(loc="outside lower center", ncols=5)
+    return figure
+
+
+def item_use_section(result: xr.Dataset) -> Section:
+    use = _use(result)
+    figure = plot_item_use(result)
     text = f"{int((use < 0.01).sum())} of the {len(use)} items were in fewer than 1% of the tests."
     text += f" The {MOST_BARS} most used are drawn." if len(use) > MOST_BARS else ""
     if "group" not in use.coords:
         return Section("Item use", text, figure)
-    figure.legend(loc="outside lower center", ncols=5)
     by_group = use.groupby("group")
     table = xr.Dataset({"items": by_group.count(), "share_of_answers": by_group.sum() / use.sum()})
     return Section("Item use by group", text, figure, table.to_dataframe().reset_index())

@@ -4,15 +4,15 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from ..data.results import settings, table_of
+from ..data.results import Result, settings, table_of
 from .page import Section
-from .style import GREY, INK, RED, legend_below, panels
+from .style import GREY, INK, RED, group_of, legend_below, panels, plot_of
 from .wording import describe_design, frontier_table, recommendation
 
 
 def sections(result: xr.Dataset | xr.DataTree) -> list[Section]:
     """`result` is a plan, or a tree of `designs` and the bank's `gaps`."""
-    designs = result["designs"].to_dataset() if isinstance(result, xr.DataTree) else result
+    designs = _designs(result)
     found = [
         Section("Recommendation", recommendation(designs)),
         Section(
@@ -20,7 +20,7 @@ def sections(result: xr.Dataset | xr.DataTree) -> list[Section]:
             "The RMSE is at the first and last tests, which pre-post has too, from each prior's best "
             "estimate once the course is over. The as-of columns are over all tests, as students "
             "would be told at the time. The gain's SD is the joint model's, for one class.",
-            _frontier(designs),
+            plot_frontier(result),
             _telling_columns(frontier_table(designs)),
         ),
     ]
@@ -35,7 +35,7 @@ def sections(result: xr.Dataset | xr.DataTree) -> list[Section]:
             ),
             Section(
                 "As items are added",
-                figure=_additions(gaps),
+                figure=plot_additions(result),
                 table=table_of(gaps[["new_group", "a", "b", "rmse", "rmse_as_of"]]),
             ),
         ]
@@ -48,7 +48,14 @@ def _telling_columns(table: pd.DataFrame) -> pd.DataFrame:
     return table.dropna(axis=1, how="all").rename(columns={"max_exposure": "cap"})
 
 
-def _frontier(designs: xr.Dataset) -> Figure:
+def _designs(result: Result) -> xr.Dataset:
+    return result["designs"].to_dataset() if isinstance(result, xr.DataTree) else result
+
+
+@plot_of("plan")
+def plot_frontier(result: Result) -> Figure:
+    """Each design's error against its number of items, with pre-post and the recommendation."""
+    designs = _designs(result)
     figure, (axis,) = panels(1, 1, 3.6)
     table = table_of(designs)
     used = settings(designs)
@@ -76,7 +83,10 @@ def _frontier(designs: xr.Dataset) -> Figure:
     return figure
 
 
-def _additions(gaps: xr.Dataset) -> Figure:
+@plot_of("gaps", "plan")
+def plot_additions(result: Result) -> Figure:
+    """The error as the items that the bank lacks are added."""
+    gaps = result if "added" in result.dims else group_of(result, "gaps", "Use bank_gaps.")
     figure, (axis,) = panels(1, 1, 2.4)
     axis.errorbar(gaps["added"], gaps["rmse"], 2 * gaps["rmse_se"], marker="o", elinewidth=0.8)
     axis.set(xlabel="New items", ylabel="RMSE at the first and last tests")

@@ -1,28 +1,31 @@
 """The report of a scored log."""
 
+from collections.abc import Sequence
+
 import xarray as xr
 from matplotlib.figure import Figure
 
-from ..data.results import settings, table_of
+from ..data.errors import InputError, listed
+from ..data.results import Result, settings, table_of
+from ..data.text import cell_text
 from .class_gain import ClassGain
 from .item_use import item_use_section
 from .page import Section
 from .paths import student_paths
-from .style import BLUE, GREY, label_tests, panels
+from .style import BLUE, GREY, RED, label_tests, panels, plot_of
 from .wording import means_by_test
 
 
 def sections(scores: xr.Dataset) -> list[Section]:
-    sittings = scores["sat"].sum("student")
     return [
         Section(
             "The class",
             "Each estimate uses the answers up to and including its test. Estimates lean towards "
             "their prior, so the change in their mean can understate the class's gain.",
-            _overview(scores),
+            plot_scores(scores),
             table_of(means_by_test(scores)),
         ),
-        item_use_section(scores["item_use"].weighted(sittings).mean("test")),
+        item_use_section(scores),
         paths_section(scores, settings(scores)["level"]),
     ]
 
@@ -45,7 +48,33 @@ def flagged_sections(gain: ClassGain) -> list[Section]:
     return [Section("Students to look at", text, table=table)] if len(table) else []
 
 
-def _overview(scores: xr.Dataset) -> Figure:
+@plot_of("scores", "track", "comparison", "course")
+def plot_students(result: Result, students: Sequence[object] | None = None) -> Figure:
+    """Single students' paths with their intervals: those with these ids, or the first 24."""
+    scores = result["scores"].to_dataset() if isinstance(result, xr.DataTree) else result
+    known = list(scores["student"].to_numpy())
+    named = [students] if isinstance(students, str | int) else students
+    shown = known[:24] if named is None else list(map(cell_text, named))
+    if not shown or set(shown) - set(known):
+        raise InputError(f"students must be among {listed(known)}, not {listed(shown)}.")
+    figure, axes = panels(len(shown), 4, 1.8, sharey=True)
+    for axis, student in zip(axes, shown, strict=True):
+        own = scores.sel(student=student)
+        x = label_tests(axis, own["test"])
+        missed = ~own["sat"].to_numpy()
+        axis.fill_between(x, own["lower"], own["upper"], color=BLUE, alpha=0.15, lw=0)
+        axis.plot(x, own["theta"], "o-", color=BLUE)
+        axis.plot(x[missed], own["theta"][missed], "o", color=BLUE, mfc="white")
+        if "chained_theta" in own:
+            axis.plot(x, own["chained_theta"], "--", color=RED, lw=1)
+        axis.set_title(student[:24])
+    figure.supylabel("Theta", size=9)
+    return figure
+
+
+@plot_of("scores")
+def plot_scores(scores: xr.Dataset) -> Figure:
+    """The students' estimates as of each test, their mean, and their expected error."""
     figure, (paths, precision) = panels(2, 2, 3, width_ratios=[3, 2])
     x = label_tests(paths, scores["test"])
     means = means_by_test(scores)

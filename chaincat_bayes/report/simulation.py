@@ -10,7 +10,7 @@ from ..data.results import settings, table_of
 from ..studies.sweeps import average_rmse
 from .item_use import item_use_section
 from .page import Section
-from .style import BLUE, GREY, INK, RED, label_tests, legend_below, panels
+from .style import BLUE, GREY, INK, RED, label_tests, legend_below, panels, plot_of
 from .wording import describe_hindsight
 
 
@@ -27,17 +27,19 @@ def sections(result: xr.Dataset) -> list[Section]:
     )
     return [
         Section("Summary", summary, table=table_of(table), points=describe_hindsight(result)),
-        Section("True and estimated paths", figure=_paths(result)),
+        Section("True and estimated paths", figure=plot_simulated_paths(result)),
         Section(
             "Error and coverage by test",
             "Bias is the mean of estimate minus truth. The dashed line is the intervals' own level.",
-            _errors(result, level),
+            plot_errors(result),
         ),
-        item_use_section(result["item_use"].mean(["scenario", "test"])),
+        item_use_section(result),
     ]
 
 
-def _paths(result: xr.Dataset) -> Figure:
+@plot_of("simulation")
+def plot_simulated_paths(result: xr.Dataset) -> Figure:
+    """The true and the estimated paths, by scenario."""
     shown = [(str(name), result.sel(scenario=name)) for name in result["scenario"].to_numpy()[:12]]
     if len(shown) == 1:  # there is room for some single simulees
         name, only = shown[0]
@@ -71,7 +73,10 @@ def _draw_path(axis: Axes, part: xr.Dataset) -> None:
     axis.fill_between(x, low, high, color=BLUE, alpha=0.15, lw=0, label="One posterior SD")
 
 
-def _errors(result: xr.Dataset, level: float) -> Figure:
+@plot_of("simulation")
+def plot_errors(result: xr.Dataset) -> Figure:
+    """The RMSE, bias and coverage, by test and scenario."""
+    level = settings(result)["level"]
     figure, axes = panels(3, 3)
     for axis, measure, title in zip(
         axes, ("rmse", "bias", "coverage"), ("RMSE", "Bias", "Coverage"), strict=True

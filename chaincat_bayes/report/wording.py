@@ -141,25 +141,34 @@ def describe_memory(result: xr.DataTree) -> list[str]:
 def calibration_findings(fit: xr.DataTree) -> list[str]:
     """What a calibration found, the most pressing first."""
     items = table_of(fit["items"])
-    students = table_of(fit["students"])
-    pressing = items[~items["in_bank"] | items["flags"].str.contains("miskeyed|reversed")]
+    is_pressing = ~items["in_bank"] | items["flags"].str.contains("miskeyed|reversed|measures")
+    pressing = items[is_pressing & (items["flags"] != "too few answers yet")]
     lines = [
-        f"{row.item} is {'in' if row.in_bank else 'kept out of'} the bank, and is flagged: {row.flags}."
-        for row in pressing.itertuples()
+        f"{listed(rows['item'], 30)} {'is' if len(rows) == 1 else 'are'} "
+        f"{'in' if in_bank else 'kept out of'} the bank, and flagged: {flags}."
+        for (in_bank, flags), rows in pressing.groupby(["in_bank", "flags"])
     ]
-    removed = students["student"][students["flags"].str.startswith("removed")]
-    if len(removed):
-        lines.append(f"Removed as aberrant, with reasons in students.csv: {listed(removed, 20)}.")
+    if "students" in fit.children:
+        students = table_of(fit["students"])
+        if len(removed := students["student"][students["flags"].str.startswith("removed")]):
+            lines.append(
+                f"Removed as aberrant, with reasons in students.csv: {listed(removed, 20)}."
+            )
     if "models" in fit.children:
         best, *tied = table_of(fit["models"]).query("tied")["model"].str.upper()
         lines.append(
             f"The {best} predicts best"
             + (f", tied with the {' and '.join(tied)}." if tied else ".")
         )
-    used = (
-        f"The bank is the {settings(fit)['model'].upper()} fit of {items['in_bank'].sum():,} items."
+    used = settings(fit)
+    model = used["model"].upper()
+    size = f"{items['in_bank'].sum():,} items"
+    bank = (
+        f"The bank has {size}; new ones are {model}."
+        if used.get("anchor")
+        else f"The bank is the {model} fit of {size}."
     )
-    return [used, *lines, *fit["checks"]["findings"].to_numpy()]
+    return [bank, *used.get("findings", ()), *lines, *fit["checks"]["findings"].to_numpy()]
 
 
 def frontier_table(plan: xr.Dataset) -> pd.DataFrame:

@@ -1,0 +1,105 @@
+"""Classical item analysis: item-rest correlations, KR-20, and who chose each option."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data.attendance import Flags
+from ..data.responses import Responses
+from ..data.text import natural_key
+from ..irt.maths import Floats, Ints
+from .posteriors import Posteriors
+
+_MOST_OPTIONS = 12  # of one item; the rarer ones are counted together
+_FEWEST_IN_BIN = 5
+_BINS = 8
+
+
+def rest_scores(marks: Ints) -> Floats:
+    """By student and item, the share right of their other answers. NaN if either is lacking."""
+    answered = marks >= 0
+    right = marks == 1
+    others = answered.sum(axis=1, keepdims=True, dtype=np.float32) - 1
+    others_right = right.sum(axis=1, keepdims=True, dtype=np.float32) - right
+    return np.where(answered & (others > 0), others_right / np.maximum(others, 1), np.nan)
+
+
+def point_biserial(chose: Flags, score: Floats) -> float:
+    """Their correlation, among the students who have a score."""
+    has_score = np.isfinite(score)
+    chose, score = chose[has_score], score[has_score]
+    if chose.all() or not chose.any() or not score.std():
+        return np.nan
+    return float(np.corrcoef(chose, score)[0, 1])
+
+
+def item_rest_correlations(marks: Ints, rest: Floats) -> list[float]:
+    return [point_biserial(own == 1, score) for own, score in zip(marks.T, rest.T, strict=True)]
+
+
+def kr20(marks: Ints) -> float:
+    """k / (k - 1) (1 - sum of the items' variances / variance of the total).
+
+    With blanks, each covariance is among those who answered both items. It is NaN if any is unknown.
+    """
+    answered = (marks >= 0).astype(np.float32)
+    right = (marks == 1).astype(np.float32)
+    together = (answered.T @ answered).astype(float)
+    if together.min() < 2:
+        return np.nan
+    share = right.T @ answered / together  # of the row's item, among those who answered both
+    covariance = right.T @ right / together - share * share.T
+    items = len(covariance)
+    return float(items / (items - 1) * (1 - covariance.trace() / covariance.sum()))
+
+
+def shown_option(option: str) -> str:
+    return option.upper() if len(option) == 1 else option
+
+
+class ThetaBins:
+    """Bins of theta, in which each student counts by their posterior probability of being there."""
+
+    def __init__(self, posteriors: Posteriors) -> None:
+        mean = posteriors.mean
+        sd = np.sqrt(mean.var() + posteriors.variance.mean())
+        self.centres = mean.mean() + sd * np.linspace(-2.1, 2.1, _BINS)
+        self._weights = posteriors.by_bin((self.centres[1:] + self.centres[:-1]) / 2)
+
+    def share(self, chose: Flags, among: Flags) -> Floats:
+        """By bin. One with few students has none."""
+        students = self._weights[among].sum(axis=0)
+        students[students < _FEWEST_IN_BIN] = np.nan
+        return np.asarray(self._weights[chose & among].sum(axis=0) / students)
+
+
+def option_table(responses: Responses, posteriors: Posteriors, rest: Floats) -> xr.Dataset:
+    """A row for each item and option, with its `curve`: the share who chose it, by theta."""
+    bins = ThetaBins(posteriors)
+    eap = posteriors.mean
+    rows = []
+    curves = []
+    for place, item in enumerate(responses.items):
+        if item not in responses.chosen:
+            continue
+        answered = responses.marks[:, place] >= 0
+        chosen = pd.Series(responses.chosen[item]).astype(object).fillna("").replace("", "(blank)")
+        usual = {*chosen[answered].value_counts().index[:_MOST_OPTIONS], *responses.key[item]}
+        chosen = chosen.where(chosen.isin(usual), "(other)")
+        for option in sorted({*chosen[answered], *responses.key[item]}, key=natural_key):
+            chose = answered & (chosen == option).to_numpy()
+            rows.append(
+                {
+                    "item": item,
+                    "option": shown_option(option),
+                    "right": option in responses.key[item],
+                    "students": chose.sum(),
+                    "share": chose.sum() / max(answered.sum(), 1),
+                    "mean_theta": eap[chose].mean() if chose.any() else np.nan,
+                    "point_biserial": point_biserial(chose, rest[:, place]),
+                }
+            )
+            curves.append(bins.share(chose, answered))
+    table = pd.DataFrame(rows).astype({"item": object, "option": object})
+    variables = {name: ("row", column.to_numpy()) for name, column in table.items()}
+    return xr.Dataset(variables | {"curve": (("row", "theta"), curves)}, {"theta": bins.centres})

@@ -1,0 +1,76 @@
+"""Whether an item changed over a course by more than the students did, as when it is taught to."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..data.attendance import a_third_of
+from ..data.log import Log
+from ..data.text import places_among
+from .evidence import SeveralTests
+from .growth_model import Growth
+from .invariance import FEWEST_ANSWERS, compare_items, described, doubt_of_link
+from .modal_fit import ItemBelief, ModalFit
+
+# An item that is compared may lie off its bank throughout, in slope and intercept, with these SDs.
+_OFF_BANK = np.array([[0.3], [0.6]])
+_FEWEST_ITEMS = 3
+
+
+class ItemChanges(NamedTuple):
+    table: pd.DataFrame | None
+    findings: list[str]
+
+
+def item_changes(growth: Growth, level: float) -> ItemChanges:
+    """The DIF of the last third of the tests against the first. Those between may differ too."""
+    log = growth.log
+    asked = log.stacked().asked
+    log = log.with_items([log.items[item] for item in np.unique(asked[asked >= 0])])
+    third = a_third_of(len(log.tests))
+    part = np.full(len(log.tests), 2)
+    part[:third] = 0
+    part[-third:] = 1
+    early, late = _called(log, slice(third)), _called(log, slice(-third, None))
+    bank = growth.known.bank
+    cohort = growth.students.cohort
+    # With no bank, a 2PL would take the guessing of a pre-test for a change in the hard items.
+    has_guessing = bank is None or not bank.model.is_linear
+    evidence = SeveralTests(log, cohort, part, growth.prior, bank is not None, has_guessing)
+    has_enough = evidence.answers >= FEWEST_ANSWERS
+    is_compared = has_enough[0] & has_enough[1]
+    if is_compared.sum() < _FEWEST_ITEMS or (bank and not bank.is_logistic):
+        why = (
+            "this item model is your own"
+            if is_compared.sum() >= _FEWEST_ITEMS
+            else "too few are in both"
+        )
+        return ItemChanges(None, [f"Items cannot be compared between {early} and {late}: {why}."])
+
+    belief = ItemBelief.vague(len(log.items), learns_guessing=True)
+    if bank:
+        items = bank.model[places_among(bank.items, log.items)]
+        mean = np.array([items.a, items.intercept])
+        belief = ItemBelief.independent(mean, _OFF_BANK * is_compared, items.parameters()["c"])
+    may_shift = has_enough & is_compared
+    may_shift[0] = False
+    found = compare_items(ModalFit(evidence, belief, may_shift))
+    table = found.table([early, late, "between"], log.items, level).query("cohort == @late")
+    if not table["flagged"].any():
+        alike = f"None of the {len(table)} items that were checked changed from {early} to {late}"
+        return ItemChanges(table, [f"{alike} by more than the students' growth explains."])
+    shift = found.fit.means(found.all_alike) - found.fit.means(found.freed)
+    added = np.mean((shift[:, -1] - shift[:, 0])[cohort])
+    finding = (
+        f"From {early} to {late}, some items changed by more than the students' growth explains, as "
+        f"when a course teaches to an item: {described(table[table['flagged']])}. They make the "
+        f"gain {abs(added):.2f} {'higher' if added > 0 else 'lower'} in theta. For the gain without "
+        f"them, --exclude each.{doubt_of_link(table)}"
+    )
+    return ItemChanges(table, [finding])
+
+
+def _called(log: Log, which: slice) -> str:
+    first, *others = log.tests[which]
+    return f"tests {first} to {others[-1]}" if others else f"test {first}"

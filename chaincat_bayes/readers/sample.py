@@ -1,0 +1,178 @@
+"""Read the answers that items are calibrated on: one sitting's, or a course's."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
+
+import numpy as np
+import pandas as pd
+
+from ..data.attendance import Flags
+from ..data.composition import Composition
+from ..data.errors import InputError, SeveralTestsError
+from ..data.files import is_database
+from ..data.log import MAX_TESTS, Log
+from ..data.responses import Responses
+from ..data.sittings import as_log, first_meetings
+from ..data.text import heading, is_blank
+from ..irt.maths import Ints
+from .background import with_roster
+from .log import LogOptions, LogSource, read_log
+from .marking import option
+from .responses import ResponseOptions, ResponseSource, read_responses
+from .schedule import order_of_names, phases_in
+from .tables import HEADINGS
+
+type SampleSource = Sample | ResponseSource | LogSource
+
+_OCCASIONS = (*HEADINGS["test"], "time")
+_FEWEST_ROWS = 20
+_STACKED = (
+    "The rows are from several tests, so a student may have more than one. The checks would take that "
+    "for misfit, so they use the first test's rows alone. The items' intervals are a little too "
+    "narrow, unless each student has one id and a column `test` tells their rows apart."
+)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A calibration sample.
+
+    Attributes:
+        responses: A row a student. For a log, a row a sitting, with its first meetings alone.
+        cohort: Each row's place among the `cohorts`, of which the first is the reference.
+        log: The log that was read, if any.
+        sittings: Each row's sitting in that log, counting by student and then by test.
+        first_test: If a matrix stacks several tests, with no ids to match them by: the first's rows.
+    """
+
+    responses: Responses
+    cohort: Ints
+    notes: list[str]
+    by: str | None = None
+    cohorts: tuple[str, ...] = ("",)
+    log: Log | None = None
+    sittings: Ints | None = None
+    first_test: Flags | None = None
+
+    @property
+    def course(self) -> Log | None:
+        """The log, if it has several tests, between which students change."""
+        return self.log if self.log and len(self.log.tests) > 1 else None
+
+    def with_items(self, items: Sequence[str]) -> Self:
+        """With these items in this order, whether or not anybody answered them."""
+        log = self.log and self.log.with_items(items)
+        return replace(self, responses=self.responses.with_items(items), log=log)
+
+    def with_rows(self, rows: Flags) -> Self:
+        by_row = {"cohort": self.cohort, "sittings": self.sittings, "first_test": self.first_test}
+        kept: dict[str, Any] = {name: x[rows] for name, x in by_row.items() if x is not None}
+        return replace(self, responses=self.responses.select(students=rows), **kept)
+
+
+def read_sample(
+    source: SampleSource, by: str | None, reference: object, options: LogOptions
+) -> Sample:
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if isinstance(source, Sample):
+        return source
+    roster = given.pop("roster", None)
+    if isinstance(source, list | tuple) and len(source) == 1 and _is_table(source[0]):
+        (source,) = source
+    if by and not isinstance(source, Responses):
+        given["background_columns"] = [*given.get("background_columns", ()), by]
+    read = _read(source, given)
+
+    if isinstance(read, Responses):
+        first_test = _first_of_stacked(read)
+        notes = read.notes() + ([] if first_test is None else [_STACKED])
+        sample = Sample(read, np.zeros(len(read.students), np.int64), notes, first_test=first_test)
+    else:
+        log = read.without_rushed().as_sat()
+        responses, sittings = first_meetings(log)
+        if "choice" in log.details:
+            responses = _with_choices(responses, log, sittings)
+        cohort = np.zeros(len(sittings), np.int64)
+        sample = Sample(responses, cohort, read.notes(), log=log, sittings=sittings)
+    if by is None and reference is None and roster is None:
+        return sample
+    if by is None:
+        raise InputError("--reference and --roster are for the cohorts of --by, so give that too.")
+    if sample.course:
+        raise InputError(
+            f"{read.name} holds several tests, and --by compares cohorts at one. Give the answers to "
+            "one test. `chaincat track` compares the items between the first test and the last."
+        )
+    log = sample.log or as_log(sample.responses)
+    earlier_remarks = len(log.remarks)
+    if roster is not None:
+        log = with_roster(log, roster, given.get("student_column"))
+    students = Composition.of(log, by, reference)
+    return replace(
+        sample,
+        cohort=students.cohort if sample.sittings is None else students.cohort[sample.sittings],
+        notes=[*sample.notes, *log.remarks[earlier_remarks:], *students.remarks],
+        by=students.by,
+        cohorts=students.cohorts,
+    )
+
+
+def _first_of_stacked(responses: Responses) -> Flags | None:
+    """By a column such as `test`, or by ids such as 17_pre. Forms with other items are no stack."""
+    columns = [name for name in responses.background if heading(name) in _OCCASIONS]
+    if columns:
+        tests = responses.background[columns[0]].to_numpy()
+    else:
+        words = (re.sub(r"[\W_\d]+", " ", student) for student in responses.students)
+        tests = np.array([str(max(phases_in(text), default="")) for text in words])
+    names = list(pd.unique(tests))
+    if "" in names or not 1 < len(names) <= MAX_TESTS:
+        return None
+    is_first = tests == names[(order_of_names(names) or [0])[0]]
+    answered = responses.marks >= 0
+    is_one_form = np.array_equal(answered[is_first].any(axis=0), answered.any(axis=0))
+    return is_first if is_one_form and is_first.sum() >= _FEWEST_ROWS else None
+
+
+def _with_choices(responses: Responses, log: Log, sittings: Ints) -> Responses:
+    """With the options that were chosen at these first meetings, and the key that their marks show."""
+    details = log.details
+    student, test, item = (
+        pd.Index(names).get_indexer(details[column])
+        for column, names in [("student", log.students), ("test", log.tests), ("item", log.items)]
+    )
+    row = np.where(test >= 0, pd.Index(sittings).get_indexer(student * len(log.tests) + test), -1)
+    is_first = (row >= 0) & (item >= 0) & (responses.marks[row, item] >= 0)
+    options = (
+        details["choice"]
+        .astype("category")
+        .map(lambda text: "" if is_blank(text) else option(text))
+    )
+    codes, offered = pd.factorize(options.astype(object))
+    chosen_at = np.full(responses.marks.shape, -1, np.int32)
+    chosen_at[row[is_first], item[is_first]] = codes[is_first]
+    chosen = {}
+    key = {}
+    for place, name in enumerate(log.items):
+        chosen[name] = pd.Categorical.from_codes(chosen_at[:, place], offered)
+        key[name] = set(chosen[name][responses.marks[:, place] == 1])
+    return replace(responses, key=key, chosen=chosen)
+
+
+def _is_table(source: object) -> bool:
+    return isinstance(source, str | os.PathLike | pd.DataFrame | Responses)
+
+
+def _read(source: object, options: dict[str, Any]) -> Responses | Log:
+    is_files = isinstance(source, list | tuple) and all(map(_is_table, cast(Iterable[Any], source)))
+    is_log = is_files or isinstance(source, Log | Mapping) or is_database(source)
+    if not is_log and options.keys() <= ResponseOptions.__annotations__.keys():
+        try:
+            return read_responses(cast(ResponseSource, source), **options)
+        except SeveralTestsError:
+            pass
+    options.setdefault("pilot", is_database(source))
+    return read_log(cast(LogSource, source), **options)

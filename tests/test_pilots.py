@@ -1,0 +1,91 @@
+"""Pilot questions in a course, and the bank that they grow."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import chaincat_bayes as cc
+from analyses.linking import situations as made
+
+ITEMS = made.some_items(np.random.default_rng(1), 24)
+BANK = ITEMS.table()[:20].assign(group=["x", "y"] * 10)
+QUESTIONS = pd.DataFrame({"item": ITEMS.names, "key": "A", "group": "Y"})
+
+
+def new_course(path, students, pilot=QUESTIONS, **design):
+    course = cc.Course.create(path, BANK, QUESTIONS, pilot=pilot, seed=1, **design)
+    course.enrol(list(range(students)))
+    return course
+
+
+@pytest.mark.parametrize(
+    "design", [{"length": 3}, {"prior": "chained", "length": 6, "target_sd": 0.28, "best_of": 2}]
+)
+def test_a_pilot_question_changes_no_selection_or_score(tmp_path, design):
+    both = [new_course(tmp_path / "a", 6, None, **design), new_course(tmp_path / "b", 6, **design)]
+    for course in both:
+        for test in range(3):
+            course.open(f"2026-09-0{test + 1}")
+            for student in course.students:
+                while due := course.next_item(student):
+                    is_right = (int(student) + int(due.item[1:]) + test) % 3
+                    course.answer(student, due, "A" if is_right else "B")
+            course.close()
+    plain, piloted = both
+    columns = ["student", "test", "item", "response"]
+    pd.testing.assert_frame_equal(plain.export()[columns], piloted.export()[columns])
+    assert_allclose(cc.score(plain).theta, cc.score(piloted).theta)
+    assert plain.feedback("2") == piloted.feedback("2")
+
+    every = piloted.export(pilot=True)
+    pilots = every[every["item"].isin(piloted.pilots)]
+    assert len(pilots.drop_duplicates(["student", "test"])) == len(pilots) == 18
+    assert not pilots.duplicated(["student", "item"]).any()
+    assert np.ptp(pilots["item"].value_counts()) <= 1
+    assert pilots.position.nunique() > 2
+    assert (every.groupby(["student", "test"]).cumcount() + 1 == every.position).all()
+
+
+def test_a_pilot_question_is_rekeyed_and_reworded_like_any_other(tmp_path):
+    course = new_course(tmp_path / "a", 1, QUESTIONS[20:21], length=2)
+    course.open()
+    while due := course.next_item("0"):
+        course.answer("0", due, "B")
+    assert course.rekey({"Q21": "B"}) == {"Q21": 1}
+    course.reword(QUESTIONS[20:21].assign(text="Why?"))
+    assert course.question("Q21").text == "Why?"
+    with pytest.raises(cc.InputError, match="no item Q99"):
+        course.reword(QUESTIONS[19:21].assign(item=["Q1", "Q99"]))
+
+
+def test_pilot_questions_need_their_own_names_and_should_look_like_the_rest(tmp_path):
+    for pilot in (QUESTIONS[:20], QUESTIONS[19:]):
+        with pytest.raises(cc.InputError, match="names of their own"):
+            new_course(tmp_path / "a", 1, pilot)
+    assert not list(tmp_path.iterdir())
+    with pytest.warns(UserWarning, match="can tell the pilot questions apart"):
+        new_course(tmp_path / "a", 1, QUESTIONS[20:].assign(text="Why?"))
+
+
+def test_a_course_grows_its_bank_and_that_starts_the_next(tmp_path, run, random):
+    course = new_course(tmp_path / "first.db", 100, tests=4, length=4)
+    with course.file.held_open():
+        made.sit_course(random, course, ITEMS)
+    BANK.to_csv(tmp_path / "bank.csv", index=False)
+    out = tmp_path / "out"
+    status, said = run(
+        "calibrate", course.path, "--anchor", tmp_path / "bank.csv", "--seed", 1, "-o", out
+    )
+    assert status == 0
+    assert "too few answers yet to be well known" in said
+    assert "dimensions cannot be checked" in said
+    grown = pd.read_csv(out / "bank.csv")
+    assert_allclose(grown.b[2:20], ITEMS.b[2:20], rtol=1e-6)
+    assert (abs(grown.b - ITEMS.b) < 3 * grown.b_sd)[20:].all()
+    assert list(grown.group[20:]) == ["y"] * 4
+    chosen = pd.read_csv(out / "options.csv").query("item == 'Q21'")
+    assert (chosen.students.sum(), list(chosen.option[chosen.right])) == (100, ["A"])
+
+    following = cc.Course.create(tmp_path / "next.db", out / "bank.csv", QUESTIONS, balance=True)
+    assert (len(following.bank), following.open()) == (24, 1)
