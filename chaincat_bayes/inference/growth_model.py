@@ -232,7 +232,9 @@ class GrowthModel:
         """Move from the coarse and wide lattice to one that fits the Laplace approximation."""
         density = self.density
         wide = self.growth.wide_lattice(0.15)
-        around = np.random.default_rng(0).normal(0, 1.3, (1, 24, len(density.shift)))
+        # In a large study a student's window varies little from draw to draw, so fewer will do.
+        count = np.clip(200_000 // self.growth.log.counts.size, 8, 24)
+        around = np.random.default_rng(0).normal(0, 1.3, (1, count, len(density.shift)))
         with threadpool_limits(1):
             climb(density, steps=100)
             # Whitening takes a gradient a parameter, which is too many for the wide lattice.

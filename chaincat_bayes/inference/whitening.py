@@ -12,7 +12,7 @@ from .density import Density
 
 _ROUNDS = 4
 _STEPS_A_ROUND = 500
-_NEAR = 1.0  # in posterior SDs: a mode that moves less has the same curvature
+_NEAR = 0.2  # in posterior SDs a parameter: a mode that moves less has the same curvature
 _WEAK = 0.05  # a smaller curvature at the mode may hold only there
 _LEAST_CURVATURE = 1e-6
 
@@ -37,7 +37,7 @@ def whiten_in_place(density: Density) -> None:
 
 
 def climb(density: Density, steps: int = _STEPS_A_ROUND) -> float:
-    """Shift a density towards its mode. Gives how far, in its own coordinates."""
+    """Shift a density towards its mode. Gives the RMS move, in its own coordinates."""
 
     def loss(point: Floats) -> tuple[float, Floats]:
         value, gradient = density(point)
@@ -48,7 +48,7 @@ def climb(density: Density, steps: int = _STEPS_A_ROUND) -> float:
     options = {"maxiter": steps, "ftol": 1e-12, "gtol": 1e-3}
     top = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
     density.shift = density.shift + density.scale @ top
-    return float(np.linalg.norm(top))
+    return float(np.sqrt(np.mean(top**2)))
 
 
 def _curvature_along(density: Density, axis: Floats) -> float:
