@@ -276,3 +276,15 @@ def test_a_stacked_matrix_is_checked_on_its_first_test(random, by_column):
     stacked = stacked if by_column else stacked.drop(columns="test").assign(id=ids)
     checks = cc.check(stacked, seed=1)
     assert list(checks.student) == list(map(str, range(151, 301)) if by_column else ids[150:])
+
+
+def test_lopsided_items_in_a_two_stage_test_are_seldom_called_misfits(random):
+    alarms = []
+    for _ in range(15):
+        items = made.some_items(random, 24)
+        items.b[8:16] -= 1.5
+        answers = made.sitting(random, items, random.normal(size=200))
+        is_able = answers.iloc[:, :8].sum(axis=1).to_numpy()[:, None] > 4
+        answers = answers.where((np.arange(24) < 8) | (is_able == (np.arange(24) < 16)))
+        alarms.append(cc.check(answers, items.table(), seed=1).item_family_p.min() < 0.05)
+    assert sum(alarms) <= 2

@@ -13,12 +13,12 @@ from scipy.stats import norm
 
 import chaincat_bayes as cc
 from analyses.linking import situations as made
-from analyses.linking.run import reviewed
+from analyses.linking.run import changes_in, reviewed
 from chaincat_bayes.inference.evidence import OneSitting, SeveralTests
-from chaincat_bayes.inference.growth_model import read_growth
 from chaincat_bayes.inference.invariance import compare_items, ets_classes
+from chaincat_bayes.inference.item_review import review_items
+from chaincat_bayes.inference.known_items import read_items
 from chaincat_bayes.inference.modal_fit import ItemBelief, ModalFit
-from chaincat_bayes.inference.teaching_to_items import item_changes
 from chaincat_bayes.readers.sample import read_sample
 from chaincat_bayes.report.calibration_tables import calibration_tables
 
@@ -67,19 +67,65 @@ def test_an_items_effect_is_that_of_a_fit_in_which_it_is_freed(random):
 
 
 def test_sound_items_are_seldom_flagged_and_shifted_ones_do_not_pull_the_gap(random):
-    clean = [reviewed(made.two_cohorts(random), "cohort").dif for _ in range(30)]
-    assert sum(len(dif.flagged) > 0 for dif in clean) <= 6  # 7% is due
-    shifted = [reviewed(made.two_cohorts(random, [0.7] * 4), "cohort").dif for _ in range(30)]
-    assert np.mean([dif.table["flagged"][:4] for dif in shifted]) > 0.72
-    assert np.mean([dif.table["effect"][:4] for dif in shifted]) == pytest.approx(0.7, abs=0.07)
-    assert np.mean([dif.freed[1] for dif in shifted]) == pytest.approx(0.5, abs=0.05)
-    assert np.mean([dif.all_alike[1] for dif in shifted]) < 0.44
+    clean = [reviewed(made.two_cohorts(random), "cohort") for _ in range(30)]
+    assert sum(len(review.split) > 0 for review in clean) <= 6  # 7% is due
+    shifted = [reviewed(made.two_cohorts(random, [0.7] * 4), "cohort") for _ in range(30)]
+    assert np.mean([review.dif_table["flagged"][:4] for review in shifted]) > 0.72
+    assert np.mean([review.dif_table["effect"][:4] for review in shifted]) == pytest.approx(
+        0.7, abs=0.07
+    )
+    if_alike = np.mean([review.rough[1].mean[1] for review in shifted])
+    pull = np.mean([review.dif["focal"].pull for review in shifted])
+    assert if_alike < 0.44
+    assert if_alike - pull == pytest.approx(0.5, abs=0.05)
+
+
+def test_an_item_that_differs_for_the_reference_alone_differs_for_every_cohort(random):
+    items = made.some_items(random, 20)
+    cohorts = {name: made.sitting(random, items, random.normal(size=500)) for name in "abcd"}
+    cohorts["reference"] = made.sitting(random, items, random.normal(size=500), np.eye(20)[0])
+    answers = pd.concat(cohorts, names=["cohort"]).reset_index(level=0).reset_index(drop=True)
+    first = reviewed(answers, "cohort").dif_table.query("item == 'Q1'")
+    assert first["flagged"].all()
+    assert_allclose(first["effect"], -1, atol=0.45)
+
+
+def linked(answers, bank, by=None):
+    sample = read_sample(answers, by, None, {})
+    known = read_items(bank)
+    new = tuple(item for item in sample.responses.items if item not in known.anchors)
+    return review_items(sample, known._replace(new=new), [], 0.9)
+
+
+def test_a_banks_own_error_is_not_taken_for_dif(random):
+    items = made.some_items(random, 20)
+    answers = made.sitting(random, items, random.normal(size=3000)).assign(gender=[*"fm"] * 1500)
+    bank = items.table().assign(b=items.b + random.normal(0, 0.2, 20), a_sd=0.1, b_sd=0.2)
+    assert linked(answers, bank, "gender").split == []
+
+
+def test_a_miskeyed_anchor_keeps_its_values_and_a_link_by_few_is_doubted(random):
+    answers, items = made.stronger_cohort(random, drift=())
+    review = linked(answers.assign(Q1=0, Q2=1 - answers.Q2), items.table()[:20])
+    assert sorted(review.unused) == ["Q1", "Q2"]
+    assert review.known.anchors == tuple(items.names[:20])
+    answers, items = made.stronger_cohort(random, drift=(1, 1))
+    assert linked(answers, items.table()[:4]).drift.doubt
+
+
+def test_the_3pl_keeps_hard_items_that_students_guess_at(random):
+    items = made.some_items(random, 25)
+    items.a[:5], items.b[:5] = 1.8, 2.5
+    classes = (
+        made.sitting(random, items, random.normal(size=1000), guessing=0.2) for _ in range(4)
+    )
+    assert sum(len(reviewed(answers, model="3pl").left_out) for answers in classes) <= 1
 
 
 def test_a_flat_slope_in_one_cohort_is_flagged(random):
     answers = made.two_cohorts(random)
     answers.loc[answers.cohort == "focal", "Q5"] = random.permutation(answers.Q5[500:])
-    row = reviewed(answers, "cohort").dif.flagged.set_index("item").loc["Q5"]
+    row = reviewed(answers, "cohort").dif["focal"].flagged.set_index("item").loc["Q5"]
     assert row.slope_upper < -0.3
 
 
@@ -172,7 +218,10 @@ def test_a_linked_fit_is_saved_drawn_and_used_again(linking, tmp_path):
 def test_a_calibration_as_anchor_carries_its_uncertainty(linking):
     answers, items, _, fixed = linking
     random = np.random.default_rng(4)
-    old = cc.calibrate(made.sitting(random, items, random.normal(size=200)).iloc[:, :20], seed=1)
+    earlier = made.sitting(random, items, random.normal(size=200)).iloc[:, :20]
+    old = cc.calibrate(earlier, seed=1)
+    with pytest.raises(cc.InputError, match="would count twice"):
+        cc.calibrate(pd.concat([earlier, answers.iloc[:, :20]], ignore_index=True), anchor=old)
     fit = cc.calibrate(answers.iloc[:, 2:30], anchor=old, seed=1)
     # 200 students fix their own mean to 1 / sqrt(200), and no later data can do better.
     assert fit["cohorts"]["mean_sd"].item() > 0.07 > 2 * fixed["cohorts"]["mean_sd"].item()
@@ -220,7 +269,23 @@ def test_cohorts_come_from_a_column_of_0_and_1_or_a_roster(random):
 def test_an_item_that_was_taught_to_is_named(with_bank):
     log = cc.read_log(made.pre_and_post(np.random.default_rng(5), 800, easier_by=[1.2, 1.2]))
     bank = made.some_items(np.random.default_rng(5), 20).table() if with_bank else None
-    table, (finding,) = item_changes(read_growth(log, bank), 0.9)
+    table, (finding,) = changes_in(log, bank)
     assert list(table["item"][table.flagged]) == ["Q1", "Q2"]
     assert_allclose(table.effect[:2], -1.2, atol=0.35)
     assert "higher in theta" in finding
+
+
+def test_an_item_that_was_taught_to_is_calibrated_on_the_pre_test():
+    tests = made.pre_and_post(np.random.default_rng(5), 300, easier_by=[2])
+    items = made.some_items(np.random.default_rng(5), 20)
+    fit = cc.calibrate(tests, anchor=items.table()[:17], draws=400, seed=1)
+    assert fit["items"]["flags"].sel(item="Q1").item().startswith("changed during the course")
+    assert fit["bank"]["b"].sel(item="Q1") == pytest.approx(items.b[0])
+
+
+def test_coin_flips_with_few_answers_seldom_enter_a_bank(random):
+    answers, items = made.stronger_cohort(random, students=60, drift=())
+    coins = {f"C{k}": random.integers(2, size=60) for k in range(10)}
+    assert (
+        len(linked(answers.assign(**coins), items.table()[:20]).left_out.keys() & coins.keys()) >= 8
+    )

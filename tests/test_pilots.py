@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import chaincat_bayes as cc
 from analyses.linking import situations as made
+from chaincat_bayes.course.pilot import booklet_labels
 
 ITEMS = made.some_items(np.random.default_rng(1), 24)
 BANK = ITEMS.table()[:20].assign(group=["x", "y"] * 10)
@@ -89,3 +90,11 @@ def test_a_course_grows_its_bank_and_that_starts_the_next(tmp_path, run, random)
 
     following = cc.Course.create(tmp_path / "next.db", out / "bank.csv", QUESTIONS, balance=True)
     assert (len(following.bank), following.open()) == (24, 1)
+
+
+@pytest.mark.parametrize(
+    ("pilots", "numbers"),
+    [(["Q9", "Q7"], "97"), (["PilotA", "PilotB"], "45"), (["new1", "new2"], "45")],
+)
+def test_in_a_booklet_pilot_questions_are_numbered_like_the_rest(pilots, numbers):
+    assert "".join(booklet_labels(["Q1", "Q2", "Q3"], pilots).values()) == "123" + numbers

@@ -10,9 +10,8 @@ import pandas as pd
 import chaincat_bayes as cc
 from analyses.common import keep, real_data
 from analyses.linking import situations as made
-from chaincat_bayes.inference.growth_model import read_growth
 from chaincat_bayes.inference.item_review import review_items
-from chaincat_bayes.inference.known_items import ItemKnowledge
+from chaincat_bayes.inference.known_items import ItemKnowledge, read_items
 from chaincat_bayes.inference.teaching_to_items import item_changes
 from chaincat_bayes.readers.sample import read_sample
 from chaincat_bayes.report.calibration_tables import calibration_tables
@@ -37,6 +36,12 @@ def reviewed(answers, by=None, model="2pl"):
     """What `calibrate` settles before it samples."""
     sample = read_sample(answers, by, by and "reference", {})
     return review_items(sample, ItemKnowledge(None, None, sample.responses.items, model), [], 0.9)
+
+
+def changes_in(log: cc.Log, bank=None):
+    """The check that `track` makes."""
+    one_cohort = np.zeros(len(log.students), int)
+    return item_changes(log, one_cohort, read_items(bank), cc.Hierarchical(), 0.9)
 
 
 def against_truth(table: pd.DataFrame, harder_by) -> dict:
@@ -66,10 +71,10 @@ def dif() -> None:
         found = []
         gap = options.get("gap", 0.5)
         for random in streams(runs):
-            table, all_alike, freed = reviewed(
-                made.two_cohorts(random, **options), "cohort", model
-            ).dif
-            biases = {"gap_bias": freed[1] - gap, "gap_bias_if_alike": all_alike[1] - gap}
+            review = reviewed(made.two_cohorts(random, **options), "cohort", model)
+            table, pull, _ = review.dif["focal"]
+            if_alike = review.rough[1].mean[1] - gap
+            biases = {"gap_bias": if_alike - pull, "gap_bias_if_alike": if_alike}
             found.append(against_truth(table, options.get("harder_by", [])) | biases)
         rows.append(averaged(name, found))
     keep(pd.DataFrame(rows), HERE / "dif.csv")
@@ -83,7 +88,8 @@ def gaps() -> None:
         mean = cc.calibrate(answers, by="cohort", reference="reference", seed=1)["posterior"]
         draws = mean["cohort_mean"].sel(cohort="focal")
         lower, upper = np.quantile(draws, [0.05, 0.95])
-        above_mode = float(draws.mean()) - reviewed(answers, "cohort").dif.freed[1]
+        review = reviewed(answers, "cohort")
+        above_mode = float(draws.mean()) - review.rough[1].mean[1] + review.dif["focal"].pull
         found.append({"above_mode": above_mode, "coverage": lower < 0.5 < upper})
     keep(pd.DataFrame([averaged("a fifth easier by 0.7", found)]), HERE / "gaps.csv")
 
@@ -96,7 +102,7 @@ def teaching() -> None:
         ("guessing", 50, {"guessing": 0.2}),
     ]:
         logs = (cc.read_log(made.pre_and_post(random, **options)) for random in streams(runs))
-        tables = (item_changes(read_growth(log, None), 0.9).table for log in logs)
+        tables = (changes_in(log).table for log in logs)
         harder_by = -np.array(options.get("easier_by", []))
         rows.append(averaged(name, [against_truth(table, harder_by) for table in tables]))
     keep(pd.DataFrame(rows), HERE / "teaching.csv")

@@ -94,9 +94,16 @@ def _sums(marks: Ints, items: ItemModel, posteriors: Posteriors) -> dict[str, Fl
         add("product_squared", pair, products**2, count**2)
         add("square", pair, squares, count**2)
 
-        scores = weighted @ theta[..., None] ** np.arange(3)  # for an intercept, slope and bend
+        powers = theta[..., None] ** np.arange(3)  # for an intercept, a slope and a bend
+        scores = weighted @ powers
         add("score", asked, scores, count)
         add("information", asked, scores[..., None] * scores[..., None, :], count)
+        # The expected information is g g' / (q (1 - q)), where q = P(right | the other answers).
+        others = weights[:, None] / np.maximum(1 - abs(residual), 1e-12)
+        others /= others.sum(axis=-1, keepdims=True)
+        q = np.vecdot(others, chance)[..., None]
+        g = (others * chance * (1 - chance)) @ powers / np.sqrt(np.maximum(q * (1 - q), 1e-12))
+        add("expected_information", asked, g[..., None] * g[..., None, :], count)
 
         in_bin = np.digitize(theta, BIN_EDGES)[..., None] == np.arange(len(BIN_EDGES) + 1)
         by_bin = in_bin * weights[..., None]  # (student, node, bin)
@@ -134,9 +141,11 @@ def _items(sums: dict[str, Floats]) -> Variables:
     """The test of a term in theta squared, beside the item's own intercept and slope."""
     count = len(sums["score"])
     is_tested = sums["together"].reshape(count, count).diagonal() >= _FEWEST
-    covariance = np.linalg.pinv(sums["information"], hermitian=True)
-    bend = np.vecdot(covariance[:, 2], sums["score"])
-    misfit = np.where(is_tested, bend**2 / covariance[:, 2, 2], np.nan)
+    # The scores' own products understate the information of a lopsided item, and the expected
+    # information is only approximate in an adaptive test. So the more cautious of the two counts.
+    covariance = np.linalg.pinv([sums["information"], sums["expected_information"]], hermitian=True)
+    bend = np.vecdot(covariance[..., 2, :], sums["score"])
+    misfit = np.where(is_tested, (bend**2 / covariance[..., 2, 2]).min(axis=0), np.nan)
     p = chi2.sf(misfit, 1)
     return {
         "item_misfit": ("item", misfit),

@@ -10,6 +10,8 @@ import xarray as xr
 from ..data.errors import counted, listed
 from .predictive import ABERRANT_LEVEL, FAMILY_LEVEL
 
+MOSTLY_ANSWERED = 0.75  # with this share of the cells filled, blanks may well be omissions
+
 
 def dependent_pairs(checks: xr.Dataset) -> pd.DataFrame:
     """Pairs whose residuals go together, and which of each to drop.
@@ -88,6 +90,12 @@ def _on_pairs(checks: xr.Dataset) -> list[str]:
             "correlations would mislead: which items a student answered goes with their theta, as in "
             "an adaptive test or a course. Those need one sitting of fixed forms."
         )
+        if checks.attrs["share_answered"] >= MOSTLY_ANSWERED and "aberrant" in checks:
+            cannot = (
+                "The number of dimensions cannot be checked on these answers, as their blanks go with "
+                "theta. If weak students skipped items, those may also seem to depend on each other, "
+                "and --blank wrong allows every check."
+            )
         return [cannot, dependence]
     p = checks["p_value"].to_series()
     is_above = checks["eigenvalue"].to_numpy() > checks["eigenvalue_parallel"].to_numpy()

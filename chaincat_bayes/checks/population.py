@@ -68,7 +68,9 @@ def _labelled(
         checks[name] = mean + sd * checks[name]
     for name in ("information", "information_band", "item_information"):
         checks[name] = checks[name] / sd**2
-    return checks.assign_attrs(class_mean=mean, class_sd=sd)
+    return checks.assign_attrs(
+        class_mean=mean, class_sd=sd, share_answered=np.mean(responses.marks >= 0)
+    )
 
 
 def _with_findings(checks: xr.Dataset, responses: Responses, seed: int) -> xr.Dataset:

@@ -104,7 +104,7 @@ def judge_slopes(slope: Floats, error: Floats) -> list[str]:
     """What is wrong with each, or the empty text. Slopes are often called very low under 0.35."""
     at_most = slope + 1.645 * error
     may_be_zero = abs(slope) < np.maximum(2.33 * error, 0.1)
-    verdicts = {
+    verdicts = {  # the first that holds is given
         NOTHING: may_be_zero & (abs(slope) + 1.645 * error < 0.5),
         # In a small class a sound item can lean the wrong way, so it must do so by a standard error.
         REVERSED: slope < -error,

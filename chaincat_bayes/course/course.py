@@ -29,7 +29,7 @@ from ..readers.tables import Source
 from .administration import Administration, Due
 from .feedback import THRESHOLDS, Result, checked_thresholds
 from .forecasts import add_test, note_rushed
-from .pilot import pilot_giveaway
+from .pilot import pilot_warnings
 
 SYNTHETIC_WARNING = (
     f"{STANDIN} is a synthetic bank: its numbers describe no real question, so this course's "
@@ -124,8 +124,8 @@ class Course:
         chosen = feasible(bank, make_design(design, **options), protect=True)
         asked, keys = read_questions(questions, bank.items)
         pilots = [] if pilot is None else read_pilots(pilot, bank.items)
-        if giveaway := pilot_giveaway(asked, [each.question for each in pilots]):
-            warnings.warn(f"Students can tell the pilot questions apart: {giveaway}.", stacklevel=2)
+        for warning in pilot_warnings(bank, asked, pilots):
+            warnings.warn(warning, stacklevel=2)
         with creating(path) as record:
             record.store_settings(
                 design=chosen.storable_settings(),

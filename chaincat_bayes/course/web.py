@@ -30,6 +30,7 @@ from ..report.paths import draw_paths
 from .administration import Due
 from .course import Course
 from .feedback import Result
+from .pilot import booklet_labels
 
 MAX_BODY = 256  # bytes; an answer takes about 30
 _BODY_SECONDS = 10
@@ -106,12 +107,7 @@ class _Site:
             "design": course.design,
             "lengths": course.administration.lengths,
         }
-        # Q13 is question 13 of a paper booklet, unless that would give two items one number.
-        numbers = {
-            item: re.sub(r"^\D*0*(\d+)$", r"\1", item) for item in course.administration.items
-        }
-        distinct = len(set(numbers.values())) == len(numbers)
-        self._in_booklet = numbers if distinct else {item: item for item in numbers}
+        self._in_booklet = booklet_labels(course.bank.items, course.pilots)
 
     @asynccontextmanager
     async def running(self, _: Starlette) -> AsyncIterator[None]:

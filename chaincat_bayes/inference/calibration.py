@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from itertools import compress
 from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
+from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import Progress
 from ..data.errors import InputError, check_choice, check_level
-from ..data.results import as_dataset, provenance, settle_seed
+from ..data.results import as_dataset, is_netcdf, load, provenance, settle_seed
 from ..data.text import places_among
 from ..readers.bank import BankSource
 from ..readers.log import LogOptions
@@ -24,6 +27,7 @@ from .known_items import ItemKnowledge, read_items
 from .link_findings import link_findings
 from .sampling import SamplingOptions, check_sampling
 from .sitting_fit import SittingFit
+from .teaching_to_items import item_changes
 
 
 def calibrate(
@@ -84,6 +88,9 @@ def calibrate(
     excluded = [exclude] if isinstance(exclude, str) else list(exclude)
     read = read_sample(responses, by, reference, reading)
     given = _items_given(read, anchor, model)
+    fingerprints = read.fingerprints()
+    if given.draws is not None:
+        _check_answers_are_new(fingerprints, anchor)
     if read.course and (drop_aberrant or compare_models):
         raise InputError(
             f"{read.responses.name} holds several tests, and --drop-aberrant and --compare-models are "
@@ -93,17 +100,24 @@ def calibrate(
     priors = priors or ItemPriors()
     sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
 
+    changed = []
+    if log := read.course:
+        one_cohort = np.zeros(len(log.students), np.int64)
+        changed = item_changes(log, one_cohort, given, Hierarchical(), level).flagged
+        read = read.early_only(changed) if changed else read
+
     removed = pd.DataFrame({"person_fit": [], "person_p": [], "why": []})
     aberrant = removed
     for may_remove in [True, False] if drop_aberrant else [False]:
         sample = read.with_rows(~pd.Index(read.responses.students).isin(removed.index))
-        review = review_items(sample, given, excluded, level)
+        review = review_items(sample, given, excluded, level)._replace(changed=changed)
         group_of = content_groups(read, given, review.known.items, groups)
-        sample = sample.with_rows(sample.responses.with_items(review.known.items).present)
+        used = [item for item in review.known.items if item not in review.unused]
+        sample = sample.with_rows(sample.responses.with_items(used).present)
         if sample.course:
-            fitted = fit_course(sample, review.known, priors, sampling)
+            fitted = fit_course(sample.with_items(used), review.known, priors, sampling)
             break
-        sitting = SittingFit(sample, review)
+        sitting = SittingFit(sample.with_items(used), review)
         fitted = sitting.run(priors, level, sampling)
         aberrant = aberrant_students(sitting.responses, fitted.tree)
         if not may_remove or aberrant.empty:
@@ -116,6 +130,7 @@ def calibrate(
     if not sample.course:
         students = student_table(read, review.known.items, fit, aberrant, removed)
         fit["students"] = as_dataset(students, "student")
+    fit["fitted_to"] = xr.Dataset({"fingerprint": ("row", fingerprints)})
     if compare_models:
         others = [name for name in MODELS if name != given.new_model]
         fits = {name: sitting.draws(name, priors, level, sampling)[0] for name in others}
@@ -149,3 +164,15 @@ def _items_given(sample: Sample, anchor: BankSource | None, model: str | None) -
     items = sample.responses.items
     new = compress(items, places_among(known.anchors, items) < 0)
     return known._replace(new=tuple(new), new_model=model)
+
+
+def _check_answers_are_new(fingerprints: NDArray[np.uint64], anchor: BankSource | None) -> None:
+    earlier = load(anchor, groups=["fitted_to"]) if is_netcdf(anchor) else anchor
+    if not (isinstance(earlier, xr.DataTree) and "fitted_to" in earlier.children):
+        return
+    used = earlier["fitted_to"]["fingerprint"].to_numpy()
+    if np.isin(fingerprints, used).sum() > min(len(used), len(fingerprints)) / 2:
+        raise InputError(
+            "The anchors' calibration was fitted to these same answers, which would count twice. Give "
+            "only the new students; or give all the answers, with the bank from before them."
+        )

@@ -9,11 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from ..checks.classical import ThetaBins, item_rest_correlations, kr20, option_table, rest_scores
-from ..checks.findings import is_adaptive, item_flags
+from ..checks.findings import MOSTLY_ANSWERED, is_adaptive, item_flags
 from ..checks.keys import likely_keys
 from ..data.errors import counted
 from ..data.log import NOT_GIVEN
-from ..data.responses import Responses
+from ..data.responses import MISSING, Responses
 from ..data.results import as_dataset
 from ..data.text import folded
 from ..readers.bank import read_groups
@@ -58,14 +58,17 @@ def item_tables(
     bank = _bank(given, review, fitted.bank, group_of)
     checks = fitted.tree["checks"].to_dataset()
     responses = sample.responses.with_items(given.items)
-    # In an adaptive test, the share right says little of a student.
-    rest = (
-        np.full(responses.marks.shape, np.nan)
-        if is_adaptive(checks)
-        else rest_scores(responses.marks)
+    is_used = (responses.marks >= 0).any(axis=0) & ~np.isin(given.items, review.unused)
+    # In an adaptive test the share right says little of a student, unless few items were left out.
+    is_classical = not is_adaptive(checks) or (
+        not sample.course and np.mean(responses.marks[:, is_used] >= 0) >= MOSTLY_ANSWERED
     )
+    one_test = responses.marks.copy()
+    if sample.first_test is not None:
+        one_test[~sample.first_test] = MISSING
+    rest = rest_scores(one_test) if is_classical else np.full(one_test.shape, np.nan)
     eap = np.broadcast_to(fitted.posteriors.mean[:, None], rest.shape)
-    suspects = likely_keys(responses, eap if is_adaptive(checks) else rest)
+    suspects = likely_keys(responses, rest if is_classical else eap)
 
     marks = read.responses.with_items(given.items).marks
     answers = pd.Series((marks >= 0).sum(axis=0), given.items)
@@ -80,11 +83,11 @@ def item_tables(
     if given.bank:
         items["role"] = "new"
         items.loc[list(given.anchors), "role"] = "old"
-        items.loc[items.index.isin(review.known.anchors) & (answers > 0), "role"] = "anchor"
+        items.loc[items.index.isin(review.known.anchors) & is_used, "role"] = "anchor"
 
     tables = {"bank": as_dataset(bank, "item"), "items": as_dataset(items, "item")}
-    in_bank = responses.marks[:, (items["in_bank"] & (answers > 0)).to_numpy()]
-    if not is_adaptive(checks) and np.isfinite(classical := kr20(in_bank)):
+    in_bank = one_test[:, items["in_bank"].to_numpy() & is_used]
+    if is_classical and np.isfinite(classical := kr20(in_bank)):
         findings = [*checks["findings"].to_numpy(), f"KR-20 is {classical:.2f}."]
         findings_group = {"kr20": classical, "findings": ("finding", np.array(findings, object))}
         tables["checks"] = checks.drop_vars("findings").assign(findings_group)
@@ -93,7 +96,7 @@ def item_tables(
     if review.drift:
         tables["drift"] = as_group(review.drift.table)
     if review.dif:
-        tables["dif"] = as_group(review.dif.table)
+        tables["dif"] = as_group(review.dif_table)
         tables["cohort_curves"] = _cohort_curves(sample, fitted, list(bank.index))
     return tables
 
@@ -129,8 +132,10 @@ def _flags(
             flags[item].append(TOO_FEW)
     for item in review.drift.flagged["item"] if review.drift else ():
         flags[item].append("drifted")
-    for row in review.dif.flagged.itertuples() if review.dif else ():
-        flags[row.item].append(f"DIF for {row.cohort}")
+    for item in review.changed:
+        flags[item].append("changed during the course")
+    for item, cohort in review.split:
+        flags[item].append(f"DIF for {cohort}")
     for item, found in item_flags(checks).items():
         flags[item] += found
     return flags

@@ -66,5 +66,7 @@ def _by_test(
     among = [theta[:, sat[:, test], test].astype(float) for test in tests]
     mean = np.column_stack([values.mean(axis=1) for values in among])
     spread = np.column_stack([values.std(axis=1) for values in among])
+    # As for a cohort, the mean is that of the population that these students stand for.
+    mean += np.random.default_rng(seed).normal(0, spread / np.sqrt(sat.sum(axis=0)[tests]))
     names = [f"test {log.tests[test]}" for test in tests]
     return cohorts_table(names, sat.sum(axis=0)[tests], mean, spread)

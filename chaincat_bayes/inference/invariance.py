@@ -1,9 +1,9 @@
 """Find the items that work differently for a cohort, late in a course, or than their bank says.
 
-No clean items need be named. All start as alike, and the one that differs most is freed, and so on
-until none differs. A freed item that no longer differs is tied again. Each item is judged as if it too
-were freed, in the normal approximation at the mode. So it is set against the unflagged items, and most
-of those must be sound.
+This is stepwise purification, so no clean items need be named. All start as alike, and the one that
+differs most is freed, and so on until none differs. A freed item that no longer differs is tied again.
+A tied item gets a score test and a freed one a Wald test, in the normal approximation at the mode. So
+each is set against the unflagged items, and most of those must be sound.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ FEWEST_ANSWERS = 10  # on each side, for an item to be compared
 _FALSE_ALARM = np.array([0.055, 0.015])
 _LEAST_SHIFT = 0.3  # in logits, or in slope. A smaller one does not matter, however sure it is
 _MOST_REFITS = 6
+_FEW_TIED = 5
 ETS_DELTAS_A_LOGIT = -2.35  # Holland and Thayer (1988)
 
 
@@ -36,32 +37,36 @@ class Shifts(NamedTuple):
     estimate: Floats
     error: Floats
 
-    def excess(self) -> Floats:
-        """By cell, how far it is towards being flagged, which is at 1."""
-        critical = [NormalDist().inv_cdf(1 - rate / (2 * len(self.error))) for rate in _FALSE_ALARM]
+    def excess(self, tests: int) -> Floats:
+        """By cell, how far it is towards being flagged, which is at 1, among so many tests."""
+        critical = [NormalDist().inv_cdf(1 - rate / (2 * tests)) for rate in _FALSE_ALARM]
         sureness = abs(self.estimate) / self.error / critical
         return np.asarray(np.where(abs(self.estimate) >= _LEAST_SHIFT, sureness, 0).max(axis=1))
 
 
 class Comparison(NamedTuple):
-    """Its cells are those of the fit's `may_shift`, row by row."""
+    """Of the items' last version with their first. Its cells are the items that may shift there."""
 
     fit: ModalFit
     shifts: Shifts
     flagged: Flags
-    all_alike: Floats  # the mode with no item freed
-    freed: Floats  # and with the flagged ones
+    all_alike: Floats  # the mode with no item flagged
+    freed: Floats  # and with the flagged ones freed
+    doubt: str  # a sentence to add, if the unflagged items make a poor standard
 
-    def table(self, versions: Sequence[str], items: Sequence[str], level: float) -> pd.DataFrame:
-        """A row a cell. The `effect` is in logits, and positive if the item is harder there."""
-        version, item = np.nonzero(self.fit.may_shift)
+    def table(
+        self, cohort: str, items: Sequence[str], level: float, unit: float = 1.0
+    ) -> pd.DataFrame:
+        """The `effect` is in logits, and positive if the item is harder. `unit` rescales theta."""
+        item = np.flatnonzero(self.fit.may_shift[-1])
         effect, slope = self.shifts.estimate.T
         reach, slope_reach = NormalDist().inv_cdf((1 + level) / 2) * self.shifts.error.T
-        in_theta = 1 / np.maximum(self.fit.items(self.freed).a[item], 0.1)
+        slope, slope_reach = slope / unit, slope_reach / unit
+        in_theta = unit / np.maximum(self.fit.items(self.freed).a[item], 0.1)
         return pd.DataFrame(
             {
                 "item": np.array(items, object)[item],
-                "cohort": np.array(versions, object)[version],
+                "cohort": cohort,
                 "effect": effect,
                 "lower": effect - reach,
                 "upper": effect + reach,
@@ -104,14 +109,6 @@ def described(flagged: pd.DataFrame) -> str:
     return ", ".join(words[:12]) + (f" and {len(words) - 12} more" if len(words) > 12 else "")
 
 
-def doubt_of_link(table: pd.DataFrame) -> str:
-    if table["flagged"].mean() < 0.3:
-        return ""
-    return (
-        " With so many flagged, the others may be the ones that differ, and the link is in doubt."
-    )
-
-
 def ets_classes(effect: Floats, error: Floats) -> list[str]:
     """A is negligible, B moderate and C large (Zieky 1993). They judge each item on its own."""
     delta, error = abs(ETS_DELTAS_A_LOGIT) * np.array([abs(effect), error])
@@ -120,24 +117,63 @@ def ets_classes(effect: Floats, error: Floats) -> list[str]:
     return list(np.select([is_large, is_moderate], ["C", "B"], "A"))
 
 
-def compare_items(fit: ModalFit) -> Comparison:
-    flagged = np.zeros(fit.may_shift.sum(), bool)
-    point = all_alike = fit.mode(flagged)
-    if not len(flagged):
-        return Comparison(fit, Shifts(*np.empty((2, 0, 2))), flagged, point, point)
-    tried = [flagged]
+def compare_items(fit: ModalFit, tests: int | None = None) -> Comparison:
+    """`tests` is the size of the family, if other comparisons belong to it.
+
+    Any versions between the first and the last are free throughout, and so have no say.
+    """
+    is_tested = np.nonzero(fit.may_shift)[0] == len(fit.may_shift) - 1
+    free = ~is_tested
+    point = all_alike = fit.mode(free)
+    if not is_tested.any():
+        return Comparison(fit, Shifts(*np.empty((2, 0, 2))), np.zeros(0, bool), point, point, "")
+    tests = tests or int(is_tested.sum())
+    tried = [free]
     while True:
         normal = _ShiftsNormal(fit, point)
-        chosen = normal.stepwise(flagged)
+        chosen = _purified(normal, free, is_tested, tests)
         if len(tried) > _MOST_REFITS or any(np.array_equal(chosen, each) for each in tried):
-            return Comparison(fit, normal.each_freed(flagged), flagged, all_alike, point)
-        flagged = chosen
-        tried.append(flagged)
-        point = fit.mode(flagged, point)
+            break
+        free = chosen
+        tried.append(free)
+        point = fit.mode(free, point)
+    shifts = Shifts(*(values[is_tested] for values in normal.each_freed(free)))
+    flagged = free[is_tested]
+    return Comparison(fit, shifts, flagged, all_alike, point, _doubt(flagged, shifts, tests))
+
+
+def _doubt(flagged: Flags, shifts: Shifts, tests: int) -> str:
+    if (shifts.excess(tests)[~flagged] > 1).any() or flagged.mean() >= 0.3:
+        return (
+            " So many items differ that it is not clear which have moved, and the link is in doubt."
+        )
+    if np.sum(~flagged) < _FEW_TIED:
+        return " With so few items to compare, one that differs may be missed, or another blamed."
+    if np.median(shifts.error[:, 0]) > _LEAST_SHIFT:
+        return " With so few answers, only a difference of over a logit is likely to be found."
+    return ""
+
+
+def _purified(normal: "_ShiftsNormal", free: Flags, is_tested: Flags, tests: int) -> Flags:
+    """Free the cell that differs most, or tie the one that differs least, until neither is due."""
+    free = free.copy()
+    for _ in range(2 * len(free)):
+        excess = normal.each_freed(free).excess(tests)
+        # Were half of the items freed, nothing would say which half had moved.
+        has_room = 2 * (free[is_tested].sum() + 1) < is_tested.sum()
+        to_free = np.where(~free & has_room, excess, 0)
+        to_tie = np.where(free & is_tested, excess, np.inf)
+        if to_free.max() > 1:
+            free[to_free.argmax()] = True
+        elif to_tie.min() < 1:
+            free[to_tie.argmin()] = False
+        else:
+            break
+    return free
 
 
 class _ShiftsNormal:
-    """log p(shifts) = pull . shifts - shifts' precision shifts / 2, with all else integrated out."""
+    """log p(shifts) = score . shifts - shifts' precision shifts / 2, with all else integrated out."""
 
     def __init__(self, fit: ModalFit, point: Floats) -> None:
         whole = fit.precision(point)
@@ -145,49 +181,38 @@ class _ShiftsNormal:
         rest, shifts = slice(fit.unshifted), slice(fit.unshifted, None)
         regression = np.linalg.solve(whole[rest, rest], whole[rest, shifts])
         self.precision = whole[shifts, shifts] - whole[shifts, rest] @ regression
-        self.pull = gradient[shifts] - gradient[rest] @ regression + self.precision @ point[shifts]
-        self.version = np.nonzero(fit.may_shift)[0]
+        self.score = gradient[shifts] - gradient[rest] @ regression + self.precision @ point[shifts]
 
-    def each_freed(self, flagged: Flags) -> Shifts:
-        """Each cell's shifts, were it free beside the flagged cells and no others."""
-        cells = len(flagged)
-        free = np.repeat(flagged, 2)
+    def each_freed(self, is_free: Flags) -> Shifts:
+        """Each cell's shifts, were it free beside these cells and no others."""
+        cells = len(is_free)
+        free = np.repeat(is_free, 2)
         covariance_of_free = np.linalg.inv(self.precision[np.ix_(free, free)])
-        mean_of_free = covariance_of_free @ self.pull[free]
+        mean_of_free = covariance_of_free @ self.score[free]
 
-        coupling = self.precision[:, free].reshape(cells, 2, -1)
-        through_free = coupling @ covariance_of_free @ coupling.transpose(0, 2, 1)
-        precision = _blocks(self.precision) - through_free
-        pull = self.pull.reshape(cells, 2) - coupling @ mean_of_free
-        precision[flagged] = np.linalg.inv(_blocks(covariance_of_free))
-        pull[flagged] = np.vecdot(precision[flagged], mean_of_free.reshape(-1, 1, 2))
+        # A tied cell's efficient score and information are what the free cells leave of its own.
+        with_free = self.precision[:, free].reshape(cells, 2, -1)
+        explained = with_free @ covariance_of_free @ with_free.transpose(0, 2, 1)
+        information = _blocks(self.precision) - explained
+        score = self.score.reshape(cells, 2) - with_free @ mean_of_free
         # Far from an item's own mode its curvature may be negative. None is truly below the prior's.
-        curvatures, axes = np.linalg.eigh(precision)
+        curvatures, axes = np.linalg.eigh(information)
         covariance = (axes / np.maximum(abs(curvatures), 1)[:, None]) @ axes.transpose(0, 2, 1)
+        mean = np.vecdot(covariance, score[:, None])
 
-        slope, intercept = (np.vecdot(covariance, pull[:, None]) * SHIFT_SD).T
-        (of_slope, between), (_, of_intercept) = (covariance * np.outer(SHIFT_SD, SHIFT_SD)).T
-        best_known_at = -between / of_slope
-        harder_by = -(intercept + slope * best_known_at)
-        variances = [of_intercept + between * best_known_at, of_slope]
-        return Shifts(np.column_stack([harder_by, slope]), np.sqrt(np.column_stack(variances)))
+        mean[is_free] = mean_of_free.reshape(-1, 2)
+        covariance[is_free] = _blocks(covariance_of_free)
+        return _as_difficulty_and_slope(mean * SHIFT_SD, covariance * np.outer(SHIFT_SD, SHIFT_SD))
 
-    def stepwise(self, flagged: Flags) -> Flags:
-        """Free the cell that differs most, or tie the one that differs least, until neither is due."""
-        flagged = flagged.copy()
-        for _ in range(2 * len(flagged)):
-            excess = self.each_freed(flagged).excess()
-            # Were half of a version's items freed, nothing would say which half had moved.
-            has_room = 2 * (np.bincount(self.version, flagged) + 1) < np.bincount(self.version)
-            to_free = np.where(~flagged & has_room[self.version], excess, 0)
-            to_tie = np.where(flagged, excess, np.inf)
-            if to_free.max() > 1:
-                flagged[to_free.argmax()] = True
-            elif to_tie.min() < 1:
-                flagged[to_tie.argmin()] = False
-            else:
-                break
-        return flagged
+
+def _as_difficulty_and_slope(mean: Floats, covariance: Floats) -> Shifts:
+    """From each cell's shifts in slope and intercept."""
+    slope, intercept = mean.T
+    (of_slope, between), (_, of_intercept) = covariance.T
+    best_known_at = -between / of_slope
+    harder_by = -(intercept + slope * best_known_at)
+    variances = np.column_stack([of_intercept + between * best_known_at, of_slope])
+    return Shifts(np.column_stack([harder_by, slope]), np.sqrt(abs(variances)))
 
 
 def _blocks(matrix: Floats) -> Floats:

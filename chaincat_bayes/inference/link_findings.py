@@ -1,12 +1,11 @@
 """What a calibration found of its link to a bank, and of its cohorts, in sentences."""
 
-import numpy as np
 import xarray as xr
 
 from ..data.errors import counted, listed
 from ..data.log import NOT_GIVEN
 from ..readers.sample import Sample
-from .invariance import described, doubt_of_link
+from .invariance import described
 from .item_review import ENOUGH_TO_LINK, FEWEST_TO_LINK, TOO_FEW, Differences, Review
 from .known_items import ItemKnowledge
 from .tables import intervals
@@ -17,13 +16,22 @@ def link_findings(
 ) -> list[str]:
     findings = []
     if review.drift:
-        findings += _on_anchors(given, review.drift, fit) + _on_new_items(given, fit)
+        findings += _on_anchors(given, review.drift, review.unused, fit) + _on_new_items(given, fit)
+    if review.changed:
+        findings.append(
+            f"{listed(review.changed, 20)} changed during the course, as when it teaches to an item. "
+            "So only the answers in its first third count for them. `chaincat track` says by how much."
+        )
+    if sample.log and sample.log.bank and fit["items"]["flags"].str.contains("miskeyed").any():
+        findings.append("`chaincat course rekey` corrects a key. Then calibrate again.")
     if review.dif:
         findings += _on_cohorts(sample, review.dif, fit["posterior"].dataset["cohort_mean"], level)
     return findings
 
 
-def _on_anchors(given: ItemKnowledge, drift: Differences, fit: xr.DataTree) -> list[str]:
+def _on_anchors(
+    given: ItemKnowledge, drift: Differences, unused: list[str], fit: xr.DataTree
+) -> list[str]:
     anchors = counted(int((fit["items"]["role"] == "anchor").sum()), "anchor")
     how = "taken as exact" if given.draws is None else "with their calibration's uncertainty"
     cohorts = fit["cohorts"].to_dataset().to_dataframe()
@@ -37,15 +45,24 @@ def _on_anchors(given: ItemKnowledge, drift: Differences, fit: xr.DataTree) -> l
         f"The old scale is kept by {anchors}, {how}. On it these students have: {'; '.join(shown)}."
     ]
     if drift.table.empty:
-        return [*findings, "No anchor has enough answers to be checked for drift."]
+        return [*findings, "Too few anchors have enough answers to be checked for drift."]
     if drift.flagged.empty:
-        return [*findings, f"None of the {len(drift.table)} anchors that were checked has drifted."]
-    return [
-        *findings,
-        f"Drifted, and so estimated afresh and not used for the link: {described(drift.flagged)}. As "
-        f"anchors they would have moved the scale by {np.mean(drift.all_alike - drift.freed):+z.2f}."
-        + doubt_of_link(drift.table),
-    ]
+        checked = f"None of the {len(drift.table)} anchors that were checked has drifted."
+        return [*findings, checked + drift.doubt]
+    findings.append(
+        f"Drifted, and so not used for the link: {described(drift.flagged)}. As anchors they would "
+        f"have moved the scale by {drift.pull:+z.2f}.{drift.doubt}"
+    )
+    if given.draws is None and given.bank and given.bank.errors is None:
+        findings[-1] += " The bank gives no a_sd and b_sd, so its own error may be the cause."
+    if afresh := [item for item in drift.flagged["item"] if item not in unused]:
+        findings.append(f"The bank has new values for {listed(afresh, 20)}.")
+    if unused:
+        findings.append(
+            f"The bank keeps its old values for {listed(unused, 20)}, as these answers cannot give "
+            "new ones. Check the key, and that it is the same question."
+        )
+    return findings
 
 
 def _on_new_items(given: ItemKnowledge, fit: xr.DataTree) -> list[str]:
@@ -71,30 +88,28 @@ def _on_new_items(given: ItemKnowledge, fit: xr.DataTree) -> list[str]:
     return findings
 
 
-def _on_cohorts(sample: Sample, dif: Differences, mean: xr.DataArray, level: float) -> list[str]:
+def _on_cohorts(
+    sample: Sample, by_cohort: dict[str, Differences], mean: xr.DataArray, level: float
+) -> list[str]:
     findings = []
     reference = f"{sample.by} {sample.cohorts[0]}"
-    for place, name in enumerate(sample.cohorts):
-        if place == 0 or name == NOT_GIVEN:
-            continue
+    for name, dif in by_cohort.items():
+        place = sample.cohorts.index(name)
         gap, lower, upper = intervals({"": mean[..., place] - mean[..., 0]}, level).iloc[0]
         students = counted(int((sample.cohort == place).sum()), "student")
         findings.append(
             f"The mean of {sample.by} {name} ({students}) minus that of {reference} is {gap:z.2f} in "
             f"theta ({level:.0%} interval {lower:z.2f} to {upper:z.2f})."
         )
-        compared = dif.table[dif.table["cohort"] == name]
-        flagged = compared[compared["flagged"]]
-        if compared.empty:
+        if dif.table.empty:
             findings[-1] += " It has too few answers for any item to be checked for DIF."
-        elif flagged.empty:
-            findings[-1] += f" None of the {len(compared)} items that were checked shows DIF."
+        elif dif.flagged.empty:
+            findings[-1] += f" None of the {len(dif.table)} items that were checked shows DIF."
+            findings[-1] += dif.doubt
         else:
-            shift = dif.all_alike - dif.freed
             findings.append(
-                f"DIF for {sample.by} {name}, against {reference}: {described(flagged)}. The gap above "
-                "does not count such items. Were they taken as alike, it would be "
-                f"{gap + shift[place] - shift[0]:z.2f}. The bank has their values for {reference}."
-                + doubt_of_link(compared)
+                f"DIF for {sample.by} {name}, against {reference}: {described(dif.flagged)}. The gap "
+                "above does not count such items. Were they taken as alike, it would be "
+                f"{gap + dif.pull:z.2f}. The bank has their values for {reference}.{dif.doubt}"
             )
     return findings

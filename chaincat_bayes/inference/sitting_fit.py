@@ -42,8 +42,7 @@ class SittingFit:
         self.sample = students
         self.review = review
         self.responses = students.responses.with_items(review.known.items)
-        split = review.dif.flagged[["item", "cohort"]].to_numpy() if review.dif else []
-        for item, cohort in split:
+        for item, cohort in review.split:
             self.responses = self._split(item, cohort)
         self.known = review.known._replace(new=self.responses.items[len(review.known.anchors) :])
         is_learnt = students.by or review.known.bank

@@ -5,12 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..data.attendance import a_third_of
+from ..adaptive.hierarchical import Hierarchical
+from ..checks.screening import FREE_ITEM_MEAN, FREE_ITEM_SD
+from ..data.attendance import Flags, a_third_of
+from ..data.bank import Bank
 from ..data.log import Log
 from ..data.text import places_among
+from ..irt.maths import Ints
 from .evidence import SeveralTests
-from .growth_model import Growth
-from .invariance import FEWEST_ANSWERS, compare_items, described, doubt_of_link
+from .invariance import FEWEST_ANSWERS, compare_items, described
+from .known_items import ItemKnowledge
 from .modal_fit import ItemBelief, ModalFit
 
 # An item that is compared may lie off its bank throughout, in slope and intercept, with these SDs.
@@ -22,24 +26,28 @@ class ItemChanges(NamedTuple):
     table: pd.DataFrame | None
     findings: list[str]
 
+    @property
+    def flagged(self) -> list[str]:
+        return [] if self.table is None else list(self.table["item"][self.table["flagged"]])
 
-def item_changes(growth: Growth, level: float) -> ItemChanges:
-    """The DIF of the last third of the tests against the first. Those between may differ too."""
-    log = growth.log
+
+def item_changes(
+    log: Log, cohort: Ints, known: ItemKnowledge, prior: Hierarchical, level: float
+) -> ItemChanges:
+    """The DIF of the last third of the tests against the first."""
     asked = log.stacked().asked
     log = log.with_items([log.items[item] for item in np.unique(asked[asked >= 0])])
     third = a_third_of(len(log.tests))
-    part = np.full(len(log.tests), 2)
+    part = np.ones(len(log.tests), np.int64)  # early, between or late
     part[:third] = 0
-    part[-third:] = 1
+    part[-third:] = 2 if len(log.tests) > 2 else 1
     early, late = _called(log, slice(third)), _called(log, slice(-third, None))
-    bank = growth.known.bank
-    cohort = growth.students.cohort
+    bank = known.bank
     # With no bank, a 2PL would take the guessing of a pre-test for a change in the hard items.
     has_guessing = bank is None or not bank.model.is_linear
-    evidence = SeveralTests(log, cohort, part, growth.prior, bank is not None, has_guessing)
+    evidence = SeveralTests(log, cohort, part, prior, bank is not None, has_guessing)
     has_enough = evidence.answers >= FEWEST_ANSWERS
-    is_compared = has_enough[0] & has_enough[1]
+    is_compared = has_enough[0] & has_enough[-1]
     if is_compared.sum() < _FEWEST_ITEMS or (bank and not bank.is_logistic):
         why = (
             "this item model is your own"
@@ -48,15 +56,11 @@ def item_changes(growth: Growth, level: float) -> ItemChanges:
         )
         return ItemChanges(None, [f"Items cannot be compared between {early} and {late}: {why}."])
 
-    belief = ItemBelief.vague(len(log.items), learns_guessing=True)
-    if bank:
-        items = bank.model[places_among(bank.items, log.items)]
-        mean = np.array([items.a, items.intercept])
-        belief = ItemBelief.independent(mean, _OFF_BANK * is_compared, items.parameters()["c"])
+    belief = _belief(log, bank, is_compared)
     may_shift = has_enough & is_compared
     may_shift[0] = False
     found = compare_items(ModalFit(evidence, belief, may_shift))
-    table = found.table([early, late, "between"], log.items, level).query("cohort == @late")
+    table = found.table(late, log.items, level)
     if not table["flagged"].any():
         alike = f"None of the {len(table)} items that were checked changed from {early} to {late}"
         return ItemChanges(table, [f"{alike} by more than the students' growth explains."])
@@ -66,9 +70,19 @@ def item_changes(growth: Growth, level: float) -> ItemChanges:
         f"From {early} to {late}, some items changed by more than the students' growth explains, as "
         f"when a course teaches to an item: {described(table[table['flagged']])}. They make the "
         f"gain {abs(added):.2f} {'higher' if added > 0 else 'lower'} in theta. For the gain without "
-        f"them, --exclude each.{doubt_of_link(table)}"
+        f"them, --exclude each.{found.doubt}"
     )
     return ItemChanges(table, [finding])
+
+
+def _belief(log: Log, bank: Bank | None, is_compared: Flags) -> ItemBelief:
+    if bank is None:
+        return ItemBelief.vague(len(log.items), learns_guessing=True)
+    places = places_among(bank.items, log.items)
+    is_old = places >= 0
+    mean = np.where(is_old, [bank.a[places], bank.model.intercept[places]], FREE_ITEM_MEAN)
+    sd = np.where(is_old, _OFF_BANK * is_compared, FREE_ITEM_SD)
+    return ItemBelief.independent(mean, sd, np.where(is_old, bank.c[places], bank.c.mean()))
 
 
 def _called(log: Log, which: slice) -> str:

@@ -138,7 +138,7 @@ def track(
         groups["raw"] = as_dataset(raw, "cohort")
     offsets = {name: _offset(posterior, students, name, level) for name in students.patterns}
     paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
-    changes = item_changes(growth, level)
+    changes = item_changes(log, students.cohort, known, growth.prior, level)
     if changes.table is not None:
         groups["dif"] = as_group(changes.table)
     findings = [

@@ -8,15 +8,16 @@ from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ..data.attendance import Flags
+from ..data.attendance import Flags, a_third_of
 from ..data.composition import Composition
 from ..data.errors import InputError, SeveralTestsError
 from ..data.files import is_database
-from ..data.log import MAX_TESTS, Log
-from ..data.responses import Responses
+from ..data.log import MAX_TESTS, Answers, Log
+from ..data.responses import MISSING, Responses
 from ..data.sittings import as_log, first_meetings
-from ..data.text import heading, is_blank
+from ..data.text import folded, heading, is_blank, places_among
 from ..irt.maths import Ints
 from .background import with_roster
 from .log import LogOptions, LogSource, read_log
@@ -66,6 +67,32 @@ class Sample:
         """With these items in this order, whether or not anybody answered them."""
         log = self.log and self.log.with_items(items)
         return replace(self, responses=self.responses.with_items(items), log=log)
+
+    def early_only(self, items: Sequence[str]) -> Self:
+        """A course, without its answers to these items after the first third of its tests."""
+        assert self.log is not None
+        assert self.sittings is not None
+        third = a_third_of(len(self.log.tests))
+        places = places_among(self.log.items, items)
+        later = [
+            Answers(np.where(np.isin(asked, places), np.int16(-1), asked), right).closed_up()
+            for asked, right in self.log.answers[third:]
+        ]
+        log = replace(self.log, answers=(*self.log.answers[:third], *later))
+        marks = self.responses.marks.copy()
+        later_rows = np.flatnonzero(self.sittings % len(log.tests) >= third)
+        marks[later_rows[:, None], places] = MISSING
+        return replace(self, responses=replace(self.responses, marks=marks), log=log)
+
+    def fingerprints(self) -> NDArray[np.uint64]:
+        """A number for each row that has answers, by which a later fit can know it again."""
+        responses = self.responses
+        ids = np.array([label.partition(", test ")[0] for label in responses.students], object)
+        found = pd.util.hash_array(ids)
+        for item, marks in zip(responses.items, responses.marks.T, strict=True):
+            by_mark = pd.util.hash_array(np.array([f"0{folded(item)}", f"1{folded(item)}"], object))
+            found += np.append(by_mark, np.uint64(0))[marks]
+        return np.asarray(found[responses.present])
 
     def with_rows(self, rows: Flags) -> Self:
         by_row = {"cohort": self.cohort, "sittings": self.sittings, "first_test": self.first_test}

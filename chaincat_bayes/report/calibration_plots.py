@@ -166,17 +166,18 @@ def plot_dif(result: Result) -> Figure:
     """How much harder each item is for each cohort; or, in a track, at the end of the course."""
     dif = group_of(result, "dif", "No items were compared: calibrate takes by=.")
     is_track = result.attrs["kind"] == "track"
-    return _differences(dif, result["dif" if is_track else "cohorts"]["cohort"].to_numpy())
+    cohorts = result["dif" if is_track else "cohorts"]["cohort"].to_numpy()
+    return _differences(dif, cohorts, "at the start" if is_track else f"for {cohorts[0][:20]}")
 
 
 @plot_of("calibration")
 def plot_drift(result: Result) -> Figure:
     """How much harder each anchor is for the new students than its bank says."""
     drift = group_of(result, "drift", "No items were compared: give anchor=.")
-    return _differences(drift, drift["cohort"].to_numpy())
+    return _differences(drift, drift["cohort"].to_numpy(), "the bank says")
 
 
-def _differences(group: xr.Dataset, in_order: Iterable[str]) -> Figure:
+def _differences(group: xr.Dataset, in_order: Iterable[str], standard: str) -> Figure:
     """A cohort has the style of its place `in_order`, as in the other figures."""
     table = differences_table(group)
     largest = table.assign(size=table["effect"].abs()).groupby("item")[["flagged", "size"]].max()
@@ -195,7 +196,7 @@ def _differences(group: xr.Dataset, in_order: Iterable[str]) -> Figure:
         axis.plot(x[ringed], rows["effect"][ringed], "o", color=RED, ms=11, mfc="none", label=label)
     axis.axhline(0, color=GREY, lw=0.8)
     axis.set_xticks(range(len(items)), [name[:14] for name in items], rotation=90)
-    axis.set_ylabel("Harder by, in logits")
+    axis.set_ylabel(f"Logits harder than {standard}")
     legend_below(figure, axis, 5)
     return figure
 
