@@ -64,7 +64,7 @@ def test_the_saved_result_serves_arviz_and_serves_as_a_bank(fit, tmp_path):
     az.plot_energy(saved)
     bank, means = cc.read_bank(tmp_path / "fit.nc"), fit["posterior"].mean(["chain", "draw"])
     assert_allclose(bank.b, -means["intercept"] / means["a"])
-    assert bank.groups == ("1",) * 4 + ("0",) * 4
+    assert bank.groups == ("True",) * 4 + ("False",) * 4
 
 
 def test_a_seed_repeats_a_fit(answers, fit):

@@ -254,10 +254,10 @@ def test_sound_items_in_adaptive_tests_are_seldom_kept_out(standin, random):
 
 def test_coin_flips_stay_out_of_the_bank_and_a_weak_item_is_named(random):
     marks, theta = made_up_marks(BANK, 3000, seed=1)
-    marks["weak"] = (random.random(3000) < 1 / (1 + np.exp(-0.25 * theta))) * 1
-    review = reviewed(marks.assign(coin=random.integers(2, size=3000)))
-    assert review.left_out == {"coin": "measures nothing"}
-    assert review.doubts == {"weak": "measures little"}
+    marks["weak1"] = (random.random(3000) < 1 / (1 + np.exp(-0.25 * theta))) * 1
+    review = reviewed(marks.assign(coin1=random.integers(2, size=3000)))
+    assert review.left_out == {"coin1": "measures nothing"}
+    assert review.doubts == {"weak1": "measures little"}
 
 
 def test_the_classical_statistics_match_their_formulas():

@@ -12,7 +12,7 @@ from plain import AWKWARD
 
 import chaincat_bayes as cc
 from chaincat_bayes.data.results import write_csv
-from chaincat_bayes.readers import sheets
+from chaincat_bayes.readers import limits
 
 CLEAN = cc.read_responses(AWKWARD / "clean.csv")
 LOG = "student,test,item,response\nJürgen,1,Q13,1\nJürgen,2,Q30,0\n007,2,Q13,1\n"
@@ -102,8 +102,8 @@ def test_frames_arrays_and_xarray():
     ("name", "key", "words"),
     [
         ("letters", "key_typo.csv", ["Q2", "Q02x"]),
-        ("letters", None, ["--key"]),
-        ("stray_code", None, ["Q5", "holds 9 in row", "--missing 9"]),
+        ("letters", None, ["key="]),
+        ("stray_code", None, ["Q5", "holds 9 in row", "missing=9"]),
         ("repeated_id", None, ["003", "more than once"]),
         ("clean", "key.csv", ["scored already"]),
     ],
@@ -138,7 +138,7 @@ def test_broken_tables_are_refused(file, text, message):
 
 def test_a_file_past_the_limit_is_refused_unread(file):
     with open(path := file(""), "wb") as huge:
-        huge.truncate(sheets.MAX_BYTES + 1)
+        huge.truncate(limits.MAX_BYTES + 1)
     with pytest.raises(cc.InputError, match="limit of 250 MB"):
         cc.read_log(path)
 
@@ -210,7 +210,7 @@ def test_tests_go_in_their_natural_order(ordered):
     "names", [["Forces", "Energy"], ["Quiz 1", "Midterm", "Quiz 2"], ["1/2/2026", "2/1/2026"]]
 )
 def test_an_unclear_order_is_refused_until_it_is_stated(names):
-    with pytest.raises(cc.InputError, match=r"--test-order|2026-09-07"):
+    with pytest.raises(cc.InputError, match=r"test_order=|2026-09-07"):
         cc.read_log(log_of(names))
     dates = pd.date_range("2026-09-07", periods=len(names), freq="7D")[::-1]
     assert cc.read_log(log_of(names, date=dates)).tests == tuple(names[::-1])

@@ -53,10 +53,6 @@ def kr20(marks: Ints) -> float:
     return float(items / (items - 1) * (1 - covariance.trace() / covariance.sum()))
 
 
-def shown_option(option: str) -> str:
-    return option.upper() if len(option) == 1 else option
-
-
 class ThetaBins:
     """Bins of theta, in which each student counts by their posterior probability of being there."""
 
@@ -91,7 +87,7 @@ def option_table(responses: Responses, posteriors: Posteriors, rest: Floats) -> 
             rows.append(
                 {
                     "item": item,
-                    "option": shown_option(option),
+                    "option": option,
                     "right": option in responses.key[item],
                     "students": chose.sum(),
                     "share": chose.sum() / max(answered.sum(), 1),

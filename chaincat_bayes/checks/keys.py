@@ -5,7 +5,7 @@ import numpy as np
 from ..data.attendance import Flags
 from ..data.responses import Responses
 from ..irt.maths import Floats
-from .classical import point_biserial, rest_scores, shown_option
+from .classical import point_biserial, rest_scores
 
 _LEAST_CHOOSERS = 5
 
@@ -31,7 +31,7 @@ def likely_keys(responses: Responses, ability: Floats | None = None) -> dict[str
         z = {o: _z(own, chose) for o, chose in choosers.items() if chose.sum() >= _LEAST_CHOOSERS}
         of_key = _z(own, marks[rows] == 1)
         if z and z[best := max(z, key=z.__getitem__)] > max(of_key, min(3, max(2, of_key + 3))):
-            suspects[item] = shown_option(best)
+            suspects[item] = best
     return suspects
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy.optimize import minimize
 
+from ..data.errors import spelt
 from ..data.population import Population
 from ..data.responses import Responses
 from ..data.results import provenance
@@ -74,7 +75,7 @@ def _labelled(
 
 
 def _with_findings(checks: xr.Dataset, responses: Responses, seed: int) -> xr.Dataset:
-    checks["findings"] = ("finding", np.array(findings(checks), object))
+    checks["findings"] = ("finding", np.array(list(map(spelt, findings(checks))), object))
     return checks.assign_attrs(provenance("checks", {"responses": responses.name}, seed))
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ..data.errors import ConvergenceError, InputError
+from ..data.errors import IN_COMMAND, ConvergenceError, InputError
 from . import course
 from .calibrate import calibrate
 from .demo import demo
@@ -49,6 +49,7 @@ def start() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    outside = IN_COMMAND.set(True)
     try:
         app(arguments, prog_name="chaincat")
     except (InputError, ConvergenceError) as error:
@@ -57,3 +58,5 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:  # such as a full disk under the compilers' caches
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        IN_COMMAND.reset(outside)

@@ -82,6 +82,13 @@ def _length(text: str) -> object:
     return list(map(word_or_number, text.split(","))) if "," in text else word_or_number(text)
 
 
+def _pairs(text: str) -> dict[str, str]:
+    pairs = [pair.rpartition("=") for pair in re.split(r",(?=[^,]*=)", text)]
+    if not all(before and after for before, _, after in pairs):
+        raise InputError(f"Give pairs such as 'pre=q#,post=qp#' or 'qp#=q#', and not {text!r}.")
+    return {before.strip(): after.strip() for before, _, after in pairs}
+
+
 class Parsed(NamedTuple):
     """An option that is typed as text, and that the library takes as something else."""
 
@@ -137,6 +144,14 @@ _ANSWERS = {
     "key": _reading(str, "A table item,key, when answers are chosen options."),
     "missing": _reading(list[str], "A code that stands for no answer. Repeatable."),
     "blank": _reading(str, "skip (the default) or wrong."),
+    "right_from": _reading(float, "With partial credit, the share of the points that is right."),
+    "attempt": _reading(str, "Which finished attempt counts in an export: first or last."),
+    "rename": Parsed(
+        _reading(
+            str, "Items' new names, as 'qp#=q#'; # is a number. '*=Q#' numbers them in order."
+        ),
+        _pairs,
+    ),
     **STUDENT_COLUMN,
     "item_column": _COLUMN,
     "response_column": _COLUMN,
@@ -144,7 +159,10 @@ _ANSWERS = {
 RESPONSES = _ANSWERS | {
     "ignore_columns": _reading(
         list[str], "A column that is no item. Repeatable.", "--ignore-column"
-    )
+    ),
+    "keep_columns": _reading(
+        list[str], "A column that is an item, whatever its heading. Repeatable.", "--keep-column"
+    ),
 }
 KEEP_RUSHED = {
     "keep_rushed": _reading(bool, "Let rushed sittings count in estimates.", "--keep-rushed")
@@ -155,6 +173,9 @@ LOG = RESPONSES | {
     "class_column": _COLUMN,
     "test_column": _COLUMN,
     "date_column": _COLUMN,
+    "test_columns": Parsed(
+        _reading(str, "In one wide table, each test's columns, as 'pre=q#,post=qp#'."), _pairs
+    ),
     "test_order": Parsed(
         _reading(str, "The tests' names in order, between commas."), lambda text: text.split(",")
     ),

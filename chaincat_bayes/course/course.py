@@ -21,7 +21,7 @@ from ..data.question import Question
 from ..data.results import settle_seed
 from ..data.text import cell_text, folded
 from ..readers.bank import BankSource, read_bank
-from ..readers.marking import KeySource, read_key
+from ..readers.key import KeySource, read_key
 from ..readers.questions import listed_items, read_pilots, read_questions, right_labels
 from ..readers.roster import read_roster
 from ..readers.schedule import iso_date
@@ -265,7 +265,7 @@ class Course:
 
     def rekey(self, key: KeySource) -> dict[str, int]:
         """Correct some keys. Gives, for each item whose key changed, how many marks change with it."""
-        given = read_key(key)
+        given = read_key(key).for_columns(self.administration.items)
         number = {folded(name): item for item, name in enumerate(self.administration.items)}
         if unknown := [name for plain, name in given.items.items() if plain not in number]:
             raise InputError(f"{given.name}: the course has no item {listed(unknown)}.")

@@ -66,7 +66,7 @@ class Composition:
         for trait in adjusted:
             if trait.name == log.class_column:
                 raise InputError(
-                    f"Classes are allowed for already. Leave out --adjust {trait.name}."
+                    f"Classes are allowed for already. Leave out --adjust {trait.name!r}."
                 )
             columns, remark = _covariates(log, trait)
             covariates = covariates.join(columns - columns.mean())
@@ -78,7 +78,7 @@ class Composition:
         if len(classes) > MAX_CLASSES:
             raise InputError(
                 f"{log.name} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Take a "
-                f"part of them, or say --ignore-column {log.class_column}."
+                f"part of them, or say --ignore-column {log.class_column!r}."
             )
         in_class = pd.Index(classes).get_indexer(log.classes) if classes else np.zeros_like(cohort)
         found = cls(

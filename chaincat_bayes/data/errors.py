@@ -1,7 +1,9 @@
 """The errors, and the checks and phrases that their messages share."""
 
 import math
+import re
 from collections.abc import Iterable
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
@@ -9,8 +11,39 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
+# Messages are written with the command's flags. Unless it is running, `spelt` makes them keywords.
+IN_COMMAND = ContextVar("in_command", default=False)
+_FLAG = re.compile(
+    r"`[^`]*`|(?<![\w-])--(?P<name>[a-z][a-z-]+)"
+    r"(?: (?P<value>-?\d+(?:\.\d+)?\b|'[^']*'"
+    r"|(?:wrong|none|auto|filtered|chained|hierarchical|independent)\b))?"
+)
+_SWITCHES = ("balance", "keep_rushed", "keep_log", "drop_aberrant", "compare_models", "noisy_bank")
+
+
+def spelt(message: str) -> str:
+    return message if IN_COMMAND.get() else _FLAG.sub(_as_keyword, message)
+
+
+def _as_keyword(match: re.Match[str]) -> str:
+    if not match["name"]:  # a whole command, in backticks
+        return match[0]
+    name = match["name"].replace("-", "_")
+    value = match["value"] or ""
+    if name in _SWITCHES or name.startswith("no_"):
+        return f"{name.removeprefix('no_')}={name in _SWITCHES}" + (f" {value}" if value else "")
+    if name in ("ignore_column", "keep_column"):
+        name += "s"
+    if name in ("rename", "test_columns") and value:
+        value = repr(dict(pair.partition("=")[::2] for pair in value.strip("'").split(",")))
+    return f"{name}={value!r}" if value.isalpha() else f"{name}={value}"
+
+
 class InputError(ValueError):
     """Input that cannot be used. The message names the place and the remedy."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(spelt(message))
 
 
 class SeveralTestsError(InputError):
@@ -37,7 +70,7 @@ class ConvergenceError(RuntimeError):
     """A posterior that failed its checks. `draws` is there for inspection, not for use."""
 
     def __init__(self, message: str, draws: "xr.DataTree | None" = None) -> None:
-        super().__init__(message)
+        super().__init__(spelt(message))
         self.draws = draws
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..irt.maths import Floats, Ints
 from ..irt.timeline import Timeline, timeline
 from .bank import Bank
-from .errors import InputError, counted, listed
+from .errors import InputError, counted, listed, spelt
 from .text import check_excluded, folded, places_among
 
 MAX_TESTS = 200
@@ -199,7 +199,7 @@ class Log:
             notes.append(f"Breaks, across which less is assumed: {listed(breaks)}.")
         if classes := set(self.classes) - {NOT_GIVEN}:
             notes.append(f"{len(classes):,} classes, by the column {self.class_column}.")
-        return notes
+        return list(map(spelt, notes))
 
     def _between(self, start: int, stop: int) -> "Log":
         """Without the other tests, which must have no answers."""
@@ -256,6 +256,7 @@ class Log:
             raise InputError(
                 f"{self.name}: the bank ({bank.name}) has no item {listed(unknown)}. "
                 "Use the bank that these tests were given from, skip such items with --exclude, or add "
-                "them to it with `chaincat calibrate --anchor`."
+                "them to it with `chaincat calibrate --anchor`. If they are its items under other "
+                "names, see --rename."
             )
         return log.with_items(bank.items)

@@ -8,10 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..irt.maths import Ints
-from .errors import counted, listed
+from .errors import counted, listed, spelt
 from .text import places_among
 
 MISSING = -1
+MAX_STUDENTS = 500_000
+MAX_ITEMS = 2_000
 MAX_CELLS = 100_000_000
 
 type Selection = slice | NDArray[np.bool_] | Ints
@@ -27,8 +29,9 @@ class Responses:
         marks: By student and item: 1 is right, 0 wrong and -1 not answered.
         left_out: Why each other column is no item.
         background: A row for each student, with those other columns as text.
-        key: Each item's right options, if the answers were marked by a key.
+        key: Each item's right options, if the answers were chosen options.
         chosen: The options that the students chose, by item, if so.
+        remarks: Sentences on how they were read, for `notes`.
     """
 
     name: str
@@ -40,6 +43,7 @@ class Responses:
     key: dict[str, set[str]] = field(default_factory=dict)
     chosen: dict[str, pd.Categorical] = field(default_factory=dict)
     background: pd.DataFrame = field(default_factory=pd.DataFrame)
+    remarks: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Responses: {' '.join(self.notes())}>"
@@ -87,10 +91,4 @@ class Responses:
         ]
         if len(absent):
             notes.append(f"Absent, with no answers: {listed(absent)}.")
-        offered = {option for chosen in self.chosen.values() for option in chosen.categories}
-        if never := sorted(offered - {""}.union(*self.key.values())):
-            notes.append(
-                f"Right for no item, so always wrong: {listed(never)}. "
-                "Declare a code for no answer with --missing."
-            )
-        return notes
+        return [spelt(note) for note in (*notes, *self.remarks)]

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from .errors import InputError, listed
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_PUNCTUATION = re.compile(r"[\W_]+")
 _FORMULA = re.compile(r"'*[=+\-@]")
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\u200b\ufeff")
 _BLANKS = {"", ".", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"}
@@ -23,9 +24,13 @@ _BLANKS = {"", ".", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "<n
 def cell_text(value: object) -> str:
     """A value of any type as the text that a CSV file would hold."""
     if isinstance(value, str):
+        if value.isascii():
+            return value.strip()
         return unicodedata.normalize("NFC", value.translate(_INVISIBLE)).strip()
     if value is None or value is pd.NA or value != value:
         return ""
+    if isinstance(value, bool | np.bool_):
+        return str(value)
     if isinstance(value, datetime.datetime):
         return value.isoformat(sep=" ").removesuffix(" 00:00:00")
     if isinstance(value, Real) and math.isfinite(value) and value == math.floor(value):
@@ -53,12 +58,12 @@ def check_excluded(source: str, items: Sequence[str], excluded: Sequence[str]) -
 
 def plain_id(name: str) -> str:
     """An id without its case and spaces, nor what a spreadsheet changes: 007 and 7.0 are both 7."""
-    return re.sub(r"^0+|\.0$", "", "".join(name.casefold().split()))
+    return re.sub(r"^#?0*|\.0$", "", "".join(name.casefold().split()))
 
 
 def heading(name: str) -> str:
     """A column's name without case, spaces or punctuation: `Student_ID` is `studentid`."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return _PUNCTUATION.sub("", name.casefold())
 
 
 def is_blank(text: str) -> bool:

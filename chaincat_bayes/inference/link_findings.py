@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from ..data.errors import counted, listed
+from ..data.errors import counted, listed, spelt
 from ..data.log import NOT_GIVEN
 from ..readers.sample import Sample
 from .invariance import described
@@ -26,7 +26,7 @@ def link_findings(
         findings.append("`chaincat course rekey` corrects a key. Then calibrate again.")
     if review.dif:
         findings += _on_cohorts(sample, review.dif, fit["posterior"].dataset["cohort_mean"], level)
-    return findings
+    return list(map(spelt, findings))
 
 
 def _on_anchors(

@@ -10,7 +10,7 @@ from ..data.attendance import Flags
 from ..data.composition import Composition
 from ..data.errors import InputError, listed
 from ..data.log import Log
-from ..readers.responses import MAX_ITEMS
+from ..data.responses import MAX_ITEMS
 from ..readers.sample import Sample
 
 
@@ -26,7 +26,7 @@ def check_tests_linked(log: Log) -> None:
             f"{log.name}: no chain of shared items connects test {log.tests[0]} with {listed(apart)}, "
             "so growth cannot be told from a change in difficulty. Give a calibrated bank, or "
             "use some items in more than one test (different students may answer them). "
-            "An item must have the same name in each."
+            "An item must have the same name in each: see --rename."
         )
 
 

@@ -17,7 +17,7 @@ from ..checks.cohort_findings import cohort_findings, confounded_cohorts
 from ..checks.raw_gain import raw_findings, raw_table
 from ..data.bank import Bank
 from ..data.composition import Composition
-from ..data.errors import check_level
+from ..data.errors import check_level, spelt
 from ..data.log import NOT_GIVEN, Log
 from ..data.results import as_dataset, provenance, settle_seed
 from ..irt.maths import Floats
@@ -159,7 +159,7 @@ def track(
         "draws": draws,
         "bank": known.bank and known.bank.name,
         "synthetic_bank": used_bank.synthetic,
-        "findings": findings,
+        "findings": list(map(spelt, findings)),
         "notes": list(dict.fromkeys([*recorded.notes(), *students.remarks])),
     }
     return xr.DataTree.from_dict(

@@ -9,14 +9,14 @@ from ..data.errors import counted, listed
 from ..data.log import NOT_GIVEN, Log
 from ..data.text import heading, is_blank, plain_id
 from ..data.traits import find_trait, require_trait
-from .tables import HEADINGS, Source, read_table
+from .roster import open_roster
+from .tables import HEADINGS, Source
 
 
 def with_roster(log: Log, source: Source, student_column: str | None) -> Log:
     """Where the roster and the answers both give a value, the roster's counts."""
-    table = read_table(source, "roster", HEADINGS["student"])
-    id_column = student_column and table.find(heading(student_column))
-    id_column = id_column or table.column("student")
+    table, id_column = open_roster(source, None, log.students)
+    id_column = (student_column and table.find(heading(student_column))) or id_column
     of_classes = table.column("class")
     if not id_column and of_classes and (classes := find_trait(log, of_classes)):
         id_column = of_classes  # a row a class, which says what its students have in common

@@ -9,28 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from ..data.bank import STANDIN, Bank
 from ..data.errors import InputError, check_number, listed
 from ..data.results import Result, is_netcdf, load
-from ..data.text import as_number, folded, heading
+from ..data.text import folded
 from ..irt.items import ItemModel, Logistic
-from ..irt.maths import Floats
+from .bank_table import ERRORS, one_spelling, read_bank_table
 from .posterior import bank_from_posterior, item_draws
-from .tables import HEADINGS, ROW_NAMES, Source, Table, read_pairs, read_table
-
-
-def _spellings(letter: str, *words: str) -> tuple[str, ...]:
-    endings = ("", "par", "param", "parameter", "est", "hat")
-    return tuple(name + ending for name in (letter, *words) for ending in endings)
-
-
-_A = _spellings("a", "a1", "discrimination", "slope")
-_B = _spellings("b", "difficulty")
-_C = _spellings("c", "g", "guess", "guessing", "pseudoguessing", "lower", "lowerasymptote")
-
-_ERRORS = ("a_sd", "b_sd", "c_sd")
+from .tables import Source, read_pairs, read_table
 
 type BankSource = Bank | Source | xr.DataTree
 
@@ -42,7 +29,7 @@ def read_bank(
 
     Args:
         source: A table, as a file or DataFrame: ours (`item,a,b`, with `c` and `group` if any),
-            mirt's (`a1,d,g,u` or `a,b,g,u`) or catR's (`a,b,c,d`). Or a calibration, or any other
+            or that of mirt, catR, ltm, TAM, TestDesign or flexMIRT. Or a calibration, or any other
             converged posterior with `a` and `b` by item, as a tree or a `.nc` file. Or
             `"fci-standin"`, the built-in synthetic bank.
         scale: Multiplies the discriminations. Give 1.702 for those on the normal-ogive scale.
@@ -65,7 +52,7 @@ def read_bank(
             result = load(source, groups=["posterior", "sample_stats", "constant_data"])
         bank = _from_result(result, item_model, os.fspath(source))
     else:
-        bank = _from_table(read_table(source, "bank", [*HEADINGS["item"], *_A, *_B, "d"]))
+        bank = read_bank_table(source)
         bank = bank.leaving_out(_left_out_beside(source, bank))
     if item_model is not Logistic and not isinstance(bank.model, item_model):
         raise InputError(
@@ -112,62 +99,11 @@ def _from_result(result: Result, item_model: type[ItemModel], name: str) -> Bank
     table = result["bank"].to_dataset().to_dataframe()
     bank = Bank(
         list(table.index), table.a, table.b, table.get("c", 0.0), table.get("group", ()), name
-    ).with_errors(table.reindex(columns=_ERRORS).to_numpy().T)
+    ).with_errors(table.reindex(columns=ERRORS).to_numpy().T)
     if "items" not in result.children:
         return bank
     in_bank = result["items"]["in_bank"].to_series()
     return bank.leaving_out(in_bank.index[~in_bank])
-
-
-def _from_table(table: Table) -> Bank:
-    slope = table.find(*_A)
-    difficulty = table.find(*_B)
-    intercept = table.find("intercept", "d")
-    if slope is None or not (difficulty or intercept):
-        raise table.error(
-            f"a bank needs the columns item, a and b, or mirt's a1 and d; "
-            f"it has {listed(table.cells.columns, 12)}."
-        )
-    if table.find("itemmodel"):
-        raise table.error(
-            "these items are a model of your own, which is code. Use cc.Bank.from_model, or "
-            "cc.read_bank(fit, item_model=...)."
-        )
-    if table.find("a2"):
-        raise table.error("column a2 is a second dimension. Only one is supported.")
-    # Beside b, catR's d is the upper asymptote. Without b, mirt's d is the intercept.
-    beside_b = table.find("d") if difficulty and not table.find("a1") else None
-    upper = table.find("u") or beside_b
-    if upper and (short := table.numbers(upper, blank=1.0) != 1).any():
-        raise table.error(
-            f"column {upper}, the upper asymptote, is not 1 in {table.rows(short)}. Four-parameter "
-            "items are not supported. If the column is an intercept, head it `intercept`."
-        )
-    a = table.numbers(slope)
-    guessing = table.find(*_C)
-    b = table.numbers(difficulty) if difficulty else -table.numbers(str(intercept)) / (a + (a == 0))
-    named = table.column("item") or table.find(heading(ROW_NAMES), "name", "id", "label")
-    first = table.cells.columns[0]
-    if named is None and np.isnan(pd.to_numeric(table.apply(first, str), errors="coerce")).all():
-        named = first if first not in (slope, difficulty, table.column("group")) else None
-    items = list(table.unique_labels(named)) if named else [str(k + 1) for k in range(len(a))]
-    group = table.column("group")
-    groups = _one_spelling(table.labels(group)) if group and any(table.cells[group]) else []
-    c = table.numbers(guessing, blank=0.0) if guessing else 0.0
-    return Bank(items, a, b, c, groups, table.name).with_errors(_errors(table))
-
-
-def _errors(table: Table) -> Floats | None:
-    """The standard errors of a table of ours. An unknown one is NaN."""
-    columns = [table.find(heading(name)) for name in _ERRORS]
-    unknown = np.full(len(table.cells), np.nan)
-    errors = [table.apply(column, as_number, float) if column else unknown for column in columns]
-    return np.array(errors) if any(columns) else None
-
-
-def _one_spelling(names: NDArray[np.object_]) -> list[str]:
-    spelling = {folded(name): name for name in names[::-1]}
-    return [spelling[folded(name)] for name in names]
 
 
 def read_groups(
@@ -176,7 +112,7 @@ def read_groups(
     """Content groups by item, from a table `item,group`. It may list further items, and lack some."""
     table, item, group = read_pairs(source, "group")
     names = table.unique_labels(item)
-    group_of = dict(zip(map(folded, names), _one_spelling(table.labels(group)), strict=True))
+    group_of = dict(zip(map(folded, names), one_spelling(table.labels(group)), strict=True))
     if lacking := [name for name in items if folded(name) not in group_of and name not in optional]:
         unused = [name for name in names if folded(name) not in set(map(folded, items))]
         hint = f" It lists {listed(unused)}, which match no item." if unused else ""

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,72 +12,102 @@ import pandas as pd
 from ..data.errors import InputError, listed
 from ..data.responses import Responses
 from ..data.text import folded, heading, natural_key
-from .columns import split_columns, student_column
-from .marking import Marker
+from .attempts import open_export
+from .columns import named_by
+from .exports.layout import Export, Question
+from .limits import MAX_CELLS
+from .long_form import mark_rows, with_new_names
+from .marking import BLANK, Marker, Marks
 from .matching import ONE_FILE_A_TEST
+from .renaming import renamed, without_phase
+from .responses import check_named_columns
 from .schedule import order_of_names, phases_in
-from .sheets import MAX_CELLS
-from .tables import HEADINGS, Source, Table, read_table
+from .tables import Source, Table, read_table
+from .wide import Options, Wide, mark_wide, names_in
 
 ROLES = ("student", "test", "item", "response")
-_ANY_HEADING = [name for role in ROLES for name in HEADINGS[role]]
 _ONE_TEST = "1"  # the name of a test that has none
 
 type Sitting = Source | Responses
 type Sittings = Sequence[Sitting] | Mapping[Any, Sitting]
-type Options = Mapping[str, Any]  # those of `read_log`
 
 
 class LongTable(NamedTuple):
-    """A table with a row an answer, and the headings of its columns."""
+    """A row an answer. Its table has the columns `student`, `test`, `item` and any `choice`."""
 
     table: Table
-    student: str
-    test: str
-    item: str
-    response: str
+    marks: Marks  # 1, 0 or BLANK
     date: str | None
     order: Sequence[object] | None = None  # of the tests, if the source gives it
     remarks: tuple[str, ...] = ()
 
 
 def from_one_table(source: Sitting, marker: Marker, options: Options) -> LongTable:
-    """A long table; or a wide one, with a row for each student and test."""
-    read = _read(source, "log")
-    (table,) = _without_ignored([read], options)
-    order = _order_of_categories(source, table.column("test", options.get("test_column")))
-    if table.column("item", options.get("item_column")):
-        student, test, item, response = (
-            table.require(role, options.get(f"{role}_column"), nameable=True) for role in ROLES
-        )
-        date = table.column("date", options.get("date_column"))
-        return LongTable(table, student, test, item, response, date, order)
-    cells, remark = _melted(table, marker, options)
-    table = Table(table.name, cells.astype("category"))
-    date = table.column("date", options.get("date_column"))
-    return LongTable(table, "student", "test", "item", "response", date, order, (remark,))
+    """A long table; or a wide one, with a row for each student and test, or columns for each test."""
+    export = _open(source, "log", options)
+    check_named_columns([export], options)
+    if patterns := options.get("test_columns"):
+        return _joined(_split_by_test(export, patterns), marker, options)
+    order = _order_of_categories(source, _test_column(export.table, options))
+    long = _as_long(export, marker, options, needs_test=True)
+    return long._replace(date=long.table.column("date", options.get("date_column")), order=order)
 
 
 def from_a_file_for_each_test(sources: Sittings, marker: Marker, options: Options) -> LongTable:
     """Each may be wide or long. Their order is given, so they are undated unless told otherwise."""
     by_name = _named(sources, check_order=options.get("test_order") is None)
-    tables = [_read(source, f"test {name}") for name, source in by_name.items()]
+    exports = {name: _open(source, f"test {name}", options) for name, source in by_name.items()}
+    check_named_columns(list(exports.values()), options)
+    return _joined(exports, marker, options)
+
+
+def _joined(exports: Mapping[str, Export], marker: Marker, options: Options) -> LongTable:
     parts = []
+    marks = []
     remarks = []
     spellings: dict[str, str] = {}
     items: dict[object, str] = {}
-    for name, table in zip(by_name, _without_ignored(tables, options), strict=True):
-        cells, remark = _one_test(table, marker, options)
+    for name, export in exports.items():
+        test = _test_column(export.table, options)
+        if test and export.table.cells[test].nunique() > 1:
+            raise export.table.error(
+                f"column {test} holds several tests. Give such a table alone, or else a file for each "
+                "test. If the column means something else, leave it out with --ignore-column."
+            )
+        long = _as_long(export, marker, options, needs_test=False)
         # Files may head one column differently, as `Section` and `section`.
-        cells.columns = [spellings.setdefault(heading(column), column) for column in cells]
+        cells = long.table.cells.rename(columns=lambda c: spellings.setdefault(heading(c), c))
         cells = cells.loc[:, ~cells.columns.duplicated()].assign(test=name)
         cells["item"] = cells["item"].map(_earlier_spellings(cells["item"], items))
         parts.append(cells.rename(index=lambda row, name=name: f"{row} of test {name}"))
-        remarks.append(f"Test {name} is {table.name}. {remark}".strip())
+        marks.append(long.marks)
+        remarks.append(" ".join([f"Test {name} is {export.table.name}.", *long.remarks]))
     joined = pd.concat(part.astype(object) for part in parts).fillna("").astype("category")
-    table = Table(listed((table.name for table in tables), 4), joined)
+    table = Table(
+        listed(dict.fromkeys(export.table.name for export in exports.values()), 4), joined
+    )
     date = options.get("date_column") and table.column("date", options["date_column"])
-    return LongTable(table, "student", "test", "item", "response", date, [*by_name], (*remarks,))
+    return LongTable(table, np.concatenate(marks), date, [*exports], (*remarks,))
+
+
+def _split_by_test(export: Export, patterns: Mapping[str, str]) -> dict[str, Export]:
+    """Each test's columns, named like the first's, with the columns that are no test's."""
+    table = export.table
+    by_test = {str(test): named_by([each], list(table.cells)) for test, each in patterns.items()}
+    every = [column for columns in by_test.values() for column in columns]
+    if len(by_test) < 2 or not all(by_test.values()) or len(set(every)) < len(every):
+        raise table.error(
+            "--test-columns needs each test's own pattern of columns, in which # is a number, such as "
+            f"q# and qp#. The columns are {listed(table.cells.columns, 40)}."
+        )
+    common = without_phase(next(iter(patterns.values())))
+    common = "Q#" if common == "#" else common
+    exports = {}
+    for (test, columns), pattern in zip(by_test.items(), patterns.values(), strict=True):
+        cells = table.cells.drop(columns=[column for column in every if column not in columns])
+        cells = cells.rename(columns={c: renamed(c, {pattern: common}) for c in columns})
+        exports[test] = replace(export, table=Table(table.name, cells))
+    return exports
 
 
 def _earlier_spellings(names: pd.Series, known: dict[object, str]) -> dict[str, str]:
@@ -88,26 +119,23 @@ def _earlier_spellings(names: pd.Series, known: dict[object, str]) -> dict[str, 
     }
 
 
-def _read(source: Sitting, what: str) -> Table:
-    if isinstance(source, Responses):
-        marks = pd.DataFrame(source.marks, pd.Index(source.students, name="student"), source.items)
-        source = marks.where(marks >= 0).join(
-            source.background.drop(columns="student", errors="ignore")
-        )
-    return read_table(source, what, _ANY_HEADING)
+def _open(source: Sitting, what: str, options: Options) -> Export:
+    if isinstance(source, Responses):  # it is marked already
+        items = pd.DataFrame(source.marks, pd.Index(source.students, name="student"), source.items)
+        people = source.background.drop(columns="student", errors="ignore")
+        table = read_table(items.where(items >= 0).join(people), what, may_repeat=True)
+        questions = [Question(item, points=item, possible=1.0) for item in source.items]
+        return Export(table, ["student"], questions=questions)
+    return open_export(source, what, options.get("student_column"), options.get("attempt"))
 
 
-def _without_ignored(tables: Sequence[Table], options: Options) -> list[Table]:
-    named = options.get("ignore_columns") or ()
-    names = [named] if isinstance(named, str) else list(named)
-    for name in names:
-        if not any(table.find(heading(name)) for table in tables):
-            tables[0].require("ignore", name)
-    ignored = set(map(heading, names))
-    return [
-        Table(table.name, table.cells.loc[:, ~table.cells.columns.map(heading).isin(ignored)])
-        for table in tables
-    ]
+def _without_ignored(table: Table, options: Options) -> Table:
+    ignored = named_by(names_in(options, "ignore_columns"), list(table.cells))
+    return Table(table.name, table.cells.drop(columns=ignored))
+
+
+def _test_column(table: Table, options: Options) -> str | None:
+    return _without_ignored(table, options).column("test", options.get("test_column"))
 
 
 def _order_of_categories(source: Sitting, column: str | None) -> Sequence[object] | None:
@@ -164,20 +192,31 @@ def _distinctive_parts(paths: Sequence[str]) -> list[str]:
     return [" ".join(each) for each in words]
 
 
-def _one_test(table: Table, marker: Marker, options: Options) -> tuple[pd.DataFrame, str]:
-    test = table.column("test", options.get("test_column"))
-    if test and table.cells[test].nunique() > 1:
-        raise table.error(
-            f"column {test} holds several tests. Give such a table alone, or else a file for each "
-            "test. If the column means something else, leave it out with --ignore-column."
+def _as_long(export: Export, marker: Marker, options: Options, needs_test: bool) -> LongTable:
+    table = _without_ignored(export.table, options)
+    if export.questions is not None or not table.column("item", options.get("item_column")):
+        unique = Table(table.name, export.table.cells.drop_duplicates())
+        wide = mark_wide(
+            replace(export, table=unique) if export.questions is None else export,
+            marker,
+            options,
+            False,
         )
-    if not table.column("item", options.get("item_column")):
-        return _melted(table, marker, options)
-    roles = {
-        table.require(role, options.get(f"{role}_column"), nameable=True): role
-        for role in ("student", "item", "response")
+        return _melted(wide, options)
+    roles = [role for role in ROLES if needs_test or role != "test"]
+    column = {
+        role: table.require(role, options.get(f"{role}_column"), nameable=True) for role in roles
     }
-    return _by_role(table.cells, roles), ""
+    table = with_new_names(table, column["item"], options.get("rename"))
+    by_row, _, remarks = mark_rows(table, column["item"], column["response"], marker)
+    cells = _by_role(table.cells, {name: role for role, name in column.items()}).drop(
+        columns="response"
+    )
+    if by_row.chosen is not None:
+        cells["choice"] = by_row.chosen
+    return LongTable(
+        Table(table.name, cells), by_row.marks, None, None, (*export.remarks, *remarks)
+    )
 
 
 def _by_role(cells: pd.DataFrame, roles: Mapping[str, str]) -> pd.DataFrame:
@@ -186,51 +225,42 @@ def _by_role(cells: pd.DataFrame, roles: Mapping[str, str]) -> pd.DataFrame:
     return cells[kept].rename(columns=roles)
 
 
-def _melted(table: Table, marker: Marker, options: Options) -> tuple[pd.DataFrame, str]:
-    """A wide table as a long one, and a sentence on which columns were items."""
-    student = student_column(table, options.get("student_column"), marker)
-    if student is None:
+def _melted(wide: Wide, options: Options) -> LongTable:
+    """A wide table as a long one."""
+    table = _without_ignored(wide.table, options)
+    if wide.student is None:
         raise table.error(
-            f"no column of ids among {listed(table.cells.columns, 12)}, so its students cannot be "
-            "matched across tests. Add one headed `student`, or name it with --student-column."
+            f"no column of ids among {listed([*table.cells, *wide.items], 12)}, so its students cannot "
+            "be matched across tests. Add one headed `student`, or name it with --student-column."
         )
-    table = Table(table.name, table.cells.drop_duplicates())
-    test = table.column("test", options.get("test_column"))
+    test = _test_column(table, options)
     test_of = table.labels(test) if test else np.full(len(table.cells), _ONE_TEST, object)
-    _check_one_row_each(table, student, test_of)
-    named = [options.get("class_column"), options.get("date_column")]
-    background = {
-        heading(name) for name in [*named, *options.get("background_columns", ())] if name
-    }
-    others = [column for column in table.cells if column not in (student, test)]
-    candidates = [column for column in others if heading(column) not in background]
-    items, _ = split_columns(table, candidates, marker, has_every_item=False)
-    left_out = [column for column in others if column not in items]
-    if len(table.cells) * len(items) * (len(left_out) + len(ROLES)) > MAX_CELLS:
+    _check_one_row_each(table, wide.student, test_of)
+    others = [column for column in table.cells if column not in (wide.student, test)]
+    marks = wide.marks
+    if marks.size * (len(others) + len(ROLES)) > MAX_CELLS:
         raise table.error(f"with a row an answer, it would pass the limit of {MAX_CELLS:,} cells.")
-    if marker.key is None:
-        for item in items:  # refuses a stray value while its column is still known
-            marker.scores(table, item)
+    if not (marks >= 0).any():
+        raise table.error(f"none of its columns ({listed(wide.items)}) holds answers.")
 
     # An item that nobody answered in a test was not on it, even if blanks count as wrong.
-    answered = pd.DataFrame({item: ~marker.blanks(table, item) for item in items})
-    if not answered.any(axis=None):
-        raise table.error(
-            f"none of its columns ({listed(table.cells.columns)}) holds answers. Give one column an "
-            "item; or, if a row is one answer, name its item with --item-column."
-        )
-    row, column = np.nonzero(answered.groupby(test_of).transform("any").to_numpy())
-    cells = _by_role(table.cells[[student, *left_out]], {student: "student"}).iloc[row]
-    cells = cells.assign(
-        test=test_of[row],
-        item=np.array(items, object)[column],
-        response=table.cells[items].to_numpy()[row, column],
+    was_on_test = pd.DataFrame(marks >= 0).groupby(test_of).transform("any").to_numpy()
+    is_kept = was_on_test & ((marks >= 0) | (marks == BLANK))
+    is_absent = ~is_kept.any(axis=1)
+    is_kept[is_absent, was_on_test[is_absent].argmax(axis=1)] = True  # a blank keeps their name
+    row, column = np.nonzero(is_kept)
+    cells = _by_role(table.cells[[wide.student, *others]], {wide.student: "student"}).iloc[row]
+    cells = cells.assign(test=test_of[row], item=np.array(list(wide.items), object)[column])
+    chosen = [item.chosen for item in wide.items.values()]
+    if all(each is not None for each in chosen):
+        cells["choice"] = np.column_stack([np.asarray(each, object) for each in chosen])[
+            row, column
+        ]
+    remark = f"Items: {listed(wide.items, 60)}. Other columns: {listed(others, 40) or 'none'}."
+    by_row = np.where(marks >= 0, marks, np.int8(BLANK))[row, column]
+    return LongTable(
+        Table(table.name, cells.astype("category")), by_row, None, None, (*wide.remarks, remark)
     )
-    remark = f"Items: {listed(items, 60)}. Other columns: {listed(left_out, 40) or 'none'}."
-    unnumbered = [item for item in items if not re.search(r"\d", item)]
-    if marker.key is None and 0 < len(unnumbered) < len(items) / 2:
-        remark += f" If {listed(unnumbered)} should be no item, say --ignore-column."
-    return cells, remark
 
 
 def _check_one_row_each(table: Table, student: str, test_of: np.ndarray) -> None:

@@ -1,24 +1,31 @@
-"""Tell a wide table's items from its ids, names, dates and totals."""
+"""Tell a wide table's items from its ids, names, dates and totals. Where that is in doubt, ask."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..data.errors import listed
 from ..data.text import as_number, folded, heading
-from .marking import SCORES, Marker
-from .tables import HEADINGS, ROW_NAMES, Table
+from .headers import ROW_NAMES
+from .key import Key
+from .marking import Marker
+from .options import MARK_WORDS
+from .renaming import families, number_in, pattern_of, pre_and_post
+from .tables import HEADINGS, Table
 
 _KNOWN = {
     "an id or name": "|".join(HEADINGS["student"]) + "|(first|last|given|family|sur)name|rownames"
     "|unnamed\\d*|index",
     "a date or time": "(start|end|recorded|test)?(date|time)(stamp|time)?|submitted|duration.*",
-    "a total": "(raw|total|sum|test)?(score|total|sum|points|marks|grade|percent(age)?)\\d*|sc0",
+    "a total": "(raw|total|sum|test)?(score|total|sum|points|marks|grade|percent(age)?)\\d*",
     "about the student": "course|group|cohort|school|gender|sex|female|male|age|year"
     "|major|gpa|teacher|instructor|method|treatment|treated|condition|firstgen.*|pell|urm|"
-    "consent|attempt|form|version|status|finished|progress|cov.+|"
+    "consent|attempt|form|version|status|finished|progress|"
     + "|".join(HEADINGS["class"] + HEADINGS["test"]),
 }
+_CHOSEN = re.compile(r"(response|answer|antwort|réponse|respuesta)\d+")
+_TRUE_OR_FALSE = {"true", "false", "wahr", "falsch", "vrai", "faux"}
 
 
 def student_column(table: Table, named: str | None, marker: Marker) -> str | None:
@@ -26,9 +33,7 @@ def student_column(table: Table, named: str | None, marker: Marker) -> str | Non
     first = table.cells.columns[0]
     if found := table.column("student", named) or table.find(heading(ROW_NAMES)):
         table.check_ids(found)
-        if (
-            keys := table.apply(found, lambda text: heading(text) in ("key", "answerkey"), bool)
-        ).any():
+        if (keys := table.holds(found, "key", "answerkey")).any():
             raise table.error(
                 f"{table.rows(keys)} is a key, not a student. Move it to a table item,key."
             )
@@ -43,72 +48,134 @@ def student_column(table: Table, named: str | None, marker: Marker) -> str | Non
     return first if not keyed and distinct > max(3, 0.8 * len(table.cells)) else None
 
 
-def split_columns(
-    table: Table, candidates: list[str], marker: Marker, has_every_item: bool = True
-) -> tuple[list[str], dict[str, str]]:
-    """The item columns, and why each other column is left out.
-
-    One test of several need not have every item of the key.
-    """
+def known_columns(table: Table, candidates: Sequence[str], marker: Marker) -> dict[str, str]:
+    """Those whose headings show that they are no items, with the reason."""
     keyed = {} if marker.key is None else marker.key.items
-    left_out = {
-        column: reason
-        for column in candidates
-        for reason, pattern in _KNOWN.items()
-        if folded(column) not in keyed and re.fullmatch(pattern, heading(column))
-    }
-    rest = [column for column in candidates if column not in left_out]
+    found = {}
+    for column in candidates:
+        reasons = [why for why, pattern in _KNOWN.items() if re.fullmatch(pattern, heading(column))]
+        if column.lower().startswith("cov_"):  # as the Item Response Warehouse names covariates
+            reasons = ["about the student"]
+        if not reasons or folded(column) in keyed:
+            continue
+        # Score1, Score2 and so on are items if they hold marks.
+        is_numbered = reasons == ["a total"] and column[-1].isdigit()
+        if not (is_numbered and marker.values(table, column).keys() <= MARK_WORDS.keys()):
+            found[column] = reasons[0]
+    return found
+
+
+def find_items(
+    table: Table, columns: Sequence[str], marker: Marker, kept: Sequence[str], has_every_item: bool
+) -> list[str]:
+    """The user has said that the `kept` columns are items. One test may lack some of the key's."""
+    _check_not_joined(table, columns)
     if marker.key is None:
-        items = _scored_items(table, rest, marker)
+        found = _scored_items(table, columns, marker, kept)
     else:
-        items = _keyed(table, rest, marker, has_every_item)
-    left_out |= {column: "not answers" for column in rest if column not in items}
-    return items, {column: left_out[column] for column in candidates if column in left_out}
+        found = _keyed(table, columns, marker, marker.key, has_every_item)
+    if (twice := pre_and_post([column for column in found if column not in kept])) is not None:
+        pre, post = twice
+        raise table.error(
+            f"the columns {pre} and {post} may be the same items at two tests. If so, say "
+            f"--test-columns 'pre={pre},post={post}'. If they are one sitting, say "
+            f"--keep-column {post!r}."
+        )
+    return found
 
 
-def _share_among(table: Table, column: str, marker: Marker, options: set[str]) -> float:
-    """The share of a column's filled cells that hold one of these options."""
-    filled = ~marker.blanks(table, column)
-    among = table.apply(column, lambda text: marker.chosen(text) in options, bool)
-    return float(among.sum() / filled.sum()) if filled.any() else 1.0
-
-
-def _scored_items(table: Table, columns: list[str], marker: Marker) -> list[str]:
-    options = {column: marker.options(table, column) for column in columns}
-    few = [column for column in columns if len(options[column]) <= 10]
-    scored = [
-        column for column in columns if _share_among(table, column, marker, set(SCORES)) > 0.5
+def named_by(patterns: Sequence[str], columns: Sequence[str]) -> list[str]:
+    return [
+        column
+        for column in columns
+        if any(heading(column) == heading(each) or number_in(column, each) for each in patterns)
     ]
-    if len(scored) < len(few) / 2:
+
+
+def _check_not_joined(table: Table, columns: Sequence[str]) -> None:
+    if len(columns) == 1 and len(set(lengths := table.apply(columns[0], len, int)) - {0}) == 1:
+        is_codes = table.apply(
+            columns[0], lambda text: bool(re.fullmatch(r"[A-Ja-j\d .*_-]*", text)), bool
+        )
+        if lengths.max() > 2 and is_codes.all():
+            raise table.error(
+                f"column {columns[0]} holds all of a student's answers as one text. Split it into a "
+                "column for each item, as a spreadsheet's Text to Columns does with a fixed width."
+            )
+
+
+def _share_among(values: dict[str, int], options: set[str]) -> float:
+    return sum(count for value, count in values.items() if value in options) / sum(values.values())
+
+
+def _scored_items(
+    table: Table, columns: Sequence[str], marker: Marker, kept: Sequence[str]
+) -> list[str]:
+    values = {column: found for column in columns if (found := marker.values(table, column))}
+    few = [column for column in values if len(values[column]) <= 10]
+    scored = [column for column in values if _share_among(values[column], set(MARK_WORDS)) > 0.5]
+    # A few small numbers may be points or another coding, so marking must look at them.
+    coded = [c for c in few if all(np.isfinite(as_number(text)) for text in values[c])]
+    are_points = all("0" in values[column] for column in coded)
+    if len({*scored, *(coded if are_points else ())}) < len(few) / 2:
         example = next(column for column in few if column not in scored)
         raise table.error(
             f"the answers are not scored 0 and 1: column {example} holds "
-            f"{listed(sorted(options[example]))}. For chosen options, give their key with --key."
+            f"{listed(sorted(set(table.cells[example]) - {''}))}. For chosen options, give their "
+            "key with --key."
         )
-    # A few small numbers may be partial credit or another coding, so marking must refuse them.
-    coded = [c for c in few if all(np.isfinite(as_number(text)) for text in options[c])]
-    return [column for column in columns if column in scored or column in coded]
+    for column in scored:
+        is_chosen = not marker.is_typed or _CHOSEN.fullmatch(heading(column))
+        if is_chosen and values[column].keys() & _TRUE_OR_FALSE:
+            raise table.error(
+                f"column {column} holds the True or False that was chosen, and not whether that is "
+                "right. Give a key with --key."
+            )
+    patterns = families([*scored, *coded])
+    # Among Q1 to Q9, an empty Q7 is an item that nobody answered, and Q8 one with many points.
+    is_item = {*scored, *coded, *kept}
+    is_item |= {
+        column
+        for column in columns
+        if folded(pattern_of(column)) in patterns
+        and all(np.isfinite(as_number(text)) for text in values.get(column, ()))
+    }
+    items = [column for column in columns if column in is_item]
+    unnumbered = [item for item in items if not re.search(r"\d", item) and item not in kept]
+    if 0 < len(unnumbered) < len(items) / 2:
+        raise table.error(
+            f"{listed(unnumbered)} may be about the student, as the items are numbered. Say "
+            f"--ignore-column {unnumbered[0]!r} if so, or --keep-column {unnumbered[0]!r} if it is an "
+            "item."
+        )
+    return items
 
 
-def _keyed(table: Table, columns: list[str], marker: Marker, has_every_item: bool) -> list[str]:
-    assert marker.key is not None
-    items = [column for column in columns if folded(column) in marker.key.items]
-    offered = set().union(*(marker.options(table, column) for column in items))
+def _keyed(
+    table: Table, columns: Sequence[str], marker: Marker, key: Key, has_every_item: bool
+) -> list[str]:
+    items = [column for column in columns if folded(column) in key.items]
+    offered = set().union(*(marker.values(table, column) for column in items))
     unkeyed = [
         column
         for column in columns
         if column not in items
-        and marker.options(table, column)
-        and (not items or _share_among(table, column, marker, offered) > 0.5)
+        and (values := marker.values(table, column))
+        and (not items or _share_among(values, offered) > 0.5)
     ]
     present = set(map(folded, table.cells.columns))
-    absent = [name for key, name in marker.key.items.items() if key not in present]
+    absent = [name for plain, name in key.items.items() if plain not in present]
     faults = [f"has no row for {listed(unkeyed)}"] if unkeyed else []
     if absent and (has_every_item or unkeyed):
         faults.append(f"lists {listed(absent)}, which no column is headed")
-    if faults:
-        raise table.error(
-            f"the key ({marker.key.name}) {', and '.join(faults)}. Make the names agree, "
-            "or leave a column out with --ignore-column."
-        )
-    return items
+    if not faults:
+        return items
+    remedy = "Make the names agree, or leave a column out with --ignore-column."
+    for own, numbers in families(unkeyed).items():
+        for keys in (
+            pattern for pattern, its in families(list(key.items.values())).items() if its == numbers
+        ):
+            remedy = f"If {own} is the same item as {keys}, say --rename '{own}={keys}'."
+            if keys in families(items):
+                remedy = f"If they are {keys} again, say --test-columns 'pre={keys},post={own}'."
+    raise table.error(f"the key ({key.name}) {', and '.join(faults)}. {remedy}")

@@ -20,10 +20,10 @@ from ..irt.maths import Floats, Ints
 from .background import with_classes, with_roster
 from .bank import BankSource, read_bank
 from .by_test import LongTable, Sitting, Sittings, from_a_file_for_each_test, from_one_table
-from .long_form import background_columns, first_rows, mark_rows, numbered
-from .marking import Marker
+from .long_form import background_columns, first_rows, numbered
+from .marking import BLANK, Marker
 from .matching import check_same_students, students_across_tests
-from .responses import ResponseOptions, make_marker
+from .responses import ResponseOptions
 from .schedule import days_of, order_tests
 from .tables import Source, Table
 from .times import as_duration, rushed_sittings, seconds_between, time_notes
@@ -39,6 +39,7 @@ class LogOptions(ResponseOptions, total=False):
     test_column: str | None
     date_column: str | None
     class_column: str | None
+    test_columns: Mapping[str, str] | None
     test_order: Sequence[object] | None
     roster: Source | None
     exclude: Iterable[str]
@@ -60,6 +61,8 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
             `answered_at`.
         **options: Those of `read_responses`, and these.
             `test_column`, `date_column`, `class_column`: Columns whose headings are not recognised.
+            `test_columns`: For a wide table with columns for each test, their patterns by test, where
+            # is a number: `{"pre": "q#", "post": "qp#"}`.
             `test_order`: For tests whose names and dates do not show their order.
             `roster`: A table with a row a student or a class, for further columns about them.
             `exclude`: Items to skip.
@@ -69,7 +72,7 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
     Returns:
         The log. Its `notes()` say what was read.
     """
-    marker = make_marker(options, LogOptions.__annotations__)
+    marker = Marker.of(options, LogOptions.__annotations__)
     if isinstance(source, list | tuple) and len(source) == 1:
         (source,) = source
     if isinstance(source, Log) or is_database(source):
@@ -109,7 +112,8 @@ def read_with_columns(
 
 
 def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[object] | None) -> Log:
-    table, ids, test, item, response, dates, own_order, remarks = long
+    table, marks, dates, own_order, remarks = long
+    ids, test, item = "student", "test", "item"
     test_of, tests = numbered(table, test)
     item_of, items = numbered(table, item)
     student_of, students, on_ids = students_across_tests(table, ids, test_of)
@@ -122,9 +126,9 @@ def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[objec
     stated = own_order if test_order is None else test_order
     order, days = order_tests(table, test, test_of, tests, dates, stated)
 
-    marks, _ = mark_rows(table, response, item_of, items, marker)
     sitting = student_of * len(tests) + test_of
-    blanks = marker.blanks(table, response)
+    blanks = marks == BLANK
+    marks = marker.settled(marks)
     is_kept = first_rows(table, [ids, test, item], sitting * len(items) + item_of, marks)
     is_kept &= np.isin(sitting, sitting[~blanks])  # a test of blanks alone was not sat
     kept = np.flatnonzero(is_kept)
@@ -144,15 +148,15 @@ def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[objec
         rushed = rushed_sittings(student_of[kept], when, item_of[kept], seconds, shape)
         on_times = time_notes(in_order, when, seconds, table.column("rt") or "")
 
-    others = table.cells.drop(columns=[ids, test, item, response])
-    background = background_columns(others, student_of, students)
+    others = table.cells.drop(columns=[ids, test, item])
+    background = background_columns(
+        others.drop(columns="choice", errors="ignore"), student_of, students
+    )
     details = others.drop(columns=background.columns).assign(
         student=pd.Categorical.from_codes(student_of, students),
         test=pd.Categorical.from_codes(test_of, tests),
         item=pd.Categorical.from_codes(item_of, items),
     )
-    if marker.key:
-        details["choice"] = table.cells[response].array
     return Log(
         table.name,
         students=tuple(students),

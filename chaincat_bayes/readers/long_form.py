@@ -1,6 +1,6 @@
 """Tables with one row an answer, which both responses and logs may be."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from ..data.errors import listed
 from ..data.text import folded
 from ..irt.maths import Ints
-from .marking import Marker
+from .marking import MarkedItem, Marker, check_key_fits
+from .renaming import in_their_order, renamed
 from .tables import Table
 
 
@@ -33,20 +34,37 @@ def numbered_students(table: Table, column: str) -> tuple[NDArray[np.intp], list
     return codes, students
 
 
+def with_new_names(table: Table, column: str, renames: Mapping[str, str] | None) -> Table:
+    """A long table, with the items of this column renamed."""
+    if not renames:
+        return table
+    old = list(table.cells[column].unique())
+    new = dict(
+        zip(old, in_their_order([renamed(name, renames) for name in old], renames), strict=True)
+    )
+    return Table(
+        table.name, table.cells.assign(**{column: pd.Categorical(table.apply(column, new.get))})
+    )
+
+
 def mark_rows(
-    table: Table, column: str, item_of: Ints, items: Sequence[str], marker: Marker
-) -> tuple[NDArray[np.int8], dict[str, set[str]]]:
-    """Each row's mark, and each item's right options if there is a key."""
+    table: Table, item: str, response: str, marker: Marker
+) -> tuple[MarkedItem, dict[str, frozenset[str]], list[str]]:
+    """Each row's mark and any chosen option; each item's right options; and remarks."""
+    item_of, items = numbered(table, item)
     if marker.key is None:
-        return marker.scores(table, column), {}
-    chosen = table.apply(column, marker.chosen)
+        return MarkedItem(marker.as_scored(table, response, item_of)), {}, []
     marks = np.empty(len(item_of), np.int8)
-    right = {}
-    for item, rows in pd.Series(item_of).groupby(item_of).indices.items():
-        right[items[item]] = marker.key.right_options(items[item], set(chosen[rows]))
-        marks[rows] = marker.mark(chosen[rows], right[items[item]])
-    marker.check_key_fits(table, marker.options(table, column), right)
-    return marks, right
+    chosen = np.empty(len(item_of), object)
+    marked = {}
+    for number, rows in pd.Series(item_of).groupby(item_of).indices.items():
+        name = items[number]
+        own = marker.by_key(name, table.columns[response][rows], marker.key.entries_of(name))
+        marks[rows] = own.marks
+        chosen[rows] = own.chosen
+        marked[name] = own
+    right = {name: own.right for name, own in marked.items()}
+    return MarkedItem(marks, pd.Categorical(chosen)), right, check_key_fits(table, marked)
 
 
 def first_rows(

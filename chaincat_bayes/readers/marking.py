@@ -3,92 +3,138 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from ..data.errors import InputError, check_choice, listed
+from ..data.errors import check_choice, check_number, listed
 from ..data.responses import MISSING
 from ..data.text import as_number, cell_text, folded, heading, is_blank
-from .tables import HEADINGS, Source, Table, read_pairs
+from ..irt.maths import Floats
+from .key import Key, read_key
+from .options import MARK_WORDS, find_options, loosely, right_options
+from .tables import HEADINGS, Table
 
-type KeySource = Source | Mapping[Any, Any]
+BLANK = -2  # a question that was put and not answered. One that was not put is MISSING
+_ROUNDING = 0.006  # of points that are shown to two decimals
+_USUAL_CODE = re.compile(r"-\d+|9|([6-9])\1+|9+[78]|\D+")  # for no answer
 
-SCORES = {
-    **dict.fromkeys(["1", "true", "wahr", "vrai", "correct", "right"], 1),
-    **dict.fromkeys(["0", "false", "falsch", "faux", "incorrect", "wrong"], 0),
-}
+type Marks = NDArray[np.int8]
 
 
-def option(text: str) -> str:
-    """One spelling for an answer: `b`, `B.` and `(B) text` agree, and so do `1` and `1.0`."""
-    if lettered := re.fullmatch(r"\(?([A-Ja-j])(\.|\)(\s.*)?)", text):  # but not E. coli
-        return lettered[1].lower()
-    number = as_number(text)
-    return cell_text(number) if np.isfinite(number) else folded(text)
+class MarkedItem(NamedTuple):
+    marks: Marks
+    chosen: pd.Categorical | None = None  # the empty text for a blank
+    right: frozenset[str] = frozenset()
+
+
+def counts_of(column: pd.Categorical) -> dict[str, int]:
+    counts = np.bincount(column.codes).tolist()
+    return {text: n for text, n in zip(column.categories.tolist(), counts, strict=False) if n}
+
+
+def recoded(column: pd.Categorical, option_of: Mapping[str, str]) -> pd.Categorical:
+    """A text that has no option stays as it is."""
+    if all(text == option for text, option in option_of.items()):
+        return column
+    texts = np.array([option_of.get(text, text) for text in column.categories], object)
+    codes, options = pd.factorize(texts)
+    return pd.Categorical.from_codes(codes[column.codes], pd.Index(options, dtype=object))
 
 
 @dataclass(frozen=True)
-class Key:
-    name: str
-    items: dict[str, str]  # each item's name as written, by its folded name
-    entries: dict[str, list[str]]  # by folded name
-
-    def right_options(self, item: str, chosen: set[str]) -> set[str]:
-        """An item's right options. An entry such as `1/2` is one option if somebody chose it."""
-        if folded(item) not in self.entries:
-            raise InputError(f"{self.name} has no row for {item}. Add one.")
-        right: set[str] = set()
-        for entry in self.entries[folded(item)]:
-            parts = {option(part) for part in re.split(r"\s+or\s+|[|;,/\s]+", entry) if part}
-            right |= {option(entry)} if option(entry) in chosen else parts
-        return right
-
-
-def read_key(source: KeySource) -> Key:
-    """A table `item,key`. Several right options are `A|B`, or further rows for the item."""
-    table, item, column = read_pairs(source, "key")
-    key = Key(table.name, {}, {})
-    for name, entry in zip(table.labels(item), table.labels(column), strict=True):
-        key.items.setdefault(folded(name), name)
-        key.entries.setdefault(folded(name), []).append(entry)
-    return key
-
-
 class Marker:
-    """Marks columns of answers, by a key or as scores already."""
+    """Marks columns of answers: by a key, by their points, or as they stand."""
 
-    def __init__(self, key: KeySource | None, missing: Iterable[object], blank: str) -> None:
-        check_choice("blank", blank, ["skip", "wrong"])
-        codes = [missing] if isinstance(missing, str | int | float) else missing
-        self.missing = {option(cell_text(code)) for code in codes}
-        self.blank_mark = 0 if blank == "wrong" else MISSING
-        self.key = None if key is None else read_key(key)
+    key: Key | None
+    missing: frozenset[str]
+    blank_mark: int
+    right_from: float | None
+    is_typed: bool = True  # or else a tool wrote each option in one way
 
-    def chosen(self, text: str) -> str:
-        """The option in a cell, or the empty text for a blank."""
-        return "" if is_blank(text) or option(text) in self.missing else option(text)
-
-    def options(self, table: Table, column: str) -> set[str]:
-        return {self.chosen(text) for text in table.cells[column].unique()} - {""}
-
-    def blanks(self, table: Table, column: str) -> NDArray[np.bool_]:
-        return table.apply(column, lambda text: not self.chosen(text), bool)
-
-    def scores(self, table: Table, column: str) -> NDArray[np.int8]:
-        """A column that is scored already."""
-        stray = sorted(self.options(table, column) - SCORES.keys())
-        if not stray:
-            return table.apply(
-                column, lambda t: SCORES.get(self.chosen(t), self.blank_mark), np.int8
+    @classmethod
+    def of(cls, options: Mapping[str, Any], known: Iterable[str]) -> Self:
+        if unknown := options.keys() - set(known):
+            raise TypeError(
+                f"Unknown option {listed(sorted(unknown))}; there are {listed(known, 30)}."
             )
-        rows = table.apply(column, lambda text: self.chosen(text) == stray[0], bool)
+        check_choice("blank", blank := options.get("blank", "skip"), ["skip", "wrong"])
+        if (right_from := options.get("right_from")) is not None:
+            check_number("right_from", right_from, 0.01, 1)
+        codes = options.get("missing", ())
+        codes = [codes] if isinstance(codes, str | int | float) else codes
+        key = None if options.get("key") is None else read_key(options["key"])
+        missing = frozenset(loosely(cell_text(code)) for code in codes)
+        return cls(key, missing, 0 if blank == "wrong" else MISSING, right_from)
+
+    def settled(self, marks: Marks) -> Marks:
+        """With each blank skipped, or wrong."""
+        return np.where(marks == BLANK, np.int8(self.blank_mark), marks)
+
+    def values(self, table: Table, column: str) -> dict[str, int]:
+        """How often a column holds each text, `loosely`, that is no blank."""
+        counts: dict[str, int] = {}
+        for text, count in counts_of(table.columns[column]).items():
+            if not (is_blank(text) or loosely(text) in self.missing):
+                counts[loosely(text)] = counts.get(loosely(text), 0) + count
+        return counts
+
+    def by_key(self, item: str, column: pd.Categorical, entries: list[str]) -> MarkedItem:
+        assert self.key is not None
+        counts = counts_of(column)
+        keys = [part for entry in entries for part in (entry, *entry.split("|"))]
+        option_of = find_options(counts, keys, self.missing, self.is_typed)
+        right = right_options(entries, option_of, counts, f"{self.key.name}: the key of {item}")
+        chosen = recoded(column, option_of)
+        marks = [BLANK if option == "" else option in right for option in chosen.categories]
+        return MarkedItem(np.array(marks, np.int8)[chosen.codes], chosen, frozenset(right))
+
+    def by_points(self, table: Table, item: str, points: Floats, possible: Floats | float) -> Marks:
+        """Full points are right, and none are wrong. NaN is a blank."""
+        is_partial = (points > 0) & (points < possible - _ROUNDING)
+        if is_partial.any() and self.right_from is None:
+            earned = listed(f"{x:g}" for x in np.unique(points[is_partial]))
+            raise table.error(
+                f"{item[:80]} has partial credit: {earned} of {np.nanmax(possible):g} points, in "
+                f"{table.rows(is_partial)}. Say what share of the points counts as right, such as "
+                "--right-from 1 or --right-from 0.5; or leave the question out with --ignore-column."
+            )
+        is_right = (points > 0) & (points >= (self.right_from or 1) * possible - _ROUNDING)
+        return np.where(np.isnan(points), BLANK, is_right).astype(np.int8)
+
+    def as_scored(
+        self, table: Table, column: str, item_of: NDArray[np.intp] | None = None
+    ) -> Marks:
+        """A column of 1 and 0; or under `right_from`, of points out of each item's most."""
+        values = self.values(table, column)
+        strays = sorted(values.keys() - MARK_WORDS.keys())
+        if not strays:
+            marks = {value: MARK_WORDS[value] for value in values}
+            return table.apply(column, lambda text: marks.get(loosely(text), BLANK), np.int8)
+        numbers = {value: as_number(value) for value in values}
+        is_code = [bool(_USUAL_CODE.fullmatch(value)) for value in strays]
+        are_points = np.isfinite(list(numbers.values())).all() and not any(is_code)
+        if are_points and self.right_from is not None:
+            points = table.apply(column, lambda text: numbers.get(loosely(text), np.nan), float)
+            most = (
+                pd.Series(points)
+                .groupby(np.zeros(len(points)) if item_of is None else item_of)
+                .transform("max")
+            )
+            return self.by_points(table, column, points, most.to_numpy())
+
+        stray = strays[is_code.index(True) if any(is_code) else 0]
+        rows = table.apply(column, lambda text: loosely(text) == stray, bool)
         shown = table.cells[column][rows].iloc[0][:40]
-        remedy = (
-            f"If it stands for no answer, say --missing {shown}. "
-            "If the answers are chosen options, give their key with --key."
-        )
+        remedy = "If the answers are chosen options, give their key with --key."
+        has_both_marks = {MARK_WORDS.get(value) for value in values} >= {0, 1}
+        if any(is_code) and (has_both_marks or stray[-1].isdigit()) and rows.mean() < 0.5:
+            code = shown if stray[-1].isdigit() else repr(shown)
+            remedy = f"If it stands for no answer, say --missing {code}. {remedy}"
+        elif are_points and min(numbers.values()) == 0:
+            remedy = f"If they are points, and the most is right, say --right-from 1. {remedy}"
         if heading(column) not in HEADINGS["response"]:
             remedy += " If the column is no item, leave it out with --ignore-column."
         raise table.error(
@@ -96,26 +142,44 @@ class Marker:
             f"is expected. {remedy}"
         )
 
-    def mark(self, chosen: NDArray[np.object_], right: set[str]) -> NDArray[np.int8]:
-        is_right = np.logical_or.reduce([chosen == option for option in right], initial=False)
-        return np.where(chosen == "", self.blank_mark, is_right).astype(np.int8)
 
-    def check_key_fits(self, table: Table, offered: set[str], right: dict[str, set[str]]) -> None:
-        """Refuse a key written in other symbols than the answers, which would mark all wrong."""
-        kinds = {(text.isdigit(), text.isdigit() or len(text) == 1) for text in offered}
-        scored = offered <= {"0", "1"}
-        alien = [
-            f"{item} ({listed(sorted(options))})"
-            for item, options in right.items()
-            if not options & offered
-            and (
-                scored
-                or not any((o.isdigit(), o.isdigit() or len(o) == 1) in kinds for o in options)
-            )
-        ]
-        if alien and offered:
-            raise table.error(
-                f"the answers are {listed(sorted(offered))}, which cannot match the key for "
-                f"{listed(alien, 4)}. Write the key in the same symbols, with A|B for two right "
-                "options; or leave out --key if the answers are scored already."
-            )
+def check_key_fits(table: Table, marked: Mapping[str, MarkedItem]) -> list[str]:
+    """Refuse a key in other symbols than the answers, which would mark all wrong. Gives remarks."""
+    options = {item: set(counts_of(own.chosen)) - {""} for item, own in marked.items()}
+    offered = set().union(*options.values())
+    kinds = set(map(_kind, offered))
+    is_scored = set(map(loosely, offered)) <= {"0", "1"}
+    unchosen = [
+        item for item, own in marked.items() if options[item] and not own.right & options[item]
+    ]
+    alien = [
+        f"{item} ({listed(sorted(marked[item].right))})"
+        for item in unchosen
+        if not marked[item].right & offered
+        and (is_scored or not kinds & set(map(_kind, marked[item].right)))
+    ]
+    if alien:
+        raise table.error(
+            f"the answers are {listed(sorted(offered))}, which cannot match the key for "
+            f"{listed(alien, 4)}. Write the key in the same symbols, with A|B for two right "
+            "options; or leave out --key if the answers are scored already."
+        )
+    remarks = [f"Nobody chose the key of {listed(unchosen)}. Check it."] if unchosen else []
+    alike = [item for item, own in options.items() if len(set(map(loosely, own))) < len(own)]
+    if alike:
+        remarks.append(
+            f"Options that differ only in case or notation were kept apart, in {listed(alike)}. If "
+            "several are right, give each in the key, as Paris|paris."
+        )
+    keys = {folded(option) for own in marked.values() for option in own.right}
+    codes = sorted(o for o in offered if folded(o) not in keys and _kind(o) != "text")
+    if codes and "text" not in set(map(_kind, keys)):
+        remarks.append(
+            f"Right for no item, so always wrong: {listed(codes)}. If one stands for no answer, and "
+            "is no option, declare it with --missing."
+        )
+    return remarks
+
+
+def _kind(option: str) -> str:
+    return "number" if option.lstrip("-").isdigit() else "letter" if len(option) == 1 else "text"

@@ -16,8 +16,11 @@ from ..data.errors import InputError, listed
 from ..data.files import readable
 from ..data.question import Question
 from ..data.text import folded, places_among
-from .marking import Key
-from .tables import HEADINGS, ROW_NAMES, Source, Table, read_table
+from .headers import ROW_NAMES
+from .key import Key
+from .limits import UNSHOWN
+from .options import right_options
+from .tables import HEADINGS, Source, Table, read_table
 
 MAX_IMAGE_BYTES = 5_000_000
 _USUAL_CHOICES = 5
@@ -37,7 +40,8 @@ class Pilot(NamedTuple):
 
 
 def _read(source: Source) -> Table:
-    return read_table(source, "questions", [*HEADINGS["item"], *HEADINGS["key"], "text", "choices"])
+    headings = [*HEADINGS["item"], *HEADINGS["key"], "text", "choices"]
+    return read_table(source, "questions", headings, as_shown=True)
 
 
 def listed_items(source: Source, items: Sequence[str]) -> list[str]:
@@ -93,11 +97,16 @@ def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question]
     keys = []
     for name in items:
         row = table.cells.loc[row_of[folded(name)]].to_dict()
+        if unshown := [row[c] for c in used if c in row and row[c].startswith(UNSHOWN)]:
+            raise table.error(
+                f"cell {unshown[0][1:]} has a format that students would not see: a date, a fraction, "
+                "a currency or a superscript. Format the cell as text, and type it as it should look."
+            )
         cell = {role: row.get(column, "") for role, column in columns.items()}
         choices = _choices(table, name, cell["choices"], [row[c] for c in by_choice], by_digit)
         image = _image(table, name, cell["image"], Path(table.name).parent)
         questions.append(Question(cell["text"], choices, *image, cell["alt"]))
-        keys.append(right_labels(Key(table.name, {}, {folded(name): [row[key]]}), name, choices))
+        keys.append(right_labels(Key.of(table.name, [name], [row[key]]), name, choices))
     return questions, keys
 
 
@@ -111,6 +120,17 @@ def _choice_columns(table: Table) -> list[str]:
     return []
 
 
+def _is_cut_up(joined: str, pieces: list[str]) -> bool:
+    """Whether some bars are part of a formula, as in P(A|B) or m|v|²."""
+    is_balanced = joined.count("(") == joined.count(")")
+    return (
+        len(set(pieces)) < len(pieces)
+        or 0 < joined.count(" | ") < joined.count("|")
+        or any(re.match(r"[²³¹⁰-₟^_/*=·⟩]\S|[²³]$", piece) for piece in pieces[1:])
+        or (is_balanced and any(piece.count("(") > piece.count(")") for piece in pieces))
+    )
+
+
 def _choices(
     table: Table, item: str, joined: str, columns: list[str], by_digit: bool
 ) -> dict[str, str]:
@@ -118,9 +138,7 @@ def _choices(
         columns.pop()
     if joined and not joined.isdecimal():
         columns = [text.strip() for text in joined.split("|")]
-        if joined.count("(") == joined.count(")") and any(
-            t.count("(") > t.count(")") for t in columns
-        ):
+        if _is_cut_up(joined, columns):
             raise table.error(
                 f"a choice of {item} seems to hold a |. Use the columns A, B, C, ... instead."
             )
@@ -138,14 +156,19 @@ def _choices(
 
 def right_labels(key: Key, item: str, choices: dict[str, str]) -> str:
     """The labels that a key means, whether it gives them or the choices' texts."""
-    label_of = {
-        folded(text): label for label, text in choices.items() if text and not text[0].isdigit()
-    }
-    label_of |= {label.casefold(): label for label in choices}
-    options = key.right_options(item, set(label_of))
+    texts = {text: label for label, text in choices.items() if text and not text[0].isdigit()}
+    # A key that could be a label or a text is the label.
+    label_of = {text: label for text, label in texts.items() if text.upper() not in choices}
+    label_of |= {label: label for label in choices}
+    entries = key.entries_of(item)
+    parts = {part.upper() for entry in entries for part in re.split(r"\s+or\s+|[|;,/\s]+", entry)}
+    if parts <= choices.keys() and not set(entries) & set(choices.values()) - parts:
+        return "".join(sorted(parts))
+    as_options = {text: text for text in label_of}
+    options = right_options(entries, as_options, dict.fromkeys(label_of, 1), f"{key.name}: {item}")
     if not options or options - label_of.keys():
         raise InputError(
-            f"{key.name}: the key of {item} is {listed(key.entries[folded(item)])}, "
+            f"{key.name}: the key of {item} is {listed(entries)}, "
             f"but its choices are labelled {listed(choices, 26)}. Give one, or several as A|B."
         )
     return "".join(sorted({label_of[option] for option in options}))

@@ -1,6 +1,6 @@
 """Read one sitting's answers, wide or long."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
@@ -8,54 +8,62 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from ..data.errors import InputError, SeveralTestsError, listed
-from ..data.responses import MAX_CELLS, MISSING, Responses
-from ..data.text import folded, heading, natural_key
+from ..data.errors import InputError, SeveralTestsError
+from ..data.responses import MISSING, Responses
+from ..data.text import folded, natural_key
 from ..irt.maths import Ints
-from .columns import split_columns, student_column
-from .long_form import background_columns, first_rows, mark_rows, numbered, numbered_students
-from .marking import KeySource, Marker
-from .tables import HEADINGS, Source, Table, read_table
-
-MAX_STUDENTS = 500_000
-MAX_ITEMS = 2_000
+from .attempts import open_export
+from .exports.layout import Export
+from .key import KeySource
+from .long_form import (
+    background_columns,
+    first_rows,
+    mark_rows,
+    numbered,
+    numbered_students,
+    with_new_names,
+)
+from .marking import BLANK, Marker
+from .tables import Source, Table
+from .wide import check_size, has_column, mark_wide, names_in
 
 type ResponseSource = Responses | Source | NDArray[Any] | xr.DataArray
 
 
-class AnswerOptions(TypedDict, total=False):
+class ResponseOptions(TypedDict, total=False):
     """How to read answers. Columns with the usual headings need no naming."""
 
     key: KeySource | None  # `item,key`, when the answers are chosen options
     missing: Iterable[object]  # codes that stand for a blank
     blank: str  # "skip" (the default) or "wrong"
+    right_from: float | None
+    attempt: str | None  # "first" (the default) or "last"
+    rename: Mapping[str, str] | None
     student_column: str | None
     item_column: str | None
     response_column: str | None
-
-
-class ResponseOptions(AnswerOptions, total=False):
     ignore_columns: Iterable[str]
+    keep_columns: Iterable[str]
     background_columns: Iterable[str]
-
-
-def make_marker(options: AnswerOptions, known: Iterable[str]) -> Marker:
-    if unknown := options.keys() - set(known):
-        raise TypeError(f"Unknown option {listed(sorted(unknown))}; there are {listed(known, 20)}.")
-    return Marker(options.get("key"), options.get("missing", ()), options.get("blank", "skip"))
 
 
 def read_responses(source: ResponseSource, **options: Unpack[ResponseOptions]) -> Responses:
     """Read one sitting's answers.
 
     Args:
-        source: A CSV, TSV or xlsx file or a DataFrame, either wide (a row a student) or long
-            (`student,item,response`); or a (student, item) array.
-        key: A table `item,key`, if the answers are chosen options and not 1 and 0.
+        source: A CSV, TSV, xlsx, SPSS or Stata file, or a DataFrame. It is wide (a row a student),
+            long (`student,item,response`), or a quiz tool's export as it comes: see docs/formats.md.
+            Or it is a (student, item) array.
+        key: A table `item,key`, or the right options in order, if the answers are chosen options.
         missing: Codes that stand for a blank.
         blank: "skip", the default, or "wrong".
+        right_from: The share of an item's points that counts as right, if there is partial credit.
+        attempt: Which of a student's finished attempts counts in an export: "first" or "last".
+        rename: Items' new names by their old, where # is a number: `{"qp#": "q#"}`. `{"*": "Q#"}`
+            numbers the items in their order.
         student_column, item_column, response_column: Columns whose headings are not recognised.
         ignore_columns: Columns that are no items.
+        keep_columns: Columns that are items, whatever their headings suggest.
         background_columns: Columns that are about the student, although they look like answers.
 
     Returns:
@@ -67,13 +75,24 @@ def read_responses(source: ResponseSource, **options: Unpack[ResponseOptions]) -
                 "These responses are read already. Give the options to read_responses."
             )
         return source
-    marker = make_marker(options, ResponseOptions.__annotations__)
-    headings = HEADINGS["student"] + HEADINGS["item"] + HEADINGS["response"]
-    table = read_table(_as_source(source), "responses", headings)
-    item = table.column("item", options.get("item_column"))
+    marker = Marker.of(options, ResponseOptions.__annotations__)
+    export = open_export(
+        _as_source(source), "responses", options.get("student_column"), options.get("attempt")
+    )
+    check_named_columns([export], options)
+    table = export.table
+    item = export.questions is None and table.column("item", options.get("item_column"))
     if item and table.column("response", options.get("response_column")):
-        return _from_long(table, marker, options)
-    return _from_wide(table, marker, options)
+        return _from_long(export, marker, options)
+    return _from_wide(export, marker, options)
+
+
+def check_named_columns(exports: Sequence[Export], options: Mapping[str, Any]) -> None:
+    """Each column that the user names must be in one of the tables."""
+    for role in ("ignore", "keep"):
+        for name in names_in(options, f"{role}_columns"):
+            if not any(has_column(export, name) for export in exports):
+                exports[0].table.require(role, name)
 
 
 def _as_source(source: ResponseSource | xr.Dataset) -> Source:
@@ -89,14 +108,6 @@ def _as_source(source: ResponseSource | xr.Dataset) -> Source:
     return pd.DataFrame(source).rename(columns=lambda place: str(place + 1))
 
 
-def _check_size(table: Table, students: int, items: int) -> None:
-    if students > MAX_STUDENTS or items > MAX_ITEMS or students * items > MAX_CELLS:
-        raise table.error(
-            f"{students:,} students by {items:,} items is past the limits of {MAX_STUDENTS:,} "
-            f"students, {MAX_ITEMS:,} items and {MAX_CELLS:,} cells. Use a sample."
-        )
-
-
 def _check_one_test(table: Table) -> None:
     if (test := table.column("test")) and table.cells[test].nunique() > 1:
         raise SeveralTestsError(
@@ -105,42 +116,26 @@ def _check_one_test(table: Table) -> None:
         )
 
 
-def _from_wide(table: Table, marker: Marker, options: ResponseOptions) -> Responses:
-    _check_size(table, *table.cells.shape)
-    ids = student_column(table, options.get("student_column"), marker)
-    named = options.get("ignore_columns", ())
-    ignored = [
-        table.require("ignore", name) for name in ([named] if isinstance(named, str) else named)
-    ]
-    others = [column for column in table.cells.columns if column not in (ids, *ignored)]
+def _from_wide(export: Export, marker: Marker, options: ResponseOptions) -> Responses:
+    table, ids, items, left_out, remarks = wide = mark_wide(export, marker, options, True)
     if ids and table.cells[ids].duplicated().any():
         _check_one_test(table)
-    about_students = set(map(heading, options.get("background_columns", ())))
-    candidates = [column for column in others if heading(column) not in about_students]
-    items, left_out = split_columns(table, candidates, marker)
-    left_out |= {column: "about the student" for column in others if column not in candidates}
-    if not items:
-        raise table.error(
-            f"none of its columns ({listed(table.cells.columns)}) holds answers. Give one column an "
-            "item, or the three columns student, item and response."
-        )
-    key = {}
-    chosen = {}
-    if marker.key is None:
-        marks = np.column_stack([marker.scores(table, item) for item in items])
-    else:
-        key = {item: marker.key.right_options(item, marker.options(table, item)) for item in items}
-        marker.check_key_fits(table, set().union(*(marker.options(table, i) for i in items)), key)
-        chosen = {item: pd.Categorical(table.apply(item, marker.chosen)) for item in items}
-        marks = np.column_stack([marker.mark(np.asarray(chosen[i]), key[i]) for i in items])
-    blanks = np.column_stack([marker.blanks(table, item) for item in items])
-    marks[blanks.all(axis=1)] = MISSING
+    marks = wide.marks
+    marks[(marks < 0).all(axis=1)] = MISSING  # absent
     students = tuple(table.unique_labels(ids) if ids else map(str, range(1, len(marks) + 1)))
-    left_out |= dict.fromkeys(ignored, "as asked")
-    blank_count = int(blanks[~blanks.all(axis=1)].sum())
-    background = background_columns(table.cells[list(left_out)], np.arange(len(marks)), students)
     return Responses(
-        table.name, students, tuple(items), marks, blank_count, left_out, key, chosen, background
+        table.name,
+        students,
+        tuple(items),
+        marker.settled(marks),
+        blanks=int((marks == BLANK).sum()),
+        left_out=left_out,
+        key={name: set(item.right) for name, item in items.items() if item.chosen is not None},
+        chosen={name: item.chosen for name, item in items.items() if item.chosen is not None},
+        background=table.cells[list(left_out)]
+        .astype(str)
+        .set_axis(pd.Index(students, name="student")),
+        remarks=tuple(remarks),
     )
 
 
@@ -151,32 +146,38 @@ def _in_natural_order(
     return np.argsort(order)[codes], tuple(names[place] for place in order)
 
 
-def _from_long(table: Table, marker: Marker, options: ResponseOptions) -> Responses:
-    ids = table.require("student", options.get("student_column"), nameable=True)
-    item = table.require("item", options.get("item_column"))
-    response = table.require("response", options.get("response_column"))
+def _from_long(export: Export, marker: Marker, options: ResponseOptions) -> Responses:
+    ids = export.table.require("student", options.get("student_column"), nameable=True)
+    item = export.table.require("item", options.get("item_column"))
+    response = export.table.require("response", options.get("response_column"))
+    table = with_new_names(export.table, item, options.get("rename"))
     _check_one_test(table)
     student_of, students = _in_natural_order(*numbered_students(table, ids))
     item_of, items = _in_natural_order(*numbered(table, item))
-    _check_size(table, len(students), len(items))
-    row_marks, key = mark_rows(table, response, item_of, items, marker)
-    blanks = marker.blanks(table, response)
+    check_size(table, len(students), len(items))
+    by_row, key, remarks = mark_rows(table, item, response, marker)
+    blanks = by_row.marks == BLANK
+    row_marks = marker.settled(by_row.marks)
     present = np.isin(student_of, student_of[~blanks])
     rows = present & first_rows(table, [ids, item], student_of * len(items) + item_of, row_marks)
     marks = np.full((len(students), len(items)), MISSING, np.int8)
     marks[student_of[rows], item_of[rows]] = row_marks[rows]
     chosen = {}
-    if key:
-        option_of, offered = pd.factorize(table.apply(response, marker.chosen))
+    if by_row.chosen is not None:
         codes = np.full(marks.shape, -1, np.int32)
-        codes[student_of[rows], item_of[rows]] = option_of[rows]
-        chosen = {
-            name: pd.Categorical.from_codes(codes[:, k], offered) for k, name in enumerate(items)
-        }
+        codes[student_of[rows], item_of[rows]] = by_row.chosen.codes[rows]
+        for place, name in enumerate(items):
+            chosen[name] = pd.Categorical.from_codes(codes[:, place], dtype=by_row.chosen.dtype)
     unused = [column for column in table.cells.columns if column not in (ids, item, response)]
-    left_out = dict.fromkeys(unused, "not needed")
-    blank_count = int((blanks & present).sum())
-    background = background_columns(table.cells[unused], student_of, students)
     return Responses(
-        table.name, students, items, marks, blank_count, left_out, key, chosen, background
+        table.name,
+        students,
+        items,
+        marks,
+        blanks=int((blanks & present).sum()),
+        left_out=dict.fromkeys(unused, "not needed"),
+        key={name: set(right) for name, right in key.items()},
+        chosen=chosen,
+        background=background_columns(table.cells[unused], student_of, students),
+        remarks=(*export.remarks, *remarks),
     )

@@ -5,10 +5,29 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from ..data.errors import listed
-from ..data.text import plain_id
-from .tables import HEADINGS, Source, read_table
+from ..data.text import heading, plain_id
+from .attempts import open_export
+from .exports import OF_ROSTERS
+from .tables import HEADINGS, Source, Table
 
 MAX_STUDENTS = 20_000
+
+
+def open_roster(
+    source: Source, named: str | None, known: Collection[str]
+) -> tuple[Table, str | None]:
+    """Its rows of students, and its column of ids: the one that has most of the `known`, if any."""
+    export = open_export(source, "roster", named, formats=OF_ROSTERS)
+    table = export.table
+    best = export.ids[0] if export.ids else table.column("student", named)
+    if named or not known:
+        return table, best
+    wanted = set(map(plain_id, known))
+    others = [c for c in table.cells if heading(c) in HEADINGS["student"] or c in export.about]
+    matches = {
+        c: len(wanted & set(table.apply(c, plain_id))) for c in filter(None, [best, *others])
+    }
+    return table, max(matches, key=matches.__getitem__, default=None)
 
 
 def read_roster(
@@ -17,8 +36,8 @@ def read_roster(
     """The filled cells of the other columns, by student."""
     if isinstance(source, Sequence) and not isinstance(source, str):
         source = pd.DataFrame({"student": source})
-    table = read_table(source, "roster", HEADINGS["student"])
-    column = table.require("student", column, nameable=True)
+    table, column = open_roster(source, column, enrolled)
+    column = column or table.require("student", nameable=True)
     table.check_ids(column)
     ids = table.unique_labels(column)
     everyone = pd.Index([*enrolled, *ids]).unique()

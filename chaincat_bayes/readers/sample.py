@@ -17,11 +17,10 @@ from ..data.files import is_database
 from ..data.log import MAX_TESTS, Answers, Log
 from ..data.responses import MISSING, Responses
 from ..data.sittings import as_log, first_meetings
-from ..data.text import folded, heading, is_blank, places_among
+from ..data.text import folded, heading, places_among
 from ..irt.maths import Ints
 from .background import with_roster
 from .log import LogOptions, LogSource, read_log
-from .marking import option
 from .responses import ResponseOptions, ResponseSource, read_responses
 from .schedule import order_of_names, phases_in
 from .tables import HEADINGS
@@ -173,12 +172,7 @@ def _with_choices(responses: Responses, log: Log, sittings: Ints) -> Responses:
     )
     row = np.where(test >= 0, pd.Index(sittings).get_indexer(student * len(log.tests) + test), -1)
     is_first = (row >= 0) & (item >= 0) & (responses.marks[row, item] >= 0)
-    options = (
-        details["choice"]
-        .astype("category")
-        .map(lambda text: "" if is_blank(text) else option(text))
-    )
-    codes, offered = pd.factorize(options.astype(object))
+    codes, offered = pd.factorize(details["choice"].astype(object))
     chosen_at = np.full(responses.marks.shape, -1, np.int32)
     chosen_at[row[is_first], item[is_first]] = codes[is_first]
     chosen = {}

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,19 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ..data.errors import InputError, flag, listed
-from ..data.text import as_number, cell_text, folded, heading, is_blank, unguarded
-from .sheets import HEAD_ROWS, read_sheet
+from ..data.text import as_number, folded, heading, is_blank
+from .headers import (
+    ROW_NAMES,
+    IsHeader,
+    below_header,
+    distinct_names,
+    filled_rows,
+    from_frame,
+    plain_name,
+)
+from .sheets import read_sheet
 
 type Source = str | os.PathLike[str] | pd.DataFrame
-
-ROW_NAMES = "(row names)"  # R and pandas write these under an empty heading
 
 # The headings that each role goes by, best first.
 HEADINGS = {
@@ -47,12 +55,22 @@ HEADINGS = {
     "key": ["key", "answerkey", "correctanswer", "answer", "correct"],
     "group": ["group", "content", "contentgroup", "contentarea", "topic"],
 }
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+_NAMES_FROM = HEADINGS["student"].index("responseid")  # these and later ones are no better
 
 
 @dataclass(frozen=True)
 class Table:
     name: str
     cells: pd.DataFrame  # categorical text; the index holds row numbers for messages
+
+    @cached_property
+    def columns(self) -> dict[str, pd.Categorical]:
+        return {str(name): column.array for name, column in self.cells.items()}
+
+    @cached_property
+    def _by_heading(self) -> dict[str, str]:
+        return {heading(column): column for column in self.cells.columns[::-1]}
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.name}: {message}")
@@ -63,19 +81,32 @@ class Table:
 
     def find(self, *headings: str) -> str | None:
         """The column with the first of these headings that is present."""
-        present = {heading(column): column for column in self.cells.columns[::-1]}
-        return next((present[name] for name in headings if name in present), None)
+        return next(filter(None, map(self._by_heading.get, headings)), None)
 
     def column(self, role: str, named: str | None = None) -> str | None:
         """The column that plays a role, by its usual headings or by the user's word."""
         if named is None:
-            return self.find(*HEADINGS.get(role, [role]))
+            return self._ids() if role == "student" else self.find(*HEADINGS.get(role, [role]))
         if (found := self.find(heading(named))) is None:
             raise self.error(
                 f"{flag(role + '_column')} names {named!r}, but the columns are "
                 f"{listed(self.cells.columns, 12)}."
             )
         return found
+
+    def _ids(self) -> str | None:
+        """A column `student` that holds names gives way to one of ids, so that namesakes stay apart."""
+        best = self.find(*HEADINGS["student"])
+        other = self.find(*HEADINGS["student"][1:_NAMES_FROM])
+        if not (best and other and best != other and self.filled(other).all()):
+            return best
+        has_digits = self.apply(best, lambda text: any(map(str.isdigit, text)), bool).mean() > 0.5
+        numbers = self.apply(other, as_number, float)
+        counts_rows = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
+        names, ids = self.cells[best].nunique(), self.cells[other].nunique()
+        # A count of the rows is no id, unless it parts a few namesakes.
+        is_id = 0.9 * ids < names < ids if counts_rows else names <= ids <= 2 * names
+        return other if is_id and not has_digits else best
 
     def require(self, role: str, named: str | None = None, *, nameable: bool = False) -> str:
         if (found := self.column(role, named)) is None:
@@ -89,8 +120,36 @@ class Table:
         self, column: str, function: Callable[[str], object], dtype: type = object
     ) -> NDArray[Any]:
         """A function of each cell, computed once for each distinct text."""
-        values = self.cells[column].cat
-        return np.array([function(text) for text in values.categories], dtype)[values.codes]
+        values = self.columns[column]
+        results = [function(text) for text in values.categories.tolist()]
+        return np.array(results, dtype).take(values.codes)
+
+    def filled(self, column: str) -> NDArray[np.bool_]:
+        return self.apply(column, bool, bool)
+
+    def holds(self, column: str | None, *words: str) -> NDArray[np.bool_]:
+        """By row, whether a column has one of these, as `heading` spells it. No column has none."""
+        if column is None:
+            return np.zeros(len(self.cells), bool)
+        return self.apply(column, lambda text: heading(text) in words, bool)
+
+    def where(self, rows: NDArray[np.bool_]) -> "Table":
+        return Table(self.name, self.cells[rows])
+
+    def without(self, *headings: str) -> "Table":
+        return Table(self.name, self.cells.loc[:, ~self.cells.columns.map(heading).isin(headings)])
+
+    def renamed(self, old_heading: str, new: str) -> "Table":
+        return Table(self.name, self.cells.rename(columns={self.find(old_heading): new}))
+
+    def emptied(self, rows: NDArray[np.bool_], columns: Sequence[str]) -> "Table":
+        emptied = {c: pd.Categorical(np.where(rows, "", self.apply(c, str))) for c in columns}
+        return Table(self.name, self.cells.assign(**emptied))
+
+    def check_headings(self) -> None:
+        names = self.cells.columns.map(plain_name)
+        if len(again := names[names.map(folded).duplicated()]):
+            raise self.error(f"more than one column is headed {again[0]!r}. Rename one.")
 
     def labels(self, column: str) -> NDArray[np.object_]:
         """A column of names, none of them empty."""
@@ -101,9 +160,7 @@ class Table:
         return self.apply(column, str)
 
     def check_ids(self, column: str) -> None:
-        mangled = self.apply(
-            column, lambda text: bool(re.fullmatch(r"\d[.,]\d+E\+\d+", text)), bool
-        )
+        mangled = self.apply(column, lambda text: bool(_ROUNDED.fullmatch(text)), bool)
         if mangled.any():
             raise self.error(
                 f"a spreadsheet has rounded the id in {self.rows(mangled)} to "
@@ -132,21 +189,48 @@ class Table:
         return values
 
 
-def read_table(source: Source, what: str, headings: Sequence[str] = ()) -> Table:
-    """Read a file or DataFrame. `headings` tell the header from any title rows above it."""
+def read_table(
+    source: Source,
+    what: str,
+    headings: Sequence[str] = (),
+    *,
+    is_header: IsHeader | None = None,
+    may_repeat: bool = False,
+    as_shown: bool = False,
+) -> Table:
+    """Read a file or DataFrame.
+
+    `headings` and `is_header` tell the header from any title rows above it. If headings `may_repeat`,
+    they get `distinct_names`. `as_shown` takes a workbook's cells as they look.
+    """
+    name = _name_of(source, what)
     if isinstance(source, pd.DataFrame):
-        name = f"The {what} table"
-        cells = _from_frame(source)
-    elif isinstance(source, str | os.PathLike):
-        name = os.fspath(source)
-        cells = _below_header(name, _as_text(read_sheet(name), unguarded), headings)
+        cells = from_frame(source)
     else:
-        raise InputError(f"The {what} must be a file or a DataFrame, not {type(source).__name__}.")
+        cells = below_header(name, read_sheet(name, as_shown), headings, is_header)
     if cells.empty:
         raise InputError(f"{name} has no rows of data. Check that it is the {what} table.")
-    if len(again := cells.columns[cells.columns.map(folded).duplicated()]):
-        raise InputError(f"{name}: more than one column is headed {again[0]!r}. Rename one.")
-    return Table(name, cells)
+    table = Table(name, cells.set_axis(distinct_names(list(cells)), axis=1))
+    if not may_repeat:
+        table.check_headings()
+    return table
+
+
+def _name_of(source: Source, what: str) -> str:
+    if isinstance(source, pd.DataFrame):
+        return f"The {what} table"
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"The {what} must be a file or a DataFrame, not {type(source).__name__}.")
+    return os.fspath(source)
+
+
+def read_rows(source: Source, what: str) -> tuple[str, list[list[str]]]:
+    """The name and the rows of a small table that may have no header."""
+    name = _name_of(source, what)
+    if isinstance(source, pd.DataFrame):
+        cells = from_frame(source)
+        return name, [list(cells), *cells.to_numpy().tolist()]
+    return name, filled_rows(read_sheet(name))
 
 
 def read_pairs(source: Source | Mapping[Any, Any], role: str) -> tuple[Table, str, str]:
@@ -156,55 +240,3 @@ def read_pairs(source: Source | Mapping[Any, Any], role: str) -> tuple[Table, st
     table = read_table(source, role, HEADINGS["item"] + HEADINGS[role])
     item = table.column("item") or table.find(heading(ROW_NAMES)) or table.require("item")
     return table, item, table.require(role)
-
-
-def _as_text(cells: pd.DataFrame, finish: Callable[[str], str] = str) -> pd.DataFrame:
-    columns = {}
-    for place in range(cells.shape[1]):
-        codes, values = pd.factorize(cells.iloc[:, place], use_na_sentinel=False)
-        merged, texts = pd.factorize(np.array([finish(cell_text(v)) for v in values], object))
-        columns[place] = pd.Categorical.from_codes(merged[codes], pd.Index(texts, dtype=object))
-    return pd.DataFrame(columns, index=cells.index)
-
-
-def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame))):
-        names = [n if n and n not in frame.columns else ROW_NAMES for n in frame.index.names]
-        frame = frame.reset_index(names=names, allow_duplicates=True)
-    cells = _as_text(frame).set_axis(pd.RangeIndex(1, len(frame) + 1))
-    return cells.set_axis([cell_text(name) for name in frame.columns], axis=1)
-
-
-def _below_header(name: str, cells: pd.DataFrame, headings: Sequence[str]) -> pd.DataFrame:
-    filled = cells != ""
-    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
-    if cells.empty:
-        return cells
-    head = cells.iloc[:HEAD_ROWS].to_numpy()
-    at = _header_row(head, headings)
-    names = list(head[at])
-    # A Qualtrics export puts the questions' text, then their import ids, under the header.
-    skipped = 2 if at + 2 < len(head) and "ImportId" in "".join(head[at + 2]) else 0
-    body = cells.iloc[at + 1 + skipped :]
-    body = body[~(body == names).all(axis=1)]  # the header again, where files were joined
-    used = (body != "").any(axis=0).to_numpy() | (head[at] != "")
-    body = body.loc[:, used]
-    names = list(head[at][used])
-    if all(text in ("0", "1", "") for text in names[1:]) and len(set(names)) < len(names) > 2:
-        raise InputError(f"{name}: row {cells.index[at]} holds answers. Add a header row above it.")
-    names[0] = names[0] or ROW_NAMES
-    if "" in names and len(body):
-        rows = body.index[body.iloc[:, names.index("")] != ""]
-        raise InputError(
-            f"{name}: column {body.columns[names.index('')] + 1} has no heading, but has a value in "
-            f"row {listed(rows, 3)}. Add a heading, or look for an extra delimiter in that row."
-        )
-    return _as_text(body).set_axis(names, axis=1)
-
-
-def _header_row(head: NDArray[np.object_], headings: Sequence[str]) -> int:
-    widths = (head != "").sum(axis=1)
-    known = np.array([sum(heading(text) in headings for text in row) for row in head[:20]])
-    if known.max() >= 2:
-        return int(known.argmax())
-    return int(np.argmax(widths >= min(widths.max(), max(2, 0.7 * widths.max()))))

@@ -1,0 +1,51 @@
+"""Blackboard: a test's Download Results, by user or by question and user."""
+
+import html
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ...data.text import heading
+from ..tables import Table
+from .layout import Export, by_question, first_of_each, has, numbered_columns
+
+_PARTS = ("questionid", "question", "answer", "possiblepoints", "autoscore", "manualscore")
+
+
+def recognises(headings: Sequence[str]) -> bool:
+    return has(headings, "username", *(f"{part}1?" for part in _PARTS))
+
+
+def read(table: Table) -> Export:
+    """A question's ID is only its place, which differs if the order is random. Its text names it."""
+    is_own = [not re.fullmatch(rf"({'|'.join(_PARTS)})\d*", heading(c)) for c in table.cells]
+    people = Table(table.name, table.cells.loc[:, is_own])
+    username = table.require("username")
+    if table.find("questionid"):
+        answers = pd.DataFrame({part: table.cells[table.require(part)] for part in _PARTS})
+        turn = answers.groupby([table.cells[username], answers["questionid"]]).cumcount()
+        attempt = turn.groupby([table.cells[username], turn]).ngroup()
+        people, answers["row"] = first_of_each(people, attempt)
+        answers["place"] = answers.groupby("row").cumcount()
+    else:
+        columns = {part: numbered_columns(table, rf"{part}(\d+)") for part in _PARTS}
+        by_place = {
+            place: pd.DataFrame({part: table.cells[columns[part][place]] for part in _PARTS})
+            for place in columns["question"]
+        }
+        answers = pd.concat(by_place, names=["place", "row"]).reset_index()
+    answers = answers.astype(dict.fromkeys(_PARTS, object)).query("questionid != ''")
+    answers = answers.assign(
+        text=answers["question"].map(_without_markup),
+        chosen=answers["answer"].map(_without_markup),
+        points=answers["manualscore"].where(answers["manualscore"] != "", answers["autoscore"]),
+        possible=answers["possiblepoints"],
+    )
+    wide, questions = by_question(people, answers)
+    return Export(wide, [username], questions=questions, blanks=["<Unanswered>"])
+
+
+def _without_markup(text: str) -> str:
+    """Only the tags that wrap a text go. Others, such as that of an image, may be all that it has."""
+    return html.unescape(re.sub(r"</?(p|div|span|br)\b[^>]*>", " ", text)).strip()

@@ -1,0 +1,82 @@
+"""Canvas: the Student Analysis of a Classic Quiz or a New Quiz, and the gradebook as a roster."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...data.attendance import Flags
+from ...data.text import as_number, heading
+from ..headers import plain_name
+from ..tables import Table
+from .layout import Export, Question, has, named_by_text
+
+
+def is_classic(headings: Sequence[str]) -> bool:
+    return has(headings, "ncorrect", "nincorrect", "score", "section|submitted")
+
+
+def read_classic(table: Table) -> Export:
+    """A question is headed `id: text`, and the next column by its points."""
+    columns = list(table.cells)
+    places = [k for k, column in enumerate(columns[:-1]) if re.match(r"\d+:", column)]
+    names = named_by_text([columns[k].partition(":")[2] for k in places])
+    questions = []
+    for name, place in zip(names, places, strict=True):
+        points = columns[place + 1]
+        # pandas heads a second 1.0 as 1.0.1.
+        possible = as_number(re.sub(r"(?<=\d)(\.\d+)\.\d+$", r"\1", plain_name(points)))
+        questions.append(Question(name, columns[place], points, possible))
+    return _export(table.without("sectionid", "sectionsisid"), questions)
+
+
+def is_new(headings: Sequence[str]) -> bool:
+    return has(headings, "itemid", "itemtype", "earnedpoints")
+
+
+def read_new(table: Table) -> Export:
+    """A question has the columns ItemID, ItemType, its text, EarnedPoints and Status."""
+    columns = list(table.cells)
+    places = [k for k, column in enumerate(columns) if heading(column).startswith("earnedpoints")]
+    names = named_by_text([plain_name(columns[k - 1]) for k in places])
+    questions = [
+        Question(name, columns[place - 1], columns[place])
+        for name, place in zip(names, places, strict=True)
+    ]
+    spare = [
+        column
+        for column in columns
+        if re.fullmatch(r"(itemid|itemtype|status)\d*", heading(column))
+    ]
+    table = table.without("sectionids", "sectionsisids", *map(heading, spare))
+    return _export(table.renamed("sectionnames", "section"), questions)
+
+
+def _is_test_student(table: Table, column: str | None) -> Flags:
+    if column is None:
+        return np.zeros(len(table.cells), bool)
+    return table.apply(column, ("Test Student", "Student, Test").__contains__, bool)
+
+
+def _export(table: Table, questions: list[Question]) -> Export:
+    return Export(
+        table,
+        ids=[table.find("sisid"), table.find("id")],
+        questions=questions,
+        strangers={"the test student": _is_test_student(table, table.find("name"))},
+        attempt=table.find("attempt"),
+        time=table.find("submitted"),
+    )
+
+
+def is_gradebook(headings: Sequence[str]) -> bool:
+    return has(headings, "student|lastname", "id", "sisuserid|sisloginid")
+
+
+def read_gradebook(table: Table) -> Export:
+    strangers = {
+        "no student's": table.holds(table.find("id"), ""),  # as is that of the points possible
+        "the test student": _is_test_student(table, table.find("student")),
+    }
+    ids = [table.find(name) for name in ("sisuserid", "sisloginid", "id")]
+    return Export(table, ids, strangers=strangers)

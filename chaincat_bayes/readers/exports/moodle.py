@@ -1,0 +1,59 @@
+"""Moodle: a quiz's Grades report, or its Responses report."""
+
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ...data.text import as_number
+from ..tables import Table
+from .layout import Export, Question, by_question, has, numbered_columns
+
+_GRADE = re.compile(r"Q\.? ?(\d+) ?/ ?([\d.,]+)")
+
+
+def recognises(headings: Sequence[str]) -> bool:
+    return has(headings, "state|status", r"grade\d+", r"q\d+|response\d+", "started(on)?")
+
+
+def read(table: Table) -> Export:
+    graded = filter(None, map(_GRADE.fullmatch, table.cells))
+    questions = [
+        Question(f"Q{match[1]}", points=match[0], possible=as_number(match[2])) for match in graded
+    ]
+    if not questions:
+        table, questions = _responses(table)
+    state = table.find("state", "status")
+    return Export(
+        table,
+        ids=[table.find(name) for name in ("idnumber", "emailaddress", "username")],
+        questions=questions,
+        blanks=["-"],
+        strangers={"an average": table.holds(state, "")},
+        finished=table.holds(state, "finished", "submitted"),
+        time=table.find("startedon", "started"),
+        total=next(iter(numbered_columns(table, r"grade(\d+)").values())),
+    )
+
+
+def _responses(table: Table) -> tuple[Table, list[Question]]:
+    texts = numbered_columns(table, r"question(\d+)")
+    chosen = numbered_columns(table, r"response(\d+)")
+    right = numbered_columns(table, r"rightanswer(\d+)")
+    # A question's text ends with its options, in the order in which this student saw them.
+    stems = {
+        place: table.apply(column, lambda text: re.split(r"\s+:\s", text)[0].strip("-"))
+        for place, column in texts.items()
+    }
+    if all(len(set(own) - {""}) <= 1 for own in stems.values()):
+        questions = [Question(f"Q{k}", chosen[k], right_answer=right.get(k)) for k in chosen]
+        return Table(table.name, table.cells.drop(columns=list(texts.values()))), questions
+
+    # Some places hold a question that is drawn at random.
+    parts = []
+    for place, column in chosen.items():
+        part = pd.DataFrame({"place": place, "text": stems[place], "chosen": table.cells[column]})
+        parts.append(part.assign(right_answer=table.cells[right[place]]) if right else part)
+    answers = pd.concat(parts).reset_index(names="row").query("text != ''")
+    people = table.cells.drop(columns=[*texts.values(), *chosen.values(), *right.values()])
+    return by_question(Table(table.name, people), answers)
