@@ -257,3 +257,63 @@ def test_a_roster_goes_by_the_ids_that_the_answers_use():
     answers = pd.DataFrame({"id": logins, "test": 1, "Q1": 1, "Q2": 0})
     log = cc.read_log(answers, roster=EXPORTS / "roster_canvas.csv")
     assert list(log.background["SIS User ID"]) == ["700101", "700102", "700103"]
+
+
+@pytest.mark.parametrize(("colon", "semicolon"), [(": ", "; "), ("\n: ", "\n; ")])
+def test_moodles_questions_are_known_whatever_the_order_of_their_options(
+    tmp_path, colon, semicolon
+):
+    table = pd.read_csv(EXPORTS / "moodle_responses.csv", dtype=str)
+    random = np.random.default_rng(0)
+    for column in table.filter(like="Question"):
+        table[column] += [
+            colon + semicolon.join(random.permutation(list("wxyz"))) for _ in table.index
+        ]
+    table.to_csv(tmp_path / "export.csv", index=False)
+    assert_array_equal(cc.read_responses(tmp_path / "export.csv").marks, CLEAN[:39])
+
+
+def test_an_essay_or_a_tolerance_in_moodles_responses_is_never_marked():
+    table = pd.read_csv(EXPORTS / "moodle_responses.csv", dtype=str)
+    table = table.assign(
+        **{"Grade/6.00": "Not yet graded", "Response 7": "9.8", "Right answer 7": "-"}
+    )
+    with pytest.raises(cc.InputError, match="Q7 has no right answer"):
+        cc.read_responses(table)
+    with pytest.raises(cc.InputError, match=r"Q7 .* is near the right one"):
+        cc.read_responses(table.assign(**{"Right answer 7": "9.81"}))
+    assert_array_equal(cc.read_responses(table, ignore_columns="Q7").marks, CLEAN[:39])
+
+
+def test_one_export_may_hold_both_tests():
+    table = pd.read_csv(EXPORTS / "zipgrade_web.csv")
+    both = pd.concat([table.assign(QuizName=name) for name in ("pre", "post", "post")])
+    log = cc.read_log(both, test_column="QuizName")
+    assert_array_equal(log.counts, np.tile((CLEAN[:39] >= 0).sum(axis=1), (2, 1)).T)
+
+
+@pytest.mark.parametrize("name", ["canvas_classic.csv", "microsoft_forms.xlsx", "google_forms.csv"])
+def test_an_export_may_come_through_pandas(saved, name):
+    if name.startswith("canvas"):  # as Excel heads the points, which pandas then numbers
+        text = (EXPORTS / name).read_text().replace(",1.0,", ",1,")
+        (path := saved([])).write_text(text)
+    table = (
+        pd.read_excel(EXPORTS / name)
+        if name.endswith("xlsx")
+        else pd.read_csv(path if "canvas" in name else EXPORTS / name)
+    )
+    read = cc.read_responses(table.drop(index=20))
+    assert read.students[0] == "700101"
+    assert_array_equal(read.marks, np.delete(CLEAN[:39], 20, axis=0))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "timestamp,username,item,response\n1,a,Q1,1\n1,a,Q2,0\n2,b,Q1,0\n2,b,Q2,0\n3,c,Q1,1\n3,c,Q2,1\n",
+        "M,N\n1,0\n0,0\n1,1\n",
+    ],
+)
+def test_a_plain_table_is_not_taken_for_an_export(saved, text):
+    (path := saved([])).write_text(text)
+    assert cc.read_responses(path).marks.tolist() == [[1, 0], [0, 0], [1, 1]]

@@ -39,6 +39,7 @@ def file(tmp_path):
         ("+", ["+", "-", "zero"], [1, 0, 0]),
         ("B;D", ["B", "D", "A", "B;D", "B"], [1, 1, 0, 0, 1]),
         ("B;D", ["B;D", "B;C", "B", "B;D"], [1, 0, 0, 1]),
+        ("red;blue", ["red", "blue", "red;green", "blue;green"], [0, 0, 0, 0]),
         ("1/2", ["1", "2", "1/2", "1"], [0, 0, 1, 0]),
         ("red or blue", ["red", "blue", "green"], [1, 1, 0]),
         ("red wine", ["red", "wine", "beer"], [0, 0, 0]),
@@ -57,7 +58,7 @@ def test_a_key_that_may_be_a_fraction_or_two_options_is_refused():
         cc.read_responses(pd.DataFrame({"id": [*"abc"], "Q1": [1, 2, 3]}), key={"Q1": "1/2"})
 
 
-@pytest.mark.parametrize("column", [[0, 1.67, 1.67, 0], [0, 2, 2, 0], [0, 1, 2, 2]])
+@pytest.mark.parametrize("column", [[0, 1.67, 1.67, 0], [0, 2, 2, 0], [0, 1, 2, 2], [0, 9, 10, 7]])
 def test_points_are_never_called_a_code_for_no_answer(column):
     table = pd.DataFrame({"id": [*"abcd"], "Q1": column, "Q2": column})
     with pytest.raises(cc.InputError, match="right_from=1") as refusal:
@@ -131,6 +132,8 @@ def test_rs_write_table(file, separator):
     [
         ("item,a,b,PAR3\nQ1,1,0,0.2\n", "PAR3 could be a parameter"),
         ("item,a,b,slip\nQ1,1,0,0.05\n", "slip could be a parameter"),
+        ("item,a,b,chance\nQ1,1,0,25%\n", "chance could be a parameter"),
+        ("item,a1,d,logit(u)\nQ1,1,0,2.2\nQ2,1,0,Inf\n", "could be a parameter"),
         ("item,a1,d,b\nQ1,2,1,0.5\n", "contradict each other"),
         ("item,a,b,intercept\nQ1,2,1,2\n", "contradict each other"),
         ("item,a,b,c,g\nQ1,1,0,0.2,0.1\n", "each give the guessing"),
@@ -188,7 +191,10 @@ def test_a_cell_that_students_would_see_otherwise_is_refused(tmp_path, cell, mes
         read_questions(workbook(tmp_path / "q.xlsx", ("x", "@"), ("y", "@"), cell), ["Q1"])
 
 
-@pytest.mark.parametrize("choices", ["m|v|²|½m|v|²|mv", "|x| | x | 2x", "P(A|B)|P(B)", "a|x|^2|b"])
+@pytest.mark.parametrize(
+    "choices",
+    ["m|v|²|½m|v|²|mv", "|x| | x | 2x", "P(A|B)|P(B)", "a|x|^2|b", "ln|x| + C|e^x", "<a|b>|0"],
+)
 def test_choices_that_hold_a_bar_are_refused(choices):
     with pytest.raises(cc.InputError, match=r"seems to hold a \|"):
         read_questions(pd.DataFrame({"item": ["Q1"], "key": "A", "choices": choices}), ["Q1"])
@@ -199,3 +205,19 @@ def test_a_questions_key_may_be_a_text_that_differs_from_another_in_case():
         {"item": ["Q1", "Q2"], "key": ["aa", True], "choices": ["AA|aa|Aa", "false|true"]}
     )
     assert read_questions(table, ["Q1", "Q2"])[1] == ["B", "B"]
+
+
+def test_a_numbered_key_goes_by_the_items_numbers(file):
+    answers = file("id,Q3,Q2,Q1\na,C,A,A\n")
+    assert cc.read_responses(
+        answers, key=file("No,Answer\n1,B\n2,A\n3,C\n", "k.csv")
+    ).marks.tolist() == [[1, 1, 0]]
+    with pytest.raises(cc.InputError, match="not in the order of their numbers"):
+        cc.read_responses(answers, key=list("BAC"))
+    with pytest.raises(cc.InputError, match="several versions"):
+        cc.read_responses(answers, key=file("version,item,key\nA,Q1,B\nB,Q1,C\n", "k.csv"))
+
+
+def test_a_c_that_is_the_intercept_is_no_guessing(file):
+    bank = cc.read_bank(file("item,a,c,b\nQ1,1.2,0.6,-0.5\nQ2,0.9,0.18,-0.2\n"))
+    assert list(bank.c) == [0, 0]

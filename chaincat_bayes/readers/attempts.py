@@ -1,7 +1,8 @@
 """Open a table, whichever tool made it, and bring an export to one row a student."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,43 +13,62 @@ from ..data.text import as_number, folded, heading, is_blank
 from ..irt.maths import Floats
 from .exports import OF_ANSWERS, QUALTRICS, Format
 from .exports.layout import Export
+from .exports.moodle import is_translated
 from .exports.qualtrics import has_import_ids
 from .schedule import read_days
 from .tables import HEADINGS, Source, Table, read_table
 
+SUMMARIES = ("average", "averages", "classaverage", "overallaverage", "mean", "total", "totals")
+_ROW_LABELS = ("rownames", "unnamed0")  # as R and pandas add them
 _ANY_HEADING = [name for role in ("student", "test", "item", "response") for name in HEADINGS[role]]
 
 
 def open_export(
-    source: Source,
-    what: str,
-    student_column: str | None = None,
-    attempt: str | None = None,
-    formats: Sequence[Format] = OF_ANSWERS,
+    source: Source, what: str, options: Mapping[str, Any], formats: Sequence[Format] = OF_ANSWERS
 ) -> Export:
     """Any table. In a known format it has only the rows that count, and one column of `ids` or none."""
-    check_choice("attempt", attempt or "first", ["first", "last"])
+    attempt = options.get("attempt") or "first"
+    check_choice("attempt", attempt, ["first", "last"])
 
     def format_of(names: Sequence[str]) -> Format | None:
-        headings = [heading(name) for name in names if name]
+        headings = [each for each in map(heading, names) if each and each not in _ROW_LABELS]
         return next((each for each in formats if headings and each.recognises(headings)), None)
 
     table = read_table(source, what, _ANY_HEADING, is_header=format_of, may_repeat=True)
     found = QUALTRICS if has_import_ids(table) else format_of(list(table.cells))
-    if found is None:
+    export = found and _read_as(found, table.without(*_ROW_LABELS))
+    if export is None or export.questions is None:
         table.check_headings()
+    if export is None:
+        if is_translated(list(table.cells)):
+            raise table.error("it seems to be a Moodle quiz. Export it with Moodle in English.")
         return Export(table)
+    if not (export.ids or export.last_resort):
+        return export
+
+    export, left_out = _without_strangers(replace(export, is_typed=False))
+    filled = [column for column in export.ids if column and export.table.filled(column).any()]
+    export, on_ids = _with_ids(export, filled, options.get("student_column"))
+    if export.ids and export.ids[0] != export.last_resort:
+        export, other_attempts = _one_attempt_each(export, attempt, options.get("test_column"))
+        left_out += other_attempts
+    if export.finished is not None and not export.finished.all():
+        left_out.append(f"the answers in {export.table.rows(~export.finished)} (not finished)")
+        answers = export.table.cells.columns.difference(about_students(export))
+        export = replace(export, table=export.table.emptied(~export.finished, list(answers)))
+    remarks = [*export.remarks, on_ids, f"Rows left out: {'; '.join(left_out) or 'none'}."]
+    return replace(export, remarks=remarks)
+
+
+def _read_as(found: Format, table: Table) -> Export | None:
     try:
         export = found.read(table)
     except (KeyError, IndexError):
         raise table.error(
-            f"it seems to be {found.name}, but lacks some of its columns. Export it again, and leave "
-            "it as it comes."
+            f"it seems to be {found.name}, but some of its columns are lacking or moved. Export it "
+            "again, and leave it as it comes."
         ) from None
-    if export.questions is None:
-        table.check_headings()
-    export = replace(export, remarks=[f"Read as {found.name}.", *export.remarks])
-    return _one_row_each(export, student_column, attempt or "first")
+    return export and replace(export, remarks=[f"Read as {found.name}.", *export.remarks])
 
 
 def _rows(export: Export, kept: Flags) -> Export:
@@ -58,57 +78,47 @@ def _rows(export: Export, kept: Flags) -> Export:
     return replace(export, table=export.table.where(kept), finished=finished)
 
 
-def _one_row_each(export: Export, named: str | None, which: str) -> Export:
+def _without_strangers(export: Export) -> tuple[Export, list[str]]:
+    """And words on the rows that went."""
     table = export.table
-    left_out = [
-        f"{table.rows(rows)} ({why})" for why, rows in export.strangers.items() if rows.any()
-    ]
-    is_stranger = np.logical_or.reduce(
-        [np.zeros(len(table.cells), bool), *export.strangers.values()]
-    )
-    export = _rows(export, ~is_stranger)
-    if export.table.cells.empty:
+    is_summary = table.apply(table.cells.columns[0], lambda text: text.lower() in SUMMARIES, bool)
+    is_stranger = np.zeros(len(is_summary), bool)
+    words = []
+    for why, rows in [*export.strangers.items(), ("a summary", is_summary)]:
+        if (rows & ~is_stranger).any():
+            words.append(f"{table.rows(rows & ~is_stranger)} ({why})")
+        is_stranger |= rows
+    if is_stranger.all():
         raise table.error("it has no student's row.")
-    if not (export.ids or export.last_resort):
-        return export
+    return _rows(export, ~is_stranger), words
 
-    export = replace(export, is_typed=False)
-    witnesses = [column for column in export.ids if column and export.table.filled(column).any()]
-    export, on_ids = _with_ids(export, witnesses, named)
+
+def _one_attempt_each(export: Export, which: str, test: str | None) -> tuple[Export, list[str]]:
+    """At each test, the first or last finished one if there is any. And words on the rows that went."""
     table = export.table
-    finished = np.ones(len(table.cells), bool) if export.finished is None else export.finished
-    counts = np.ones(len(finished), bool)
-    by_order = ""
-    if export.ids and not table.column("test"):
-        student = pd.Series(table.apply(str(export.ids[0]), folded))
-        if (again := student.duplicated(keep=False).to_numpy()).any():
-            _check_one_person(
-                table.where(again), student[again], [*witnesses, table.find("lastname")]
-            )
-            order, by_order = _order(export, again)
-            ranks = pd.DataFrame(
-                {"open": ~finished[again], "order": order, "row": student.index[again]}
-            )
-            ranked = ranks.sort_values(list(ranks), ascending=[True, *[which == "first"] * 2])[
-                "row"
-            ]
-            counts[ranked[student[ranked].duplicated().to_numpy()]] = False
-    if not counts.all():
-        left_out.append(
-            f"{table.rows(~counts)} (other attempts: the {which} finished one{by_order} counts)"
-        )
-    if (is_absent := counts & ~finished).any():
-        left_out.append(f"the answers in {table.rows(is_absent)} (not finished)")
-        answers = [c for c in table.cells if c not in about_students(export)]
-        export = replace(export, table=table.emptied(is_absent, answers))
-    remarks = [*export.remarks, on_ids, f"Rows left out: {'; '.join(left_out) or 'none'}."]
-    return replace(_rows(export, counts), remarks=remarks)
+    attempts = pd.DataFrame({"student": table.apply(str(export.ids[0]), folded)})
+    test = table.column("test", test)
+    attempts["test"] = table.apply(test, folded) if test else ""
+    again = attempts.duplicated(keep=False).to_numpy()
+    if not again.any():
+        return export, []
+    attempts = attempts[again]
+    names = [table.find(name) for name in ("lastname", "surname", "firstname", "name")]
+    _check_one_person(table.where(again), attempts["student"], [*export.witnesses, *names])
+    attempts["is_open"] = False if export.finished is None else ~export.finished[again]
+    attempts["order"], how = _order(export, again)
+    attempts["row"] = attempts.index
+    is_first = which == "first"
+    ranked = attempts.sort_values(["is_open", "order", "row"], ascending=[True, is_first, is_first])
+    is_other = np.isin(np.arange(len(again)), ranked["row"][ranked.duplicated(["student", "test"])])
+    words = f"{table.rows(is_other)} (other attempts: the {which} finished one{how} counts)"
+    return _rows(export, ~is_other), [words]
 
 
 def about_students(export: Export) -> list[str]:
     """The columns that are known to hold no answers."""
     if export.questions is None:
-        return [*filter(None, export.ids), *export.about]
+        return [*filter(None, export.ids), *export.witnesses, *export.about]
     answers = {column for question in export.questions for column in question[1:]}
     return [column for column in export.table.cells if column not in answers]
 
@@ -119,7 +129,7 @@ def _with_ids(export: Export, filled: list[str], named: str | None) -> tuple[Exp
     has_most = (column for column in filled if table.filled(column).mean() >= 0.5)
     column = table.column("student", named) if named else next(has_most, export.last_resort)
     if column is None:
-        return replace(export, ids=[]), "No column identifies the students, so they are numbered."
+        return replace(export, ids=[]), "It has no column of student numbers or emails."
     remark = f"Students go by the column {column}."
     table.check_ids(column)
     lacking = table.apply(column, is_blank, bool)
@@ -135,7 +145,7 @@ def _with_ids(export: Export, filled: list[str], named: str | None) -> tuple[Exp
                 f"column {column} is empty in {table.rows(lacking)}. Fill or delete them."
             )
         table = Table(table.name, table.cells.assign(**{column: pd.Categorical(ids)}))
-    return replace(export, table=table, ids=[column], about=[*export.about, *filled]), remark
+    return replace(export, table=table, ids=[column], witnesses=filled), remark
 
 
 def _check_one_person(table: Table, student: pd.Series, witnesses: Sequence[str | None]) -> None:

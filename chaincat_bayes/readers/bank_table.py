@@ -28,16 +28,17 @@ _C = _spellings("c")
 # Columns of numbers that are known to be no parameters: errors, and classical and fit statistics.
 _HARMLESS = re.compile(
     r"(se|sd|stderr|err(or)?).*|.*(se|sd|stderr|err(or)?)\d*|p|pvalue|m|mean|xsiitem|shareright"
-    r"|itemrest|(in|out|mis)fit.*|r?p?bis.*|ri[tr]|info(rmation)?|exposure.*"
+    r"|itemrest|(in|out|mis)fit.*|r?p?bis.*|ri[tr]|info(rmation)?|exposure.*|p(rop|ercent)?(correct|right)"
+    r"|.*(x2|chisq|chi2|rmsea|pvalue|pval|loading).*|h2|f1"
 )
+_FRACTION = re.compile(r"[-+\u2212]?\d*[.,]\d*[1-9]\d*(\s*\(.*\))?|[\d.,]+\s*%")
 
 
 def read_bank_table(source: Source) -> Bank:
     table = read_table(source, "bank", [*HEADINGS["item"], *_A, *_B, "d"], may_repeat=True)
-    is_flexmirt = "P#" in table.cells
-    table = Table(
-        table.name, table.cells.loc[:, ~table.cells.columns.map(plain_name).isin(["P#", "s.e."])]
-    )
+    names = table.cells.columns.map(plain_name).map(folded)
+    is_flexmirt = "p#" in names or (names == "s.e.").sum() > 1
+    table = Table(table.name, table.cells.loc[:, ~names.isin(["p#", "s.e."])])
     table.check_headings()
     if table.find("itemmodel"):
         raise table.error(
@@ -95,8 +96,16 @@ def _agree(implied: Floats, b: Floats, a: Floats) -> NDArray[np.bool_]:
 def _intercepts(table: Table, difficulty: str | None, is_flexmirt: bool) -> dict[str, Floats]:
     """By column, the intercept that it gives."""
     found = {column: table.numbers(column) for column in [table.find("intercept")] if column}
-    if is_flexmirt and (column := table.find("c")):
-        found[column] = table.numbers(column)
+    if column := table.find("c"):
+        # flexMIRT's c is the intercept.
+        values = table.numbers(column, blank=0.0)
+        is_intercept = False
+        if difficulty and (slope := table.find(*_A)) and values.any():
+            a = table.numbers(slope)
+            implied_b = -values / (a + (a == 0))
+            is_intercept = bool(_agree(implied_b, table.numbers(difficulty), a).all())
+        if is_intercept or (is_flexmirt and not difficulty):
+            found[column] = values
     if column := table.find("axsicat1"):  # TAM's logit is B theta - AXsi
         found[column] = -table.numbers(column)
     if column := table.find("d"):
@@ -140,19 +149,23 @@ def _from_test_design(table: Table) -> Table:
 
 
 def _names(table: Table, taken: list[str | None]) -> str | None:
-    if named := table.column("item") or table.find(heading(ROW_NAMES), "name", "id", "label"):
+    if named := table.column("item") or table.find(
+        "itemno", "itemnumber", "number", "no", heading(ROW_NAMES), "name", "id", "label"
+    ):
         return named
     first = table.cells.columns[0]
     is_text = np.isnan(pd.to_numeric(table.apply(first, str), errors="coerce")).all()
-    return first if is_text and first not in taken else None
+    is_row_names = heading(first) == "unnamed0" and table.cells[first].iloc[0] != "0"
+    return first if (is_text or is_row_names) and first not in taken else None
 
 
 def _check_all_is_read(table: Table, read: list[str | None]) -> None:
     for column in table.cells:
         if column in read or _HARMLESS.fullmatch(heading(column)):
             continue
-        values = table.apply(column, lambda text: 0.0 if is_blank(text) else as_number(text), float)
-        if np.isfinite(values).all() and (values % 1).any():  # whole numbers are counts or labels
+        if table.apply(
+            column, lambda text: bool(_FRACTION.fullmatch(text)), bool
+        ).any():  # whole numbers are counts or labels
             raise table.error(
                 f"column {column} could be a parameter of the items, but is none that is known. If it "
                 "is their guessing, head it c. If it plays no part in their curves, delete it."

@@ -126,7 +126,7 @@ def _open(source: Sitting, what: str, options: Options) -> Export:
         table = read_table(items.where(items >= 0).join(people), what, may_repeat=True)
         questions = [Question(item, points=item, possible=1.0) for item in source.items]
         return Export(table, ["student"], questions=questions)
-    return open_export(source, what, options.get("student_column"), options.get("attempt"))
+    return open_export(source, what, options)
 
 
 def _without_ignored(table: Table, options: Options) -> Table:

@@ -142,7 +142,8 @@ def _scored_items(
     }
     items = [column for column in columns if column in is_item]
     unnumbered = [item for item in items if not re.search(r"\d", item) and item not in kept]
-    if 0 < len(unnumbered) < len(items) / 2:
+    longest_series = max(map(len, families(items).values()), default=0)
+    if unnumbered and (longest_series >= 3 or len(unnumbered) < len(items) / 2):
         raise table.error(
             f"{listed(unnumbered)} may be about the student, as the items are numbered. Say "
             f"--ignore-column {unnumbered[0]!r} if so, or --keep-column {unnumbered[0]!r} if it is an "

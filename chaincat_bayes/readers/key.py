@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from ..data.errors import InputError, listed
-from ..data.text import cell_text, folded, heading
+from ..data.text import cell_text, folded, heading, natural_key
+from .renaming import pattern_of
 from .tables import HEADINGS, Source, read_pairs, read_rows
 
 type KeySource = Source | Mapping[Any, Any] | Sequence[object]
+type Rows = list[list[str]]
 
 _TITLES = (*HEADINGS["key"], "x", "answers", "keys")  # R heads a vector x
 
@@ -22,6 +25,7 @@ class Key:
     items: dict[str, str]  # each item's name as written, by its folded name
     entries: dict[str, list[str]]  # by folded name
     in_order: tuple[str, ...] = ()  # the entries of a key that names no items
+    is_numbered: bool = False
 
     @classmethod
     def of(cls, name: str, items: Sequence[str], entries: Sequence[str]) -> Self:
@@ -32,7 +36,7 @@ class Key:
         return key
 
     def for_columns(self, columns: Sequence[str]) -> Self:
-        """A key that names no items is for these, in order."""
+        """A key that names no items is for these: by their numbers if it has any, or else in order."""
         if not self.in_order:
             return self
         if len(columns) != len(self.in_order):
@@ -40,7 +44,14 @@ class Key:
                 f"{self.name} has {len(self.in_order)} answers and no item names, but {len(columns)} "
                 f"columns could be items: {listed(columns, 40)}. Give it the columns item and key."
             )
-        return self.of(self.name, columns, self.in_order)
+        by_number = sorted(columns, key=natural_key)
+        is_one_series = len({pattern_of(column) for column in columns}) == 1
+        if is_one_series and by_number != list(columns) and not self.is_numbered:
+            raise InputError(
+                f"{self.name} names no items, and the columns are not in the order of their numbers. "
+                "Give it the columns item and key."
+            )
+        return self.of(self.name, by_number if is_one_series else columns, self.in_order)
 
     def entries_of(self, item: str) -> list[str]:
         if self.in_order:
@@ -51,40 +62,65 @@ class Key:
 
 
 def read_key(source: KeySource) -> Key:
-    """Several right options are `A|B`, or further rows for the item."""
-    if isinstance(source, Sequence) and not isinstance(source, str):
+    """Several right options are `A|B`, or further rows for the item, or a column `key2`."""
+    if isinstance(source, np.ndarray | Sequence) and not isinstance(source, str):
         return Key("The key", {}, {}, tuple(map(cell_text, source)))
     if not isinstance(source, Mapping | pd.Series):
         name, rows = read_rows(source, "key")
-        if key := _without_headings(name, rows):
-            return key
+        for shape in (_a_row_under_names, _two_columns, _one_line) if rows else ():
+            if key := shape(name, rows):
+                return key
     table, item, column = read_pairs(source, "key")
-    return Key.of(table.name, list(table.labels(item)), list(table.labels(column)))
+    if (version := table.find("version", "form")) and table.cells[version].nunique() > 1:
+        raise table.error("it has several versions. Mark each version's answers with its own key.")
+    items = list(table.labels(item))
+    entries = list(table.labels(column))
+    for other in table.cells:
+        if other != column and re.fullmatch(r"key\d|alt(ernate|ernative)?key", heading(other)):
+            items += list(table.labels(item)[table.filled(other)])
+            entries += list(table.apply(other, str)[table.filled(other)])
+    return Key.of(table.name, items, entries)
 
 
-def _without_headings(name: str, rows: list[list[str]]) -> Key | None:
-    """The key, if it is a single row or column, or a row under the items' names."""
-    if not rows or {heading(text) for row in rows[:20] for text in row} & set(
-        HEADINGS["item"][:-1]
+def _names_its_items(rows: Rows) -> bool:
+    """Whether a heading such as `item` is there, under any title."""
+    return any(heading(text) in HEADINGS["item"] for row in rows[:20] for text in row)
+
+
+def _a_row_under_names(name: str, rows: Rows) -> Key | None:
+    if len(rows) != 2 or len(rows[0]) < 3:
+        return None
+    items, entries = rows
+    if heading(entries[0]) in _TITLES or heading(items[0]) in (
+        "",
+        "rownames",
+        *HEADINGS["student"],
     ):
-        is_transposed = len(rows) == 2 and len(rows[0]) > 2 and heading(rows[1][0]) in _TITLES
-        if not is_transposed:
-            return None
-    columns = [list(column) for column in zip(*rows, strict=True)]
-    if (
-        len(columns) == 2 and heading(rows[0][1]) in _TITLES
-    ):  # R's row names, or none that are items'
-        labels, entries = columns[0][1:], columns[1][1:]
-        is_counter = labels == [str(k + 1) for k in range(len(labels))]
-        return Key(name, {}, {}, tuple(entries)) if is_counter else Key.of(name, labels, entries)
-    if len(columns) == 1 or len(rows) == 1:
-        entries = columns[0] if len(columns) == 1 else rows[0]
-        entries = entries[heading(entries[0]) in _TITLES :]
-        if len(entries) == 1 and re.fullmatch(r"[A-Za-z1-9]{3,}", entries[0]):
-            entries = list(entries[0])
-        return Key(name, {}, {}, tuple(entries)) if entries and all(entries) else None
-    if len(rows) == 2:
-        is_label = heading(rows[0][0]) in ("", "rownames", *HEADINGS["student"], *HEADINGS["item"])
-        items, entries = (row[is_label:] for row in rows)
-        return Key.of(name, items, entries) if all(entries) else None
-    return None
+        items, entries = items[1:], entries[1:]
+    return Key.of(name, items, entries) if all(entries) and not _names_its_items([items]) else None
+
+
+def _two_columns(name: str, rows: Rows) -> Key | None:
+    """Items or their numbers, and answers, under no heading or an unusual one."""
+    if len(rows[0]) != 2 or len(rows) < 2 or _names_its_items(rows):
+        return None
+    if heading(rows[0][1]) in _TITLES:
+        rows = rows[1:]
+    elif not all(re.search(r"\d", item) for item, _ in rows):
+        return None
+    items, entries = zip(*rows, strict=True)
+    if items == tuple(str(k + 1) for k in range(len(items))):
+        return Key(name, {}, {}, entries, is_numbered=True)
+    return Key.of(name, items, entries) if all(entries) else None
+
+
+def _one_line(name: str, rows: Rows) -> Key | None:
+    """One row or one column of answers; or one text, such as BBDA."""
+    if (len(rows) > 1 and len(rows[0]) > 1) or _names_its_items(rows):
+        return None
+    entries = [text for row in rows for text in row]
+    if heading(entries[0]) in _TITLES:
+        entries.pop(0)
+    if len(entries) == 1 and re.fullmatch(r"([A-Za-z1-9] ?){3,}", entries[0]):
+        entries = list(entries[0].replace(" ", ""))
+    return Key(name, {}, {}, tuple(entries)) if entries and all(entries) else None

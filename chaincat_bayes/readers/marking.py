@@ -15,7 +15,7 @@ from ..data.text import as_number, cell_text, folded, heading, is_blank
 from ..irt.maths import Floats
 from .key import Key, read_key
 from .options import MARK_WORDS, find_options, loosely, right_options
-from .tables import HEADINGS, Table
+from .tables import HEADINGS, Table, counts_of
 
 BLANK = -2  # a question that was put and not answered. One that was not put is MISSING
 _ROUNDING = 0.006  # of points that are shown to two decimals
@@ -28,11 +28,6 @@ class MarkedItem(NamedTuple):
     marks: Marks
     chosen: pd.Categorical | None = None  # the empty text for a blank
     right: frozenset[str] = frozenset()
-
-
-def counts_of(column: pd.Categorical) -> dict[str, int]:
-    counts = np.bincount(column.codes).tolist()
-    return {text: n for text, n in zip(column.categories.tolist(), counts, strict=False) if n}
 
 
 def recoded(column: pd.Categorical, option_of: Mapping[str, str]) -> pd.Categorical:
@@ -114,7 +109,15 @@ class Marker:
             marks = {value: MARK_WORDS[value] for value in values}
             return table.apply(column, lambda text: marks.get(loosely(text), BLANK), np.int8)
         numbers = {value: as_number(value) for value in values}
-        is_code = [bool(_USUAL_CODE.fullmatch(value)) for value in strays]
+        # A code stands apart from the other numbers: beside 7 or 10, a 9 is points.
+        largest = max(
+            (x for value, x in numbers.items() if x > 0 and not _USUAL_CODE.fullmatch(value)),
+            default=0,
+        )
+        is_code = [
+            bool(_USUAL_CODE.fullmatch(value)) and not 0 < numbers[value] <= 2 * largest
+            for value in strays
+        ]
         are_points = np.isfinite(list(numbers.values())).all() and not any(is_code)
         if are_points and self.right_from is not None:
             points = table.apply(column, lambda text: numbers.get(loosely(text), np.nan), float)
@@ -165,11 +168,11 @@ def check_key_fits(table: Table, marked: Mapping[str, MarkedItem]) -> list[str]:
             "options; or leave out --key if the answers are scored already."
         )
     remarks = [f"Nobody chose the key of {listed(unchosen)}. Check it."] if unchosen else []
-    alike = [item for item, own in options.items() if len(set(map(loosely, own))) < len(own)]
+    alike = [item for item, own in options.items() if len(set(map(_in_any_order, own))) < len(own)]
     if alike:
         remarks.append(
-            f"Options that differ only in case or notation were kept apart, in {listed(alike)}. If "
-            "several are right, give each in the key, as Paris|paris."
+            f"Options that differ only in case, notation or order were kept apart, in {listed(alike)}. "
+            "If several are right, give each in the key, as Paris|paris."
         )
     keys = {folded(option) for own in marked.values() for option in own.right}
     codes = sorted(o for o in offered if folded(o) not in keys and _kind(o) != "text")
@@ -179,6 +182,10 @@ def check_key_fits(table: Table, marked: Mapping[str, MarkedItem]) -> list[str]:
             "is no option, declare it with --missing."
         )
     return remarks
+
+
+def _in_any_order(option: str) -> frozenset[str]:
+    return frozenset(loosely(part.strip()) for part in option.split(";"))
 
 
 def _kind(option: str) -> str:

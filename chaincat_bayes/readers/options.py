@@ -117,22 +117,27 @@ def right_options(
 def _alternatives(entry: str, whole: str | None, chosen: Counter[str], whose: str) -> list[str]:
     """An entry may be one option, such as 1/2 or birch tree; or several, such as A|B or B;D."""
     parts = [part for part in _SEVERAL.split(entry) if part]
-    if len(parts) > 1 and all(re.fullmatch(r"[A-Ka-k1-9]", part) for part in parts):
-        several = sum(count for option, count in chosen.items() if len(option) > 1)
-        are_single = (
-            several <= max(_MOSTLY_SINGLE * chosen.total(), 1) < chosen.total() + (not several)
-        )
-        is_number = bool(re.fullmatch(r"\d[/, ]\d", entry))
-        if is_number and are_single and not whole:
+    are_labels = len(parts) > 1 and all(re.fullmatch(r"[A-Ka-k1-9]", part) for part in parts)
+    several = sum(
+        n for option, n in chosen.items() if (len(option) > 1 if are_labels else ";" in option)
+    )
+    # One student who marks two options does not make it a question of choosing several.
+    is_multiple = several > max(_MOSTLY_SINGLE * chosen.total(), 1) or 0 < several == chosen.total()
+    if are_labels and not is_multiple:
+        if not re.fullmatch(r"\d[/, ]\d", entry):
+            return parts
+        if not whole:
             raise InputError(
                 f"{whose} is {entry}, which nobody chose. If options {' and '.join(parts)} are both "
                 f"right, write {'|'.join(parts)}."
             )
-        if are_single and not is_number:
-            return parts
     if whole:
         return [entry]
     either = [part.strip() for part in re.split(r"\s+or\s+|;", entry)]
-    if "|" not in entry and set(map(folded, either)) <= set(map(folded, chosen)):
+    if (
+        "|" not in entry
+        and not is_multiple
+        and set(map(folded, either)) <= set(map(folded, chosen))
+    ):
         return either
     return [part.strip() for part in entry.split("|") if part.strip()]

@@ -10,9 +10,9 @@ from ..data.responses import MISSING
 from ..data.text import as_number, folded, is_blank
 from ..irt.maths import Floats
 from .exports.layout import Export, Question
-from .marking import BLANK, MarkedItem, Marker, check_key_fits, counts_of, recoded
+from .marking import BLANK, MarkedItem, Marker, check_key_fits, recoded
 from .options import loosely
-from .tables import Table
+from .tables import Table, counts_of
 
 _TOTAL_ROUNDING = 0.03
 
@@ -73,8 +73,18 @@ def mark_questions(
     remarks += check_key_fits(table, by_key)
     if changed:
         remarks.append(f"The key overrules {counted(changed, 'mark')} of the export's own.")
-    if export.total and not by_key and any(question.right_answer for question in questions):
-        _check_totals(table, export.total, marked)
+    by_right_answer = [q for q in questions if q.right_answer and q.name not in by_key]
+    if by_right_answer:
+        total = table.apply(str(export.total), as_number, float)
+        is_finished = np.ones(len(total), bool) if export.finished is None else export.finished
+        if (
+            len(by_right_answer) == len(export.questions or ())
+            and np.isfinite(total[is_finished]).all()
+        ):
+            _check_totals(table, str(export.total), marked)
+        else:
+            _check_no_tolerance(table, by_right_answer)
+            remarks.append("Its right answers gave the marks, which its totals could not confirm.")
     return marked, remarks
 
 
@@ -110,7 +120,14 @@ def _by_export(
     if question.points:
         marks = _by_points(table, question, marker, is_answered)
     elif question.right_answer and question.chosen:
-        right = table.apply(question.right_answer, str)
+        right = table.apply(
+            question.right_answer, lambda text: "" if text in export.blanks else text
+        )
+        if (unkeyed := is_answered & (right == "")).any():
+            raise table.error(
+                f"{question.name[:80]} has no right answer in {table.rows(unkeyed)}, as an essay has "
+                "none. Leave it out with --ignore-column, or export the grades."
+            )
         is_right = (table.apply(question.chosen, str) == right) & (right != "")
         marks = np.select([right == "", is_right, is_answered], [MISSING, 1, 0], BLANK).astype(
             np.int8
@@ -157,6 +174,18 @@ def _by_points(
     return marks
 
 
+def _check_no_tolerance(table: Table, questions: list[Question]) -> None:
+    for question in questions:
+        given, right = (
+            table.apply(str(c), as_number, float) for c in (question.chosen, question.right_answer)
+        )
+        if (is_near := (given != right) & (abs(given - right) < 0.05 * abs(right))).any():
+            raise table.error(
+                f"the answer to {question.name[:80]} in {table.rows(is_near)} is near the right one, "
+                "and may have been accepted. Export the grades, or leave it out with --ignore-column."
+            )
+
+
 def _check_totals(table: Table, column: str, marked: dict[str, MarkedItem]) -> None:
     """Some weights of the questions must give every total, or else we mark otherwise than the tool."""
     total = table.apply(column, as_number, float)
@@ -170,5 +199,5 @@ def _check_totals(table: Table, column: str, marked: dict[str, MarkedItem]) -> N
         raise table.error(
             f"its right answers do not give the {column} of {table.rows(misses == misses.max())}, so "
             "some question has partial credit, several right answers or a tolerance. Export the "
-            "grades instead, or give a --key."
+            "grades instead."
         )

@@ -100,7 +100,8 @@ def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question]
         if unshown := [row[c] for c in used if c in row and row[c].startswith(UNSHOWN)]:
             raise table.error(
                 f"cell {unshown[0][1:]} has a format that students would not see: a date, a fraction, "
-                "a currency or a superscript. Format the cell as text, and type it as it should look."
+                "a currency, an error or a superscript. Format the cell as text, and type it as it "
+                "should look."
             )
         cell = {role: row.get(column, "") for role, column in columns.items()}
         choices = _choices(table, name, cell["choices"], [row[c] for c in by_choice], by_digit)
@@ -112,7 +113,7 @@ def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question]
 
 def _choice_columns(table: Table) -> list[str]:
     """The columns headed choice 1, choice 2, ..., or option A, ..., or just A, B, C, ..."""
-    for word, fewest in [("choice", 2), ("option", 2), ("answer", 2), ("", 3)]:
+    for word, fewest in [("choice", 2), ("option", 2), ("answer", 2), ("", 2)]:
         for labels in (string.ascii_lowercase, string.digits[1:]):
             found = list(takewhile(bool, (table.find(word + label) for label in labels)))
             if len(found) >= fewest:
@@ -125,7 +126,11 @@ def _is_cut_up(joined: str, pieces: list[str]) -> bool:
     is_balanced = joined.count("(") == joined.count(")")
     return (
         len(set(pieces)) < len(pieces)
-        or 0 < joined.count(" | ") < joined.count("|")
+        or len(
+            {(bool(before), bool(after)) for before, after in re.findall(r"( ?)\|(?=( ?))", joined)}
+        )
+        > 1
+        or bool(re.search(r"[<\u27e8][^\s\d|][^|>]*\|[^<]*[^\s|][>\u27e9]", joined))
         or any(re.match(r"[²³¹⁰-₟^_/*=·⟩]\S|[²³]$", piece) for piece in pieces[1:])
         or (is_balanced and any(piece.count("(") > piece.count(")") for piece in pieces))
     )

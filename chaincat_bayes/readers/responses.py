@@ -76,9 +76,7 @@ def read_responses(source: ResponseSource, **options: Unpack[ResponseOptions]) -
             )
         return source
     marker = Marker.of(options, ResponseOptions.__annotations__)
-    export = open_export(
-        _as_source(source), "responses", options.get("student_column"), options.get("attempt")
-    )
+    export = open_export(_as_source(source), "responses", options)
     check_named_columns([export], options)
     table = export.table
     item = export.questions is None and table.column("item", options.get("item_column"))

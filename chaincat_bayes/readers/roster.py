@@ -17,13 +17,13 @@ def open_roster(
     source: Source, named: str | None, known: Collection[str]
 ) -> tuple[Table, str | None]:
     """Its rows of students, and its column of ids: the one that has most of the `known`, if any."""
-    export = open_export(source, "roster", named, formats=OF_ROSTERS)
+    export = open_export(source, "roster", {"student_column": named}, formats=OF_ROSTERS)
     table = export.table
     best = export.ids[0] if export.ids else table.column("student", named)
     if named or not known:
         return table, best
     wanted = set(map(plain_id, known))
-    others = [c for c in table.cells if heading(c) in HEADINGS["student"] or c in export.about]
+    others = [c for c in table.cells if heading(c) in HEADINGS["student"] or c in export.witnesses]
     matches = {
         c: len(wanted & set(table.apply(c, plain_id))) for c in filter(None, [best, *others])
     }

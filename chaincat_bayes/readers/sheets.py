@@ -64,6 +64,8 @@ def _read_delimited(name: str, data: bytes) -> pd.DataFrame:
             f"{name} is a Winsteps control file, whose answers are in fixed columns. Save them as a "
             "table, with a row a student and a column an item."
         )
+    if text.startswith("```"):  # a table that was copied from a chat
+        text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     try:
         delimiter, head = _delimiter(text)
@@ -124,7 +126,8 @@ def _head(text: str, delimiter: str) -> list[list[str]]:
     return head if len(start) == len(text) else head[:-1]  # the last may be cut short
 
 
-def _regularity(rows: list[list[str]]) -> tuple[int, int]:
-    """How many rows split into the commonest number of cells, and that number."""
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+def _regularity(rows: list[list[str]]) -> tuple[float, int]:
+    """The share of the rows that split into the commonest number of cells, and that number."""
+    widths = Counter(len(row) for row in rows if row)
+    shares = ((count / widths.total(), width) for width, count in widths.items() if width > 1)
+    return max(shares, default=(0, 0))

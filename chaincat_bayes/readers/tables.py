@@ -96,15 +96,18 @@ class Table:
 
     def _ids(self) -> str | None:
         """A column `student` that holds names gives way to one of ids, so that namesakes stay apart."""
-        best = self.find(*HEADINGS["student"])
-        other = self.find(*HEADINGS["student"][1:_NAMES_FROM])
-        if not (best and other and best != other and self.filled(other).all()):
+        present = list(filter(None, map(self.find, HEADINGS["student"])))
+        if not present:
+            return None
+        best, *others = [column for column in present if self.filled(column).any()] or present
+        other = next((c for c in others if heading(c) in HEADINGS["student"][:_NAMES_FROM]), None)
+        if other is None or self.filled(other).mean() <= 0.5:
             return best
         has_digits = self.apply(best, lambda text: any(map(str.isdigit, text)), bool).mean() > 0.5
         numbers = self.apply(other, as_number, float)
         counts_rows = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
         names, ids = self.cells[best].nunique(), self.cells[other].nunique()
-        # A count of the rows is no id, unless it parts a few namesakes.
+        # Namesakes are few. Far more ids than names are ids of the answers, or a count of the rows.
         is_id = 0.9 * ids < names < ids if counts_rows else names <= ids <= 2 * names
         return other if is_id and not has_digits else best
 
@@ -187,6 +190,11 @@ class Table:
                 f"not {self.cells[column][bad].iloc[0][:40]!r}."
             )
         return values
+
+
+def counts_of(column: pd.Categorical) -> dict[str, int]:
+    counts = np.bincount(column.codes).tolist()
+    return {text: n for text, n in zip(column.categories.tolist(), counts, strict=False) if n}
 
 
 def read_table(

@@ -10,7 +10,7 @@ import pandas as pd
 from ..data.errors import listed
 from ..data.responses import MAX_CELLS, MAX_ITEMS, MAX_STUDENTS
 from ..data.text import folded, heading
-from .attempts import about_students
+from .attempts import SUMMARIES, about_students
 from .columns import find_items, known_columns, named_by, student_column
 from .exports.layout import Export
 from .marking import MarkedItem, Marker, Marks, check_key_fits
@@ -20,8 +20,6 @@ from .renaming import in_their_order, renamed
 from .tables import Table
 
 type Options = Mapping[str, Any]  # those of `read_responses` or `read_log`
-
-_SUMMARIES = ("average", "mean", "total", "classaverage", "overallaverage", "averages", "totals")
 
 
 class Wide(NamedTuple):
@@ -97,7 +95,7 @@ def _by_columns(export: Export, marker: Marker, options: Options, has_every_item
         else student_column(table, options.get("student_column"), marker)
     )
     remarks = list(export.remarks)
-    if (is_summary := table.holds(ids, *_SUMMARIES)).any():
+    if (is_summary := table.holds(ids, *SUMMARIES)).any():
         remarks.append(f"Left out as a summary of the others: {table.rows(is_summary)}.")
         table = table.where(~is_summary)
     others = [column for column in table.cells if column != ids]
@@ -114,6 +112,8 @@ def _by_columns(export: Export, marker: Marker, options: Options, has_every_item
     left_out |= known_columns(table, [c for c in new_names.values() if c not in kept], marker)
     candidates = [column for column in new_names.values() if column not in left_out]
     if marker.key:
+        if marker.key.in_order:
+            remarks.append("The key names no items, so it is taken to be in their order.")
         marker = replace(marker, key=marker.key.for_columns(candidates))
     items = find_items(table, candidates, marker, kept, has_every_item)
     for column in set(candidates) - set(items):

@@ -86,6 +86,8 @@ def _shown(cell: ReadOnlyCell) -> str:
             for run in value
         )
         return UNSHOWN + cell.coordinate if is_raised else str(value)
+    if cell.data_type == "e":
+        return UNSHOWN + cell.coordinate
     if isinstance(value, bool):
         return str(value).upper()
     if value is None or isinstance(value, str):

@@ -22,7 +22,7 @@ from .layout import Export
 class Format(NamedTuple):
     name: str
     recognises: Callable[[Sequence[str]], bool]  # by the headings, as `heading` gives them
-    read: Callable[[Table], Export]
+    read: Callable[[Table], Export | None]  # None, if its cells show that it is no such file
 
 
 QUALTRICS = Format("a Qualtrics export", qualtrics.recognises, qualtrics.read)

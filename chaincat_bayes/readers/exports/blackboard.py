@@ -43,7 +43,12 @@ def read(table: Table) -> Export:
         possible=answers["possiblepoints"],
     )
     wide, questions = by_question(people, answers)
-    return Export(wide, [username], questions=questions, blanks=["<Unanswered>"])
+    strangers = {
+        "a preview": wide.apply(username, lambda text: text.endswith("_previewuser"), bool)
+    }
+    return Export(
+        wide, [username], questions=questions, blanks=["<Unanswered>"], strangers=strangers
+    )
 
 
 def _without_markup(text: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from ...data.attendance import Flags
 from ...data.text import as_number, heading
 from ..headers import plain_name
-from ..tables import Table
+from ..tables import Table, counts_of
 from .layout import Export, Question, has, named_by_text
 
 
@@ -26,7 +26,15 @@ def read_classic(table: Table) -> Export:
         points = columns[place + 1]
         # pandas heads a second 1.0 as 1.0.1.
         possible = as_number(re.sub(r"(?<=\d)(\.\d+)\.\d+$", r"\1", plain_name(points)))
-        questions.append(Question(name, columns[place], points, possible))
+        if np.isnan(possible):
+            raise KeyError(points)
+        # In a question group the heading is not what a right answer earns.
+        earned = {
+            as_number(text) for text in counts_of(table.columns[points]) if as_number(text) > 0
+        }
+        questions.append(
+            Question(name, columns[place], points, min(earned) if len(earned) == 1 else possible)
+        )
     return _export(table.without("sectionid", "sectionsisid"), questions)
 
 
@@ -38,11 +46,17 @@ def read_new(table: Table) -> Export:
     """A question has the columns ItemID, ItemType, its text, EarnedPoints and Status."""
     columns = list(table.cells)
     places = [k for k, column in enumerate(columns) if heading(column).startswith("earnedpoints")]
+    if not all(heading(columns[place - 2]).startswith("itemtype") for place in places):
+        raise KeyError("ItemType")
     names = named_by_text([plain_name(columns[k - 1]) for k in places])
     questions = [
         Question(name, columns[place - 1], columns[place])
         for name, place in zip(names, places, strict=True)
     ]
+    for place in places:
+        status = columns[min(place + 1, len(columns) - 1)]
+        if (is_pending := table.holds(status, "notgraded", "needsgrading", "pending")).any():
+            table = table.emptied(is_pending, [columns[place]])
     spare = [
         column
         for column in columns
@@ -70,7 +84,7 @@ def _export(table: Table, questions: list[Question]) -> Export:
 
 
 def is_gradebook(headings: Sequence[str]) -> bool:
-    return has(headings, "student|lastname", "id", "sisuserid|sisloginid")
+    return has(headings, "student|lastname", "id", "sisuserid|sisloginid|currentscore|finalscore")
 
 
 def read_gradebook(table: Table) -> Export:

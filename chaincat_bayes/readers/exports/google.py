@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ...data.text import as_number, heading
+from ...data.text import as_number
 from ..headers import plain_name
 from ..tables import Table
-from .layout import Export, Question, has, id_question, named_by_text
+from .layout import Export, Question, columns_about, has, id_question, named_by_text
 
 
 def is_quiz(headings: Sequence[str]) -> bool:
@@ -14,26 +14,34 @@ def is_quiz(headings: Sequence[str]) -> bool:
 
 def read_quiz(table: Table) -> Export:
     """Each question is followed by its [Score], such as 1.00 / 1, and its [Feedback]."""
-    columns = list(table.cells)
-    places = [k for k, column in enumerate(columns) if "[Score]" in column]
-    names = named_by_text([plain_name(columns[k - 1]) for k in places])
+    scores = columns_about(table, r"(.*?)\s*\[Score\]")
     questions = []
-    for name, place in zip(names, places, strict=True):
-        out_of = table.apply(
-            columns[place], lambda text: as_number(text.partition("/")[2].strip()), float
+    for name, chosen in zip(named_by_text(list(map(plain_name, scores))), scores, strict=True):
+        out_of = table.apply(scores[chosen], _points_possible, float)
+        questions.append(
+            Question(name, chosen, scores[chosen], max(out_of[out_of >= 0], default=0.0))
         )
-        possible = max(out_of[out_of >= 0], default=0.0)
-        questions.append(Question(name, columns[place - 1], columns[place], possible))
-    table = table.without(*(heading(column) for column in columns if "[Feedback]" in column))
-    return Export(table, _ids(table), questions=questions, time=table.find("timestamp"))
+    feedback = columns_about(table, r"(.*?)\s*\[Feedback\]")
+    table = Table(table.name, table.cells.drop(columns=list(feedback.values())))
+    return Export(
+        table, _ids(table), table.find("name"), questions=questions, time=table.find("timestamp")
+    )
+
+
+def _points_possible(score: str) -> float:
+    return as_number(score.partition("/")[2].strip())
 
 
 def is_sheet(headings: Sequence[str]) -> bool:
-    return headings[0] == "timestamp" and has(headings[1:3], "score|emailaddress|username")
+    return (
+        headings[0] == "timestamp"
+        and "score" in headings[1:3]
+        and not has(headings, "item|question")
+    )
 
 
 def read_sheet(table: Table) -> Export:
-    return Export(table, _ids(table), time=table.find("timestamp"))
+    return Export(table, _ids(table), table.find("name"), time=table.find("timestamp"))
 
 
 def _ids(table: Table) -> list[str | None]:

@@ -7,7 +7,7 @@ from ...data.text import as_number, heading
 from ..tables import Table
 from .layout import Export, Question, has, named_by_text, numbered_columns
 
-_SCORE = re.compile(r"([\d.]+): ?(.*?) ?\(([\d.,]+) pts?\)", re.DOTALL)
+_SCORE = re.compile(r"([\d.]+): ?(.*?) ?\(([\d.,]+) pts?\)", re.DOTALL | re.IGNORECASE)
 
 
 def recognises(headings: Sequence[str]) -> bool:

@@ -10,12 +10,12 @@ import pandas as pd
 
 from ...data.attendance import Flags
 from ...data.errors import listed
-from ...data.text import heading
-from ..headers import distinct_names
+from ...data.text import folded, heading
+from ..headers import distinct_names, plain_name
 from ..tables import Table
 
 _ASKS_FOR_ID = re.compile(
-    r"(whatis|please|enter|type|your)*((student|university|school|matriculation)(id|no|number)+"
+    r"(whatis|please|enter|type|your)*((student|university|matriculation)(id|no|number)+"
     r"|id(number)?|netid|sid)"
 )
 
@@ -35,6 +35,7 @@ class Export:
     Attributes:
         ids: Columns that identify the student, the best first.
         last_resort: A column that names the rows, if none of the `ids` is filled.
+        witnesses: Once one of the `ids` is chosen, all those that are filled.
         questions: Or None, if the export does not tell them from other columns.
         about: Then, the columns that are surely no questions.
         blanks: The texts that stand for no answer.
@@ -49,6 +50,7 @@ class Export:
     table: Table
     ids: Sequence[str | None] = ()
     last_resort: str | None = None
+    witnesses: Sequence[str] = ()
     questions: Sequence[Question] | None = None
     about: Sequence[str] = ()
     blanks: Sequence[str] = ()
@@ -71,6 +73,17 @@ def numbered_columns(table: Table, pattern: str) -> dict[int, str]:
     """The columns whose headings have this pattern, by the number in it."""
     found = ((re.fullmatch(pattern, heading(column)), column) for column in table.cells)
     return {int(match[1]): column for match, column in found if match}
+
+
+def columns_about(table: Table, pattern: str) -> dict[str, str]:
+    """By question's column, the column whose heading is its heading within this pattern."""
+    by_name = {folded(column): column for column in table.cells}
+    found = {}
+    for column in table.cells:
+        if match := re.fullmatch(pattern, plain_name(column), re.IGNORECASE | re.DOTALL):
+            question = match[1] + column.removeprefix(plain_name(column))
+            found[by_name[folded(question)]] = column
+    return found
 
 
 def asks_for_id(question: str) -> bool:

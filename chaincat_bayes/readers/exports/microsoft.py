@@ -2,33 +2,31 @@
 
 from collections.abc import Sequence
 
-from ...data.text import heading
 from ..headers import plain_name
 from ..tables import Table
-from .layout import Export, Question, has, id_question, named_by_text
+from .layout import Export, Question, columns_about, has, id_question, named_by_text
 
 
 def recognises(headings: Sequence[str]) -> bool:
-    return list(headings[:3]) == ["id", "starttime", "completiontime"] and has(headings, "email")
+    return has(headings, "id", "starttime", "completiontime", "email")
 
 
 def read(table: Table) -> Export:
-    """In a quiz, each question is followed by `Points - ...` and `Feedback - ...`."""
-    columns = list(table.cells)
-    places = [k for k, column in enumerate(columns) if column.startswith("Points - ")]
-    names = named_by_text([plain_name(columns[k - 1]) for k in places])
+    """In a quiz, each question also has `Points - ...` and `Feedback - ...`."""
+    points = columns_about(table, r"Points[ _]*[-_][ _]*(.+)")
+    names = named_by_text(list(map(plain_name, points)))
     questions = [
-        Question(name, columns[place - 1], columns[place])
-        for name, place in zip(names, places, strict=True)
+        Question(name, *columns) for name, columns in zip(names, points.items(), strict=True)
     ]
-    feedback = (heading(column) for column in columns if column.startswith("Feedback - "))
-    table = table.without("id", "quizfeedback", *feedback)
+    feedback = columns_about(table, r"Feedback\s*-\s*(.+)")
+    table = Table(table.name, table.cells.drop(columns=list(feedback.values())))
+    table = table.without("id", "quizfeedback")
     email = table.find("email")
     is_anonymous = table.holds(email, "anonymous").any()
     return Export(
         table,
         ids=[id_question(table), None if is_anonymous else email],
         questions=questions or None,
-        about=columns[:3],
+        about=[str(table.find(name)) for name in ("starttime", "completiontime")],
         time=table.find("completiontime"),
     )

@@ -9,7 +9,9 @@ from ...data.text import as_number
 from ..tables import Table
 from .layout import Export, Question, by_question, has, numbered_columns
 
-_GRADE = re.compile(r"Q\.? ?(\d+) ?/ ?([\d.,]+)")
+_GRADE = re.compile(r"Q\.? ?(\d+) ?/ ?([\d.,]+)", re.IGNORECASE)
+_FINISHED = ("finished", "submitted")
+_UNFINISHED = ("inprogress", "overdue", "neversubmitted", "abandoned", "notstarted", "")
 
 
 def recognises(headings: Sequence[str]) -> bool:
@@ -23,28 +25,39 @@ def read(table: Table) -> Export:
     ]
     if not questions:
         table, questions = _responses(table)
-    state = table.find("state", "status")
+    state = str(table.find("state", "status"))
+    if (unknown := ~table.holds(state, *_FINISHED, *_UNFINISHED)).any():
+        raise table.error(
+            f"column {state} does not say whether the attempt in {table.rows(unknown)} is Finished. "
+            "Export it with Moodle in English."
+        )
     return Export(
         table,
         ids=[table.find(name) for name in ("idnumber", "emailaddress", "username")],
         questions=questions,
         blanks=["-"],
-        strangers={"an average": table.holds(state, "")},
-        finished=table.holds(state, "finished", "submitted"),
+        strangers={"an average": ~table.filled(state)},
+        finished=table.holds(state, *_FINISHED),
         time=table.find("startedon", "started"),
         total=next(iter(numbered_columns(table, r"grade(\d+)").values())),
     )
+
+
+def _stem(text: str) -> str:
+    """A question's text ends with `: one; two; three`, in the order in which this student saw them."""
+    stem, *rest = re.split(r":\s(?!.*:\s)", text, maxsplit=1, flags=re.DOTALL)
+    return (stem if rest and ";" in rest[0] else text).strip().strip("-")
+
+
+def is_translated(headings: Sequence[str]) -> bool:
+    return sum(bool(re.fullmatch(r"\D{1,8}\d+ ?/ ?\d+[.,]\d\d", each)) for each in headings) >= 3
 
 
 def _responses(table: Table) -> tuple[Table, list[Question]]:
     texts = numbered_columns(table, r"question(\d+)")
     chosen = numbered_columns(table, r"response(\d+)")
     right = numbered_columns(table, r"rightanswer(\d+)")
-    # A question's text ends with its options, in the order in which this student saw them.
-    stems = {
-        place: table.apply(column, lambda text: re.split(r"\s+:\s", text)[0].strip("-"))
-        for place, column in texts.items()
-    }
+    stems = {place: table.apply(column, _stem) for place, column in texts.items()}
     if all(len(set(own) - {""}) <= 1 for own in stems.values()):
         questions = [Question(f"Q{k}", chosen[k], right_answer=right.get(k)) for k in chosen]
         return Table(table.name, table.cells.drop(columns=list(texts.values()))), questions

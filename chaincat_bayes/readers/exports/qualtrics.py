@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
-
 from ...data.text import heading
 from ..tables import Table
 from .layout import Export, asks_for_id, has
@@ -29,13 +27,15 @@ def read(table: Table) -> Export:
     labels = {}
     if has_import_ids(table) or table.holds(start, "startdate")[0]:
         labels = table.cells.iloc[0].to_dict()
-        table = table.where(np.arange(len(table.cells)) > has_import_ids(table))
+        table = Table(table.name, table.cells.iloc[2 if has_import_ids(table) else 1 :])
     if start:  # pandas may have skipped one of the rows
         table = table.where(~table.apply(start, lambda text: "ImportId" in text, bool))
     asked = [column for column in table.cells if asks_for_id(labels.get(column, ""))]
     given = table.find("student", "studentid", "studentnumber", "id")
     status = table.find("status")
     finished = table.find("finished")
+    is_preview = table.holds(status, "1", "2", "17", "surveypreview", "surveytest")
+    is_preview |= table.holds(table.find("distributionchannel"), "preview", "test")
     return Export(
         table,
         ids=[*asked, given, table.find("externalreference"), table.find("recipientemail")],
@@ -43,9 +43,9 @@ def read(table: Table) -> Export:
         about=[column for column in table.cells if _ITS_OWN.fullmatch(heading(column))],
         blanks=["-99"],
         strangers={
-            "a preview or test": table.holds(status, "1", "2", "17", "surveypreview", "surveytest"),
+            "a preview or test": is_preview,
             "spam": table.holds(status, "8", "9", "12", "spam"),
         },
-        finished=~table.holds(finished, "0", "false"),
+        finished=~table.holds(finished, "0", "false", "falsch", "faux", "falso", "onwaar"),
         time=start,
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.responses import MAX_CELLS, MAX_STUDENTS
-from ...data.text import as_number
+from ...data.text import as_number, heading
 from ..tables import HEADINGS, Table
 from .layout import Export, has
 
@@ -20,12 +20,18 @@ def is_patterns(headings: Sequence[str]) -> bool:
     }
 
 
-def read_patterns(table: Table) -> Export:
-    """Each row stands for as many students as its count says."""
+def read_patterns(table: Table) -> Export | None:
+    """Each row stands for as many students as its count says. None, if the column is no count."""
     column = str(table.find(*_COUNTS))
-    counts = table.numbers(column)
-    table = table.without(*_COUNTS, "rownames")
-    if (counts % 1).any() or counts.min() < 0 or table.cells.duplicated().any():
+    counts = table.apply(column, as_number, float)
+    table = table.without(*_COUNTS)
+    is_sound = not ((counts % 1).any() or (counts < 0).any() or table.cells.duplicated().any())
+    if not heading(column).startswith("freq"):  # it may number the rows, or be a total or an item
+        right = sum(table.holds(each, "1") for each in table.cells)
+        is_other = counts.max() <= 1 or (np.diff(counts) == 1).all() or (counts == right).all()
+        if is_other or not is_sound or (table.cells.nunique() == len(counts)).any():
+            return None
+    elif not is_sound:
         raise table.error(
             f"column {column} seems to count the students who gave each pattern, but its numbers are "
             "not whole or a pattern has several rows. If each row is one student, add a column `id`."
