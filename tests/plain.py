@@ -1,9 +1,11 @@
 """Slow, plainly right twins of the kernels, and made-up data. They share no code with the package."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from bs4 import BeautifulSoup
 from scipy.special import expit, log_expit, logsumexp
 
 import chaincat_bayes as cc
@@ -127,3 +129,12 @@ def likelihood_with_memory(bank, tests, own, curve, consistency, practice):
         p = chance_of_repeat(bank, item, thetas, marks[:-1], consistency, practice)
         total = total * (p if right else 1 - p)
     return total
+
+
+def assert_in_words(report):
+    """A report shows none of the names and values that are meant for programs."""
+    page = BeautifulSoup(report.read_text(), "html.parser")
+    assert page.select_one("h1 + .subject + .verdict p")
+    assert not re.search(r"-0\.0+\b", page.main.get_text(" "))
+    cells = {cell.get_text() for cell in page.select("td, th")}
+    assert not {cell for cell in cells if re.fullmatch(r"True|False|nan|[a-z0-9]+(_[a-z]+)+", cell)}

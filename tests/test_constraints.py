@@ -67,7 +67,7 @@ def test_the_best_item_of_the_chosen_group_is_asked(random):
 def test_the_automatic_cap_is_the_papers(standin, length, cap):
     design = {"length": length, "balance": True}
     assert cc.Stepper(standin, max_exposure="auto", **design).design.max_exposure == cap
-    with pytest.raises(cc.InputError, match=f"The group .* Use --max-exposure {cap} or more"):
+    with pytest.raises(cc.InputError, match=f"The group .* Use max_exposure={cap} or more"):
         cc.simulate(standin, max_exposure=cap - 1, **design)
 
 
@@ -137,7 +137,7 @@ def test_bad_weights_are_refused(weights, message):
 
 
 def test_a_cool_down_that_cannot_be_kept_is_refused_with_the_one_that_can(standin):
-    with pytest.raises(cc.InputError, match=r"Second law could run out.*--cool-down 2 or less"):
+    with pytest.raises(cc.InputError, match=r"Second law could run out.*cool_down=2 or less"):
         cc.simulate(standin, balance=True, cool_down=3)
     assert (
         cc.Stepper(standin, balance=True, cool_down=2, max_exposure="auto").design.max_exposure == 3

@@ -107,7 +107,9 @@ def test_a_repeated_or_stale_submit_changes_nothing(make):
     course.open()
     first = course.next_item("a")
     course.answer("a", first, "a")
-    course.answer("a", first, "B")
+    course.answer("a", first, "A")
+    with pytest.warns(UserWarning, match="keeps the answer A of a; B is not recorded"):
+        course.answer("a", first, "B")
     second = course.next_item("a")
     with pytest.raises(cc.InputError, match="one of A, B, C, D, E"):
         course.answer("a", second, "AB")
@@ -146,6 +148,68 @@ def test_feedback_is_the_forecast_given_the_students_answers_and_waits_for_the_e
     sit(course, "b", "A")
     course.close()
     assert course.feedback("b") == []  # it would tell whether that one answer was right
+
+
+def test_an_unfinished_make_up_changes_nothing_that_its_student_sees(make):
+    """Their later test repeats its questions, so a memory of the make-up would show there."""
+    seen = []
+    for choice in "AB":
+        course = make(f"{choice}.db", max_exposure="none")
+        course.open()
+        sit(course, "a", "AB")
+        course.close()
+        course.open()
+        later = sit(course, "a")
+        course.close()
+        course.make_up(1, ["a"])
+        assert sit(course, "a", choice)[0] in later
+        course.close()
+        seen.append(course.feedback("a"))
+    assert seen[0] == seen[1]
+    assert [result.test for result in seen[0]] == [2]
+    course.make_up(1, ["a"])
+    sit(course, "a")
+    assert course.feedback("a")[1:] == seen[0]
+
+
+def test_a_withdrawn_student_leaves_the_counts_and_can_come_back(make):
+    course = make()
+    course.open()
+    sit(course, "a")
+    sit(course, "b", "AA")
+    old = course.links("http://x").set_index("student").link
+    course.withdraw("b")
+    course.withdraw("c")
+    assert course.students == ("a",)
+    assert course.links("http://x").values.tolist() == [["a", old["a"]]]
+    assert course.status().iloc[0, 3:].tolist() == [1, 0, 0]
+    assert list(cc.class_summary(course).student) == ["a"]
+    assert cc.read_log(course).students == ("a", "b")  # a study keeps its leavers
+    assert len(course.export()) == 6
+    with pytest.raises(cc.InputError, match="b has withdrawn"):
+        course.next_item("b")
+    with pytest.warns(UserWarning, match="still withdrawn: b, c"):
+        assert course.enrol(list("abcd")) == ["d"]
+    course.reinstate("b")
+    assert course.links("http://x").set_index("student").link["b"] != old["b"]
+    assert course.next_item("b").position == 3
+    course.close()
+    course.open()
+    assert len(sit(course, "d")) == 4
+
+
+def test_a_corrected_id_keeps_its_link_and_answers(make):
+    course = make(students=["0O7", "008"])
+    course.open()
+    sit(course, "0O7")
+    link, results = course.links("http://x").link[0], course.feedback("0O7")
+    for wrong, cause in [("8", "has a student 008 already"), (" ", "cannot be an id")]:
+        with pytest.raises(cc.InputError, match=cause):
+            course.rename("0O7", wrong)
+    course.rename("0O7", "007")
+    assert course.links("http://x").iloc[0].tolist() == ["007", link]
+    assert course.feedback("007") == results
+    assert set(course.export().student) == {"007"}
 
 
 @pytest.mark.parametrize(
@@ -262,7 +326,7 @@ def test_an_instructors_week_on_the_command_line(run, tmp_path, standin):
     links = pd.read_csv(out / "links.csv", dtype=str)
     assert (list(links), list(links.student)) == (["student", "link", "Email"], ["007", "'=1+1"])
     assert links.link.str.fullmatch(r"https://x\.example/t/s/[\w-]{32}").all()
-    assert "Results by content group" in (out / "report.html").read_text()
+    assert "<h2>Topics</h2>" in (out / "report.html").read_text()
     assert run("score", file, "-o", tmp_path / "scores")[0] == 0
     as_of, hindsight = (pd.read_csv(folder / "scores.csv") for folder in (tmp_path / "scores", out))
     assert_allclose(as_of.theta, cc.score(file).theta.values.ravel(), atol=1e-6)

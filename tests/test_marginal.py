@@ -131,7 +131,11 @@ def test_the_likelihood_at_mirts_values_is_mirts(real_data, name):
 @pytest.mark.parametrize("name", REAL_SETS)
 def test_posterior_means_are_near_mirts(real_data, name):
     means = cc.calibrate(read_real(real_data, name), seed=1)["posterior"].mean(["chain", "draw"])
-    items = mirt_items(name)
+    items = mirt_items(name).set_index("item")
+    assert len(items) - means.sizes["item"] <= (
+        name == "sat12"
+    )  # its miskeyed item measures nothing
+    items = items.loc[means["item"].values]
     slopes = (means["a"].values - items.slope) / items.slope_se
     intercepts = (means["intercept"].values - items.intercept) / items.intercept_se
     assert (abs(np.concatenate([slopes, intercepts])) <= 1).mean() >= 0.9

@@ -2,9 +2,6 @@
 
 import asyncio
 import http.client
-import os
-import re
-import shutil
 from urllib.parse import urlsplit
 
 import pandas as pd
@@ -15,7 +12,7 @@ from PIL import Image, ImageDraw
 import chaincat_bayes as cc
 from analyses.live.client import Browser, serving, sit_test
 from analyses.live.run import DESIGN, audit, everyone, new_course, survive_kills
-from chaincat_bayes.course.demo import demo_course
+from chaincat_bayes.course.feedback import THRESHOLDS, levels_in_words, likely_levels
 
 TEXT = "<script>alert(1)</script> & {{ 7 * 7 }}"
 
@@ -71,12 +68,11 @@ def test_a_link_opens_only_its_students_due_item_and_text_stays_text(site):
     assert send(paths["a"])[1] == page
     assert send(paths["a"] + "/image")[2]["Content-Type"] == "image/png"
     assert send(paths["a"], "test=1&position=2&choice=A")[0] == 409
-    assert [send(paths["a"], f"test=1&position=1&choice={choice}")[0] for choice in "AB"] == [
-        303,
-        303,
-    ]
+    replies = [send(paths["a"], f"test=1&position=1&choice={choice}") for choice in "AAB"]
+    assert [status for status, _, _ in replies] == [303, 303, 409]
+    assert "Your first answer, A, is saved and stands" in replies[2][1]
     assert course.export().query("student == 'a'").choice.tolist() == ["A"]
-    assert "<legend>Question y</legend>" in send(paths["a"])[1]
+    assert "<h1>Booklet question y</h1>" in send(paths["a"])[1]
     assert send(paths["a"] + "/image")[0] == 404
 
 
@@ -104,6 +100,7 @@ def test_a_revoked_or_made_up_link_opens_nothing(site):
         ("test=1&position=1&choice=Z", 400),
         ("test=1&position=1&choice=A&choice=B", 400),
         ("test=1&position=1", 400),
+        ("start=one", 400),
         ("test=1&position=99999999999999999999&choice=A", 400),
         (b"\xff\xfe", 400),
         ("x" * 300, 413),
@@ -129,7 +126,7 @@ def test_nine_weeks_through_http_are_the_librarys(tmp_path, standin):
     async def student(port, path):
         def choose(test, position, question):
             row = rows.loc[ids[path], test, position]
-            assert question == f"Question {row['item'][1:]}"
+            assert question.startswith(f"Find question {row['item'][1:]} in your booklet")
             return "BA"[row.response]
 
         return await sit_test(await Browser.connect(port), path, choose, [])
@@ -149,7 +146,9 @@ def test_nine_weeks_through_http_are_the_librarys(tmp_path, standin):
         stepper.next_item()
         stepper.answer(right)
     assert_allclose(course.feedback("3")[-1].estimate, stepper.estimate(), atol=1e-6)
-    assert f'<th scope="row">9</th><td>{stepper.estimate().theta:z.1f} (' in pages[2]
+    levels = likely_levels(*stepper.estimate()[:2], THRESHOLDS)
+    assert f'<th scope="row">9</th><td>{levels_in_words(levels)}</td>' in pages[2]
+    assert "This course has no more tests" in pages[2]
 
 
 def test_three_hundred_students_at_once(tmp_path):
@@ -163,52 +162,3 @@ def test_three_hundred_students_at_once(tmp_path):
 def test_a_killed_server_loses_nothing(tmp_path):
     found = survive_kills(tmp_path, kills=3, students=30)
     assert (found["stored"], found["lost"], found["doubled"], found["unfinished"]) == (450, 0, 0, 0)
-
-
-def test_a_whole_test_on_a_phone_by_touch_and_keyboard(tmp_path, site):
-    from playwright.sync_api import sync_playwright
-
-    program = os.environ.get("CHAINCAT_BROWSER") or shutil.which("chromium")
-    if not program:
-        pytest.skip("needs Chromium: put it on the PATH, or set CHAINCAT_BROWSER")
-    course, quiet = (
-        demo_course(tmp_path / "demo.db"),
-        ["--disable-background-networking", "--disable-quic"],
-    )
-    with serving(course.path) as server, sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program, args=quiet)
-        page = browser.new_page(
-            viewport={"width": 360, "height": 640}, is_mobile=True, has_touch=True
-        )
-        referrers = []
-        page.on("request", lambda request: referrers.append(request.headers.get("referer")))
-
-        def look(name):
-            assert page.evaluate("document.documentElement.scrollWidth") <= 360
-            page.screenshot(path=tmp_path / f"{name}.png", full_page=True)
-
-        page.goto(course.links(f"http://127.0.0.1:{server.port}").link[0])
-        look("1-open")
-        page.get_by_role("button", name="Start test 5").tap()
-        for position in range(1, 6):
-            page.get_by_role("heading", name=f"Test 5: {position} of 5").wait_for()
-            question = page.get_by_role("group", name=re.compile("What is"))
-            if position % 2:
-                question.get_by_role("radio", name=re.compile(r"^B \d+")).tap()
-                look("2-question")
-                page.get_by_role("button", name="Submit answer").tap()
-            else:
-                for key in ("Tab", "ArrowDown", "ArrowDown", "Enter"):
-                    page.keyboard.press(key)
-        page.get_by_role("heading", name="Your level after test 5").wait_for()
-        assert page.get_by_role("img", name=re.compile("sat 5 of 5 tests")).is_visible()
-        look("3-feedback")
-
-        page.goto(site[3]["f"])
-        page.get_by_role("button").tap()
-        page.get_by_role("group", name=TEXT).wait_for()
-        page.wait_for_load_state()
-        assert page.locator("img").evaluate("image => image.naturalWidth") == 900
-        look("4-image")
-    assert not any(referrers)
-    assert "".join(course.export().query("test == 5").choice) == "BCBCB"

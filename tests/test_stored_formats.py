@@ -11,6 +11,7 @@ import chaincat_bayes as cc
 FORMAT_1 = Path(__file__).parent / "files/format1"
 FORMAT_2 = Path(__file__).parent / "files/format2"
 FORMAT_3 = Path(__file__).parent / "files/format3"
+FORMAT_4 = Path(__file__).parent / "files/format4"
 
 
 def test_a_calibration_of_format_1(tmp_path):
@@ -65,3 +66,21 @@ def test_a_course_of_format_3_keeps_its_pilot_answers_and_resumes(tmp_path):
         course.answer("001", due, "A")
     second = course.export(pilot=True).query("student == '001' and test == 2")
     assert (len(second), second["item"].isin(course.pilots).sum()) == (4, 1)
+
+
+def test_a_course_of_format_4_keeps_who_joined_and_withdrew_and_resumes(tmp_path):
+    course = cc.Course(shutil.copy(FORMAT_4 / "course.db", tmp_path))
+    stored = pd.read_csv(FORMAT_4 / "sittings.csv", dtype={"student": str})
+    assert course.sittings().values.tolist() == stored.values.tolist()
+    assert "003" in set(course.export().student) - set(course.students)
+    assert course.next_item("002")[:2] == (1, 2)  # their make-up, and not test 2
+
+
+def test_an_older_course_learns_who_joined_late(tmp_path):
+    course = cc.Course(shutil.copy(FORMAT_2 / "course.db", tmp_path))
+    assert "not enrolled" not in set(course.sittings().state)
+    course.enrol(["late"])
+    assert course.sittings().query("student == 'late'").state.tolist() == [
+        *["not enrolled"] * 2,
+        "not started",
+    ]

@@ -66,8 +66,8 @@ async def sit_test(browser: Browser, path: str, choose: object, acknowledged: li
     while True:
         status, page = await browser.send(path)
         assert status == 200, status
-        if 'name="start"' in page:
-            assert (await browser.send(path, "start=1"))[0] == 303
+        if start := re.search(r'name="start" value="(\d+)"', page):
+            assert (await browser.send(path, f"start={start[1]}"))[0] == 303
         elif place := re.findall(r'name="(?:test|position)" value="(\d+)"', page):
             test, position = map(int, place)
             choice = choose(test, position, re.search("<legend>(.*)</legend>", page)[1])

@@ -43,7 +43,7 @@ def figure_2(runs: list[xr.Dataset], pre_post: xr.Dataset) -> Figure:
         axis.set_xticks(range(11), ["pre", *map(str, range(1, 10)), "post"])
         axis.set(title=title, xlabel="Test")
     axes[0].set_ylabel("Theta")
-    legend_below(figure, axes[0], 5)
+    legend_below(figure, axes[0])
     return figure
 
 
@@ -70,7 +70,7 @@ def figure_4(runs: list[xr.Dataset]) -> Figure:
         slopes.spines["right"].set_visible(True)
         axis.set_title(title)
     if "group" in runs[0].coords:
-        legend_below(figure, axes[0], 5)
+        legend_below(figure, axes[0])
     return figure
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 import chaincat_bayes as cc
 from analyses.common import keep, real_data
@@ -14,6 +15,8 @@ from analyses.students import situations
 from analyses.students.fits import in_hindsight
 from chaincat_bayes.checks.bank_fit import misfit
 from chaincat_bayes.checks.class_findings import NAMED_FROM
+from chaincat_bayes.course.attention import FALLEN_BY, attention
+from chaincat_bayes.course.feedback import THRESHOLDS
 from chaincat_bayes.data.attendance import Attendance
 from chaincat_bayes.data.results import table_of
 
@@ -227,10 +230,57 @@ def paper() -> None:
     keep(pd.DataFrame(rows), HERE / "paper.csv")
 
 
+def _named_in_a_class(theta: np.ndarray, log: pd.DataFrame) -> pd.DataFrame:
+    fit = in_hindsight(log, BANK)
+    by_sitting = {"theta": fit.theta, "sd": fit.sd, "sat": np.ones(theta.shape, bool)}
+    summary = xr.Dataset({name: (("student", "test"), x) for name, x in by_sitting.items()})
+    summary["curve_theta"] = summary["theta"].mean("student")
+    summary["state"] = summary["answered"] = summary["sat"].astype(
+        int
+    )  # nobody is absent or rushes
+    reasons = attention(summary, THRESHOLDS)["attention"].str
+    against_class = theta - theta.mean(axis=0)
+    return pd.DataFrame(
+        {
+            "named_low": reasons.contains("low"),
+            "is_low": theta[:, -1] < max(THRESHOLDS[0], np.quantile(theta[:, -1], 0.25)),
+            "named_falling": reasons.contains("falling"),
+            "lost": against_class.max(axis=1) - against_class[:, -1],
+        }
+    )
+
+
+def named() -> None:
+    """Classes of 40, in which two students fall by 2 over the course."""
+    rows = []
+    for tests in (1, 3, 5, 9):
+        classes = []
+        for number in range(100):
+            random = np.random.default_rng([SEED, number])
+            theta = situations.paths(random, 40, np.linspace(0, 1, 9))
+            theta[:2] = theta[:2, :1] + np.linspace(1, -1, 9)
+            log = situations.answer(random, theta[:, :tests], cap=3, consistency=0.4, practice=0.15)
+            classes.append(_named_in_a_class(theta[:, :tests], log))
+        found = pd.concat(classes)
+        falling = found["named_falling"]
+        rows.append(
+            {
+                "tests": tests,
+                "named_low": found["named_low"].mean(),
+                "low_and_right": found["is_low"][found["named_low"]].mean(),
+                "low_found": found["named_low"][found["is_low"]].mean(),
+                "named_falling": falling.mean(),
+                "falling_and_right": (found["lost"][falling] > FALLEN_BY).mean(),
+                "fallers_found": falling[found.index < 2].mean(),
+            }
+        )
+    keep(pd.DataFrame(rows), HERE / "named.csv")
+
+
 if __name__ == "__main__":
     parts = {
         part.__name__: part
-        for part in (coverage, other_memories, fast, tracked, guessing, real, paper)
+        for part in (coverage, other_memories, fast, tracked, guessing, real, paper, named)
     }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -42,5 +42,5 @@ def scores_as_of(
     variables["item_use"] = (("test", "item"), np.divide(uses, sittings[:, None]))
     coords = {"student": np.array(log.students, object), "test": log.test_labels, **bank.coords()}
     settings = prior.settings() | {"bank": bank.name, "synthetic_bank": bank.synthetic}
-    settings |= {"level": level, "notes": notes}
+    settings |= {"log": log.name, "level": level, "notes": notes}
     return xr.Dataset(variables, coords, provenance("scores", settings))

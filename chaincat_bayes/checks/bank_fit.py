@@ -100,7 +100,7 @@ def misfit(log: Log, bank: Bank, theta: Floats, sd: Floats) -> list[str]:
     is_off &= by_item.size() >= _FEWEST_STUDENTS
     if is_off.any():
         worst_first = gap[is_off].sort_values(key=abs, ascending=False)
-        named = (f"{bank.items[int(item)]} ({100 * x:+.0f})" for item, x in worst_first.items())
+        named = (f"{bank.items[int(item)]} ({100 * x:+z.0f})" for item, x in worst_first.items())
         findings.append(
             "these items were answered right more or less often than it expects, by so many points: "
             f"{listed(named)}. Check their keys."

@@ -23,7 +23,7 @@ def students_table(recorded: Log, attendance: Attendance, departs: Floats) -> pd
     """By student: whether they are `followed`, and their `flags`."""
     flags: list[list[str]] = [[] for _ in recorded.students]
     for student in np.flatnonzero(departs >= NAMED_FROM):
-        flags[student].append(f"{_DEPARTS} (probability {departs[student]:.2f})")
+        flags[student].append(f"{_DEPARTS} (probability {departs[student]:z.2f})")
     if recorded.rushed is not None:
         for student, test in np.argwhere(recorded.rushed):
             flags[student].append(f"rushed test {recorded.tests[test]}")
@@ -45,7 +45,7 @@ def repeats_table(
 
 
 def _with_interval(estimate: float, lower: float, upper: float) -> str:
-    return f"{estimate:.2f} ({lower:.2f} to {upper:.2f})"
+    return f"{estimate:z.2f} ({lower:z.2f} to {upper:z.2f})"
 
 
 def _repeat_findings(repeats: pd.DataFrame) -> list[str]:

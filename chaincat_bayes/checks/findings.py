@@ -58,7 +58,9 @@ def findings(checks: xr.Dataset) -> list[str]:
         item_fit = item_fit.replace("Every item", "Every item that could be checked")
         item_fit += f" {counted(untested, 'item')} had too few answers."
     enough = checks["theta"].to_numpy()[checks["information"] >= 4]
-    reach = f"from theta {enough[0]:.1f} to {enough[-1]:.1f}" if len(enough) > 1 else "at no theta"
+    reach = (
+        f"from theta {enough[0]:z.1f} to {enough[-1]:z.1f}" if len(enough) > 1 else "at no theta"
+    )
     precision = f"These items together measure to within 0.5 {reach}."
     if "aberrant" not in checks:
         return [*_on_pairs(checks), item_fit, precision]
@@ -73,11 +75,11 @@ def findings(checks: xr.Dataset) -> list[str]:
 
 
 def _against(checks: xr.Dataset, name: str, digits: int) -> str:
-    observed = f"{float(checks['observed'].sel(statistic=name)):.{digits}f}"
+    observed = f"{float(checks['observed'].sel(statistic=name)):z.{digits}f}"
     if is_adaptive(checks):
         return observed
     low, high = checks["reference"].sel(statistic=name).to_numpy()
-    return f"{observed}, where the model gives {low:.{digits}f} to {high:.{digits}f}"
+    return f"{observed}, where the model gives {low:z.{digits}f} to {high:z.{digits}f}"
 
 
 def _on_pairs(checks: xr.Dataset) -> list[str]:

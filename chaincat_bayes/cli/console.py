@@ -25,6 +25,8 @@ def say(*lines: str) -> None:
 
 def show(frame: "pd.DataFrame", most_rows: int = 40) -> None:
     """Print a DataFrame."""
+    from ..report.tables import cell
+
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name, kind in frame.dtypes.items():
         table.add_column(
@@ -33,14 +35,7 @@ def show(frame: "pd.DataFrame", most_rows: int = 40) -> None:
             overflow="fold",
         )
     for row in frame.head(most_rows).itertuples(index=False):
-        table.add_row(
-            *(
-                f"{cell:.3f}".replace("nan", "")
-                if isinstance(cell, float)
-                else str(cell).replace("<NA>", "")
-                for cell in row
-            )
-        )
+        table.add_row(*map(cell, row))
     if len(frame) > most_rows:
         table.caption = f"and {len(frame) - most_rows:,} more rows"
     Console(markup=False, emoji=False, highlight=False).print(table)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 app = Typer(no_args_is_help=True, help="Give the tests to a real class. A course is one file.")
 
 File = Annotated[Path, Argument(help="The course file.")]
+Student = Annotated[str, Argument(help="The student's id.")]
 Port = Annotated[int, Option(help="The port to listen on.")]
 Thresholds = Annotated[str, Option(help="The three thetas that part the four levels of feedback.")]
 
@@ -78,7 +79,7 @@ def enrol(
     reading: o.Given,
 ) -> None:
     """Add students, at any time. Those already enrolled keep their links."""
-    with _open(file) as course:
+    with _telling_warnings(), _open(file) as course:
         new = course.enrol(roster, **reading)
         say(f"Enrolled {counted(len(new), 'new student')}{': ' if new else ''}{listed(new)}.")
         say(f"The course has {len(course.students):,}.")
@@ -102,11 +103,43 @@ def links(
 
 
 @app.command()
-def revoke(file: File, student: Annotated[str, Argument(help="The student's id.")]) -> None:
+def revoke(file: File, student: Student) -> None:
     """End a student's link at once, and make a new one."""
     with _open(file) as course:
         course.revoke(student)
     say(f"The old link of {student} no longer works. `chaincat course links` gives the new one.")
+
+
+@app.command()
+def withdraw(
+    file: File,
+    student: Student,
+    undo: Annotated[bool, Option("--undo", help="Bring them back, with a new link.")] = False,
+) -> None:
+    """Take a student out of the counts and the report, and end their link. Their answers stay."""
+    if undo:
+        _open(file).reinstate(student)
+        say(f"{student} is enrolled again. `chaincat course links` gives their new link.")
+    else:
+        _open(file).withdraw(student)
+        say(f"{student} has withdrawn, and their link no longer works. --undo brings them back.")
+
+
+@app.command()
+def rename(
+    file: File, student: Student, new_id: Annotated[str, Argument(help="The right id.")]
+) -> None:
+    """Correct a student's id. Their link and their answers stay theirs."""
+    _open(file).rename(student, new_id)
+    say(f"{student} is now {new_id}.")
+
+
+@app.command()
+def preview(file: File, out: o.Out) -> None:
+    """Write every question as students will see it, with its key marked."""
+    with _open(file) as course, writing("course preview", out, [file]) as folder:
+        course.preview(folder / "preview.html")
+        say("The preview shows the keys: keep it from the students.")
 
 
 @app.command("open")
@@ -142,8 +175,14 @@ def close(file: File) -> None:
 
 
 @app.command()
-def status(file: File) -> None:
+def status(
+    file: File,
+    names: Annotated[
+        bool, Option("--names", help="Also name those who have not finished.")
+    ] = False,
+) -> None:
     """Show the design, and who has sat what."""
+    from ..report.this_week import named
     from ..report.wording import describe_design
 
     with _open(file) as course:
@@ -152,6 +191,10 @@ def status(file: File) -> None:
             f"{describe_design(course.design.settings())}."
         )
         show(course.status())
+        if names:
+            behind = course.sittings().query("state not in ('finished', 'not enrolled')")
+            for (test, state), rows in behind.groupby(["test", "state"]):
+                say(f"Test {test}, {state}: {named(rows, len(rows))}.")
         if course.pilots:
             met = course.export(pilot=True).groupby("item")["student"].nunique()
             counts = (f"{item} {met.get(item, 0):,}" for item in course.pilots)
@@ -226,23 +269,27 @@ def backup(
 @app.command()
 @o.with_options(reading=o.KEEP_RUSHED)
 def report(file: File, out: o.Out, level: o.Level = 0.9, *, reading: o.Given) -> None:
-    """Report on the class: participation, curve and gain, content groups, and each student."""
+    """Report on the class: whom to remind and to help, the gain, topics, and each student."""
     from ..course.summary import class_summary
-    from ..data.results import table_of, write_csv
+    from ..data.results import settings, table_of, write_csv
     from ..report.class_gain import ClassGain
+    from ..report.course import verdict
+    from ..report.this_week import sittings_of, to_help
     from ..report.wording import describe_run
 
     with _open(file) as course, writing("course report", out, [file]) as folder:
         summary = class_summary(course, level, **reading)
         store(summary, folder / "class.nc", report=True)
-        by_sitting = [
-            name for name in ("theta", "sd", "lower", "upper", "sat", "rushed") if name in summary
-        ]
-        write_csv(table_of(summary[by_sitting], "student", "test"), folder / "scores.csv")
-        gain = ClassGain.of_summary(summary)
-        for name, table in gain.tables().items():
+        tables = {"sittings": sittings_of(summary), "attention": to_help(summary)}
+        if "theta" in summary:
+            columns = [
+                c for c in ("theta", "sd", "lower", "upper", "sat", "rushed") if c in summary
+            ]
+            tables["scores"] = table_of(summary[columns], "student", "test")
+            tables |= ClassGain.of_summary(summary).tables()
+        for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
-        say(*describe_run(summary), gain.headline(), *gain.findings)
+        say(*verdict(summary), *settings(summary)["findings"], *describe_run(summary))
 
 
 def _serve(course: "Course", host: str, port: int, first_link: bool = False) -> None:

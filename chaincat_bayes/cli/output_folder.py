@@ -21,7 +21,7 @@ from ..data.files import belongs_to_database
 MANIFEST = ".chaincat.json"
 REPORT = "report.html"
 # These commands write no results, so their files can stand beside any run's.
-NOT_RESULTS = ("course links", "course export", "demo")
+NOT_RESULTS = ("course links", "course export", "course preview", "demo")
 # A folder may have lost its manifest. A result is then known by its netCDF file, and has these tables.
 _TABLES = {
     "calibration.nc": (
@@ -31,7 +31,7 @@ _TABLES = {
     "simulation.nc": ("summary", "gains", "log"),
     "replay.nc": ("summary", "log"),
     "scores.nc": ("scores",),
-    "class.nc": ("scores", "students", "repeats"),
+    "class.nc": ("scores", "students", "repeats", "sittings", "attention"),
     "track.nc": (
         *("scores", "gain", "everyones_gain", "students", "repeats", "bank"),
         *("cohorts", "contrasts", "classes", "raw", "dif"),

@@ -14,8 +14,9 @@ from ..adaptive.normal_priors import Independent
 from ..adaptive.selector import Selector
 from ..adaptive.stepwise import Sitting, student_key
 from ..data.bank import Bank
-from ..data.course_record import Record, Shown
+from ..data.course_record import Record, Shown, Start
 from ..data.errors import InputError, listed
+from ..data.sitting_state import State
 from ..irt.repeats import Habits
 from ..kernels.belief import condition_on_answers
 from .feedback import Result, level_of
@@ -47,9 +48,8 @@ class Administration:
 
     def __init__(self, bank: Bank, pilots: Sequence[str], design: Design, seed: int) -> None:
         self.items = (*bank.items, *pilots)
-        self.lengths = [
-            length + bool(pilots) for length in design.lengths
-        ]  # as students count them
+        # As students count them.
+        self.lengths = [length + bool(pilots) for length in design.lengths]
         self._bank = bank
         self._has_pilots = bool(pilots)
         self._design = design
@@ -71,33 +71,49 @@ class Administration:
             for test, position, item in record.unfinished(student)
         ]
 
-    def due(self, record: Record, student: int) -> Due | None:
-        """Changes nothing. A test that is under way comes first, and then the earliest."""
-        waiting = self.waiting(record, student)
-        if under_way := [due for due in waiting if due.item]:
-            return under_way[-1]
-        return waiting[0] if waiting else None
+    def _start_of(self, record: Record, student: int, due: Due) -> Start:
+        return Start(due.test - 1, due.test - 1 in record.open_make_ups(student))
 
-    def start(self, record: Record, student: int) -> Due | None:
-        """What is due, with the first item chosen and recorded if the test was not yet begun."""
-        due = self.due(record, student)
-        if due and due.item is None:
-            self._show_next(record, student, due.test - 1)
-        return self.due(record, student)
+    def under_way(self, record: Record, student: int) -> Due | None:
+        """The question due in the test that the student last started, unless that has since closed."""
+        latest = record.starts(student)[-1:]
+        for due in self.waiting(record, student):
+            if due.item and latest == [self._start_of(record, student, due)]:
+                return due
+        return None
 
-    def answer(self, record: Record, student: int, test: int, position: int, choice: str) -> bool:
-        """Record the choice if that question is due. Gives whether it has an answer, now or already."""
-        items = {(due.test, due.position): due.item for due in self.waiting(record, student)}
-        item = items.get((test, position))
-        if item is None:
-            return record.has_answer(student, test - 1, position - 1)
-        label = str(choice).upper()
-        choices = record.question(item).choices
+    def start(self, record: Record, student: int, test: int) -> Due | None:
+        """Begin this test or take it up again, and give its question. None if it is not waiting."""
+        due = self._due_in(record, student, test)
+        if due is None:
+            return None
+        self._note_start(record, student, due)
+        if due.item is None:
+            self._show_next(record, student, test - 1)
+        return self._due_in(record, student, test)
+
+    def _due_in(self, record: Record, student: int, test: int) -> Due | None:
+        return next((due for due in self.waiting(record, student) if due.test == test), None)
+
+    def _note_start(self, record: Record, student: int, due: Due) -> None:
+        start = self._start_of(record, student, due)
+        if record.starts(student)[-1:] != [start]:
+            record.add_start(student, start)
+
+    def answer(
+        self, record: Record, student: int, test: int, position: int, label: str
+    ) -> str | None:
+        """Record the choice if that question is due. Gives the choice that stands for it, if any."""
+        due = self._due_in(record, student, test)
+        if due is None or due.item is None or due.position != position:
+            return record.choice(student, test - 1, position - 1)
+        choices = record.question(due.item).choices
         if label not in choices:
             raise InputError(f"The choice must be one of {listed(choices, 26)}.")
+        self._note_start(record, student, due)  # it may come from a tab that was left open
         record.add_answer(student, test - 1, position - 1, label)
         self._show_next(record, student, test - 1)
-        return True
+        return label
 
     def _show_next(self, record: Record, student: int, test: int) -> None:
         other_tests = record.shown_to(student, len(self._bank))
@@ -127,20 +143,22 @@ class Administration:
     def feedback(self, record: Record, student: int) -> list[Result]:
         """The student's path so far, from the stored forecasts and their own answers.
 
-        It is empty while a test is under way, when a change in it would mark the last answer.
+        An unfinished test is left out, or a change in the path would mark its last answer.
         """
-        due = self.due(record, student)
-        if due and due.item:
-            return []
         thresholds = tuple(record.setting("thresholds"))
         if len(self._results) >= _MOST_CACHED:
             self._results.clear()
         results = []
+        shown = record.shown_to(student, len(self._bank))
         by_test = tuple(
-            map(tuple, _without_rushed(record, student, record.shown_to(student, len(self._bank))))
+            tuple(items) if sitting.state == State.FINISHED else ()
+            for items, sitting in zip(shown, record.sittings(student), strict=True)
         )
-        for test in range(len(by_test)):
-            case = (student, by_test[: test + 1], thresholds)
+        turn = {start.test: place for place, start in enumerate(record.starts(student))}
+        for test, items in enumerate(by_test):
+            # A make-up that was sat after this test is no part of its past.
+            past = [by_test[k] if turn.get(k, 0) < turn.get(test, 0) else () for k in range(test)]
+            case = (student, (*past, items), thresholds)
             results.append(self._results.get(case) or self._result(record, *case))
             self._results[case] = results[-1]
         sittings = [place for place, result in enumerate(results) if result.sat]
@@ -158,11 +176,10 @@ class Administration:
         test = len(earlier)
         grid = self._selector(record, test).grid
         belief = stored_forecast(record, test, student)
-        answered = [shown for shown in items if shown.mark is not None]
-        sat = len(answered) >= _FEWEST_SHOWN
+        sat = len(items) >= _FEWEST_SHOWN
         if sat:
-            asked = np.array([[shown.item for shown in answered]], np.int16)
-            marks = np.array([[shown.mark for shown in answered]], np.int8)
+            asked = np.array([[shown.item for shown in items]], np.int16)
+            marks = np.array([[shown.mark for shown in items]], np.int8)
             memory = stored_memory(record, self._bank, earlier)
             condition_on_answers(grid, belief, asked, marks, memory, None)
         estimate = estimates(grid, belief, 0.9).only()

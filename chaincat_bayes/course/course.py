@@ -16,10 +16,10 @@ from ..data.bank import STANDIN
 from ..data.course_file import CourseFile, creating
 from ..data.course_record import Record
 from ..data.errors import ConvergenceError, InputError, check_count, listed
-from ..data.files import FilePath
+from ..data.files import FilePath, write_whole
 from ..data.question import Question
 from ..data.results import settle_seed
-from ..data.text import cell_text, folded
+from ..data.text import cell_text, folded, is_blank, plain_id
 from ..readers.bank import BankSource, read_bank
 from ..readers.key import KeySource, read_key
 from ..readers.questions import listed_items, read_pilots, read_questions, right_labels
@@ -29,6 +29,8 @@ from ..readers.tables import Source
 from .administration import Administration, Due
 from .feedback import THRESHOLDS, Result, checked_thresholds
 from .forecasts import add_test, note_rushed
+from .pages import Pages
+from .participation import participation, sittings_table
 from .pilot import pilot_warnings
 
 SYNTHETIC_WARNING = (
@@ -39,6 +41,7 @@ UNSETTLED_WARNING = (
     "The hierarchical model's fast fit did not settle on this class's answers. So this test starts "
     "from each student's own past alone, under the filtered prior."
 )
+_TO_REINSTATE = "To bring a student back, use `chaincat course withdraw --undo`."
 
 
 def _checked_date(date: str | datetime.date | None, before: list[str], after: list[str]) -> str:
@@ -143,20 +146,29 @@ class Course:
 
     @property
     def students(self) -> tuple[str, ...]:
+        """The ids of those who are enrolled, and have not withdrawn."""
         with self.file.reading() as record:
-            return record.students()
+            return tuple(record.enrolled().values())
 
     def question(self, item: str) -> Question:
         """An item's text, choices and image."""
         with self.file.reading() as record:
             return record.question(item, with_image=True)
 
-    def _number(self, record: Record, student: object) -> int:
+    def preview(self, path: FilePath) -> None:
+        """Write one page of every question as students will see it, with its key marked."""
+        with self.file.reading() as record:
+            page = Pages(self.title, self.bank, self.design, self.administration).preview(record)
+        write_whole(path, page.encode(), private=True)
+
+    def _number(self, record: Record, student: object, or_withdrawn: bool = False) -> int:
         number = record.student_with_id(cell_text(student))
         if number is None:
             raise InputError(
                 f"{self.file.name} has no student {student}. Check the id, or enrol them."
             )
+        if record.is_withdrawn(number) and not or_withdrawn:
+            raise InputError(f"{student} has withdrawn. {_TO_REINSTATE}")
         return number
 
     def enrol(
@@ -174,7 +186,41 @@ class Course:
                 record.add_student(number, name)
             for name, columns in details.items():
                 record.add_details(name, columns)
+            withdrawn = details.keys() - set(record.enrolled().values())
+        if withdrawn:
+            warnings.warn(
+                f"In the roster, but still withdrawn: {listed(sorted(withdrawn))}. {_TO_REINSTATE}",
+                stacklevel=2,
+            )
         return new
+
+    def withdraw(self, student: object) -> None:
+        """End a student's link, and leave them out of the counts and the report. Their answers stay."""
+        with self.file.writing() as record:
+            record.withdraw(self._number(record, student))
+
+    def reinstate(self, student: object) -> None:
+        """Undo `withdraw`. They get a new link."""
+        with self.file.writing() as record:
+            number = self._number(record, student, or_withdrawn=True)
+            if not record.is_withdrawn(number):
+                raise InputError(f"{student} has not withdrawn.")
+            record.reinstate(number)
+
+    def rename(self, student: object, new_id: object) -> None:
+        """Correct a student's id. Their link and their answers stay theirs."""
+        name = cell_text(new_id)
+        if is_blank(name) or not name.isprintable():
+            raise InputError(f"{name!r} cannot be an id.")
+        with self.file.writing() as record:
+            number = self._number(record, student, or_withdrawn=True)
+            for other, taken in enumerate(record.students()):
+                if other != number and plain_id(taken) == plain_id(name):
+                    raise InputError(
+                        f"The course has a student {taken} already. If that is a spare entry for the "
+                        "same person, first rename it to anything else, and withdraw it."
+                    )
+            record.set_id(number, name)
 
     def revoke(self, student: object) -> None:
         """End a student's link at once, and give them a new one."""
@@ -188,9 +234,12 @@ class Course:
                 f"--base-url must be like https://tests.example.edu, not {base_url!r}."
             )
         with self.file.reading() as record:
-            links = [f"{base_url.rstrip('/')}/s/{token}" for token in record.tokens()]
-            table = pd.DataFrame({"student": record.students(), "link": links})
-            details = pd.DataFrame(record.details())
+            enrolled = record.enrolled()
+            tokens = record.tokens()
+            rosters = record.details()
+        links = [f"{base_url.rstrip('/')}/s/{tokens[student]}" for student in enrolled]
+        table = pd.DataFrame({"student": enrolled.values(), "link": links})
+        details = pd.DataFrame([rosters[student] for student in enrolled])
         for heading, values in details.items():
             name = str(heading)
             while folded(name) in map(folded, table.columns):
@@ -260,8 +309,15 @@ class Course:
     def status(self) -> pd.DataFrame:
         """By test: its date, whether it is open to anyone, and how many students got how far."""
         with self.file.reading() as record:
-            table = record.participation()
-        return table.assign(test=table["test"] + 1)
+            return participation(record)
+
+    def sittings(self) -> pd.DataFrame:
+        """By test and student: their `name` in the roster, their `state`, and how many they `answered`.
+
+        The state is finished, rushed, under way, not started, unfinished, missed or not enrolled.
+        """
+        with self.file.reading() as record:
+            return sittings_table(record)
 
     def rekey(self, key: KeySource) -> dict[str, int]:
         """Correct some keys. Gives, for each item whose key changed, how many marks change with it."""
@@ -325,22 +381,39 @@ class Course:
         """The question now due, the same until it is answered; None if the student has none."""
         with self.file.reading() as record:
             number = self._number(record, student)
-            due = self.administration.due(record, number)
-        if due is None or due.item is not None:
-            return due
+            if due := self.administration.under_way(record, number):
+                return due
+            waiting = self.administration.waiting(record, number)
+        if not waiting:
+            return None
+        first = min(
+            waiting, key=lambda due: (due.item is None, due.test)
+        )  # begun, or else earliest
         with self.file.writing() as record:
-            return self.administration.start(record, number)
+            return self.administration.start(record, number, first.test)
 
     def answer(self, student: object, due: Due, choice: str) -> None:
-        """Record a choice for a question from `next_item`. Sent again, it changes nothing."""
+        """Record a choice for a question from `next_item`.
+
+        Sent again, it changes nothing. The first choice stands, and another gets a warning.
+        """
+        label = str(choice).upper()
         with self.file.writing() as record:
             number = self._number(record, student)
-            if not self.administration.answer(record, number, due.test, due.position, choice):
-                raise InputError(
-                    f"Question {due.position} of test {due.test} is not open to {student}."
-                )
+            standing = self.administration.answer(record, number, due.test, due.position, label)
+        question = f"Question {due.position} of test {due.test}"
+        if standing is None:
+            raise InputError(f"{question} is not open to {student}.")
+        if standing != label:
+            warnings.warn(
+                f"{question} keeps the answer {standing} of {student}; {label} is not recorded.",
+                stacklevel=2,
+            )
 
     def feedback(self, student: object) -> list[Result]:
-        """What the student is shown: by test, an estimate and a level."""
+        """By test, an estimate and a level from the tests that they finished. Empty during a test."""
         with self.file.reading() as record:
-            return self.administration.feedback(record, self._number(record, student))
+            number = self._number(record, student)
+            if self.administration.under_way(record, number):
+                return []
+            return self.administration.feedback(record, number)

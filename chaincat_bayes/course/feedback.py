@@ -8,6 +8,7 @@ import numpy as np
 
 from ..adaptive.estimates import Estimate
 from ..data.errors import InputError
+from ..irt.maths import Floats
 
 LEVELS = ("Beginning", "Developing", "Proficient", "Advanced")
 THRESHOLDS = (-1.0, 0.0, 1.0)
@@ -33,13 +34,25 @@ def checked_thresholds(thresholds: Sequence[float | str]) -> list[float]:
     return list(values.tolist())
 
 
-def level_of(estimate: Estimate, thresholds: Sequence[float]) -> str:
+def level_probabilities(theta: float, sd: float, thresholds: Sequence[float]) -> Floats:
+    below = [NormalDist(theta, sd).cdf(threshold) for threshold in thresholds]
+    return np.diff([0, *below, 1])
+
+
+def likely_levels(theta: float, sd: float, thresholds: Sequence[float]) -> tuple[str, ...]:
     """The likeliest level; or, if that is not sure enough, the run of levels that is."""
-    below = [NormalDist(estimate.theta, estimate.sd).cdf(threshold) for threshold in thresholds]
-    probabilities = np.diff([0, *below, 1])
+    probabilities = level_probabilities(theta, sd, thresholds)
     likeliest_first = np.argsort(-probabilities)
     is_enough = np.cumsum(probabilities[likeliest_first]) >= SURE
     needed = likeliest_first[: int(is_enough.argmax()) + 1]
-    low = LEVELS[needed.min()]
-    high = LEVELS[needed.max()]
-    return low if low == high else f"Uncertain: between {low} and {high}"
+    return LEVELS[needed.min() : needed.max() + 1]
+
+
+def levels_in_words(levels: Sequence[str]) -> str:
+    return " or ".join(levels) if len(levels) < 3 else f"{levels[0]} to {levels[-1]}"
+
+
+def level_of(estimate: Estimate, thresholds: Sequence[float]) -> str:
+    """As `Course.feedback` gives it."""
+    low, *higher = likely_levels(estimate.theta, estimate.sd, thresholds)
+    return f"Uncertain: between {low} and {higher[-1]}" if higher else low

@@ -14,9 +14,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import parse_qsl
 
-import numpy as np
 import uvicorn
-from jinja2 import ChoiceLoader, Environment, PackageLoader
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -26,45 +24,37 @@ from starlette.routing import Route
 from ..data.course_file import CourseFile
 from ..data.course_record import Record
 from ..data.errors import BusyError, InputError, StorageError
-from ..report.paths import draw_paths
-from .administration import Due
 from .course import Course
-from .feedback import Result
-from .pilot import booklet_labels
+from .pages import Pages, font_file, message_page
 
 MAX_BODY = 256  # bytes; an answer takes about 30
 _BODY_SECONDS = 10
 _LOCK_SECONDS = 3  # how long an answer waits for another program's write lock
 _RETRY_SECONDS = 0.02
 _CHECKPOINT_SECONDS = 0.25
-_ESTIMATE = "{0:z.1f} ({2:z.1f}\xa0to\xa0{3:z.1f})"
+_NUMBER = re.compile("[0-9]{1,5}")
+_FONT_FILES = {"math.css": "text/css", "math.woff2": "font/woff2"}
 _HEADERS = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src 'self' data:; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'none'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; font-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "X-Robots-Tag": "noindex",
 }
 _REFUSALS = {
-    400: "That was not an answer that this page could have sent. Nothing was recorded.",
-    404: "There is nothing at this address. If your link has stopped working, "
-    "ask your instructor for a new one.",
-    409: "That answer was not recorded, because the question is no longer open.",
-}
-_TEMPLATES = Environment(
-    loader=ChoiceLoader(
-        [PackageLoader("chaincat_bayes.course"), PackageLoader("chaincat_bayes.report")]
+    400: ("Nothing was recorded", "That was not an answer that this page could have sent."),
+    404: (
+        "Please check your link",
+        "There is nothing at this address. Make sure that you have the whole link, with nothing "
+        "added at its end: copy it again from the message that it came in. If it still does not work, "
+        "ask your instructor for a new one.",
     ),
-    autoescape=True,
-    auto_reload=False,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+}
 
 
-def _page(template: str, status: int = 200, **values: Any) -> Response:
-    return HTMLResponse(_TEMPLATES.get_template(template).render(values), status, _HEADERS)
+def _reply(page: str, status: int = 200) -> Response:
+    return HTMLResponse(page, status, _HEADERS)
 
 
 async def _form(request: Request) -> dict[str, str]:
@@ -80,11 +70,9 @@ async def _form(request: Request) -> dict[str, str]:
     except (ValueError, TimeoutError, ClientDisconnect):
         raise HTTPException(400) from None
     form = dict(fields)
-    is_start = form.keys() == {"start"}
-    is_answer = form.keys() == {"test", "position", "choice"} and all(
-        re.fullmatch("[0-9]{1,5}", form[name]) for name in ("test", "position")
-    )
-    if len(form) < len(fields) or not (is_start or is_answer):
+    has_fields = form.keys() in ({"start"}, {"test", "position", "choice"})
+    numbers = [value for name, value in fields if name != "choice"]
+    if len(form) < len(fields) or not has_fields or not all(map(_NUMBER.fullmatch, numbers)):
         raise HTTPException(400)
     return form
 
@@ -101,13 +89,7 @@ class _Site:
         self._file = CourseFile(course.path, patience=0)
         self._administration = course.administration
         self._needs_checkpoint = False
-        self._common = {
-            "title": course.title,
-            "synthetic": course.bank.synthetic,
-            "design": course.design,
-            "lengths": course.administration.lengths,
-        }
-        self._in_booklet = booklet_labels(course.bank.items, course.pilots)
+        self._pages = Pages(course.title, course.bank, course.design, course.administration)
 
     @asynccontextmanager
     async def running(self, _: Starlette) -> AsyncIterator[None]:
@@ -148,94 +130,91 @@ class _Site:
         """Records nothing, so a mail program that previews the link starts no test."""
         with self._file.reading() as record:
             student = _student(record, request)
-            due = self._administration.due(record, student)
-            if due and due.item:
-                return _page(
-                    "question.html",
-                    due=due,
-                    question=record.question(due.item),
-                    in_booklet=self._in_booklet[due.item],
-                    token=request.path_params["token"],
-                    **self._common,
-                )
-            results = self._administration.feedback(record, student)
-        return self._home(due, results)
-
-    def _home(self, due: Due | None, results: list[Result]) -> Response:
-        path = None
-        if results:
-            theta, _, lower, upper = np.transpose([result.estimate for result in results])[:, None]
-            sat = np.array([[result.sat for result in results]])
-            tests = [f"Test {result.test}" for result in results]
-            (path,) = draw_paths([""], tests, theta, lower, upper, sat)
-        rows = [(r.test, _ESTIMATE.format(*r.estimate), r.level) for r in results if r.sat]
-        return _page("home.html", due=due, results=results, rows=rows, path=path, **self._common)
+            if due := self._administration.under_way(record, student):
+                token = request.path_params["token"]
+                return _reply(self._pages.question(record, student, due, token))
+            return _reply(self._pages.home(record, student))
 
     async def submit(self, request: Request) -> Response:
         form = await _form(request)
         try:
             with self._file.reading() as record:
                 _student(record, request)  # a false link never waits for the lock
-            await self._write(lambda record: self._store(record, _student(record, request), form))
+            refusal = await self._write(
+                lambda record: self._store(record, _student(record, request), form)
+            )
         except StorageError as error:
             logging.getLogger(__name__).warning("A student's answer was not stored. %s", error)
-            return _page("unsaved.html", 503, form=form, **self._common)
+            return _reply(self._pages.unsaved(form), 503)
+        if refusal:
+            return _reply(message_page(*refusal, back=True), 409)
         # Relative, so that it holds behind any proxy; and a reload then submits nothing.
         return RedirectResponse(f"./{request.path_params['token']}", 303, _HEADERS)
 
-    def _store(self, record: Record, student: int, form: dict[str, str]) -> None:
-        if "start" in form:
-            self._administration.start(record, student)
-            return
+    def _store(self, record: Record, student: int, form: dict[str, str]) -> tuple[str, str] | None:
+        """Gives a heading and a reason, if the answer is not the one that stands."""
+        if "start" in form:  # if that test is no longer waiting, the student's page says why
+            self._administration.start(record, student, int(form["start"]))
+            return None
         test = int(form["test"])
-        position = int(form["position"])
+        label = form["choice"].upper()
         try:
-            recorded = self._administration.answer(record, student, test, position, form["choice"])
+            standing = self._administration.answer(
+                record, student, test, int(form["position"]), label
+            )
         except InputError:
             raise HTTPException(400) from None
-        if not recorded:
-            raise HTTPException(409)
+        if standing is None:
+            return (
+                "That answer was not saved",
+                f"That question of test {test} is no longer open. Your earlier answers are saved.",
+            )
+        if standing != label:
+            return (
+                "You had already answered that question",
+                f"Your first answer, {standing}, is saved and stands. You may have sent it from "
+                "another tab or device, or before you went back. This second answer was not saved.",
+            )
+        return None
 
     async def image(self, request: Request) -> Response:
         with self._file.reading() as record:
-            due = self._administration.due(record, _student(record, request))
+            due = self._administration.under_way(record, _student(record, request))
             question = record.question(due.item, with_image=True) if due and due.item else None
         if question is None or question.image is None:
             raise HTTPException(404)
         return Response(question.image, headers=_HEADERS, media_type=question.image_type)
 
+    async def font(self, request: Request) -> Response:
+        name = request.path_params["name"]
+        if name not in _FONT_FILES:
+            raise HTTPException(404)
+        headers = _HEADERS | {"Cache-Control": "max-age=2592000"}
+        return Response(font_file(name), headers=headers, media_type=_FONT_FILES[name])
+
     async def front(self, request: Request) -> Response:
-        return _page(
-            "message.html",
-            heading="Welcome",
-            message="Open the personal link that your instructor sent you.",
+        return _reply(
+            message_page("Welcome", "Open the personal link that your instructor sent you.")
         )
 
     async def refuse(self, request: Request, error: Any) -> Response:
         status = error.status_code
-        again = request.method == "POST" and error.status_code in (400, 409)
-        response = _page(
-            "message.html",
-            status,
-            heading="Sorry",
-            message=_REFUSALS.get(status, _REFUSALS[400]),
-            again=again,
-        )
+        back = request.method == "POST" and status == 400
+        response = _reply(message_page(*_REFUSALS.get(status, _REFUSALS[400]), back=back), status)
         if status == 413:
             response.headers["Connection"] = "close"  # or the rest of the body would be read
         return response
 
     async def unavailable(self, request: Request, error: Exception) -> Response:
         logging.getLogger(__name__).warning("A student's page could not be shown. %s", error)
-        message = (
-            "Your page cannot be shown just now. Your answers are safe. Try again in a moment."
-        )
-        return _page("message.html", 503, heading="Sorry", message=message, again=True)
+        reason = "Your answers are safe. Try again in a moment."
+        return _reply(message_page("Your page cannot be shown just now", reason, back=True), 503)
 
 
 def make_app(course: Course) -> Starlette:
     site = _Site(course)
     routes = [
+        Route("/s/font/{name}", site.font),
         Route("/s/{token}", site.show),
         Route("/s/{token}", site.submit, methods=["POST"]),
         Route("/s/{token}/image", site.image),

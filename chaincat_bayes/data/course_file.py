@@ -42,9 +42,36 @@ def _add_pilots(connection: sqlite3.Connection) -> None:
     connection.execute("CREATE INDEX shown_by_item ON shown (item)")
 
 
+def _add_enrolment(connection: sqlite3.Connection) -> None:
+    """Format 4. When each student joined and whether they withdrew, and the order of their sittings."""
+    connection.execute("ALTER TABLE students ADD COLUMN withdrawn INTEGER NOT NULL DEFAULT 0")
+    connection.execute("ALTER TABLE students ADD COLUMN first_test INTEGER NOT NULL DEFAULT 0")
+    # Those who were enrolled when a test opened have a forecast of their own for it.
+    connection.execute(
+        "UPDATE students SET first_test = (SELECT count(*) FROM tests) "
+        "- (SELECT count(*) FROM forecasts WHERE student = students.student "
+        "AND test IN (SELECT test FROM tests))"
+    )
+    # A row each time that a student starts a test or takes it up again.
+    connection.execute(
+        "CREATE TABLE starts (start INTEGER PRIMARY KEY, student INTEGER NOT NULL REFERENCES students, "
+        "test INTEGER NOT NULL REFERENCES tests, make_up INTEGER NOT NULL)"
+    )
+    connection.execute("CREATE INDEX starts_by_student ON starts (student)")
+    connection.execute(
+        "INSERT INTO starts SELECT NULL, student, test, "
+        "ifnull(max(at) > (SELECT min(closed) FROM openings WHERE test = shown.test), 0) "
+        "FROM shown GROUP BY student, test ORDER BY max(at), test"
+    )
+
+
 # Entry 0 takes a file from format 1 to format 2, and so on. A new file starts at format 1 and takes
 # every step, so new and migrated files are alike. A step must use `execute`: `executescript` commits.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_add_memories, _add_pilots]
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
+    _add_memories,
+    _add_pilots,
+    _add_enrolment,
+]
 
 
 def format_version() -> int:

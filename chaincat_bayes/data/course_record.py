@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from .bank import Bank
 from .question import Question
 from .results import as_json
+from .sitting_state import StoredSitting
 
 NEWCOMER = -1  # the student whose forecast serves anyone who enrols after a test has opened
 
@@ -55,6 +56,13 @@ class Unfinished(NamedTuple):
     test: int
     position: int
     item: int | None
+
+
+class Start(NamedTuple):
+    """A student's start of a test, or their return to it."""
+
+    test: int
+    is_make_up: bool
 
 
 def _now() -> str:
@@ -128,6 +136,11 @@ class Record:
         ).fetchone()
         return Question(text, json.loads(choices), *image)
 
+    def has_booklet_questions(self) -> bool:
+        return (
+            self._value("SELECT 1 FROM items WHERE text = '' AND image IS NULL LIMIT 1") is not None
+        )
+
     def set_question(self, name: str, question: Question) -> None:
         self._connection.execute(
             "UPDATE items SET text = :text, choices = :choices, image = :image, "
@@ -162,8 +175,35 @@ class Record:
         return student
 
     def add_student(self, student: int, name: str) -> None:
-        self._run("INSERT INTO students (student, id, details) VALUES (?, ?, '{}')", student, name)
+        """Their first test is the latest if that is open to the whole class, and else the next."""
+        latest = len(self.dates()) - 1
+        query = "SELECT 1 FROM openings WHERE test = ? AND student IS NULL AND closed IS NULL"
+        first_test = latest if self._value(query, latest) else latest + 1
+        self._run(
+            "INSERT INTO students (student, id, details, first_test) VALUES (?, ?, '{}', ?)",
+            *(student, name, first_test),
+        )
         self.renew_token(student)
+
+    def set_id(self, student: int, name: str) -> None:
+        self._run("UPDATE students SET id = ? WHERE student = ?", name, student)
+
+    def withdraw(self, student: int) -> None:
+        self._run("UPDATE students SET withdrawn = 1 WHERE student = ?", student)
+        self._run("DELETE FROM links WHERE student = ?", student)
+
+    def reinstate(self, student: int) -> None:
+        self._run("UPDATE students SET withdrawn = 0 WHERE student = ?", student)
+        self.renew_token(student)
+
+    def is_withdrawn(self, student: int) -> bool:
+        return bool(self._value("SELECT withdrawn FROM students WHERE student = ?", student))
+
+    def enrolled(self) -> dict[int, str]:
+        """The ids of those who have not withdrawn."""
+        return dict(
+            self._run("SELECT student, id FROM students WHERE NOT withdrawn ORDER BY student")
+        )
 
     def add_details(self, name: str, details: Mapping[str, str]) -> None:
         statement = "UPDATE students SET details = json_patch(details, ?) WHERE id = ?"
@@ -177,8 +217,9 @@ class Record:
     def renew_token(self, student: int) -> None:
         self._run("REPLACE INTO links VALUES (?, ?)", secrets.token_urlsafe(24), student)
 
-    def tokens(self) -> list[str]:
-        return self._column("SELECT token FROM links ORDER BY student")
+    def tokens(self) -> dict[int, str]:
+        """By student. One who has withdrawn has none."""
+        return dict(self._run("SELECT student, token FROM links ORDER BY student"))
 
     # Tests
 
@@ -234,23 +275,46 @@ class Record:
     def close_tests(self) -> None:
         self._run("UPDATE openings SET closed = ? WHERE closed IS NULL", _now())
 
-    def participation(self) -> pd.DataFrame:
-        """By test: its date, whether it is open to anyone, and how many students got how far."""
-        table = self._table(
-            """
-            SELECT test, date,
-                test IN (SELECT test FROM openings WHERE closed IS NULL) AS open,
-                count(waiting = 0 OR NULL) AS finished,
-                count(waiting > 0 OR NULL) AS unfinished,
-                (SELECT count(*) FROM students) - count(waiting) AS not_started
-            FROM tests LEFT JOIN (
-                SELECT test, sum(mark IS NULL) AS waiting FROM marks GROUP BY student, test
-            ) USING (test) GROUP BY test
-            """
+    def open_make_ups(self, student: int) -> list[int]:
+        """The tests that are open again, for this student by name or after a later test was given."""
+        return self._column(
+            "SELECT DISTINCT test FROM openings WHERE closed IS NULL AND "
+            "(student = ? OR student IS NULL AND test < (SELECT max(test) FROM tests))",
+            student,
         )
-        return table.astype({"open": bool})
 
     # Sittings
+
+    def sittings(self, student: int) -> list[StoredSitting]:
+        """One for each test that has been opened."""
+        rows = self._connection.execute(
+            """
+            SELECT count(position), count(choice),
+                test IN (
+                    SELECT test FROM openings
+                    WHERE closed IS NULL AND ifnull(student, :student) = :student
+                ),
+                test >= (SELECT first_test FROM students WHERE student = :student),
+                test IN (SELECT test FROM rushed WHERE student = :student)
+            FROM tests LEFT JOIN (
+                SELECT test, position, choice
+                FROM shown LEFT JOIN answers USING (student, test, position) WHERE student = :student
+            ) USING (test)
+            GROUP BY test ORDER BY test
+            """,
+            {"student": student},
+        )
+        return [
+            StoredSitting(shown, answered, *map(bool, flags)) for shown, answered, *flags in rows
+        ]
+
+    def starts(self, student: int) -> list[Start]:
+        """The latest comes last."""
+        query = "SELECT test, make_up FROM starts WHERE student = ? ORDER BY start"
+        return [Start(test, bool(make_up)) for test, make_up in self._run(query, student)]
+
+    def add_start(self, student: int, start: Start) -> None:
+        self._run("INSERT INTO starts VALUES (NULL, ?, ?, ?)", student, *start)
 
     def unfinished(self, student: int) -> list[Unfinished]:
         """Each open test that the student has not finished, the earliest first."""
@@ -305,9 +369,10 @@ class Record:
     def add_shown(self, student: int, test: int, position: int, item: int) -> None:
         self._run("INSERT INTO shown VALUES (?, ?, ?, ?, ?)", student, test, position, item, _now())
 
-    def has_answer(self, student: int, test: int, position: int) -> bool:
-        query = "SELECT 1 FROM answers WHERE student = ? AND test = ? AND position = ?"
-        return self._value(query, student, test, position) is not None
+    def choice(self, student: int, test: int, position: int) -> str | None:
+        query = "SELECT choice FROM answers WHERE student = ? AND test = ? AND position = ?"
+        choice: str | None = self._value(query, student, test, position)
+        return choice
 
     def add_answer(self, student: int, test: int, position: int, choice: str) -> None:
         statement = "INSERT INTO answers VALUES (?, ?, ?, ?, ?)"

@@ -45,13 +45,14 @@ def readable(path: FilePath, wanted: str) -> Path:
     return Path(path)
 
 
-def write_whole(path: FilePath, content: bytes | memoryview) -> None:
-    """Write a file, or leave any earlier one as it was."""
+def write_whole(path: FilePath, content: bytes | memoryview, private: bool = False) -> None:
+    """Write a file, or leave any earlier one as it was. Only its owner can read a `private` one."""
     if belongs_to_database(path):
         raise InputError(f"{path} is a course file or other database. Choose another name.")
     target = Path(path).resolve()
     draft = target.with_name(f".chaincat-{secrets.token_hex(8)}")
     try:
+        draft.touch(0o600 if private else 0o666)
         draft.write_bytes(content)
         draft.replace(target)
     except OSError as error:

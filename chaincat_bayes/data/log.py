@@ -59,6 +59,8 @@ class Log:
         answers: For each test, the items asked and the marks, each by student and position.
         days: Each test's date in days since 1970, or NaN.
         rushed: By student and test, whether a sitting was far too fast, if the answers have times.
+        excused: By student and test, whether a course's test is still open to them, or was given
+            before they joined. Such a test is not missed.
         remarks: Sentences on how it was read, for `notes`.
         details: A row for each answer: `student`, `test`, `item`, the `choice` if it is known, and
             the table's other columns that vary within a student, such as times.
@@ -85,6 +87,7 @@ class Log:
     bank: Bank | None = None
     design: dict[str, Any] | None = None
     pilot: dict[str, str] = field(default_factory=dict)
+    excused: NDArray[np.bool_] | None = None
 
     def __repr__(self) -> str:
         return f"<Log: {' '.join(self.notes())}>"
@@ -178,12 +181,13 @@ class Log:
         counts = self.counts
         answers = int(counts.sum())
         right = sum(int(test.right[test.asked >= 0].sum()) for test in self.answers)
+        missed = (counts == 0) if self.excused is None else (counts == 0) & ~self.excused
         notes = []
         if answers >= 50 and not 0.05 < right / answers < 0.95:
             notes.append("Nearly all answers are alike: the items cannot measure this class.")
         notes.append(
             f"{counted(len(self.students), 'student')}, {counted(answers, 'answer')}, "
-            f"{self.blanks:,} blank, {counted(int((counts == 0).sum()), 'missed test')}."
+            f"{self.blanks:,} blank, {counted(int(missed.sum()), 'missed test')}."
         )
         notes.append(
             f"{counted(len(self.tests), 'test')}, in this order: {listed(self.tests, 20)}."
@@ -201,26 +205,43 @@ class Log:
             notes.append(f"{len(classes):,} classes, by the column {self.class_column}.")
         return list(map(spelt, notes))
 
-    def _between(self, start: int, stop: int) -> "Log":
-        """Without the other tests, which must have no answers."""
+    def _masks(self, index: Any) -> dict[str, Any]:
+        """Part of each array by student and test that it has."""
+        masks = {"rushed": self.rushed, "excused": self.excused}
+        return {name: mask[index] for name, mask in masks.items() if mask is not None}
+
+    def of_students(self, kept: NDArray[np.bool_]) -> "Log":
+        """Without the other students."""
+        students = tuple(compress(self.students, kept))
+        return replace(
+            self,
+            students=students,
+            answers=tuple(Answers(asked[kept], right[kept]) for asked, right in self.answers),
+            details=self.details[self.details["student"].isin(students)],
+            background=self.background[kept],
+            classes=tuple(compress(self.classes, kept)),
+            **self._masks(kept),
+        )
+
+    def between(self, start: int, stop: int) -> "Log":
+        """Without the other tests, though their rows stay in `details`."""
         kept = slice(start, stop)
-        rushed = None if self.rushed is None else self.rushed[:, kept]
         return replace(
             self,
             tests=self.tests[kept],
             answers=self.answers[kept],
             days=self.days[kept],
-            rushed=rushed,
+            **self._masks(np.s_[:, kept]),
         )
 
     def up_to_last_answer(self) -> "Log":
         """Without the tests at the end that nobody has sat yet."""
-        return self._between(0, int(np.flatnonzero(self.counts.any(axis=0))[-1]) + 1)
+        return self.between(0, int(np.flatnonzero(self.counts.any(axis=0))[-1]) + 1)
 
     def as_sat(self) -> "Log":
         """Without the tests at either end that nobody sat, to which a gain could only be guessed."""
         sat = np.flatnonzero(self.counts.any(axis=0))
-        return self._between(int(sat[0]), int(sat[-1]) + 1)
+        return self.between(int(sat[0]), int(sat[-1]) + 1)
 
     def with_items(self, items: Sequence[str]) -> "Log":
         """With these items, in this order and spelling, and without the answers to any other."""

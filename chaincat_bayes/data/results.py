@@ -1,5 +1,6 @@
 """Results on disk: what they say of themselves, and writing them whole or not at all."""
 
+import datetime
 import json
 import os
 import secrets
@@ -48,6 +49,7 @@ def provenance(kind: str, settings: Mapping[str, Any], seed: int | None = None) 
         "kind": kind,
         "format_version": FORMAT_VERSION,
         "package_version": _PACKAGE_VERSION,
+        "date": datetime.date.today().isoformat(),
         "settings": as_json(settings),
     } | ({} if seed is None else {"seed": seed})
 

@@ -79,7 +79,7 @@ def compare(
         table.loc[f"{name}_on_grid", "estimate"] = float((on_grid * on_grid[name]).sum())
     table.loc["paper", "estimate"] = Chained().sigma
     settings = {"priors": priors.described(), "level": level, "draws": draws, "notes": notes}
-    settings |= {"bank": bank.name, "synthetic_bank": bank.synthetic}
+    settings |= {"log": log.name, "bank": bank.name, "synthetic_bank": bank.synthetic}
     return xr.DataTree.from_dict(
         {
             "/": xr.Dataset(attrs=provenance("comparison", settings, seed)),

@@ -9,7 +9,7 @@ import xarray as xr
 from ..data.attendance import Flags
 from ..data.composition import NEARLY_ALL, Composition
 from ..irt.cohorts import EFFECTS, expected_theta, progress_through
-from ..irt.gains import gain_measures, pooled_sd
+from ..irt.gains import gain_measures, percent_correct, pooled_sd
 from ..irt.maths import Floats
 from .growth_model import Growth
 from .growth_students import StudentDraws
@@ -77,7 +77,7 @@ def cohorts_gains(
             ends[:, 1] += departure[these].mean()
             mean[:, cohort, number] = ends.mean(axis=0)
             variance[:, cohort, number] = ends.var(axis=0)
-            percent[:, cohort, number] = draw.percent_correct(ends).mean(axis=0)
+            percent[:, cohort, number] = percent_correct(draw.items, ends).mean(axis=0)
 
     # The population's variance is the sum of squares within cohorts, over a chi-square.
     sizes = np.bincount(students.cohort, students.in_comparison)

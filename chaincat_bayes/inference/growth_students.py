@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..adaptive.loop import in_threads
+from ..irt.gains import percent_correct
 from ..kernels.growth import draw_paths
 from .lattice import GrowthDraw, Lattice
 
@@ -36,7 +37,7 @@ def draw_students(lattice: Lattice, draws: Sequence[GrowthDraw], seed: int) -> S
         own, found.log_likelihood[number] = draw_paths(*draw.kernel_inputs(slid), random)
         theta = own + draw.mean[lattice.answered.cell]
         found.theta[number] = theta
-        found.percent_correct[number] = draw.percent_correct(theta[:, [0, -1]])
+        found.percent_correct[number] = percent_correct(draw.items, theta[:, [0, -1]])
 
     in_threads(fill, range(len(draws)))
     return found

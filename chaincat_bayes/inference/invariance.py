@@ -104,7 +104,7 @@ def described(flagged: pd.DataFrame) -> str:
             way = "harder" if row.effect > 0 else "easier"
             how.append(f"{way} by {abs(row.effect):.2f} logits, ETS class {row.ets_class}")
         if row.slope_lower * row.slope_upper > 0 or not how:
-            how.append(f"slope {row.slope_difference:+.2f}")
+            how.append(f"slope {row.slope_difference:+z.2f}")
         words.append(f"{row.item} ({'; '.join(how)})")
     return ", ".join(words[:12]) + (f" and {len(words) - 12} more" if len(words) > 12 else "")
 

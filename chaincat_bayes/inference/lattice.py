@@ -68,11 +68,6 @@ class GrowthDraw(NamedTuple):
         found = tabulate(lattice.outcomes, lattice.windows.nodes, items, self.mean, self.habits)
         return walks, lattice.windows, found.likelihood
 
-    def percent_correct(self, theta: Floats) -> Floats:
-        """As expected on the whole bank."""
-        nodes = np.linspace(theta.min(), theta.max(), 256)
-        return np.asarray(100 * np.interp(theta, nodes, self.items.table(nodes).mean(axis=0)))
-
 
 def _distinct_outcomes(answered: Answered) -> tuple[Ints, Ints]:
     """Each answer's row, in the order of `np.nonzero`; and the first five fields of `Outcomes`."""

@@ -37,7 +37,7 @@ def _on_anchors(
     cohorts = fit["cohorts"].to_dataset().to_dataframe()
     places = [
         f"{'' if len(cohorts) == 1 else f'{name}, '}a mean of {row['mean']:z.2f} (SD "
-        f"{row['mean_sd']:.2f}) and a spread of {row['spread']:.2f}"
+        f"{row['mean_sd']:z.2f}) and a spread of {row['spread']:z.2f}"
         for name, row in cohorts.iterrows()
     ]
     shown = [places[0], places[-1]] if len(places) > 4 else places

@@ -157,6 +157,7 @@ def track(
         "item_model": type(used_bank.model).__name__,
         "level": level,
         "draws": draws,
+        "log": log.name,
         "bank": known.bank and known.bank.name,
         "synthetic_bank": used_bank.synthetic,
         "findings": list(map(spelt, findings)),

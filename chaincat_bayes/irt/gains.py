@@ -1,6 +1,15 @@
 """The measures in which a gain is reported."""
 
-from .maths import Tensor
+import numpy as np
+
+from .items import ItemModel
+from .maths import Floats, Tensor
+
+
+def percent_correct(items: ItemModel, theta: Floats) -> Floats:
+    """As expected on all the items: the test characteristic curve."""
+    nodes = np.linspace(theta.min(), theta.max(), 256)
+    return np.asarray(100 * np.interp(theta, nodes, items.table(nodes).mean(axis=0)))
 
 
 def normalised_gain(before: Tensor, after: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Unpack, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from ..data.course_record import Record
 from ..data.errors import InputError, flag, listed
 from ..data.files import FilePath, is_database
 from ..data.log import MAX_TESTS, Answers, Log
+from ..data.sitting_state import PENDING, State
 from ..data.text import as_number
 from ..irt.maths import Floats, Ints
 from .background import with_classes, with_roster
@@ -224,12 +225,23 @@ def stored_log(record: Record, name: str, with_pilot: bool = False) -> Log:
     )
 
 
+def log_and_states(record: Record, name: str, with_pilot: bool = False) -> tuple[Log, NDArray[Any]]:
+    """`stored_log` with its excused tests, and each sitting's `State` by student and test."""
+    log = stored_log(record, name, with_pilot)
+    states = np.empty((len(log.students), len(log.tests)), object)
+    for student, row in enumerate(states):
+        row[:] = [sitting.state.value for sitting in record.sittings(student)]
+    return replace(log, excused=np.isin(states, [*PENDING, State.NOT_ENROLLED])), states
+
+
 def _read_course(path: FilePath, with_pilot: bool) -> Log:
     with CourseFile(path).reading() as record:
-        log = stored_log(record, os.fspath(path), with_pilot)
+        log, _ = log_and_states(record, os.fspath(path), with_pilot)
+        is_enrolled = np.isin(range(len(log.students)), list(record.enrolled()))
     if log.details.empty:
         raise InputError(f"{log.name} holds no answers yet.")
-    return log.up_to_last_answer()
+    # Those who withdrew after answering stay, or a study of the class would lose its leavers.
+    return log.of_students(is_enrolled | log.counts.any(axis=1)).up_to_last_answer()
 
 
 def by_student(

@@ -14,6 +14,7 @@ import pandas as pd
 
 from ..data.errors import InputError, listed
 from ..data.files import readable
+from ..data.formulas import formulas_in, latex_fault
 from ..data.question import Question
 from ..data.text import folded, places_among
 from .headers import ROW_NAMES
@@ -105,6 +106,11 @@ def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question]
             )
         cell = {role: row.get(column, "") for role, column in columns.items()}
         choices = _choices(table, name, cell["choices"], [row[c] for c in by_choice], by_digit)
+        for fault in filter(None, map(latex_fault, [cell["text"], *choices.values()])):
+            raise table.error(
+                f"{name} has a formula that cannot be shown: {fault}. Correct it; or, if it is no "
+                r"formula, write each dollar as \$."
+            )
         image = _image(table, name, cell["image"], Path(table.name).parent)
         questions.append(Question(cell["text"], choices, *image, cell["alt"]))
         keys.append(right_labels(Key.of(table.name, [name], [row[key]]), name, choices))
@@ -121,15 +127,24 @@ def _choice_columns(table: Table) -> list[str]:
     return []
 
 
-def _is_cut_up(joined: str, pieces: list[str]) -> bool:
-    """Whether some bars are part of a formula, as in P(A|B) or m|v|²."""
+def _without_formulas(joined: str) -> str:
+    """With each character of a LaTeX formula made an x, since a bar in one parts no choices."""
+    for formula in formulas_in(joined):
+        is_two_prices = formula[0].endswith("|$") and formula[0].count("|") == 1  # as $-5|$-10
+        if not is_two_prices:
+            joined = joined[: formula.start()] + "x" * len(formula[0]) + joined[formula.end() :]
+    return joined
+
+
+def _is_cut_up(joined: str) -> bool:
+    """Whether some bars are part of a formula in plain text, as in P(A|B) or m|v|²."""
+    pieces = [text.strip() for text in joined.split("|")]
+    spacings = {
+        (bool(before), bool(after)) for before, after in re.findall(r"( ?)\|(?=( ?))", joined)
+    }
     is_balanced = joined.count("(") == joined.count(")")
     return (
-        len(set(pieces)) < len(pieces)
-        or len(
-            {(bool(before), bool(after)) for before, after in re.findall(r"( ?)\|(?=( ?))", joined)}
-        )
-        > 1
+        len(spacings) > 1
         or bool(re.search(r"[<\u27e8][^\s\d|][^|>]*\|[^<]*[^\s|][>\u27e9]", joined))
         or any(re.match(r"[²³¹⁰-₟^_/*=·⟩]\S|[²³]$", piece) for piece in pieces[1:])
         or (is_balanced and any(piece.count("(") > piece.count(")") for piece in pieces))
@@ -142,8 +157,12 @@ def _choices(
     while columns and not columns[-1]:
         columns.pop()
     if joined and not joined.isdecimal():
-        columns = [text.strip() for text in joined.split("|")]
-        if _is_cut_up(joined, columns):
+        masked = _without_formulas(joined)
+        columns = [
+            joined[slice(*cut.span(1))].strip() for cut in re.finditer(r"([^|]*)\|", masked + "|")
+        ]
+        is_repeated = len(set(columns)) < len(columns)
+        if is_repeated or _is_cut_up(masked):
             raise table.error(
                 f"a choice of {item} seems to hold a |. Use the columns A, B, C, ... instead."
             )

@@ -1,6 +1,6 @@
 """The students of a course."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pandas as pd
 
@@ -11,6 +11,9 @@ from .exports import OF_ROSTERS
 from .tables import HEADINGS, Source, Table
 
 MAX_STUDENTS = 20_000
+_GIVEN_NAME = ("preferredname", "firstname", "givenname", "forename", "first", "given")
+_FAMILY_NAME = ("lastname", "surname", "familyname", "last", "family")
+_WHOLE_NAME = ("name", "fullname", "studentname", "displayname", "student")
 
 
 def open_roster(
@@ -54,3 +57,13 @@ def read_roster(
         name: {heading: text for heading, text in row.items() if text and heading != column}
         for name, row in zip(ids, table.cells.to_dict("records"), strict=True)
     }
+
+
+def name_in(details: Mapping[str, str]) -> str:
+    """A student's name, from their other columns of the roster; or the empty text."""
+    by_heading = {heading(column): text for column, text in details.items()}
+    given, family, whole = (
+        next((by_heading[name] for name in headings if name in by_heading), "")
+        for headings in (_GIVEN_NAME, _FAMILY_NAME, _WHOLE_NAME)
+    )
+    return f"{given} {family}" if given and family else whole or given or family

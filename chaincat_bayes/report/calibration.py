@@ -2,15 +2,16 @@
 
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
 from ..checks.findings import dependent_pairs, is_adaptive
 from ..checks.predictive import FAMILY_LEVEL
+from ..data.errors import counted, listed
 from ..data.results import settings, table_of
 from . import calibration_plots as plots
 from .calibration_tables import calibration_tables, worst_first
 from .page import Section
-from .wording import calibration_findings, sampling_summary
+from .style import Plot
+from .wording import calibration_findings, describe_bank, sampling_summary
 
 _SIZE = (
     "The effect is a log odds ratio at equal theta, positive where the item is harder. ETS delta is "
@@ -19,9 +20,23 @@ _SIZE = (
 )
 
 
+def verdict(fit: xr.DataTree) -> list[str]:
+    items = worst_first(table_of(fit["items"]))
+    kept_out = items["item"][~items["in_bank"]]
+    flagged = items["item"][items["in_bank"] & (items["flags"] != "")]
+    lines = [f"{describe_bank(fit)} {'' if len(flagged) else 'None of them is flagged.'}".strip()]
+    if len(flagged):
+        lines[0] += f" Look again at {counted(len(flagged), 'flagged item')}: {listed(flagged)}."
+    if len(kept_out):
+        lines.append(f"Kept out of it: {listed(kept_out)}.")
+    on_the_test = [line for line in fit["checks"]["findings"].to_numpy() if "reliability" in line]
+    return [*lines, *settings(fit).get("findings", ()), *on_the_test]
+
+
 def sections(fit: xr.DataTree) -> list[Section]:
     tables = calibration_tables(fit)
-    found = [Section("Findings", points=calibration_findings(fit))]
+    said = {describe_bank(fit), *verdict(fit)}
+    found = [Section("Findings", points=[x for x in calibration_findings(fit) if x not in said])]
     if "models" in tables:
         text = "Ranked by how well each predicts a student left out. Within two errors is a tie."
         found.append(Section("Item models", text, table=tables["models"]))
@@ -36,7 +51,7 @@ def sections(fit: xr.DataTree) -> list[Section]:
         Section(
             "Wright map",
             "A student has an even chance, guessing aside, on an item that is level with them.",
-            plots.plot_wright_map(fit),
+            plots.plot_wright_map,
         ),
         *_link_sections(fit, tables),
     ]
@@ -45,9 +60,7 @@ def sections(fit: xr.DataTree) -> list[Section]:
             "The right option is black. A wrong one that peaks among middling students, or that rises "
             "with theta, marks a lasting misconception or a wrong key. options.csv has the counts."
         )
-        found.append(
-            Section("Options", text + _cut_short(tables["options"]), plots.plot_options(fit))
-        )
+        found.append(Section("Options", text + _cut_short(tables["options"]), plots.plot_options))
     return found + _check_sections(fit, tables)
 
 
@@ -59,11 +72,10 @@ def _cut_short(table: pd.DataFrame) -> str:
     )
 
 
-def differences_section(title: str, text: str, table: pd.DataFrame, figure: Figure) -> Section:
+def differences_section(title: str, text: str, table: pd.DataFrame, plot: Plot[[]]) -> Section:
     table = table.sort_values("effect", key=abs, ascending=False)
     table = table.sort_values("flagged", ascending=False, kind="stable")
-    table = table.assign(flagged=table["flagged"].map({True: "yes", False: ""}))
-    return Section(title, f"{text} {_SIZE}", figure, table.drop(columns=["b_lower", "b_upper"]))
+    return Section(title, f"{text} {_SIZE}", plot, table.drop(columns=["b_lower", "b_upper"]))
 
 
 def _link_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list[Section]:
@@ -73,19 +85,19 @@ def _link_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list[Se
         found.append(Section("The students", text, table=tables["cohorts"]))
     if len(tables.get("drift", ())):
         text = "Each anchor, as these students met it, beside the bank."
-        found.append(differences_section("Drift", text, tables["drift"], plots.plot_drift(fit)))
+        found.append(differences_section("Drift", text, tables["drift"], plots.plot_drift))
     if len(tables.get("dif", ())):
         reference = tables["cohorts"]["cohort"].iloc[0]
         text = f"Each item, for each cohort, beside {settings(fit)['by']} {reference}."
         found += [
             differences_section(
-                "Differential item functioning", text, tables["dif"], plots.plot_dif(fit)
+                "Differential item functioning", text, tables["dif"], plots.plot_dif
             ),
             Section(
                 "Each cohort's curves",
                 "The observed share right at equal theta. Flagged items are red, and the largest "
                 f"differences come first.{_cut_short(tables['dif'])}",
-                plots.plot_cohort_items(fit),
+                plots.plot_cohort_items,
             ),
         ]
     return found
@@ -93,7 +105,7 @@ def _link_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list[Se
 
 def _check_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list[Section]:
     checks = fit["checks"].to_dataset()
-    found = [Section("Information", "The band is its 90% interval.", plots.plot_information(fit))]
+    found = [Section("Information", "The band is its 90% interval.", plots.plot_information)]
     if not is_adaptive(checks):
         ends = {
             f"model_{end}": checks["reference"].sel(end=end, drop=True)
@@ -105,7 +117,7 @@ def _check_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list[S
                 "Each statistic stands beside the central 90% of its values in data replicated from "
                 "the posterior, with the same blanks. A small p value means more than the model would "
                 "give. With thousands of students even a slight misfit shows, so judge its size too.",
-                plots.plot_dimensions(fit),
+                plots.plot_dimensions,
                 table_of(checks[["observed", "p_value"]].assign(ends)),
             )
         )
@@ -114,14 +126,14 @@ def _check_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list[S
             "Local dependence",
             "Yen's Q3 is the correlation of two items' residuals. Grey pairs were seldom or never "
             f"answered together. A fitting model has any listed up to {FAMILY_LEVEL:.0%} of the time.",
-            plots.plot_dependence(fit),
+            plots.plot_dependence,
             dependent_pairs(checks),
         ),
         Section(
             "Item fit",
             "Dots are the share right; the line and band are the model's and its 90% predictive range. "
             f"The worst fits come first, and misfitting items are red.{_cut_short(tables['bank'])}",
-            plots.plot_item_fit(fit),
+            plots.plot_item_fit,
         ),
     ]
     if (students := tables.get("students")) is not None:

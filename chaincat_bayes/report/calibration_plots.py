@@ -14,23 +14,25 @@ from ..data.errors import InputError, listed
 from ..data.results import Result, settings
 from ..data.text import places_among
 from .calibration_tables import differences_table
+from .labels import short_labels
 from .style import (
     BLUE,
     GREY,
     INK,
-    PALETTE,
     RED,
-    cohort_label,
     cohort_style,
+    colour,
     group_of,
     item_panels,
     legend_below,
+    legend_labels,
+    legend_shape,
     panels,
     plot_of,
 )
 
 MOST_CURVES = 48
-_MOST_NAMED = 80
+_MOST_NAMED = 60
 
 
 def _checks(result: Result) -> xr.Dataset:
@@ -61,7 +63,7 @@ def plot_dimensions(result: Result) -> Figure:
     axis.plot(x, checks["eigenvalue_parallel"], "--", color=GREY, label="Parallel analysis (95%)")
     axis.plot(x, checks["eigenvalue"], "o-", color=INK, lw=1, label="Observed")
     axis.set(ylabel="Tetrachoric eigenvalue", xlabel="Component", xticks=x, ylim=(0, None))
-    axis.legend()
+    legend_below(figure, axis)
     return figure
 
 
@@ -80,14 +82,14 @@ def plot_information(result: Result) -> Figure:
 def plot_dependence(result: Result) -> Figure:
     """Yen's Q3 for each pair of items, less what the model expects."""
     checks = _checks(result)
-    figure, (axis,) = panels(1, 1, 4.8)
+    figure, (axis,) = panels(1, 1, 5.6, dense=True)
     excess = (checks["q3"] - checks["q3_expected"]).to_numpy()
     reach = max(0.2, float(np.abs(np.nan_to_num(excess)).max()))
     image = axis.imshow(excess, cmap="RdBu_r", vmin=-reach, vmax=reach, interpolation="none")
     places = np.arange(len(excess))[:: -(-len(excess) // 40)]
-    names = [name[:12] for name in checks["item"].to_numpy()[places]]
-    axis.set_xticks(places, names, rotation=90, size=7)
-    axis.set_yticks(places, names, size=7)
+    names = short_labels(checks["item"].to_numpy()[places], 14)
+    axis.set_xticks(places, names, rotation=90, size=8)
+    axis.set_yticks(places, names, size=8)
     axis.set_facecolor("#ccc")
     figure.colorbar(image, label="Q3 less its expected value", shrink=0.7)
     return figure
@@ -103,11 +105,11 @@ def plot_item_fit(result: Result, items: Sequence[str] | None = None) -> Figure:
     for axis, name in zip(axes, shown, strict=True):
         item = checks.sel(item=name)
         item = item.isel(bin=item["curve_theta"].notnull().to_numpy())
-        colour = RED if item["item_family_p"] < FAMILY_LEVEL else INK
+        ink = RED if item["item_family_p"] < FAMILY_LEVEL else INK
         axis.fill_between(item["curve_theta"], *item["curve_band"], color=BLUE, alpha=0.25, lw=0)
         axis.plot(item["curve_theta"], item["curve_modelled"], color=BLUE, lw=1)
-        axis.plot(item["curve_theta"], item["curve_observed"], "o", color=colour, ms=2.5)
-        axis.title.set_color(colour)
+        axis.plot(item["curve_theta"], item["curve_observed"], "o", color=ink, ms=2.5)
+        axis.title.set_color(ink)
     return figure
 
 
@@ -121,17 +123,16 @@ def plot_options(result: Result, items: Sequence[str] | None = None) -> Figure:
     theta = options["theta"].to_numpy()
     for axis, name in zip(axes, shown, strict=True):
         own = options.isel(row=(options["item"] == name).to_numpy())
+        labels = short_labels(own["option"].to_numpy(), 12)
         for place, curve in enumerate(own["curve"].to_numpy()):
             is_right = bool(own["right"][place])
-            colour = INK if is_right else PALETTE[place % len(PALETTE)]
-            axis.plot(theta, curve, color=colour, lw=2 if is_right else 1)
+            ink = INK if is_right else colour(place)
+            axis.plot(theta, curve, color=ink, lw=2 if is_right else 1)
             if np.nan_to_num(curve).max() > 0.08:  # a name for each that is ever popular
                 peak = np.nanargmax(curve)
-                style: dict[str, Any] = {"color": colour, "size": 8, "ha": "center", "va": "center"}
+                style: dict[str, Any] = {"color": ink, "size": 8, "ha": "center", "va": "center"}
                 box = {"color": "white", "pad": 0.5}
-                axis.text(
-                    theta[peak], curve[peak], own["option"].item(place)[:10], bbox=box, **style
-                )
+                axis.text(theta[peak], curve[peak], labels[place], bbox=box, **style)
     return figure
 
 
@@ -140,11 +141,14 @@ def plot_wright_map(result: Result) -> Figure:
     """The students' EAPs and the items' difficulties, on one scale."""
     eap = _checks(result)["eap"].to_numpy()
     difficulty = result["bank"]["b"].to_series().sort_values()
+    difficulty.index = short_labels(difficulty.index, 14)
     # An item that measures little can have a b far beyond every student.
     low = np.floor(max(min(eap.min(), difficulty.min()), eap.min() - 2))
     high = np.ceil(min(max(eap.max(), difficulty.max()), eap.max() + 2))
     edges = np.arange(low, high + 0.1, 0.25)
-    figure, (students, items) = panels(2, 2, 0.15 * len(edges), sharey=True, width_ratios=[1, 2])
+    figure, (students, items) = panels(
+        2, 2, 0.15 * len(edges), dense=True, sharey=True, width_ratios=[1, 2]
+    )
     students.hist(eap, list(edges), orientation="horizontal", color=BLUE, rwidth=0.85)
     students.set(
         xlabel="Students" if "students" in result else "Sittings", ylabel="Theta", ylim=(low, high)
@@ -152,9 +156,7 @@ def plot_wright_map(result: Result) -> Figure:
     students.invert_xaxis()
     in_bin = np.digitize(difficulty, edges[1:-1])
     for place, rows in difficulty.groupby(in_bin):
-        names = [
-            name[:14] + ("" if low <= b <= high else f" ({b:.1f})") for name, b in rows.items()
-        ]
+        names = [name + ("" if low <= b <= high else f" ({b:.1f})") for name, b in rows.items()]
         line = listed(names, max(70 // (max(map(len, names)) + 2), 1))
         items.text(0.01, edges[place] + 0.125, line, va="center", size=8)
     items.set(xlabel="Items, by difficulty", xticks=[], xlim=(0, 1))
@@ -167,7 +169,8 @@ def plot_dif(result: Result) -> Figure:
     dif = group_of(result, "dif", "No items were compared: calibrate takes by=.")
     is_track = result.attrs["kind"] == "track"
     cohorts = result["dif" if is_track else "cohorts"]["cohort"].to_numpy()
-    return _differences(dif, cohorts, "at the start" if is_track else f"for {cohorts[0][:20]}")
+    standard = "at the start" if is_track else f"for {short_labels(cohorts, 20)[0]}"
+    return _differences(dif, cohorts, standard)
 
 
 @plot_of("calibration")
@@ -185,19 +188,21 @@ def _differences(group: xr.Dataset, in_order: Iterable[str], standard: str) -> F
     table = table[table["item"].isin(kept)]
     items = pd.Index(table["item"].unique())
     cohorts = table.groupby("cohort", sort=False)
-    figure, (axis,) = panels(1, 1, 3.2)
+    figure, (axis,) = panels(1, 1, 3.2, dense=len(items) > 20)
+    labels = legend_labels(cohorts.groups)
+    label_of = dict(zip(cohorts.groups, labels, strict=True))
     for place, (name, rows) in enumerate(cohorts):
         x = items.get_indexer(rows["item"]) + 0.6 * ((place + 0.5) / len(cohorts) - 0.5)
         style: dict[str, Any] = cohort_style(list(in_order).index(name)) | {"ls": ""}
         axis.vlines(x, rows["lower"], rows["upper"], color=style["color"], lw=1)
-        axis.plot(x, rows["effect"], label=f" {name[:30]}", **style)
+        axis.plot(x, rows["effect"], label=label_of[name], **style)
         ringed = rows["flagged"].to_numpy()
         label = "Flagged" if place == len(cohorts) - 1 else None
         axis.plot(x[ringed], rows["effect"][ringed], "o", color=RED, ms=11, mfc="none", label=label)
     axis.axhline(0, color=GREY, lw=0.8)
-    axis.set_xticks(range(len(items)), [name[:14] for name in items], rotation=90)
+    axis.set_xticks(range(len(items)), short_labels(items, 14), rotation=90)
     axis.set_ylabel(f"Logits harder than {standard}")
-    legend_below(figure, axis, 5)
+    legend_below(figure, axis)
     return figure
 
 
@@ -209,12 +214,14 @@ def plot_cohort_items(result: Result, items: Sequence[str] | None = None) -> Fig
     dif = differences_table(result["dif"]).sort_values("effect", key=abs, ascending=False)
     flagged = list(dif["item"][dif["flagged"]])
     shown = _chosen(known, items, list(dict.fromkeys([*flagged, *dif["item"], *known])))
-    figure, axes = item_panels(shown, "Share right", legend_rows=-(-curves.sizes["cohort"] // 4))
+    cohorts = curves["cohort"].to_numpy()
+    labels = legend_labels(cohorts, settings(result)["by"])
+    rows, columns = legend_shape(labels)
+    figure, axes = item_panels(shown, "Share right", legend_rows=rows)
     for axis, name in zip(axes, shown, strict=True):
-        for place, cohort in enumerate(curves["cohort"].to_numpy()):
-            label = cohort_label(settings(result)["by"], cohort)
+        for place, (cohort, label) in enumerate(zip(cohorts, labels, strict=True)):
             share = curves.sel(item=name, cohort=cohort)
             axis.plot(curves["theta"], share, lw=1, ms=2.5, label=label, **cohort_style(place))
         axis.title.set_color(RED if name in flagged else INK)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="upper center", ncols=4)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="upper center", ncols=columns)
     return figure

@@ -12,6 +12,21 @@ from ..data.results import settings, table_of
 _ENDS = ("estimate", "lower", "upper")
 
 
+def _asides(summary: xr.Dataset) -> list[str]:
+    used = settings(summary)
+    before, points, lower, upper = (
+        float(summary[f"points{name}"]) for name in ("_before", "", "_lower", "_upper")
+    )
+    lines = [
+        f"On all the bank's questions, that is from {before:.0f}% right to {before + points:.0f}%: "
+        f"{points:+z.1f} points ({lower:z.1f} to {upper:z.1f})."
+    ]
+    if (test := used["open_test"]) is not None:
+        effect = "this will change" if test in used["gain_tests"] else "it is not in the gain yet"
+        lines.append(f"Some have still to finish test {test}, so {effect}.")
+    return lines
+
+
 class ClassGain(NamedTuple):
     """A result of 0.1.0 has only the `gain`, which is then everyone's."""
 
@@ -22,6 +37,8 @@ class ClassGain(NamedTuple):
     repeats: pd.DataFrame | None = None
     findings: Sequence[str] = ()
     tests: int = 0
+    span: str = "the first test to the last"
+    asides: Sequence[str] = ()
 
     @classmethod
     def of_track(cls, fit: xr.DataTree) -> Self:
@@ -37,22 +54,26 @@ class ClassGain(NamedTuple):
 
     @classmethod
     def of_summary(cls, summary: xr.Dataset) -> Self:
+        used = settings(summary)
+        tests = used.get("gain_tests", summary["test"].to_numpy())
+
         def in_theta(name: str) -> list[float]:
-            if summary.sizes["test"] < 2:
+            if len(tests) < 2:
                 return []
             return [float(summary[f"{name}_{end}"]) for end in ("theta", "lower", "upper")]
 
-        used = settings(summary)
         if "followed" not in summary:
             return cls(used["level"], in_theta("gain"))
         repeats = xr.Dataset({end: summary[f"repeats_{end}"] for end in _ENDS})
         tables = (table_of(summary[["followed", "flags"]]), table_of(repeats))
         gains = (in_theta("gain"), in_theta("everyones_gain"))
-        return cls(used["level"], *gains, *tables, used["findings"], summary.sizes["test"])
+        span = f"test {tests[0]} to test {tests[-1]}"
+        asides = _asides(summary) if "points" in summary else []
+        return cls(used["level"], *gains, *tables, used["findings"], len(tests), span, asides)
 
     def _amount(self, gain: Sequence[float]) -> str:
         estimate, lower, upper = gain
-        return f"{estimate:.2f} in theta ({self.level:.0%} interval {lower:.2f} to {upper:.2f})"
+        return f"{estimate:z.2f} in theta ({self.level:.0%} interval {lower:z.2f} to {upper:z.2f})"
 
     def headline(self) -> str:
         if not self.gain:
@@ -63,20 +84,22 @@ class ClassGain(NamedTuple):
         everyone = len(self.students)
         followed = int(self.students["followed"].sum())
         if not followed:
-            return (
+            sentence = (
                 "Nobody sat a test both early and late in the course, so this is an extrapolation that "
                 f"takes the early and the late students to be alike: the {everyone:,} {gained}."
             )
+            return " ".join([sentence, *self.asides])
         who = counted(followed, "followed student")
-        sentence = f"From the first test to the last, the {who} {gained}."
+        sentence = f"From {self.span}, the {who} {gained}."
         if followed == everyone:
-            return f"{sentence} That is everyone."
+            return " ".join([sentence, "That is everyone.", *self.asides])
         sat = "a test in both the first and the last third of the course"
-        return (
-            f"{sentence} They are those who sat {'both tests' if self.tests == 2 else sat}. "
+        others = (
+            f"The followed are those who sat {'both tests' if self.tests == 2 else sat}. "
             f"Extrapolated to all {everyone:,}, as if the others had gained like them, it is "
             f"{self._amount(self.everyones_gain)}."
         )
+        return " ".join([sentence, *self.asides, others])
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """By file name."""

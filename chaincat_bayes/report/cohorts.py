@@ -9,14 +9,15 @@ from matplotlib.figure import Figure
 
 from ..data.results import settings
 from .contrasts import cohort_tables, in_words
+from .labels import short_labels
 from .page import Section
 from .style import (
     GREY,
-    cohort_label,
     cohort_style,
     group_of,
     label_tests,
     legend_below,
+    legend_labels,
     panels,
     plot_of,
 )
@@ -43,7 +44,7 @@ def cohort_sections(fit: xr.DataTree) -> list[Section]:
             "The figures are for students like each cohort's followed ones, in an average class. "
             "The curves also count those who left or joined late. Their bands are "
             f"{used['level']:.0%} intervals of a curve's level, and can overlap where gains differ.",
-            plot_cohorts(fit),
+            plot_cohorts,
             in_words(tables["cohorts"]),
         ),
     ]
@@ -75,7 +76,7 @@ def class_sections(fit: xr.DataTree) -> list[Section]:
         f"The gain of each class's followed students, in theta, with its {settings(fit)['level']:.0%} "
         "interval. That of a small class leans towards the others'."
     )
-    return [Section("Each class's gain", text, plot_class_gains(fit), _class_gains(fit))]
+    return [Section("Each class's gain", text, plot_class_gains, _class_gains(fit))]
 
 
 def _compared(fit: xr.DataTree) -> list[str]:
@@ -90,10 +91,11 @@ def plot_cohorts(fit: xr.DataTree) -> Figure:
     figure, (axis,) = panels(1, 1, 3.4)
     x = label_tests(axis, fit["posterior"]["test"])
     ends = [(1 - used["level"]) / 2, (1 + used["level"]) / 2]
+    labels = legend_labels(_compared(fit), used["by"])
     for place, name in enumerate(_compared(fit)):
         curve = fit["posterior"]["curve"].sel(cohort=name)
         style = cohort_style(place)
-        axis.plot(x, curve.mean(["chain", "draw"]), label=cohort_label(used["by"], name), **style)
+        axis.plot(x, curve.mean(["chain", "draw"]), label=labels[place], **style)
         band = curve.quantile(ends, ["chain", "draw"])
         axis.fill_between(x, *band, color=style["color"], alpha=0.15, lw=0)
     axis.set_ylabel("Theta")
@@ -109,17 +111,18 @@ def plot_class_gains(fit: xr.DataTree) -> Figure:
     by = settings(fit)["by"]
     place = pd.Index(cohorts).get_indexer(gains.get("cohort", [""] * len(gains)))
     gains = gains.assign(place=place).sort_values(["place", "gain"], ignore_index=True)
-    figure, (axis,) = panels(1, 1, 3.4)
+    figure, (axis,) = panels(1, 1, 3.4, dense=20 < len(gains) <= _MOST_NAMED_CLASSES)
     for number, rows in gains.groupby("place"):
         style: dict[str, Any] = cohort_style(max(number, 0)) | {"ls": ""}
         if by and number < 0:
             style["color"] = GREY
-        label = cohort_label(by, cohorts[number]) if by and number >= 0 else "Mixed, or another"
+        label = legend_labels(cohorts, by)[number] if by and number >= 0 else "Mixed, or another"
         axis.vlines(rows.index, rows["lower"], rows["upper"], color=style["color"], lw=1)
         axis.plot(rows.index, rows["gain"], label=label, **style)
     axis.axhline(0, color=GREY, lw=0.8)
-    named = gains["class"].str[:14][: len(gains) if len(gains) <= _MOST_NAMED_CLASSES else 0]
-    axis.set_xticks(np.arange(len(named)), named, rotation=90 if named.str.len().sum() > 70 else 0)
+    named = short_labels(gains["class"], 14) if len(gains) <= _MOST_NAMED_CLASSES else []
+    is_crowded = sum(map(len, named)) > 6 * figure.get_figwidth()
+    axis.set_xticks(np.arange(len(named)), named, rotation=90 if is_crowded else 0)
     axis.set(xlabel="Class", ylabel="Gain in theta")
     if by:
         legend_below(figure, axis)

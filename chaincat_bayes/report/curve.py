@@ -18,6 +18,8 @@ def plot_curve(result: Result) -> Figure:
             raise InputError("This track has a curve for each cohort. Use plot_cohorts.")
         curve = draws.mean(["chain", "draw"])
         lower, upper = draws.quantile([(1 - level) / 2, (1 + level) / 2], ["chain", "draw"])
+    elif "curve_theta" not in result:
+        raise InputError("This class has no answers yet.")
     else:
         curve, lower, upper = (result[f"curve_{name}"] for name in ("theta", "lower", "upper"))
     figure, (axis,) = panels(1, 1, 3.2)

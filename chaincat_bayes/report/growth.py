@@ -21,11 +21,9 @@ from .curve import plot_curve
 from .page import Section
 from .scores import flagged_sections, paths_section
 from .style import BLUE, GREEN, GREY, INK, RED, label_tests, legend_below, panels, plot_of
-from .verdict import verdict
 from .wording import (
     describe_memory,
     describe_ranking,
-    describe_run,
     ranking_table,
     sampling_summary,
 )
@@ -39,6 +37,12 @@ _LEARNT = (
     *("spread", "step", "wiggle", "drift", "departures", "consistency", "practice"),
     *("class_start_sd", "class_gain_sd", "subclass_start_sd", "subclass_gain_sd"),
     *("start_effect", "gain_effect", "guessing"),
+)
+_CURVE = Section(
+    "The class's curve",
+    "With several classes, it is that of an average one. The band is for the curve's level, so a rise "
+    "can be surer than the bands' overlap suggests.",
+    plot_curve,
 )
 
 
@@ -57,7 +61,7 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
             table=in_words(table_of(fit["gain"])),
         ),
         *raw_sections(fit),
-        *([] if "cohort" in curve.dims else [curve_section(fit)]),
+        *([] if "cohort" in curve.dims else [_CURVE]),
         *class_sections(fit),
         *_item_sections(fit),
         Section(
@@ -68,9 +72,8 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
             f"{_ITEMS[used['items']]} {sampling_summary(fit)}",
             table=_learnt(fit["posterior"].to_dataset(), used["level"]),
         ),
-        Section("What was read", points=describe_run(fit)),
         *flagged_sections(gain),
-        paths_section(scores, used["level"], scores["chained_theta"]),
+        paths_section(scores, used["level"]),
     ]
 
 
@@ -91,22 +94,13 @@ def _item_sections(fit: xr.DataTree) -> list[Section]:
         return []
     text = "Each item at the end of the course, beside the same item at its start."
     table = differences_table(fit["dif"])
-    return [differences_section("Did any item change?", text, table, plot_dif(fit))]
-
-
-def curve_section(result: xr.DataTree) -> Section:
-    text = (
-        "With several classes, it is that of an average one. The band is for the curve's level, so a "
-        "rise can be surer than the bands' overlap suggests."
-    )
-    return Section("The class's curve", text, plot_curve(result))
+    return [differences_section("Did any item change?", text, table, plot_dif)]
 
 
 def comparison_sections(result: xr.DataTree) -> list[Section]:
     level = settings(result)["level"]
     scores = result["scores"].to_dataset()
     return [
-        Section("The verdict", points=verdict(result)),
         Section(
             "Which prior predicts the next test best",
             f"{describe_ranking(result)} The elpd is the log probability of the answers to every "
@@ -119,7 +113,7 @@ def comparison_sections(result: xr.DataTree) -> list[Section]:
             "Are the predictions calibrated?",
             "Each answer is predicted from the forecast and that test's earlier answers. Bars are "
             "two binomial standard errors. Points above zero mean that students beat the prediction.",
-            plot_predictions(result),
+            plot_predictions,
         ),
         Section(
             "Sigma",
@@ -127,11 +121,11 @@ def comparison_sections(result: xr.DataTree) -> list[Section]:
             "puts the estimates nearest to the hierarchical model's paths, and also serves for the "
             "first test. The implied one is how far those paths lie from the last estimate. "
             f"They aim at different things and need not agree. {sampling_summary(result)}",
-            plot_sigma(result),
+            plot_sigma,
             table_of(result["sigma"]),
         ),
-        curve_section(result),
-        paths_section(scores, level, scores["chained_theta"]),
+        _CURVE,
+        paths_section(scores, level),
     ]
 
 

@@ -1,5 +1,7 @@
 """The report of a plan."""
 
+from itertools import cycle
+
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
@@ -10,42 +12,61 @@ from .style import GREY, INK, RED, group_of, legend_below, panels, plot_of
 from .wording import describe_design, frontier_table, recommendation
 
 
+def verdict(result: Result) -> list[str]:
+    use = "To use it, say --design design.toml."
+    where = f"The file design.toml, beside this report, holds that design. {use}"
+    from_python = "cc.recommended_design gives that design. The command writes it as design.toml."
+    return [
+        recommendation(_designs(result)),
+        where if isinstance(result, xr.DataTree) else from_python,
+    ]
+
+
 def sections(result: xr.Dataset | xr.DataTree) -> list[Section]:
     """`result` is a plan, or a tree of `designs` and the bank's `gaps`."""
-    designs = _designs(result)
+    frontier = frontier_table(_designs(result))
+    designs = Section(
+        "Items against error",
+        "The RMSE is at the first and last tests, which pre-post has too, from each prior's best "
+        "estimate once the course is over. The columns as of each test are over all tests, as students "
+        "would be told at the time. The gain's SD is the joint model's, for one class.",
+        plot_frontier,
+        _telling_columns(frontier),
+        marked=int(frontier["recommended"].argmax()),
+    )
+    return [designs, *(_gap_sections(result["gaps"].to_dataset()) if "gaps" in result else [])]
+
+
+def _gap_sections(gaps: xr.Dataset) -> list[Section]:
+    baseline = float(gaps["rmse"][0])
+    by_group = table_of(gaps.drop_dims("added")).rename(columns=lambda c: c.removeprefix("first_"))
+    added = table_of(gaps[["new_group", "a", "b", "rmse", "rmse_as_of"]])
+    added = added.rename(columns={"added": "new items", "new_group": "group"})
+    for table in (by_group, added):
+        table.insert(table.columns.get_loc("rmse") + 1, "change", table["rmse"] - baseline)
     found = [
-        Section("Recommendation", recommendation(designs)),
         Section(
-            "Items against error",
-            "The RMSE is at the first and last tests, which pre-post has too, from each prior's best "
-            "estimate once the course is over. The as-of columns are over all tests, as students "
-            "would be told at the time. The gain's SD is the joint model's, for one class.",
-            plot_frontier(result),
-            _telling_columns(frontier_table(designs)),
-        ),
+            "What each group lacks",
+            "The one new item that would help each group most. New items are tried with content "
+            f"balancing where the bank allows it: {describe_design(settings(gaps))}. With no new item "
+            f"that has an RMSE of {baseline:.3f}, and each change is from there. One of under "
+            f"{float(gaps['rmse_se'][0]):.3f} may be Monte Carlo error.",
+            table=by_group.sort_values("rmse"),
+        )
     ]
-    if isinstance(result, xr.DataTree):
-        gaps = result["gaps"].to_dataset()
-        found += [
-            Section(
-                "What each group lacks",
-                f"The one new item that would help most, and the error with it, under "
-                f"{describe_design(settings(gaps))}.",
-                table=table_of(gaps.drop_dims("added")),
-            ),
-            Section(
-                "As items are added",
-                figure=plot_additions(result),
-                table=table_of(gaps[["new_group", "a", "b", "rmse", "rmse_as_of"]]),
-            ),
-        ]
+    if len(added) > 1:
+        text = (
+            "Each goes where it helps most, under the same design. Bars are two Monte Carlo errors."
+        )
+        found.append(Section("As items are added", text, plot_additions, added))
     return found
 
 
 def _telling_columns(table: pd.DataFrame) -> pd.DataFrame:
     dull = [name for name in ("cool_down", "selection", "best_of") if table[name].nunique() == 1]
-    table = table.drop(columns=[*dull, "pre_post_rmse_se", "pre_post_gain_sd", "recommended"])
-    return table.dropna(axis=1, how="all").rename(columns={"max_exposure": "cap"})
+    shown = table.drop(columns=[*dull, "pre_post_rmse_se", "pre_post_gain_sd", "recommended"])
+    shown.insert(0, "choice", table["recommended"].map({True: "recommended", False: ""}))
+    return shown.astype({"max_exposure": "Int64"}).dropna(axis=1, how="all")
 
 
 def _designs(result: Result) -> xr.Dataset:
@@ -59,7 +80,7 @@ def plot_frontier(result: Result) -> Figure:
     figure, (axis,) = panels(1, 1, 3.6)
     table = table_of(designs)
     used = settings(designs)
-    for (prior, rows), marker in zip(table.groupby("prior"), "os^v", strict=False):
+    for (prior, rows), marker in zip(table.groupby("prior"), cycle("os^v"), strict=False):
         axis.plot(rows["items"], rows["rmse"], marker, alpha=0.55, label=prior)
     edge = table[table["frontier"]]
     best = table[table["recommended"]]
@@ -79,7 +100,7 @@ def plot_frontier(result: Result) -> Figure:
     )
     axis.axhline(used["target"], color=GREY, ls="--", lw=1, label="Target")
     axis.set(xlabel="Items in the course", ylabel="RMSE at the first and last tests")
-    legend_below(figure, axis, 7)
+    legend_below(figure, axis)
     return figure
 
 
@@ -89,6 +110,8 @@ def plot_additions(result: Result) -> Figure:
     gaps = result if "added" in result.dims else group_of(result, "gaps", "Use bank_gaps.")
     figure, (axis,) = panels(1, 1, 2.4)
     axis.errorbar(gaps["added"], gaps["rmse"], 2 * gaps["rmse_se"], marker="o", elinewidth=0.8)
+    axis.axhline(gaps["rmse"].to_numpy()[0], color=GREY, ls="--", lw=1, label="With no new item")
+    legend_below(figure, axis)
     axis.set(xlabel="New items", ylabel="RMSE at the first and last tests")
     axis.locator_params(axis="x", integer=True)
     return figure

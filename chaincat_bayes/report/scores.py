@@ -1,19 +1,39 @@
 """The report of a scored log."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import xarray as xr
 from matplotlib.figure import Figure
 
-from ..data.errors import InputError, listed
+from ..data.errors import InputError, counted, listed
 from ..data.results import Result, settings, table_of
 from ..data.text import cell_text
 from .class_gain import ClassGain
 from .item_use import item_use_section
+from .labels import short_labels
 from .page import Section
 from .paths import student_paths
 from .style import BLUE, GREY, RED, label_tests, panels, plot_of
 from .wording import means_by_test
+
+
+def verdict(scores: xr.Dataset) -> list[str]:
+    means = table_of(means_by_test(scores)).query("students > 0")
+    first, last = means.to_dict("records")[0], means.to_dict("records")[-1]
+
+    def mean_at(row: dict[str, Any]) -> str:
+        return f"{row['theta']:z.2f} at test {row['test']} ({counted(row['students'], 'student')})"
+
+    change = f"went from {mean_at(first)} to" if len(means) > 1 else "is"
+    reach = float(
+        (scores["upper"] - scores["lower"]).where(scores["sat"]).sel(test=last["test"]).mean()
+    )
+    return [
+        f"The mean estimate of theta {change} {mean_at(last)}.",
+        f"A student's latest estimate is good to about {reach / 2:.2f} either way, with a probability "
+        f"of {settings(scores)['level']:.0%}.",
+    ]
 
 
 def sections(scores: xr.Dataset) -> list[Section]:
@@ -22,7 +42,7 @@ def sections(scores: xr.Dataset) -> list[Section]:
             "The class",
             "Each estimate uses the answers up to and including its test. Estimates lean towards "
             "their prior, so the change in their mean can understate the class's gain.",
-            plot_scores(scores),
+            plot_scores,
             table_of(means_by_test(scores)),
         ),
         item_use_section(scores),
@@ -30,10 +50,16 @@ def sections(scores: xr.Dataset) -> list[Section]:
     ]
 
 
-def paths_section(scores: xr.Dataset, level: float, overlay: xr.DataArray | None = None) -> Section:
-    paths = student_paths(scores, overlay)
-    text = f"Theta by test, with its {level:.0%} interval. An open dot is a missed test."
-    text += "" if overlay is None else " The dashed line is the paper's chained estimate."
+def paths_section(scores: xr.Dataset, level: float) -> Section:
+    paths = student_paths(scores)
+    text = (
+        f"Theta by test, with its {level:.0%} interval. The dotted line is the class. An open dot is a "
+        "test with no answers that count."
+    )
+    if "chained_theta" in scores:
+        text += " The dashed line is the paper's chained estimate."
+    if "own_theta" in scores:
+        text += " A cross is the result of that test alone, which is far less exact."
     if len(paths) < scores.sizes["student"]:
         text += f" These are the first {len(paths):,} students; scores.csv has them all."
     return Section("Each student", text, paths=paths)
@@ -52,22 +78,24 @@ def flagged_sections(gain: ClassGain) -> list[Section]:
 def plot_students(result: Result, students: Sequence[object] | None = None) -> Figure:
     """Single students' paths with their intervals: those with these ids, or the first 24."""
     scores = result["scores"].to_dataset() if isinstance(result, xr.DataTree) else result
+    if "theta" not in scores:
+        raise InputError("This class has no answers yet.")
     known = list(scores["student"].to_numpy())
     named = [students] if isinstance(students, str | int) else students
     shown = known[:24] if named is None else list(map(cell_text, named))
     if not shown or set(shown) - set(known):
         raise InputError(f"students must be among {listed(known)}, not {listed(shown)}.")
     figure, axes = panels(len(shown), 4, 1.8, sharey=True)
-    for axis, student in zip(axes, shown, strict=True):
+    for axis, student, title in zip(axes, shown, short_labels(shown, 20), strict=True):
         own = scores.sel(student=student)
         x = label_tests(axis, own["test"])
-        missed = ~own["sat"].to_numpy()
+        missed = ~(own["sat"] | own.get("excused", False)).to_numpy()
         axis.fill_between(x, own["lower"], own["upper"], color=BLUE, alpha=0.15, lw=0)
         axis.plot(x, own["theta"], "o-", color=BLUE)
         axis.plot(x[missed], own["theta"][missed], "o", color=BLUE, mfc="white")
         if "chained_theta" in own:
             axis.plot(x, own["chained_theta"], "--", color=RED, lw=1)
-        axis.set_title(student[:24])
+        axis.set_title(title)
     figure.supylabel("Theta", size=9)
     return figure
 
@@ -80,7 +108,7 @@ def plot_scores(scores: xr.Dataset) -> Figure:
     means = means_by_test(scores)
     paths.plot(x, scores["theta"][:150].T, color=GREY, lw=0.5, alpha=0.35)
     paths.plot(x, means["theta"], "o-", color=BLUE, lw=2)
-    paths.set(title="Students (grey) and the mean of those who sat", ylabel="Estimated theta")
+    paths.set(title="Students, and the mean of those who sat", ylabel="Estimated theta")
     precision.plot(label_tests(precision, scores["test"]), means["sd"], "o-")
     precision.set(
         title="Expected error",

@@ -9,29 +9,33 @@ from matplotlib.ticker import PercentFormatter
 from ..data.results import settings, table_of
 from ..studies.sweeps import average_rmse
 from .item_use import item_use_section
+from .labels import short_labels
 from .page import Section
-from .style import BLUE, GREY, INK, RED, label_tests, legend_below, panels, plot_of
+from .style import BLUE, GREY, INK, RED, label_tests, legend_below, legend_labels, panels, plot_of
 from .wording import describe_hindsight
 
 
-def sections(result: xr.Dataset) -> list[Section]:
+def verdict(result: xr.Dataset) -> list[str]:
     averages = average_rmse(result)
     level = settings(result)["level"]
-    table = averages[["time_averaged_rmse", "time_averaged_se"]].assign(
-        result[["bias", "coverage"]].mean("test")
-    )
     summary = (
         f"The RMSE, averaged over tests and scenarios, is {float(averages['overall_rmse']):.3f} "
         f"(Monte Carlo error {float(averages['overall_se']):.4f}). The {level:.0%} intervals hold "
         f"the true theta {float(result['coverage'].mean()):.1%} of the time."
     )
+    return [summary, *describe_hindsight(result)]
+
+
+def sections(result: xr.Dataset) -> list[Section]:
+    table = average_rmse(result)[["time_averaged_rmse", "time_averaged_se"]]
+    table = table.assign(result[["bias", "coverage"]].mean("test"))
     return [
-        Section("Summary", summary, table=table_of(table), points=describe_hindsight(result)),
-        Section("True and estimated paths", figure=plot_simulated_paths(result)),
+        Section("Over all the tests", table=table_of(table)),
+        Section("True and estimated paths", plot=plot_simulated_paths),
         Section(
             "Error and coverage by test",
             "Bias is the mean of estimate minus truth. The dashed line is the intervals' own level.",
-            plot_errors(result),
+            plot_errors,
         ),
         item_use_section(result),
     ]
@@ -40,7 +44,8 @@ def sections(result: xr.Dataset) -> list[Section]:
 @plot_of("simulation")
 def plot_simulated_paths(result: xr.Dataset) -> Figure:
     """The true and the estimated paths, by scenario."""
-    shown = [(str(name), result.sel(scenario=name)) for name in result["scenario"].to_numpy()[:12]]
+    titles = short_labels(result["scenario"].to_numpy()[:12], 20)
+    shown = [(title, result.isel(scenario=place)) for place, title in enumerate(titles)]
     if len(shown) == 1:  # there is room for some single simulees
         name, only = shown[0]
         shown[0] = (f"{name}: mean", only)
@@ -82,8 +87,8 @@ def plot_errors(result: xr.Dataset) -> Figure:
         axes, ("rmse", "bias", "coverage"), ("RMSE", "Bias", "Coverage"), strict=True
     ):
         x = label_tests(axis, result["test"])
-        for name in result["scenario"].to_numpy():
-            axis.plot(x, result[measure].sel(scenario=name), "o-", label=f" {name}")
+        for place, label in enumerate(legend_labels(result["scenario"].to_numpy())):
+            axis.plot(x, result[measure].isel(scenario=place), "o-", label=label)
         axis.set_title(title)
     axes[0].set_ylim(0, 1.08 * float(result["rmse"].max()))
     axes[1].axhline(0, color=GREY, lw=0.8)

@@ -1,15 +1,18 @@
 """One look for every figure."""
 
+import colorsys
 import functools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Concatenate
+from contextvars import ContextVar
+from typing import Any, Concatenate, cast
 
 import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from numpy.typing import ArrayLike
@@ -17,6 +20,7 @@ from numpy.typing import ArrayLike
 from ..data.errors import InputError
 from ..data.results import is_netcdf, load
 from ..irt.maths import Ints
+from .labels import short_labels
 
 type Plot[**More] = Callable[Concatenate[Any, More], Figure]
 
@@ -27,8 +31,21 @@ BLUE, ORANGE, GREEN, PINK, SKY, RED, GOLD = PALETTE = (
 )
 INK, GREY = "#1a1a1a", "#8a8a8a"
 
+PAGE_WIDTH = 8.5  # inches
+_PHONE_WIDTH = 3.9
+_WIDTH = ContextVar("width", default=PAGE_WIDTH)
+_CHARACTER = 0.075  # inches, the width of one
+
+
+def colour(place: int) -> str:
+    """None comes twice. Past the palette, hues are a golden angle apart, and dark and light in turn."""
+    if place < len(PALETTE):
+        return PALETTE[place]
+    return to_hex(colorsys.hls_to_rgb(0.381966 * place % 1, (0.25, 0.7, 0.45)[place % 3], 0.65))
+
+
 _SETTINGS: Any = {
-    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=[colour(place) for place in range(100)]),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
@@ -51,6 +68,16 @@ def styled() -> Iterator[None]:
             "ignore", "Glyph"
         )  # the browser has the fonts that Matplotlib lacks
         yield
+
+
+@contextmanager
+def for_a_phone() -> Iterator[None]:
+    """Inside this, a figure that is not dense is narrow, with its panels one above another."""
+    token = _WIDTH.set(_PHONE_WIDTH)
+    try:
+        yield
+    finally:
+        _WIDTH.reset(token)
 
 
 def plot_of[**More](*kinds: str) -> Callable[[Plot[More]], Plot[More]]:
@@ -81,12 +108,17 @@ def group_of(result: Any, name: str, otherwise: str) -> xr.Dataset:
 
 
 def panels(
-    count: int, columns: int, height: float = 2.6, **sharing: Any
+    count: int, columns: int, height: float = 2.6, dense: bool = False, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of the page's width."""
+    """A figure of the page's width. A `dense` one has that width on a phone too."""
+    width = PAGE_WIDTH if dense else _WIDTH.get()
+    if width < PAGE_WIDTH:
+        columns = 1 if count < 4 else 2
+        height = min(height, 2.8 / columns**0.5)
+        sharing.pop("width_ratios", None)
     columns = min(count, columns)
     rows = -(-count // columns)
-    figure = Figure(figsize=(8.5, 0.4 + rows * height), layout="constrained")
+    figure = Figure(figsize=(width, 0.4 + rows * height), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for place in range(count, len(axes)):
         axes[place].remove()
@@ -102,14 +134,14 @@ def item_panels(
     rows = -(-len(items) // columns)
     above, below = 0.3 + 0.25 * legend_rows, 0.55  # inches
     height = above + below + rows * min(7.5 / columns, 3.2)
-    figure = Figure(figsize=(8.5, height))
+    figure = Figure(figsize=(PAGE_WIDTH, height))
     margins = {"left": 0.08, "right": 0.99, "top": 1 - above / height, "bottom": below / height}
     grid = figure.add_gridspec(rows, columns, hspace=0.35, wspace=0.1, **margins)
     axes: list[Axes] = []
-    for place, name in enumerate(items):
+    for place, name in enumerate(short_labels(items, 108 // columns)):
         axis = figure.add_subplot(grid[place], sharex=axes[0] if axes else None)
         axis.set(ylim=(-0.05, 1.05), yticks=[0, 0.5, 1])
-        axis.set_title(name[: 108 // columns], size=8, pad=2, loc="center", y=1)
+        axis.set_title(name, size=8, pad=2, loc="center", y=1)
         axis.tick_params(labelleft=place % columns == 0, labelbottom=place >= len(items) - columns)
         axes.append(axis)
     figure.supxlabel("Theta", size=9, y=0.08 / height)
@@ -118,25 +150,41 @@ def item_panels(
 
 
 def cohort_style(place: int) -> dict[str, Any]:
-    turn, colour = divmod(place, len(PALETTE))
-    dashes = ("-", "--", ":")[turn]  # for more cohorts than colours
-    return {"color": PALETTE[colour], "ls": dashes, "marker": "os^Dv"[place % 5]}
+    dashes = ("-", "--", ":")[place // len(PALETTE) % 3]
+    return {"color": colour(place), "ls": dashes, "marker": "os^Dv"[place % 5]}
 
 
-def cohort_label(by: str, cohort: str) -> str:
-    return f"{by.lstrip('_')[:20]}: {cohort[:30]}"  # Matplotlib drops a label that starts with _
+def legend_labels(names: Iterable[object], by: str = "") -> list[str]:
+    """Each starts with a space, as Matplotlib drops a label that starts with _."""
+    column = f"{short_labels([by], 14)[0]}: " if by else ""
+    return [f" {column}{label}" for label in short_labels(names, 26)]
 
 
 def label_tests(axis: Axes, tests: ArrayLike) -> Ints:
     """Put the tests along the x axis, and give their places on it."""
-    names = [str(name)[:14] for name in np.asarray(tests)]
+    names = short_labels(np.asarray(tests), 14)
     places = np.arange(len(names))
-    every = -(-len(names) // 12)
-    slanted: Any = {"rotation": 35, "ha": "right"} if sum(map(len, names[::every])) > 30 else {}
+    inches = axis.get_position().width * cast(Figure, axis.figure).get_figwidth()
+    every = -(-len(names) // int(np.clip(inches / 0.22, 3, 12)))
+    needed = _CHARACTER * (max(map(len, names)) + 1) * len(names[::every])
+    slanted: Any = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if needed > inches else {}
+    )
     axis.set_xticks(places[::every], names[::every], **slanted)
     axis.set_xlabel("Test")
     return places
 
 
-def legend_below(figure: Figure, axis: Axes, columns: int = 4) -> None:
-    figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+def legend_shape(labels: Sequence[str], width: float = PAGE_WIDTH) -> tuple[int, int]:
+    """The rows and columns in which a legend fits this many inches."""
+    entry = 0.6 + _CHARACTER * max(map(len, labels))
+    rows = -(-len(labels) // max(int(width / entry), 1))
+    return rows, -(-len(labels) // rows)
+
+
+def legend_below(figure: Figure, axis: Axes) -> None:
+    """The figure grows to hold it."""
+    handles, labels = axis.get_legend_handles_labels()
+    rows, columns = legend_shape(labels, figure.get_figwidth())
+    figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)

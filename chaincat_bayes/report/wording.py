@@ -71,10 +71,11 @@ def describe_run(result: Result) -> list[str]:
         )
         lines.append(f"{repeat_share(result):.0%} of the answers are repeats.")
     elif result.attrs["kind"] == "plan":
+        size = min(used["class_size"], used["students"])
+        refused = f" Another {used['refused']:,} could not run." if used["refused"] else ""
         lines.append(
-            f"Each design met {used['students']:,} simulees in classes of {used['class_size']:,} "
-            f"({listed(used['scenarios'])}); {used['refused']} more could not run. "
-            f"Seed {result.attrs['seed']}."
+            f"Each design met {used['students']:,} simulees in classes of {size:,} "
+            f"({listed(used['scenarios'])}).{refused} Seed {result.attrs['seed']}."
         )
     elif result.attrs["kind"] == "scores":
         lines.append(f"Scored under the {describe_prior(used)}.")
@@ -88,7 +89,7 @@ def means_by_test(scores: xr.Dataset) -> xr.Dataset:
 
 
 def describe_hindsight(result: xr.Dataset) -> list[str]:
-    if "gain" not in result:
+    if "gain" not in result or result.sizes["test"] < 2:
         return []
     truth = result["true_gain"]
     mean = result[["hindsight_rmse", "hindsight_coverage", "gain"]].mean()
@@ -101,8 +102,8 @@ def describe_hindsight(result: xr.Dataset) -> list[str]:
     return [
         f"In hindsight, with all tests known, the RMSE is {float(mean['hindsight_rmse']):.3f} and the "
         f"coverage {float(mean['hindsight_coverage']):.1%}.",
-        f"The class's gain is estimated as {float(mean['gain']):.3f} on average, and is truly "
-        f"{float(truth.mean()):.3f}. Its interval holds the truth in {int(covered.sum()):,} of "
+        f"The class's gain is estimated as {float(mean['gain']):z.3f} on average, and is truly "
+        f"{float(truth.mean()):z.3f}. Its interval holds the truth in {int(covered.sum()):,} of "
         f"{covered.size:,} classes.",
         *held,
     ]
@@ -133,7 +134,7 @@ def describe_memory(result: xr.DataTree) -> list[str]:
     ranking = result["comparison"]
     return [
         "All the priors are ranked with each repeat taken as a first meeting. Allowing for repeats, as "
-        f"hierarchical does by default, changes its elpd by {float(ranking['memory_elpd']):+.1f} "
+        f"hierarchical does by default, changes its elpd by {float(ranking['memory_elpd']):+z.1f} "
         f"(standard error {float(ranking['memory_se']):.1f})."
     ]
 
@@ -160,15 +161,17 @@ def calibration_findings(fit: xr.DataTree) -> list[str]:
             f"The {best} predicts best"
             + (f", tied with the {' and '.join(tied)}." if tied else ".")
         )
+    others = settings(fit).get("findings", ())
+    return [describe_bank(fit), *others, *lines, *fit["checks"]["findings"].to_numpy()]
+
+
+def describe_bank(fit: xr.DataTree) -> str:
     used = settings(fit)
     model = used["model"].upper()
-    size = f"{items['in_bank'].sum():,} items"
-    bank = (
-        f"The bank has {size}; new ones are {model}."
-        if used.get("anchor")
-        else f"The bank is the {model} fit of {size}."
-    )
-    return [bank, *used.get("findings", ()), *lines, *fit["checks"]["findings"].to_numpy()]
+    size = counted(int(fit["items"]["in_bank"].sum()), "item")
+    if used.get("anchor"):
+        return f"The bank has {size}; new ones are {model}."
+    return f"The bank is the {model} fit of {size}."
 
 
 def frontier_table(plan: xr.Dataset) -> pd.DataFrame:
@@ -188,6 +191,12 @@ def recommendation(plan: xr.Dataset) -> str:
     error = f"RMSE {best['rmse']:.3f} (Monte Carlo error {best['rmse_se']:.3f})"
     if "repeat_share" in best:
         design += f", {best['repeat_share']:.0%} of them repeats"
-    if best["rmse"] <= used["target"]:
-        return f"To reach {goal}, the shortest design is {design}, {error}."
-    return f"No design reaches {goal}; the closest is {design}, {error}."
+    sentence = f"To reach {goal}, the shortest design is {design}, {error}."
+    if best["rmse"] > used["target"]:
+        sentence = f"No design reaches {goal}; the closest is {design}, {error}."
+    if (more := best["items"] - used["pre_post_items"]) > 0:
+        sentence += (
+            f" That is {more:g} more than the {used['pre_post_items']} items of pre-post, so here "
+            "adaptive tests save none."
+        )
+    return sentence

@@ -1,28 +1,50 @@
 """Any result's report."""
 
+import datetime
+import re
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, NamedTuple
 
-import xarray as xr
-
+from ..data.bank import STANDIN_NOTE
 from ..data.errors import InputError
 from ..data.files import FilePath, write_whole
-from ..data.results import Result
-from . import calibration, course, growth, plan, scores, simulation
-from .contrasts import opening
+from ..data.results import Result, settings
+from . import calibration, contrasts, course, growth, plan, scores, simulation, verdict
 from .page import Section, render
 from .style import styled
 from .wording import describe_run
 
-_REPORTS: dict[str, tuple[str, Callable[[Any], list[Section]]]] = {
-    "calibration": ("Calibration", calibration.sections),
-    "simulation": ("A simulated course", simulation.sections),
-    "plan": ("A plan for the course", plan.sections),
-    "course": ("Class report", course.sections),
-    "scores": ("Scores", scores.sections),
-    "track": ("Growth", growth.track_sections),
-    "comparison": ("Priors compared", growth.comparison_sections),
+
+class Report(NamedTuple):
+    title: str
+    verdict: Callable[[Any], list[str]]
+    sections: Callable[[Any], list[Section]]
+
+
+_REPORTS = {
+    "calibration": Report("Calibration", calibration.verdict, calibration.sections),
+    "simulation": Report("A simulated course", simulation.verdict, simulation.sections),
+    "plan": Report("A plan for the course", plan.verdict, plan.sections),
+    "course": Report("Class report", course.verdict, course.sections),
+    "scores": Report("Scores", scores.verdict, scores.sections),
+    "track": Report("Growth", contrasts.opening, growth.track_sections),
+    "comparison": Report("Priors compared", verdict.verdict, growth.comparison_sections),
 }
+
+
+def _without_folders(files: str) -> str:
+    return ", ".join(re.split(r"[/\\]", name)[-1] for name in files.split(", "))
+
+
+def _subject(used: dict[str, Any]) -> str:
+    """The course, or else the answers and the bank."""
+    if "title" in used:
+        return str(used["title"])
+    files = {
+        "Answers": used.get("log") or used.get("responses"),
+        "Bank": used.get("bank") or used.get("anchor"),
+    }
+    return ". ".join(f"{role}: {_without_folders(name)}" for role, name in files.items() if name)
 
 
 def write_report(result: Result, path: FilePath) -> None:
@@ -35,9 +57,17 @@ def write_report(result: Result, path: FilePath) -> None:
     """
     if result.attrs.get("kind") not in _REPORTS:
         raise InputError(f"There are reports of these results only: {', '.join(_REPORTS)}.")
-    title, sections = _REPORTS[result.attrs["kind"]]
-    is_track = result.attrs["kind"] == "track"
-    first_lines = opening(cast(xr.DataTree, result)) if is_track else describe_run(result)
+    report = _REPORTS[result.attrs["kind"]]
+    used = settings(result)
+    notes = [note for note in describe_run(result) if note != STANDIN_NOTE]
     with styled():
-        page = render(title, first_lines, sections(result), result.attrs["package_version"])
+        page = render(
+            result,
+            [*report.sections(result), Section("About this run", points=notes)],
+            title=report.title,
+            subject=_subject(used),
+            date=result.attrs.get("date") or f"Written {datetime.date.today()}",  # 0.1.0 kept none
+            verdict=report.verdict(result),
+            caution=STANDIN_NOTE if used.get("synthetic_bank") else "",
+        )
     write_whole(path, page.encode())

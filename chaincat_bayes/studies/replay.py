@@ -90,10 +90,10 @@ def replay(
         keep_log=True,
     )
     result["correlation"] = xr.corr(result["theta"], result["true_theta"], "student")
-    notes = [f"A replay of {responses.name}. The truth here is the full test's estimate."]
+    notes = ["In a replay, the truth is the full test's estimate."]
     if result["repeats"][:, 2:].any():
         notes.append("Items that came again got the same answer, which overstates the precision.")
-    kept = settings(result) | {"notes": notes}
+    kept = settings(result) | {"responses": responses.name, "notes": notes}
     gains = ["class"] if "class" in result.dims else []  # nobody changes in a replay
     return result.drop_dims(gains).assign_attrs(
         provenance("simulation", kept, result.attrs["seed"])

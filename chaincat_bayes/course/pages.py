@@ -1,0 +1,148 @@
+"""What the students' pages hold. Their words are in templates/, and web.py serves them."""
+
+import base64
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader
+
+from ..adaptive.design import Design
+from ..data.bank import Bank
+from ..data.course_record import Record
+from ..data.errors import counted
+from ..data.formulas import as_html
+from ..data.sitting_state import PENDING, State
+from .administration import Administration, Due
+from .feedback import LEVELS, level_probabilities, levels_in_words, likely_levels
+from .level_picture import level_picture
+from .pilot import booklet_labels
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("chaincat_bayes.course"),
+    autoescape=True,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {"counted": counted, "formulas": as_html, "in_words": levels_in_words}
+
+
+class Row(NamedTuple):
+    """One test, as its student is told of it."""
+
+    test: int
+    state: State
+    answered: int
+    is_make_up: bool
+    levels: tuple[str, ...]  # the likely ones; none if it has no result
+    likeliest: str
+
+
+@functools.cache
+def font_file(name: str) -> bytes:
+    """Many phones have no font that can stretch a root or a bracket."""
+    return (Path(__file__).parent / "font" / name).read_bytes()
+
+
+def _data_url(content: bytes, kind: str | None) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def message_page(heading: str, message: str, back: bool = False) -> str:
+    return _TEMPLATES.get_template("message.html").render(
+        heading=heading, message=message, back=back
+    )
+
+
+class Pages:
+    def __init__(
+        self, title: str, bank: Bank, design: Design, administration: Administration
+    ) -> None:
+        self._administration = administration
+        self._tests = design.tests
+        self._pilots = administration.items[len(bank) :]
+        self._in_booklet = booklet_labels(bank.items, self._pilots)
+        self._common = {
+            "title": title,
+            "synthetic": bank.synthetic,
+            "lengths": administration.lengths,
+            "may_stop_early": design.target_sd is not None,
+        }
+
+    def _render(self, template: str, **values: Any) -> str:
+        return _TEMPLATES.get_template(template).render(self._common | values)
+
+    def question(self, record: Record, student: int, due: Due, token: str) -> str:
+        item = str(due.item)
+        return self._render(
+            "question.html",
+            due=due,
+            is_make_up=due.test - 1 in record.open_make_ups(student),
+            question=record.question(item),
+            in_booklet=self._in_booklet[item],
+            image=f"./{token}/image?{due.test}-{due.position}",
+        )
+
+    def unsaved(self, form: dict[str, str]) -> str:
+        return self._render("unsaved.html", form=form)
+
+    def home(self, record: Record, student: int) -> str:
+        """What has just happened, what is waiting, and where the student stands."""
+        thresholds = record.setting("thresholds")
+        results = [each for each in self._administration.feedback(record, student) if each.sat]
+        estimates = {result.test: result.estimate for result in results}
+        starts = record.starts(student)
+        made_up = {start.test for start in starts if start.is_make_up}
+        open_make_ups = record.open_make_ups(student)
+        sittings = record.sittings(student)
+        rows = []
+        for test, sitting in enumerate(sittings):
+            levels: tuple[str, ...] = ()
+            likeliest = ""
+            if estimate := estimates.get(test + 1):
+                levels = likely_levels(estimate.theta, estimate.sd, thresholds)
+                likeliest = LEVELS[
+                    level_probabilities(estimate.theta, estimate.sd, thresholds).argmax()
+                ]
+            is_make_up = test in (open_make_ups if sitting.state in PENDING else made_up)
+            rows.append(
+                Row(test + 1, sitting.state, sitting.answered, is_make_up, levels, likeliest)
+            )
+
+        waiting = [row for row in rows if row.state in PENDING]
+        is_fresh = bool(starts) and sittings[starts[-1].test].is_open
+        last_sat = rows[starts[-1].test] if starts else None
+        news = last_sat if last_sat not in waiting else None
+        if rows and rows[-1].state == State.MISSED and not is_fresh:
+            # Unless a make-up came after it, the test that they missed is the latest news.
+            news = news if news and news.is_make_up else rows[-1]
+        return self._render(
+            "home.html",
+            rows=[row for row in rows if row.state != State.NOT_ENROLLED],
+            waiting=waiting,
+            news=news,
+            news_leads=news and (is_fresh or not waiting),
+            latest=rows[results[-1].test - 1] if results else None,
+            more_to_come=len(rows) < self._tests,
+            needs_booklet=bool(waiting) and record.has_booklet_questions(),
+            picture=level_picture(results, thresholds, self._tests),
+        )
+
+    def preview(self, record: Record) -> str:
+        entries = []
+        for number, item in enumerate(self._administration.items):
+            question = record.question(item, with_image=True)
+            entries.append(
+                {
+                    "item": item,
+                    "is_pilot": item in self._pilots,
+                    "question": question,
+                    "in_booklet": self._in_booklet[item],
+                    "image": question.image and _data_url(question.image, question.image_type),
+                    "key": record.key(number),
+                }
+            )
+        return self._render(
+            "preview.html", entries=entries, font=_data_url(font_file("math.woff2"), "font/woff2")
+        )

@@ -1,0 +1,36 @@
+"""Who has sat what. Students who have withdrawn are not counted."""
+
+import pandas as pd
+
+from ..data.course_record import Record
+from ..data.sitting_state import State
+from ..readers.roster import name_in
+
+
+def sittings_table(record: Record) -> pd.DataFrame:
+    names = list(map(name_in, record.details()))
+    rows = [
+        (test, student, names[number], sitting.state.value, sitting.answered)
+        for number, student in record.enrolled().items()
+        for test, sitting in enumerate(record.sittings(number), 1)
+    ]
+    table = pd.DataFrame(rows, columns=["test", "student", "name", "state", "answered"])
+    return table.sort_values("test", kind="stable", ignore_index=True)
+
+
+def participation(record: Record) -> pd.DataFrame:
+    """By test. One that closed before a student joined does not count them as not started."""
+    by_student = [record.sittings(student) for student in record.enrolled()]
+    open_tests = record.open_tests()
+    rows = []
+    for test, date in enumerate(record.dates()):
+        sittings = [own[test] for own in by_student]
+        started = sum(sitting.shown > 0 for sitting in sittings)
+        finished = sum(sitting.is_finished for sitting in sittings)
+        not_started = sum(
+            sitting.state in (State.NOT_STARTED, State.MISSED) for sitting in sittings
+        )
+        rows.append((test + 1, date, test in open_tests, finished, started - finished, not_started))
+    return pd.DataFrame(
+        rows, columns=["test", "date", "open", "finished", "unfinished", "not_started"]
+    )
