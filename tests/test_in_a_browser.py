@@ -297,7 +297,7 @@ def test_a_report_is_short_and_legible_on_a_phone(page, reports, name, tmp_path)
     look(page, tmp_path / name, [LAPTOP, PHONE])
     assert page.evaluate("document.documentElement.scrollHeight") < 8000
     drawn = page.evaluate(
-        "[...document.images].filter(image => image.offsetWidth).map(image => [image.currentSrc, image.width])"
+        "[...document.images].filter(each => each.offsetWidth).map(each => [each.src, each.width])"
     )
     assert drawn
     for address, width in drawn:
