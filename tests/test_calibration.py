@@ -5,13 +5,16 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from plain import AWKWARD, made_up_marks, marginal_log_likelihoods, random_bank
 from posteriors import assert_same_posterior
 
 import chaincat_bayes as cc
+from chaincat_bayes.data.mixing import mixing
 from chaincat_bayes.inference.density import Density
-from chaincat_bayes.inference.sampling import Effort
+from chaincat_bayes.inference.sampling import Effort, sample_quickly
 from chaincat_bayes.inference.whitening import whiten_in_place
 from models import two_pl
 
@@ -132,11 +135,42 @@ def test_split_hmc_samples_a_posterior_that_is_not_normal():
     with pm.Model() as model:
         pm.Gamma("x", 6, 2, shape=3)
         pm.MvNormal("y", [1, -2], [[1, 0.99], [0.99, 1]])
-    efforts = [Effort(10, 1, 0.85, nearly_normal=True)]
-    draws = cc.sample(model, draws=2000, efforts=efforts, seed=1)["posterior"]
+    tree = sample_quickly(Density(model, dense=True), 2000, 4, 1, None)
+    assert tree["sample_stats"].attrs["sampler"] == "split HMC"
+    draws = tree["posterior"]
     assert_allclose([draws["x"].mean(), draws["x"].std()], [3, 6**0.5 / 2], atol=0.03)
     assert_allclose(np.quantile(draws["x"], [0.01, 0.99]), [0.893, 6.554], rtol=0.04)
     assert float(draws["y"].diff("y_dim_0").std()) == pytest.approx(0.02**0.5, rel=0.03)
+
+
+def test_nuts_takes_over_where_the_posterior_is_far_from_normal():
+    with pm.Model() as banana:
+        pm.Normal("y", pm.Normal("x") ** 2, 0.4)
+    tree = sample_quickly(Density(banana, dense=True), None, 4, 1, None)
+    assert tree["sample_stats"].attrs["sampler"] == "NUTS"
+    assert float(tree["posterior"]["y"].mean()) == pytest.approx(1, abs=0.15)
+
+
+@given(
+    st.integers(0, 99),
+    st.integers(2, 5),
+    st.integers(4, 200),
+    st.floats(-0.9, 0.99),
+    st.floats(0, 0.6),
+)
+def test_the_diagnostics_are_arvizs(seed, chains, length, correlation, rejected):
+    random = np.random.default_rng(seed)
+    draws = random.standard_t(3, (3, chains, length))
+    for k in range(1, length):
+        moved = draws[..., k] + correlation * draws[..., k - 1]
+        draws[..., k] = np.where(random.random(moved.shape) < rejected, draws[..., k - 1], moved)
+    labelled = xr.DataArray(draws, dims=("x", "chain", "draw"))
+    found = mixing(draws)
+    assert_allclose(found["rhat"], az.rhat(labelled), rtol=1e-8)
+    assert_allclose(found["ess_bulk"], az.ess(labelled, method="bulk"), rtol=1e-8)
+    assert_allclose(
+        found["ess_tail"], az.ess(labelled, method="tail", prob=(0.05, 0.95)), rtol=1e-8
+    )
 
 
 def test_whitening_finds_a_direction_that_only_a_wide_prior_fixes():

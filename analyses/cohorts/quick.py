@@ -12,7 +12,7 @@ from chaincat_bayes.inference.gains import cohorts_gains
 from chaincat_bayes.inference.growth_model import Growth, GrowthModel
 from chaincat_bayes.inference.growth_students import draw_students
 from chaincat_bayes.inference.lattice import smooth
-from chaincat_bayes.inference.sampling import Effort, run_chains
+from chaincat_bayes.inference.nuts import Effort, run_chains
 
 
 def _data_of(built: GrowthModel) -> list[SharedVariable]:

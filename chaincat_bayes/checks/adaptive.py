@@ -10,8 +10,7 @@ from collections import defaultdict
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr
-from scipy.stats import chi2
+from scipy.special import chdtrc, ndtr
 
 from ..data.sittings import as_answers
 from ..irt.items import ItemModel
@@ -38,7 +37,7 @@ def is_selected(marks: Ints, theta: Floats) -> bool:
     by_chance = 1 - answers[is_partial] / len(marks)  # what each would be, on average
     explained = (between - by_chance).sum() / answers.sum()
     # The items of one booklet go together, so the one that stands out most is what is tested.
-    p = is_partial.sum() * chi2.sf((between / by_chance).max(), 1)
+    p = is_partial.sum() * chdtrc(1, (between / by_chance).max())
     return bool(explained > _LEAST_EXPLAINED and p < 0.01)
 
 
@@ -146,7 +145,7 @@ def _items(sums: dict[str, Floats]) -> Variables:
     covariance = np.linalg.pinv([sums["information"], sums["expected_information"]], hermitian=True)
     bend = np.vecdot(covariance[..., 2, :], sums["score"])
     misfit = np.where(is_tested, (bend**2 / covariance[..., 2, 2]).min(axis=0), np.nan)
-    p = chi2.sf(misfit, 1)
+    p = chdtrc(1, misfit)  # the upper tail of a chi-square
     return {
         "item_misfit": ("item", misfit),
         "item_p": ("item", p),

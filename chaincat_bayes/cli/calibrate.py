@@ -39,7 +39,7 @@ def calibrate(
     drop_aberrant: Annotated[
         bool, Option("--drop-aberrant", help="Refit without students whose answers are unlikely.")
     ] = False,
-    draws: o.Draws = 1000,
+    draws: o.Draws = None,
     seed: o.Seed = None,
     report: o.Report = True,
     level: o.Level = 0.9,

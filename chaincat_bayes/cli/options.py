@@ -61,7 +61,9 @@ Practice = Annotated[
 Reference = Annotated[
     str | None, Option(metavar="VALUE", help="The cohort to compare with: the largest.")
 ]
-Draws = Annotated[int, Option(help="Draws in each of four chains, on the first try.")]
+Draws = Annotated[
+    int | None, Option(help="The least draws in each of four chains. By default, enough.")
+]
 
 
 def word_or_number(text: str) -> int | str:

@@ -33,7 +33,7 @@ def track(
     memory: Annotated[
         bool | None, Option(help="Whether to allow for repeated answers: yes.", show_default=False)
     ] = None,
-    draws: o.Draws = 500,
+    draws: o.Draws = None,
     seed: o.Seed = None,
     report: o.Report = True,
     level: o.Level = 0.9,
@@ -99,7 +99,7 @@ def compare(
     log: o.LogArgument,
     out: o.Out,
     bank: o.LogsBank = None,
-    draws: o.Draws = 1000,
+    draws: o.Draws = None,
     seed: o.Seed = None,
     report: o.Report = True,
     level: o.Level = 0.9,

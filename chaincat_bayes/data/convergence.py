@@ -6,31 +6,36 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .mixing import mixing
+
 MAX_RHAT = 1.01
 MIN_ESS = 400
+_AT_ONCE = 100_000  # numbers, which a core's cache holds
 
 type Diagnostics = Mapping[str, Any]  # as the attributes of a result's `sample_stats`
 
 
 def diagnose(posterior: xr.Dataset, divergences: int) -> dict[str, Any]:
     """The worst R-hat and ESS of any parameter, whose they are, and the number of divergences."""
-    import arviz_stats  # it takes seconds to load, and a bank from a table never needs it
-
-    # An anchor is fixed, and has no diagnostics.
-    varying = posterior.max(["chain", "draw"]) != posterior.min(["chain", "draw"])
-    with np.errstate(invalid="ignore", divide="ignore"):
-        measures = {
-            "rhat": arviz_stats.rhat(posterior),
-            "ess_bulk": arviz_stats.ess(posterior, method="bulk"),
-            "ess_tail": arviz_stats.ess(posterior, method="tail", prob=(0.05, 0.95)),
-        }
+    names = []
+    blocks = []
+    for name, values in posterior.items():
+        by_parameter = values.transpose(..., "chain", "draw").to_numpy()
+        by_parameter = by_parameter.reshape(-1, *by_parameter.shape[-2:])
+        varying = by_parameter[np.ptp(by_parameter, axis=(1, 2)) != 0]  # an anchor is fixed
+        names += [str(name)] * len(varying)
+        blocks.append(varying)
+    draws = np.concatenate(blocks, dtype=float)
+    parts = [
+        mixing(part) for part in np.array_split(draws, draws.size // _AT_ONCE + 1) if len(part)
+    ]
     found: dict[str, Any] = {"divergences": divergences}
-    for measure, values in measures.items():
-        sign = 1 if measure == "rhat" else -1  # a high R-hat is bad, and a low ESS
-        badness = (sign * values).fillna(np.inf).where(varying, -np.inf).max()
-        worst = max(badness, key=lambda variable: float(badness[variable]))
-        found[measure] = sign * float(badness[worst])
-        found[f"{measure}_of"] = worst
+    for measure, sign in {"rhat": 1, "ess_bulk": -1, "ess_tail": -1}.items():
+        # A high R-hat is bad, and a low ESS. Draws that never moved are as bad as can be.
+        values = np.concatenate([part[measure] for part in parts] or [[np.nan]])
+        badness = np.where(np.isnan(values), np.inf, sign * values)
+        found[measure] = sign * float(badness.max())
+        found[f"{measure}_of"] = names[badness.argmax()] if names else "every parameter"
     return found
 
 

@@ -41,7 +41,7 @@ def calibrate(
     priors: ItemPriors | None = None,
     drop_aberrant: bool = False,
     compare_models: bool = False,
-    draws: int = 1000,
+    draws: int | None = None,
     chains: int = 4,
     seed: int | None = None,
     level: float = 0.9,
@@ -67,7 +67,8 @@ def calibrate(
         priors: The items' priors.
         drop_aberrant: Refit once, without the students whose answers are unlikely.
         compare_models: Also fit the other two models, and rank all three in the group `models`.
-        draws, chains, seed, progress: As for `sample`.
+        draws: The least in each chain. By default it draws until the checks of `sample` pass.
+        chains, seed, progress: As for `sample`.
         level: The probability in the central intervals.
         **reading: The options of `read_log`, such as `key`, `roster`, and the items to `exclude`.
 

@@ -16,7 +16,8 @@ from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogOptions, LogSource, bank_for, read_log
 from ..studies.ranking import Rivals, rank_priors, with_rivals
 from .chain_model import SIGMAS, SigmaPriors, build_chain_model, sigma_on_grid
-from .sampling import sample
+from .density import Density
+from .sampling import sample_quickly
 from .tables import intervals
 from .tracking import track
 
@@ -29,7 +30,7 @@ def compare(
     *,
     rivals: Rivals = (),
     priors: SigmaPriors | None = None,
-    draws: int = 1000,
+    draws: int | None = None,
     chains: int = 4,
     seed: int | None = None,
     level: float = 0.9,
@@ -42,7 +43,8 @@ def compare(
         log, bank, rivals: As for `rank_priors`. With no bank, `track` estimates one from this log,
             so the ranking is not wholly out of sample.
         priors: Of the chain's two SDs.
-        draws, chains, seed, progress: As for `sample`.
+        draws: The least in each chain. By default it draws until the checks of `sample` pass.
+        chains, seed, progress: As for `sample`.
         level: The probability in the central intervals.
         **reading: The options of `read_log`.
 
@@ -68,7 +70,7 @@ def compare(
     log = log.without_rushed().on(bank)
     ranking = rank_priors(log, bank, rivals=rivals, progress=progress)
     model = build_chain_model(log, bank, priors=priors)
-    chain = sample(model, draws=draws, chains=chains, seed=seed, progress=progress)
+    chain = sample_quickly(Density(model, dense=True), draws, chains, seed, progress)
     posterior = chain["posterior"].to_dataset()
     fitted = Chained(*(float(posterior[name].mean().clip(0.01, 10)) for name in SIGMAS))
     others, errors = _against_paths(log, bank, growth["posterior"].to_dataset()["theta"], fitted)

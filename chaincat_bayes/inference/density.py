@@ -4,8 +4,10 @@ nutpie can compile a model itself, but takes a quarter of a minute over it on ev
 functions that PyTensor compiles are cached on disk, and serve any data of the same kind.
 """
 
+import timeit
 from collections.abc import Callable, Sequence
 
+import numba
 import numpy as np
 import pymc as pm
 import pytensor
@@ -72,6 +74,12 @@ class Density:
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         value, gradient = self._evaluate(point)
         return float(value), gradient
+
+    def useful_cores(self) -> int:
+        """Chains take turns at the GIL between gradients, so very quick ones are best run alone."""
+        point = np.zeros(len(self.shift))
+        seconds = min(timeit.repeat(lambda: self(point), number=1, repeat=5))
+        return int(np.clip(seconds / 150e-6, 1, numba.config.NUMBA_NUM_THREADS))
 
     def groups(self, points: Floats) -> dict[str, xr.Dataset]:
         """ArviZ's `posterior` and `log_prior`, at points that are (chain, draw, parameter)."""

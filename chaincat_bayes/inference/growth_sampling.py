@@ -6,12 +6,7 @@ import xarray as xr
 from ..data.errors import ConvergenceError
 from .growth_model import Growth, GrowthModel
 from .lattice import Lattice, fitted_lattice, is_accurate
-from .sampling import EFFORTS, Effort, SamplingOptions, sample_density
-
-# With many classes the posterior is nearly normal. NUTS's draws would cost more gradients as classes
-# are added, so split HMC goes first.
-_MANY_CLASSES = 25
-_EFFORTS_FOR_MANY = (Effort(tune=10, draws=1, target_accept=0.85, nearly_normal=True), *EFFORTS[1:])
+from .sampling import SamplingOptions, sample_quickly
 
 
 def sample_growth(
@@ -20,10 +15,8 @@ def sample_growth(
     """Sample, and again on a larger lattice until one larger still would change nothing. Gives that."""
     built = GrowthModel(growth)
     built.fit_lattice()
-    has_many = len(growth.students.classes) >= _MANY_CLASSES
-    efforts = _EFFORTS_FOR_MANY if has_many and built.density.dense else EFFORTS
     for slack in (1.5, 2.2, 3.3):
-        tree = sample_density(built.density, **sampling, efforts=efforts)
+        tree = sample_quickly(built.density, **sampling)
         draws = growth.draws(tree["posterior"].to_dataset(), about=24)
         larger = fitted_lattice(growth.wide_lattice(0.15), draws, slack)
         if is_accurate(built.likelihood.lattice, larger, draws):

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 
-import arviz_stats
 import pandas as pd
 import xarray as xr
 
@@ -23,6 +22,8 @@ def compare_models(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
         `diff_se` is `tied`. `parameters` is their effective number. `unreliable` counts the students
         whose Pareto k is above 0.7.
     """
+    import arviz_stats  # slow to load, and a plain calibration has no need of it
+
     if any("posterior_predictive" in fit.children for fit in fits.values()):
         raise InputError("Give the calibrations as they were before `predictive`.")
     observed = [fit["observed_data"].to_dataset() for fit in fits.values()]

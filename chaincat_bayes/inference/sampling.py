@@ -1,54 +1,47 @@
-"""The one function that samples, and that vouches for what it returns."""
+"""The one place that samples, and that vouches for what it returns."""
 
 import time
-import timeit
 from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
-import numba
 import numpy as np
-import nutpie
 import pymc as pm
 import xarray as xr
 from arviz_base import dict_to_dataset
-from nutpie.compiled_pyfunc import PyFuncModel, from_pyfunc
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants
 from threadpoolctl import threadpool_limits
 
 from ..adaptive.loop import Progress
-from ..data.convergence import diagnose, faults
+from ..data.convergence import MAX_RHAT, MIN_ESS, Diagnostics, diagnose, faults
 from ..data.errors import ConvergenceError, check_count
 from ..data.results import settle_seed
 from ..irt.maths import Floats
 from .density import Density
-from .split_hmc import run_split_chains
+from .nuts import Effort, run_chains
+from .split_hmc import SplitChains
 from .whitening import whiten_in_place
 
 
 class SamplingOptions(TypedDict):
-    draws: int
+    draws: int | None
     chains: int
     seed: int
     progress: Progress | None
 
 
-class Effort(NamedTuple):
-    tune: int
-    draws: int  # as a multiple of those asked for
-    target_accept: float
-    nearly_normal: bool = False  # use split_hmc.py, and not NUTS
-
-
 _PRIOR_DRAWS = 400
 _NEAR_RHAT = 1.03
-_ARVIZ_NAMES = {"depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth", "logp": "lp"}
+_NUTS_DRAWS = 1000
+_FIRST_DRAWS = 1200  # of split HMC, over all the chains
+_MOST_GROWTH = 5  # times its first draws
+_ESS_MARGIN = 1.25
 EFFORTS = (Effort(200, 1, 0.85), Effort(600, 2, 0.95), Effort(1500, 4, 0.99))
 
 
 def sample(
     model: pm.Model,
     *,
-    draws: int = 1000,
+    draws: int = _NUTS_DRAWS,
     chains: int = 4,
     seed: int | None = None,
     whiten: bool = True,
@@ -78,36 +71,88 @@ def sample(
         ConvergenceError: If the last try fails too. It holds that try's `draws`.
     """
     check_sampling(draws, chains)
-    density = Density(model, dense=whiten)
-    return sample_density(density, draws, chains, seed, progress, efforts)
+    return _by_nuts(
+        Density(model, dense=whiten), draws, chains, settle_seed(seed), progress, efforts
+    )
 
 
-def check_sampling(draws: int, chains: int) -> None:
-    check_count("draws", draws, 10, 100_000)
+def check_sampling(draws: int | None, chains: int) -> None:
+    if draws is not None:
+        check_count("draws", draws, 10, 100_000)
     check_count("chains", chains, 2, 64)
 
 
-def sample_density(
+def sample_quickly(
+    density: Density, draws: int | None, chains: int, seed: int, progress: Progress | None
+) -> xr.DataTree:
+    """`sample`, for this package's models, whose posteriors are mostly near to normal.
+
+    Split HMC goes first, and draws until the checks pass with a margin. NUTS takes over if it cannot.
+    """
+    began = time.process_time()
+    tree = None
+    if density.dense:
+        with threadpool_limits(1):  # each chain has a core already
+            whiten_in_place(density)
+            tree = _by_split_hmc(density, draws, chains, seed, progress)
+    if tree is None:
+        tree = _by_nuts(density, draws or _NUTS_DRAWS, chains, seed, progress, EFFORTS)
+    tree["sample_stats"].attrs["cpu_seconds"] = time.process_time() - began
+    return tree
+
+
+def _diagnosed(
+    density: Density, points: Floats, statistics: xr.Dataset, **more: object
+) -> xr.DataTree:
+    groups = density.groups(points)
+    statistics.attrs = diagnose(groups["posterior"], int(statistics["diverging"].sum())) | more
+    return xr.DataTree.from_dict(
+        groups | {"sample_stats": statistics} | _constant_data(density.model)
+    )
+
+
+def _shortfall(found: Diagnostics) -> float:
+    """About how many times as many draws the checks need. R-hat's excess falls as 1 / draws."""
+    least_ess = max(min(found["ess_bulk"], found["ess_tail"]), 1)
+    return float(max(_ESS_MARGIN * MIN_ESS / least_ess, (found["rhat"] - 1) / (MAX_RHAT - 1)))
+
+
+def _by_split_hmc(
+    density: Density, draws: int | None, chains: int, seed: int, progress: Progress | None
+) -> xr.DataTree | None:
+    running = SplitChains(density, chains, seed)
+    if not running.tune():
+        return None
+    length = draws or max(_FIRST_DRAWS // chains, 150)
+    longest = _MOST_GROWTH * length
+    while length <= longest:
+        points, statistics = running.extend(length, progress)
+        if statistics["diverging"].any():
+            return None
+        tree = _diagnosed(density, points, statistics, sampler="split HMC", attempts=1)
+        shortfall = _shortfall(tree["sample_stats"].attrs)
+        if shortfall <= 1:
+            return tree
+        length = int(length * np.clip(1.1 * shortfall, 1.25, 2))
+    return None
+
+
+def _by_nuts(
     density: Density,
     draws: int,
     chains: int,
-    seed: int | None,
+    seed: int,
     progress: Progress | None,
-    efforts: Sequence[Effort] = EFFORTS,
+    efforts: Sequence[Effort],
 ) -> xr.DataTree:
-    """`sample`, for a model that is compiled already."""
-    seeds = np.random.SeedSequence(settle_seed(seed)).generate_state(len(efforts))
+    seeds = np.random.SeedSequence(seed).generate_state(len(efforts))
     began = time.process_time()
-    with threadpool_limits(1):  # each chain has a core already
+    target_accept = efforts[0].target_accept
+    near_miss: tuple[Floats, xr.Dataset] | None = None
+    with threadpool_limits(1):
         if density.dense:
             whiten_in_place(density)
-        seconds = 0.0
-        target_accept = efforts[0].target_accept
-        diverged = False
-        near_miss: tuple[Floats, xr.Dataset] | None = None
         for attempt, effort in enumerate(efforts):
-            if diverged:  # smaller steps are costly, and cure nothing else
-                target_accept = effort.target_accept
             effort = efforts[0] if near_miss else effort._replace(target_accept=target_accept)
             points, statistics = run_chains(
                 density, effort, draws, chains, int(seeds[attempt]), progress
@@ -116,20 +161,16 @@ def sample_density(
                 points = np.concatenate([near_miss[0], points], axis=1)
                 statistics = xr.concat([near_miss[1], statistics], "draw")
                 statistics["draw"] = range(points.shape[1])
-            groups = density.groups(points)
-            seconds += time.process_time() - began
-            found = diagnose(groups["posterior"], int(statistics["diverging"].sum()))
-            statistics.attrs = found | {"attempts": attempt + 1, "cpu_seconds": seconds}
-            tree = xr.DataTree.from_dict(
-                groups | {"sample_stats": statistics} | _constant_data(density.model)
-            )
+            cost = {"attempts": attempt + 1, "cpu_seconds": time.process_time() - began}
+            tree = _diagnosed(density, points, statistics, sampler="NUTS", **cost)
+            found = tree["sample_stats"].attrs
             if not faults(found):
                 return tree
-            diverged = found["divergences"] > 0
+            if found["divergences"]:  # smaller steps are costly, and cure nothing else
+                target_accept = efforts[min(attempt + 1, len(efforts) - 1)].target_accept
             # A first try that was only too short is kept, and as many draws are added to it.
-            is_near = attempt == 0 and not diverged and found["rhat"] < _NEAR_RHAT
+            is_near = attempt == 0 and not found["divergences"] and found["rhat"] < _NEAR_RHAT
             near_miss = (points, statistics) if is_near else None
-            began = time.process_time()
     raise ConvergenceError(
         f"The posterior failed its checks after {len(efforts)} tries: {'; '.join(faults(found))}. "
         "Try more --draws, firmer priors, or a simpler model.",
@@ -159,60 +200,6 @@ def prior_group(model: pm.Model, seed: int) -> dict[str, xr.Dataset]:
     prior = xr.Dataset(variables, {"chain": [0], "draw": range(_PRIOR_DRAWS)})
     labels = {dim: list(model.coords[dim]) for dim in prior.dims if dim in model.coords}
     return {"prior": prior.assign_coords(labels)}
-
-
-def _target(density: Density) -> PyFuncModel:
-    size = len(density.shift)
-    return from_pyfunc(
-        size,
-        make_logp_fn=lambda: density,
-        make_expand_fn=lambda *_: lambda point: {"point": point},
-        expanded_dtypes=[np.dtype(float)],
-        expanded_shapes=[(size,)],
-        expanded_names=["point"],
-        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-2, 2, size),
-    )
-
-
-def _useful_cores(density: Density) -> int:
-    """Chains take turns at the GIL between gradients, so very quick gradients are best run alone."""
-    point = np.zeros(len(density.shift))
-    seconds = min(timeit.repeat(lambda: density(point), number=1, repeat=10))
-    return int(np.clip(seconds / 100e-6, 1, numba.config.NUMBA_NUM_THREADS))
-
-
-def run_chains(
-    density: Density, effort: Effort, draws: int, chains: int, seed: int, progress: Progress | None
-) -> tuple[Floats, xr.Dataset]:
-    if effort.nearly_normal:
-        tuning = (effort.tune, effort.target_accept)
-        return run_split_chains(density, *tuning, draws * effort.draws, chains, seed, progress)
-
-    def report(states: Sequence[nutpie.ChainProgress]) -> None:
-        if progress:
-            progress(sum(s.finished_draws for s in states), sum(s.total_draws for s in states))
-
-    sampler = nutpie.sample(
-        _target(density),
-        draws=draws * effort.draws,
-        tune=effort.tune,
-        target_accept=effort.target_accept,
-        chains=chains,
-        cores=min(chains, _useful_cores(density)),
-        seed=seed,
-        save_warmup=False,
-        progress_bar=False,
-        progress_callback=report if progress else None,
-        blocking=False,  # a blocking call would answer Ctrl-C with half a posterior
-    )
-    try:
-        trace = sampler.wait()
-    except KeyboardInterrupt:
-        sampler.cancel()
-        raise
-    statistics = trace["sample_stats"].to_dataset().drop_attrs()
-    numeric = [name for name, values in statistics.items() if values.dtype.kind in "biuf"]
-    return trace["posterior"]["point"].to_numpy(), statistics[numeric].rename(_ARVIZ_NAMES)
 
 
 def thinning(posterior: xr.Dataset, numbers_a_draw: int) -> dict[str, slice]:

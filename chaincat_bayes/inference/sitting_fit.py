@@ -18,11 +18,12 @@ from ..irt.maths import Floats
 from ..kernels.runs import find_runs
 from ..readers.posterior import item_draws
 from ..readers.sample import Sample
+from .density import Density
 from .item_model import nodes_for, sitting_model
 from .item_priors import ItemPriors
 from .item_review import NEW_STUDENTS, Review
 from .known_items import ItemKnowledge
-from .sampling import SamplingOptions, prior_group, sample, thinning
+from .sampling import SamplingOptions, prior_group, sample_quickly, thinning
 from .students import draw_thetas, population_draws
 from .tables import bank_table, cohorts_table
 
@@ -72,7 +73,7 @@ class SittingFit:
             built = sitting_model(
                 self.responses, known, priors, nodes, self.cohorts, self.sample.cohort
             )
-            tree = sample(built, **sampling)
+            tree = sample_quickly(Density(built, dense=True), **sampling)
             posterior = tree["posterior"].to_dataset()
             items = item_draws(posterior).point_estimate()
             population = self._population(posterior)

@@ -6,6 +6,7 @@ log density is left to the leapfrog (Shahbaba, Lan, Johnson and Neal 2014, Stati
 are. The Metropolis step keeps the posterior exact, whether or not it is normal.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -16,8 +17,9 @@ from ..adaptive.loop import Progress, in_threads
 from ..irt.maths import Floats
 from .density import Density
 
-_STEPS = (2, 3, 4, 6, 9)  # in a quarter turn; the fewest that are accepted often enough are used
-_ROUND = 10  # draws; the work goes in short rounds, so that Ctrl-C is heard
+_STEPS = (1, 2, 3, 4, 6, 9)  # in a quarter turn
+_TARGET_ACCEPT = 0.85
+_ROUND = 20  # draws; the work goes in short rounds, so that Ctrl-C is heard
 _DIVERGENT = 1000.0  # an error in the energy, as for NUTS
 
 
@@ -27,11 +29,17 @@ class _State(NamedTuple):
     gradient: Floats
 
 
-class _Draw(NamedTuple):
-    """With ArviZ's names."""
+class _Normal(NamedTuple):
+    """The normal that does the rotating."""
 
-    point: Floats
-    lp: float
+    mean: Floats
+    sd: Floats
+
+
+class _Draw(NamedTuple):
+    """Its statistics have ArviZ's names."""
+
+    state: _State
     energy: float
     acceptance_rate: float
     diverging: bool
@@ -42,64 +50,97 @@ class _Chain:
     def __init__(self, density: Density, random: np.random.Generator) -> None:
         self._density = density
         self._random = random
-        self._state = self._at(random.uniform(-2, 2, len(density.shift)))
+        start = random.uniform(-2, 2, len(density.shift))
+        self._state = _State(start, *density(start))
         self.draws: list[_Draw] = []
 
-    def _at(self, point: Floats) -> _State:
-        return _State(point, *self._density(point))
+    def extend(self, normal: _Normal, steps: int, count: int) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):  # a divergence is counted
+            self.draws += [self._draw(normal, steps) for _ in range(count)]
 
-    def extend(self, steps: int, count: int) -> None:
-        self.draws += [self._draw(steps) for _ in range(count)]
-
-    def _draw(self, steps: int) -> _Draw:
+    def _draw(self, normal: _Normal, steps: int) -> _Draw:
         state = self._state
-        momentum = self._random.standard_normal(len(state.point))
+        z = (state.point - normal.mean) / normal.sd
+        momentum = self._random.standard_normal(len(z))
         energy = float(momentum @ momentum / 2 - state.log_density)
-        angle = self._random.uniform(0.9, 1.2) * np.pi / 2 / steps
-        cosine, sine = np.cos(angle), np.sin(angle)
+        angle = self._random.uniform(0.9, 1.2) * math.pi / 2 / steps
+        cosine, sine = math.cos(angle), math.sin(angle)
+        # The normal's own gradient is -z, so this is that of the rest.
+        half_kick = angle / 2 * (state.gradient * normal.sd + z)
         for _ in range(steps):
-            # The normal's own gradient is -point, so gradient + point is that of the rest.
-            momentum = momentum + angle / 2 * (state.gradient + state.point)
-            turned = cosine * momentum - sine * state.point
-            state = self._at(cosine * state.point + sine * momentum)
-            momentum = turned + angle / 2 * (state.gradient + state.point)
-        error = float(
-            np.nan_to_num(momentum @ momentum / 2 - state.log_density - energy, nan=np.inf)
-        )
-        acceptance = float(np.exp(min(-error, 0)))
+            momentum = momentum + half_kick
+            z, momentum = cosine * z + sine * momentum, cosine * momentum - sine * z
+            point = normal.mean + normal.sd * z
+            state = _State(point, *self._density(point))
+            half_kick = angle / 2 * (state.gradient * normal.sd + z)
+            momentum = momentum + half_kick
+        error = float(momentum @ momentum / 2 - state.log_density - energy)
+        error = math.inf if math.isnan(error) else error
+        acceptance = math.exp(min(-error, 0))
         if self._random.random() < acceptance:
             self._state = state
-        point, log_density, _ = self._state
-        return _Draw(point, log_density, energy, acceptance, error > _DIVERGENT, steps)
+        return _Draw(self._state, energy, acceptance, error > _DIVERGENT, steps)
 
 
-def run_split_chains(
-    density: Density,
-    tune: int,
-    target_accept: float,
-    draws: int,
-    chains: int,
-    seed: int,
-    progress: Progress | None,
-) -> tuple[Floats, xr.Dataset]:
-    """The points by chain and draw, and their statistics. Each of `_STEPS` gets `tune` draws."""
-    running = [_Chain(density, random) for random in np.random.default_rng(seed).spawn(chains)]
+class SplitChains:
+    """Chains on a whitened density. `tune` them, and then `extend` them as often as need be."""
 
-    def advance(steps: int, count: int) -> xr.Dataset:
-        for done in range(0, count, _ROUND):
-            more = min(_ROUND, count - done)
-            in_threads(partial(_Chain.extend, steps=steps, count=more), running)
-            if progress and count == draws:
-                progress(done + more, count)
-        by_field = zip(*(zip(*chain.draws[-count:], strict=True) for chain in running), strict=True)
-        dims = ("chain", "draw", "parameter")
-        arrays = zip(_Draw._fields, map(np.array, by_field), strict=True)
-        variables = {name: (dims[: values.ndim], values) for name, values in arrays}
-        return xr.Dataset(variables, {"chain": range(chains), "draw": range(count)})
+    def __init__(self, density: Density, chains: int, seed: int) -> None:
+        streams = np.random.default_rng(seed).spawn(chains)
+        self._chains = [_Chain(density, random) for random in streams]
+        self._threads = density.useful_cores()
+        self._normal = _Normal(np.zeros(len(density.shift)), np.ones(len(density.shift)))
+        self._steps = _STEPS[-1]
 
-    advance(_STEPS[-1], _ROUND)  # from the scattered starts into the posterior
-    for steps in _STEPS:
-        if advance(steps, tune)["acceptance_rate"].mean() >= target_accept:
-            break
-    drawn = advance(steps, draws)
-    return drawn["point"].to_numpy(), drawn.drop_vars("point")
+    def _advance(self, count: int) -> None:
+        work = partial(_Chain.extend, normal=self._normal, steps=self._steps, count=count)
+        in_threads(work, self._chains, self._threads)
+
+    def _try_out(self, steps: int, count: int) -> list[_Draw]:
+        """Draws that are not kept."""
+        self._steps = steps
+        self._advance(count)
+        draws = [draw for chain in self._chains for draw in chain.draws]
+        for chain in self._chains:
+            chain.draws.clear()
+        return draws
+
+    def tune(self) -> bool:
+        """Find the fewest steps that are accepted often enough. Gives whether any are."""
+        self._try_out(_STEPS[-1], 4)  # from the scattered starts into the posterior
+        self._normal = _nearest_normal(self._try_out(4, _ROUND))
+        for steps in _STEPS:
+            rates = [draw.acceptance_rate for draw in self._try_out(steps, _ROUND // 2)]
+            if np.mean(rates) < _TARGET_ACCEPT - 0.1:
+                continue
+            rates += [draw.acceptance_rate for draw in self._try_out(steps, _ROUND)]
+            if np.mean(rates) >= _TARGET_ACCEPT:
+                return True
+        return False
+
+    def extend(self, length: int, progress: Progress | None) -> tuple[Floats, xr.Dataset]:
+        """To so many draws a chain. Gives all the points by chain and draw, and their statistics."""
+        while (done := len(self._chains[0].draws)) < length:
+            self._advance(min(_ROUND, length - done))
+            if progress:
+                progress(min(done + _ROUND, length), length)
+        rows = [chain.draws for chain in self._chains]
+        statistics = {
+            name: [[getattr(d, name) for d in row] for row in rows] for name in _Draw._fields[1:]
+        }
+        statistics["lp"] = [[draw.state.log_density for draw in row] for row in rows]
+        variables = {name: (("chain", "draw"), values) for name, values in statistics.items()}
+        points = np.array([[draw.state.point for draw in row] for row in rows])
+        return points, xr.Dataset(variables, {"chain": range(len(rows)), "draw": range(length)})
+
+
+def _nearest_normal(draws: list[_Draw]) -> _Normal:
+    """A skewed posterior's bulk is not at its mode.
+
+    Of a normal, sd^4 = var(point) / var(gradient) and mean = point + sd^2 gradient, in any sample. So
+    these need only a few draws.
+    """
+    points = np.array([draw.state.point for draw in draws])
+    gradients = np.array([draw.state.gradient for draw in draws])
+    sd = (points.var(axis=0) / gradients.var(axis=0)) ** 0.25
+    return _Normal(points.mean(axis=0) + sd**2 * gradients.mean(axis=0), sd)

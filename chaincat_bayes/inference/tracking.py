@@ -5,7 +5,6 @@ from typing import Unpack
 
 import numpy as np
 import xarray as xr
-from scipy.stats import norm
 
 from ..adaptive.estimates import summarise
 from ..adaptive.hierarchical import Hierarchical
@@ -47,14 +46,14 @@ def track(
     prior: Hierarchical | None = None,
     item_priors: ItemPriors | None = None,
     class_priors: ClassPriors | None = None,
-    draws: int = 500,
+    draws: int | None = None,
     chains: int = 4,
     seed: int | None = None,
     level: float = 0.9,
     progress: Progress | None = None,
     **reading: Unpack[LogOptions],
 ) -> xr.DataTree:
-    """Every student's path and the class's gain in hindsight: the smoothed posterior, by NUTS.
+    """Every student's path and the class's gain in hindsight: the smoothed posterior.
 
     The model is that of `Hierarchical`. If the log has several classes, they differ in start and gain
     by amounts that are learnt.
@@ -71,7 +70,8 @@ def track(
         prior: The growth model's priors.
         item_priors: The items' priors, if there is no bank.
         class_priors: Of how much classes differ.
-        draws, chains, seed, progress: As for `sample`.
+        draws: The least in each chain. By default it draws until the checks of `sample` pass.
+        chains, seed, progress: As for `sample`.
         level: The probability in the central intervals.
         **reading: The options of `read_log`.
 
@@ -121,7 +121,9 @@ def track(
     log_likelihood = _by_chain(posterior, drawn.log_likelihood, "student")
     log_prior = tree["log_prior"].to_dataset().isel(kept)
     # The model sums the drift out, but its prior is one that the user chose.
-    of_drifts = posterior["drift"].copy(data=norm.logpdf(posterior["drift"], 0, growth.drift_sd))
+    of_drifts = -0.5 * (
+        (posterior["drift"] / growth.drift_sd) ** 2 + np.log(2 * np.pi * growth.drift_sd**2)
+    )
     log_prior["drift"] = of_drifts.sum("cohort") if students.by else of_drifts
 
     # In a large class a student's posterior varies little from draw to draw, so fewer will do.
