@@ -1,5 +1,7 @@
 """What an instructor is told of their class."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,8 +14,9 @@ import chaincat_bayes as cc
 from chaincat_bayes.adaptive.estimates import weighted_likelihood_estimates
 from chaincat_bayes.course.attention import in_lowest_share
 from chaincat_bayes.course.level_picture import height_in_zones
+from chaincat_bayes.data import course_record
 from chaincat_bayes.readers.roster import name_in
-from chaincat_bayes.report.this_week import not_done, sittings_of, to_help
+from chaincat_bayes.report.this_week import not_done, sittings_of, this_week, to_help
 
 BANK = random_bank(1, 40, groups=2)
 QUESTIONS = pd.DataFrame({"item": BANK.items, "key": "A"})
@@ -75,7 +78,7 @@ def test_those_who_need_help_are_named_lowest_first(term):
     table = to_help(term[3]).set_index("student")
     assert table.index[0] == "low"
     assert table.why["falls"] == "low; falling behind since test 1"
-    assert table.why["gone"] == "absent since test 2"
+    assert table.why["gone"] == "missed the last 3 tests"
     assert "late" not in table.index
     assert len(table) <= 6
     assert table.theta.is_monotonic_increasing
@@ -122,6 +125,42 @@ def test_the_report_leads_with_this_week(term, run, tmp_path):
     shortfalls = [int(row.select("td")[2].get_text()) for row in rows]
     assert shortfalls == sorted(shortfalls, reverse=True)
     assert "Test 6, under way: Given s2 (s2)." in run("course", "status", course.path, "--names")[1]
+
+
+def test_a_make_up_is_called_one_and_leaves_its_test_in_the_gain(term, tmp_path):
+    term[0].backup(tmp_path / "copy.db")
+    course = cc.Course(tmp_path / "copy.db")
+    course.close()
+    before = cc.class_summary(course)
+    course.make_up(6, ["s2"])
+    after = cc.class_summary(course)
+    assert cc.settings(after)["gain_tests"][-1] == 6
+    assert after.gain_theta == before.gain_theta
+    assert this_week(after)[0].startswith(
+        "Test 6 is open as a make-up: 2 of 28 finished, 1 under way"
+    )
+
+
+def test_a_rushed_and_unfinished_test_is_unfinished_until_it_is_made_up(
+    tmp_path, monkeypatch, random
+):
+    course = cc.Course.create(tmp_path / "course.db", BANK, QUESTIONS, length=8, seed=1)
+    course.enrol(list("abcdefg"))
+    for test, pace in enumerate([40, 1]):
+        course.open(f"2026-09-0{test + 1}")
+        for student in course.students:
+            clock = itertools.count(10**5 * test, pace if student == "a" else 40)
+            monkeypatch.setattr(
+                course_record, "_now", lambda c=clock: str(np.datetime64(next(c), "s"))
+            )
+            sit(course, student, -1, random, most=5 if (student, test) == ("a", 1) else 8)
+        course.close()
+    summary = cc.class_summary(course)
+    assert this_week(summary)[0] == "Test 2 has closed: 6 of 7 finished, 1 did not finish."
+    assert "rushed test 2" in summary.attention.sel(student="a").item()
+    course.make_up(2)
+    sit(course, "a", 0, random)
+    assert course.feedback("a")[-1].test == 2
 
 
 def test_a_class_with_no_answer_yet_has_a_report(run, tmp_path):

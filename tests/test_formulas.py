@@ -30,10 +30,14 @@ def course_of(folder, text, choices="1|2"):
         "At $5/kg, what is the cost ($)?",
         "A loss of -$5 or $-10",
         "$ 5 and $ 6",
+        "It costs $5 (in US$).",
+        "Between $5 and 10$",
+        'Pay $3 per kg ("$" is dollars)',
+        "Price ($) by cost ($), at $5 per m^2 or $6",
     ],
 )
 def test_a_price_stays_a_price(text):
-    assert as_html(text) == text
+    assert as_html(text).unescape() == text
 
 
 @pytest.mark.parametrize(
@@ -42,6 +46,9 @@ def test_a_price_stays_a_price(text):
         (r"At $5 a kg, $\frac{1}{2}m$ costs $6.", [r"$\frac{1}{2}m$"]),
         (r"9.8 m/s$^2$, $2 mgh$ and \$3", ["$^2$", "$2 mgh$"]),
         (r"\( a<b \), \[x\] and $$y$$", [r"\( a<b \)", r"\[x\]", "$$y$$"]),
+        (r"3$\times$10$^8$, $-$5 and 2$x$", [r"$\times$", "$^8$", "$-$", "$x$"]),
+        (r"$ x = \pi $ in $[0, 1)$ at $at$", [r"$ x = \pi $", "$[0, 1)$", "$at$"]),
+        (r"$5, \(\pi\) or $6", [r"\(\pi\)"]),
         (r"$x$-axis and $\$5 + x$", ["$x$", r"$\$5 + x$"]),
     ],
 )
@@ -81,7 +88,14 @@ def test_no_text_becomes_markup(text):
 
 @pytest.mark.parametrize(
     "choices",
-    [["$m|v|^2$", r"$\frac12 m|v|^2$", "$P(A|B)$"], ["$5", "$10"], ["$-5", "$-10"], ["5$", "6$"]],
+    [
+        ["$m|v|^2$", r"$\frac12 m|v|^2$", "$P(A|B)$"],
+        ["$5", "$10"],
+        ["$-5", "$-10"],
+        ["5$", "6$"],
+        ["$5", "US$", "none"],
+        ["$-$5 N", "$+$5 N"],
+    ],
 )
 def test_a_bar_in_a_formula_parts_no_choices(tmp_path, choices):
     course = course_of(tmp_path, "Which?", "|".join(choices))
@@ -91,6 +105,8 @@ def test_a_bar_in_a_formula_parts_no_choices(tmp_path, choices):
 def test_a_formula_that_cannot_be_shown_is_refused_by_item(tmp_path):
     with pytest.raises(cc.InputError, match=r"x has a formula .*\$\\fraq12\$ \(Unknown command"):
         course_of(tmp_path, r"What is $\fraq12$?")
+    with pytest.raises(cc.InputError, match=r"\\pi \(it is not clear where"):
+        course_of(tmp_path, r"What is $2 \pi?")
     assert not list(tmp_path.iterdir())
 
 

@@ -23,7 +23,8 @@ ZOOMED = {"width": 195, "height": 380}  # that phone at 200%
 LAPTOP = {"width": 1280, "height": 800}
 TEXT = (
     r"<b>A</b> cart costs $5, and two cost $10. It has $\vec{F} = m\vec{a}$ and "
-    r"$v = \sqrt{2gh\left(1 + \frac{r^2}{R^2}\right)}$. Which follows from "
+    r"$v = \sqrt{2gh\left(1 + \frac{r^2}{R^2}\right)}$. "
+    r"With $F=ma+mg+kx+bv+qE+T+N+f$, which follows from "
     r"\[ \int_0^t F(t')\,dt' = m v_1 + m v_2 + m v_3 + m v_4 + m v_5 + m v_6 + m v_7 \]"
 )
 CHOICES = r"$\frac{1}{2} m|v|^2$|9.8 m/s$^2$|$5"
@@ -199,8 +200,12 @@ def test_each_student_is_told_what_happened(page, tmp_path, monkeypatch):
             "made up",
             "The make-up of test 1 is finished and saved",
             "Advanced for test 1",
-            "Your level below is that of test 2",
+            "The level above is that of test 2",
         )
+        course.close()
+        course.open("2026-09-21")
+        course.close()
+        told("made up", "Test 3 has closed", "Advanced for test 1")
 
 
 def test_a_stale_page_does_what_it_says_or_says_why_not(page, tmp_path):

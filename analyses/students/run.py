@@ -238,6 +238,7 @@ def _named_in_a_class(theta: np.ndarray, log: pd.DataFrame) -> pd.DataFrame:
     summary["state"] = summary["answered"] = summary["sat"].astype(
         int
     )  # nobody is absent or rushes
+    summary["too_fast"] = ~summary["sat"]
     reasons = attention(summary, THRESHOLDS)["attention"].str
     against_class = theta - theta.mean(axis=0)
     return pd.DataFrame(

@@ -58,10 +58,10 @@ def findings(checks: xr.Dataset) -> list[str]:
         item_fit = item_fit.replace("Every item", "Every item that could be checked")
         item_fit += f" {counted(untested, 'item')} had too few answers."
     enough = checks["theta"].to_numpy()[checks["information"] >= 4]
-    reach = (
-        f"from theta {enough[0]:z.1f} to {enough[-1]:z.1f}" if len(enough) > 1 else "at no theta"
-    )
-    precision = f"These items together measure to within 0.5 {reach}."
+    precision = "Nowhere do these items together measure theta to within 0.5."
+    if len(enough) > 1:
+        reach = f"from theta {enough[0]:z.1f} to {enough[-1]:z.1f}"
+        precision = f"These items together measure to within 0.5 {reach}."
     if "aberrant" not in checks:
         return [*_on_pairs(checks), item_fit, precision]
     return [

@@ -37,9 +37,9 @@ def _falling(against_class: Floats, tests: NDArray[Any]) -> str:
     return f"falling behind since test {tests[best]}" if lost >= FALLEN_BY else ""
 
 
-def _rushing(states: NDArray[Any]) -> str:
-    tests = np.flatnonzero(states == State.RUSHED) + 1
-    recent = tests[tests > len(states) - RECENT]
+def _rushing(too_fast: NDArray[np.bool_]) -> str:
+    tests = np.flatnonzero(too_fast) + 1
+    recent = tests[tests > len(too_fast) - RECENT]
     return f"rushed test {listed(recent)}" if len(recent) else ""
 
 
@@ -49,7 +49,7 @@ def _absent(states: NDArray[Any], answered: NDArray[Any]) -> str:
     missed = np.isin(states[last_seen + 1 :], [State.MISSED, State.UNFINISHED]).sum()
     if missed < LONG_ABSENCE:
         return ""
-    return f"absent since test {last_seen + 1}" if last_seen >= 0 else "has not sat any test"
+    return f"missed the last {missed} tests" if last_seen >= 0 else "has not sat any test"
 
 
 def _standing(summary: xr.Dataset, thresholds: Sequence[float]) -> pd.DataFrame:
@@ -81,7 +81,7 @@ def attention(summary: xr.Dataset, thresholds: Sequence[float]) -> xr.Dataset:
     if "theta" in summary:
         table = _standing(summary, thresholds).reindex(table.index)
     reasons = table.filter(["low", "falling"]).fillna("")
-    reasons["rushing"] = list(map(_rushing, states))
+    reasons["rushing"] = list(map(_rushing, summary["too_fast"].to_numpy()))
     reasons["absent"] = list(map(_absent, states, summary["answered"].to_numpy()))
     table["attention"] = ["; ".join(filter(None, own)) for own in reasons.to_numpy()]
     return as_dataset(table[["latest_theta", "level", "attention"]], "student")

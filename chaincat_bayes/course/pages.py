@@ -35,6 +35,7 @@ class Row(NamedTuple):
     state: State
     answered: int
     is_make_up: bool
+    is_rushed: bool
     levels: tuple[str, ...]  # the likely ones; none if it has no result
     likeliest: str
 
@@ -107,7 +108,15 @@ class Pages:
                 ]
             is_make_up = test in (open_make_ups if sitting.state in PENDING else made_up)
             rows.append(
-                Row(test + 1, sitting.state, sitting.answered, is_make_up, levels, likeliest)
+                Row(
+                    test + 1,
+                    sitting.state,
+                    sitting.answered,
+                    is_make_up,
+                    sitting.is_rushed,
+                    levels,
+                    likeliest,
+                )
             )
 
         waiting = [row for row in rows if row.state in PENDING]
@@ -115,13 +124,13 @@ class Pages:
         last_sat = rows[starts[-1].test] if starts else None
         news = last_sat if last_sat not in waiting else None
         if rows and rows[-1].state == State.MISSED and not is_fresh:
-            # Unless a make-up came after it, the test that they missed is the latest news.
-            news = news if news and news.is_make_up else rows[-1]
+            news = rows[-1]
         return self._render(
             "home.html",
             rows=[row for row in rows if row.state != State.NOT_ENROLLED],
             waiting=waiting,
             news=news,
+            last_sat=last_sat,
             news_leads=news and (is_fresh or not waiting),
             latest=rows[results[-1].test - 1] if results else None,
             more_to_come=len(rows) < self._tests,

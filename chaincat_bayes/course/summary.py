@@ -46,7 +46,8 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         and `level`, which are of the last test that they sat.
 
         By student and test `given`, which is each one opened: the `state` and the number `answered`,
-        as in `Course.sittings`.
+        as in `Course.sittings`, and whether it was `too_fast`. By that test, whether it is
+        `being_given`, and not closed or a make-up.
 
         By student and test: `theta`, `sd`, `lower` and `upper`; whether they `sat` it, or are
         `excused`; and `own_theta`, from that test's answers alone.
@@ -67,13 +68,14 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
     bank = course.bank
     with course.file.reading() as record:
         everyone, states = log_and_states(record, course.file.name)
-        if not (everyone.tests and record.enrolled()):
-            raise InputError(
-                f"There is nothing to report until {everyone.name} has students and a test."
-            )
+        if not record.enrolled():
+            raise InputError(f"{everyone.name} has no students, or they have all withdrawn.")
+        if not everyone.tests:
+            raise InputError(f"There is nothing to report until {everyone.name} has opened a test.")
         is_enrolled = np.isin(range(len(everyone.students)), list(record.enrolled()))
-        recorded = read_log(everyone.of_students(is_enrolled), keep_rushed=keep_rushed)
+        recorded = everyone.of_students(is_enrolled)
         result = _sittings(record, recorded, states[is_enrolled])
+        recorded = read_log(recorded, keep_rushed=keep_rushed)
         status = participation(record).set_index("test")
         thresholds = record.setting("thresholds")
         questions = {item: record.question(item) for item in bank.items}
@@ -87,7 +89,8 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
             course.design.prior if isinstance(course.design.prior, Hierarchical) else Hierarchical()
         )
         fit = _fitted(prior, bank, log)
-        is_pending = np.isin(result["state"].sel(given=log.test_labels[-1]), PENDING).any()
+        last = result.sel(given=log.test_labels[-1])
+        is_pending = last["being_given"] and np.isin(last["state"], PENDING).any()
         gain, of_gain = _gain(prior, bank, recorded, fit, bool(is_pending), level)
         parts = [
             _paths(bank, log, fit, level),
@@ -97,7 +100,7 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
             wrong_options(bank, log, questions, keys),
         ]
         result = xr.merge([result, *parts])
-        settings |= of_gain | {"notes": recorded.notes()}
+        settings |= of_gain | {"notes": recorded.notes_on_use()}
     if withdrawn := int(np.sum(~is_enrolled)):
         settings["notes"].append(
             f"Left out, as they have withdrawn: {counted(withdrawn, 'student')}."
@@ -112,13 +115,16 @@ def _sittings(record: Record, recorded: Log, states: NDArray[Any]) -> xr.Dataset
     answered = [
         [each.answered for each in record.sittings(student)] for student in record.enrolled()
     ]
-    if recorded.rushed is not None:  # the file itself learns of a rushed sitting only at `close`
-        states = np.where(recorded.rushed & (states == State.FINISHED), State.RUSHED.value, states)
+    too_fast = np.zeros(states.shape, bool) if recorded.rushed is None else recorded.rushed
+    # The file itself learns of a rushed sitting only at `close`.
+    states = np.where(too_fast & (states == State.FINISHED), State.RUSHED.value, states)
     return xr.Dataset(
         {
             "name": ("student", np.array(names, object)),
             "state": (("student", "given"), states),
             "answered": (("student", "given"), answered),
+            "too_fast": (("student", "given"), too_fast),
+            "being_given": ("given", list(map(record.is_being_given, range(len(recorded.tests))))),
             "given_date": ("given", np.array(record.dates(), object)),
         },
         {"student": np.array(recorded.students, object), "given": recorded.test_labels},

@@ -12,7 +12,7 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 _AT_ONCE = 100_000  # numbers, which a core's cache holds
 
-type Diagnostics = Mapping[str, Any]  # as the attributes of a result's `sample_stats`
+type Diagnostics = Mapping[Any, Any]  # as the attributes of a result's `sample_stats`
 
 
 def diagnose(posterior: xr.Dataset, divergences: int) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def diagnose(posterior: xr.Dataset, divergences: int) -> dict[str, Any]:
     found: dict[str, Any] = {"divergences": divergences}
     for measure, sign in {"rhat": 1, "ess_bulk": -1, "ess_tail": -1}.items():
         # A high R-hat is bad, and a low ESS. Draws that never moved are as bad as can be.
-        values = np.concatenate([part[measure] for part in parts] or [[np.nan]])
+        values = np.concatenate([part[measure] for part in parts] or [np.full(1, np.nan)])
         badness = np.where(np.isnan(values), np.inf, sign * values)
         found[measure] = sign * float(badness.max())
         found[f"{measure}_of"] = names[badness.argmax()] if names else "every parameter"

@@ -275,13 +275,30 @@ class Record:
     def close_tests(self) -> None:
         self._run("UPDATE openings SET closed = ? WHERE closed IS NULL", _now())
 
-    def open_make_ups(self, student: int) -> list[int]:
-        """The tests that are open again, for this student by name or after a later test was given."""
-        return self._column(
-            "SELECT DISTINCT test FROM openings WHERE closed IS NULL AND "
-            "(student = ? OR student IS NULL AND test < (SELECT max(test) FROM tests))",
-            student,
+    def open_make_ups(self, student: int | None = None) -> list[int]:
+        """The tests that are open again, to this student or to anyone.
+
+        One that was opened too early, and closed with no answer, is no make-up.
+        """
+        rows = self._connection.execute(
+            """
+            SELECT DISTINCT test FROM openings AS now
+            WHERE closed IS NULL AND ifnull(student = :student, TRUE) AND (
+                student IS NOT NULL OR test < (SELECT max(test) FROM tests) OR EXISTS (
+                    SELECT 1 FROM openings AS past CROSS JOIN answers USING (test)
+                    WHERE test = now.test AND past.closed IS NOT NULL AND at <= past.closed
+                )
+            )
+            """,
+            {"student": student},
         )
+        return [test for (test,) in rows]
+
+    def is_being_given(self, test: int) -> bool:
+        """Whether the test is open, and not only as a make-up."""
+        query = "SELECT closed IS NULL FROM openings WHERE test = ? ORDER BY rowid LIMIT 1"
+        is_reopened = test in self.open_make_ups()
+        return bool(self._value(query, test)) or (test in self.open_tests() and not is_reopened)
 
     # Sittings
 
@@ -294,7 +311,8 @@ class Record:
                     SELECT test FROM openings
                     WHERE closed IS NULL AND ifnull(student, :student) = :student
                 ),
-                test >= (SELECT first_test FROM students WHERE student = :student),
+                test >= (SELECT first_test FROM students WHERE student = :student)
+                    OR test IN (SELECT test FROM openings WHERE student = :student),
                 test IN (SELECT test FROM rushed WHERE student = :student)
             FROM tests LEFT JOIN (
                 SELECT test, position, choice
@@ -315,6 +333,8 @@ class Record:
 
     def add_start(self, student: int, start: Start) -> None:
         self._run("INSERT INTO starts VALUES (NULL, ?, ?, ?)", student, *start)
+        # If they take up a rushed test again, it is judged afresh when it closes.
+        self._run("DELETE FROM rushed WHERE student = ? AND test = ?", student, start.test)
 
     def unfinished(self, student: int) -> list[Unfinished]:
         """Each open test that the student has not finished, the earliest first."""

@@ -74,11 +74,11 @@ class ConvergenceError(RuntimeError):
         self.draws = draws
 
 
-def listed(things: Iterable[object], most: int = 8, between: str = ", ") -> str:
+def listed(things: Iterable[object], most: int = 8) -> str:
     """A list for a message, cut short if long."""
     words = [str(thing)[:60] for thing in things]
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
-    return between.join(words[:most]) + rest
+    return ", ".join(words[:most]) + rest
 
 
 def counted(count: int, noun: str) -> str:

@@ -178,6 +178,9 @@ class Log:
 
     def notes(self) -> list[str]:
         """What was read, in sentences."""
+        return [*self._notes_on_counts(), *self.notes_on_use()]
+
+    def _notes_on_counts(self) -> list[str]:
         counts = self.counts
         answers = int(counts.sum())
         right = sum(int(test.right[test.asked >= 0].sum()) for test in self.answers)
@@ -194,6 +197,12 @@ class Log:
         )
         if len(self.tests) > 1:
             notes.append(self._note_on_matching())
+        return notes
+
+    def notes_on_use(self) -> list[str]:
+        """Those that are more than counts of who sat what."""
+        notes = []
+        if len(self.tests) > 1:
             notes.append(f"{self.repeat_share:.0%} of the answers are repeats.")
         notes += [*self.remarks, *self._note_on_rushed()]
         after_break = np.flatnonzero(self.timeline.break_sd)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class State(StrEnum):
     FINISHED = "finished"
-    RUSHED = "rushed"  # so fast that it does not count
+    RUSHED = "rushed"  # finished, but so fast that it does not count
     UNDER_WAY = "under way"
     NOT_STARTED = "not started"  # and still open to them
     UNFINISHED = "unfinished"  # it closed while they were under way
@@ -33,8 +33,8 @@ class StoredSitting(NamedTuple):
     def state(self) -> State:
         if self.is_open and not self.is_finished:
             return State.UNDER_WAY if self.shown else State.NOT_STARTED
-        if self.is_rushed:
-            return State.RUSHED
+        if self.is_finished:
+            return State.RUSHED if self.is_rushed else State.FINISHED
         if self.shown:
-            return State.FINISHED if self.is_finished else State.UNFINISHED
+            return State.UNFINISHED
         return State.MISSED if self.was_enrolled else State.NOT_ENROLLED

@@ -130,9 +130,7 @@ def _choice_columns(table: Table) -> list[str]:
 def _without_formulas(joined: str) -> str:
     """With each character of a LaTeX formula made an x, since a bar in one parts no choices."""
     for formula in formulas_in(joined):
-        is_two_prices = formula[0].endswith("|$") and formula[0].count("|") == 1  # as $-5|$-10
-        if not is_two_prices:
-            joined = joined[: formula.start()] + "x" * len(formula[0]) + joined[formula.end() :]
+        joined = joined[: formula.start()] + "x" * len(formula[0]) + joined[formula.end() :]
     return joined
 
 

@@ -21,6 +21,7 @@ _IN_WORDS = {
     "sd": "SD",
     "q3": "Q3",
     "q3_min": "lowest Q3",
+    "q3_mean": "mean Q3",
     "q3_max": "highest Q3",
     "srmsr": "SRMSR",
     "elpd_diff": "elpd less the best's",

@@ -3,7 +3,7 @@
 import pandas as pd
 import xarray as xr
 
-from ..data.errors import counted, listed
+from ..data.errors import counted
 from ..data.results import table_of
 from ..data.sitting_state import PENDING, State
 from .paths import with_name
@@ -34,16 +34,18 @@ def to_help(summary: xr.Dataset) -> pd.DataFrame:
 
 
 def named(rows: pd.DataFrame, most: int = _MOST_NAMED) -> str:
-    # A roster's names may hold commas.
-    names = list(map(with_name, rows["student"], rows["name"]))
-    return listed(names, most, "; " if any("," in name for name in names) else ", ")
+    names = list(map(with_name, rows["student"][:most], rows["name"][:most]))
+    between = "; " if any("," in name for name in names) else ", "  # as in Family, Given
+    return between.join(names) + (f" and {len(rows) - most:,} more" if len(rows) > most else "")
 
 
-def _on_a_test(test: int, states: pd.Series, is_latest: bool) -> str:
+def _on_a_test(test: int, states: pd.Series, is_being_given: bool) -> str:
     count = states.value_counts()
     expected = int((states != State.NOT_ENROLLED).sum())
     done = int(states.isin([State.FINISHED, State.RUSHED]).sum())
     is_open = states.isin(PENDING).any()
+    if not expected:
+        return f"Test {test} closed before these students were enrolled."
     if done == expected:
         return f"Everyone has finished test {test}."
     words = {
@@ -53,7 +55,7 @@ def _on_a_test(test: int, states: pd.Series, is_latest: bool) -> str:
         State.UNFINISHED: "did not finish",
     }
     rest = ", ".join(f"{count[state]:,} {said}" for state, said in words.items() if state in count)
-    what = "has closed" if not is_open else "is open" if is_latest else "is open as a make-up"
+    what = "has closed" if not is_open else "is open" if is_being_given else "is open as a make-up"
     return f"Test {test} {what}: {done:,} of {expected:,} finished, {rest}."
 
 
@@ -61,10 +63,9 @@ def this_week(summary: xr.Dataset) -> list[str]:
     sittings = sittings_of(summary)
     latest = int(sittings["test"].max())
     tests = sorted({latest, *not_done(sittings)["test"]}, reverse=True)
-    lines = [
-        _on_a_test(test, sittings["state"][sittings["test"] == test], test == latest)
-        for test in tests
-    ]
+    states = sittings.groupby("test")["state"]
+    being_given = summary["being_given"].to_series()
+    lines = [_on_a_test(test, states.get_group(test), being_given[test]) for test in tests]
     if len(students := to_help(summary)):
         lines.append(f"{counted(len(students), 'student')} may need help: {named(students)}.")
     elif "theta" in summary:
