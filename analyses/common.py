@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -50,7 +50,12 @@ class Usage(NamedTuple):
 
 
 def measure_process(arguments: Sequence[object]) -> Usage:
-    """Run Python with these arguments, as a process of its own."""
+    """Run Python with these arguments."""
+    return measure([sys.executable, *arguments])
+
+
+def measure(words: Sequence[object], **options: Any) -> Usage:
+    """Run a command as a process of its own. The options are those of `subprocess`."""
     # A small go-between starts it, as a child is charged with the memory of whoever forks it.
     script = (
         "import resource, subprocess, sys, time; began = time.perf_counter();"
@@ -58,5 +63,5 @@ def measure_process(arguments: Sequence[object]) -> Usage:
         "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
         "print(used.ru_utime + used.ru_stime, time.perf_counter() - began, used.ru_maxrss / 1000)"
     )
-    command = [sys.executable, "-c", script, sys.executable, *map(str, arguments)]
-    return Usage(*map(float, subprocess.check_output(command).split()))
+    command = [sys.executable, "-c", script, *map(str, words)]
+    return Usage(*map(float, subprocess.check_output(command, **options).split()))

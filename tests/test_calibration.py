@@ -180,3 +180,11 @@ def test_whitening_finds_a_direction_that_only_a_wide_prior_fixes():
     whiten_in_place(density := Density(ridge, dense=True))
     assert_allclose(density.shift, 25, atol=0.1)
     assert_allclose(np.linalg.eigvalsh(density.scale), [0.003 / 2**0.5, 30], rtol=0.02)
+
+
+def test_a_banks_monte_carlo_error_is_under_a_twentieth_of_its_sd(answers):
+    fits = [cc.calibrate(answers, seed=seed) for seed in range(4)]
+    assert all(fit["sample_stats"].attrs["sampler"] == "split HMC" for fit in fits)
+    for name in "ab":
+        between_seeds = np.var([fit["bank"][name] for fit in fits], axis=0, ddof=1)
+        assert np.sqrt(np.mean(between_seeds / fits[0]["bank"][f"{name}_sd"].values ** 2)) < 1 / 20

@@ -27,8 +27,10 @@ from chaincat_bayes.checks.findings import dependent_pairs
 from chaincat_bayes.checks.keys import likely_keys
 from chaincat_bayes.checks.posteriors import Posteriors
 from chaincat_bayes.checks.screening import free_slopes, judge_slopes, quick_fit
+from chaincat_bayes.checks.statistics import Layout
 from chaincat_bayes.checks.tetrachoric import tetrachoric
 from chaincat_bayes.data.population import Population
+from chaincat_bayes.kernels.residuals import pair_sums
 
 BANK = random_bank(21, 12)
 
@@ -288,3 +290,12 @@ def test_lopsided_items_in_a_two_stage_test_are_seldom_called_misfits(random):
         answers = answers.where((np.arange(24) < 8) | (is_able == (np.arange(24) < 16)))
         alarms.append(cc.check(answers, items.table(), seed=1).item_family_p.min() < 0.05)
     assert sum(alarms) <= 2
+
+
+def test_the_pair_sums_of_complete_answers_are_those_of_the_general_kernel(random):
+    marks = random.integers(2, size=(40, 6)).astype(np.int8)
+    layout = Layout(marks, np.linspace(-6, 6, 32))
+    residual = random.normal(size=marks.size)
+    outcomes = (2 * layout.item + layout.marks).astype(np.uint32)
+    general = pair_sums(6 * np.arange(41), outcomes, residual, 6)[layout.pairs].T
+    assert_allclose(layout._pair_sums(layout.marks, outcomes, residual), general)

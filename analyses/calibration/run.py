@@ -11,6 +11,8 @@ from scipy import stats
 import chaincat_bayes as cc
 from analyses.common import keep, real_data
 from chaincat_bayes.checks.findings import dependent_pairs
+from chaincat_bayes.inference.density import Density
+from chaincat_bayes.inference.sampling import sample_quickly
 from chaincat_bayes.report.style import GREY, panels, styled
 
 HERE = Path(__file__).parent
@@ -113,7 +115,7 @@ def sensitivity() -> None:
         keep(pd.DataFrame(rows, columns=columns), HERE / "sensitivity.csv")
 
 
-def ranks_of_one_fit(seed: int, students: int = 100, items: int = 8) -> dict[str, float]:
+def ranks_of_one_fit(seed: int, students: int, items: int) -> dict[str, float]:
     """Draw from the default priors, answer, fit, and rank the truth among 99 thinned draws."""
     random = np.random.default_rng([1, seed])
     mean, sd = random.normal(0, 0.7), random.lognormal(np.log(0.35), 0.5)
@@ -124,7 +126,8 @@ def ranks_of_one_fit(seed: int, students: int = 100, items: int = 8) -> dict[str
         np.nan
     )  # each of the two likelihood routines
     try:
-        tree, converged = cc.sample(cc.build_item_model(marks), draws=500, seed=seed), True
+        density = Density(cc.build_item_model(marks), dense=True)
+        tree, converged = sample_quickly(density, None, 4, seed, None), True
     except cc.ConvergenceError as failure:
         tree, converged = failure.draws, False
     draws = tree["posterior"].to_dataset().stack(sample=("chain", "draw"))
@@ -137,32 +140,35 @@ def ranks_of_one_fit(seed: int, students: int = 100, items: int = 8) -> dict[str
         "b": -intercept[0] / a[0],
     }
     found = {name: int((draws[name] < value).sum()) for name, value in truth.items()}
-    return found | {"converged": converged, "tries": tree["sample_stats"].attrs["attempts"]}
+    return found | {
+        "converged": converged,
+        "by_nuts": tree["sample_stats"].attrs["sampler"] == "NUTS",
+    }
 
 
 def sbc(fits: int = 200) -> None:
-    ranks = pd.DataFrame([ranks_of_one_fit(seed) for seed in range(fits)])
-    tries, converged = ranks.pop("tries"), ranks.pop("converged")
-    counts = {name: np.bincount(ranks[name] // 10, minlength=10) for name in ranks}
-    table = pd.DataFrame(
-        {
-            "parameter": list(ranks),
-            "fits": fits,
-            "converged": converged.sum(),
-            "first_try": (tries == 1).sum(),
-        }
-    )
-    table["uniformity_p"] = [stats.chisquare(count).pvalue for count in counts.values()]
-    table["coverage_90"] = [ranks[name].between(5, 94).mean() for name in ranks]
-    keep(table, HERE / "sbc.csv")
+    sizes = [(100, 8), (500, 15)]
+    rows = []
     with styled():
-        figure, axes = panels(5, 5, 1.8, sharey=True)
-        for axis, (name, count) in zip(axes, counts.items(), strict=True):
-            axis.axhspan(*stats.binom.interval(0.99, fits, 0.1), color=GREY, alpha=0.2, lw=0)
-            axis.bar(np.arange(5, 100, 10), count, 9)
-            axis.set(title=name, xlabel="Rank of the truth")
-        axes[0].set_ylabel("Fits (grey: 99% range)")
+        figure, axes = panels(5 * len(sizes), 5, 1.8, sharey=True)
+        free_axes = iter(axes)
+        for students, items in sizes:
+            ranks = pd.DataFrame([ranks_of_one_fit(seed, students, items) for seed in range(fits)])
+            counts = {name: ranks.pop(name).sum() for name in ("converged", "by_nuts")}
+            for (name, rank), axis in zip(ranks.items(), free_axes, strict=False):
+                count = np.bincount(rank // 10, minlength=10)
+                rows.append(
+                    {"students": students, "parameter": name, "fits": fits, **counts}
+                    | {"uniformity_p": stats.chisquare(count).pvalue}
+                    | {"coverage_90": rank.between(5, 94).mean()}
+                )
+                axis.axhspan(*stats.binom.interval(0.99, fits, 0.1), color=GREY, alpha=0.2, lw=0)
+                axis.bar(np.arange(5, 100, 10), count, 9)
+                axis.set(title=f"{name}, {students}")
+        figure.supxlabel("Rank of the truth", size=9)
+        figure.supylabel("Fits (grey: 99% range)", size=9)
         figure.savefig(HERE / "sbc.png")
+    keep(pd.DataFrame(rows), HERE / "sbc.csv")
 
 
 if __name__ == "__main__":

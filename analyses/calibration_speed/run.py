@@ -28,7 +28,7 @@ def worst_ess(draws: list[NDArray[np.float64]]) -> float:
 
 
 def ours(marks: Marks, seed: int) -> Sampled:
-    found = cc.sample(cc.build_item_model(marks), seed=seed)["sample_stats"].attrs
+    found = cc.calibrate(marks, seed=seed)["sample_stats"].attrs
     return found["ess_bulk"], found["cpu_seconds"]
 
 
@@ -111,7 +111,7 @@ def at_scale() -> None:
         (STANDIN, 2712),
         (STANDIN, 27_000),
         (random_bank(300), 5000),
-        (random_bank(300), 20_000),
+        (random_bank(300), 50_000),
     ]
     rows = [
         {"students": students, "items": len(bank), "answers": 30 * students}

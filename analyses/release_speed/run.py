@@ -1,96 +1,123 @@
-"""This code's speed beside that of release 0.1.0, on synthetic data. It needs the git history.
+"""Whole commands, beside R's mirt and release 0.1.0. It needs the git history, and Rscript with mirt.
 
-Each version runs in a process of its own, and the two take turns at every case.
+The programs take turns at each case, each in a process of its own.
 """
 
 import os
+import shutil
 import subprocess
 import sys
-import time
+import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import chaincat_bayes as cc
-from analyses.common import generated_answers, keep, random_bank
+from analyses.common import Usage, generated_answers, keep, measure, random_bank, real_data
 from analyses.students.situations import answer, paths
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 RELEASE = "2851aec"
-BANK = cc.read_bank("fci-standin")
-LOOP = {"length": 10, "threads": 1, "seed": 1}
+
+type Runs = dict[str, Callable[[], Usage]]  # by program
 
 
-def track(log: pd.DataFrame, bank: cc.Bank | None, seed: int) -> object:
-    """Seed 0 is the round that compiles, for which a few students will do."""
-    return cc.track(log if seed else log[log["student"] <= 20], bank, seed=seed)
+def released_code() -> Path:
+    """In a fixed folder, so that its compiled kernels are found again."""
+    folder = ROOT / "out" / RELEASE
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE, "chaincat_bayes"], cwd=ROOT)
+        folder.mkdir(parents=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
 
 
-def cases() -> dict[str, tuple[int, Callable[[int], object]]]:
-    """Each case's number of rounds, and its work as a function of a seed."""
-    complete = generated_answers(BANK, 2712)
-    sparse = generated_answers(random_bank(60), 1000, each=20)
+def both_versions(folder: Path, *words: object) -> Runs:
+    def run(code: Path) -> Usage:
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        command = [sys.executable, "-P", "-m", "chaincat_bayes", *words, "-o", folder / "out"]
+        return measure(command, env=os.environ | {"PYTHONPATH": str(code)})
+
+    return {"now": partial(run, ROOT), "release": partial(run, released_code())}
+
+
+def first_command(commit: str) -> Usage:
+    """The README's, in a fresh clone with nothing compiled. Only uv's downloads are cached."""
+    with tempfile.TemporaryDirectory() as folder:
+        clone = Path(folder, "clone")
+        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+        subprocess.run(["git", "checkout", "--quiet", commit], cwd=clone, check=True)
+        environment = {
+            k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "VIRTUAL_ENV")
+        }
+        environment["PYTENSOR_FLAGS"] = f"base_compiledir={folder}/pytensor"
+        command = [os.environ.get("UV", "uv"), "--quiet", "run", "chaincat", "demo"]
+        return measure(command, cwd=clone, env=environment)
+
+
+def cases(folder: Path) -> dict[str, tuple[int, Runs]]:
+    """Each one's number of rounds, and its programs."""
+
+    def saved(name: str, table: pd.DataFrame) -> Path:
+        table.to_csv(folder / f"{name}.csv", index=False)
+        return folder / f"{name}.csv"
+
+    def calibration(file: Path, *checks: str) -> Runs:
+        in_r = partial(measure, ["Rscript", HERE / "mirt.R", file, *checks])
+        return both_versions(folder, "calibrate", file) | {"mirt": in_r}
+
     random = np.random.default_rng(1)
     theta = paths(random, 200, np.linspace(0, 1, 9))
-    capped, uncapped = (answer(random, theta, cap=cap, consistency=0.4) for cap in (3, 9))
-    pre_post = answer(random, theta[:150, [0, -1]], 30, consistency=0.4)
-    chained = LOOP | {"prior": "chained", "students": 100_000}
-    return {
-        "chained loop": (15, lambda _: cc.simulate(BANK, **chained)),
-        "hierarchical loop": (7, lambda _: cc.simulate(BANK, students=4000, **LOOP)),
-        "calibrate, complete": (3, lambda seed: cc.calibrate(complete, seed=seed)),
-        "calibrate, sparse": (3, lambda seed: cc.calibrate(sparse, seed=seed)),
-        "track": (1, lambda seed: track(capped, BANK, seed)),
-        "track, no cap": (1, lambda seed: track(uncapped, BANK, seed)),
-        "track, no bank": (1, lambda seed: track(pre_post, None, seed)),
+    log = saved("log", answer(random, theta, cap=3, consistency=0.4, practice=0.15))
+    large_bank = saved("bank", random_bank(100).to_frame())
+    once = {"max_exposure": 1, "students": 200, "keep_log": True, "seed": 1}
+    no_repeats = saved("no_repeats", cc.simulated_log(cc.simulate(large_bank, **once)))
+    sparse = generated_answers(random_bank(300), 5000, each=30).reset_index(names="student")
+    first = {"now": partial(first_command, "HEAD"), "release": partial(first_command, RELEASE)}
+    found = {
+        "track": (3, both_versions(folder, "track", log, "--bank", "fci-standin")),
+        "track, no repeats": (3, both_versions(folder, "track", no_repeats, "--bank", large_bank)),
+        "compare": (3, both_versions(folder, "compare", log, "--bank", "fci-standin")),
+        "sparse": (1, calibration(saved("sparse", sparse))),
+        "first command": (1, first),
     }
+    if data := real_data():
+        ecpe = pd.read_csv(data / "ecpe.csv").filter(like="Item").reset_index(names="student")
+        found = {"ecpe": (7, calibration(saved("ecpe", ecpe), "checks"))} | found
+    return found
 
 
-def work() -> None:
-    """Run each case that is named on standard input, and print its CPU-seconds."""
-    known = cases()
-    for line in sys.stdin:
-        seed, name = line.rstrip().split(" ", 1)
-        began = time.process_time()
-        known[name][1](int(seed))
-        print(time.process_time() - began, flush=True)
-
-
-def worker(*folders: object) -> subprocess.Popen[str]:
-    command = [sys.executable, "-P", __file__, "--work"]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(command, env=environment, text=True, **pipes)
+def compile_first(folder: Path) -> None:
+    """Small runs of each kind of model, so that no round pays for compiling."""
+    logs = [("compare", "log", "fci-standin"), ("track", "no_repeats", folder / "bank.csv")]
+    commands = [(command, folder / f"{log}.csv", "--bank", bank) for command, log, bank in logs]
+    for each in (10, None):
+        generated_answers(random_bank(20), 300, each).to_csv(folder / f"{each}.csv", index=False)
+        commands.append(("calibrate", folder / f"{each}.csv"))
+    for words in commands:
+        for run in both_versions(folder, *words).values():
+            run()
 
 
 def compare(names: list[str]) -> pd.DataFrame:
-    # A fixed folder, so that the release's compiled kernels are found again.
-    released = ROOT / "out" / RELEASE
-    if not released.exists():
-        archive = subprocess.check_output(["git", "archive", RELEASE, "chaincat_bayes"], cwd=ROOT)
-        released.mkdir(parents=True)
-        subprocess.run(["tar", "-x", "-C", released], input=archive, check=True)
-    rounds = {name: count for name, (count, _) in cases().items() if name in names or not names}
     rows = []
-    with worker(released, ROOT) as old, worker(ROOT) as new:
-        for name, count in rounds.items():
-            for seed in range(count + 1):  # the first round compiles
-                seconds = []
-                for process in (old, new):
-                    print(seed, name, file=process.stdin, flush=True)
-                    seconds.append(float(process.stdout.readline()))
-                if seed:
-                    rows.append((name, *seconds, seconds[0] / seconds[1]))
-    columns = ["case", "release_cpu_seconds", "cpu_seconds", "speed_against_release"]
-    return pd.DataFrame(rows, columns=columns).groupby("case", sort=False).median().reset_index()
+    with tempfile.TemporaryDirectory() as folder:
+        known = cases(Path(folder))
+        compile_first(Path(folder))
+        for name in names or known:
+            rounds, programs = known[name]
+            for _ in range(rounds):
+                for program, run in programs.items():
+                    rows.append({"case": name, "program": program} | run()._asdict())
+                    print(rows[-1], flush=True)
+    table = pd.DataFrame(rows).groupby(["case", "program"], sort=False).median()
+    ours = table["cpu_seconds"].xs("now", level="program")
+    return table.assign(ours_over_its=table["cpu_seconds"].rdiv(ours, level="case")).reset_index()
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--work"]:
-        work()
-    else:
-        table = pd.concat([pd.read_csv(HERE / "speed.csv"), compare(sys.argv[1:])])
-        keep(table.drop_duplicates("case", keep="last"), HERE / "speed.csv")
+    keep(compare(sys.argv[1:]), HERE / "speed.csv")

@@ -129,7 +129,12 @@ class ClassFit:
     @property
     def consistency(self) -> Floats:
         """By class, the posterior probability of each of the prior's values."""
-        return consistency_posterior(self._state.consistency_site, self.prior)
+        return np.array(
+            [
+                consistency_posterior(site, self.prior.consistency)
+                for site in self._state.consistency_site
+            ]
+        )
 
     @property
     def gain(self) -> Normals:

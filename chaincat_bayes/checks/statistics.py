@@ -62,7 +62,7 @@ class Layout:
         residual = marks - probability
 
         count = self.together[self.pairs]
-        sums = PairSums(*pair_sums(self._start, outcomes, residual, self.items)[self.pairs].T)
+        sums = self._pair_sums(marks, outcomes, residual)
         means = PairSums(*(total / count for total in sums))
         observed = _mark_correlation(means.first_mark, means.second_mark, means.mark_product)
         misses = observed - self._implied_correlations(table)
@@ -83,6 +83,22 @@ class Layout:
             eap=eap,
             person_fit=person_fit(self.student, marks, probability),
             reliability=np.asarray(reliability(eap, error_variance)),
+        )
+
+    def _pair_sums(self, marks: Ints, outcomes: Ints, residual: Floats) -> PairSums:
+        if len(marks) < self.students * self.items:
+            return PairSums(*pair_sums(self._start, outcomes, residual, self.items)[self.pairs].T)
+        # With no blanks they are products of matrices, which is ten times as quick.
+        first, second = self.pairs
+        right = marks.reshape(self.students, -1).astype(float)
+        residuals = residual.reshape(self.students, -1)
+        both_right = right.T @ right
+        products = residuals.T @ residuals
+        sums = residuals.sum(axis=0)
+        return PairSums(
+            *(both_right[first, first], both_right[second, second], both_right[first, second]),
+            *(sums[first], sums[second], products[first, second]),
+            *(products[first, first], products[second, second]),
         )
 
     def _implied_correlations(self, table: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """Printing, and the files that every command writes."""
 
+import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
-from rich.progress import Progress
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 from ..data.errors import ConvergenceError, InputError, WriteError
@@ -44,9 +46,46 @@ def show(frame: "pd.DataFrame", most_rows: int = 40) -> None:
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        waiting = bar.add_task(label, total=None)
+        counting = bar.add_task(label, visible=False)
+
+        def update(done: int, total: int) -> None:
+            # A full bar would stand still through the steps that have no count.
+            bar.update(counting, completed=min(done, total - 1), total=total, visible=done < total)
+            bar.update(waiting, visible=done >= total)
+
+        yield update
+
+
+class _CompilingNotice(logging.Handler):
+    count = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self.count:
+            print(
+                "Compiling for this machine, which only the first run has to do.", file=sys.stderr
+            )
+        self.count += 1
+        print(
+            f"  {self.count}. {record.getMessage().strip('_').replace('_', ' ')}", file=sys.stderr
+        )
+
+
+def announce_compiling() -> None:
+    """On a terminal, name each kernel as it is compiled."""
+    if sys.stderr.isatty():
+        log = logging.getLogger("chaincat_bayes.kernels.compiling")
+        log.setLevel(logging.INFO)
+        log.addHandler(_CompilingNotice())
 
 
 def store(result: "xr.Dataset | xr.DataTree", path: Path, report: bool) -> None:
@@ -57,7 +96,8 @@ def store(result: "xr.Dataset | xr.DataTree", path: Path, report: bool) -> None:
     if report:
         from ..report.writing import write_report
 
-        write_report(result, path.with_name("report.html"))
+        with progress_bar("Drawing the report"):
+            write_report(result, path.with_name("report.html"))
 
 
 @contextmanager

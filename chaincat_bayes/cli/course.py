@@ -1,5 +1,6 @@
 """`chaincat course`: everything that an instructor does."""
 
+import gc
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -310,6 +311,8 @@ def _serve(course: "Course", host: str, port: int, first_link: bool = False) -> 
             say(f"Sit the open test as a simulated student: {course.links(address)['link'][0]}")
         print(f"Serving on {address} until Ctrl-C.", flush=True)
 
+    gc.freeze()
+    gc.set_threshold(10_000)  # a server runs for weeks, and must sweep little and often
     web.serve(course, host, port, ready)
 
 

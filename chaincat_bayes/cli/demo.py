@@ -33,7 +33,6 @@ def demo(
     say(
         f"Generated the answers of {len(answers)} made-up students to the synthetic bank {STANDIN}."
     )
-    say("The first run compiles for about a minute; later runs do not.")
 
     fitted = out / "calibrate/bank.csv"
     seeded = ["--seed", seed]

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -11,6 +12,7 @@ import typer
 from ..data.errors import IN_COMMAND, ConvergenceError, InputError
 from . import course
 from .calibrate import calibrate
+from .console import announce_compiling
 from .demo import demo
 from .plan import plan, replay
 from .score import score
@@ -42,9 +44,12 @@ def start() -> None:
     """The program's entry point."""
     # Imports make a great many objects and free almost none. Sweeping them for cycles, as they
     # come and again at exit, would take a quarter of a short command's time.
-    gc.set_threshold(500_000)
+    gc.set_threshold(3_000_000)
     atexit.register(gc.freeze)
+    # The work is shared among threads already, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    announce_compiling()
     main()
 
 

@@ -19,8 +19,8 @@ def diagnose(posterior: xr.Dataset, divergences: int) -> dict[str, Any]:
     """The worst R-hat and ESS of any parameter, whose they are, and the number of divergences."""
     names = []
     blocks = []
-    for name, values in posterior.items():
-        by_parameter = values.transpose(..., "chain", "draw").to_numpy()
+    for name, variable in posterior.items():
+        by_parameter = variable.transpose(..., "chain", "draw").to_numpy()
         by_parameter = by_parameter.reshape(-1, *by_parameter.shape[-2:])
         varying = by_parameter[np.ptp(by_parameter, axis=(1, 2)) != 0]  # an anchor is fixed
         names += [str(name)] * len(varying)

@@ -1,31 +1,75 @@
 """How every kernel is compiled and cached."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 _PACKAGE = Path(__file__).parent.parent
 _SOURCES = sorted([*_PACKAGE.glob("kernels/*.py"), *_PACKAGE.glob("irt/*.py")])
 SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
-_ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract"}}
+
+class _Unfinished(JITCodeLibrary):
+    """Code that is only linked into its callers, and is optimised and assembled there.
+
+    Numba would otherwise do both again at each level of calls, which doubles the first run's wait.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                self._shared_module.get_function(function.name).linkage = "linkonce_odr"
+                function.linkage = "available_externally"  # so no machine code is made
+
+
+class _PartCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _Unfinished(self.state.targetctx.codegen(), "part")
+        return super().define_pipelines()
+
+
+_ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 # Without Numba's runtime, a function cannot allocate. In return it counts no references to arrays,
 # which takes a lock on memory that all threads share.
 _NO_ALLOCATION = _ARITHMETIC | {"_nrt": False}
-INLINED = _NO_ALLOCATION | {"forceinline": True}
+_INLINED = _NO_ALLOCATION | {"forceinline": True}
+_AS_A_PART = {"no_cpython_wrapper": True, "pipeline_class": _PartCompiler}
+INLINED_PART = _INLINED | _AS_A_PART  # for overloads, which Python never calls
+
+
+class _AnnouncingCompiler(Compiler):
+    """Logs each kernel that was not in the cache, so that a command can show why it waits."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        logging.getLogger(__name__).info(function.__name__)
+        return super().compile_extra(function)
 
 
 def _compile[F: Callable[..., Any]](function: F, options: Mapping[str, object]) -> F:
+    """Python calls a whole kernel, which is cached. Compiled code calls it as a part."""
     # Numba's cache watches only a function's own file, and kernels call across files.
     function.__qualname__ += f"_{SOURCE_HASH}"
-    compiled = numba.njit(nogil=True, **options)(function)
+    compiled = partial(numba.njit, function, nogil=True, **options)
+    whole = compiled(pipeline_class=_AnnouncingCompiler)
     with suppress(RuntimeError):  # with no writable folder for a cache, each run compiles afresh
-        compiled.enable_caching()
-    return cast(F, compiled)
+        whole.enable_caching()
+    part = compiled(**_AS_A_PART)
+    either: Any = partial(whole)
+    either.part = part  # its type holds it only weakly
+    either._numba_type_ = numba.typeof(part)
+    return cast(F, either)
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
@@ -35,7 +79,7 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """Compile a part of a hot loop, which is inlined into its callers and cannot allocate."""
-    return _compile(function, INLINED)
+    return _compile(function, _INLINED)
 
 
 def not_inlined[F: Callable[..., Any]](function: F) -> F:

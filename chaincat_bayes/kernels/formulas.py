@@ -8,7 +8,7 @@ from numba.extending import overload, register_jitable
 
 from ..irt import growth, items, maths, quadrature, repeats
 from . import lanes
-from .compiling import INLINED
+from .compiling import INLINED_PART
 
 for _formula in (
     maths.expit,
@@ -21,17 +21,17 @@ for _formula in (
     repeats.meet_first,
     repeats.after_answer,
 ):
-    register_jitable(**INLINED)(_formula)
+    register_jitable(**INLINED_PART)(_formula)
 
 
-@overload(maths.exp, jit_options=INLINED, strict=False)
+@overload(maths.exp, jit_options=INLINED_PART, strict=False)
 def _exp(x: types.Type) -> Callable[[float], float]:
     if isinstance(x, types.Float):
         return lambda x: np.exp(x)
     return lambda x: lanes.exp(x)
 
 
-@overload(maths.sqrt, jit_options=INLINED, strict=False)
+@overload(maths.sqrt, jit_options=INLINED_PART, strict=False)
 def _sqrt(x: types.Type) -> Callable[[float], float]:
     if isinstance(x, types.Float):
         return lambda x: np.sqrt(x)

@@ -267,7 +267,8 @@ def add_moments(
     lower = covariance.copy()
     cholesky(lower)
     root = np.zeros((size, width))
-    root[:, :size] = lower
+    for at in np.ndindex(size, size):
+        root[at] = lower[at]
     count = len(gains.mean)
     work = _Workspace(
         effects,

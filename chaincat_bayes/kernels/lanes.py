@@ -20,7 +20,7 @@ from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, models, overload, register_model
 
 from ..irt.maths import Ints
-from .compiling import INLINED, inlined
+from .compiling import INLINED_PART, inlined
 
 LANES = 8
 type Lanes = Any  # eight floats, which exist only in compiled code
@@ -142,7 +142,7 @@ def _define(operators: list[Callable[..., object]], instruction: str) -> None:
         return None
 
     for symbol in operators:
-        overload(symbol, jit_options=INLINED, strict=False)(implement)
+        overload(symbol, jit_options=INLINED_PART, strict=False)(implement)
 
 
 _define([operator.add, operator.iadd], "fadd")
@@ -151,7 +151,7 @@ _define([operator.mul, operator.imul], "fmul")
 _define([operator.truediv, operator.itruediv], "fdiv")
 
 
-@overload(operator.neg, jit_options=INLINED, strict=False)
+@overload(operator.neg, jit_options=INLINED_PART, strict=False)
 def _negate(vector: types.Type) -> Callable[..., object] | None:
     return (lambda vector: -1.0 * vector) if vector == _vector else None
 

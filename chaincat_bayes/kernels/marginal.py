@@ -14,6 +14,7 @@ from .outcomes import aligned_zeros, outcome_probabilities, table_gradient
 from .runs import BATCH, Runs
 from .summaries import moments
 
+_NEGLIGIBLE = 1e-9  # of a posterior; it is left out of the gradient, but not of the likelihood
 _TOGETHER = 8  # students side by side, so that one's arithmetic hides another's waits
 
 
@@ -40,13 +41,25 @@ def _multiply(source: Floats, scale: float, factors: Floats, batch: Ints, out: F
 
 
 @inlined
-def _add(source: Floats, scale: float, counts: Floats, batch: Ints) -> None:
-    """Add scale * source to the batch's six rows of `counts`."""
+def _add(source: Floats, scale: float, counts: Floats, batch: Ints, first: int, end: int) -> None:
+    """Add scale * source to the batch's six rows of `counts`, from node `first` to `end`."""
     starts = _row_starts(batch, len(source))
-    for node in range(0, len(source), LANES):
+    for node in range(first, end, LANES):
         scaled = load(source, node) * scale
         for row in range(BATCH):
             store(counts, starts[row] + node, load(counts, starts[row] + node) + scaled)
+
+
+@inlined
+def _support(joint: Floats, mass: float) -> tuple[int, int]:
+    """The first node and the end of those where a posterior is not negligible."""
+    first = len(joint)
+    end = 0
+    for node in range(0, len(joint), LANES):
+        counts = total(load(joint, node)) > _NEGLIGIBLE * mass
+        first = min(first, node if counts else first)
+        end = node + LANES if counts else end
+    return first, end
 
 
 @inlined
@@ -95,8 +108,9 @@ def _expectation_step(
             log_likelihood[student] = log_scale + np.log(masses[k])
         for k, student in enumerate(students):
             normaliser = 1 / masses[k]
+            first, end = _support(joints[k], masses[k])
             for batch in range(runs.first_batch[student], runs.first_batch[student + 1]):
-                _add(joints[k], normaliser, run_counts, runs.batches[batch])
+                _add(joints[k], normaliser, run_counts, runs.batches[batch], first, end)
             for node in range(0, width, LANES):
                 place = cohort[student] * width + node
                 posterior = load(joints[k], node) * normaliser
@@ -106,7 +120,14 @@ def _expectation_step(
 @inlined
 def _count_outcomes(runs: Runs, run_counts: Floats, outcome_counts: Floats) -> None:
     for run in range(len(run_counts)):
-        _add(run_counts[run], 1.0, outcome_counts, runs.outcomes[run])
+        _add(
+            run_counts[run],
+            1.0,
+            outcome_counts,
+            runs.outcomes[run],
+            int(np.int64(0)),
+            run_counts.shape[1],
+        )
 
 
 @kernel

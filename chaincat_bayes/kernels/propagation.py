@@ -13,6 +13,7 @@ from ..irt.timeline import Timeline
 from .class_effects import PRACTICE, EffectsPrior, EffectsSite
 from .class_state import Classes, ClassPrior, Normals, damping_at
 from .compiling import kernel
+from .departures import Discrete
 from .gaussian_class import Students, curve_column
 from .repeats import Memory
 from .sites import update_sites
@@ -24,15 +25,12 @@ _HELD = 1e-5  # the prior SD of an effect that is held at zero
 
 
 @kernel
-def consistency_posterior(sites: Floats, prior: ClassPrior) -> Floats:
-    """By class, the probabilities of the consistency's values, given the classes' sites."""
-    values = prior.consistency.values
-    found = np.empty((len(sites), len(values)))
-    for number, (shift, precision) in enumerate(sites):
-        log_weights = prior.consistency.log_weights + shift * values - precision * values**2 / 2
-        weights = np.exp(log_weights - log_weights.max())
-        found[number] = weights / weights.sum()
-    return found
+def consistency_posterior(site: Floats, prior: Discrete) -> Floats:
+    """The probabilities of the consistency's values, given a class's site."""
+    shift, precision = site
+    log_weights = prior.log_weights + shift * prior.values - precision * prior.values**2 / 2
+    weights = np.exp(log_weights - log_weights.max())
+    return np.asarray(weights / weights.sum())
 
 
 @kernel
@@ -78,7 +76,7 @@ def _update_memory(state: Classes, prior: ClassPrior, number: int, memory: Memor
     """Set a class's curve, practice and consistency. Gives the largest change that repeats feel."""
     effects = state.effects.mean[number]
     curve = memory.curve[number]
-    weights = consistency_posterior(state.consistency_site[number : number + 1], prior)[0]
+    weights = consistency_posterior(state.consistency_site[number], prior.consistency)
     consistency = (weights * prior.consistency.values).sum()
     change = max(
         abs(consistency - memory.consistency[number]),
@@ -116,7 +114,8 @@ def propagate(
         )
         rule = Normals(state.rule.mean[number], state.rule.sd[number])
         effects_prior = _effects_prior(prior.effects, state.learns_practice[number])
-        update_sites(grids, state, memory, number, first_new_test, 1.0, True)
+        # A plain True or 0 would be a type of its own, for which Numba would compile again.
+        update_sites(grids, state, memory, number, first_new_test, 1.0, bool(1))
         for sweep in range(most_sweeps):
             damping = damping_at(sweep)
             nodes, centred = fit_rule(
@@ -133,7 +132,7 @@ def propagate(
             average_over_rule(nodes, students, state, number)
             moved = _update_memory(state, prior, number, memory)
             renew = sweep == 0 or moved > TOLERANCE or damping < 1
-            change = update_sites(grids, state, memory, number, 0, damping, renew)
+            change = update_sites(grids, state, memory, number, int(np.int64(0)), damping, renew)
             if max(change, moved) < TOLERANCE and departed < 0.25 and centred:
                 break
         else:

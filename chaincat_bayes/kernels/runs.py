@@ -26,7 +26,7 @@ class Runs(NamedTuple):
 
 def find_runs(marks: Ints) -> Runs:
     """Split a (student, item) matrix of 1, 0 and -1 (missing) into the runs that cost least."""
-    candidates = (_runs_of_length(marks, length) for length in range(3, BATCH + 1))
+    candidates = (_runs_of_length(marks, length) for length in (1, *range(3, BATCH + 1)))
     return min(candidates, key=lambda runs: 2 * len(runs.outcomes) + len(runs.batches))
 
 

@@ -123,7 +123,8 @@ def fit_rule(
             log_evidence = sum_students_out(links, students, site)
             posterior = (nodes.effects[i, j, :effects], nodes.covariance[i, j])
             log_evidence += fit_effects(site, effects_prior, timeline.break_sd, *posterior)
-            nodes.links[i, j] = links
+            for kind, test in np.ndindex(links.shape):
+                nodes.links[i, j, kind, test] = links[kind, test]
             nodes.log_density[i, j] = log_evidence - 0.5 * (spread_z**2 + step_z**2)
         _mix_kinds(students, departures, nodes)
         slack = 1.6 if is_large else 1.0  # where the posterior is narrow, its ends matter less
