@@ -121,7 +121,7 @@ def test_planted_faults_are_found(standin, random):
         "Q4",
     ]
     assert checks.item_family_p.sel(item="Q5") < 0.05
-    assert "exclude each of Q4" in " ".join(checks.findings.values)
+    assert "leave out Q4" in " ".join(checks.findings.values)
 
 
 def test_a_second_dimension_is_found():

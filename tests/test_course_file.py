@@ -9,6 +9,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -23,6 +24,7 @@ import chaincat_bayes as cc
 from analyses.live.client import serving
 from analyses.live.run import everyone, new_course
 from chaincat_bayes.data import course_file
+from chaincat_bayes.data.course_file import CourseFile
 
 HERE = Path(__file__).parent
 ANSWER = "test=1&position={}&choice=B"
@@ -167,6 +169,15 @@ def test_commits_are_flushed_through_the_drives_cache(course):
     assert pragmas == [1, 2]
 
 
+def test_a_server_that_starts_while_the_file_is_locked_waits_for_it(course):
+    file = CourseFile(course.path)
+    locker = sqlite3.connect(course.path, isolation_level=None, check_same_thread=False)
+    locker.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+    threading.Timer(0.3, locker.close).start()
+    with file.held_open(), file.reading() as record:
+        assert record.students() == course.students
+
+
 def test_while_another_program_has_the_lock_pages_show_and_answers_can_be_resent(course):
     first, second, *_ = paths_of(course).values()
     with serving(course.path) as server, ThreadPoolExecutor() as pool:
@@ -194,7 +205,7 @@ def test_an_answer_that_finds_the_disk_full_can_be_resent(course):
         send(server, path, "start=1")
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, unlimited))
         assert "Your answer was not saved" in send(server, path, ANSWER.format(1))[1]
-        assert "1 of 30" in send(server, path)[1]
+        assert 'name="position" value="1"' in send(server, path)[1]
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
         assert send(server, path, ANSWER.format(1))[0] == 303
     assert answers_in(course.path) == {("1", 1, 1, "B")}

@@ -113,5 +113,5 @@ def test_a_wrong_answer_never_raises_theta_nor_a_right_one_lowers_it(seed, guess
 
 
 def test_a_prior_past_the_stated_range_is_refused(standin):
-    with pytest.raises(cc.InputError, match=r"sigma must be a number from 0\.01 to 10"):
+    with pytest.raises(cc.InputError, match=r"sigma= must be a number from 0\.01 to 10"):
         cc.Stepper(standin, prior="chained", sigma=50)

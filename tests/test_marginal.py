@@ -132,9 +132,7 @@ def test_the_likelihood_at_mirts_values_is_mirts(real_data, name):
 def test_posterior_means_are_near_mirts(real_data, name):
     means = cc.calibrate(read_real(real_data, name), seed=1)["posterior"].mean(["chain", "draw"])
     items = mirt_items(name).set_index("item")
-    assert len(items) - means.sizes["item"] <= (
-        name == "sat12"
-    )  # its miskeyed item measures nothing
+    assert (items.drop(means["item"].values).slope < 0.2).all()  # those measure nothing
     items = items.loc[means["item"].values]
     slopes = (means["a"].values - items.slope) / items.slope_se
     intercepts = (means["intercept"].values - items.intercept) / items.intercept_se

@@ -148,7 +148,7 @@ def test_a_saved_result_serves_arvizs_checks_and_plots(kind, calibration, log, t
     # A small class says little of this SD, so it must feel its prior.
     assert az.psense_summary(saved, var_names=[name])["prior"].astype(float).item() > 0.05
     az.diagnose(saved)
-    assert "Treedepth satisfactory" in capsys.readouterr().out
+    assert "R-hat values satisfactory" in capsys.readouterr().out
 
     fit = cc.predictive(saved).isel(draw=slice(100))
     assert "posterior_predictive" not in saved.children

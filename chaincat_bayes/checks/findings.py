@@ -125,5 +125,5 @@ def _dependence(checks: xr.Dataset) -> str:
     )
     return (
         f"Answers depend on each other in {counted(len(pairs), 'pair')} of items: {named}. To part "
-        f"them, --exclude each of {listed(pairs['drop'].unique(), 15)}."
+        f"them, leave out {listed(pairs['drop'].unique(), 15)} with --exclude."
     )

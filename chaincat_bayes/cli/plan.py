@@ -103,7 +103,7 @@ def plan(
         shown = frontier_table(found)
         shown["cap"] = shown["max_exposure"].astype("Int64")
         show(shown[["prior", "length", "tests", "balance", "cap", "items", "repeat_share", "rmse"]])
-    say(recommendation(found), f"Use it with --design {out / 'design.toml'}.")
+    say(f"To use the design below, say --design {out / 'design.toml'}.", recommendation(found))
 
 
 @o.with_options(design=o.DESIGN, reading=o.RESPONSES)

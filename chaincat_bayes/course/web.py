@@ -87,7 +87,7 @@ def _student(record: Record, request: Request) -> int:
 
 class _Site:
     def __init__(self, course: Course) -> None:
-        self._file = CourseFile(course.path, patience=0)
+        self._file = CourseFile(course.path)
         self._administration = course.administration
         self._needs_checkpoint = False
         self._pages = Pages(course.title, course.bank, course.design, course.administration)

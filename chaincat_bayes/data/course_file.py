@@ -15,6 +15,7 @@ from .errors import BusyError, InputError, StorageError
 from .files import FilePath, is_database
 
 APPLICATION_ID = 0x43434154  # "CCAT"
+_PATIENCE = 20.0  # seconds
 _APPEND_ONLY = ("keys", "forecasts", "shown", "answers")
 
 
@@ -83,15 +84,14 @@ class CourseFile:
     """A course on disk. Each transaction has its own connection, so any thread may start one.
 
     Nothing is open between transactions, except under `held_open`. A transaction waits up to
-    `patience` seconds for another program's write lock, and then raises `BusyError`.
+    20 seconds for another program's write lock, and then raises `BusyError`.
     """
 
-    def __init__(self, path: FilePath, patience: float = 20.0) -> None:
+    def __init__(self, path: FilePath) -> None:
         if not is_database(path):
             raise InputError(_not_a_course(path))
         self.name = os.fspath(path)
         self.path = Path(path).resolve()
-        self._patience = patience
         self._held: sqlite3.Connection | None = None
         self._held_file: os.stat_result | None = None
 
@@ -138,12 +138,16 @@ class CourseFile:
 
     @contextmanager
     def held_open(self) -> Iterator[None]:
-        """Keep one connection for a single-threaded server, which must call `checkpoint` itself."""
+        """Keep one connection for a single-threaded server, which must call `checkpoint` itself.
+
+        Once it is open it never waits for a lock, which would hold up every student.
+        """
         if not self.writable:  # a read-only connection would never see the file change
             yield
             return
         self._held_file = self.path.stat()
         with self._connection() as self._held:
+            self._held.execute("PRAGMA busy_timeout = 0")
             try:
                 yield
             finally:
@@ -153,7 +157,7 @@ class CourseFile:
         """Write one consistent state of the course to a new file, whatever else is using it."""
         with (
             _explained(self.name),
-            closing(self._connect(self._patience)) as source,
+            closing(self._connect(_PATIENCE)) as source,
             _transaction(source, "DEFERRED"),
         ):
             self._stored_version(source)
@@ -201,7 +205,7 @@ class CourseFile:
 
     def _up_to_date(self) -> sqlite3.Connection:
         """A new connection to the course in this release's format."""
-        connection = self._connect(self._patience)
+        connection = self._connect(_PATIENCE)
         try:
             if self._stored_version(connection) == format_version():
                 return connection
@@ -212,7 +216,7 @@ class CourseFile:
             if not self.writable:
                 return _migrated_in_memory(connection)
             self._migrate_file(connection)
-        return self._connect(self._patience)
+        return self._connect(_PATIENCE)
 
     def _migrate_file(self, connection: sqlite3.Connection) -> None:
         # The write lock comes first, so that no answer falls between the backup and the migration.

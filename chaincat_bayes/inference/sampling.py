@@ -32,7 +32,6 @@ class SamplingOptions(TypedDict):
 _PRIOR_DRAWS = 400
 _NEAR_RHAT = 1.03
 _NUTS_DRAWS = 1000
-_FIRST_DRAWS = 1200  # of split HMC, over all the chains
 _MOST_GROWTH = 5  # times its first draws
 _ESS_MARGIN = 1.25
 EFFORTS = (Effort(200, 1, 0.85), Effort(600, 2, 0.95), Effort(1500, 4, 0.99))
@@ -117,13 +116,19 @@ def _shortfall(found: Diagnostics) -> float:
     return float(max(_ESS_MARGIN * MIN_ESS / least_ess, (found["rhat"] - 1) / (MAX_RHAT - 1)))
 
 
+def _first_draws(model: pm.Model) -> int:
+    """Over all the chains. A large bank's must give its covariance too, to serve as a prior later."""
+    items = len(model.coords["item"]) if "a" in model else 0
+    return int(np.clip(10 * items, 1200, 4000))
+
+
 def _by_split_hmc(
     density: Density, draws: int | None, chains: int, seed: int, progress: Progress | None
 ) -> xr.DataTree | None:
     running = SplitChains(density, chains, seed)
     if not running.tune():
         return None
-    length = draws or max(_FIRST_DRAWS // chains, 150)
+    length = draws or max(_first_draws(density.model) // chains, 150)
     longest = _MOST_GROWTH * length
     while length <= longest:
         points, statistics = running.extend(length, progress)
