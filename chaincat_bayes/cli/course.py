@@ -282,7 +282,9 @@ def report(file: File, out: o.Out, level: o.Level = 0.9, *, reading: o.Given) ->
         summary = class_summary(course, level, **reading)
         store(summary, folder / "class.nc", report=True)
         tables = {"sittings": sittings_of(summary), "attention": to_help(summary)}
+        findings = []
         if "theta" in summary:
+            findings = settings(summary)["findings"]
             columns = [
                 c for c in ("theta", "sd", "lower", "upper", "sat", "rushed") if c in summary
             ]
@@ -290,7 +292,7 @@ def report(file: File, out: o.Out, level: o.Level = 0.9, *, reading: o.Given) ->
             tables |= ClassGain.of_summary(summary).tables()
         for name, table in tables.items():
             write_csv(table, folder / f"{name}.csv")
-        say(*verdict(summary), *settings(summary)["findings"], *describe_run(summary))
+        say(*verdict(summary), *findings, *describe_run(summary))
 
 
 def _serve(course: "Course", host: str, port: int, first_link: bool = False) -> None:

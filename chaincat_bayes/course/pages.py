@@ -12,9 +12,9 @@ from ..data.bank import Bank
 from ..data.course_record import Record
 from ..data.errors import counted
 from ..data.formulas import as_html
-from ..data.sitting_state import PENDING, State
+from ..data.sitting_state import PENDING, State, StoredSitting
 from .administration import Administration, Due
-from .feedback import LEVELS, level_probabilities, levels_in_words, likely_levels
+from .feedback import LEVELS, Result, level_probabilities, levels_in_words, likely_levels
 from .level_picture import level_picture
 from .pilot import booklet_labels
 
@@ -32,12 +32,30 @@ class Row(NamedTuple):
     """One test, as its student is told of it."""
 
     test: int
-    state: State
-    answered: int
+    sitting: StoredSitting
     is_make_up: bool
-    is_rushed: bool
-    levels: tuple[str, ...]  # the likely ones; none if it has no result
-    likeliest: str
+    levels: tuple[str, ...] = ()  # the likely ones, if it has a result
+    likeliest: str = ""
+
+    @property
+    def state(self) -> State:
+        return self.sitting.state
+
+
+def _rows(
+    record: Record, student: int, results: list[Result], thresholds: list[float]
+) -> list[Row]:
+    made_up = {start.test for start in record.starts(student) if start.is_make_up}
+    open_make_ups = record.open_make_ups(student)
+    rows = [
+        Row(test + 1, sitting, test in (open_make_ups if sitting.state in PENDING else made_up))
+        for test, sitting in enumerate(record.sittings(student))
+    ]
+    for test, (theta, sd, _, _), _, _ in results:
+        likeliest = LEVELS[level_probabilities(theta, sd, thresholds).argmax()]
+        levels = likely_levels(theta, sd, thresholds)
+        rows[test - 1] = rows[test - 1]._replace(levels=levels, likeliest=likeliest)
+    return rows
 
 
 @functools.cache
@@ -92,36 +110,11 @@ class Pages:
         """What has just happened, what is waiting, and where the student stands."""
         thresholds = record.setting("thresholds")
         results = [each for each in self._administration.feedback(record, student) if each.sat]
-        estimates = {result.test: result.estimate for result in results}
+        rows = _rows(record, student, results, thresholds)
         starts = record.starts(student)
-        made_up = {start.test for start in starts if start.is_make_up}
-        open_make_ups = record.open_make_ups(student)
-        sittings = record.sittings(student)
-        rows = []
-        for test, sitting in enumerate(sittings):
-            levels: tuple[str, ...] = ()
-            likeliest = ""
-            if estimate := estimates.get(test + 1):
-                levels = likely_levels(estimate.theta, estimate.sd, thresholds)
-                likeliest = LEVELS[
-                    level_probabilities(estimate.theta, estimate.sd, thresholds).argmax()
-                ]
-            is_make_up = test in (open_make_ups if sitting.state in PENDING else made_up)
-            rows.append(
-                Row(
-                    test + 1,
-                    sitting.state,
-                    sitting.answered,
-                    is_make_up,
-                    sitting.is_rushed,
-                    levels,
-                    likeliest,
-                )
-            )
-
         waiting = [row for row in rows if row.state in PENDING]
-        is_fresh = bool(starts) and sittings[starts[-1].test].is_open
         last_sat = rows[starts[-1].test] if starts else None
+        is_fresh = last_sat is not None and last_sat.sitting.is_open
         news = last_sat if last_sat not in waiting else None
         if rows and rows[-1].state == State.MISSED and not is_fresh:
             news = rows[-1]
