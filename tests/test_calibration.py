@@ -135,7 +135,7 @@ def test_split_hmc_samples_a_posterior_that_is_not_normal():
     with pm.Model() as model:
         pm.Gamma("x", 6, 2, shape=3)
         pm.MvNormal("y", [1, -2], [[1, 0.99], [0.99, 1]])
-    tree = sample_quickly(Density(model, dense=True), 2000, 4, 1, None)
+    tree = sample_quickly(Density(model, dense=True), True, 2000, 4, 1, None)
     assert tree["sample_stats"].attrs["sampler"] == "split HMC"
     draws = tree["posterior"]
     assert_allclose([draws["x"].mean(), draws["x"].std()], [3, 6**0.5 / 2], atol=0.03)
@@ -146,7 +146,7 @@ def test_split_hmc_samples_a_posterior_that_is_not_normal():
 def test_nuts_takes_over_where_the_posterior_is_far_from_normal():
     with pm.Model() as banana:
         pm.Normal("y", pm.Normal("x") ** 2, 0.4)
-    tree = sample_quickly(Density(banana, dense=True), None, 4, 1, None)
+    tree = sample_quickly(Density(banana, dense=True), True, None, 4, 1, None)
     assert tree["sample_stats"].attrs["sampler"] == "NUTS"
     assert float(tree["posterior"]["y"].mean()) == pytest.approx(1, abs=0.15)
 
@@ -182,9 +182,17 @@ def test_whitening_finds_a_direction_that_only_a_wide_prior_fixes():
     assert_allclose(np.linalg.eigvalsh(density.scale), [0.003 / 2**0.5, 30], rtol=0.02)
 
 
-def test_a_banks_monte_carlo_error_is_under_a_twentieth_of_its_sd(answers):
-    fits = [cc.calibrate(answers, seed=seed) for seed in range(4)]
+def test_a_banks_monte_carlo_error_is_under_a_twentieth_of_its_sd():
+    marks = made_up_marks(random_bank(3, 15), 500, 1)[0]
+    fits = [cc.calibrate(marks, seed=seed) for seed in range(4)]
     assert all(fit["sample_stats"].attrs["sampler"] == "split HMC" for fit in fits)
     for name in "ab":
         between_seeds = np.var([fit["bank"][name] for fit in fits], axis=0, ddof=1)
         assert np.sqrt(np.mean(between_seeds / fits[0]["bank"][f"{name}_sd"].values ** 2)) < 1 / 20
+
+
+def test_the_long_tail_of_a_slope_in_a_test_of_three_items_is_found(real_data):
+    """By importance sampling, P(a > 3) is 0.021. Split HMC gives 0.009."""
+    marks = pd.read_csv(real_data / "lsat7.csv").iloc[:, :3]
+    slopes = [cc.calibrate(marks, seed=seed)["posterior"]["a"][..., 2] for seed in range(5)]
+    assert np.mean([(draws > 3).mean() for draws in slopes]) == pytest.approx(0.021, abs=0.007)

@@ -12,6 +12,7 @@ import chaincat_bayes as cc
 from analyses.common import keep, real_data
 from chaincat_bayes.checks.findings import dependent_pairs
 from chaincat_bayes.inference.density import Density
+from chaincat_bayes.inference.item_priors import is_nearly_normal
 from chaincat_bayes.inference.sampling import sample_quickly
 from chaincat_bayes.report.style import GREY, panels, styled
 
@@ -35,7 +36,8 @@ def real() -> None:
     rows, models = [], []
     for name, read in real_sets().items():
         fit = cc.calibrate(read, compare_models=True, seed=1)
-        means, mirt = fit["posterior"].mean(["chain", "draw"]), MIRT[MIRT.data == name]
+        means = fit["posterior"].mean(["chain", "draw"])
+        mirt = MIRT[MIRT.data == name].set_index("item").loc[means["item"].values]
         z = [
             (means[ours].values - mirt[its]) / mirt[f"{its}_se"]
             for ours, its in [("a", "slope"), ("intercept", "intercept")]
@@ -115,6 +117,37 @@ def sensitivity() -> None:
         keep(pd.DataFrame(rows, columns=columns), HERE / "sensitivity.csv")
 
 
+def samplers(seeds: int = 8) -> None:
+    """The default against a long run of NUTS. The last two sets are the smallest that get split HMC."""
+    sets = {name: read.marks for name, read in real_sets().items() if name != "lsat7"}
+    if not sets:
+        return
+    sets |= {"ecpe, 625 by 8": sets["ecpe"][:625, :8], "psvtr, 170 by 30": sets["psvtr"][:170]}
+    rows = []
+    for name, marks in sets.items():
+        answers = pd.DataFrame(marks).add_prefix("Q")
+        fits = [cc.calibrate(answers, seed=seed) for seed in range(seeds)]
+        model = cc.build_item_model(answers[fits[0]["posterior"]["item"].values])
+        long_run = cc.sample(model, draws=5000, seed=1)["posterior"]
+        for parameter in ("a", "intercept", "log_slope_sd"):
+            exact = long_run[parameter]
+            mean, sd = exact.mean(["chain", "draw"]), exact.std(["chain", "draw"])
+            z = [(fit["posterior"][parameter] - mean) / sd for fit in fits]
+            ratios = np.mean([each.std(["chain", "draw"]) for each in z], axis=0)
+            errors = [each.mean(["chain", "draw"]) for each in z]
+            rows.append(
+                {
+                    "data": name,
+                    "parameter": parameter,
+                    "by_nuts": sum(fit["sample_stats"].attrs["sampler"] == "NUTS" for fit in fits),
+                    "rms_error_in_sds": np.sqrt(np.mean(np.square(errors))),
+                    "least_sd_ratio": ratios.min(),
+                    "greatest_sd_ratio": ratios.max(),
+                }
+            )
+    keep(pd.DataFrame(rows), HERE / "samplers.csv")
+
+
 def ranks_of_one_fit(seed: int, students: int, items: int) -> dict[str, float]:
     """Draw from the default priors, answer, fit, and rank the truth among 99 thinned draws."""
     random = np.random.default_rng([1, seed])
@@ -125,9 +158,10 @@ def ranks_of_one_fit(seed: int, students: int, items: int) -> dict[str, float]:
     marks[random.random(marks.shape) < 0.15 * (seed % 2)] = (
         np.nan
     )  # each of the two likelihood routines
+    nearly_normal = is_nearly_normal(np.isfinite(marks).sum(axis=1), "2pl")
     try:
         density = Density(cc.build_item_model(marks), dense=True)
-        tree, converged = sample_quickly(density, None, 4, seed, None), True
+        tree, converged = sample_quickly(density, nearly_normal, None, 4, seed, None), True
     except cc.ConvergenceError as failure:
         tree, converged = failure.draws, False
     draws = tree["posterior"].to_dataset().stack(sample=("chain", "draw"))
@@ -172,6 +206,6 @@ def sbc(fits: int = 200) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (real, sensitivity, sbc)}
+    parts = {part.__name__: part for part in (real, sensitivity, samplers, sbc)}
     for name in sys.argv[1:] or parts:
         parts[name]()

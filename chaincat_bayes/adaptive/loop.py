@@ -50,7 +50,7 @@ def in_threads[Job, Done](
     done = []
     pool = ThreadPoolExecutor(threads)
     try:
-        for result in pool.map(work, jobs) if threads > 1 else map(work, jobs):
+        for result in pool.map(work, jobs):
             done.append(result)
             if progress:
                 progress(len(done), len(jobs))

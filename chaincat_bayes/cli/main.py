@@ -53,6 +53,10 @@ def start() -> None:
     main()
 
 
+def _causes(error: BaseException) -> list[BaseException]:
+    return [error.__cause__, *_causes(error.__cause__)] if error.__cause__ else []
+
+
 def main(arguments: list[str] | None = None) -> None:
     outside = IN_COMMAND.set(True)
     try:
@@ -60,6 +64,10 @@ def main(arguments: list[str] | None = None) -> None:
     except (InputError, ConvergenceError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 3)
+    except SystemError as error:  # Ctrl-C, as it comes out of compiled code
+        if not any(isinstance(each, KeyboardInterrupt) for each in _causes(error)):
+            raise
+        sys.exit(130)
     except OSError as error:  # such as a full disk under the compilers' caches
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

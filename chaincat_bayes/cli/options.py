@@ -61,9 +61,7 @@ Practice = Annotated[
 Reference = Annotated[
     str | None, Option(metavar="VALUE", help="The cohort to compare with: the largest.")
 ]
-Draws = Annotated[
-    int | None, Option(help="The least draws in each of four chains. By default, enough.")
-]
+Draws = Annotated[int | None, Option(help="Draws in each of four chains, on the first try.")]
 
 
 def word_or_number(text: str) -> int | str:

@@ -58,7 +58,8 @@ def check_excluded(source: str, items: Sequence[str], excluded: Sequence[str]) -
 
 def plain_id(name: str) -> str:
     """An id without its case and spaces, nor what a spreadsheet changes: 007 and 7.0 are both 7."""
-    return re.sub(r"^#?0*|\.0$", "", "".join(name.casefold().split()))
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"^#?0*|\.0$", "", "".join(plain.split()))
 
 
 def heading(name: str) -> str:

@@ -67,7 +67,7 @@ def calibrate(
         priors: The items' priors.
         drop_aberrant: Refit once, without the students whose answers are unlikely.
         compare_models: Also fit the other two models, and rank all three in the group `models`.
-        draws: The least in each chain. By default it draws until the checks of `sample` pass.
+        draws: In each chain, on the first try. By default, enough to pass the checks of `sample`.
         chains, seed, progress: As for `sample`.
         level: The probability in the central intervals.
         **reading: The options of `read_log`, such as `key`, `roster`, and the items to `exclude`.

@@ -17,7 +17,7 @@ from ..readers.log import LogOptions, LogSource, bank_for, read_log
 from ..studies.ranking import Rivals, rank_priors, with_rivals
 from .chain_model import SIGMAS, SigmaPriors, build_chain_model, sigma_on_grid
 from .density import Density
-from .sampling import sample_quickly
+from .sampling import SamplingOptions, sample_quickly
 from .tables import intervals
 from .tracking import track
 
@@ -43,7 +43,7 @@ def compare(
         log, bank, rivals: As for `rank_priors`. With no bank, `track` estimates one from this log,
             so the ranking is not wholly out of sample.
         priors: Of the chain's two SDs.
-        draws: The least in each chain. By default it draws until the checks of `sample` pass.
+        draws: In each chain, on the first try. By default, enough to pass the checks of `sample`.
         chains, seed, progress: As for `sample`.
         level: The probability in the central intervals.
         **reading: The options of `read_log`.
@@ -62,15 +62,14 @@ def compare(
     log = read_log(log, **reading)
     known = None if bank is None and log.bank is None else bank_for(log, bank)
     with_rivals(rivals)  # refuses a bad one before any sampling
-    growth = track(
-        log, known, draws=draws, chains=chains, seed=seed, level=level, progress=progress
-    )
+    sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
+    growth = track(log, known, level=level, **sampling)
     bank = known or read_bank(growth)
     notes = log.within(bank).notes()
     log = log.without_rushed().on(bank)
     ranking = rank_priors(log, bank, rivals=rivals, progress=progress)
     model = build_chain_model(log, bank, priors=priors)
-    chain = sample_quickly(Density(model, dense=True), draws, chains, seed, progress)
+    chain = sample_quickly(Density(model, dense=True), nearly_normal=True, **sampling)
     posterior = chain["posterior"].to_dataset()
     fitted = Chained(*(float(posterior[name].mean().clip(0.01, 10)) for name in SIGMAS))
     others, errors = _against_paths(log, bank, growth["posterior"].to_dataset()["theta"], fitted)

@@ -5,6 +5,7 @@ import xarray as xr
 
 from ..data.errors import ConvergenceError
 from .growth_model import Growth, GrowthModel
+from .item_priors import is_nearly_normal
 from .lattice import Lattice, fitted_lattice, is_accurate
 from .sampling import SamplingOptions, sample_quickly
 
@@ -15,8 +16,13 @@ def sample_growth(
     """Sample, and again on a larger lattice until one larger still would change nothing. Gives that."""
     built = GrowthModel(growth)
     built.fit_lattice()
+    known = growth.known
+    estimates_items = known.bank is None or bool(known.new)
+    nearly_normal = not estimates_items or is_nearly_normal(
+        growth.log.counts.sum(axis=1), known.new_model
+    )
     for slack in (1.5, 2.2, 3.3):
-        tree = sample_quickly(built.density, **sampling)
+        tree = sample_quickly(built.density, nearly_normal, **sampling)
         draws = growth.draws(tree["posterior"].to_dataset(), about=24)
         larger = fitted_lattice(growth.wide_lattice(0.15), draws, slack)
         if is_accurate(built.likelihood.lattice, larger, draws):

@@ -56,6 +56,15 @@ def log_slope_noise(answers: Ints, answers_each: float) -> Floats:
     return np.asarray(np.sqrt(10 * (1 + 6 / answers_each) / np.maximum(answers, 1)))
 
 
+def is_nearly_normal(answers: Ints, model: str) -> bool:
+    """Whether the items' posterior is, when each student gave so many `answers`.
+
+    With a small sample, a very short test or free asymptotes, a slope can have a long and curved tail.
+    Split HMC would pass its checks and miss some of that, which NUTS does not.
+    """
+    return bool(answers.sum() >= 5000 and answers.mean() >= 8 and model != "3pl")
+
+
 def item_variables(
     priors: ItemPriors, noise: Floats, model: str = "2pl", prefix: str = ""
 ) -> Logistic:

@@ -82,15 +82,21 @@ def check_sampling(draws: int | None, chains: int) -> None:
 
 
 def sample_quickly(
-    density: Density, draws: int | None, chains: int, seed: int, progress: Progress | None
+    density: Density,
+    nearly_normal: bool,
+    draws: int | None,
+    chains: int,
+    seed: int,
+    progress: Progress | None,
 ) -> xr.DataTree:
-    """`sample`, for this package's models, whose posteriors are mostly near to normal.
+    """`sample`, for this package's models.
 
-    Split HMC goes first, and draws until the checks pass with a margin. NUTS takes over if it cannot.
+    If the posterior should be `nearly_normal`, split HMC goes first, and draws until the checks pass
+    with a margin. NUTS takes over if it cannot.
     """
     began = time.process_time()
     tree = None
-    if density.dense:
+    if nearly_normal and density.dense:
         with threadpool_limits(1):  # each chain has a core already
             whiten_in_place(density)
             tree = _by_split_hmc(density, draws, chains, seed, progress)
@@ -176,9 +182,10 @@ def _by_nuts(
             # A first try that was only too short is kept, and as many draws are added to it.
             is_near = attempt == 0 and not found["divergences"] and found["rhat"] < _NEAR_RHAT
             near_miss = (points, statistics) if is_near else None
+    more_draws = "" if found["divergences"] else "more --draws, "
     raise ConvergenceError(
         f"The posterior failed its checks after {len(efforts)} tries: {'; '.join(faults(found))}. "
-        "Try more --draws, firmer priors, or a simpler model.",
+        f"Try {more_draws}firmer priors or a simpler model.",
         tree,
     )
 

@@ -20,7 +20,7 @@ from ..readers.posterior import item_draws
 from ..readers.sample import Sample
 from .density import Density
 from .item_model import nodes_for, sitting_model
-from .item_priors import ItemPriors
+from .item_priors import ItemPriors, is_nearly_normal
 from .item_review import NEW_STUDENTS, Review
 from .known_items import ItemKnowledge
 from .sampling import SamplingOptions, prior_group, sample_quickly, thinning
@@ -69,11 +69,12 @@ class SittingFit:
         marks = self.responses.marks
         runs = find_runs(marks)
         nodes = nodes_for(marks, known.new_model, *self.review.rough or ())
+        nearly_normal = is_nearly_normal((marks >= 0).sum(axis=1), known.new_model)
         while True:
             built = sitting_model(
                 self.responses, known, priors, nodes, self.cohorts, self.sample.cohort
             )
-            tree = sample_quickly(Density(built, dense=True), **sampling)
+            tree = sample_quickly(Density(built, dense=True), nearly_normal, **sampling)
             posterior = tree["posterior"].to_dataset()
             items = item_draws(posterior).point_estimate()
             population = self._population(posterior)

@@ -70,7 +70,7 @@ def track(
         prior: The growth model's priors.
         item_priors: The items' priors, if there is no bank.
         class_priors: Of how much classes differ.
-        draws: The least in each chain. By default it draws until the checks of `sample` pass.
+        draws: In each chain, on the first try. By default, enough to pass the checks of `sample`.
         chains, seed, progress: As for `sample`.
         level: The probability in the central intervals.
         **reading: The options of `read_log`.
