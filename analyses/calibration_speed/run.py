@@ -28,7 +28,7 @@ def worst_ess(draws: list[NDArray[np.float64]]) -> float:
 
 
 def ours(marks: Marks, seed: int) -> Sampled:
-    found = cc.calibrate(marks, seed=seed)["sample_stats"].attrs
+    found = cc.sample(cc.build_item_model(marks), seed=seed)["sample_stats"].attrs
     return found["ess_bulk"], found["cpu_seconds"]
 
 
