@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import chaincat_bayes as cc
 from analyses.dates.run import course, dated_log, errors, immediate
 from analyses.live.run import new_course
-from chaincat_bayes.kernels.propagation import TOLERANCE
+from chaincat_bayes.kernels.class_state import TOLERANCE
 
 
 @pytest.fixture(scope="module")

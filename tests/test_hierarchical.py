@@ -1,5 +1,6 @@
 """The hierarchical prior on the fast path. test_growth.py holds it against the full posterior."""
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,20 +9,22 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from plain import exact_posterior, log_likelihood, random_bank
 from scipy.linalg import block_diag
-from scipy.special import logsumexp
+from scipy.special import expit, logit, logsumexp, softmax
 from scipy.stats import multivariate_normal, norm
 
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive import class_fit
 from chaincat_bayes.adaptive.grid import nested_grids
+from chaincat_bayes.kernels import lanes
 from chaincat_bayes.kernels.class_effects import EffectsPrior, EffectsSite, fit_effects
+from chaincat_bayes.kernels.class_moments import Moments, add_moments
+from chaincat_bayes.kernels.class_students import Students, in_blocks
+from chaincat_bayes.kernels.departures import Discrete, fit_departures
 from chaincat_bayes.kernels.gaussian_class import (
-    Moments,
-    Students,
-    add_moments,
-    add_sites_at_zero,
+    departure_log_bayes_factors,
     sum_students_out,
     walk_links,
+    with_sites_at_zero,
 )
 from chaincat_bayes.kernels.tilt import tilt
 
@@ -52,7 +55,45 @@ def test_tilted_moments_are_exact(seed, size, guessing, mean, sd):
     assert log_chance == pytest.approx(logsumexp(joint) + np.log(apart), abs=1e-4)
 
 
-@given(st.integers(0, 999), st.integers(1, 4), st.integers(1, 10))
+@numba.njit
+def exp_and_log(x):
+    return lanes.lane(lanes.exp(lanes.splat(x)), 3), lanes.lane(
+        lanes.log(lanes.splat(np.exp(x))), 5
+    )
+
+
+@given(st.floats(-690, 690))
+def test_the_lanes_exp_and_log_are_numpys(x):
+    assert_allclose(exp_and_log(x), [np.exp(x), np.log(np.exp(x))], rtol=1e-12, atol=1e-15)
+
+
+@given(st.integers(0, 999), st.integers(1, 40), st.sampled_from([1, 30]))
+def test_departures_are_summed_over_their_share(seed, students, spread):
+    log_factors = np.random.default_rng(seed).normal(0, spread, students)
+    shares, weights = np.array([0.01, 0.1, 0.5]), np.array([0.6, 0.3, 0.1])
+    each = np.logaddexp(np.log1p(-shares), np.log(shares) + log_factors[:, None])
+    joint = np.log(weights) + each.sum(axis=0)
+    share = softmax(joint) @ shares
+    padded = np.append(log_factors, np.zeros(-students % lanes.LANES))
+    found = fit_departures(padded, Discrete(shares, np.log(weights)))
+    assert_allclose(found[:2], [logsumexp(joint), share], atol=1e-8)
+    assert_allclose(found[2][:students], expit(logit(share) + log_factors), atol=1e-8)
+
+
+@numba.njit
+def fit_in_blocks(links, sites, prior, break_sd, thetas, gains):
+    """Blocks exist only in compiled code."""
+    blocks = in_blocks(sites, len(break_sd) + 1)
+    size = blocks.design.shape[2]
+    at_zero = with_sites_at_zero(blocks, EffectsSite(np.zeros(size), np.zeros((size, size))))
+    site, evidence = sum_students_out(links, blocks, at_zero)
+    effects, covariance = np.zeros(size), np.zeros((size, size))
+    evidence += fit_effects(site, prior, break_sd, effects, covariance)
+    add_moments(links, blocks, effects, covariance, 1.0, thetas, gains)
+    return evidence, effects, departure_log_bayes_factors(links, blocks, effects)
+
+
+@given(st.integers(0, 999), st.sampled_from([1, 3, 8, 11]), st.integers(1, 10))
 def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
     random = np.random.default_rng(seed)
     gaps, seen = random.uniform(0.3, 3, tests - 1), random.normal(size=(students, tests))
@@ -69,8 +110,8 @@ def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
         np.array([0.2, 0.7]),
         1.0,
         0.2,
-        np.array([0.05, 0.4]),
-        np.log([0.3, 0.7]),
+        np.repeat([0.05, 0.4], [5, 11]),
+        np.log(np.repeat([0.3 / 5, 0.7 / 11], [5, 11])),
     )
     to_gain = np.kron(in_gain[:, 0], np.eye(tests)[-1] - np.eye(tests)[0])
     to_x, to_theta = (
@@ -82,7 +123,7 @@ def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
         steps = np.where(departs, 2 * step + 0.5, step)
         own = [spread**2 + sd**2 * np.minimum.outer(time, time) for sd in steps]
         before, parts = 0.1 * np.eye(to_x.shape[1])[0], []
-        for wiggle, log_weight in zip(prior.wiggles, prior.log_weights, strict=True):
+        for wiggle, log_weight in [(0.05, np.log(0.3)), (0.4, np.log(0.7))]:
             bends = np.cumsum([0, *(wiggle**2 + break_sd**2)])
             curve = 1 + 0.04 * np.outer(range(tests), range(tests)) + np.minimum.outer(bends, bends)
             joint = block_diag(np.diag(prior.sd**2), curve, *own)
@@ -97,15 +138,20 @@ def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
 
     offsets = []
     for spread, step in [(0.7, 0.1), (1.4, 0.3)]:
-        links, site = walk_links(spread, step, gaps), EffectsSite(np.zeros(16), np.zeros((16, 16)))
-        found, covariance = np.zeros(16), np.zeros((effects, effects))
-        add_sites_at_zero(sites, tests, site)
-        ours = sum_students_out(links, sites, site)
-        ours += fit_effects(site, prior, break_sd, found[:effects], covariance)
+        links = walk_links(spread, step, gaps)
+        thetas, gains = np.zeros((2, *seen.shape)), np.zeros((2, 1))
+        ours, found, log_factors = fit_in_blocks(
+            links, sites, prior, break_sd, Moments(*thetas), Moments(*gains)
+        )
         evidence, mean, square = dense(spread, step)
         offsets.append(ours - evidence)
-        thetas, gains = np.zeros((2, *seen.shape)), np.zeros((2, 1))
-        add_moments(links, sites, found, covariance, 1.0, Moments(*thetas), Moments(*gains))
+        for student, rest in enumerate(seen - design[..., :effects] @ found):
+            fixed = spread**2 + np.diag(1 / precision[student])
+            usual, departing = (
+                multivariate_normal.logpdf(rest, cov=fixed + sd**2 * np.minimum.outer(time, time))
+                for sd in (step, 2 * step + 0.5)
+            )
+            assert log_factors[student] == pytest.approx(departing - usual, abs=1e-7)
         assert_allclose(thetas.reshape(2, -1), [mean, np.diag(square)], atol=1e-7)
         assert_allclose(gains[:, 0], [to_gain @ mean, to_gain @ square @ to_gain], atol=1e-7)
     assert offsets[0] == pytest.approx(offsets[1], abs=1e-7)

@@ -8,7 +8,7 @@ from ..data.log import Answers
 from ..irt.maths import Floats, Ints
 from ..kernels.class_effects import FIRST_COVARIATE, EffectsSite
 from ..kernels.class_state import Classes, ClassPrior, Normals
-from ..kernels.gaussian_class import Students
+from ..kernels.class_students import Students
 from ..kernels.lanes import padded
 from ..kernels.propagation import consistency_posterior, propagate
 from ..kernels.repeats import Memory, link_meetings
@@ -129,12 +129,12 @@ class ClassFit:
     @property
     def consistency(self) -> Floats:
         """By class, the posterior probability of each of the prior's values."""
-        return np.array(
-            [
-                consistency_posterior(site, self.prior.consistency)
-                for site in self._state.consistency_site
-            ]
+        sites = self._state.consistency_site
+        logs = np.array(
+            [consistency_posterior(s, self.prior.consistency).log_weights for s in sites]
         )
+        weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     @property
     def gain(self) -> Normals:
@@ -181,6 +181,7 @@ def _before_any_test(
             in_gain=np.column_stack(in_gain),
         ),
         theta=Normals(np.zeros((students, tests)), np.ones((students, tests))),
+        matched_at=Normals(np.zeros((students, tests)), np.zeros((students, tests))),
         departs=np.zeros(students),
         effects=Normals(np.zeros((classes, width)), np.zeros((classes, width))),
         gain=Normals(np.zeros((classes, len(in_gain))), np.zeros((classes, len(in_gain)))),

@@ -29,9 +29,11 @@ def plan_course(
     return calendar, make_grid(bank, design.prior.extent(calendar))
 
 
-def chunks(students: int, class_size: int, grid: Grid) -> list[slice]:
+def chunks(students: int, class_size: int, grid: Grid, tests: int = 1) -> list[slice]:
     """Runs of whole classes. They do not depend on the threads, and so neither do the results."""
-    numbers = students * (grid.width + len(grid.probability) // 8)
+    # A class's beliefs take about a fifth of the grid, and its fit keeps a design for each test.
+    width = grid.width if class_size == 1 else grid.width // 5 + tests**2
+    numbers = students * (width + len(grid.probability) // 8)
     count = 2 * math.ceil(numbers / (2 * _CHUNK_NUMBERS))  # even, so that threads end together
     size = class_size * math.ceil(students / (count * class_size))
     return [slice(start, min(start + size, students)) for start in range(0, students, size)]

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from ..irt.maths import Floats, Ints
 from .class_effects import EffectsPrior, EffectsSite
+from .class_students import Students
 from .compiling import inlined
 from .departures import Discrete
-from .gaussian_class import (
-    Students,
-)
+
+TOLERANCE = 0.02  # on the largest change that a sweep would make to any mean or SD
 
 
 class Normals(NamedTuple):
@@ -29,6 +29,7 @@ class Classes(NamedTuple):
     first_student: Ints  # (class + 1,)
     students: Students
     theta: Normals  # (student, test) given all the answers so far
+    matched_at: Normals  # (student, test) the cavity for which each site was last worked out
     departs: Floats  # (student,) the probability
     effects: Normals  # (class, effect), padded like a design
     gain: Normals  # (class, gain)

@@ -1,8 +1,7 @@
-"""The hierarchical model's students, when each test's evidence is a normal curve.
+"""Sum the students of class_students.py out, given the spread and the step.
 
-Such a curve, a site, is exp(shift * x - precision * x^2 / 2), where x = own + design . effects. The
-effects are those of class_effects.py. For a test with no repeats, x is theta. So this is a linear
-mixed model, and with P the diagonal of a student's precisions, h their shifts and D their designs,
+With normal sites the model is a linear mixed one. With P the diagonal of a student's precisions, h
+their shifts and D their designs,
 
     own | effects ~ N(C (h - P D effects), C),   where C = (Q + P)^-1.
 
@@ -20,52 +19,32 @@ import numpy as np
 
 from ..irt.growth import departing_step
 from ..irt.maths import Floats
-from .class_effects import FIRST_COVARIATE, EffectsSite, cholesky
-from .compiling import inlined, kernel
-from .lanes import LANES, load, splat, store, total
+from .class_effects import EffectsSite
+from .class_students import DEPARTING, USUAL, Blocks, curve_column
+from .compiling import inlined, kernel, not_inlined
+from .lanes import LANES, Lanes, LanesArray, highest, lane, lanes_array, log, splat, total
 
-USUAL, DEPARTING = 0, 1
-
-
-class Students(NamedTuple):
-    """Their sites may have tests to come. A precision is zero where a test was not sat."""
-
-    precision: Floats  # (student, test)
-    shift: Floats
-    design: Floats  # (student, test, effect), padded to a multiple of LANES
-    covariates: Floats  # (student, covariate)
-    departing: Floats  # (student,) how far each counts as one who departs, from 0 to 1
-    in_gain: Floats  # (student, gain) each one's weight in each of the class's mean gains
+_FACTORS_A_LOG = 8  # so many of a determinant's can be multiplied without underflow
 
 
-class Moments(NamedTuple):
-    """Sums of weighted means and mean squares, from which a mixture's means and SDs follow."""
+class Path(NamedTuple):
+    """One block's `own`, by test, once it is filtered."""
 
-    mean: Floats
-    square: Floats
-
-
-class _Path(NamedTuple):
-    """One student's `own`, by test."""
-
-    shift: Floats  # after `_filter`, the shift from the tests so far
-    mean: Floats
-    variance: Floats  # the diagonal of C
-    smoother_gain: Floats  # the regression of own[t] on own[t + 1]
-    variance_given_next: Floats
+    shift: LanesArray  # from the tests so far
+    smoother_gain: LanesArray  # the regression of own[t] on own[t + 1]
+    variance_given_next: LanesArray
 
 
 @kernel
-def _empty_path(tests: int) -> _Path:
-    rows = np.empty((5, tests))
-    return _Path(rows[0], rows[1], rows[2], rows[3], rows[4])
+def empty_path(tests: int) -> Path:
+    return Path(lanes_array((tests,)), lanes_array((tests,)), lanes_array((tests,)))
 
 
 @kernel
 def walk_links(spread: float, step: float, gaps: Floats) -> Floats:
     """By kind of student, the links of a walk over one test more than `gaps`."""
     links = np.zeros((2, len(gaps) + 2))
-    links[:, 0] = 1 / spread**2
+    links[USUAL, 0] = links[DEPARTING, 0] = 1 / spread**2
     for test in range(len(gaps)):
         links[USUAL, test + 1] = 1 / (step**2 * gaps[test])
         links[DEPARTING, test + 1] = 1 / (departing_step(step) ** 2 * gaps[test])
@@ -73,294 +52,140 @@ def walk_links(spread: float, step: float, gaps: Floats) -> Floats:
 
 
 @inlined
-def curve_column(students: Students, test: int) -> int:
-    """The effect that is the curve at a test. That test's design has no later column."""
-    return int(FIRST_COVARIATE + students.covariates.shape[1] + test)
-
-
-@inlined
-def design_row(students: Students, student: int, test: int) -> int:
-    """Where a sitting's design starts, counting through all of them."""
-    return int((student * students.design.shape[1] + test) * students.design.shape[2])
-
-
-@inlined
-def expected_theta(students: Students, student: int, test: int, effects: Floats) -> float:
-    """Theta less `own`."""
-    theta = effects[curve_column(students, test)]
-    for k in range(students.covariates.shape[1]):
-        theta += students.covariates[student, k] * effects[FIRST_COVARIATE + k]
-    return float(theta)
-
-
-@inlined
-def design_times(students: Students, student: int, test: int, effects: Floats) -> float:
-    """x less `own`. `effects` is padded like a design."""
-    row = design_row(students, student, test)
-    sums = splat(0.0)
-    for column in range(0, curve_column(students, test) + 1, LANES):
-        sums += load(students.design, row + column) * load(effects, column)
-    return float(total(sums))
-
-
-@inlined
-def add_outer(
-    site: EffectsSite, vectors: Floats, start: int, size: int, shift: float, precision: float
-) -> None:
-    """Add shift * v and precision * v v' to a site, for the v of this size at `start` in `vectors`."""
-    width = site.precision.shape[1]
-    for column in range(0, size, LANES):
-        part = load(vectors, start + column)
-        store(site.shift, column, load(site.shift, column) + shift * part)
-        part *= precision
-        for row in range(column, size):
-            place = row * width + column
-            entry = vectors.flat[start + row]
-            store(site.precision, place, load(site.precision, place) + entry * part)
-
-
-@inlined
-def _share(students: Students, student: int, kind: int) -> float:
-    departing = students.departing[student]
-    return float(departing if kind == DEPARTING else 1 - departing)
-
-
-@inlined
-def _filter(links: Floats, precision: Floats, shift: Floats, path: _Path) -> tuple[float, float]:
-    """An information filter. Gives two numbers, such that first + log(second) = h' C h + log |Q| |C|.
-
-    The logarithm is left to the caller, who may not need it.
-    """
-    evidence = 0.0
-    determinant = 1.0  # |Q| |C|, since the last logarithm
-    filtered_shift = 0.0
-    gain = 0.0
-    for test in range(len(path.mean)):
+def filter_path(links: Floats, precision: LanesArray, shift: LanesArray, path: Path) -> Lanes:
+    """An information filter. Gives the log evidence, (h' C h + log |Q| + log |C|) / 2."""
+    evidence = filtered_shift = gain = splat(0.0)
+    determinant = splat(1.0)  # |Q| |C|, since the last logarithm
+    for test in range(len(shift)):
         variance = 1 / (links[test] * (1 - gain) + links[test + 1] + precision[test])
         filtered_shift = shift[test] + gain * filtered_shift
         gain = links[test + 1] * variance
         path.shift[test] = filtered_shift
         path.variance_given_next[test] = variance
         path.smoother_gain[test] = gain
-        evidence += filtered_shift**2 * variance
+        evidence += filtered_shift * filtered_shift * variance
         determinant *= links[test] * variance
-        if not 1e-100 < determinant < 1e100:
-            evidence += np.log(determinant)
-            determinant = 1.0
-    return evidence, determinant
+        if (test + 1) % _FACTORS_A_LOG == 0 or test + 1 == len(shift):
+            evidence += log(determinant)
+            determinant = splat(1.0)
+    return 0.5 * evidence
 
 
 @inlined
-def _log_evidence(links: Floats, precision: Floats, shift: Floats, path: _Path) -> float:
-    """(h' C h + log |Q| + log |C|) / 2. It leaves the path filtered."""
-    evidence, determinant = _filter(links, precision, shift, path)
-    return float(0.5 * (evidence + np.log(determinant)))
-
-
-@inlined
-def _smooth(path: _Path) -> None:
-    """The smoother of Rauch, Tung and Striebel (1965), on a filtered path."""
-    mean = variance = 0.0
-    for test in range(len(path.mean) - 1, -1, -1):
-        gain = path.smoother_gain[test]
-        mean = path.shift[test] * path.variance_given_next[test] + gain * mean
-        variance = path.variance_given_next[test] + gain**2 * variance
-        path.mean[test] = mean
-        path.variance[test] = variance
-
-
-@inlined
-def add_sites_at_zero(students: Students, tests: int, site: EffectsSite) -> None:
-    """Add what the sites would say of the effects were every `own` zero: D' h and D' P D."""
-    for student in range(len(students.shift)):
-        for test in range(tests):
-            row = design_row(students, student, test)
-            size = curve_column(students, test) + 1
-            shift = students.shift[student, test]
-            add_outer(site, students.design, row, size, shift, students.precision[student, test])
+def _add_outer(sums: EffectsSite, v: LanesArray, size: int, shift: Lanes, precision: Lanes) -> None:
+    """Add shift * v and precision * v v' to a site in lanes, for the first `size` effects."""
+    for row in range(np.uint64(size)):
+        sums.shift[row] += shift * v[row]
+        scaled = precision * v[row]
+        for column in range(row + np.uint64(1)):
+            sums.precision[row, column] += scaled * v[column]
 
 
 @kernel
-def sum_students_out(links: Floats, students: Students, site: EffectsSite) -> float:
-    """Take D' P C h and D' P C P D from a site that has `add_sites_at_zero`. Gives the log evidence."""
-    path = _empty_path(links.shape[1] - 1)
-    return _sum_out(links, students, site, path, np.empty(students.design.shape[2]))
+def _no_sums(blocks: Blocks) -> EffectsSite:
+    effects = blocks.design.shape[2]
+    return EffectsSite(lanes_array((effects,)), lanes_array((effects, effects)))
 
 
-@inlined
+@kernel
+def _with_sums(site: EffectsSite, sums: EffectsSite) -> EffectsSite:
+    """A new site: this one, plus every lane's."""
+    effects = len(sums.shift)
+    both = EffectsSite(np.zeros(effects), np.zeros((effects, effects)))
+    for row in range(effects):
+        both.shift[row] = site.shift[row] + total(sums.shift[row])
+        for column in range(row + 1):
+            added = total(sums.precision[row, column])
+            both.precision[row, column] = site.precision[row, column] + added
+    return both
+
+
+@kernel
+def with_sites_at_zero(blocks: Blocks, site: EffectsSite) -> EffectsSite:
+    """Add what the sites would say of the effects were every `own` zero: D' h and D' P D."""
+    sums = _no_sums(blocks)
+    _add_at_zero(blocks, sums)
+    return _with_sums(site, sums)
+
+
+@not_inlined
+def _add_at_zero(blocks: Blocks, sums: EffectsSite) -> None:
+    count, tests = blocks.shift.shape
+    for block in range(count):
+        share = blocks.share[block, USUAL] + blocks.share[block, DEPARTING]
+        for test in range(tests):
+            size = curve_column(blocks, test) + 1
+            shift = share * blocks.shift[block, test]
+            precision = share * blocks.precision[block, test]
+            _add_outer(sums, blocks.design[block, test], size, shift, precision)
+
+
+@kernel
+def sum_students_out(
+    links: Floats, blocks: Blocks, at_zero: EffectsSite
+) -> tuple[EffectsSite, float]:
+    """Take D' P C h and D' P C P D from a site `with_sites_at_zero`. Also gives the log evidence."""
+    _, tests, effects = blocks.design.shape
+    sums = _no_sums(blocks)
+    evidence = _sum_out(links, blocks, sums, empty_path(tests), lanes_array((effects,)))
+    return _with_sums(at_zero, sums), evidence
+
+
+@not_inlined
 def _sum_out(
-    links: Floats, students: Students, site: EffectsSite, path: _Path, carried: Floats
+    links: Floats, blocks: Blocks, sums: EffectsSite, path: Path, carried: LanesArray
 ) -> float:
     """`carried` is the rows of P D, filtered as the shifts are."""
-    evidence = 0.0
-    for student in range(len(students.shift)):
-        precision = students.precision[student]
+    count, tests = blocks.shift.shape
+    evidence = splat(0.0)
+    for block in range(count):
+        precision = blocks.precision[block]
         for kind in (USUAL, DEPARTING):
-            share = _share(students, student, kind)
-            if share == 0:
+            share = blocks.share[block, kind]
+            if highest(share) == 0:
                 continue
-            evidence += share * _log_evidence(links[kind], precision, students.shift[student], path)
-            for column in range(0, len(carried), LANES):
-                store(carried, column, splat(0.0))
-            gain = 0.0
-            for test in range(len(path.mean)):
-                row = design_row(students, student, test)
-                size = curve_column(students, test) + 1
-                for column in range(0, size, LANES):
-                    added = precision[test] * load(students.design, row + column)
-                    store(carried, column, gain * load(carried, column) + added)
+            evidence += share * filter_path(links[kind], precision, blocks.shift[block], path)
+            for effect in range(len(carried)):
+                carried[effect] = splat(0.0)
+            gain = splat(0.0)
+            for test in range(tests):
+                size = curve_column(blocks, test) + 1
+                design = blocks.design[block, test]
+                for effect in range(np.uint64(size)):
+                    carried[effect] = gain * carried[effect] + precision[test] * design[effect]
                 weight = -share * path.variance_given_next[test]
-                add_outer(site, carried, 0, size, weight * path.shift[test], weight)
+                _add_outer(sums, carried, size, weight * path.shift[test], weight)
                 gain = path.smoother_gain[test]
-    return evidence
+    return float(total(evidence))
 
 
 @inlined
-def _own_shifts(students: Students, student: int, effects: Floats, out: Floats) -> None:
+def own_shifts(blocks: Blocks, block: int, effects: Floats, out: LanesArray) -> None:
     """out = h - P D effects."""
     for test in range(len(out)):
-        explained = design_times(students, student, test, effects)
-        out[test] = students.shift[student, test] - students.precision[student, test] * explained
+        design = blocks.design[block, test]
+        explained = splat(0.0)
+        for effect in range(np.uint64(curve_column(blocks, test) + 1)):
+            explained += design[effect] * effects[effect]
+        out[test] = blocks.shift[block, test] - blocks.precision[block, test] * explained
 
 
 @kernel
-def departure_log_bayes_factors(links: Floats, students: Students, effects: Floats) -> Floats:
-    """How much likelier each student's sites are if they depart than if they do not."""
-    path = _empty_path(links.shape[1] - 1)
-    shifts = np.empty(len(path.mean))
-    found = np.empty(len(students.shift))
-    for student in range(len(found)):
-        _own_shifts(students, student, effects, shifts)
-        usual = _log_evidence(links[USUAL], students.precision[student], shifts, path)
-        departing = _log_evidence(links[DEPARTING], students.precision[student], shifts, path)
-        found[student] = departing - usual
+def departure_log_bayes_factors(links: Floats, blocks: Blocks, effects: Floats) -> Floats:
+    """How much likelier each student's sites are if they depart. Padded with zeros."""
+    count, tests = blocks.shift.shape
+    found = np.zeros(count * LANES)
+    _compare_kinds(links, blocks, effects, empty_path(tests), lanes_array((tests,)), found)
     return found
 
 
-class _Workspace(NamedTuple):
-    """For `add_moments`, where effects = their mean + root z, and z is standard normal."""
-
-    effects: Floats
-    root: Floats  # (effect, z)
-    path: _Path
-    shifts: Floats  # (test,)
-    loadings: Floats  # (test, z) of one student's thetas on z
-    gain_loadings: Floats  # (gain, z)
-    gains: Floats  # (gain,) their means
-    gain_variances: Floats  # (gain,) given z
-
-
-@kernel
-def add_moments(
-    links: Floats,
-    students: Students,
-    effects: Floats,
-    covariance: Floats,
-    weight: float,
-    thetas: Moments,
-    gains: Moments,
+@not_inlined
+def _compare_kinds(
+    links: Floats, blocks: Blocks, effects: Floats, path: Path, shifts: LanesArray, found: Floats
 ) -> None:
-    """Add the weighted moments of every theta, and of the class's gains, under normal effects."""
-    tests = links.shape[1] - 1
-    size = len(covariance)
-    width = students.design.shape[2]
-    lower = covariance.copy()
-    cholesky(lower)
-    root = np.zeros((size, width))
-    for at in np.ndindex(size, size):
-        root[at] = lower[at]
-    count = len(gains.mean)
-    work = _Workspace(
-        effects,
-        root,
-        _empty_path(tests),
-        shifts=np.empty(tests),
-        loadings=np.empty((tests, width)),
-        gain_loadings=np.zeros((count, width)),
-        gains=np.zeros(count),
-        gain_variances=np.zeros(count),
-    )
-    _add_students(links, students, weight, thetas, work)
-    for gain in range(count):
-        variance = work.gain_variances[gain] + (work.gain_loadings[gain] ** 2).sum()
-        gains.mean[gain] += weight * work.gains[gain]
-        gains.square[gain] += weight * (work.gains[gain] ** 2 + variance)
-
-
-@inlined
-def _find_loadings(students: Students, student: int, work: _Workspace) -> None:
-    """Theta's loadings on z: those of `expected_theta`, less C P D root. The path is filtered."""
-    tests, width = work.loadings.shape
-    path = work.path
-    for column in range(0, len(work.root), LANES):
-        carried = splat(0.0)
-        for test in range(tests):  # forward elimination
-            on_z = splat(0.0)
-            for effect in range(column, curve_column(students, test) + 1):  # the root is triangular
-                on_z += students.design[student, test, effect] * load(
-                    work.root, effect * width + column
-                )
-            carried += students.precision[student, test] * on_z
-            store(work.loadings, test * width + column, carried * path.variance_given_next[test])
-            carried *= path.smoother_gain[test]
-        of_covariates = splat(0.0)
-        for k in range(students.covariates.shape[1]):
-            of_covariate = load(work.root, (FIRST_COVARIATE + k) * width + column)
-            of_covariates += students.covariates[student, k] * of_covariate
-        for test in range(tests - 1, -1, -1):  # back substitution; the last gain is 0
-            place = test * width + column
-            carried = load(work.loadings, place) + path.smoother_gain[test] * carried
-            of_curve = load(work.root, curve_column(students, test) * width + column)
-            store(work.loadings, place, of_curve + of_covariates - carried)
-
-
-@inlined
-def _add_students(
-    links: Floats, students: Students, weight: float, thetas: Moments, work: _Workspace
-) -> None:
-    tests, width = work.loadings.shape
-    path = work.path
-    for student in range(len(students.shift)):
-        _own_shifts(students, student, work.effects, work.shifts)
-        in_gain = students.in_gain[student]
-        rise_mean = rise_square = 0.0
-        for kind in (USUAL, DEPARTING):
-            share = _share(students, student, kind)
-            if share == 0:
-                continue
-            _filter(links[kind], students.precision[student], work.shifts, path)
-            _smooth(path)
-            _find_loadings(students, student, work)
-            for test in range(tests):
-                path.mean[test] += expected_theta(students, student, test, work.effects)
-                squares = splat(0.0)
-                for column in range(0, len(work.root), LANES):
-                    loading = load(work.loadings, test * width + column)
-                    squares += loading * loading
-                square = path.mean[test] ** 2 + path.variance[test] + total(squares)
-                thetas.mean[student, test] += weight * share * path.mean[test]
-                thetas.square[student, test] += weight * share * square
-
-            rise = path.mean[-1] - path.mean[0]
-            rise_mean += share * rise
-            rise_square += share * (rise**2 + _variance_of_rise(path))
-            for column in range(0, len(work.root), LANES):
-                last = load(work.loadings, (tests - 1) * width + column)
-                loading = share * (last - load(work.loadings, column))
-                for gain in range(len(in_gain)):
-                    summed = load(work.gain_loadings, gain * width + column)
-                    store(
-                        work.gain_loadings, gain * width + column, summed + in_gain[gain] * loading
-                    )
-        for gain in range(len(in_gain)):
-            work.gains[gain] += in_gain[gain] * rise_mean
-            work.gain_variances[gain] += in_gain[gain] ** 2 * (rise_square - rise_mean**2)
-
-
-@inlined
-def _variance_of_rise(path: _Path) -> float:
-    """Of the last `own` less the first."""
-    first_with_last = path.variance[-1]
-    for test in range(len(path.mean) - 1):
-        first_with_last *= path.smoother_gain[test]
-    return float(path.variance[0] + path.variance[-1] - 2 * first_with_last)
+    for block in range(len(blocks.student)):
+        own_shifts(blocks, block, effects, shifts)
+        usual = filter_path(links[USUAL], blocks.precision[block], shifts, path)
+        departing = filter_path(links[DEPARTING], blocks.precision[block], shifts, path)
+        for k in range(LANES):
+            found[int(lane(blocks.student[block], k))] = lane(departing - usual, k)

@@ -11,19 +11,22 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.datamodel import DataModelManager
 from numba.core.typing import Context, Signature
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, overload, register_jitable, register_model
+from numba.np.arrayobj import populate_array
 
 from ..irt.maths import Ints
-from .compiling import INLINED_PART, inlined
+from .compiling import INLINED_PART, inlined, kernel
 
 LANES = 8
 type Lanes = Any  # eight floats, which exist only in compiled code
+type LanesArray = Any  # an array whose every element is Lanes
 type _Build = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 _INTS = ir.VectorType(ir.IntType(64), LANES)
@@ -43,6 +46,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _FLOATS)
 
 
+@register_jitable(**INLINED_PART)
 def padded[Count: (int, Ints)](count: Count) -> Count:
     """The least multiple of `LANES` that holds `count` numbers."""
     return -(-count // LANES) * LANES
@@ -82,6 +86,45 @@ def store(_: Context, array: types.Array, offset: types.Integer, vector: _Vector
         builder.store(args[2], _address(context, builder, signature, args), align=8)
 
     return (types.void(array, types.intp, _vector), emit) if _is_rows(array) else None
+
+
+@intrinsic
+def _viewed(_: Context, flat: types.Array, shape: types.UniTuple) -> Any:
+    """A flat array's memory, from its first whole line of the cache on, as a `LanesArray`."""
+    kind = types.Array(_vector, len(shape), "C")
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
+        source = context.make_array(flat)(context, builder, args[0])
+        line = cgutils.intp_t(8 * LANES)
+        past_start = builder.add(builder.ptrtoint(source.data, line.type), line)
+        start = builder.inttoptr(builder.and_(past_start, builder.neg(line)), _FLOATS.as_pointer())
+        sizes = cgutils.unpack_tuple(builder, args[1])
+        strides = [line]
+        for size in reversed(sizes[1:]):
+            strides.insert(0, builder.mul(size, strides[0]))
+        view = context.make_array(kind)(context, builder)
+        populate_array(view, start, sizes, strides, line, source.meminfo)
+        context.nrt.incref(builder, flat, args[0])
+        return view._getvalue()
+
+    return kind(flat, shape), emit
+
+
+@kernel
+def lanes_array(shape: tuple[int, ...]) -> LanesArray:
+    """Zeros. It is indexed like any array, but takes no arithmetic as a whole."""
+    count = 1
+    for size in shape:
+        count *= size
+    return _viewed(np.zeros((count + 1) * LANES), shape)
+
+
+@intrinsic
+def lane(_: Context, vector: _VectorType, number: types.Integer) -> Any:
+    signature = types.float64(_vector, types.intp)
+    return signature, lambda _, builder, __, args: builder.extract_element(*args)
 
 
 @intrinsic
@@ -183,7 +226,6 @@ def _by_llvm(name: str) -> Any:
 
 sqrt = _by_llvm("sqrt")
 floor = _by_llvm("floor")
-log = _by_llvm("log")
 
 
 @intrinsic
@@ -235,3 +277,28 @@ def exp(x: Lanes) -> Lanes:
         odd = odd * square + _TAYLOR[power]
         even = even * square + _TAYLOR[power + 1]
     return _scale(odd * rest + even, rounded)
+
+
+def _floor_of_log2(builder: ir.IRBuilder, value: ir.Value, _: ir.Value) -> ir.Value:
+    biased = builder.lshr(builder.bitcast(value, _INTS), ir.Constant(_INTS, [52] * LANES))
+    return builder.sitofp(builder.sub(biased, ir.Constant(_INTS, [1023] * LANES)), _FLOATS)
+
+
+_exponent = _lanewise(_floor_of_log2)
+_ATANH = tuple(1 / power for power in range(17, 0, -2))
+
+
+@inlined
+def log(x: Lanes) -> Lanes:
+    """The logarithm, to 14 digits, of numbers that are first clipped to 1e-300..1e300.
+
+    x = 2^n rest, where n is the integer nearest log2(x); log(rest) = 2 atanh((rest - 1) / (rest + 1)).
+    """
+    x = clip(x, 1e-300, 1e300)
+    n = _exponent(x * math.sqrt(2), x)
+    rest = _scale(x, _ROUNDER - n)
+    ratio = (rest - 1) / (rest + 1)
+    series = splat(0.0)
+    for coefficient in _ATANH:
+        series = series * (ratio * ratio) + coefficient
+    return n * math.log(2) + 2 * ratio * series

@@ -11,26 +11,26 @@ import numpy as np
 from ..irt.maths import Floats
 from ..irt.timeline import Timeline
 from .class_effects import PRACTICE, EffectsPrior, EffectsSite
-from .class_state import Classes, ClassPrior, Normals, damping_at
+from .class_state import TOLERANCE, Classes, ClassPrior, Normals, damping_at
+from .class_students import Students, curve_column
 from .compiling import kernel
-from .departures import Discrete
-from .gaussian_class import Students, curve_column
+from .departures import Discrete, mean_and_log_mass
 from .repeats import Memory
 from .sites import update_sites
 from .tilt import NestedGrids
 from .walk_rule import RuleNodes, average_over_rule, fit_rule
 
-TOLERANCE = 0.02  # on the largest change that a sweep would make to any mean or SD
 _HELD = 1e-5  # the prior SD of an effect that is held at zero
 
 
 @kernel
-def consistency_posterior(site: Floats, prior: Discrete) -> Floats:
-    """The probabilities of the consistency's values, given a class's site."""
+def consistency_posterior(site: Floats, prior: Discrete) -> Discrete:
+    """Given a class's site. Its weights do not sum to 1."""
     shift, precision = site
-    log_weights = prior.log_weights + shift * prior.values - precision * prior.values**2 / 2
-    weights = np.exp(log_weights - log_weights.max())
-    return np.asarray(weights / weights.sum())
+    log_weights = prior.log_weights.copy()
+    for k, value in enumerate(prior.values):
+        log_weights[k] += shift * value - precision * value**2 / 2
+    return Discrete(prior.values, log_weights)
 
 
 @kernel
@@ -76,8 +76,8 @@ def _update_memory(state: Classes, prior: ClassPrior, number: int, memory: Memor
     """Set a class's curve, practice and consistency. Gives the largest change that repeats feel."""
     effects = state.effects.mean[number]
     curve = memory.curve[number]
-    weights = consistency_posterior(state.consistency_site[number], prior.consistency)
-    consistency = (weights * prior.consistency.values).sum()
+    posterior = consistency_posterior(state.consistency_site[number], prior.consistency)
+    consistency, _ = mean_and_log_mass(posterior)
     change = max(
         abs(consistency - memory.consistency[number]),
         abs(effects[PRACTICE] - memory.practice[number]),

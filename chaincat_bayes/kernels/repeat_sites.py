@@ -18,7 +18,6 @@ from ..irt.maths import Floats
 from ..irt.repeats import Leaning, meet_first
 from .class_effects import PRACTICE, EffectsSite
 from .compiling import inlined, kernel, not_inlined
-from .gaussian_class import add_outer
 from .lanes import LANES, Lanes, load, splat, store, total
 from .repeats import (
     NORMAL_NODES,
@@ -113,6 +112,19 @@ def _dot(left: Floats, right: Floats, size: int) -> float:
     return float(total(sums))
 
 
+@inlined
+def _add_outer(site: EffectsSite, v: Floats, size: int, shift: float, precision: float) -> None:
+    """Add shift * v and precision * v v' to a site, for the first `size` effects."""
+    width = site.precision.shape[1]
+    for column in range(0, size, LANES):
+        part = load(v, column)
+        store(site.shift, column, load(site.shift, column) + shift * part)
+        part *= precision
+        for row in range(column, size):
+            place = row * width + column
+            store(site.precision, place, load(site.precision, place) + v[row] * part)
+
+
 @not_inlined
 def add_repeats(
     memory: Memory,
@@ -159,7 +171,7 @@ def add_repeats(
                 informations * by_consistency * by_consistency
             )
             pull = information * _dot(evidence.slopes, effects, size)
-            add_outer(evidence.within_tests, evidence.slopes, 0, size, pull, information)
+            _add_outer(evidence.within_tests, evidence.slopes, size, pull, information)
         slope = total(weights * by_theta)
         theta_score += total(weights * residual * by_theta)
         theta_information += information * slope**2
@@ -172,4 +184,4 @@ def add_repeats(
         store(evidence.regression, column, load(evidence.regression, column) / theta_information)
     # Take back the part that goes with the student's site.
     pull = theta_score + theta_information * _dot(evidence.regression, effects, size)
-    add_outer(evidence.within_tests, evidence.regression, 0, size, -pull, -theta_information)
+    _add_outer(evidence.within_tests, evidence.regression, size, -pull, -theta_information)

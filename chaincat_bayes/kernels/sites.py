@@ -4,14 +4,9 @@ import numpy as np
 
 from ..irt.maths import Floats, Ints
 from .class_effects import FIRST_COVARIATE
-from .class_state import Classes, Normals
+from .class_state import TOLERANCE, Classes, Normals
+from .class_students import Students, curve_column, design_times, offset_of
 from .compiling import inlined, kernel, not_inlined
-from .gaussian_class import (
-    Students,
-    curve_column,
-    design_times,
-    expected_theta,
-)
 from .repeat_sites import INFORMATION, SCORE, RepeatEvidence, add_repeats, has_repeats, no_evidence
 from .repeats import Memory
 from .tilt import NestedGrids, tilt
@@ -24,7 +19,8 @@ _FURTHEST_CAVITY = 4.0
 def _beyond_theta(students: Students, student: int, test: int, effects: Floats) -> float:
     """A site's x less theta, which is 0 for a test with no repeats."""
     x_less_own = design_times(students, student, test, effects)
-    return x_less_own - expected_theta(students, student, test, effects)
+    offset = offset_of(students.covariates[student], effects, 0.0)
+    return float(x_less_own - effects[curve_column(students, test)] - offset)
 
 
 @inlined
@@ -88,6 +84,12 @@ def _update_site(
         return 0.0
     mean, sd = _cavity(state, student, test, effects)
     sd = max(sd, grids.least_sd)  # over so short a range, a likelihood is as good as normal
+    last = state.matched_at
+    drift = abs(mean - last.mean[student, test]) + abs(sd - last.sd[student, test])
+    if drift < TOLERANCE and not renew:  # a site's change is less than its cavity's
+        return 0.0
+    last.mean[student, test] = mean
+    last.sd[student, test] = sd
     tilted = tilt(grids, asked, memory.history.right[student, places], mean, sd, memory, student)
     tilted_mean = mean + tilted.first
     tilted_variance = tilted.second - tilted.first**2
@@ -147,7 +149,7 @@ def update_sites(
 ) -> float:
     """Update a class's sites from `first_test` on. Gives the largest change of a whole move.
 
-    What the repeats say of the effects is worked out again only if `renew`.
+    Unless `renew`, what the repeats say of the effects is kept, as is a site whose cavity is still.
     """
     members = range(state.first_student[number], state.first_student[number + 1])
     evidence = no_evidence(memory.test, state.students.design.shape[2])

@@ -7,18 +7,16 @@ import numpy as np
 from ..irt.maths import Floats
 from ..irt.timeline import Timeline
 from .class_effects import EffectsPrior, EffectsSite, fit_effects
+from .class_moments import Moments, add_moments
 from .class_state import Classes, Normals, damping_at
+from .class_students import Blocks, Students, curve_column, in_blocks
 from .compiling import inlined, kernel
 from .departures import Discrete, fit_departures
 from .gaussian_class import (
-    Moments,
-    Students,
-    add_moments,
-    add_sites_at_zero,
-    curve_column,
     departure_log_bayes_factors,
     sum_students_out,
     walk_links,
+    with_sites_at_zero,
 )
 
 _MOST_RECENTRINGS = 60
@@ -66,19 +64,22 @@ class RuleNodes(NamedTuple):
 def _is_large(students: Students) -> bool:
     """Whether a class shows its spread so well that averaging over it would change no theta."""
     count = 0
-    for precision in students.precision:
-        count += precision.sum() > 0
+    for precisions in students.precision:
+        for precision in precisions:
+            if precision > 0:
+                count += 1
+                break
     return count >= _LARGE_CLASS
 
 
 @kernel
-def _mix_kinds(students: Students, departures: Discrete, nodes: RuleNodes) -> None:
+def _mix_kinds(students: Students, blocks: Blocks, departures: Discrete, nodes: RuleNodes) -> None:
     """So far each student has counted as a fixed share of each kind. Put in the true mixture."""
     for j in range(3):
-        log_factors = departure_log_bayes_factors(nodes.links[1, j], students, nodes.effects[1, j])
+        log_factors = departure_log_bayes_factors(nodes.links[1, j], blocks, nodes.effects[1, j])
         log_evidence, share, departs = fit_departures(log_factors, departures)
         nodes.departing_share[j] = share
-        for student in range(len(departs)):
+        for student in range(len(students.departing)):
             log_evidence -= students.departing[student] * log_factors[student]
             nodes.departs[j, student] = departs[student]
         for i in range(3):
@@ -107,8 +108,8 @@ def fit_rule(
         departs=np.empty((3, len(students.shift))),
         departing_share=np.empty(3),
     )
-    at_zero = EffectsSite(within_tests.shift.copy(), within_tests.precision.copy())
-    add_sites_at_zero(students, tests, at_zero)
+    blocks = in_blocks(students, tests)
+    at_zero = with_sites_at_zero(blocks, within_tests)
     is_large = _is_large(students)
     for attempt in range(_MOST_RECENTRINGS):
         for i, j in np.ndindex(3, 3):
@@ -119,14 +120,13 @@ def fit_rule(
             spread_z = (log_spread - walk_prior.mean[0]) / walk_prior.sd[0]
             step_z = (log_step - walk_prior.mean[1]) / walk_prior.sd[1]
             links = walk_links(np.exp(log_spread), np.exp(log_step), timeline.gaps)
-            site = EffectsSite(at_zero.shift.copy(), at_zero.precision.copy())
-            log_evidence = sum_students_out(links, students, site)
+            site, log_evidence = sum_students_out(links, blocks, at_zero)
             posterior = (nodes.effects[i, j, :effects], nodes.covariance[i, j])
             log_evidence += fit_effects(site, effects_prior, timeline.break_sd, *posterior)
             for kind, test in np.ndindex(links.shape):
                 nodes.links[i, j, kind, test] = links[kind, test]
             nodes.log_density[i, j] = log_evidence - 0.5 * (spread_z**2 + step_z**2)
-        _mix_kinds(students, departures, nodes)
+        _mix_kinds(students, blocks, departures, nodes)
         slack = 1.6 if is_large else 1.0  # where the posterior is narrow, its ends matter less
         if _recentre(nodes.log_density, walk_prior, rule, min(damping, damping_at(attempt)), slack):
             return nodes, True
@@ -146,18 +146,31 @@ def _set_normals(moments: Moments, mean: Floats, sd: Floats) -> None:
 
 
 @kernel
+def _node_weights(log_density: Floats, is_large: bool) -> Floats:
+    """They sum to 1. NumPy's max and sum would double the time to compile this."""
+    peak = -np.inf
+    for i, j in np.ndindex(3, 3):
+        if i == 1 or not is_large:
+            peak = max(peak, float(log_density[i, j]))
+    weights = np.zeros((3, 3))
+    mass = 0.0
+    for i, j in np.ndindex(3, 3):
+        if i == 1 or not is_large:
+            log_weight = log_density[i, j] + _LOG_OUTER_WEIGHT * ((i != 1) + (j != 1))
+            weights[i, j] = np.exp(log_weight - peak)
+            mass += float(weights[i, j])
+    for i, j in np.ndindex(3, 3):
+        weights[i, j] /= mass
+    return weights
+
+
+@kernel
 def average_over_rule(nodes: RuleNodes, students: Students, state: Classes, number: int) -> None:
     """Set one class's thetas, effects and gains to the mixture over the rule's nodes."""
-    weights = np.zeros((3, 3))
-    is_large = _is_large(students)
-    for i, j in np.ndindex(3, 3):
-        if i != 1 and is_large:
-            continue
-        log_weight = nodes.log_density[i, j] + _LOG_OUTER_WEIGHT * ((i != 1) + (j != 1))
-        weights[i, j] = np.exp(log_weight - nodes.log_density.max())
-    weights /= weights.sum()
-
-    thetas = _no_moments((len(students.shift), nodes.links.shape[-1] - 1))
+    weights = _node_weights(nodes.log_density, _is_large(students))
+    tests = nodes.links.shape[-1] - 1
+    blocks = in_blocks(students, tests)
+    thetas = _no_moments((len(students.shift), tests))
     effects = _no_moments((nodes.covariance.shape[-1],))
     gains = _no_moments((students.in_gain.shape[1],))
     for i, j in np.ndindex(3, 3):
@@ -166,7 +179,7 @@ def average_over_rule(nodes: RuleNodes, students: Students, state: Classes, numb
             continue
         mean = nodes.effects[i, j]
         covariance = nodes.covariance[i, j]
-        add_moments(nodes.links[i, j], students, mean, covariance, weight, thetas, gains)
+        add_moments(nodes.links[i, j], blocks, mean, covariance, weight, thetas, gains)
         for effect in range(len(covariance)):
             effects.mean[effect] += weight * mean[effect]
             effects.square[effect] += weight * (mean[effect] ** 2 + covariance[effect, effect])

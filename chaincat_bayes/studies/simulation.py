@@ -246,7 +246,7 @@ def simulate(
         true_items = drawn_items(true_items, bank, students, class_size or 1, seed)
 
     run = _Run(bank, chosen, scenarios, class_size, seed, level, keep_log, true_items, absence)
-    parts = chunks(students, class_size or 1, run.grid)
+    parts = chunks(students, class_size or 1, run.grid, run.design.tests)
     jobs = list(itertools.product(range(len(scenarios.names)), parts))
     done = in_threads(run.fill, jobs, threads, progress)
     by_scenario = []
