@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
+from llvmlite.binding import Linkage, parse_assembly
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -18,20 +19,44 @@ SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).h
 
 
 class _Unfinished(JITCodeLibrary):
-    """Code that is only linked into its callers, and is optimised and assembled there.
+    """Code that is only linked into a whole kernel, and is optimised and assembled there.
 
-    Numba would otherwise do both again at each level of calls, which doubles the first run's wait.
+    Numba would otherwise link, optimise and assemble again at each level of calls, which more than
+    doubles the first run's wait.
     """
+
+    _linking_libraries: list[JITCodeLibrary]
+    _final_module: Any
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                self._shared_module.get_function(function.name).linkage = "linkonce_odr"
-                function.linkage = "available_externally"  # so no machine code is made
+    def finalize(self) -> None:
+        """Put the code aside. Numba's engine gets only the variables, whose addresses it asks for."""
+        self._code = self._final_module
+        self._callees, self._linking_libraries = self._linking_libraries, []
+        names = [variable.name for variable in self._code.global_variables]
+        variables = [f'@"{name}" = common global ptr null' for name in names if "NumbaEnv" in name]
+        self._final_module = parse_assembly("\n".join(variables))
+        self._finalize_final_module()
+
+    def _get_module_for_linking(self) -> Any:
+        """Its code, with all that it calls."""
+        needed = [self]
+        for part in needed:
+            callees = part._callees if isinstance(part, _Unfinished) else []
+            needed += [callee for callee in dict.fromkeys(callees) if callee not in needed]
+        module = self._code.clone()
+        for part in needed[1:]:
+            if isinstance(part, _Unfinished):
+                module.link_in(part._code, preserve=True)
+        for finished in needed:  # last, as the linker takes from these only what is called by then
+            if not isinstance(finished, _Unfinished):
+                module.link_in(finished._get_module_for_linking(), preserve=True)
+        for function in module.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = Linkage.linkonce_odr  # another part may bring it too
+        return module
 
 
 class _PartCompiler(Compiler):
