@@ -2,6 +2,7 @@
 
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,11 @@ from analyses.reading import layouts
 HERE = Path(__file__).parent
 
 
-def least_seconds(read, path: Path) -> float:
-    return min(timeit.repeat(lambda: read(path), number=1, repeat=5))
+def least_seconds(path: Path) -> list[float]:
+    """Ours and pandas', which take turns."""
+    reads = [partial(read, path) for read in (cc.read_responses, pd.read_csv)]
+    rounds = [[timeit.timeit(read, number=1) for read in reads] for _ in range(9)]
+    return np.min(rounds, axis=0).tolist()
 
 
 if __name__ == "__main__":
@@ -25,6 +29,6 @@ if __name__ == "__main__":
         path = Path(folder, "export.csv")
         for layout in layouts.WITH_MARKS:
             path.write_bytes(layouts.as_csv(layout(quiz)))
-            ours, theirs = least_seconds(cc.read_responses, path), least_seconds(pd.read_csv, path)
+            ours, theirs = least_seconds(path)
             rows.append((layout.__name__, ours, theirs, ours / theirs))
     keep(pd.DataFrame(rows, columns=["layout", "seconds", "pandas", "ratio"]), HERE / "speed.csv")

@@ -38,6 +38,7 @@ class Layout:
         self.students, self.items = marks.shape
         self.student, self.item = np.nonzero(marks >= 0)
         self.marks = marks[self.student, self.item]
+        self._is_complete = len(self.marks) == marks.size
         self._start = np.searchsorted(self.student, np.arange(self.students + 1))
         self._prior = normal_weights(nodes)
         answered = (marks >= 0).astype(np.float32)
@@ -49,8 +50,14 @@ class Layout:
         self, items: ItemModel, population: Population, random: np.random.Generator
     ) -> Ints:
         """The marks of new students."""
-        theta = population.draw(random)
-        return items[self.item].draw_marks(random, theta[self.student])
+        answered, theta = self._by_answer(items, population.draw(random))
+        return answered.draw_marks(random, theta).ravel()
+
+    def _by_answer(self, items: ItemModel, theta: Floats) -> tuple[ItemModel, Floats]:
+        """Each answer's item and theta. With no blanks they broadcast, and need no copying."""
+        if self._is_complete:
+            return items, theta[:, None]
+        return items[self.item], theta[self.student]
 
     def statistics(self, marks: Ints, items: ItemModel) -> Statistics:
         outcomes = (2 * self.item + marks).astype(np.uint32)
@@ -58,7 +65,8 @@ class Layout:
         eap, error_variance, bins = posteriors_and_bins(
             self._start, outcomes, table, self._prior, self.nodes, BIN_EDGES
         )
-        probability = items[self.item].probability(eap[self.student])
+        answered, theta = self._by_answer(items, eap)
+        probability = answered.probability(theta).ravel()
         residual = marks - probability
 
         count = self.together[self.pairs]
@@ -86,7 +94,7 @@ class Layout:
         )
 
     def _pair_sums(self, marks: Ints, outcomes: Ints, residual: Floats) -> PairSums:
-        if len(marks) < self.students * self.items:
+        if not self._is_complete:
             return PairSums(*pair_sums(self._start, outcomes, residual, self.items)[self.pairs].T)
         # With no blanks they are products of matrices, which is ten times as quick.
         first, second = self.pairs

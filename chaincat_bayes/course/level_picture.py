@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..irt.maths import Floats
 from .feedback import LEVELS, Result
 
 # In the 340 by 218 box of templates/levels.html.
@@ -30,7 +31,7 @@ class LevelPicture(NamedTuple):
     radius: float
 
 
-def height_in_zones(theta: float, thresholds: Sequence[float]) -> float:
+def height_in_zones(theta: Floats, thresholds: Sequence[float]) -> Floats:
     """From 0 to 4, with the thresholds at 1, 2 and 3.
 
     The outer levels have no far end, so there the scale tapers off. No two thetas share a height.
@@ -38,7 +39,7 @@ def height_in_zones(theta: float, thresholds: Sequence[float]) -> float:
     low, _, high = thresholds
     inner = np.interp(theta, thresholds, [1, 2, 3])
     beyond = (theta - np.clip(theta, low, high)) / ((high - low) / 2)
-    return float(inner + 0.9 * beyond / (1 + abs(beyond)))
+    return np.asarray(inner + 0.9 * beyond / (1 + abs(beyond)))
 
 
 def level_picture(
@@ -50,16 +51,12 @@ def level_picture(
     def x(test: int) -> float:
         return round(_LEFT + (test - 0.5) * step, 1)
 
-    def y(theta: float) -> float:
-        return round(_ZONE_HEIGHT * (len(LEVELS) - height_in_zones(theta, thresholds)), 1)
-
+    thetas = np.array([(each.theta, each.upper, each.lower) for _, each, _, _ in results])
+    ys = np.round(_ZONE_HEIGHT * (len(LEVELS) - height_in_zones(thetas, thresholds)), 1).tolist()
     every = -(-tests // _MOST_NUMBERED)
     return LevelPicture(
         zones=[(name, place * _ZONE_HEIGHT) for place, name in enumerate(reversed(LEVELS))],
         numbers=[(test, x(test)) for test in range(1, tests + 1, every)],
-        marks=[
-            Mark(x(test), y(estimate.theta), y(estimate.upper), y(estimate.lower))
-            for test, estimate, _, _ in results
-        ],
+        marks=[Mark(x(result.test), *y) for result, y in zip(results, ys, strict=True)],
         radius=round(float(np.clip(step / 3, 2, 6)), 1),
     )

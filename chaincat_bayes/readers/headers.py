@@ -1,7 +1,7 @@
 """From a rectangle of cells to columns of text under their headings."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,12 +26,23 @@ class _Column(NamedTuple):
         return pd.Categorical.from_codes(self.codes.take(rows), dtype=kind, validate=False)
 
 
+def _distinct(column: pd.Series) -> tuple[NDArray[np.intp], Iterable[object]]:
+    """Each cell's code, which is -1 for NaN, and the values that the codes stand for."""
+    if column.dtype != object:
+        return pd.factorize(column)
+    # A parser makes one object for each distinct text, and addresses are far quicker to compare.
+    cells = np.asarray(column)
+    object_of, addresses = pd.factorize(np.frombuffer(cells.tobytes(), np.intp))
+    row_of = np.empty(len(addresses), np.intp)
+    row_of[object_of] = np.arange(len(cells))
+    code_of, values = pd.factorize(cells[row_of])
+    return code_of[object_of], values
+
+
 def _as_text(cells: pd.DataFrame, text_of: Callable[[object], str]) -> list[_Column]:
     found = []
     for _, column in cells.items():
-        codes, values = pd.factorize(
-            np.asarray(column) if column.dtype == object else column
-        )  # NaN has the code -1
+        codes, values = _distinct(column)
         numbers = {"": 0}
         merged = [0, *(numbers.setdefault(text, len(numbers)) for text in map(text_of, values))]
         found.append(

@@ -66,7 +66,7 @@ def _read_delimited(name: str, data: bytes) -> pd.DataFrame:
         )
     if text.startswith("```"):  # a table that was copied from a chat
         text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
     try:
         delimiter, head = _delimiter(text)
         if _has_row_names(head):

@@ -140,7 +140,12 @@ class Table:
         return Table(self.name, self.cells[rows])
 
     def without(self, *headings: str) -> "Table":
-        return Table(self.name, self.cells.loc[:, ~self.cells.columns.map(heading).isin(headings)])
+        if self.find(*headings) is None:
+            return self
+        kept = {
+            name: cells for name, cells in self.columns.items() if heading(name) not in headings
+        }
+        return Table(self.name, pd.DataFrame(kept, self.cells.index, copy=False))
 
     def renamed(self, old_heading: str, new: str) -> "Table":
         return Table(self.name, self.cells.rename(columns={self.find(old_heading): new}))
