@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import chaincat_bayes as cc
 from analyses.students import situations
@@ -55,6 +56,27 @@ def test_students_who_fall_are_named_and_followed_down(standin):
     assert named >= 8
     assert others <= 0.05
     assert held > 0.8
+
+
+def test_when_a_fifth_of_the_class_leaps_the_fast_fit_is_tracks():
+    """At first a wide step explains them as well, and the sweeps leave that fit only slowly."""
+    random = np.random.default_rng(1)
+    bank = pd.DataFrame({"a": random.uniform(0.8, 2.2, 40), "b": random.normal(0, 1.2, 40)})
+    bank.insert(0, "item", [f"Q{number}" for number in bank.index])
+    random = np.random.default_rng(0)
+    theta = random.normal(0, 1, (61, 1)) + random.normal(0.1, 0.12, (61, 10)).cumsum(axis=1)
+    theta[::5, 5:] += 3
+    rows = []
+    for student, test in np.ndindex(theta.shape):
+        items = bank.iloc[random.choice(40, 15, replace=False)]
+        right = random.random(15) < expit(items.a * (theta[student, test] - items.b))
+        rows += [
+            (student, test + 1, *answer) for answer in zip(items["item"], 1 * right, strict=True)
+        ]
+    log = pd.DataFrame(rows, columns=["student", "test", "item", "response"]).query("test <= 8")
+    apart = abs(cc.score(log, bank).theta - cc.track(log, bank, seed=1)["scores"].theta)[:, -1]
+    assert apart.max() < 0.25
+    assert apart.mean() < 0.05
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from .memory import add_to_history, banks_log_odds, empty_history
 from .practice import PracticeEvidence
 from .priors import Calendar
 
-MOST_SWEEPS = 400  # of expectation propagation
+MOST_SWEEPS = 1000  # of expectation propagation
 LEAST_SD = 0.05  # of a cavity
 
 

@@ -8,7 +8,7 @@ from .class_students import Students
 from .compiling import inlined
 from .departures import Discrete
 
-TOLERANCE = 0.02  # on the largest change that a sweep would make to any mean or SD
+TOLERANCE = 0.02  # on the largest change that a sweep would make to any mean, SD or probability
 
 
 class Normals(NamedTuple):

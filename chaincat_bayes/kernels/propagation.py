@@ -133,7 +133,7 @@ def propagate(
             moved = _update_memory(state, prior, number, memory)
             renew = sweep == 0 or moved > TOLERANCE or damping < 1
             change = update_sites(grids, state, memory, number, int(np.int64(0)), damping, renew)
-            if max(change, moved) < TOLERANCE and departed < 0.25 and centred:
+            if max(change, moved, departed) < TOLERANCE and centred:
                 break
         else:
             return False
