@@ -15,11 +15,11 @@ from analyses.reading import layouts
 HERE = Path(__file__).parent
 
 
-def least_seconds(path: Path) -> list[float]:
-    """Ours and pandas', which take turns."""
+def timed(path: Path) -> list[float]:
+    """The medians of our seconds, of pandas', and of their ratio. The two take turns."""
     reads = [partial(read, path) for read in (cc.read_responses, pd.read_csv)]
-    rounds = [[timeit.timeit(read, number=1) for read in reads] for _ in range(9)]
-    return np.min(rounds, axis=0).tolist()
+    ours, theirs = np.transpose([[timeit.timeit(f, number=1) for f in reads] for _ in range(15)])
+    return np.median([ours, theirs, ours / theirs], axis=1).tolist()
 
 
 if __name__ == "__main__":
@@ -29,6 +29,5 @@ if __name__ == "__main__":
         path = Path(folder, "export.csv")
         for layout in layouts.WITH_MARKS:
             path.write_bytes(layouts.as_csv(layout(quiz)))
-            ours, theirs = least_seconds(path)
-            rows.append((layout.__name__, ours, theirs, ours / theirs))
+            rows.append((layout.__name__, *timed(path)))
     keep(pd.DataFrame(rows, columns=["layout", "seconds", "pandas", "ratio"]), HERE / "speed.csv")

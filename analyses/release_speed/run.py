@@ -83,7 +83,7 @@ def cases(folder: Path) -> dict[str, tuple[int, Runs]]:
         "track, no repeats": (3, both_versions(folder, "track", no_repeats, "--bank", large_bank)),
         "compare": (3, both_versions(folder, "compare", log, "--bank", "fci-standin")),
         "sparse": (1, calibration(saved("sparse", sparse))),
-        "first command": (1, first),
+        "first command": (3, first),
     }
     if data := real_data():
         ecpe = pd.read_csv(data / "ecpe.csv").filter(like="Item").reset_index(names="student")
@@ -120,4 +120,6 @@ def compare(names: list[str]) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    keep(compare(sys.argv[1:]), HERE / "speed.csv")
+    measured = compare(sys.argv[1:])
+    others = pd.read_csv(HERE / "speed.csv").query("case not in @measured.case")
+    keep(pd.concat([others, measured]), HERE / "speed.csv")
