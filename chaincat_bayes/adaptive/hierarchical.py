@@ -28,7 +28,7 @@ _GREATEST_SD = 2.5  # of a belief on the loop's grid,
 _REACH = 12.0  # whose mean is kept within this of the prior's mean
 _DRIFT_SD = 0.2
 _STEP_PRIOR = (0.12, 0.75)
-_WIGGLE_Z = np.arange(-3.5, 4.1, 0.5)  # the z scores of the log wiggles that are summed over
+_WIGGLE_Z = np.arange(-3.5, 4.1, 0.5)  # z scores of the log wiggles, in two whole sets of lanes
 _CONSISTENCIES = np.arange(0.0025, MOST_CONSISTENCY, 0.005)
 
 

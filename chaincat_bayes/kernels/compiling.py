@@ -21,7 +21,7 @@ SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).h
 class _Unfinished(JITCodeLibrary):
     """Code that is only linked into a whole kernel, and is optimised and assembled there.
 
-    Numba would otherwise link, optimise and assemble again at each level of calls, which more than
+    Numba would otherwise link, optimise and assemble again at each level of calls, which about
     doubles the first run's wait.
     """
 
@@ -37,7 +37,8 @@ class _Unfinished(JITCodeLibrary):
         self._callees, self._linking_libraries = self._linking_libraries, []
         names = [variable.name for variable in self._code.global_variables]
         variables = [f'@"{name}" = common global ptr null' for name in names if "NumbaEnv" in name]
-        self._final_module = parse_assembly("\n".join(variables))
+        empty = str(self._codegen._create_empty_module(self.name))
+        self._final_module = parse_assembly("\n".join([empty, *variables]))
         self._finalize_final_module()
 
     def _get_module_for_linking(self) -> Any:

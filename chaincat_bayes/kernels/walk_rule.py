@@ -147,7 +147,7 @@ def _set_normals(moments: Moments, mean: Floats, sd: Floats) -> None:
 
 @kernel
 def _node_weights(log_density: Floats, is_large: bool) -> Floats:
-    """They sum to 1. NumPy's max and sum would double the time to compile this."""
+    """They sum to 1. NumPy's max and sum are slow to compile."""
     peak = -np.inf
     for i, j in np.ndindex(3, 3):
         if i == 1 or not is_large:
