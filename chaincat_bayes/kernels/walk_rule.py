@@ -21,6 +21,7 @@ from .gaussian_class import (
 
 _MOST_RECENTRINGS = 60
 _LARGE_CLASS = 60
+_MOST_MOVE = 0.1  # of a node, in logs. Under a wide posterior, thetas would feel a larger one
 # The three-point Gauss-Hermite rule has nodes at 0 and +-sqrt(3), with weights 4 to 1. Dividing by
 # the normal density that it assumes gives an outer node exp(3/2) / 4 of the middle one's weight.
 _OUTER_NODE = np.sqrt(3.0)
@@ -44,6 +45,8 @@ def _recentre(
         sd = 1 / np.sqrt(curvature)
         fitted &= abs(mean - rule.mean[axis]) < 0.3 * slack * sd
         fitted &= abs(np.log(sd / rule.sd[axis])) < 0.165 * slack
+        outer_move = abs(mean - rule.mean[axis]) + _OUTER_NODE * abs(sd - rule.sd[axis])
+        fitted &= outer_move < _MOST_MOVE
         rule.mean[axis] += damping * (mean - rule.mean[axis])
         rule.sd[axis] *= (sd / rule.sd[axis]) ** damping
     return fitted
