@@ -17,14 +17,16 @@ from chaincat_bayes.adaptive import class_fit
 from chaincat_bayes.adaptive.grid import nested_grids
 from chaincat_bayes.kernels import lanes
 from chaincat_bayes.kernels.class_effects import EffectsPrior, EffectsSite, fit_effects
-from chaincat_bayes.kernels.class_moments import Moments, add_moments
+from chaincat_bayes.kernels.class_moments import Moments, add_moments, empty_smoothed, set_thetas
+from chaincat_bayes.kernels.class_state import Normals
 from chaincat_bayes.kernels.class_students import Students, in_blocks
 from chaincat_bayes.kernels.departures import Discrete, fit_departures
 from chaincat_bayes.kernels.gaussian_class import (
-    departure_log_bayes_factors,
+    add_sites_at_zero,
+    compare_kinds,
+    empty_paths,
+    fill_links,
     sum_students_out,
-    walk_links,
-    with_sites_at_zero,
 )
 from chaincat_bayes.kernels.tilt import tilt
 
@@ -67,7 +69,7 @@ def test_the_lanes_exp_and_log_are_numpys(x):
     assert_allclose(exp_and_log(x), [np.exp(x), np.log(np.exp(x))], rtol=1e-12, atol=1e-15)
 
 
-@given(st.integers(0, 999), st.integers(1, 40), st.sampled_from([1, 30]))
+@given(st.integers(0, 999), st.integers(1, 300), st.sampled_from([1, 30]))
 def test_departures_are_summed_over_their_share(seed, students, spread):
     log_factors = np.random.default_rng(seed).normal(0, spread, students)
     shares, weights = np.array([0.01, 0.1, 0.5]), np.array([0.6, 0.3, 0.1])
@@ -84,13 +86,20 @@ def test_departures_are_summed_over_their_share(seed, students, spread):
 def fit_in_blocks(links, sites, prior, break_sd, thetas, gains):
     """Blocks exist only in compiled code."""
     blocks = in_blocks(sites, len(break_sd) + 1)
-    size = blocks.design.shape[2]
-    at_zero = with_sites_at_zero(blocks, EffectsSite(np.zeros(size), np.zeros((size, size))))
-    site, evidence = sum_students_out(links, blocks, at_zero)
+    tests, size, count = blocks.design.shape
+    paths = empty_paths(tests, size, count)
+    site = EffectsSite(np.zeros(size), np.zeros((size, size)))
+    add_sites_at_zero(blocks, paths, site)
+    evidence = sum_students_out(links, blocks, paths, site)
     effects, covariance = np.zeros(size), np.zeros((size, size))
     evidence += fit_effects(site, prior, break_sd, effects, covariance)
-    add_moments(links, blocks, effects, covariance, 1.0, thetas, gains)
-    return evidence, effects, departure_log_bayes_factors(links, blocks, effects)
+    moments = Moments(lanes.lanes_array((tests, count)), lanes.lanes_array((tests, count)))
+    smoothed = empty_smoothed(tests, size, count)
+    add_moments(links, blocks, paths, smoothed, effects, covariance, 1.0, moments, gains)
+    set_thetas(moments, blocks.student, thetas)
+    log_factors = np.zeros(count * lanes.LANES)
+    compare_kinds(links, blocks, effects, paths, log_factors)
+    return evidence, effects, log_factors
 
 
 @given(st.integers(0, 999), st.sampled_from([1, 3, 8, 11]), st.integers(1, 10))
@@ -138,10 +147,11 @@ def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
 
     offsets = []
     for spread, step in [(0.7, 0.1), (1.4, 0.3)]:
-        links = walk_links(spread, step, gaps)
+        links = np.empty((2, tests + 1))
+        fill_links(spread, step, gaps, links)
         thetas, gains = np.zeros((2, *seen.shape)), np.zeros((2, 1))
         ours, found, log_factors = fit_in_blocks(
-            links, sites, prior, break_sd, Moments(*thetas), Moments(*gains)
+            links, sites, prior, break_sd, Normals(*thetas), Moments(*gains)
         )
         evidence, mean, square = dense(spread, step)
         offsets.append(ours - evidence)
@@ -152,7 +162,8 @@ def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
                 for sd in (step, 2 * step + 0.5)
             )
             assert log_factors[student] == pytest.approx(departing - usual, abs=1e-7)
-        assert_allclose(thetas.reshape(2, -1), [mean, np.diag(square)], atol=1e-7)
+        sd = np.sqrt(np.diag(square) - mean**2)
+        assert_allclose(thetas.reshape(2, -1), [mean, sd], atol=1e-7)
         assert_allclose(gains[:, 0], [to_gain @ mean, to_gain @ square @ to_gain], atol=1e-7)
     assert offsets[0] == pytest.approx(offsets[1], abs=1e-7)
 

@@ -6,13 +6,13 @@ from ..data.attendance import Attendance
 from ..data.errors import ConvergenceError
 from ..data.log import Answers
 from ..irt.maths import Floats, Ints
-from ..kernels.class_effects import FIRST_COVARIATE, EffectsSite
-from ..kernels.class_state import Classes, ClassPrior, Normals
+from ..kernels.class_effects import FIRST_COVARIATE, PRACTICE, EffectsSite
+from ..kernels.class_state import Classes, ClassPrior, Normals, log_site
 from ..kernels.class_students import Students
 from ..kernels.lanes import padded
-from ..kernels.propagation import consistency_posterior, propagate
+from ..kernels.propagation import propagate
 from ..kernels.repeats import Memory, link_meetings
-from ..kernels.sites import cavities
+from ..kernels.sites import fill_cavities
 from .grid import nested_grids
 from .memory import add_to_history, banks_log_odds, empty_history
 from .practice import PracticeEvidence
@@ -20,6 +20,7 @@ from .priors import Calendar
 
 MOST_SWEEPS = 1000  # of expectation propagation
 LEAST_SD = 0.05  # of a cavity
+_HELD = 1e-5  # the prior SD of an effect that is held at zero
 
 
 class ClassFit:
@@ -40,6 +41,7 @@ class ClassFit:
         attendance: Attendance | None = None,
     ) -> None:
         self.prior = prior
+        self._without_practice = _without_practice(prior)
         self.centre = centre
         self.tests_added = 0
         self._recalls = recalls
@@ -84,6 +86,7 @@ class ClassFit:
             self._calendar.timeline.first(self.tests_added),
             self._tests_fitted,
             self.prior,
+            self._without_practice,
             MOST_SWEEPS,
         )
         if not converged:
@@ -99,7 +102,11 @@ class ClassFit:
 
     def cavities(self, test: int) -> Normals:
         """Each student's theta at a test, from everything but their own answers to it."""
-        return self._on_banks_scale(cavities(self._state, self._memory.in_class, test))
+        state = self._state
+        in_class = self._memory.in_class
+        found = Normals(np.empty(len(in_class)), np.empty(len(in_class)))
+        fill_cavities(state.students, state.theta, state.effects.mean, in_class, test, found)
+        return self._on_banks_scale(found)
 
     @property
     def paths(self) -> Normals:
@@ -129,10 +136,9 @@ class ClassFit:
     @property
     def consistency(self) -> Floats:
         """By class, the posterior probability of each of the prior's values."""
-        sites = self._state.consistency_site
-        logs = np.array(
-            [consistency_posterior(s, self.prior.consistency).log_weights for s in sites]
-        )
+        values, log_prior = self.prior.consistency
+        shift, precision = self._state.consistency_site.T[..., None]
+        logs = log_prior + log_site(shift, precision, values)
         weights = np.exp(logs - logs.max(axis=1, keepdims=True))
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
@@ -152,6 +158,14 @@ class ClassFit:
 
     def _on_banks_scale(self, normals: Normals) -> Normals:
         return Normals(self.centre + normals.mean, normals.sd)
+
+
+def _without_practice(prior: ClassPrior) -> ClassPrior:
+    mean = prior.effects.mean.copy()
+    sd = prior.effects.sd.copy()
+    mean[PRACTICE] = 0.0
+    sd[PRACTICE] = _HELD
+    return prior._replace(effects=prior.effects._replace(mean=mean, sd=sd))
 
 
 def _before_any_test(

@@ -212,7 +212,8 @@ class HierarchicalChain(Chain):
         mean, sd = self.fit.cavities(test)
         mean = np.clip(mean, self.fit.centre - _REACH, self.fit.centre + _REACH)
         sd = np.clip(sd, LEAST_SD, _GREATEST_SD)
-        least_sd = LEAST_SD * 2 ** np.floor(np.log2(sd.min() / LEAST_SD))
+        half_octaves = np.floor(2 * np.log2(sd.min() / LEAST_SD))  # so that a few grids serve
+        least_sd = LEAST_SD * 2 ** (half_octaves / 2)
         grid = _grid(self._bank, self._length, self.fit.centre, least_sd)
         reach = reach_of_test(self._bank, self._length, sd.max())
         self.grid = grid._replace(width=min(grid.width, padded(int(2 * reach / grid.spacing) + 1)))

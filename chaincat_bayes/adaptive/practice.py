@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data.attendance import Flags
 from ..data.log import FORM_SHARE, Answers
-from ..irt.maths import Floats, Ints
+from ..irt.maths import Ints
 
 
 class PracticeEvidence:
@@ -21,24 +21,25 @@ class PracticeEvidence:
         self._has_sat = np.zeros(len(in_class), bool)
         self._on_a_form = np.zeros((self._classes, items), bool)
         self._is_known = np.full((self._classes, items), items_known)
-        self._new: list[Floats] = []  # for each test, by class
-        self._repeated: list[Floats] = []
+        self._new: list[Ints] = []  # for each test, by class
+        self._repeated: list[Ints] = []
 
-    def _by_class(self, counts: Ints | Flags) -> Floats:
-        return np.asarray(np.bincount(self._in_class, counts), float)
+    def _by_item(self, cells: Ints) -> Ints:
+        """Counts by class and item, of answers whose cells run through that table."""
+        return np.bincount(cells, minlength=self._is_known.size).reshape(self._is_known.shape)
 
     def add(self, answers: Answers, is_repeat: Flags) -> None:
         """Take in the next test. `is_repeat` is by student and position."""
         answered = answers.asked >= 0
-        cell = (self._in_class[:, None], answers.asked)
-        is_new = answered & ~is_repeat & self._is_known[cell] & ~self._on_a_form[cell]
-        self._new.append(self._by_class(is_new.sum(axis=1) * self._has_sat))
-        self._repeated.append(self._by_class(is_repeat.sum(axis=1)))
+        cell = self._in_class[:, None] * self._is_known.shape[1] + answers.asked
+        given = self._by_item(cell[answered])
+        first_meetings = self._by_item(cell[answered & ~is_repeat & self._has_sat[:, None]])
+        self._new.append((first_meetings * (self._is_known & ~self._on_a_form)).sum(axis=1))
+        self._repeated.append(self._by_item(cell[is_repeat]).sum(axis=1))
 
-        in_test = np.zeros_like(self._on_a_form)
-        in_test[self._in_class[answered.nonzero()[0]], answers.asked[answered]] = True
-        possible = self._by_class(answered[:, 0]) * in_test.sum(axis=1)
-        is_form = self._by_class(answers.counts) >= FORM_SHARE * possible
+        in_test = given > 0
+        possible = np.bincount(self._in_class, answered[:, 0]) * in_test.sum(axis=1)
+        is_form = given.sum(axis=1) >= FORM_SHARE * possible
         self._on_a_form |= in_test & is_form[:, None]
         self._is_known |= in_test
         self._has_sat |= answered[:, 0]

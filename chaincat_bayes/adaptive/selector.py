@@ -12,7 +12,7 @@ from ..kernels.belief import Belief, Grid
 from ..kernels.ranking import LogisticItems, rank_items
 from ..kernels.repeats import Memory
 from ..kernels.selection import Criterion
-from ..kernels.sitting import NEVER, Exposure, Rules, ask, note_start, note_worths
+from ..kernels.sitting import NEVER, Exposure, Rules, ask, start_test
 from ..kernels.streams import Keys
 from .design import Design
 from .feasibility import group_shares
@@ -101,9 +101,7 @@ class Selector:
 
     def start_test(self, forecast: Belief, exposure: Exposure, memory: Memory | None) -> None:
         """Note what the rules need of the forecasts, before the first answer."""
-        note_start(self.grid, forecast, self.rules, exposure)
-        if memory and self.rules.values_repeats:
-            note_worths(self.grid, forecast, exposure, memory)
+        start_test(self.grid, forecast, self.rules, exposure, memory)
 
     def ask(
         self, belief: Belief, exposure: Exposure, keys: Keys, test: int, position: int, asked: Ints

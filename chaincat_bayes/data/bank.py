@@ -162,8 +162,19 @@ class Bank:
 
     def coords(self) -> dict[str, Any]:
         """The items and their parameters, as coordinates of a result."""
-        table = self.to_frame()
-        return {name: ("item", table[name].to_numpy()) for name in table}
+        return {name: ("item", values) for name, values in self._columns().items()}
+
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        columns = {"item": np.array(self.items, object)}
+        for name, values in self.model.parameters().items():
+            columns[name] = np.full(len(self), values)
+        if not self.is_logistic:  # or the table would be read back as logistic items
+            columns["item_model"] = np.full(len(self), type(self.model).__name__, object)
+        elif not self.c.any():
+            del columns["c"]
+        if self.groups:
+            columns["group"] = np.array(self.groups, object)
+        return columns
 
     def to_frame(self, style: str = "chaincat") -> pd.DataFrame:
         """The bank as a table: ours, mirt's `a1,d,g,u`, or catR's `a,b,c,d`.
@@ -172,16 +183,10 @@ class Bank:
         """
         style = style.lower()
         check_choice("style", style, ["chaincat", "mirt", "catr"])
-        if style != "chaincat":
-            self.require_logistic(f"A table for {style}")
+        if style == "chaincat":
+            return pd.DataFrame(self._columns())
+        self.require_logistic(f"A table for {style}")
         table = pd.DataFrame({"item": self.items})
         if style == "mirt":
             return table.assign(a1=self.a, d=self.model.intercept, g=self.c, u=1.0)
-        if style == "catr":
-            return table.assign(a=self.a, b=self.b, c=self.c, d=1.0)
-        table = table.assign(**self.model.parameters())
-        if not self.is_logistic:  # or the table would be read back as logistic items
-            table["item_model"] = type(self.model).__name__
-        elif not self.c.any():
-            table = table.drop(columns="c")
-        return table.assign(group=self.groups) if self.groups else table
+        return table.assign(a=self.a, b=self.b, c=self.c, d=1.0)

@@ -18,6 +18,7 @@ from pytensor.graph import graph_replace, rewrite_graph
 from pytensor.tensor import TensorVariable
 
 from ..irt.maths import Floats
+from ..kernels.linking import linked_once
 
 MAX_DENSE = 2_500  # parameters; past this a dense matrix costs more than it saves
 
@@ -68,7 +69,7 @@ class Density:
             values: Sequence[Floats] = bare(point, self.shift, self.scale, *data)
             return values
 
-        call(np.zeros(len(self.shift)))
+        linked_once(lambda: call(np.zeros(len(self.shift))))
         return call
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:

@@ -6,7 +6,22 @@ import numpy as np
 
 from ..irt.maths import Floats, Ints
 from .compiling import inlined, kernel, not_inlined
-from .lanes import LANES, Lanes, exp, highest, larger, load, log, ramp, splat, store, total
+from .lanes import (
+    LANES,
+    Lanes,
+    exp,
+    halves,
+    highest,
+    joined,
+    larger,
+    load,
+    log,
+    ramp,
+    reaches,
+    splat,
+    store,
+    total,
+)
 from .repeats import Memory, first_meeting, likelihood_of, recall
 
 _NEGLIGIBLE = 1e-14  # of a belief's greatest weight
@@ -142,32 +157,49 @@ def condition(grid: Grid, belief: Belief, student: int, item: int, right: int) -
     belief.mean[student] = grid.origin + grid.spacing * mean_node
 
 
-@not_inlined
+@inlined
 def _condition_on_repeat(
     grid: Grid, belief: Belief, memory: Memory, student: int, first_place: int, right: int
 ) -> None:
-    """`condition`, given the earlier answers to the item.
-
-    Where the weights are negligible the bank's curve stands in, as it costs far less.
-    """
+    """Where the weights are negligible the bank's curve stands in, as it costs far less."""
     first = belief.first[student]
     window = window_start(grid, student)
     row = outcome_row(grid, memory.history.asked[student, first_place], right) + first
     eap_node = int((belief.mean[student] - grid.origin) / grid.spacing) - first
     near_peak = belief.weights[student, min(max(eap_node, 0), grid.width - 1)]
     least = near_peak + np.log(_NEGLIGIBLE) if grid.in_logs else near_peak * _NEGLIGIBLE
-    for node in range(0, grid.width, LANES):
-        weight = load(belief.weights, window + node)
-        likelihood = load(grid.probability, row + node)
-        if highest(weight) >= least:
-            theta = grid.origin + grid.spacing * (ramp() + float(first + node))
-            meeting = recall(memory, student, first_place, theta)
-            likelihood = likelihood_of(meeting, right)
+    for low in range(0, grid.width, 2 * LANES):
+        high = min(low + LANES, grid.width - LANES)  # an odd last vector is joined to itself
+        lower = load(belief.weights, window + low)
+        upper = load(belief.weights, window + high)
+        if reaches(joined(lower, upper), least):
+            nodes = joined(ramp() + (first + low), ramp() + (first + high))
+            theta = grid.origin + grid.spacing * nodes
+            likelihood = likelihood_of(recall(memory, student, first_place, theta, None, 0), right)
             if grid.in_logs:
                 likelihood = log(likelihood)
-        weight = weight + likelihood if grid.in_logs else weight * likelihood
-        store(belief.weights, window + node, weight)
+        else:
+            likelihood = joined(
+                load(grid.probability, row + low), load(grid.probability, row + high)
+            )
+        weight = joined(lower, upper)
+        lower, upper = halves(weight + likelihood if grid.in_logs else weight * likelihood)
+        store(belief.weights, window + low, lower)
+        store(belief.weights, window + high, upper)
     _update_eap(grid, belief, student)
+
+
+@inlined
+def condition_with_memory(
+    grid: Grid, belief: Belief, memory: Memory | None, student: int, item: int, right: int
+) -> None:
+    """`condition`, given any earlier answers to the item. With no `memory`, there are none."""
+    if memory is not None:
+        first_place = first_meeting(memory, student, item)
+        if first_place >= 0:
+            _condition_on_repeat(grid, belief, memory, student, first_place, right)
+            return
+    condition(grid, belief, student, item, right)
 
 
 @inlined
@@ -181,22 +213,15 @@ def condition_on_answers(
 ) -> None:
     """Take in recorded answers, each (student, position). Item -1 is no answer.
 
-    With no `memory`, a repeat counts as a first meeting. `log_predictive`, if given, gets the log
-    probability of the answers up to each position.
+    `log_predictive`, if given, gets the log probability of the answers up to each position.
     """
     for student in range(asked.shape[0]):
         if log_predictive is not None:
             log_mass_before = _log_mass(grid, belief, student)
         for position in range(asked.shape[1]):
             item = asked[student, position]
-            mark = right[student, position]
-            first_place = -1
-            if memory is not None and item >= 0:
-                first_place = first_meeting(memory, student, item)
-                if first_place >= 0:
-                    _condition_on_repeat(grid, belief, memory, student, first_place, mark)
-            if item >= 0 and first_place < 0:
-                condition(grid, belief, student, item, mark)
+            if item >= 0:
+                condition_with_memory(grid, belief, memory, student, item, right[student, position])
             if log_predictive is not None:
                 log_mass = _log_mass(grid, belief, student)
                 log_predictive[student, position] = log_mass - log_mass_before

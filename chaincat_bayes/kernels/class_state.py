@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
-from ..irt.maths import Floats, Ints
+from numba.extending import register_jitable
+
+from ..irt.maths import Floats, Ints, Tensor
 from .class_effects import EffectsPrior, EffectsSite
 from .class_students import Students
-from .compiling import inlined
+from .compiling import INLINED_PART, inlined
 from .departures import Discrete
 
 TOLERANCE = 0.02  # on the largest change that a sweep would make to any mean, SD or probability
@@ -38,6 +40,11 @@ class Classes(NamedTuple):
     # What the tests with repeats have said, kept from one fit to the next:
     within_tests: EffectsSite  # with a first axis for the class
     consistency_site: Floats  # (class, shift or precision)
+
+
+@register_jitable(**INLINED_PART)
+def log_site(shift: Tensor, precision: Tensor, x: Tensor) -> Tensor:
+    return shift * x - precision * x * x / 2
 
 
 @inlined

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..irt.maths import Floats, Tensor
+from ..irt.maths import Floats
 from .class_effects import FIRST_COVARIATE
-from .compiling import inlined, kernel
-from .lanes import LANES, LanesArray, gather, lanes_array, load, padded, splat, total
+from .compiling import inlined, kernel, not_inlined
+from .lanes import LANES, LanesArray, clip, gather, lanes_array, load, padded, ramp, splat, total
 
 USUAL, DEPARTING = 0, 1
 
@@ -28,30 +28,28 @@ class Students(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """The same in blocks of LANES students, one to a lane, so that a block is worked on at once."""
+    """The same in blocks of LANES students, one to a lane. Each step is taken for all the blocks."""
 
-    precision: LanesArray  # (block, test)
+    precision: LanesArray  # (test, block)
     shift: LanesArray
-    design: LanesArray  # (block, test, effect)
-    covariates: LanesArray  # (block, covariate)
-    share: LanesArray  # (block, USUAL or DEPARTING) how far each counts as of that kind
-    in_gain: LanesArray  # (block, gain)
+    design: LanesArray  # (test, effect, block)
+    covariates: LanesArray  # (covariate, block)
+    share: LanesArray  # (USUAL or DEPARTING, block) how far each counts as of that kind
+    in_gain: LanesArray  # (gain, block)
     student: LanesArray  # (block,) who is in each lane. Spare lanes hold student 0, with no share
+    in_use: tuple[int, int]  # by kind, how many of the first blocks have any share of it
 
 
 @inlined
-def curve_column(students: Students | Blocks, test: int) -> int:
+def curve_column(students: Students, test: int) -> int:
     """The effect that is the curve at a test. That test's design has no later column."""
     return int(FIRST_COVARIATE + students.covariates.shape[1] + test)
 
 
 @inlined
-def offset_of(covariates: Floats, effects: Floats, zero: Tensor) -> Tensor:
-    """What a student's or a block's covariates add to the curve. `zero` is of the answer's kind."""
-    offset = zero
-    for k in range(len(covariates)):
-        offset += covariates[k] * effects[FIRST_COVARIATE + k]
-    return offset
+def effects_at(blocks: Blocks, test: int) -> int:
+    """How many effects a test's design has: up to its `curve_column`."""
+    return int(FIRST_COVARIATE + len(blocks.covariates) + test + 1)
 
 
 @inlined
@@ -66,53 +64,56 @@ def design_times(students: Students, student: int, test: int, effects: Floats) -
 
 
 @kernel
-def _seating(departing: Floats) -> tuple[Floats, Floats]:
-    """Each lane's student, and whether it has one.
-
-    Those who depart at all come first, so that most blocks have only usual students.
-    """
-    student_in = np.zeros(padded(len(departing)))
-    is_taken = np.zeros(len(student_in))
-    place = 0
-    for wanted in (True, False):
-        for student in range(len(departing)):
-            if (departing[student] > 0) == wanted:
-                student_in[place] = student
-                is_taken[place] = 1.0
-                place += 1
-    return student_in, is_taken
-
-
-@kernel
 def in_blocks(students: Students, tests: int) -> Blocks:
-    """With the sites of this many tests."""
-    student_in, is_taken = _seating(students.departing)
-    count = len(student_in) // LANES
-    _, all_tests, width = students.design.shape
+    """With the sites of this many tests. Those who depart at all come first, in a few blocks."""
+    size = len(students.departing)
+    student_in = np.zeros(padded(size))
+    departing = 0
+    usual = size
+    for student in range(size):
+        if students.departing[student] > 0:
+            student_in[departing] = student
+            departing += 1
+        else:
+            usual -= 1
+            student_in[usual] = student
+    count = padded(size) // LANES
     covariates = students.covariates.shape[1]
     gains = students.in_gain.shape[1]
     blocks = Blocks(
-        precision=lanes_array((count, tests)),
-        shift=lanes_array((count, tests)),
-        design=lanes_array((count, tests, curve_column(students, tests))),
-        covariates=lanes_array((count, covariates)),
-        share=lanes_array((count, 2)),
-        in_gain=lanes_array((count, gains)),
+        precision=lanes_array((tests, count)),
+        shift=lanes_array((tests, count)),
+        design=lanes_array((tests, curve_column(students, tests), count)),
+        covariates=lanes_array((covariates, count)),
+        share=lanes_array((2, count)),
+        in_gain=lanes_array((gains, count)),
         student=lanes_array((count,)),
+        in_use=(count, padded(departing) // LANES),
     )
-    for block in range(count):
-        student = blocks.student[block] = load(student_in, block * LANES)
-        departing = gather(students.departing, student)
-        blocks.share[block, DEPARTING] = load(is_taken, block * LANES) * departing
-        blocks.share[block, USUAL] = load(is_taken, block * LANES) * (1 - departing)
-        for k in range(covariates):
-            blocks.covariates[block, k] = gather(students.covariates, student * covariates + k)
-        for gain in range(gains):
-            blocks.in_gain[block, gain] = gather(students.in_gain, student * gains + gain)
-        for test in range(tests):
-            site = student * all_tests + test
-            blocks.precision[block, test] = gather(students.precision, site)
-            blocks.shift[block, test] = gather(students.shift, site)
-            for effect in range(curve_column(students, test) + 1):
-                blocks.design[block, test, effect] = gather(students.design, site * width + effect)
+    _fill_blocks(students, student_in, blocks)
     return blocks
+
+
+@not_inlined
+def _fill_blocks(students: Students, student_in: Floats, blocks: Blocks) -> None:
+    size, all_tests, width = students.design.shape
+    tests, count = blocks.shift.shape
+    covariates = len(blocks.covariates)
+    gains = len(blocks.in_gain)
+    for block in range(count):
+        seated = blocks.student[block] = load(student_in, block * LANES)
+        is_taken = clip(size - block * LANES - ramp(), 0.0, 1.0)
+        blocks.share[DEPARTING, block] = is_taken * gather(students.departing, seated, 0)
+        blocks.share[USUAL, block] = is_taken - blocks.share[DEPARTING, block]
+        for k in range(covariates):
+            blocks.covariates[k, block] = gather(students.covariates, seated * covariates, k)
+        for gain in range(gains):
+            blocks.in_gain[gain, block] = gather(students.in_gain, seated * gains, gain)
+        for test in range(tests):
+            blocks.precision[test, block] = gather(students.precision, seated * all_tests, test)
+            blocks.shift[test, block] = gather(students.shift, seated * all_tests, test)
+            for effect in range(curve_column(students, test) + 1):
+                design = gather(
+                    students.design, seated * (all_tests * width), test * width + effect
+                )
+                blocks.design[test, effect, block] = design

@@ -9,61 +9,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
-from llvmlite.binding import Linkage, parse_assembly
-from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+from .linking import linked_once
 
 _PACKAGE = Path(__file__).parent.parent
 _SOURCES = sorted([*_PACKAGE.glob("kernels/*.py"), *_PACKAGE.glob("irt/*.py")])
 SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
-
-
-class _Unfinished(JITCodeLibrary):
-    """Code that is only linked into a whole kernel, and is optimised and assembled there.
-
-    Numba would otherwise link, optimise and assemble again at each level of calls, which about
-    doubles the first run's wait.
-    """
-
-    _linking_libraries: list[JITCodeLibrary]
-    _final_module: Any
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def finalize(self) -> None:
-        """Put the code aside. Numba's engine gets only the variables, whose addresses it asks for."""
-        self._code = self._final_module
-        self._callees, self._linking_libraries = self._linking_libraries, []
-        names = [variable.name for variable in self._code.global_variables]
-        variables = [f'@"{name}" = common global ptr null' for name in names if "NumbaEnv" in name]
-        empty = str(self._codegen._create_empty_module(self.name))
-        self._final_module = parse_assembly("\n".join([empty, *variables]))
-        self._finalize_final_module()
-
-    def _get_module_for_linking(self) -> Any:
-        """Its code, with all that it calls."""
-        needed = [self]
-        for part in needed:
-            callees = part._callees if isinstance(part, _Unfinished) else []
-            needed += [callee for callee in dict.fromkeys(callees) if callee not in needed]
-        module = self._code.clone()
-        for part in needed[1:]:
-            if isinstance(part, _Unfinished):
-                module.link_in(part._code, preserve=True)
-        for finished in needed:  # last, as the linker takes from these only what is called by then
-            if not isinstance(finished, _Unfinished):
-                module.link_in(finished._get_module_for_linking(), preserve=True)
-        for function in module.functions:
-            if not function.is_declaration and function.linkage == Linkage.external:
-                function.linkage = Linkage.linkonce_odr  # another part may bring it too
-        return module
-
-
-class _PartCompiler(Compiler):
-    def define_pipelines(self) -> Any:
-        self.state.library = _Unfinished(self.state.targetctx.codegen(), "part")
-        return super().define_pipelines()
 
 
 _ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
@@ -71,7 +23,7 @@ _ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapp
 # which takes a lock on memory that all threads share.
 _NO_ALLOCATION = _ARITHMETIC | {"_nrt": False}
 _INLINED = _NO_ALLOCATION | {"forceinline": True}
-_AS_A_PART = {"no_cpython_wrapper": True, "pipeline_class": _PartCompiler}
+_AS_A_PART = {"no_cpython_wrapper": True}  # see linking.py
 INLINED_PART = _INLINED | _AS_A_PART  # for overloads, which Python never calls
 
 
@@ -80,7 +32,7 @@ class _AnnouncingCompiler(Compiler):
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         logging.getLogger(__name__).info(function.__name__)
-        return super().compile_extra(function)
+        return linked_once(partial(super().compile_extra, function))
 
 
 def _compile[F: Callable[..., Any]](function: F, options: Mapping[str, object]) -> F:
@@ -100,7 +52,7 @@ def _compile[F: Callable[..., Any]](function: F, options: Mapping[str, object]) 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that may allocate arrays."""
-    return _compile(function, _ARITHMETIC)
+    return _compile(function, _ARITHMETIC | {"_nrt": True})
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:

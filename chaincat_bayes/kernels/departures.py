@@ -9,6 +9,7 @@ from .compiling import kernel
 from .lanes import LANES, exp, load, log, smaller, splat, store, total
 
 _SURE = 30.0  # a log Bayes factor that leaves no doubt
+_FACTORS_A_LOG = 16  # so many of that size can be multiplied without overflow
 
 
 class Discrete(NamedTuple):
@@ -47,12 +48,16 @@ def fit_departures(log_bayes_factors: Floats, shares: Discrete) -> tuple[float, 
         capped = smaller(log_factor, splat(_SURE))
         store(factors, start, exp(capped))
         beyond_sure += log_factor - capped
-    log_weights = shares.log_weights.copy()
+    log_weights = np.zeros(len(shares.values))
     for k, share in enumerate(shares.values):
         log_products = splat(0.0)
+        products = splat(1.0)  # since the last logarithm
         for start in starts:
-            log_products += log(1 - share + share * load(factors, start))
-        log_weights[k] += total(log_products)
+            products *= 1 - share + share * load(factors, start)
+            if (start // LANES + 1) % _FACTORS_A_LOG == 0:
+                log_products += log(products)
+                products = splat(1.0)
+        log_weights[k] = shares.log_weights[k] + total(log_products + log(products))
     share, log_evidence = mean_and_log_mass(Discrete(shares.values, log_weights))
     departs = np.zeros(len(factors))
     for start in starts:

@@ -15,177 +15,173 @@ A student counts in part as a usual one and in part as one who departs, each kin
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ..irt.growth import departing_step
 from ..irt.maths import Floats
 from .class_effects import EffectsSite
-from .class_students import DEPARTING, USUAL, Blocks, curve_column
+from .class_students import DEPARTING, USUAL, Blocks, effects_at
 from .compiling import inlined, kernel, not_inlined
-from .lanes import LANES, Lanes, LanesArray, highest, lane, lanes_array, log, splat, total
+from .lanes import LANES, Lanes, LanesArray, lane, lanes_array, log, splat, total
 
 _FACTORS_A_LOG = 8  # so many of a determinant's can be multiplied without underflow
 
 
-class Path(NamedTuple):
-    """One block's `own`, by test, once it is filtered."""
+class Paths(NamedTuple):
+    """Students' `own`, by test and block, once it is filtered.
+
+    The last test's smoother gain is 0. So the first test can take its past from row -1, like any other.
+    """
 
     shift: LanesArray  # from the tests so far
+    design: LanesArray  # (test, effect, block) P D, filtered as the shifts are
     smoother_gain: LanesArray  # the regression of own[t] on own[t + 1]
+    mean_given_next: LanesArray  # were the next, and the effects, zero
     variance_given_next: LanesArray
+    own_shift: LanesArray  # h - P D effects, before filtering
+    scratch: LanesArray  # (block,)
 
 
 @kernel
-def empty_path(tests: int) -> Path:
-    return Path(lanes_array((tests,)), lanes_array((tests,)), lanes_array((tests,)))
+def empty_paths(tests: int, effects: int, count: int) -> Paths:
+    return Paths(
+        shift=lanes_array((tests, count)),
+        design=lanes_array((tests, effects, count)),
+        smoother_gain=lanes_array((tests, count)),
+        mean_given_next=lanes_array((tests, count)),
+        variance_given_next=lanes_array((tests, count)),
+        own_shift=lanes_array((tests, count)),
+        scratch=lanes_array((count,)),
+    )
 
 
-@kernel
-def walk_links(spread: float, step: float, gaps: Floats) -> Floats:
-    """By kind of student, the links of a walk over one test more than `gaps`."""
-    links = np.zeros((2, len(gaps) + 2))
+@inlined
+def fill_links(spread: float, step: float, gaps: Floats, links: Floats) -> None:
+    """By kind of student, those of a walk over one test more than `gaps`."""
     links[USUAL, 0] = links[DEPARTING, 0] = 1 / spread**2
     for test in range(len(gaps)):
         links[USUAL, test + 1] = 1 / (step**2 * gaps[test])
         links[DEPARTING, test + 1] = 1 / (departing_step(step) ** 2 * gaps[test])
-    return links
+    links[USUAL, -1] = links[DEPARTING, -1] = 0.0
+
+
+@not_inlined
+def filter_paths(
+    links: Floats, precision: LanesArray, shift: LanesArray, count: int, paths: Paths
+) -> None:
+    """An information filter, for the first `count` blocks."""
+    for test in range(len(shift)):
+        link_in = links[test]
+        link_out = links[test + 1]
+        for block in range(count):
+            gain = paths.smoother_gain[test - 1, block]
+            variance = 1 / (link_in * (1 - gain) + link_out + precision[test, block])
+            filtered = shift[test, block] + gain * paths.shift[test - 1, block]
+            paths.shift[test, block] = filtered
+            paths.mean_given_next[test, block] = filtered * variance
+            paths.variance_given_next[test, block] = variance
+            paths.smoother_gain[test, block] = link_out * variance
+
+
+@not_inlined
+def filter_designs(blocks: Blocks, count: int, paths: Paths) -> None:
+    """Of paths that have just been filtered."""
+    for test in range(len(paths.design)):
+        gain = paths.smoother_gain[test - 1]
+        precision = blocks.precision[test]
+        for effect in range(effects_at(blocks, test)):
+            design = blocks.design[test, effect]
+            before = paths.design[test - 1, effect]
+            filtered = paths.design[test, effect]
+            for block in range(count):
+                filtered[block] = precision[block] * design[block] + gain[block] * before[block]
 
 
 @inlined
-def filter_path(links: Floats, precision: LanesArray, shift: LanesArray, path: Path) -> Lanes:
-    """An information filter. Gives the log evidence, (h' C h + log |Q| + log |C|) / 2."""
-    evidence = filtered_shift = gain = splat(0.0)
+def _log_evidence(links: Floats, paths: Paths, block: int) -> Lanes:
+    """(h' C h + log |Q| + log |C|) / 2."""
+    evidence = splat(0.0)
     determinant = splat(1.0)  # |Q| |C|, since the last logarithm
-    for test in range(len(shift)):
-        variance = 1 / (links[test] * (1 - gain) + links[test + 1] + precision[test])
-        filtered_shift = shift[test] + gain * filtered_shift
-        gain = links[test + 1] * variance
-        path.shift[test] = filtered_shift
-        path.variance_given_next[test] = variance
-        path.smoother_gain[test] = gain
-        evidence += filtered_shift * filtered_shift * variance
-        determinant *= links[test] * variance
-        if (test + 1) % _FACTORS_A_LOG == 0 or test + 1 == len(shift):
+    for test in range(len(paths.shift)):
+        evidence += paths.shift[test, block] * paths.mean_given_next[test, block]
+        determinant *= links[test] * paths.variance_given_next[test, block]
+        if (test + 1) % _FACTORS_A_LOG == 0 or test + 1 == len(paths.shift):
             evidence += log(determinant)
             determinant = splat(1.0)
     return 0.5 * evidence
 
 
-@inlined
-def _add_outer(sums: EffectsSite, v: LanesArray, size: int, shift: Lanes, precision: Lanes) -> None:
-    """Add shift * v and precision * v v' to a site in lanes, for the first `size` effects."""
-    for row in range(np.uint64(size)):
-        sums.shift[row] += shift * v[row]
-        scaled = precision * v[row]
-        for column in range(row + np.uint64(1)):
-            sums.precision[row, column] += scaled * v[column]
-
-
-@kernel
-def _no_sums(blocks: Blocks) -> EffectsSite:
-    effects = blocks.design.shape[2]
-    return EffectsSite(lanes_array((effects,)), lanes_array((effects, effects)))
-
-
-@kernel
-def _with_sums(site: EffectsSite, sums: EffectsSite) -> EffectsSite:
-    """A new site: this one, plus every lane's."""
-    effects = len(sums.shift)
-    both = EffectsSite(np.zeros(effects), np.zeros((effects, effects)))
-    for row in range(effects):
-        both.shift[row] = site.shift[row] + total(sums.shift[row])
+@not_inlined
+def _add_outer(
+    site: EffectsSite,
+    sign: float,
+    share: LanesArray,
+    v: LanesArray,
+    shift: LanesArray,
+    precision: LanesArray,
+    scaled: LanesArray,
+) -> None:
+    """Add each student's share of shift * v and precision * v v'. `v` is by effect and block."""
+    for row in range(len(v)):
+        sums = splat(0.0)
+        for block in range(len(share)):
+            shared = share[block] * v[row, block]
+            sums += shift[block] * shared
+            scaled[block] = precision[block] * shared
+        site.shift[row] += sign * total(sums)
         for column in range(row + 1):
-            added = total(sums.precision[row, column])
-            both.precision[row, column] = site.precision[row, column] + added
-    return both
+            sums = splat(0.0)
+            for block in range(len(share)):
+                sums += scaled[block] * v[column, block]
+            site.precision[row, column] += sign * total(sums)
 
 
-@kernel
-def with_sites_at_zero(blocks: Blocks, site: EffectsSite) -> EffectsSite:
+@not_inlined
+def add_sites_at_zero(blocks: Blocks, paths: Paths, site: EffectsSite) -> None:
     """Add what the sites would say of the effects were every `own` zero: D' h and D' P D."""
-    sums = _no_sums(blocks)
-    _add_at_zero(blocks, sums)
-    return _with_sums(site, sums)
+    for kind in range(2):
+        share = blocks.share[kind][: blocks.in_use[kind]]
+        for test in range(len(blocks.design)):
+            design = blocks.design[test][: effects_at(blocks, test)]
+            shift = blocks.shift[test]
+            _add_outer(site, 1.0, share, design, shift, blocks.precision[test], paths.scratch)
 
 
 @not_inlined
-def _add_at_zero(blocks: Blocks, sums: EffectsSite) -> None:
-    count, tests = blocks.shift.shape
-    for block in range(count):
-        share = blocks.share[block, USUAL] + blocks.share[block, DEPARTING]
-        for test in range(tests):
-            size = curve_column(blocks, test) + 1
-            shift = share * blocks.shift[block, test]
-            precision = share * blocks.precision[block, test]
-            _add_outer(sums, blocks.design[block, test], size, shift, precision)
-
-
-@kernel
-def sum_students_out(
-    links: Floats, blocks: Blocks, at_zero: EffectsSite
-) -> tuple[EffectsSite, float]:
-    """Take D' P C h and D' P C P D from a site `with_sites_at_zero`. Also gives the log evidence."""
-    _, tests, effects = blocks.design.shape
-    sums = _no_sums(blocks)
-    evidence = _sum_out(links, blocks, sums, empty_path(tests), lanes_array((effects,)))
-    return _with_sums(at_zero, sums), evidence
-
-
-@not_inlined
-def _sum_out(
-    links: Floats, blocks: Blocks, sums: EffectsSite, path: Path, carried: LanesArray
-) -> float:
-    """`carried` is the rows of P D, filtered as the shifts are."""
-    count, tests = blocks.shift.shape
+def sum_students_out(links: Floats, blocks: Blocks, paths: Paths, site: EffectsSite) -> float:
+    """Take D' P C h and D' P C P D from a site that has those at zero. Gives the log evidence."""
     evidence = splat(0.0)
-    for block in range(count):
-        precision = blocks.precision[block]
-        for kind in (USUAL, DEPARTING):
-            share = blocks.share[block, kind]
-            if highest(share) == 0:
-                continue
-            evidence += share * filter_path(links[kind], precision, blocks.shift[block], path)
-            for effect in range(len(carried)):
-                carried[effect] = splat(0.0)
-            gain = splat(0.0)
-            for test in range(tests):
-                size = curve_column(blocks, test) + 1
-                design = blocks.design[block, test]
-                for effect in range(np.uint64(size)):
-                    carried[effect] = gain * carried[effect] + precision[test] * design[effect]
-                weight = -share * path.variance_given_next[test]
-                _add_outer(sums, carried, size, weight * path.shift[test], weight)
-                gain = path.smoother_gain[test]
+    for kind in range(2):
+        count = blocks.in_use[kind]
+        share = blocks.share[kind][:count]
+        filter_paths(links[kind], blocks.precision, blocks.shift, count, paths)
+        filter_designs(blocks, count, paths)
+        for block in range(count):
+            evidence += share[block] * _log_evidence(links[kind], paths, block)
+        for test in range(len(paths.design)):
+            design = paths.design[test][: effects_at(blocks, test)]
+            mean = paths.mean_given_next[test]
+            variance = paths.variance_given_next[test]
+            _add_outer(site, -1.0, share, design, mean, variance, paths.scratch)
     return float(total(evidence))
 
 
-@inlined
-def own_shifts(blocks: Blocks, block: int, effects: Floats, out: LanesArray) -> None:
-    """out = h - P D effects."""
-    for test in range(len(out)):
-        design = blocks.design[block, test]
-        explained = splat(0.0)
-        for effect in range(np.uint64(curve_column(blocks, test) + 1)):
-            explained += design[effect] * effects[effect]
-        out[test] = blocks.shift[block, test] - blocks.precision[block, test] * explained
-
-
-@kernel
-def departure_log_bayes_factors(links: Floats, blocks: Blocks, effects: Floats) -> Floats:
-    """How much likelier each student's sites are if they depart. Padded with zeros."""
-    count, tests = blocks.shift.shape
-    found = np.zeros(count * LANES)
-    _compare_kinds(links, blocks, effects, empty_path(tests), lanes_array((tests,)), found)
-    return found
-
-
 @not_inlined
-def _compare_kinds(
-    links: Floats, blocks: Blocks, effects: Floats, path: Path, shifts: LanesArray, found: Floats
+def compare_kinds(
+    links: Floats, blocks: Blocks, effects: Floats, paths: Paths, log_factors: Floats
 ) -> None:
-    for block in range(len(blocks.student)):
-        own_shifts(blocks, block, effects, shifts)
-        usual = filter_path(links[USUAL], blocks.precision[block], shifts, path)
-        departing = filter_path(links[DEPARTING], blocks.precision[block], shifts, path)
+    """Fill in how much likelier each student's sites are if they depart: the log Bayes factor."""
+    tests, count = blocks.shift.shape
+    for test in range(tests):
+        for block in range(count):
+            explained = splat(0.0)
+            for effect in range(effects_at(blocks, test)):
+                explained += blocks.design[test, effect, block] * effects[effect]
+            explained *= blocks.precision[test, block]
+            paths.own_shift[test, block] = blocks.shift[test, block] - explained
+    filter_paths(links[USUAL], blocks.precision, paths.own_shift, count, paths)
+    for block in range(count):
+        paths.scratch[block] = _log_evidence(links[USUAL], paths, block)
+    filter_paths(links[DEPARTING], blocks.precision, paths.own_shift, count, paths)
+    for block in range(count):
+        log_factor = _log_evidence(links[DEPARTING], paths, block) - paths.scratch[block]
         for k in range(LANES):
-            found[int(lane(blocks.student[block], k))] = lane(departing - usual, k)
+            log_factors[int(lane(blocks.student[block], k))] = lane(log_factor, k)

@@ -4,11 +4,14 @@ Rows of a grid are a few dozen numbers long. At that length an automatically vec
 spends most of its time getting started, so the hot loops name their vectors. LLVM maps them onto
 whatever registers the processor has. Offsets count elements of a C-contiguous array and are not
 checked: every row that is read this way is padded to a multiple of `LANES`.
+
+Two vectors can be `joined`. A long formula then takes both through each step together, so that one's
+arithmetic hides the other's waits.
 """
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,32 +21,34 @@ from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.datamodel import DataModelManager
 from numba.core.typing import Context, Signature
-from numba.extending import intrinsic, models, overload, register_jitable, register_model
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model
 from numba.np.arrayobj import populate_array
 
 from ..irt.maths import Ints
 from .compiling import INLINED_PART, inlined, kernel
 
 LANES = 8
-type Lanes = Any  # eight floats, which exist only in compiled code
+type Lanes = Any  # eight floats, or sixteen if joined, which exist only in compiled code
 type LanesArray = Any  # an array whose every element is Lanes
 type _Build = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
-_INTS = ir.VectorType(ir.IntType(64), LANES)
 
 
 class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, count: int) -> None:
+        super().__init__(name=f"Lanes{count}")
+        self.count = count
 
 
-_vector = _VectorType()
+_vector = _VectorType(LANES)
+_joined = _VectorType(2 * LANES)
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: DataModelManager, numba_type: _VectorType) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+    def __init__(self, manager: DataModelManager, vector: _VectorType) -> None:
+        super().__init__(manager, vector, ir.VectorType(ir.DoubleType(), vector.count))
 
 
 @register_jitable(**INLINED_PART)
@@ -59,9 +64,16 @@ def _address(
     return builder.bitcast(builder.gep(data, [args[1]]), _FLOATS.as_pointer())
 
 
-def _shuffle(builder: ir.IRBuilder, vector: ir.Value, order: list[int]) -> ir.Value:
-    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
-    return builder.shuffle_vector(vector, vector, mask)
+def _shuffle(builder: ir.IRBuilder, order: Iterable[int], *vectors: ir.Value) -> ir.Value:
+    """Some lanes of one vector, or of two end to end."""
+    lanes = list(order)
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+    return builder.shuffle_vector(vectors[0], vectors[-1], mask)
+
+
+def _repeated(builder: ir.IRBuilder, number: ir.Value, count: int) -> ir.Value:
+    first = builder.insert_element(ir.Constant(_FLOATS, None), number, ir.IntType(32)(0))
+    return _shuffle(builder, [0] * count, first)
 
 
 def _is_rows(array: types.Array) -> bool:
@@ -130,14 +142,27 @@ def lane(_: Context, vector: _VectorType, number: types.Integer) -> Any:
 @intrinsic
 def splat(_: Context, value: types.Number) -> Any:
     """The same number in every lane."""
+    return _vector(types.float64), lambda _, builder, __, args: _repeated(builder, args[0], LANES)
+
+
+@intrinsic
+def joined(_: Context, first: _VectorType, second: _VectorType) -> Any:
+    signature = _joined(_vector, _vector)
+    return signature, lambda _, builder, __, args: _shuffle(builder, range(2 * LANES), *args)
+
+
+@intrinsic
+def halves(_: Context, vector: _VectorType) -> Any:
+    """The two vectors that were `joined`."""
+    pair = types.UniTuple(_vector, 2)
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
     ) -> ir.Value:
-        first = builder.insert_element(ir.Constant(_FLOATS, None), args[0], ir.IntType(32)(0))
-        return _shuffle(builder, first, [0] * LANES)
+        both = [_shuffle(builder, range(start, start + LANES), *args) for start in (0, LANES)]
+        return context.make_tuple(builder, pair, both)
 
-    return _vector(types.float64), emit
+    return pair(_joined), emit
 
 
 @intrinsic
@@ -152,8 +177,8 @@ def _folded(build: _Build) -> Any:
     ) -> ir.Value:
         rest = args[0]
         for half in (4, 2, 1):
-            low = _shuffle(builder, rest, list(range(half)))
-            rest = build(builder, low, _shuffle(builder, rest, list(range(half, 2 * half))))
+            low = _shuffle(builder, range(half), rest)
+            rest = build(builder, low, _shuffle(builder, range(half, 2 * half), rest))
         return builder.extract_element(rest, ir.IntType(32)(0))
 
     @intrinsic
@@ -163,40 +188,55 @@ def _folded(build: _Build) -> Any:
     return apply
 
 
+def _between(left: types.Type, right: types.Type) -> Signature | None:
+    """Of an operation on two vectors, or on a vector and a number."""
+    operands = [types.float64 if isinstance(x, types.Number) else x for x in (left, right)]
+    vectors = set(operands) - {types.float64}
+    return vectors.pop()(*operands) if vectors in ({_vector}, {_joined}) else None
+
+
+def _emitter(build: _Build) -> Callable[..., ir.Value]:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
+        count = signature.return_type.count
+        vectors = [_repeated(builder, x, count) if x.type == ir.DoubleType() else x for x in args]
+        return build(builder, *vectors)
+
+    return emit
+
+
 def _lanewise(build: _Build) -> Any:
     @intrinsic
-    def apply(_: Context, left: _VectorType, right: _VectorType) -> Any:
-        return _vector(_vector, _vector), lambda _, builder, __, args: build(builder, *args)
+    def apply(_: Context, left: types.Type, right: types.Type) -> Any:
+        return _between(left, right), _emitter(build)
 
     return apply
 
 
-def _define(operators: list[Callable[..., object]], instruction: str) -> None:
-    """Arithmetic between two vectors, or between a vector and a number."""
-    apply = _lanewise(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"]))
+def _define(symbol: Callable[..., object], instruction: str) -> None:
+    @infer_global(symbol)
+    class Arithmetic(AbstractTemplate):
+        def generic(self, operands: Sequence[types.Type], _: object) -> Signature | None:
+            return _between(*operands)
 
-    def implement(left: types.Type, right: types.Type) -> Callable[..., object] | None:
-        if left == right == _vector:
-            return lambda left, right: apply(left, right)
-        if left == _vector and isinstance(right, types.Number):
-            return lambda left, right: apply(left, splat(right))
-        if right == _vector and isinstance(left, types.Number):
-            return lambda left, right: apply(splat(left), right)
-        return None
-
-    for symbol in operators:
-        overload(symbol, jit_options=INLINED_PART, strict=False)(implement)
+    emit = _emitter(lambda builder, x, y: getattr(builder, instruction)(x, y, flags=["contract"]))
+    lower_builtin(symbol, _VectorType, types.Any)(emit)
+    lower_builtin(symbol, types.Float, _VectorType)(emit)
 
 
-_define([operator.add, operator.iadd], "fadd")
-_define([operator.sub, operator.isub], "fsub")
-_define([operator.mul, operator.imul], "fmul")
-_define([operator.truediv, operator.itruediv], "fdiv")
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), _instruction)
+    _define(getattr(operator, f"i{_name}"), _instruction)
 
 
-@overload(operator.neg, jit_options=INLINED_PART, strict=False)
-def _negate(vector: types.Type) -> Callable[..., object] | None:
-    return (lambda vector: -1.0 * vector) if vector == _vector else None
+@infer_global(operator.neg)
+class _Negation(AbstractTemplate):
+    def generic(self, operands: Sequence[types.Type], _: object) -> Signature | None:
+        return operands[0](*operands) if isinstance(operands[0], _VectorType) else None
+
+
+lower_builtin(operator.neg, _VectorType)(lambda _, builder, __, args: builder.fneg(*args))
 
 
 def _pick(comparison: str) -> _Build:
@@ -205,21 +245,37 @@ def _pick(comparison: str) -> _Build:
 
 larger = _lanewise(_pick(">"))
 smaller = _lanewise(_pick("<"))
+filled = _lanewise(lambda _, shape, value: value)  # as `splat`, but as wide as the first argument
 total = _folded(lambda builder, x, y: builder.fadd(x, y))
 highest = _folded(_pick(">"))
+
+
+@intrinsic
+def reaches(_: Context, vector: _VectorType, level: types.Number) -> Any:
+    """Whether any lane is at least this high. It is quicker than `highest`."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
+        each = builder.fcmp_ordered(">=", args[0], _repeated(builder, args[1], vector.count))
+        bits = builder.bitcast(each, ir.IntType(vector.count))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(vector, types.float64), emit
 
 
 def _by_llvm(name: str) -> Any:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
     ) -> ir.Value:
-        kind = ir.FunctionType(_FLOATS, [_FLOATS])
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
-        return builder.call(function, args)
+        floats = args[0].type
+        kind = ir.FunctionType(floats, [floats])
+        full_name = f"llvm.{name}.v{floats.count}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), args)
 
     @intrinsic
     def apply(_: Context, vector: _VectorType) -> Any:
-        return _vector(_vector), emit
+        return vector(vector), emit
 
     return apply
 
@@ -229,63 +285,83 @@ floor = _by_llvm("floor")
 
 
 @intrinsic
-def gather(_: Context, array: types.Array, offsets: _VectorType) -> Any:
-    """Each lane from an offset of its own, which is a whole number."""
+def gather(_: Context, array: types.Array, offsets: _VectorType, start: types.Integer) -> Any:
+    """Each lane from an offset of its own, a whole number that counts from `start`."""
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
     ) -> ir.Value:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        whole = builder.fptosi(args[1], ir.VectorType(ir.IntType(32), LANES))
-        found = ir.Constant(_FLOATS, None)
-        for lane in map(ir.IntType(32), range(LANES)):
+        data = builder.gep(data, [args[2]])
+        whole = builder.fptosi(args[1], ir.VectorType(ir.IntType(32), offsets.count))
+        found = ir.Constant(args[1].type, None)
+        for lane in map(ir.IntType(32), range(offsets.count)):
             address = builder.gep(data, [builder.extract_element(whole, lane)])
             found = builder.insert_element(found, builder.load(address), lane)
         return found
 
-    return (_vector(array, _vector), emit) if _is_rows(array) else None
+    return (offsets(array, offsets, types.intp), emit) if _is_rows(array) else None
 
 
 @inlined
 def clip(x: Lanes, low: float, high: float) -> Lanes:
-    return smaller(larger(x, splat(low)), splat(high))
+    return smaller(larger(x, low), high)
 
 
 def _add_to_exponent(builder: ir.IRBuilder, value: ir.Value, rounded: ir.Value) -> ir.Value:
-    shift = builder.shl(builder.bitcast(rounded, _INTS), ir.Constant(_INTS, [52] * LANES))
-    return builder.bitcast(builder.add(builder.bitcast(value, _INTS), shift), _FLOATS)
+    ints = ir.VectorType(ir.IntType(64), value.type.count)
+    shift = builder.shl(builder.bitcast(rounded, ints), ir.Constant(ints, 52))
+    return builder.bitcast(builder.add(builder.bitcast(value, ints), shift), value.type)
+
+
+def _polynomial(coefficients: Sequence[float]) -> Any:
+    """By Horner's rule, from the highest power's coefficient down."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
+        value, *lower = (ir.Constant(args[0].type, float(number)) for number in coefficients)
+        for coefficient in lower:
+            product = builder.fmul(value, args[0], flags=["contract"])
+            value = builder.fadd(product, coefficient, flags=["contract"])
+        return value
+
+    @intrinsic
+    def apply(_: Context, vector: _VectorType) -> Any:
+        return vector(vector), emit
+
+    return apply
 
 
 _scale = _lanewise(_add_to_exponent)
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in a float's lowest bits
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
+# Taylor series in x^2:
+_cosh = _polynomial([1 / math.factorial(power) for power in range(10, -1, -2)])
+_sinh_over_x = _polynomial([1 / math.factorial(power) for power in range(11, 0, -2)])
+_atanh_over_x = _polynomial([1 / power for power in range(17, 0, -2)])
 
 
 @inlined
 def exp(x: Lanes) -> Lanes:
     """The exponential, to 13 digits, of numbers that are first clipped to -700..700.
 
-    exp(x) = 2^n exp(rest), where n is the integer nearest x / log 2; exp(rest) is a Taylor series.
+    exp(x) = 2^n (cosh(rest) + sinh(rest)), where n is the integer nearest x / log 2. Two short series
+    are summed sooner than one long one.
     """
     x = clip(x, -700.0, 700.0)
     rounded = x * (1 / math.log(2)) + _ROUNDER
     rest = x - (rounded - _ROUNDER) * math.log(2)
     square = rest * rest
-    odd = splat(_TAYLOR[0])
-    even = splat(_TAYLOR[1])
-    for power in range(2, len(_TAYLOR), 2):  # two short chains of multiplies beat one long one
-        odd = odd * square + _TAYLOR[power]
-        even = even * square + _TAYLOR[power + 1]
-    return _scale(odd * rest + even, rounded)
+    return _scale(_cosh(square) + rest * _sinh_over_x(square), rounded)
 
 
 def _floor_of_log2(builder: ir.IRBuilder, value: ir.Value, _: ir.Value) -> ir.Value:
-    biased = builder.lshr(builder.bitcast(value, _INTS), ir.Constant(_INTS, [52] * LANES))
-    return builder.sitofp(builder.sub(biased, ir.Constant(_INTS, [1023] * LANES)), _FLOATS)
+    ints = ir.VectorType(ir.IntType(64), value.type.count)
+    biased = builder.lshr(builder.bitcast(value, ints), ir.Constant(ints, 52))
+    return builder.sitofp(builder.sub(biased, ir.Constant(ints, 1023)), value.type)
 
 
 _exponent = _lanewise(_floor_of_log2)
-_ATANH = tuple(1 / power for power in range(17, 0, -2))
 
 
 @inlined
@@ -298,7 +374,4 @@ def log(x: Lanes) -> Lanes:
     n = _exponent(x * math.sqrt(2), x)
     rest = _scale(x, _ROUNDER - n)
     ratio = (rest - 1) / (rest + 1)
-    series = splat(0.0)
-    for coefficient in _ATANH:
-        series = series * (ratio * ratio) + coefficient
-    return n * math.log(2) + 2 * ratio * series
+    return n * math.log(2) + 2 * ratio * _atanh_over_x(ratio * ratio)

@@ -6,93 +6,96 @@ on a grid, and the log spread and log step on a 3 by 3 Gauss-Hermite rule that f
 The consistency is held at its posterior mean.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..irt.maths import Floats
 from ..irt.timeline import Timeline
-from .class_effects import PRACTICE, EffectsPrior, EffectsSite
-from .class_state import TOLERANCE, Classes, ClassPrior, Normals, damping_at
+from .class_effects import PRACTICE, EffectsSite
+from .class_state import TOLERANCE, Classes, ClassPrior, Normals, damping_at, log_site
 from .class_students import Students, curve_column
-from .compiling import kernel
+from .compiling import inlined, kernel, not_inlined
 from .departures import Discrete, mean_and_log_mass
+from .gaussian_class import empty_paths
+from .lanes import LANES, padded
 from .repeats import Memory
 from .sites import update_sites
 from .tilt import NestedGrids
-from .walk_rule import RuleNodes, average_over_rule, fit_rule
-
-_HELD = 1e-5  # the prior SD of an effect that is held at zero
+from .walk_rule import average_over_rule, fit_rule
 
 
-@kernel
-def consistency_posterior(site: Floats, prior: Discrete) -> Discrete:
-    """Given a class's site. Its weights do not sum to 1."""
-    shift, precision = site
-    log_weights = prior.log_weights.copy()
-    for k, value in enumerate(prior.values):
-        log_weights[k] += shift * value - precision * value**2 / 2
-    return Discrete(prior.values, log_weights)
+class Posterior(NamedTuple):
+    """One class's part of `Classes`."""
+
+    theta: Normals
+    departs: Floats
+    effects: Normals
+    gain: Normals
 
 
-@kernel
+@inlined
 def _update_departures(
-    nodes: RuleNodes, students: Students, departs: Floats, damping: float
+    found: Floats, share: float, departs: Floats, departing: Floats, damping: float
 ) -> float:
     """Gives the largest change of a whole move, in how far a student counts as departing."""
-    share = nodes.departing_share[1]
     largest_change = 0.0
-    for student, probability in enumerate(nodes.departs[1]):
-        departs[student] = probability
+    for student in range(len(departs)):
+        departs[student] = found[student]
         # Most students' answers speak against a departure. Counting them as usual halves the work.
-        change = max(probability - share, 0.0) / (1 - share) - students.departing[student]
-        students.departing[student] += damping * change
+        change = max(found[student] - share, 0.0) / (1 - share) - departing[student]
+        departing[student] += damping * change
         largest_change = max(largest_change, abs(change))
     return largest_change
 
 
 @kernel
-def _members(students: Students, rows: slice) -> Students:
-    return Students(
-        students.precision[rows],
-        students.shift[rows],
-        students.design[rows],
-        students.covariates[rows],
-        students.departing[rows],
-        students.in_gain[rows],
+def _fit_given_sites(
+    students: Students,
+    within_tests: EffectsSite,
+    timeline: Timeline,
+    prior: ClassPrior,
+    rule: Normals,
+    found: Posterior,
+    damping: float,
+) -> bool:
+    """Fill in a class's posterior. Gives whether its rule and its departures were right already."""
+    tests = len(timeline.gaps) + 1
+    paths = empty_paths(tests, curve_column(students, tests), padded(len(found.departs)) // LANES)
+    nodes, centred = fit_rule(students, paths, within_tests, timeline, prior, rule, damping)
+    departed = _update_departures(
+        nodes.departs, nodes.departing_share, found.departs, students.departing, damping
     )
+    average_over_rule(nodes, students, paths, found.theta, found.effects, found.gain)
+    return centred and departed < TOLERANCE
 
 
 @kernel
-def _effects_prior(prior: EffectsPrior, learns_practice: bool) -> EffectsPrior:
-    mean = prior.mean.copy()
-    sd = prior.sd.copy()
-    if not learns_practice:
-        mean[PRACTICE] = 0.0
-        sd[PRACTICE] = _HELD
-    return EffectsPrior(mean, sd, *prior[2:])
+def _mean_consistency(site: Floats, prior: Discrete) -> float:
+    log_weights = np.zeros(len(prior.values))
+    for k in range(len(log_weights)):
+        log_weights[k] = prior.log_weights[k] + log_site(site[0], site[1], prior.values[k])
+    mean, _ = mean_and_log_mass(Discrete(prior.values, log_weights))
+    return mean
 
 
-@kernel
-def _update_memory(state: Classes, prior: ClassPrior, number: int, memory: Memory) -> float:
-    """Set a class's curve, practice and consistency. Gives the largest change that repeats feel."""
-    effects = state.effects.mean[number]
-    curve = memory.curve[number]
-    posterior = consistency_posterior(state.consistency_site[number], prior.consistency)
-    consistency, _ = mean_and_log_mass(posterior)
-    change = max(
-        abs(consistency - memory.consistency[number]),
-        abs(effects[PRACTICE] - memory.practice[number]),
-    )
+@inlined
+def _update_memory(
+    memory: Memory, number: int, curve: Floats, practice: float, consistency: float
+) -> float:
+    """Set those of one class. Gives the largest change that repeats feel."""
+    change = abs(consistency - memory.consistency[number])
+    change = max(change, abs(practice - memory.practice[number]))
     memory.consistency[number] = consistency
-    memory.practice[number] = effects[PRACTICE]
-    for test in range(len(curve)):
-        now = effects[curve_column(state.students, test)]
+    memory.practice[number] = practice
+    for test in range(memory.curve.shape[1]):
         if test < memory.test:
-            change = max(change, abs(now - curve[test]))
-        curve[test] = now
+            change = max(change, abs(curve[test] - memory.curve[number, test]))
+        memory.curve[number, test] = curve[test]
     return float(change)
 
 
-@kernel
+@not_inlined
 def propagate(
     grids: NestedGrids,
     state: Classes,
@@ -100,40 +103,65 @@ def propagate(
     timeline: Timeline,
     first_new_test: int,
     prior: ClassPrior,
+    without_practice: ClassPrior,
     most_sweeps: int,
 ) -> bool:
     """Refit each class to the tests before the memory's, and give whether every class converged.
 
     Those from `first_new_test` on have no sites yet. The timeline may run a test further, to forecast.
+    A class that cannot tell practice from growth has the prior `without_practice`.
     """
+    everyone = state.students
+    curve_start = curve_column(everyone, int(np.int64(0)))
     for number in range(len(state.first_student) - 1):
-        rows = slice(state.first_student[number], state.first_student[number + 1])
-        students = _members(state.students, rows)
+        members = range(state.first_student[number], state.first_student[number + 1])
+        rows = slice(members.start, members.stop)
+        students = Students(
+            everyone.precision[rows],
+            everyone.shift[rows],
+            everyone.design[rows],
+            everyone.covariates[rows],
+            everyone.departing[rows],
+            everyone.in_gain[rows],
+        )
+        found = Posterior(
+            Normals(state.theta.mean[rows], state.theta.sd[rows]),
+            state.departs[rows],
+            Normals(state.effects.mean[number], state.effects.sd[number]),
+            Normals(state.gain.mean[number], state.gain.sd[number]),
+        )
+        effects = found.effects.mean
+        rule = Normals(state.rule.mean[number], state.rule.sd[number])
         within_tests = EffectsSite(
             state.within_tests.shift[number], state.within_tests.precision[number]
         )
-        rule = Normals(state.rule.mean[number], state.rule.sd[number])
-        effects_prior = _effects_prior(prior.effects, state.learns_practice[number])
+        consistency_site = state.consistency_site[number]
+        class_prior = prior if state.learns_practice[number] else without_practice
+        sites = (
+            grids,
+            everyone,
+            state.theta,
+            state.matched_at,
+            effects,
+            memory,
+            members,
+            within_tests,
+            consistency_site,
+        )
+
         # A plain True or 0 would be a type of its own, for which Numba would compile again.
-        update_sites(grids, state, memory, number, first_new_test, 1.0, bool(1))
+        update_sites(*sites, first_new_test, 1.0, bool(1))
         for sweep in range(most_sweeps):
             damping = damping_at(sweep)
-            nodes, centred = fit_rule(
-                students,
-                within_tests,
-                timeline,
-                effects_prior,
-                prior.walk,
-                prior.departures,
-                rule,
-                damping,
+            settled = _fit_given_sites(
+                students, within_tests, timeline, class_prior, rule, found, damping
             )
-            departed = _update_departures(nodes, students, state.departs[rows], damping)
-            average_over_rule(nodes, students, state, number)
-            moved = _update_memory(state, prior, number, memory)
+            consistency = _mean_consistency(consistency_site, prior.consistency)
+            curve = effects[curve_start:]
+            moved = _update_memory(memory, number, curve, effects[PRACTICE], consistency)
             renew = sweep == 0 or moved > TOLERANCE or damping < 1
-            change = update_sites(grids, state, memory, number, int(np.int64(0)), damping, renew)
-            if max(change, moved, departed) < TOLERANCE and centred:
+            change = update_sites(*sites, int(np.int64(0)), damping, renew)
+            if change < TOLERANCE and moved < TOLERANCE and settled:
                 break
         else:
             return False

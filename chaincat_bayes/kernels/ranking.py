@@ -34,6 +34,7 @@ class Ranking(NamedTuple):
     # (cell, column, ITEM or RIVALS): the items, best first within each pool; and beside each, so as
     # to share its line of the cache, how many of the next columns may beat it.
     table: NDArray[np.uint16]
+    ceiling: Floats  # (cell, column) no item from there on has more information
 
 
 @inlined
@@ -43,12 +44,12 @@ def information_at(items: LogisticItems, item: int, theta: float) -> float:
 
 
 @kernel
-def _rank_pool(items: LogisticItems, ranking: Ranking, start: int, stop: int) -> None:
-    size = stop - start
+def _rank_pool(
+    items: LogisticItems, ranking: Ranking, start: int, order: Ints, bulge: float
+) -> None:
+    """`order` starts as the pool's items. `bulge` is the most that information exceeds its chord by."""
+    size = len(order)
     cell_width = 1 / ranking.cells_per_unit
-    order = ranking.table[0, start:stop, ITEM].copy()
-    # Log information is concave with curvature at most 3/4 a^2, which bounds its rise over a chord.
-    bulge = np.exp(0.75 * (items.a.max() * cell_width) ** 2 / 8 + 1e-12)
     left = np.empty(size)  # by rank, the information at the cell's left edge
     right = np.empty(size)  # and at its right edge
     best_after = np.empty(size)  # the greatest of `right` from this rank on
@@ -78,6 +79,7 @@ def _rank_pool(items: LogisticItems, ranking: Ranking, start: int, stop: int) ->
                 last += 1
             ranking.table[cell, start + rank, ITEM] = order[rank]
             ranking.table[cell, start + rank, RIVALS] = last - rank
+            ranking.ceiling[cell, start + rank] = bulge * max(left[rank], best_after[rank])
 
 
 def rank_items(
@@ -92,9 +94,12 @@ def rank_items(
         cells_per_unit=cells / (high - low),
         pool_start=pool_start,
         table=np.tile(columns, (cells + 2, 1, 1)),
+        ceiling=np.full((cells + 2, len(columns)), items.a.max() ** 2),
     )
-    for pool in range(len(pools)):
-        _rank_pool(items, ranking, pool_start[pool], pool_start[pool + 1])
+    # Log information is concave with curvature at most 3/4 a^2, which bounds its rise over a chord.
+    bulge = np.exp(0.75 * (items.a.max() / ranking.cells_per_unit) ** 2 / 8 + 1e-12)
+    for start, pool in zip(pool_start, pools, strict=False):
+        _rank_pool(items, ranking, int(start), np.array(pool, np.int64), bulge)
     return ranking
 
 
@@ -139,20 +144,30 @@ def most_worthwhile(
     worth: Floats,
 ) -> int:
     """As `most_informative`, with each item's information multiplied by a worth of at most 1."""
-    columns = ranking.table[_cell(ranking, theta)]
+    cell = _cell(ranking, theta)
+    ceiling = ranking.ceiling[cell]
+    columns = range(np.uint64(ranking.pool_start[pool]), np.uint64(ranking.pool_start[pool + 1]))
+    # The item with the highest ceiling on its merit is seldom beaten, so few others are computed.
     best = -1
     most = -1.0
-    column = ranking.pool_start[pool]
-    stop = ranking.pool_start[pool + 1]
-    while column < stop:
-        item = int(np.int64(columns[column, ITEM]))
-        if free_from[item] <= test:
-            information = information_at(items, item, theta)
-            merit = information * worth[item]
-            if merit > most or (merit == most and item < best):
-                best = item
+    for column in columns:
+        if ceiling[column] < most:
+            break
+        item = ranking.table[cell, column, ITEM]
+        at_most = ceiling[column] * worth[item] if free_from[item] <= test else -1.0
+        best = int(np.int64(item)) if at_most > most else best
+        most = max(most, at_most)
+    if best < 0:
+        return best
+
+    most = information_at(items, best, theta) * worth[best]
+    for column in columns:
+        if ceiling[column] < most:
+            break
+        rival = int(np.int64(ranking.table[cell, column, ITEM]))
+        if (ceiling[column] * worth[rival] >= most) & (free_from[rival] <= test) & (rival != best):
+            merit = information_at(items, rival, theta) * worth[rival]
+            if merit > most or (merit == most and rival < best):
+                best = rival
                 most = merit
-            if information <= most:  # beyond its rivals, no item has even this much
-                stop = min(stop, column + 1 + np.int64(columns[column, RIVALS]))
-        column += 1
     return best

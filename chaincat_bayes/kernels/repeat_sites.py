@@ -14,22 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..irt.maths import Floats
-from ..irt.repeats import Leaning, meet_first
+from ..irt.maths import Floats, Ints
+from ..irt.repeats import Leaning
 from .class_effects import PRACTICE, EffectsSite
-from .compiling import inlined, kernel, not_inlined
-from .lanes import LANES, Lanes, load, splat, store, total
-from .repeats import (
-    NORMAL_NODES,
-    NORMAL_WEIGHTS,
-    Memory,
-    Tape,
-    empty_tape,
-    log_odds_at,
-    read_tape,
-    recall,
-    step_back,
-)
+from .compiling import inlined, kernel
+from .lanes import LANES, Lanes, LanesArray, lanes_array, load, splat, store, total
+from .repeats import Memory, Tape, empty_tape, read_tape, step_back
 
 SCORE, INFORMATION = 0, 1
 
@@ -37,20 +27,25 @@ SCORE, INFORMATION = 0, 1
 class RepeatEvidence(NamedTuple):
     """One class's sums over its tests with repeats, and room to work."""
 
-    within_tests: EffectsSite
-    consistency: Floats  # its SCORE and INFORMATION
+    within_tests: EffectsSite  # but for the effects' scores
+    scores: LanesArray  # (effect,)
+    consistency: LanesArray  # its SCORE and INFORMATION
     tape: Tape
-    slopes: Floats  # (effect,) one answer's d
+    # One answer's d is 0 but at the practice, and at the curve in each test that met its item:
+    columns: Ints  # (1 + meeting,) those effects
+    slopes: Floats
     regression: Floats  # (effect,) one test's B, and then B / I
 
 
 @kernel
-def no_evidence(tests: int, width: int) -> RepeatEvidence:
+def no_evidence(length: int, tests: int, width: int) -> RepeatEvidence:
     return RepeatEvidence(
         EffectsSite(np.zeros(width), np.zeros((width, width))),
-        consistency=np.zeros(2),
-        tape=empty_tape(tests),
-        slopes=np.zeros(width),
+        scores=lanes_array((width,)),
+        consistency=lanes_array((2,)),
+        tape=empty_tape(length, tests),
+        columns=np.zeros(1 + tests, np.int64),
+        slopes=np.zeros(1 + tests),
         regression=np.zeros(width),
     )
 
@@ -58,130 +53,136 @@ def no_evidence(tests: int, width: int) -> RepeatEvidence:
 @inlined
 def has_repeats(memory: Memory, student: int) -> bool:
     start = memory.test * memory.history.length
+    found = False
     for place in range(start, start + memory.history.length):
-        if memory.history.first[student, place] < place:
-            return True
-    return False
+        found |= memory.history.first[student, place] < place
+    return found
+
+
+@inlined
+def _note_slope(
+    evidence: RepeatEvidence, entry: int, by_effect: Lanes, weights: Lanes, residuals: Lanes
+) -> None:
+    evidence.slopes[entry] = total(weights * by_effect)
+    evidence.scores[evidence.columns[entry]] += residuals * by_effect
 
 
 @inlined
 def _differentiate(
-    memory: Memory, student: int, curve_start: int, residual: Lanes, evidence: RepeatEvidence
+    marks: Ints,
+    position: int,
+    curve_start: int,
+    weights: Lanes,
+    residuals: Lanes,
+    evidence: RepeatEvidence,
 ) -> tuple[Lanes, Lanes]:
     """Go back along the tape. Gives the present logit's slopes in theta and in the consistency.
 
     It puts the mean slopes in the effects into `slopes`, and adds their scores to the class's.
     """
     tape = evidence.tape
-    weights = load(NORMAL_WEIGHTS, 0)
-    scores = evidence.within_tests.shift
-    present = 0
-    while tape.places[present] >= 0:
-        present += 1
-    by_theta = by_consistency = splat(0.0)
+    present = tape.present[position]
+    by_theta = by_consistency = by_then = by_now = splat(0.0)
     by_leaning = Leaning(splat(0.0), splat(0.0))
     for number in range(present, -1, -1):
-        meeting, variance, item_slope = read_tape(tape, number)
-        place = tape.places[number]
-        mark = memory.history.right[student, max(place, 0)]  # the present one's is not used
+        meeting, variance, item_slope = read_tape(tape, position, number)
+        place = tape.places[position, number]
         by_logit = splat(1.0 if number == present else 0.0)
-        by_log_odds, by_leaning, directly = step_back(meeting, variance, mark, by_logit, by_leaning)
+        by_log_odds, by_leaning, directly = step_back(
+            meeting, variance, marks[place], by_logit, by_leaning
+        )
         by_consistency += directly
         by_then = by_log_odds * item_slope
         by_theta += by_then
-
-        slope = total(weights * by_then)
-        score = total(weights * residual * by_then)
-        if number > 0:
-            evidence.slopes[PRACTICE] += slope
-            scores[PRACTICE] += score
+        evidence.columns[1 + number] = curve_start + place // len(tape.present)
         if number < present:  # theta then = theta now + curve then - curve now
-            then = curve_start + place // memory.history.length
-            evidence.slopes[then] += slope
-            scores[then] += score
-            evidence.slopes[curve_start + memory.test] -= slope
-            scores[curve_start + memory.test] -= score
+            _note_slope(evidence, 1 + number, by_then, weights, residuals)
+            by_now -= by_then
+    _note_slope(evidence, 1 + present, by_now, weights, residuals)
+    evidence.columns[0] = PRACTICE
+    _note_slope(
+        evidence, int(np.int64(0)), by_theta - by_then, weights, residuals
+    )  # all but the first meeting's
     return by_theta, by_consistency + by_leaning.variance  # a leaning starts with that variance
 
 
 @inlined
-def _dot(left: Floats, right: Floats, size: int) -> float:
-    sums = splat(0.0)
-    for column in range(0, size, LANES):
-        sums += load(left, column) * load(right, column)
-    return float(total(sums))
+def _add_answer(
+    evidence: RepeatEvidence, count: int, effects: Floats, information: float, slope: float
+) -> None:
+    """Add w d d' to the class's site, centred on `effects`, and w c d to B. d has `count` entries."""
+    site = evidence.within_tests
+    explained = 0.0
+    for k in range(count):
+        explained += evidence.slopes[k] * effects[evidence.columns[k]]
+    for k in range(count):
+        row = evidence.columns[k]
+        weighted = information * evidence.slopes[k]
+        evidence.regression[row] += weighted * slope
+        site.shift[row] += weighted * explained
+        for earlier in range(k + 1):
+            site.precision[row, evidence.columns[earlier]] += weighted * evidence.slopes[earlier]
 
 
 @inlined
-def _add_outer(site: EffectsSite, v: Floats, size: int, shift: float, precision: float) -> None:
-    """Add shift * v and precision * v v' to a site, for the first `size` effects."""
-    width = site.precision.shape[1]
+def _take_back(
+    evidence: RepeatEvidence, size: int, effects: Floats, score: float, information: float
+) -> float:
+    """Turn B into B / I, and take from the class the part that goes with the student's site."""
+    regression = evidence.regression
+    explained = splat(0.0)
     for column in range(0, size, LANES):
-        part = load(v, column)
-        store(site.shift, column, load(site.shift, column) + shift * part)
-        part *= precision
+        store(regression, column, load(regression, column) * (1 / information))
+        explained += load(regression, column) * load(effects, column)
+    shift, precision = evidence.within_tests
+    pull = score + information * total(explained)
+    for column in range(0, size, LANES):
+        part = load(regression, column)
+        store(shift, column, load(shift, column) - pull * part)
         for row in range(column, size):
-            place = row * width + column
-            store(site.precision, place, load(site.precision, place) + v[row] * part)
+            place = row * len(shift) + column
+            store(precision, place, load(precision, place) - regression[row] * (information * part))
+    return float(total(explained))
 
 
-@not_inlined
+@inlined
 def add_repeats(
     memory: Memory,
     student: int,
-    mean: float,
-    sd: float,
+    weights: Lanes,
     effects: Floats,
     curve_start: int,
     evidence: RepeatEvidence,
-) -> None:
-    """Add one student's test to the evidence, and leave B / I in its `regression`.
+) -> float:
+    """Add the test that is on the tape, leave B / I in `regression`, and give B / I . effects.
 
-    Slopes are averaged over the tilted N(mean, sd), and are taken at these `effects`.
+    Slopes are averaged over the tape's thetas by these `weights`, and are taken at these `effects`.
     """
     history = memory.history
-    theta = mean + sd * load(NORMAL_NODES, 0)
-    weights = load(NORMAL_WEIGHTS, 0)
-    size = curve_start + memory.test + 1
+    marks = history.right[student]
     for column in range(0, len(evidence.regression), LANES):
         store(evidence.regression, column, splat(0.0))
-    theta_score = 0.0
+    theta_scores = splat(0.0)
     theta_information = 1e-12
-    for place in range(memory.test * history.length, (memory.test + 1) * history.length):
-        item = history.asked[student, place]
-        if item < 0:
+    for position in range(history.length):
+        place = memory.test * history.length + position
+        if history.asked[student, place] < 0:
             continue
-        first = history.first[student, place]
-        if first == place:
-            log_odds, by_theta = log_odds_at(memory.items, item, theta)
-            meeting = meet_first(log_odds)
-        else:
-            meeting = recall(memory, student, first, theta, evidence.tape)
-        residual = history.right[student, place] - meeting.right
+        present = evidence.tape.present[position]
+        meeting, _, by_theta = read_tape(evidence.tape, position, present)
+        residuals = weights * (marks[place] - meeting.right)
         informations = weights * meeting.right * meeting.wrong
-        information = total(informations)
-        if first < place:
-            for column in range(0, size, LANES):
-                store(evidence.slopes, column, splat(0.0))
+        if present:
             by_theta, by_consistency = _differentiate(
-                memory, student, curve_start, residual, evidence
+                marks, position, curve_start, weights, residuals, evidence
             )
-            evidence.consistency[SCORE] += total(weights * residual * by_consistency)
-            evidence.consistency[INFORMATION] += total(
-                informations * by_consistency * by_consistency
-            )
-            pull = information * _dot(evidence.slopes, effects, size)
-            _add_outer(evidence.within_tests, evidence.slopes, size, pull, information)
+            evidence.consistency[SCORE] += residuals * by_consistency
+            evidence.consistency[INFORMATION] += informations * by_consistency * by_consistency
+        information = total(informations)
         slope = total(weights * by_theta)
-        theta_score += total(weights * residual * by_theta)
+        theta_scores += residuals * by_theta
         theta_information += information * slope**2
-        if first < place:
-            for column in range(0, size, LANES):
-                added = information * slope * load(evidence.slopes, column)
-                store(evidence.regression, column, load(evidence.regression, column) + added)
-
-    for column in range(0, size, LANES):
-        store(evidence.regression, column, load(evidence.regression, column) / theta_information)
-    # Take back the part that goes with the student's site.
-    pull = theta_score + theta_information * _dot(evidence.regression, effects, size)
-    _add_outer(evidence.within_tests, evidence.regression, size, -pull, -theta_information)
+        if present:
+            _add_answer(evidence, present + 2, effects, information, slope)
+    size = curve_start + memory.test + 1
+    return _take_back(evidence, size, effects, total(theta_scores), theta_information)

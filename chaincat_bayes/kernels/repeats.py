@@ -10,7 +10,7 @@ import numpy as np
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import LOGITS_SQUARED, Leaning, Meeting, after_answer, meet, meet_first
 from .compiling import inlined, kernel
-from .lanes import LANES, Lanes, clip, floor, gather, larger, load, splat, store
+from .lanes import LANES, Lanes, LanesArray, clip, filled, floor, gather, lanes_array, larger
 
 MOST_LOG_ODDS = 40.0  # beyond this an answer is taken to be no surer
 
@@ -70,10 +70,10 @@ def link_meetings(history: History, items: int) -> None:
 @inlined
 def first_meeting(memory: Memory, student: int, item: int) -> int:
     """Its place in an earlier test, or -1."""
-    for place in range(memory.test * memory.history.length):
-        if memory.history.asked[student, place] == item:
-            return place
-    return -1
+    first = -1
+    for place in range(memory.test * memory.history.length - 1, -1, -1):
+        first = place if memory.history.asked[student, np.uint64(place)] == item else first
+    return first
 
 
 @inlined
@@ -82,73 +82,60 @@ def log_odds_at(items: LogOdds, item: int, theta: Lanes) -> tuple[Lanes, Lanes]:
     nodes = items.table.shape[1]
     position = (theta - items.origin) * (1 / items.spacing)
     if nodes == 2:  # one straight line
-        below = splat(items.table[item, 0])
-        rise = items.table[item, 1] - below
+        rise = items.table[item, 1] - items.table[item, 0]
+        log_odds = items.table[item, 0] + position * rise
+        slope = filled(theta, rise * (1 / items.spacing))
     else:
         node = clip(floor(position), 0.0, nodes - 2.0)
-        below = gather(items.table, node + item * nodes)
-        rise = gather(items.table, node + (item * nodes + 1)) - below
-        position -= node
-    log_odds = clip(below + position * rise, -MOST_LOG_ODDS, MOST_LOG_ODDS)
-    return log_odds, rise * (1 / items.spacing)
+        below = gather(items.table, node, item * nodes)
+        rises = gather(items.table, node, item * nodes + 1) - below
+        log_odds = below + (position - node) * rises
+        slope = rises * (1 / items.spacing)
+    return clip(log_odds, -MOST_LOG_ODDS, MOST_LOG_ODDS), slope
 
 
 @inlined
 def likelihood_of(meeting: Meeting, mark: int) -> Lanes:
     """With this floor, sixteen answers can be multiplied without underflow."""
-    return larger(meeting.right if mark else meeting.wrong, splat(1e-19))
+    return larger(meeting.right if mark else meeting.wrong, 1e-19)
 
 
 class Tape(NamedTuple):
-    """What `recall` notes of each meeting for the way back, the present one last."""
+    """What `recall` notes for the way back. An answer has a row for each meeting with its item."""
 
-    values: Floats  # (meeting, 6 * LANES)
-    places: Ints  # (meeting,) where the present one's is -1
+    values: LanesArray  # (position, meeting, the six that `read_tape` gives)
+    places: Ints  # (position, meeting)
+    present: Ints  # (position,) the number of the present meeting, which is the last
 
 
 @kernel
-def empty_tape(meetings: int) -> Tape:
-    return Tape(np.empty((meetings, 6 * LANES)), np.empty(meetings, np.int64))
+def empty_tape(length: int, tests: int) -> Tape:
+    places = np.zeros((length, tests), np.int64)
+    return Tape(lanes_array((length, tests, 6)), places, np.zeros(length, np.int64))
 
 
 @inlined
-def _write_tape(tape: Tape, number: int, meeting: Meeting, variance: Lanes, slope: Lanes) -> None:
-    start = number * 6 * LANES
-    store(tape.values, start, meeting.right)
-    store(tape.values, start + LANES, meeting.wrong)
-    store(tape.values, start + 2 * LANES, meeting.logit)
-    store(tape.values, start + 3 * LANES, meeting.sharpening)
-    store(tape.values, start + 4 * LANES, variance)
-    store(tape.values, start + 5 * LANES, slope)
-
-
-@inlined
-def read_tape(tape: Tape, number: int) -> tuple[Meeting, Lanes, Lanes]:
+def read_tape(tape: Tape, position: int, number: int) -> tuple[Meeting, Lanes, Lanes]:
     """A meeting, the leaning's variance before it, and the slope of the bank's log odds."""
-    start = number * 6 * LANES
-    meeting = Meeting(
-        right=load(tape.values, start),
-        wrong=load(tape.values, start + LANES),
-        logit=load(tape.values, start + 2 * LANES),
-        sharpening=load(tape.values, start + 3 * LANES),
-    )
-    return meeting, load(tape.values, start + 4 * LANES), load(tape.values, start + 5 * LANES)
+    row = tape.values[position, number]
+    return Meeting(row[0], row[1], row[2], row[3]), row[4], row[5]
 
 
 @inlined
 def recall(
-    memory: Memory, student: int, first: int, theta: Lanes, tape: Tape | None = None
+    memory: Memory, student: int, first: int, theta: Lanes, tape: Tape | None, position: int
 ) -> Meeting:
     """The present meeting with the item that was first met at place `first`.
 
-    Each earlier answer is judged at today's theta, less what the class has gained since.
+    Each earlier answer is judged at today's theta, less what the class has gained since. The way
+    there is noted on any `tape`, at `position`.
     """
     history = memory.history
     number = memory.in_class[student]
     consistency = memory.consistency[number]
     item = history.asked[student, first]
     own = theta - memory.curve[number, memory.test]
-    leaning = Leaning(splat(0.0), splat(consistency))
+    leaning = Leaning(filled(theta, 0.0), filled(theta, consistency))
     practice = 0.0
     place = np.int64(first)
     meetings = 0
@@ -159,8 +146,14 @@ def recall(
         log_odds, slope = log_odds_at(memory.items, item, helped)
         meeting = meet(log_odds, leaning, consistency) if meetings else meet_first(log_odds)
         if tape is not None:
-            _write_tape(tape, meetings, meeting, leaning.variance, slope)
-            tape.places[meetings] = place if is_earlier else -1
+            row = tape.values[position, meetings]
+            row[0], row[1], row[2], row[3] = meeting
+            row[4] = leaning.variance
+            row[5] = slope
+            tape.places[position, meetings] = (
+                place if is_earlier else test * history.length + position
+            )
+            tape.present[position] = meetings
         if not is_earlier:
             return meeting
         leaning = after_answer(leaning, meeting, history.right[student, place])

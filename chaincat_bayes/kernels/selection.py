@@ -8,7 +8,7 @@ from ..irt.maths import Floats
 from ..irt.repeats import meet_first
 from .belief import Belief, Grid, load_plain, outcome_row, window_start
 from .compiling import inlined
-from .lanes import LANES, load, ramp, splat, total
+from .lanes import LANES, halves, joined, load, ramp, splat, total
 from .repeats import NORMAL_NODES, NORMAL_WEIGHTS, Memory, log_odds_at, recall
 
 # Only new items tell practice from growth, and only they are right whatever form memory takes. So a
@@ -79,9 +79,11 @@ def worth_of_repeat(memory: Memory, student: int, first: int, mean: float, sd: f
     nudge = 0.01
     theta = mean + sd * load(NORMAL_NODES, 0)
     weights = load(NORMAL_WEIGHTS, 0)
-    again = recall(memory, student, first, theta)
-    slope = (recall(memory, student, first, theta + nudge).logit - again.logit) * (1 / nudge)
-    information = total(weights * again.right * again.wrong * slope * slope)
+    again = recall(memory, student, first, joined(theta, theta + nudge), None, 0)
+    logit, nudged = halves(again.logit)
+    variance, _ = halves(again.right * again.wrong)
+    slope = (nudged - logit) * (1 / nudge)
+    information = total(weights * variance * slope * slope)
 
     log_odds, slope = log_odds_at(memory.items, memory.history.asked[student, first], theta)
     fresh = meet_first(log_odds)

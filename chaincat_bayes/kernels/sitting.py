@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ..irt.items import item_response_function
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import Habits
-from .belief import Belief, Grid, condition, log_peak, precision_of
+from .belief import Belief, Grid, condition_with_memory, log_peak, precision_of
 from .compiling import inlined, kernel, not_inlined
 from .lanes import LANES, load, store
 from .ranking import ITEM, LogisticItems, Ranking, information_at, most_informative, most_worthwhile
@@ -98,25 +98,26 @@ def _uses_ranking(rules: Rules) -> bool:
 
 
 @inlined
-def note_start(grid: Grid, belief: Belief, rules: Rules, exposure: Exposure) -> None:
-    """Note what the stopping rule needs of the forecasts, before a test's first answer."""
-    if rules.enough_precision < np.inf:
-        for student in range(len(belief.mean)):
-            exposure.start_precision[student] = precision_of(grid, belief, student)
-
-
-@inlined
-def note_worths(grid: Grid, belief: Belief, exposure: Exposure, memory: Memory) -> None:
-    """Note what each repeat would be worth under the forecasts, before a test's first answer."""
+def _note_worths(exposure: Exposure, memory: Memory, student: int, mean: float, sd: float) -> None:
     history = memory.history
+    for place in range(memory.test * history.length):
+        item = history.asked[student, place]
+        is_first_meeting = (item >= 0) & (history.first[student, place] == place)
+        if is_first_meeting & (exposure.free_from[student, item] < NEVER):
+            exposure.worth[student, item] = worth_of_repeat(memory, student, place, mean, sd)
+
+
+@not_inlined
+def start_test(
+    grid: Grid, belief: Belief, rules: Rules, exposure: Exposure, memory: Memory | None
+) -> None:
+    """Note what the stopping rule needs of the forecasts, and what each repeat would be worth."""
+    if rules.enough_precision == np.inf and not rules.values_repeats:
+        return
     for student in range(len(belief.mean)):
-        mean = belief.mean[student]
-        sd = precision_of(grid, belief, student) ** -0.5
-        for place in range(memory.test * history.length):
-            item = history.asked[student, place]
-            is_first_meeting = item >= 0 and history.first[student, place] == place
-            if is_first_meeting and exposure.free_from[student, item] < NEVER:
-                exposure.worth[student, item] = worth_of_repeat(memory, student, place, mean, sd)
+        precision = exposure.start_precision[student] = precision_of(grid, belief, student)
+        if memory is not None and rules.values_repeats:
+            _note_worths(exposure, memory, student, belief.mean[student], 1 / np.sqrt(precision))
 
 
 @inlined
@@ -283,9 +284,15 @@ def _ask_simulees(
     test: int,
     position: int,
     asked: Ints,
+    memory: Memory | None,
 ) -> None:
-    """`_ask`, compiled once for any rules, and once for each of the two usual cases."""
-    if rules.values_repeats or rules.enough_precision < np.inf or not _uses_ranking(rules):
+    """`_ask`, compiled once for any rules and, with no `memory`, for each of the two usual cases."""
+    if (
+        memory is not None
+        or rules.values_repeats
+        or rules.enough_precision < np.inf
+        or not _uses_ranking(rules)
+    ):
         _ask(grid, belief, rules, exposure, keys, students, test, position, asked)
     elif len(rules.shares):
         balanced = _plain_rules(rules, rules.shares)
@@ -323,21 +330,24 @@ def _answer_simulees(
 
 
 @inlined
-def _condition(grid: Grid, belief: Belief, students: range, asked: Ints, right: Ints) -> None:
+def _condition(
+    grid: Grid, belief: Belief, memory: Memory | None, students: range, asked: Ints, right: Ints
+) -> None:
     for k, student in enumerate(students):
-        if asked[np.uint64(k)] >= 0:
-            condition(grid, belief, student, asked[np.uint64(k)], right[np.uint64(k)])
+        item = asked[np.uint64(k)]
+        if item >= 0:
+            condition_with_memory(grid, belief, memory, student, item, right[np.uint64(k)])
 
 
 @not_inlined
 def _condition_simulees(
-    grid: Grid, belief: Belief, students: range, asked: Ints, right: Ints
+    grid: Grid, belief: Belief, memory: Memory | None, students: range, asked: Ints, right: Ints
 ) -> None:
-    if grid.width == 32 and not grid.in_logs:
+    if memory is None and grid.width == 32 and not grid.in_logs:
         usual = Grid(grid.origin, grid.spacing, 32, False, grid.probability)  # constants unroll it
-        _condition(usual, belief, students, asked, right)
+        _condition(usual, belief, memory, students, asked, right)
     else:
-        _condition(grid, belief, students, asked, right)
+        _condition(grid, belief, memory, students, asked, right)
 
 
 @kernel
@@ -346,6 +356,7 @@ def sit(
     belief: Belief,
     rules: Rules,
     exposure: Exposure,
+    memory: Memory | None,
     simulees: Simulees,
     present: NDArray[np.bool_],
     test: int,
@@ -354,10 +365,9 @@ def sit(
 ) -> None:
     """Give one test to simulees, filling in the items asked and the marks, by student and position.
 
-    This is the tuned case: logistic items, a compiled rule, and a prior that recalls no answers.
-    studies/simulees.py has the general one.
+    This is the tuned case: logistic items and a compiled rule. studies/simulees.py has the general one.
     """
-    note_start(grid, belief, rules, exposure)
+    start_test(grid, belief, rules, exposure, memory)
     keys = simulees.keys
     asked = np.zeros(_TOGETHER, np.int16)
     right = np.zeros(_TOGETHER, np.int8)
@@ -369,11 +379,13 @@ def sit(
             asked[k] = 0 if present[student] else -1
         for position in range(np.uint64(all_asked.shape[1])):
             signed = int(np.int64(position))
-            _ask_simulees(grid, belief, rules, exposure, keys, students, test, signed, asked)
+            _ask_simulees(
+                grid, belief, rules, exposure, keys, students, test, signed, asked, memory
+            )
             _answer_simulees(
                 simulees, exposure.uses, students, test, asked, right, logit, probability
             )
-            _condition_simulees(grid, belief, students, asked, right)
+            _condition_simulees(grid, belief, memory, students, asked, right)
             for k, student in enumerate(students):
                 all_asked[student, position] = asked[k]
                 all_right[student, position] = right[k]

@@ -94,7 +94,7 @@ def tilt(
                     first_place = memory.history.first[student, place]
                     is_repeat = first_place < place
                     if is_repeat:
-                        meeting = recall(memory, student, first_place, mean + deviation)
+                        meeting = recall(memory, student, first_place, mean + deviation, None, 0)
                         weight *= likelihood_of(meeting, right[position])
                 if asked[position] >= 0 and not is_repeat:
                     outcome = 2 * asked[position] + right[position]

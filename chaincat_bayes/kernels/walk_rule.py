@@ -6,50 +6,27 @@ import numpy as np
 
 from ..irt.maths import Floats
 from ..irt.timeline import Timeline
-from .class_effects import EffectsPrior, EffectsSite, fit_effects
-from .class_moments import Moments, add_moments
-from .class_state import Classes, Normals, damping_at
-from .class_students import Blocks, Students, curve_column, in_blocks
+from .class_effects import EffectsSite, fit_effects
+from .class_moments import Moments, add_moments, empty_smoothed, set_normals, set_thetas
+from .class_state import ClassPrior, Normals, damping_at
+from .class_students import Blocks, Students, in_blocks
 from .compiling import inlined, kernel
 from .departures import Discrete, fit_departures
 from .gaussian_class import (
-    departure_log_bayes_factors,
+    Paths,
+    add_sites_at_zero,
+    compare_kinds,
+    fill_links,
     sum_students_out,
-    walk_links,
-    with_sites_at_zero,
 )
+from .lanes import LANES, lanes_array
+from .recentring import OUTER_NODE, recentre
 
 _MOST_RECENTRINGS = 60
 _LARGE_CLASS = 60
-_MOST_MOVE = 0.1  # of a node, in logs. Under a wide posterior, thetas would feel a larger one
-# The three-point Gauss-Hermite rule has nodes at 0 and +-sqrt(3), with weights 4 to 1. Dividing by
-# the normal density that it assumes gives an outer node exp(3/2) / 4 of the middle one's weight.
-_OUTER_NODE = np.sqrt(3.0)
+# The outer nodes have a quarter of the middle one's weight. Dividing by the normal density that the
+# rule assumes makes that exp(3/2) / 4.
 _LOG_OUTER_WEIGHT = 1.5 - np.log(4.0)
-
-
-@inlined
-def _recentre(
-    log_density: Floats, prior: Normals, rule: Normals, damping: float, slack: float
-) -> bool:
-    """One Newton step, from differences between the rule's nodes. Gives whether it fitted already."""
-    fitted = True
-    for axis in range(2):
-        low, middle, high = log_density[:, 1] if axis == 0 else log_density[1, :]
-        distance = _OUTER_NODE * rule.sd[axis]
-        gradient = (high - low) / (2 * distance)
-        curvature = max((2 * middle - low - high) / distance**2, 0.5 / prior.sd[axis] ** 2)
-        mean = rule.mean[axis] + min(max(gradient / curvature, -0.7), 0.7)
-        reach = 10 * prior.sd[axis]
-        mean = min(max(mean, prior.mean[axis] - reach), prior.mean[axis] + reach)
-        sd = 1 / np.sqrt(curvature)
-        fitted &= abs(mean - rule.mean[axis]) < 0.3 * slack * sd
-        fitted &= abs(np.log(sd / rule.sd[axis])) < 0.165 * slack
-        outer_move = abs(mean - rule.mean[axis]) + _OUTER_NODE * abs(sd - rule.sd[axis])
-        fitted &= outer_move < _MOST_MOVE
-        rule.mean[axis] += damping * (mean - rule.mean[axis])
-        rule.sd[axis] *= (sd / rule.sd[axis]) ** damping
-    return fitted
 
 
 class RuleNodes(NamedTuple):
@@ -57,137 +34,155 @@ class RuleNodes(NamedTuple):
 
     log_density: Floats
     links: Floats
-    effects: Floats  # padded like a design
+    effects: Floats
     covariance: Floats
-    departs: Floats  # (log step, student) the probability, at the middle spread
-    departing_share: Floats  # (log step,)
+    departs: Floats  # (student,) the probability, at the middle node
+    departing_share: float  # likewise
 
 
-@kernel
-def _is_large(students: Students) -> bool:
+@inlined
+def _is_large(precision: Floats) -> bool:
     """Whether a class shows its spread so well that averaging over it would change no theta."""
     count = 0
-    for precisions in students.precision:
-        for precision in precisions:
-            if precision > 0:
+    for student in range(len(precision)):
+        for test in range(precision.shape[1]):
+            if precision[student, test] > 0:
                 count += 1
                 break
     return count >= _LARGE_CLASS
 
 
 @kernel
-def _mix_kinds(students: Students, blocks: Blocks, departures: Discrete, nodes: RuleNodes) -> None:
-    """So far each student has counted as a fixed share of each kind. Put in the true mixture."""
-    for j in range(3):
-        log_factors = departure_log_bayes_factors(nodes.links[1, j], blocks, nodes.effects[1, j])
-        log_evidence, share, departs = fit_departures(log_factors, departures)
-        nodes.departing_share[j] = share
-        for student in range(len(students.departing)):
-            log_evidence -= students.departing[student] * log_factors[student]
-            nodes.departs[j, student] = departs[student]
-        for i in range(3):
-            nodes.log_density[i, j] += log_evidence
+def _copied(site: EffectsSite, effects: int) -> EffectsSite:
+    """Of so many of its effects."""
+    copy = EffectsSite(np.zeros(effects), np.zeros((effects, effects)))
+    for row in range(effects):
+        copy.shift[row] = site.shift[row]
+        for column in range(row + 1):
+            copy.precision[row, column] = site.precision[row, column]
+    return copy
+
+
+@kernel
+def _mix_kinds(
+    links: Floats,
+    blocks: Blocks,
+    effects: Floats,
+    paths: Paths,
+    departing: Floats,
+    departures: Discrete,
+) -> tuple[float, float, Floats]:
+    """`fit_departures`, with the evidence against each student's fixed share of each kind."""
+    log_factors = np.zeros(len(blocks.student) * LANES)
+    compare_kinds(links, blocks, effects, paths, log_factors)
+    log_evidence, share, departs = fit_departures(log_factors, departures)
+    for student in range(len(departing)):
+        log_evidence -= departing[student] * log_factors[student]
+    return log_evidence, share, departs
 
 
 @kernel
 def fit_rule(
     students: Students,
+    paths: Paths,
     within_tests: EffectsSite,
     timeline: Timeline,
-    effects_prior: EffectsPrior,
-    walk_prior: Normals,
-    departures: Discrete,
+    prior: ClassPrior,
     rule: Normals,
     damping: float,
 ) -> tuple[RuleNodes, bool]:
     """Move the rule to the posterior of the spread and step. Also gives whether it got there."""
-    tests = len(timeline.gaps) + 1
-    effects = curve_column(students, tests)
-    nodes = RuleNodes(
-        log_density=np.full((3, 3), -np.inf),
-        links=np.empty((3, 3, 2, tests + 1)),
-        effects=np.zeros((3, 3, students.design.shape[2])),
-        covariance=np.zeros((3, 3, effects, effects)),
-        departs=np.empty((3, len(students.shift))),
-        departing_share=np.empty(3),
-    )
+    tests, size, _ = paths.design.shape
+    log_density = np.zeros((3, 3))
+    links = np.zeros((3, 3, 2, tests + 1))
+    effects = np.zeros((3, 3, size))
+    covariance = np.zeros((3, 3, size, size))
     blocks = in_blocks(students, tests)
-    at_zero = with_sites_at_zero(blocks, within_tests)
-    is_large = _is_large(students)
-    for attempt in range(_MOST_RECENTRINGS):
-        for i, j in np.ndindex(3, 3):
-            if i != 1 and j != 1 and is_large:  # these serve only to average over the spread
-                continue
-            log_spread = rule.mean[0] + rule.sd[0] * _OUTER_NODE * (i - 1)
-            log_step = rule.mean[1] + rule.sd[1] * _OUTER_NODE * (j - 1)
-            spread_z = (log_spread - walk_prior.mean[0]) / walk_prior.sd[0]
-            step_z = (log_step - walk_prior.mean[1]) / walk_prior.sd[1]
-            links = walk_links(np.exp(log_spread), np.exp(log_step), timeline.gaps)
-            site, log_evidence = sum_students_out(links, blocks, at_zero)
-            posterior = (nodes.effects[i, j, :effects], nodes.covariance[i, j])
-            log_evidence += fit_effects(site, effects_prior, timeline.break_sd, *posterior)
-            for kind, test in np.ndindex(links.shape):
-                nodes.links[i, j, kind, test] = links[kind, test]
-            nodes.log_density[i, j] = log_evidence - 0.5 * (spread_z**2 + step_z**2)
-        _mix_kinds(students, blocks, departures, nodes)
-        slack = 1.6 if is_large else 1.0  # where the posterior is narrow, its ends matter less
-        if _recentre(nodes.log_density, walk_prior, rule, min(damping, damping_at(attempt)), slack):
-            return nodes, True
-    return nodes, False
+    at_zero = _copied(within_tests, size)
+    add_sites_at_zero(blocks, paths, at_zero)
+    is_large = _is_large(students.precision)
+    slack = 1.6 if is_large else 1.0  # where the posterior is narrow, its ends matter less
+    last_moves = np.zeros((2, 3))
+    attempt = 0
+    while True:
+        for j in range(3):
+            for i in range(3):
+                if i != 1 and j != 1 and is_large:  # these serve only to average over the spread
+                    continue
+                log_spread = rule.mean[0] + rule.sd[0] * OUTER_NODE * (i - 1)
+                log_step = rule.mean[1] + rule.sd[1] * OUTER_NODE * (j - 1)
+                spread_z = (log_spread - prior.walk.mean[0]) / prior.walk.sd[0]
+                step_z = (log_step - prior.walk.mean[1]) / prior.walk.sd[1]
+                fill_links(np.exp(log_spread), np.exp(log_step), timeline.gaps, links[i, j])
+                site = _copied(at_zero, size)
+                log_evidence = sum_students_out(links[i, j], blocks, paths, site)
+                posterior = (effects[i, j], covariance[i, j])
+                log_evidence += fit_effects(site, prior.effects, timeline.break_sd, *posterior)
+                log_density[i, j] = log_evidence - 0.5 * (spread_z**2 + step_z**2)
+        # So far each student has counted as a fixed share of each kind. Put in the true mixture.
+        for j in (0, 2, 1):  # the middle step last, as its departures are kept
+            log_evidence, share, departs = _mix_kinds(
+                links[1, j], blocks, effects[1, j], paths, students.departing, prior.departures
+            )
+            for i in range(3):
+                log_density[i, j] += log_evidence
+        most = min(damping, damping_at(attempt))
+        centred = recentre(log_density, prior.walk, rule, last_moves, most, slack)
+        attempt += 1
+        if centred or attempt == _MOST_RECENTRINGS:
+            return RuleNodes(log_density, links, effects, covariance, departs, share), centred
 
 
-@kernel
-def _no_moments(shape: tuple[int, ...]) -> Moments:
-    return Moments(np.zeros(shape), np.zeros(shape))
-
-
-@kernel
-def _set_normals(moments: Moments, mean: Floats, sd: Floats) -> None:
-    for at in np.ndindex(moments.mean.shape):
-        mean[at] = moments.mean[at]
-        sd[at] = np.sqrt(max(float(moments.square[at] - moments.mean[at] ** 2), 0.0))
-
-
-@kernel
-def _node_weights(log_density: Floats, is_large: bool) -> Floats:
-    """They sum to 1. NumPy's max and sum are slow to compile."""
+@inlined
+def _fill_weights(log_density: Floats, is_large: bool, weights: Floats) -> None:
+    """They sum to 1. A large class's are all at the middle spread."""
+    spreads = range(1, 2) if is_large else range(3)
     peak = -np.inf
-    for i, j in np.ndindex(3, 3):
-        if i == 1 or not is_large:
-            peak = max(peak, float(log_density[i, j]))
-    weights = np.zeros((3, 3))
+    for i in spreads:
+        peak = max(peak, max(log_density[i, 0], max(log_density[i, 1], log_density[i, 2])))
     mass = 0.0
-    for i, j in np.ndindex(3, 3):
-        if i == 1 or not is_large:
+    for i in spreads:
+        for j in range(3):
             log_weight = log_density[i, j] + _LOG_OUTER_WEIGHT * ((i != 1) + (j != 1))
             weights[i, j] = np.exp(log_weight - peak)
             mass += float(weights[i, j])
-    for i, j in np.ndindex(3, 3):
-        weights[i, j] /= mass
-    return weights
+    for i in spreads:
+        for j in range(3):
+            weights[i, j] /= mass
 
 
 @kernel
-def average_over_rule(nodes: RuleNodes, students: Students, state: Classes, number: int) -> None:
+def average_over_rule(
+    nodes: RuleNodes,
+    students: Students,
+    paths: Paths,
+    thetas: Normals,
+    effects: Normals,
+    gains: Normals,
+) -> None:
     """Set one class's thetas, effects and gains to the mixture over the rule's nodes."""
-    weights = _node_weights(nodes.log_density, _is_large(students))
-    tests = nodes.links.shape[-1] - 1
+    weights = np.zeros((3, 3))
+    _fill_weights(nodes.log_density, _is_large(students.precision), weights)
+    tests, size, count = paths.design.shape
     blocks = in_blocks(students, tests)
-    thetas = _no_moments((len(students.shift), tests))
-    effects = _no_moments((nodes.covariance.shape[-1],))
-    gains = _no_moments((students.in_gain.shape[1],))
-    for i, j in np.ndindex(3, 3):
-        weight = float(weights[i, j])
-        if weight == 0:
-            continue
-        mean = nodes.effects[i, j]
-        covariance = nodes.covariance[i, j]
-        add_moments(nodes.links[i, j], blocks, mean, covariance, weight, thetas, gains)
-        for effect in range(len(covariance)):
-            effects.mean[effect] += weight * mean[effect]
-            effects.square[effect] += weight * (mean[effect] ** 2 + covariance[effect, effect])
-
-    first = state.first_student[number]
-    _set_normals(thetas, state.theta.mean[first:], state.theta.sd[first:])
-    _set_normals(effects, state.effects.mean[number], state.effects.sd[number])
-    _set_normals(gains, state.gain.mean[number], state.gain.sd[number])
+    smoothed = empty_smoothed(tests, size, count)
+    of_thetas = Moments(lanes_array((tests, count)), lanes_array((tests, count)))
+    of_effects = Moments(np.zeros(size), np.zeros(size))
+    of_gains = Moments(np.zeros(len(gains.mean)), np.zeros(len(gains.mean)))
+    for i in range(3):
+        for j in range(3):
+            weight = float(weights[i, j])
+            if weight == 0:
+                continue
+            mean = nodes.effects[i, j]
+            covariance = nodes.covariance[i, j]
+            links = nodes.links[i, j]
+            add_moments(
+                links, blocks, paths, smoothed, mean, covariance, weight, of_thetas, of_gains
+            )
+            for k in range(size):
+                of_effects.mean[k] += weight * mean[k]
+                of_effects.square[k] += weight * (mean[k] ** 2 + covariance[k, k])
+    set_thetas(of_thetas, blocks.student, thetas)
+    set_normals(of_effects, effects)
+    set_normals(of_gains, gains)

@@ -68,7 +68,7 @@ class SimulatedClasses:
         selector = self._selector.on(chain.grid)
         memory = chain.memory()
         model = self._items.model
-        if type(model) is Logistic and selector.python_rule is None and memory is None:
+        if type(model) is Logistic and selector.python_rule is None:
             items = LogisticItems(model.a, model.b, model.c)
             simulees = Simulees(self._keys, theta, items, self._items.bank_start, self._habits)
             sit(
@@ -76,6 +76,7 @@ class SimulatedClasses:
                 belief,
                 selector.rules,
                 self.exposure,
+                memory,
                 simulees,
                 present,
                 test,
