@@ -40,15 +40,12 @@ class Density:
         self.scale: Floats = (np.eye if self.dense else np.ones)(len(self.shift))
         self.is_whitened = False
 
-        point, shift = pt.dvectors("point", "shift")
-        scale = pt.tensor("scale", shape=(None,) * self.scale.ndim)
-        times = pt.dot if self.dense else pt.mul
-        self._inputs = [point, shift, scale]
-        self._pieces = _pieces(model, shift + times(scale, point), values)
+        self._parameters = pt.dvector("parameters")
+        self._pieces = _pieces(model, self._parameters, values)
 
         log_density = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
         gradient = pt.concatenate([part.ravel() for part in pt.grad(log_density, model.value_vars)])
-        self._evaluate = self._compile([log_density, times(scale, gradient)])
+        self._evaluate = self._compile([log_density, gradient])
         wanted = {variable.name for variable in (*model.free_RVs, *model.deterministics)}
         self._reported = [v for v in model.unobserved_value_vars if v.name in wanted]
         # Power-scaling is for top-level priors (Kallioinen et al. 2024), and raw_* are none.
@@ -58,23 +55,26 @@ class Density:
 
     def _compile(self, outputs: list[TensorVariable]) -> Callable[[Floats], Sequence[Floats]]:
         outputs = graph_replace(outputs, self._pieces, strict=False)
-        function = compile_graph(self._inputs, outputs, mode="NUMBA")
+        function = compile_graph([self._parameters], outputs, mode="NUMBA")
         storage = [shared.container.storage for shared in function.get_shared()]
         # The bare Numba function keeps no state, so chains can share it once it lets go of the GIL.
         bare = function.vm.jit_fn
         bare.targetoptions["nogil"] = True
 
-        def call(point: Floats) -> Sequence[Floats]:
+        def call(parameters: Floats) -> Sequence[Floats]:
             data = [cell[0] for cell in storage]
-            values: Sequence[Floats] = bare(point, self.shift, self.scale, *data)
+            values: Sequence[Floats] = bare(parameters, *data)
             return values
 
-        linked_once(lambda: call(np.zeros(len(self.shift))))
+        linked_once(lambda: call(self.shift.copy()))
         return call
 
+    def _scaled(self, vectors: Floats) -> Floats:
+        return vectors.dot(self.scale) if self.dense else vectors * self.scale
+
     def __call__(self, point: Floats) -> tuple[float, Floats]:
-        value, gradient = self._evaluate(point)
-        return float(value), gradient
+        value, gradient = self._evaluate(self.shift + self._scaled(point))
+        return float(value), self._scaled(gradient)
 
     def useful_cores(self) -> int:
         """Chains take turns at the GIL between gradients, so very quick ones are best run alone."""
@@ -85,7 +85,8 @@ class Density:
     def groups(self, points: Floats) -> dict[str, xr.Dataset]:
         """ArviZ's `posterior` and `log_prior`, at points that are (chain, draw, parameter)."""
         chains, draws, size = points.shape
-        reports = [self._report(point.copy()) for point in points.reshape(-1, size)]
+        parameters = self.shift + self._scaled(points.reshape(-1, size))
+        reports = [self._report(row) for row in parameters]
         arrays = (
             np.reshape(values, (chains, draws, *np.shape(values[0])))
             for values in zip(*reports, strict=True)

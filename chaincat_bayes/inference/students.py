@@ -52,8 +52,10 @@ def draw_thetas(
         tables = items[chain * draws + in_round].table(nodes)
         for draw, table in zip(in_round, tables, strict=True):
             for k, students in cohorts.items():
+                uniforms = streams[chain].random(len(students))
+                normals = streams[chain].standard_normal(len(students))
                 log_likelihood[chain, draw, students], theta[chain, draw, students] = draw_students(
-                    table, priors[chain, draw, k], nodes, runs[k], streams[chain], summed[k][chain]
+                    table, priors[chain, draw, k], nodes, runs[k], uniforms, normals, summed[k][chain]
                 )
 
     for start in range(0, draws, _ROUND):

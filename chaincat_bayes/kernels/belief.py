@@ -195,9 +195,10 @@ def condition_with_memory(
 ) -> None:
     """`condition`, given any earlier answers to the item. With no `memory`, there are none."""
     if memory is not None:
-        first_place = first_meeting(memory, student, item)
+        signed = int(np.int64(student))  # so that both kinds of caller share one compiled form
+        first_place = first_meeting(memory, signed, item)
         if first_place >= 0:
-            _condition_on_repeat(grid, belief, memory, student, first_place, right)
+            _condition_on_repeat(grid, belief, memory, signed, first_place, right)
             return
     condition(grid, belief, student, item, right)
 

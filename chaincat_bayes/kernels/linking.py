@@ -4,6 +4,7 @@ Numba would link, optimise and assemble again at each level of calls, which abou
 run's wait. Here a function that Python never calls is a part, and is only put aside.
 """
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -80,6 +81,7 @@ _cached_parts: dict[tuple[str, Any], Any] = {}
 
 
 def _define_with_library(compiler: Compiler) -> Any:
+    gc.collect(0)  # the last function's syntax trees are cycles, and would add up to 200 MB
     state = compiler.state
     kind = _Part if state.flags.no_cpython_wrapper else _Whole
     state.library = kind(state.targetctx.codegen(), state.func_id.func_name)

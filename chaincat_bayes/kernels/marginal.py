@@ -169,10 +169,14 @@ def draw_students(
     prior: Floats,
     nodes: Floats,
     runs: Runs,
-    random: np.random.Generator,
+    uniforms: Floats,
+    normals: Floats,
     summed: Floats,
 ) -> tuple[Floats, Floats]:
-    """Each student's log likelihood and one draw of theta. Adds their posteriors to `summed`."""
+    """Each student's log likelihood and a draw of theta, from a random number of each kind.
+
+    It also adds their posteriors to `summed`.
+    """
     students, width = summed.shape
     spacing = nodes[1] - nodes[0]
     by_run = aligned_zeros(len(runs.outcomes), width)
@@ -188,7 +192,7 @@ def draw_students(
             store(summed, place, load(summed, place) + load(joint, node) * (1 / mass))
 
         # Draw a node by inverting the distribution function.
-        target = random.random() * mass
+        target = uniforms[student] * mass
         below = 0.0
         drawn = 0
         for node in range(width - 1):
@@ -198,5 +202,5 @@ def draw_students(
         _, mean, sd = moments(joint, 0)
         blur = min(0.5, sd)
         shrunk = mean + (drawn - mean) * np.sqrt(1 - (blur / sd) ** 2)
-        theta[student] = nodes[0] + spacing * (shrunk + blur * random.standard_normal())
+        theta[student] = nodes[0] + spacing * (shrunk + blur * normals[student])
     return log_likelihood, theta
