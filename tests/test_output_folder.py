@@ -88,14 +88,15 @@ def test_a_file_that_cannot_be_replaced_leaves_the_folder_whole(run, tmp_path, m
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="limits a file's size as POSIX does")
-def test_a_disk_that_fills_up_ends_with_one_message(run, tmp_path):
+@pytest.mark.parametrize("room", [0, 8000, 30_000])
+def test_a_disk_that_fills_up_ends_with_one_message(run, tmp_path, room):
     import resource
 
     run(*SIMULATE, "-o", tmp_path)
     before = contents(tmp_path)
     ended = subprocess.run(
         [sys.executable, "-m", "chaincat_bayes", *map(str, SIMULATE), "-o", tmp_path],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
         capture_output=True,
         text=True,
     )

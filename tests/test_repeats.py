@@ -1,23 +1,36 @@
 """Students who repeat their answers and practise. The classes are drawn without the package."""
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from plain import chance, chance_of_repeat, likelihood_with_memory, random_bank, summarise
+from plain import (
+    chance,
+    chance_of_repeat,
+    information,
+    likelihood_with_memory,
+    random_bank,
+    summarise,
+)
 from scipy.special import ndtr, ndtri
 from scipy.stats import multivariate_normal
 
 import chaincat_bayes as cc
 from analyses.students import situations
 from analyses.students.fits import in_hindsight
-from chaincat_bayes.adaptive.grid import estimates, grid_on, normal
+from chaincat_bayes.adaptive.grid import estimates, grid_on, nested_grids, normal
 from chaincat_bayes.adaptive.memory import students_memory
 from chaincat_bayes.irt.repeats import Habits, earlier_meetings, given_history
 from chaincat_bayes.kernels.belief import condition_on_answers
+from chaincat_bayes.kernels.ranking import LogisticItems, most_worthwhile, rank_items
+from chaincat_bayes.kernels.repeat_tilt import Normal, tilt_at_nodes
+from chaincat_bayes.kernels.repeats import empty_tape
 from chaincat_bayes.kernels.selection import worth_of_repeat
+from chaincat_bayes.studies.simulees import TrueItems
 
 
 @given(st.integers(0, 999), st.integers(1, 4), st.floats(0, 0.6))
@@ -62,6 +75,68 @@ def test_a_test_with_repeats_gets_the_plain_posterior(seed, guessing, in_logs):
     )
     plain = likelihood_with_memory(bank, tests, np.zeros(1), curve, *habits)
     assert_allclose(np.where(mark, found.right, found.wrong)[12:].prod(), plain)
+
+
+@numba.njit
+def at_nodes(grids, memory, cavity, guess):
+    tape = empty_tape(memory.history.length, memory.test + 1)
+    tilted, _, will_do = tilt_at_nodes(grids, memory, 0, cavity, guess, tape)
+    return tilted, will_do
+
+
+def test_eight_nodes_are_trusted_only_where_they_give_the_plain_posterior():
+    errors = {True: [], False: []}
+    for seed in range(400):
+        random = np.random.default_rng(seed)
+        length = random.choice([1, 5, 25])
+        bank = random_bank(seed, length + 3, guessing=seed % 3 == 0)
+        share_right = random.choice([0, 0.5, 0.5, 1])
+        tests = [
+            (random.permutation(len(bank))[:length], 1 * (random.random(length) < share_right))
+            for _ in range(3)
+        ]
+        curve, habits = random.normal(0, 0.4, 3), Habits(random.uniform(0, 0.9), 0.15)
+        cavity = Normal(random.normal(), random.lognormal(-0.7, 0.6))
+        theta = cavity.mean + cavity.sd * np.linspace(-14, 14, 1401)
+        likelihood = likelihood_with_memory(bank, tests, theta - curve[2], curve, *habits)
+        log_prior = -0.5 * ((theta - cavity.mean) / cavity.sd) ** 2
+        mean, sd, *_ = summarise(theta, np.log(likelihood + 1e-300) + log_prior)
+
+        answers = [list(zip(*test, strict=True)) for test in tests]
+        memory = students_memory(bank, answers, curve, habits)._replace(test=2)
+        guess = Normal(mean + sd * random.normal(0, 0.6), sd * random.lognormal(0, 0.2))
+        grids = nested_grids(bank, length, 0.0, 0.05, rough=True)
+        tilted, will_do = at_nodes(grids, memory, cavity, guess)
+        errors[will_do].append(max(abs(tilted.mean - mean), abs(tilted.sd - sd)))
+    assert len(errors[True]) > 50
+    assert max(errors[True]) < 0.002 < np.nanmax(errors[False])
+
+
+@given(st.integers(0, 999), st.sampled_from([3, 40]), st.booleans(), st.sampled_from([8, 500]))
+def test_the_item_asked_is_the_most_worthwhile_of_those_free(seed, size, guessing, cells):
+    bank, random = random_bank(seed, size, guessing), np.random.default_rng(seed)
+    items = LogisticItems(bank.a, bank.b, bank.c)
+    pools = [np.arange(size), np.arange(0, size, 2)]
+    ranking = rank_items(items, pools, -3.0, 3.0, cells)
+    for theta in random.uniform(-4, 4, 20):
+        worth = np.where(random.random(size) < 0.6, random.uniform(0, 0.85, size), 1.0)
+        free_from = random.integers(1, 4, size).astype(np.uint8)
+        for number, pool in enumerate(pools):
+            free = pool[free_from[pool] <= 2]
+            merits = (information(bank, theta) * worth)[free]
+            best = free[merits.argmax()] if len(free) else -1
+            assert most_worthwhile(items, ranking, number, theta, free_from, 2, worth) == best
+
+
+def test_the_tuned_sitting_recalls_as_the_general_one_does(standin):
+    class Same(cc.Logistic):
+        """Not `Logistic` itself, so simulees answer it in NumPy."""
+
+    def run(model):
+        items = TrueItems(model(standin.a, standin.b, standin.c), np.zeros(70, int))
+        return cc.simulate(standin, students=70, absence=0.1, true_items=items, seed=1)
+
+    xr.testing.assert_allclose(run(cc.Logistic), run(Same))
 
 
 def test_a_repeat_is_worth_less_the_more_students_repeat_themselves(standin):

@@ -34,7 +34,9 @@ def chunks(students: int, class_size: int, grid: Grid, tests: int = 1) -> list[s
     # A class's beliefs take about a fifth of the grid, and its fit keeps a design for each test.
     width = grid.width if class_size == 1 else grid.width // 5 + tests**2
     numbers = students * (width + len(grid.probability) // 8)
-    count = 2 * math.ceil(numbers / (2 * _CHUNK_NUMBERS))  # even, so that threads end together
+    # Classes are fitted one at a time, so their chunk need not stay in the cache.
+    most = _CHUNK_NUMBERS if class_size == 1 else 2 * _CHUNK_NUMBERS
+    count = 2 * math.ceil(numbers / (2 * most))  # even, so that threads end together
     size = class_size * math.ceil(students / (count * class_size))
     return [slice(start, min(start + size, students)) for start in range(0, students, size)]
 

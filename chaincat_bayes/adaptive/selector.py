@@ -84,7 +84,9 @@ class Selector:
             return self
         moved = copy.copy(self)
         moved.grid = grid
-        moved.rules = self.rules._replace(information=self._information(grid, self.rules.criterion))
+        if self.rules.information.size:
+            information = self._information(grid, self.rules.criterion)
+            moved.rules = self.rules._replace(information=information)
         return moved
 
     def nothing_asked(self, students: int) -> Exposure:

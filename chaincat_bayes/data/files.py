@@ -8,7 +8,8 @@ import os
 import re
 import secrets
 import sqlite3
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from .errors import InputError, WriteError
@@ -45,18 +46,25 @@ def readable(path: FilePath, wanted: str) -> Path:
     return Path(path)
 
 
-def write_whole(path: FilePath, content: bytes | memoryview, private: bool = False) -> None:
-    """Write a file, or leave any earlier one as it was. Only its owner can read a `private` one."""
+@contextmanager
+def drafted(path: FilePath, private: bool = False) -> Iterator[Path]:
+    """A file that takes this one's place once it is whole. Only its owner can read a `private` one."""
     if belongs_to_database(path):
         raise InputError(f"{path} is a course file or other database. Choose another name.")
     target = Path(path).resolve()
     draft = target.with_name(f".chaincat-{secrets.token_hex(8)}")
     try:
         draft.touch(0o600 if private else 0o666)
-        draft.write_bytes(content)
+        yield draft
         draft.replace(target)
     except OSError as error:
         raise WriteError(path, error.strerror) from None
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def write_whole(path: FilePath, content: bytes, private: bool = False) -> None:
+    """Write a file, or leave any earlier one as it was."""
+    with drafted(path, private) as draft:
+        draft.write_bytes(content)

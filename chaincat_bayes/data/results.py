@@ -15,7 +15,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from .errors import InputError, check_count
-from .files import FilePath, readable, write_whole
+from .files import FilePath, drafted, readable, write_whole
+from .hdf5_file import open_for_hdf5
 from .text import guarded
 
 FORMAT_VERSION = 1
@@ -103,8 +104,8 @@ def save(result: Result, path: FilePath) -> None:
         result: Any Dataset or tree.
         path: The file, usually ending in `.nc`. An earlier one is replaced.
     """
-    # It is made in memory, because HDF5 crashes the process when its disk fills up.
-    write_whole(path, result.to_netcdf(engine="h5netcdf"))
+    with drafted(path) as draft, open_for_hdf5(draft) as file:
+        result.to_netcdf(file, engine="h5netcdf")
 
 
 def as_dataset(table: pd.DataFrame, dim: str) -> xr.Dataset:

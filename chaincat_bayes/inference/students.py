@@ -55,7 +55,13 @@ def draw_thetas(
                 uniforms = streams[chain].random(len(students))
                 normals = streams[chain].standard_normal(len(students))
                 log_likelihood[chain, draw, students], theta[chain, draw, students] = draw_students(
-                    table, priors[chain, draw, k], nodes, runs[k], uniforms, normals, summed[k][chain]
+                    table,
+                    priors[chain, draw, k],
+                    nodes,
+                    runs[k],
+                    uniforms,
+                    normals,
+                    summed[k][chain],
                 )
 
     for start in range(0, draws, _ROUND):

@@ -149,18 +149,23 @@ def most_worthwhile(
     columns = range(np.uint64(ranking.pool_start[pool]), np.uint64(ranking.pool_start[pool + 1]))
     # The item with the highest ceiling on its merit is seldom beaten, so few others are computed.
     best = -1
-    most = -1.0
+    most = runner_up = -1.0
     for column in columns:
         if ceiling[column] < most:
+            runner_up = max(runner_up, ceiling[column])
             break
         item = ranking.table[cell, column, ITEM]
-        at_most = ceiling[column] * worth[item] if free_from[item] <= test else -1.0
+        is_free = 1.0 * (free_from[item] <= test)  # a number, as a branch would be mispredicted
+        at_most = is_free * ceiling[column] * worth[item] + (is_free - 1)
         best = int(np.int64(item)) if at_most > most else best
+        runner_up = max(runner_up, min(most, at_most))
         most = max(most, at_most)
     if best < 0:
         return best
-
     most = information_at(items, best, theta) * worth[best]
+    if most > runner_up:
+        return best
+
     for column in columns:
         if ceiling[column] < most:
             break

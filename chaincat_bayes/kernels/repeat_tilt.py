@@ -15,7 +15,7 @@ from .lanes import Lanes, exp, load, splat, total
 from .repeats import NORMAL_NODES, NORMAL_WEIGHTS, Memory, Tape, likelihood_of, recall
 from .tilt import NestedGrids, tilt
 
-_GAP = float(np.diff(NORMAL_NODES).min())  # between the middle nodes, in SDs
+_GAP = float(np.diff(NORMAL_NODES).mean())  # in SDs
 _IS_OUTERMOST = 1.0 * (abs(NORMAL_NODES) == NORMAL_NODES.max())
 _MOST_OUTERMOST = 3 * float(NORMAL_WEIGHTS @ _IS_OUTERMOST)  # of the tilted distribution
 

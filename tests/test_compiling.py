@@ -1,0 +1,47 @@
+"""Linking a function only once must change nothing, for our kernels or for anyone else's code."""
+
+import numba
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from numba.core.compiler import Compiler
+from numpy.testing import assert_allclose
+
+from chaincat_bayes.inference.density import Density
+from chaincat_bayes.kernels.linking import linked_once
+
+
+@pytest.mark.filterwarnings("ignore:Numba will use object mode")
+def test_a_model_with_a_loop_linear_algebra_and_python_has_pymcs_own_density():
+    @pytensor.wrap_py(itypes=[pt.dvector], otypes=[pt.dvector])
+    def in_python(x):
+        return np.sort(x)
+
+    with pm.Model() as model:
+        steps = pm.Normal("steps", shape=3)
+        walk = pytensor.scan(lambda x, y: 0.5 * y + x, steps, np.float64(0), return_updates=False)
+        covariance = pt.eye(3) * pm.HalfNormal("scale") + 0.3
+        pm.MvNormal("seen", walk, covariance, observed=[0.1, -0.4, 1.0])
+        pm.Deterministic("in_order", in_python(steps))
+    density = Density(model, dense=True)
+    point = np.array([0.3, -0.2, 0.1, 0.4])
+    values = {"steps": point[:3], "scale_log__": density.shift[3] + point[3]}
+    log_density, gradient = density(point)
+    assert log_density == pytest.approx(model.compile_logp(mode="FAST_COMPILE")(values))
+    assert_allclose(gradient, model.compile_dlogp(mode="FAST_COMPILE")(values))
+    reported = density.groups(point[None, None])["posterior"]
+    assert_allclose(reported["in_order"][0, 0], np.sort(point[:3]))
+
+
+def test_numba_is_left_as_it_was_found():
+    def middle(x):
+        return np.median(x[np.argsort(x, kind="mergesort")])
+
+    x, before = np.array([3.0, 1.0, 2.0], np.float32), Compiler.define_pipelines
+    assert linked_once(lambda: numba.njit(middle)(x)) == 2
+    with pytest.raises(numba.TypingError):
+        linked_once(lambda: numba.njit(middle)("text"))
+    assert Compiler.define_pipelines is before
+    assert numba.njit(middle)(x) == 2  # from the parts that the first left behind
