@@ -106,6 +106,31 @@ def test_a_disk_that_fills_up_ends_with_one_message(run, tmp_path, room):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="sends Ctrl-C as POSIX does")
+def test_ctrl_c_in_the_middle_of_a_save_leaves_no_file_and_a_sound_process(tmp_path):
+    script = """
+import itertools, os, signal
+import chaincat_bayes as cc
+from chaincat_bayes.data.hdf5_file import _Unfailing
+
+write, writes = _Unfailing.write, itertools.count()
+def interrupted(file, content):
+    if next(writes) == 30:
+        os.kill(os.getpid(), signal.SIGINT)
+    return write(file, content)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+_Unfailing.write = interrupted
+result = cc.simulate("fci-standin", prior="chained", students=20)
+try:
+    cc.save(result, "stopped.nc")
+except KeyboardInterrupt:
+    cc.save(result, "whole.nc")
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert os.listdir(tmp_path) == ["whole.nc"]
+
+
 def test_a_read_only_install_with_no_home_works(tmp_path):
     frozen = tmp_path / "frozen"
     ignore = shutil.ignore_patterns("__pycache__")

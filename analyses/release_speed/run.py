@@ -77,11 +77,13 @@ def cases(folder: Path) -> dict[str, tuple[int, Runs]]:
     once = {"max_exposure": 1, "students": 200, "keep_log": True, "seed": 1}
     no_repeats = saved("no_repeats", cc.simulated_log(cc.simulate(large_bank, **once)))
     sparse = generated_answers(random_bank(300), 5000, each=30).reset_index(names="student")
+    million = ["--students", 10**6, "--prior", "chained", "--no-report"]
     first = {"now": partial(first_command, "HEAD"), "release": partial(first_command, RELEASE)}
     found = {
         "track": (3, both_versions(folder, "track", log, "--bank", "fci-standin")),
         "track, no repeats": (3, both_versions(folder, "track", no_repeats, "--bank", large_bank)),
         "compare": (3, both_versions(folder, "compare", log, "--bank", "fci-standin")),
+        "simulate a million": (3, both_versions(folder, "simulate", "fci-standin", *million)),
         "sparse": (1, calibration(saved("sparse", sparse))),
         "first command": (3, first),
     }
@@ -95,6 +97,7 @@ def compile_first(folder: Path) -> None:
     """Small runs of each kind of model, so that no round pays for compiling."""
     logs = [("compare", "log", "fci-standin"), ("track", "no_repeats", folder / "bank.csv")]
     commands = [(command, folder / f"{log}.csv", "--bank", bank) for command, log, bank in logs]
+    commands.append(("simulate", "fci-standin", "--prior", "chained"))
     for each in (10, None):
         generated_answers(random_bank(20), 300, each).to_csv(folder / f"{each}.csv", index=False)
         commands.append(("calibrate", folder / f"{each}.csv"))

@@ -4,6 +4,7 @@ Every case is timed in turn, several times over, so that all meet the same machi
 through `cc.simulate`, with its tables, random paths, coverage and result.
 """
 
+import gc
 import statistics
 import tempfile
 import time
@@ -85,6 +86,7 @@ def loop() -> None:
     rows = []
     for turn in range(ROUNDS + 1):
         for name, case in cases.items():
+            gc.collect()  # or every other round of mirt pays to sweep our imports
             cpu, wall = time.process_time(), time.perf_counter()
             items = case()
             spent = (time.process_time() - cpu, time.perf_counter() - wall)

@@ -1,14 +1,16 @@
-"""A file for HDF5 to write, which crashes the process if a write fails, as on a full disk."""
+"""Write netCDF straight to disk, though HDF5 crashes the process if one of its writes fails."""
 
 import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import xarray as xr
+
 
 class _Unfailing(io.RawIOBase):
-    """After a `failure` it goes on in memory."""
+    """A file that notes a `failure`, such as a full disk, and goes on in memory."""
 
     def __init__(self, file: io.FileIO) -> None:
         self._file: io.FileIO | io.BytesIO = file
@@ -41,11 +43,15 @@ class _Unfailing(io.RawIOBase):
             return change(self._file)
 
 
-@contextmanager
-def open_for_hdf5(path: Path) -> Iterator[io.RawIOBase]:
-    """A failed write is raised only at the end, when HDF5 has closed the file."""
-    with path.open("r+b", buffering=0) as on_disk:
-        file = _Unfailing(on_disk)
-        yield file
-    if file.failure:
-        raise file.failure
+def write_netcdf(result: xr.Dataset | xr.DataTree, path: Path) -> None:
+    """To an empty file. A failure or Ctrl-C is raised only when HDF5 has closed it."""
+
+    def write() -> None:
+        with path.open("r+b", buffering=0) as on_disk:
+            file = _Unfailing(on_disk)
+            result.to_netcdf(file, engine="h5netcdf")
+        if file.failure:
+            raise file.failure
+
+    with ThreadPoolExecutor(1) as pool:  # Ctrl-C reaches only the main thread
+        pool.submit(write).result()

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from .errors import InputError, check_count
 from .files import FilePath, drafted, readable, write_whole
-from .hdf5_file import open_for_hdf5
+from .hdf5_file import write_netcdf
 from .text import guarded
 
 FORMAT_VERSION = 1
@@ -104,8 +104,8 @@ def save(result: Result, path: FilePath) -> None:
         result: Any Dataset or tree.
         path: The file, usually ending in `.nc`. An earlier one is replaced.
     """
-    with drafted(path) as draft, open_for_hdf5(draft) as file:
-        result.to_netcdf(file, engine="h5netcdf")
+    with drafted(path) as draft:
+        write_netcdf(result, draft)
 
 
 def as_dataset(table: pd.DataFrame, dim: str) -> xr.Dataset:

@@ -10,7 +10,7 @@ from .class_students import Students
 from .compiling import INLINED_PART, inlined
 from .departures import Discrete
 
-TOLERANCE = 0.02  # on the largest change that a sweep would make to any mean, SD or probability
+TOLERANCE = 0.02  # on what one more sweep would change in any mean, SD or probability
 
 
 class Normals(NamedTuple):

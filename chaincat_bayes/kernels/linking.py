@@ -2,6 +2,8 @@
 
 Numba would link, optimise and assemble again at each level of calls, which about doubles the first
 run's wait. Here a function that Python never calls is a part, and is only put aside.
+
+Numba has no option for this, so three of its methods are replaced for as long as `linked_once` runs.
 """
 
 import gc
@@ -64,7 +66,7 @@ class _Part(_Library):
 
 class _Whole(_Library):
     def _optimize_final_module(self) -> None:
-        """Of our own functions, only the `inlined` ones are. Each copy would be optimised again."""
+        """Our functions are kept apart unless `inlined`, as each copy would be optimised again."""
         for function in self._final_module.functions:
             is_inlined = any(b"alwaysinline" in attribute for attribute in function.attributes)
             if function.name.startswith(_OUR_NAMES) and not is_inlined:

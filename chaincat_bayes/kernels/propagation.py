@@ -20,7 +20,7 @@ from .departures import Discrete, mean_and_log_mass
 from .gaussian_class import empty_paths
 from .lanes import LANES, padded
 from .repeats import Memory
-from .sites import update_sites
+from .sites import Sites, update_sites
 from .tilt import NestedGrids
 from .walk_rule import average_over_rule, fit_rule
 
@@ -137,20 +137,20 @@ def propagate(
         )
         consistency_site = state.consistency_site[number]
         class_prior = prior if state.learns_practice[number] else without_practice
-        sites = (
+        sites = Sites(
             grids,
             everyone,
             state.theta,
             state.matched_at,
-            effects,
             memory,
             members,
+            effects,
             within_tests,
             consistency_site,
         )
 
         # A plain True or 0 would be a type of its own, for which Numba would compile again.
-        update_sites(*sites, first_new_test, 1.0, bool(1))
+        update_sites(sites, first_new_test, 1.0, bool(1))
         for sweep in range(most_sweeps):
             damping = damping_at(sweep)
             settled = _fit_given_sites(
@@ -160,7 +160,7 @@ def propagate(
             curve = effects[curve_start:]
             moved = _update_memory(memory, number, curve, effects[PRACTICE], consistency)
             renew = sweep == 0 or moved > TOLERANCE or damping < 1
-            change = update_sites(*sites, int(np.int64(0)), damping, renew)
+            change = update_sites(sites, int(np.int64(0)), damping, renew)
             if change < TOLERANCE and moved < TOLERANCE and settled:
                 break
         else:

@@ -147,7 +147,7 @@ def most_worthwhile(
     cell = _cell(ranking, theta)
     ceiling = ranking.ceiling[cell]
     columns = range(np.uint64(ranking.pool_start[pool]), np.uint64(ranking.pool_start[pool + 1]))
-    # The item with the highest ceiling on its merit is seldom beaten, so few others are computed.
+    # First find the highest ceiling on a merit, where a barred item's is -1. That item usually wins.
     best = -1
     most = runner_up = -1.0
     for column in columns:
@@ -166,6 +166,7 @@ def most_worthwhile(
     if most > runner_up:
         return best
 
+    # Otherwise compute the merits of those that may still beat it.
     for column in columns:
         if ceiling[column] < most:
             break

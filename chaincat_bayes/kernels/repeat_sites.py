@@ -82,7 +82,8 @@ def _differentiate(
     """
     tape = evidence.tape
     present = tape.present[position]
-    by_theta = by_consistency = by_then = by_now = splat(0.0)
+    length = len(tape.present)  # of a test
+    by_theta = by_consistency = by_practice = by_now = splat(0.0)
     by_leaning = Leaning(splat(0.0), splat(0.0))
     for number in range(present, -1, -1):
         meeting, variance, item_slope = read_tape(tape, position, number)
@@ -94,15 +95,15 @@ def _differentiate(
         by_consistency += directly
         by_then = by_log_odds * item_slope
         by_theta += by_then
-        evidence.columns[1 + number] = curve_start + place // len(tape.present)
+        if number > 0:
+            by_practice += by_then
+        evidence.columns[1 + number] = curve_start + place // length
         if number < present:  # theta then = theta now + curve then - curve now
             _note_slope(evidence, 1 + number, by_then, weights, residuals)
             by_now -= by_then
     _note_slope(evidence, 1 + present, by_now, weights, residuals)
     evidence.columns[0] = PRACTICE
-    _note_slope(
-        evidence, int(np.int64(0)), by_theta - by_then, weights, residuals
-    )  # all but the first meeting's
+    _note_slope(evidence, int(np.int64(0)), by_practice, weights, residuals)
     return by_theta, by_consistency + by_leaning.variance  # a leaning starts with that variance
 
 

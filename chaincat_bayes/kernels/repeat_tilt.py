@@ -1,8 +1,9 @@
-"""The tilted distribution of a test with repeats, from eight Gauss-Hermite nodes where they will do.
+"""The tilted distribution, a cavity times a test's likelihood, when the test has repeats.
 
-Each repeat must be recalled at every node, so nodes are dear. A site that is nearly right shows where
-the tilted distribution is, and a rule that is centred there is as good as tilt.py's rough grid (Naylor
-and Smith 1982, Applied Statistics 31, 214). repeat_sites.py takes its slopes at the same nodes.
+A repeat's probability must be worked out from its history at every node, so nodes are dear. A site that
+is nearly right shows where the tilted distribution is, and eight Gauss-Hermite nodes there are as good
+as tilt.py's rough grid (Naylor and Smith 1982, Applied Statistics 31, 214). The working is kept on a
+tape, from which repeat_sites.py takes its slopes.
 """
 
 from typing import NamedTuple
@@ -17,7 +18,8 @@ from .tilt import NestedGrids, tilt
 
 _GAP = float(np.diff(NORMAL_NODES).mean())  # in SDs
 _IS_OUTERMOST = 1.0 * (abs(NORMAL_NODES) == NORMAL_NODES.max())
-_MOST_OUTERMOST = 3 * float(NORMAL_WEIGHTS @ _IS_OUTERMOST)  # of the tilted distribution
+# The end nodes' share of a normal is tripled by a guess that is 0.45 SD off, or 7% too narrow.
+_MOST_OUTERMOST = 3 * float(NORMAL_WEIGHTS @ _IS_OUTERMOST)
 
 
 class Normal(NamedTuple):
@@ -65,6 +67,7 @@ def tilt_at_nodes(
     sd_z = np.sqrt(total(weights * z * z) - mean_z**2)
     tilted = Normal(guess.mean + guess.sd * mean_z, guess.sd * sd_z)
 
+    # The nodes must be as close as a grid's would be, and leave little beyond their ends.
     is_fine = _GAP * guess.sd < node_spacing(tilted.sd, steepest, grids.sds_apart)
     is_wide = total(weights * load(_IS_OUTERMOST, 0)) < _MOST_OUTERMOST
     return tilted, weights, is_fine and is_wide and mass > 1e-250  # a long test can underflow

@@ -1,5 +1,7 @@
 """Expectation propagation's step for one test: divide its site out, take its answers in, match."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..irt.maths import Floats, Ints
@@ -15,6 +17,20 @@ from .tilt import NestedGrids
 
 _WIDEST_CAVITY = 10.0
 _FURTHEST_CAVITY = 4.0
+
+
+class Sites(NamedTuple):
+    """All that updating one class's sites takes. The first five may hold other classes too."""
+
+    grids: NestedGrids
+    students: Students
+    theta: Normals
+    matched_at: Normals
+    memory: Memory
+    members: range  # of the students
+    effects: Floats  # the class's means
+    within_tests: EffectsSite
+    consistency_site: Floats
 
 
 @inlined
@@ -77,26 +93,20 @@ def _tilted(
         if will_do:
             return tilted, weights
     tilted = tilt_on_grid(grids, memory, student, cavity)
-    if recalls:
+    if (
+        recalls
+    ):  # only for the tape: the nodes may still be too few, so their weights are a normal's
         tilt_at_nodes(grids, memory, student, cavity, tilted, tape)
     return tilted, load(NORMAL_WEIGHTS, 0)
 
 
 @not_inlined
 def _update_test(
-    grids: NestedGrids,
-    students: Students,
-    theta: Normals,
-    matched_at: Normals,
-    effects: Floats,
-    memory: Memory,
-    members: range,
-    damping: float,
-    renew: bool,
-    evidence: RepeatEvidence,
+    sites: Sites, test: int, damping: float, renew: bool, evidence: RepeatEvidence
 ) -> float:
-    """Move the sites of the memory's test towards their fixed point. Gives a whole move's change."""
-    test = memory.test
+    """Move the sites of a test towards their fixed point. Gives the largest change of a whole move."""
+    grids, students, theta, matched_at, now, members, effects, _, _ = sites
+    memory = Memory(test, *now[1:])
     curve_start = curve_column(students, test) - test
     largest_change = 0.0
     for student in members:
@@ -136,45 +146,29 @@ def _update_test(
 
 
 @kernel
-def update_sites(
-    grids: NestedGrids,
-    students: Students,
-    theta: Normals,
-    matched_at: Normals,
-    effects: Floats,
-    memory: Memory,
-    members: range,
-    within_tests: EffectsSite,
-    consistency_site: Floats,
-    first_test: int,
-    damping: float,
-    renew: bool,
-) -> float:
+def update_sites(sites: Sites, first_test: int, damping: float, renew: bool) -> float:
     """Update a class's sites from `first_test` on. Gives the largest change of a whole move.
 
     Unless `renew`, what the repeats say of the effects is kept, as is a site whose cavity is still.
     """
-    evidence = no_evidence(memory.history.length, memory.test, len(effects))
+    memory = sites.memory
+    width = len(sites.effects)
+    evidence = no_evidence(memory.history.length, memory.test, width)
     largest_change = 0.0
     for test in range(first_test, memory.test):
-        then = Memory(test, *memory[1:])
-        change = _update_test(
-            grids, students, theta, matched_at, effects, then, members, damping, renew, evidence
-        )
-        largest_change = max(largest_change, change)
+        largest_change = max(largest_change, _update_test(sites, test, damping, renew, evidence))
 
     kept = 1 - damping if renew and first_test == 0 else 1.0  # of the earlier evidence
-    consistency = memory.consistency[memory.in_class[members.start]]
+    consistency = memory.consistency[memory.in_class[sites.members.start]]
     information = total(evidence.consistency[INFORMATION])
     pull = total(evidence.consistency[SCORE]) + information * consistency
-    consistency_site[0] = kept * consistency_site[0] + damping * pull
-    consistency_site[1] = kept * consistency_site[1] + damping * information
-    for row in range(len(effects)):
+    sites.consistency_site[0] = kept * sites.consistency_site[0] + damping * pull
+    sites.consistency_site[1] = kept * sites.consistency_site[1] + damping * information
+    shift, precision = sites.within_tests
+    for row in range(width):
         added = evidence.within_tests.shift[row] + total(evidence.scores[row])
-        within_tests.shift[row] = kept * within_tests.shift[row] + damping * added
+        shift[row] = kept * shift[row] + damping * added
         for column in range(row + 1):
-            within_tests.precision[row, column] *= kept
-            within_tests.precision[row, column] += (
-                damping * evidence.within_tests.precision[row, column]
-            )
+            added = evidence.within_tests.precision[row, column]
+            precision[row, column] = kept * precision[row, column] + damping * added
     return largest_change
