@@ -1,5 +1,8 @@
 """Linking a function only once must change nothing, for our kernels or for anyone else's code."""
 
+import gc
+from functools import partial
+
 import numba
 import numpy as np
 import pymc as pm
@@ -45,3 +48,16 @@ def test_numba_is_left_as_it_was_found():
         linked_once(lambda: numba.njit(middle)("text"))
     assert Compiler.define_pipelines is before
     assert numba.njit(middle)(x) == 2  # from the parts that the first left behind
+
+
+def doubled(x):
+    return 2 * x
+
+
+def test_a_cached_part_outlives_the_function_that_it_was_compiled_for():
+    first, second = (numba.njit(doubled, cache=True, no_cpython_wrapper=True) for _ in range(2))
+    for part in (first, second):
+        linked_once(partial(part.compile, (numba.int64,)))
+    del first
+    gc.collect()
+    assert numba.njit(lambda x: second(x))(3) == 6

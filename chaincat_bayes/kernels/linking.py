@@ -93,7 +93,11 @@ def _define_with_library(compiler: Compiler) -> Any:
 
 def _load(cache: Cache, signature: Any, context: Any) -> Any:
     kept = _cached_parts.get((cache._cache_file._index_path, signature))
-    return kept or _load_overload(cache, signature, context)
+    if kept is None:
+        return _load_overload(cache, signature, context)
+    # Each user needs its own entry point, as Numba forgets one when any of its users is freed.
+    entry_point = context.get_executable(kept.library, kept.fndesc, kept.environment)
+    return kept._replace(entry_point=entry_point)
 
 
 def _save(cache: Cache, signature: Any, compiled: Any) -> None:
