@@ -71,7 +71,7 @@ class ClassFit:
         places = add_to_history(history, test, answers)
         self.tests_added += 1
         if self._recalls:
-            link_meetings(history, len(self._calendar.bank))
+            link_meetings(history, len(self._calendar.bank), places.start)
             self._practice_evidence.add(answers, history.first[:, places] < places.start)
             self._state.learns_practice[:] = self._practice_evidence.is_enough()
 

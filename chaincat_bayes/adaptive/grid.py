@@ -44,6 +44,7 @@ def narrowest_posterior(bank: Bank, length: int, prior_sd: float) -> float:
     return float((prior_sd**-2 + most_information(bank, length)) ** -0.5)
 
 
+@lru_cache(maxsize=8)  # the default prior asks at every test
 def greatest_score(bank: Bank, length: int) -> float:
     """The most that the score function, |d log L / d theta|, can be for one test."""
     return _sum_of_largest(bank.a, length)

@@ -65,7 +65,7 @@ def students_memory(
     history = empty_history(1, len(earlier), max([1, *map(len, earlier)]))
     for test, answers in enumerate(earlier):
         add_to_history(history, test, Answers(*np.reshape(answers, (-1, 2)).T[:, None]))
-    link_meetings(history, len(bank))
+    link_meetings(history, len(bank), 0)
     return Memory(
         len(earlier),
         banks_log_odds(bank),

@@ -51,7 +51,8 @@ class Meeting(NamedTuple):
 
 def meet(log_odds: Tensor, leaning: Leaning, consistency: Tensor) -> Meeting:
     """logit = (the bank's log odds + E[leaning]) / sqrt(1 - consistency + Var[leaning])."""
-    sharpening = 1 / sqrt(1 - consistency + leaning.variance)
+    unknown = 1 - consistency + leaning.variance
+    sharpening = sqrt(unknown) * (1 / unknown)  # 1 / sqrt, in two parts that are computed at once
     right, wrong, logit, _ = meet_first((log_odds + leaning.mean) * sharpening)
     return Meeting(right, wrong, logit, sharpening)
 

@@ -158,6 +158,11 @@ def condition(grid: Grid, belief: Belief, student: int, item: int, right: int) -
 
 
 @inlined
+def _times(grid: Grid, weight: Lanes, likelihood: Lanes) -> Lanes:
+    return weight + likelihood if grid.in_logs else weight * likelihood
+
+
+@inlined
 def _condition_on_repeat(
     grid: Grid, belief: Belief, memory: Memory, student: int, first_place: int, right: int
 ) -> None:
@@ -168,24 +173,25 @@ def _condition_on_repeat(
     eap_node = int((belief.mean[student] - grid.origin) / grid.spacing) - first
     near_peak = belief.weights[student, min(max(eap_node, 0), grid.width - 1)]
     least = near_peak + np.log(_NEGLIGIBLE) if grid.in_logs else near_peak * _NEGLIGIBLE
-    for low in range(0, grid.width, 2 * LANES):
-        high = min(low + LANES, grid.width - LANES)  # an odd last vector is joined to itself
+    low = 0
+    while low < grid.width:
         lower = load(belief.weights, window + low)
-        upper = load(belief.weights, window + high)
-        if reaches(joined(lower, upper), least):
-            nodes = joined(ramp() + (first + low), ramp() + (first + high))
-            theta = grid.origin + grid.spacing * nodes
-            likelihood = likelihood_of(recall(memory, student, first_place, theta, None, 0), right)
-            if grid.in_logs:
-                likelihood = log(likelihood)
-        else:
-            likelihood = joined(
-                load(grid.probability, row + low), load(grid.probability, row + high)
+        if not reaches(lower, least):
+            store(
+                belief.weights, window + low, _times(grid, lower, load(grid.probability, row + low))
             )
-        weight = joined(lower, upper)
-        lower, upper = halves(weight + likelihood if grid.in_logs else weight * likelihood)
+            low += LANES
+            continue
+        high = min(low + LANES, grid.width - LANES)  # a last vector is joined to itself
+        theta = grid.origin + grid.spacing * joined(ramp() + (first + low), ramp() + (first + high))
+        likelihood = likelihood_of(recall(memory, student, first_place, theta, None, 0), right)
+        if grid.in_logs:
+            likelihood = log(likelihood)
+        weights = joined(lower, load(belief.weights, window + high))
+        lower, upper = halves(_times(grid, weights, likelihood))
         store(belief.weights, window + low, lower)
         store(belief.weights, window + high, upper)
+        low += 2 * LANES
     _update_eap(grid, belief, student)
 
 

@@ -315,16 +315,20 @@ def _add_to_exponent(builder: ir.IRBuilder, value: ir.Value, rounded: ir.Value) 
 
 
 def _polynomial(coefficients: Sequence[float]) -> Any:
-    """By Horner's rule, from the highest power's coefficient down."""
+    """From the constant term up. Estrin's scheme sums terms in pairs, so that few wait on others."""
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
     ) -> ir.Value:
-        value, *lower = (ir.Constant(args[0].type, float(number)) for number in coefficients)
-        for coefficient in lower:
-            product = builder.fmul(value, args[0], flags=["contract"])
-            value = builder.fadd(product, coefficient, flags=["contract"])
-        return value
+        power = args[0]
+        terms = [ir.Constant(power.type, float(number)) for number in coefficients]
+        while len(terms) > 1:
+            for k in range(1, len(terms), 2):
+                product = builder.fmul(terms[k], power, flags=["contract"])
+                terms[k - 1] = builder.fadd(terms[k - 1], product, flags=["contract"])
+            terms = terms[::2]
+            power = builder.fmul(power, power)
+        return terms[0]
 
     @intrinsic
     def apply(_: Context, vector: _VectorType) -> Any:
@@ -335,24 +339,20 @@ def _polynomial(coefficients: Sequence[float]) -> Any:
 
 _scale = _lanewise(_add_to_exponent)
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in a float's lowest bits
-# Taylor series in x^2:
-_cosh = _polynomial([1 / math.factorial(power) for power in range(10, -1, -2)])
-_sinh_over_x = _polynomial([1 / math.factorial(power) for power in range(11, 0, -2)])
-_atanh_over_x = _polynomial([1 / power for power in range(17, 0, -2)])
+_exp_series = _polynomial([1 / math.factorial(power) for power in range(12)])
+_atanh_over_x = _polynomial([1 / power for power in range(1, 18, 2)])  # in x^2
 
 
 @inlined
 def exp(x: Lanes) -> Lanes:
     """The exponential, to 13 digits, of numbers that are first clipped to -700..700.
 
-    exp(x) = 2^n (cosh(rest) + sinh(rest)), where n is the integer nearest x / log 2. Two short series
-    are summed sooner than one long one.
+    exp(x) = 2^n exp(rest), where n is the integer nearest x / log 2; exp(rest) is a Taylor series.
     """
     x = clip(x, -700.0, 700.0)
     rounded = x * (1 / math.log(2)) + _ROUNDER
     rest = x - (rounded - _ROUNDER) * math.log(2)
-    square = rest * rest
-    return _scale(_cosh(square) + rest * _sinh_over_x(square), rounded)
+    return _scale(_exp_series(rest), rounded)
 
 
 def _floor_of_log2(builder: ir.IRBuilder, value: ir.Value, _: ir.Value) -> ir.Value:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..irt.quadrature import node_spacing
 from .compiling import inlined
-from .lanes import Lanes, exp, load, splat, total
+from .lanes import Lanes, exp, load, total
 from .repeats import NORMAL_NODES, NORMAL_WEIGHTS, Memory, Tape, likelihood_of, recall
 from .tilt import NestedGrids, tilt
 
@@ -48,23 +48,22 @@ def tilt_at_nodes(
     history = memory.history
     z = load(NORMAL_NODES, 0)
     theta = guess.mean + guess.sd * z
-    likelihood = splat(1.0)
+    # The rule integrates against the guess, so its density is divided out.
+    in_cavity = (theta - cavity.mean) * (1 / cavity.sd)
+    weights = load(NORMAL_WEIGHTS, 0) * exp(0.5 * (z * z - in_cavity * in_cavity))
     steepest = 1.0
     for position in range(history.length):
         place = memory.test * history.length + position
         item = history.asked[student, place]
         if item >= 0:
             meeting = recall(memory, student, history.first[student, place], theta, tape, position)
-            likelihood *= likelihood_of(meeting, history.right[student, place])
+            weights *= likelihood_of(meeting, history.right[student, place])
             steepest = max(steepest, grids.slope[item])
 
-    # The rule integrates against the guess, so its density is divided out.
-    in_cavity = (theta - cavity.mean) * (1 / cavity.sd)
-    weights = load(NORMAL_WEIGHTS, 0) * exp(0.5 * (z * z - in_cavity * in_cavity)) * likelihood
     mass = total(weights)
-    weights *= 1 / mass
-    mean_z = total(weights * z)
-    sd_z = np.sqrt(total(weights * z * z) - mean_z**2)
+    mean_z = total(weights * z) / mass
+    sd_z = np.sqrt(total(weights * z * z) / mass - mean_z**2)
+    weights /= mass
     tilted = Normal(guess.mean + guess.sd * mean_z, guess.sd * sd_z)
 
     # The nodes must be as close as a grid's would be, and leave little beyond their ends.

@@ -50,16 +50,15 @@ class Memory(NamedTuple):
 
 
 @kernel
-def link_meetings(history: History, items: int) -> None:
-    """Fill in `first` and `following`."""
-    latest = np.full(items, -1)
+def link_meetings(history: History, items: int, start: int) -> None:
+    """Link the answers from place `start` on to the meetings before them."""
+    latest = np.full(items + 1, -1)  # item -1, which is no answer, has the spare last one
     for student, asked in enumerate(history.asked):
-        for place, item in enumerate(asked):
-            history.first[student, place] = place
-            history.following[student, place] = -1
-            if item < 0:
-                continue
-            if latest[item] >= 0:
+        for place in range(start):
+            latest[asked[place]] = place
+        for place in range(start, len(asked)):
+            item = asked[place]
+            if item >= 0 and latest[item] >= 0:
                 history.first[student, place] = history.first[student, latest[item]]
                 history.following[student, latest[item]] = place
             latest[item] = place
@@ -80,12 +79,13 @@ def first_meeting(memory: Memory, student: int, item: int) -> int:
 def log_odds_at(items: LogOdds, item: int, theta: Lanes) -> tuple[Lanes, Lanes]:
     """An item's log odds, and their slope in theta."""
     nodes = items.table.shape[1]
-    position = (theta - items.origin) * (1 / items.spacing)
     if nodes == 2:  # one straight line
-        rise = items.table[item, 1] - items.table[item, 0]
-        log_odds = items.table[item, 0] + position * rise
-        slope = filled(theta, rise * (1 / items.spacing))
+        line = items.table[np.uint64(item)]
+        steepness = (line[1] - line[0]) * (1 / items.spacing)
+        log_odds = (line[0] - steepness * items.origin) + steepness * theta
+        slope = filled(theta, steepness)
     else:
+        position = (theta - items.origin) * (1 / items.spacing)
         node = clip(floor(position), 0.0, nodes - 2.0)
         below = gather(items.table, node, item * nodes)
         rises = gather(items.table, node, item * nodes + 1) - below
@@ -104,7 +104,7 @@ class Tape(NamedTuple):
     """What `recall` notes for the way back. An answer has a row for each meeting with its item."""
 
     values: LanesArray  # (position, meeting, the six that `read_tape` gives)
-    places: Ints  # (position, meeting)
+    places: Ints  # (position, meeting) where the present one's is only that of its test
     present: Ints  # (position,) the number of the present meeting, which is the last
 
 
@@ -131,18 +131,24 @@ def recall(
     there is noted on any `tape`, at `position`.
     """
     history = memory.history
+    marks = history.right[student]
+    following = history.following[student]
     number = memory.in_class[student]
+    curve = memory.curve[number]
     consistency = memory.consistency[number]
     item = history.asked[student, first]
-    own = theta - memory.curve[number, memory.test]
+    own = theta - curve[memory.test]
     leaning = Leaning(filled(theta, 0.0), filled(theta, consistency))
+    # Unsigned numbers spare Numba's checks for negative ones, and put place -1 after all others.
+    length = np.uint64(history.length)
+    now = np.uint64(memory.test) * length
     practice = 0.0
-    place = np.int64(first)
-    meetings = 0
+    place = np.uint64(first)
+    meetings = np.uint64(0)
     while True:
-        is_earlier = 0 <= place < memory.test * history.length
-        test = place // history.length if is_earlier else memory.test
-        helped = own + (memory.curve[number, test] + practice)
+        is_earlier = place < now
+        place = min(place, now)
+        helped = own + (curve[place // length] + practice)
         log_odds, slope = log_odds_at(memory.items, item, helped)
         meeting = meet(log_odds, leaning, consistency) if meetings else meet_first(log_odds)
         if tape is not None:
@@ -150,16 +156,14 @@ def recall(
             row[0], row[1], row[2], row[3] = meeting
             row[4] = leaning.variance
             row[5] = slope
-            tape.places[position, meetings] = (
-                place if is_earlier else test * history.length + position
-            )
+            tape.places[position, meetings] = place
             tape.present[position] = meetings
         if not is_earlier:
             return meeting
-        leaning = after_answer(leaning, meeting, history.right[student, place])
+        leaning = after_answer(leaning, meeting, marks[place])
         practice = memory.practice[number]
-        place = history.following[student, place]
-        meetings += 1
+        place = np.uint64(np.int64(following[place]))
+        meetings += np.uint64(1)
 
 
 @inlined

@@ -79,15 +79,15 @@ def worth_of_repeat(memory: Memory, student: int, first: int, mean: float, sd: f
     nudge = 0.01
     theta = mean + sd * load(NORMAL_NODES, 0)
     weights = load(NORMAL_WEIGHTS, 0)
+    log_odds, slope = log_odds_at(memory.items, memory.history.asked[student, first], theta)
+    fresh = meet_first(log_odds)
+    first_information = total(weights * fresh.right * fresh.wrong * slope * slope)
+
     again = recall(memory, student, first, joined(theta, theta + nudge), None, 0)
     logit, nudged = halves(again.logit)
     variance, _ = halves(again.right * again.wrong)
     slope = (nudged - logit) * (1 / nudge)
     information = total(weights * variance * slope * slope)
-
-    log_odds, slope = log_odds_at(memory.items, memory.history.asked[student, first], theta)
-    fresh = meet_first(log_odds)
-    first_information = total(weights * fresh.right * fresh.wrong * slope * slope)
     return float(_CAUTION * min(information / max(first_information, 1e-300), 1.0))
 
 
