@@ -4,8 +4,10 @@ Every case is timed in turn, several times over, so that all meet the same machi
 through `cc.simulate`, with its tables, random paths, coverage and result.
 """
 
-import gc
+import json
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,7 +21,7 @@ import chaincat_bayes as cc
 from analyses.common import keep, measure_process, random_bank
 
 HERE = Path(__file__).parent
-BANK, LENGTH, ROUNDS = cc.read_bank("fci-standin"), 10, 5
+BANK, LENGTH, ROUNDS = cc.read_bank("fci-standin"), 10, 7
 
 type Case = Callable[[], int]  # does its work, and gives the number of items administered
 
@@ -29,17 +31,11 @@ def ours(bank: cc.Bank = BANK, students: int = 100_000, **options: Any) -> Case:
     return lambda: cc.simulate(bank, students=students, **options).theta.size * options["length"]
 
 
-def with_mirt(simulees: int = 10_000) -> Case:
-    import mirt
-    from mirt.cat import CATEngine
-
-    model = mirt.TwoParameterLogistic(len(BANK)).set_parameters(
-        discrimination=BANK.a, difficulty=BANK.b
-    )
-    model._is_fitted = True  # it has no public way to take known parameters
-    engine = CATEngine(model, se_threshold=1e-6, max_items=LENGTH, seed=1)
-    theta = np.random.default_rng(1).standard_normal(simulees)
-    return lambda: sum(test.n_items_administered for test in engine.run_batch_simulation(theta))
+def time_mirt(collects: bool) -> list[float]:
+    job = {"a": BANK.a.tolist(), "b": BANK.b.tolist(), "length": LENGTH, "collects": collects}
+    command = [sys.executable, HERE / "mirt_alone.py"]
+    printed = subprocess.check_output(command, input=json.dumps(job), text=True)
+    return [float(word) for word in printed.split()]
 
 
 def with_catsim(simulees: int = 30) -> Case:
@@ -61,7 +57,6 @@ def with_catsim(simulees: int = 30) -> Case:
 
 def loop() -> None:
     cases = {
-        "mirt": with_mirt(),
         "chained": ours(),
         "chained, two threads": ours(threads=2),
         "chained, balanced and capped": ours(balance=True, max_exposure="auto"),
@@ -85,8 +80,10 @@ def loop() -> None:
     }
     rows = []
     for turn in range(ROUNDS + 1):
+        if turn:
+            rows.append(("mirt", *time_mirt(collects=True)))
+            rows.append(("mirt, garbage collector off", *time_mirt(collects=False)))
         for name, case in cases.items():
-            gc.collect()  # or every other round of mirt pays to sweep our imports
             cpu, wall = time.process_time(), time.perf_counter()
             items = case()
             spent = (time.process_time() - cpu, time.perf_counter() - wall)
