@@ -28,6 +28,7 @@ from .inference.comparison import compare as compare
 from .inference.growth_means import ClassPriors as ClassPriors
 from .inference.growth_model import build_growth_model as build_growth_model
 from .inference.item_model import build_item_model as build_item_model
+from .inference.item_posterior import item_posterior as item_posterior
 from .inference.item_priors import ItemPriors as ItemPriors
 from .inference.marginal import marginal_responses as marginal_responses
 from .inference.model_comparison import compare_models as compare_models

@@ -15,10 +15,10 @@ from chaincat_bayes.adaptive import class_fit
 from chaincat_bayes.adaptive.estimates import weighted_likelihood_estimates
 from chaincat_bayes.course.attention import in_lowest_share
 from chaincat_bayes.course.level_picture import height_in_zones
-from chaincat_bayes.data import course_record
 from chaincat_bayes.readers.roster import name_in
 from chaincat_bayes.report.course import verdict
 from chaincat_bayes.report.this_week import not_done, sittings_of, this_week, to_help
+from chaincat_bayes.store import record as course_record
 
 BANK = random_bank(1, 40, groups=2)
 QUESTIONS = pd.DataFrame({"item": BANK.items, "key": "A"})

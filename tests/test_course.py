@@ -13,7 +13,7 @@ from plain import chance, exact_posterior, random_bank
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive import class_fit
 from chaincat_bayes.course.feedback import level_of
-from chaincat_bayes.data import course_record
+from chaincat_bayes.store import record as course_record
 
 BANK = random_bank(1, 20, groups=2)
 QUESTIONS = pd.DataFrame({"item": BANK.items, "key": "A"})

@@ -18,13 +18,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import xarray as xr
+from chaincat_bayes.data.course_file import CourseFile
 from unprivileged import unprivileged
 
 import chaincat_bayes as cc
 from analyses.live.client import serving
 from analyses.live.run import everyone, new_course
 from chaincat_bayes.data import course_file
-from chaincat_bayes.data.course_file import CourseFile
 
 HERE = Path(__file__).parent
 ANSWER = "test=1&position={}&choice=B"

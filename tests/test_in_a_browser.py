@@ -16,7 +16,7 @@ from playwright.sync_api import sync_playwright
 import chaincat_bayes as cc
 from analyses.live.client import serving
 from chaincat_bayes.course.demo import demo_course
-from chaincat_bayes.data import course_record
+from chaincat_bayes.store import record as course_record
 
 PHONE = {"width": 390, "height": 760}
 ZOOMED = {"width": 195, "height": 380}  # that phone at 200%

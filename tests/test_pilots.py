@@ -71,8 +71,7 @@ def test_pilot_questions_need_their_own_names_and_should_look_like_the_rest(tmp_
 
 def test_a_course_grows_its_bank_and_that_starts_the_next(tmp_path, run, random):
     course = new_course(tmp_path / "first.db", 100, tests=4, length=4)
-    with course.file.held_open():
-        made.sit_course(random, course, ITEMS)
+    made.sit_course(random, course, ITEMS)
     BANK.to_csv(tmp_path / "bank.csv", index=False)
     out = tmp_path / "out"
     status, said = run(

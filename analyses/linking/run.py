@@ -149,8 +149,7 @@ def pilots() -> None:
                 Path(folder, "1.db"), items.table()[:30], questions, pilot=questions, seed=1
             )
             first.enrol(list(range(300)))
-            with first.file.held_open():
-                made.sit_course(random, first, items)
+            made.sit_course(random, first, items)
             fit = cc.calibrate(first, seed=1)
             second = cc.Course.create(Path(folder, "2.db"), fit, questions)
             second.enrol(["a"])

@@ -23,7 +23,7 @@ def calibrate(
     out: o.Out,
     anchor: Annotated[
         str | None,
-        Option(metavar="BANK", help="Put new items on its scale: a table, or a calibration.nc."),
+        Option(metavar="BANK", help="Put new items on its scale: a table, or a bank.nc."),
     ] = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Compare its cohorts, and test items for DIF.")
@@ -77,11 +77,13 @@ def calibrate(
 
 
 def write_calibration(fit: "xr.DataTree", folder: Path) -> None:
-    from ..data.results import write_csv
+    from ..data.results import save, write_csv
+    from ..inference.item_posterior import item_posterior
     from ..readers.bank import read_bank
     from ..report.calibration_tables import calibration_tables, worst_first
     from ..report.wording import calibration_findings, sampling_summary
 
+    save(item_posterior(fit), folder / "bank.nc")
     tables = calibration_tables(fit)
     for style in ("mirt", "catr"):
         tables[f"bank_{style}"] = read_bank(fit).to_frame(style)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from ..data.errors import InputError, counted, listed
+from ..data.sitting_state import NOT_EXPECTED, State
 from . import options as o
 from .console import say, show, store, writing
 
@@ -99,7 +100,6 @@ def links(
 
     with _open(file) as course, writing("course links", out, [file]) as folder:
         write_csv(course.links(base_url), folder / "links.csv")
-        (folder / "links.csv").chmod(0o600)
         say("A link is its student's password: send each to that student alone.")
 
 
@@ -153,8 +153,16 @@ def open_test(
     student: Annotated[
         list[str] | None, Option(help="Who may sit the make-up. Repeatable; by default all.")
     ] = None,
+    undo: Annotated[
+        bool, Option("--undo", help="Take back the latest test's opening, or a --test's make-up.")
+    ] = False,
 ) -> None:
-    """Freeze the class's forecast and open the next test; or open a make-up."""
+    """Freeze the class's forecast and open the next test; or open a make-up; or take either back."""
+    if undo and (student or date):
+        raise InputError("--undo takes no --date or --student.")
+    if undo:
+        _undo_open(_open(file), test)
+        return
     if (student and test is None) or (date and test is not None):
         raise InputError("A make-up takes --test and any --student; a new test takes only --date.")
     with _telling_warnings(), _open(file) as course:
@@ -165,6 +173,20 @@ def open_test(
         else:
             course.make_up(test, student or None)
             say(f"Test {test} is open again, to {', '.join(student or ['the whole class'])}.")
+
+
+def _undo_open(course: "Course", make_up: int | None) -> None:
+    test = course.undo_open(make_up)
+    if make_up is not None:
+        say(f"The make-up of test {test} is taken back. Any answers to it stay.")
+        return
+    say(
+        f"Test {test} is taken back, and nobody has missed it. `chaincat course open` gives it again."
+    )
+    if answered := course.export(pilot=True).query("test == @test")["student"].nunique():
+        say(
+            f"The answers of {counted(answered, 'student')} stay. Nobody is asked a question twice."
+        )
 
 
 @app.command()
@@ -193,7 +215,8 @@ def status(
         )
         show(course.status())
         if names:
-            behind = course.sittings().query("state not in ('finished', 'not enrolled')")
+            sittings = course.sittings()
+            behind = sittings[~sittings["state"].isin([State.FINISHED, *NOT_EXPECTED])]
             for (test, state), rows in behind.groupby(["test", "state"]):
                 say(f"Test {test}, {state}: {named(rows, len(rows))}.")
         if course.pilots:
@@ -265,6 +288,36 @@ def backup(
     """Copy the whole course, safely even while students are answering."""
     _open(file).backup(copy)
     say(f"Wrote {copy}. It is a course file too, and holds the keys and the links.")
+
+
+@app.command()
+def restore(
+    file: File,
+    backup: Annotated[Path, Argument(help="The backup, which stays as it is.")],
+    keep_links: Annotated[
+        bool, Option("--keep-links", help="Use the backup's links, even any that were ended since.")
+    ] = False,
+) -> None:
+    """Put a backup in the course's place, even while it is served. What it replaces is kept."""
+    from ..course.course import Course
+
+    done = Course.restore(file, backup, keep_links=keep_links)
+    before = "" if done.answers_before is None else f", where it had {done.answers_before:,}"
+    say(f"Restored {file} from {backup}. It has {counted(done.answers, 'answer')}{before}.")
+    if done.kept:
+        say(f"What it replaced is kept as {done.kept.name}, beside it.")
+    if done.answers_before is None:
+        say("If the course is being served, restart the server.")
+    if done.not_enrolled:
+        say(f"Not in the backup, so enrol them again: {listed(done.not_enrolled, 40)}.")
+    if done.new_links:
+        say(
+            f"New links, as the old ones may have been ended: {listed(done.new_links)}. Send them "
+            "out from `chaincat course links`. If no link was ever ended, restore again with "
+            "--keep-links instead."
+        )
+    if open_tests := Course(file).status().query("open")["test"].tolist():
+        say(f"Test {listed(open_tests)} is open, as it was in the backup.")
 
 
 @app.command()

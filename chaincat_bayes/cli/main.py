@@ -1,8 +1,10 @@
 """The commands, and how each kind of failure ends."""
 
 import atexit
+import errno
 import gc
 import os
+import signal
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -12,7 +14,7 @@ import typer
 from ..data.errors import IN_COMMAND, ConvergenceError, InputError
 from . import course
 from .calibrate import calibrate
-from .console import announce_compiling
+from .console import Unfailing, announce_compiling
 from .demo import demo
 from .plan import plan, replay
 from .score import score
@@ -49,8 +51,25 @@ def start() -> None:
     # The work is shared among threads already, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout = printed = Unfailing(sys.stdout)
+    sys.stderr = Unfailing(sys.stderr)
+    _stop_tidily_on_signals()
     announce_compiling()
-    main()
+    try:
+        main()
+    finally:
+        printed.flush()
+        if printed.failure and printed.failure.errno == errno.ENOSPC:
+            print(f"Error: What was printed is cut short: {printed.failure}", file=sys.stderr)
+            sys.exit(2)
+
+
+def _stop_tidily_on_signals() -> None:
+    """`kill` and a closed terminal act as Ctrl-C does, so that no file is left half written."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # not nohup
+        # A server handles SIGTERM itself, and first finishes the answers that it has.
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
 
 def _causes(error: BaseException) -> list[BaseException]:

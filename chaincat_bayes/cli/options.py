@@ -22,7 +22,7 @@ _prior = functools.partial(optional, "Prior")
 _design = functools.partial(optional, "Design")
 _reading = functools.partial(optional, "Reading answers")
 
-BANK_HELP = "A bank table, a calibration.nc, or fci-standin (synthetic, for simulation only)."
+BANK_HELP = "A bank table, a bank.nc, or fci-standin (synthetic, for simulation only)."
 
 BankArgument = Annotated[str, Argument(help=BANK_HELP)]
 BankOption = Annotated[str, Option("--bank", help=BANK_HELP)]

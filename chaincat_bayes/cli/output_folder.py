@@ -6,19 +6,20 @@ must make way is moved to a subfolder.
 """
 
 import hashlib
-import itertools
 import json
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ..data.errors import InputError
-from ..data.files import belongs_to_database
+from ..data.files import belongs_to_database, unused_name
+from ..data.scratch import locked, remove_abandoned, scratch_folder
 
 MANIFEST = ".chaincat.json"
+_LOCK = ".chaincat.lock"
+_LOCK_SECONDS = 600
 REPORT = "report.html"
 # These commands write no results, so their files can stand beside any run's.
 NOT_RESULTS = ("course links", "course export", "course preview", "demo")
@@ -66,6 +67,10 @@ class Output:
                     "Choose another -o."
                 )
         self.folder.mkdir(parents=True, exist_ok=True)
+        with locked(self.folder / _LOCK, _LOCK_SECONDS):  # another command may be ending too
+            return self._replace_earlier(new, command)
+
+    def _replace_earlier(self, new: dict[str, Origin], command: str) -> list[str]:
         earlier = _earlier_files(self.folder)
         leaving = {name for name in [*new, MANIFEST] if os.path.lexists(self.folder / name)}
         displaced = {origin.command for name, origin in earlier.items() if name in new}
@@ -74,7 +79,7 @@ class Output:
         staying = {name: origin for name, origin in earlier.items() if name not in leaving}
         (self.scratch / MANIFEST).write_text(json.dumps(staying | new))
 
-        aside = _unused(self.folder / "earlier")
+        aside = unused_name(self.folder / "earlier")
         moves = [(self.folder / name, aside / name) for name in sorted(leaving)]
         moves += [(self.scratch / name, self.folder / name) for name in [*new, MANIFEST]]
         superseded = {name for name, origin in earlier.items() if origin.command == command}
@@ -110,15 +115,18 @@ class Output:
 @contextmanager
 def output_to(folder: Path, inputs: Iterable[object] = ()) -> Iterator[Output]:
     """A scratch folder on the same disk as `folder`, which is gone when the block ends."""
-    try:
-        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        scratch = tempfile.TemporaryDirectory(prefix=".chaincat-", dir=existing)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another folder with -o."
-        ) from None
-    with scratch:
-        yield Output(folder, Path(scratch.name), inputs)
+    with ExitStack() as stack:
+        try:
+            nearest, *above = filter(Path.exists, (folder, *folder.absolute().parents))
+            scratch = stack.enter_context(scratch_folder(nearest))
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {folder}: {error.strerror}. Choose another folder with -o."
+            ) from None
+        # A run that was killed before it had made `folder` left its scratch further up.
+        for parent in above:
+            remove_abandoned(parent)
+        yield Output(folder, scratch, inputs)
 
 
 def _digest(path: Path) -> str:
@@ -145,17 +153,15 @@ def _earlier_files(folder: Path) -> dict[str, Origin]:
 
 def _known_by_name(present: set[str]) -> dict[str, Origin]:
     """Nothing shows that these are unchanged, so they count as no command's and are never deleted."""
-    return {
+    known = {
         name: Origin(result, sha256="")
         for result, tables in _TABLES.items()
         if result in present
         for name in (result, REPORT, *(f"{table}.csv" for table in tables))
     }
-
-
-def _unused(path: Path) -> Path:
-    names = (path.with_name(f"{path.name}-{number}") for number in itertools.count(1))
-    return next(name for name in names if not os.path.lexists(name))
+    if "calibration.nc" in known:
+        known["bank.nc"] = known["calibration.nc"]
+    return known
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

@@ -28,7 +28,7 @@ def simulate(
     consistency: o.Consistency = None,
     practice: o.Practice = None,
     noisy_bank: Annotated[
-        bool, Option("--noisy-bank", help="Draw the true items from BANK, a calibration.nc.")
+        bool, Option("--noisy-bank", help="Draw the true items from BANK, a bank.nc.")
     ] = False,
     keep_log: Annotated[bool, Option("--keep-log", help="Write every answer to log.csv.")] = False,
     seed: o.Seed = None,
@@ -45,9 +45,7 @@ def simulate(
     from ..studies import simulation
 
     if noisy_bank and (scale != 1 or read_item_draws(bank) is None):
-        raise InputError(
-            f"--noisy-bank needs a calibration.nc, unscaled; {bank} holds no such draws."
-        )
+        raise InputError(f"--noisy-bank needs a bank.nc, unscaled; {bank} holds no such draws.")
     with writing("simulate", out, [bank, scenario, design.get("design")]) as folder:
         with progress_bar("Simulating") as progress:
             result = simulation.simulate(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +15,14 @@ from ..adaptive.normal_priors import Independent
 from ..adaptive.selector import Selector
 from ..adaptive.stepwise import Sitting, student_key
 from ..data.bank import Bank
-from ..data.course_record import Record, Shown, Start
 from ..data.errors import InputError, listed
 from ..data.sitting_state import State
 from ..irt.repeats import Habits
 from ..kernels.belief import condition_on_answers
+from ..store.record import GridShape, Record, Shown, Start
 from .feedback import Result, level_of
-from .forecasts import stored_forecast, stored_memory
-from .pilot import next_pilot, pilot_place
+from .forecasts import Forecast, RevisedForecasts, stored_forecast
+from .pilot import likely_length, next_pilot, pilot_place
 
 _FEWEST_SHOWN = 2  # answers; the result of a single one would tell whether it was right
 _MOST_CACHED = 100_000  # results
@@ -54,15 +55,15 @@ class Administration:
         self._has_pilots = bool(pilots)
         self._design = design
         self._seed = seed
-        # A test's grid and forecasts never change, so neither cache can go stale.
-        self._selectors: dict[int, Selector] = {}
+        # Each cache's key holds all that its value depends on, so none can go stale.
+        self._selectors: dict[GridShape, Selector] = {}
         self._results: dict[object, Result] = {}
+        self._revised = RevisedForecasts(bank, design)
 
-    def _selector(self, record: Record, test: int) -> Selector:
-        if test not in self._selectors:
-            grid = grid_on(self._bank, *record.grid_shape(test))
-            self._selectors[test] = Selector(self._bank, self._design, grid)
-        return self._selectors[test]
+    def _selector(self, shape: GridShape) -> Selector:
+        if shape not in self._selectors:
+            self._selectors[shape] = Selector(self._bank, self._design, grid_on(self._bank, *shape))
+        return self._selectors[shape]
 
     def waiting(self, record: Record, student: int) -> list[Due]:
         """Where the student stands in each open test that they have not finished."""
@@ -119,71 +120,79 @@ class Administration:
         other_tests = record.shown_to(student, len(self._bank))
         earlier = _without_rushed(record, student, other_tests[:test])
         this_test = other_tests.pop(test)
-        in_order_sat = [*other_tests, this_test]  # a make-up comes after the later tests
-        sitting = Sitting(
-            self._selector(record, test),
-            stored_forecast(record, test, student),
-            stored_memory(record, self._bank, earlier),
-            student_key(self._seed, student),
-            [[shown.item for shown in items] for items in in_order_sat],
-            [shown.mark for shown in this_test if shown.mark is not None],
-            self._design.lengths[test],
-        )
-        item = sitting.due()
+        forecast = stored_forecast(record, test, student)
+
+        def sitting_after(answered: list[Shown]) -> Sitting:
+            in_order_sat = [*other_tests, answered]  # a make-up comes after the later tests
+            return Sitting(
+                self._selector(forecast.grid),
+                forecast.of(0).belief,
+                forecast.memory(self._bank, earlier),
+                student_key(self._seed, student),
+                [[shown.item for shown in items] for items in in_order_sat],
+                [shown.mark for shown in answered if shown.mark is not None],
+                self._design.lengths[test],
+            )
+
+        item = sitting_after(this_test).due()
         position = len(this_test)
-        if self._has_pilots:
-            place = pilot_place(self._seed, student, test, self._design.lengths[test])
-            if test in record.pilots_shown_to(student):
-                position += 1
-            elif position == place or item is None:  # a stopping rule may end the test before it
+        if self._has_pilots and test in record.pilots_shown_to(student):
+            position += 1
+        elif self._has_pilots:
+            length = self._design.lengths[test]
+            if self._design.target_sd is not None:
+                length = likely_length(sitting_after([]))
+            if item is None or position >= pilot_place(self._seed, student, test, length):
                 item = next_pilot(record, student)
         if item is not None:
             record.add_shown(student, test, position, item)
 
     def feedback(self, record: Record, student: int) -> list[Result]:
-        """The student's path so far, from the stored forecasts and their own answers.
+        """The student's path so far. Each result has their finished tests up to its own.
 
         An unfinished test is left out, or a change in the path would mark its last answer.
         """
         thresholds = tuple(record.setting("thresholds"))
+        edition = record.setting("edition")
         if len(self._results) >= _MOST_CACHED:
             self._results.clear()
-        results = []
         shown = record.shown_to(student, len(self._bank))
         by_test = tuple(
             tuple(items) if sitting.state == State.FINISHED else ()
             for items, sitting in zip(shown, record.sittings(student), strict=True)
         )
-        turn = {start.test: place for place, start in enumerate(record.starts(student))}
-        for test, items in enumerate(by_test):
-            # A make-up that was sat after this test is no part of its past.
-            past = [by_test[k] if turn.get(k, 0) < turn.get(test, 0) else () for k in range(test)]
-            case = (student, (*past, items), thresholds)
-            results.append(self._results.get(case) or self._result(record, *case))
-            self._results[case] = results[-1]
-        sittings = [place for place, result in enumerate(results) if result.sat]
-        return results[sittings[0] : sittings[-1] + 1] if sittings else []
+        sat = [test for test, items in enumerate(by_test) if len(items) >= _FEWEST_SHOWN]
+        first_known = record.first_forecasts_with(student)
+        revised = cache(partial(self._revised.by_test, record))
+        results = []
+        for test in range(sat[0], sat[-1] + 1) if sat else ():
+            # A make-up or a corrected key may have come after this test's forecast was frozen.
+            is_outdated = any(by_test[k] and first_known[k] > test for k in range(test))
+            so_far = by_test[: test + 1]
+            case = (edition, student, so_far, is_outdated, thresholds)
+            if (result := self._results.get(case)) is None:
+                if is_outdated:
+                    forecast = revised()[test].of(student)
+                else:
+                    forecast = stored_forecast(record, test, student)
+                result = self._results[case] = self._result(forecast, so_far, thresholds)
+            results.append(result)
+        return results
 
     def _result(
-        self,
-        record: Record,
-        student: int,
-        by_test: Sequence[Sequence[Shown]],
-        thresholds: Sequence[float],
+        self, forecast: Forecast, by_test: Sequence[Sequence[Shown]], thresholds: Sequence[float]
     ) -> Result:
         """That of the last of these tests."""
         *earlier, items = by_test
-        test = len(earlier)
-        grid = self._selector(record, test).grid
-        belief = stored_forecast(record, test, student)
+        grid = self._selector(forecast.grid).grid
         sat = len(items) >= _FEWEST_SHOWN
         if sat:
             asked = np.array([[shown.item for shown in items]], np.int16)
             marks = np.array([[shown.mark for shown in items]], np.int8)
-            memory = stored_memory(record, self._bank, earlier)
-            condition_on_answers(grid, belief, asked, marks, memory, None)
-        estimate = estimates(grid, belief, 0.9).only()
-        return Result(test + 1, estimate, sat, level_of(estimate, thresholds))
+            memory = forecast.memory(self._bank, earlier)
+            condition_on_answers(grid, forecast.belief, asked, marks, memory, None)
+        estimate = estimates(grid, forecast.belief, 0.9).only()
+        return Result(len(by_test), estimate, sat, level_of(estimate, thresholds))
 
     def warm_up(self) -> None:
         """Load the compiled steps, so that the first student does not wait for them."""
@@ -195,3 +204,4 @@ class Administration:
             sitting.due()
             sitting.answer(1)
             sitting.estimate(0.9)
+        self._revised.warm_up()

@@ -11,27 +11,27 @@ import pandas as pd
 
 from ..adaptive.design import DesignOptions, DesignSource, make_design
 from ..adaptive.feasibility import feasible
-from ..adaptive.filtered import Filtered
 from ..data.bank import STANDIN
-from ..data.course_file import CourseFile, creating
-from ..data.course_record import Record
-from ..data.errors import ConvergenceError, InputError, check_count, listed
+from ..data.errors import InputError, check_count, listed, spelt
 from ..data.files import FilePath, write_whole
 from ..data.question import Question
 from ..data.results import settle_seed
 from ..data.text import cell_text, folded, is_blank, plain_id
 from ..readers.bank import BankSource, read_bank
 from ..readers.key import KeySource, read_key
-from ..readers.questions import listed_items, read_pilots, read_questions, right_labels
+from ..readers.questions import listed_items, other_items, read_pilots, read_questions, right_labels
 from ..readers.roster import read_roster
 from ..readers.schedule import iso_date
 from ..readers.tables import Source
+from ..store.course_file import CourseFile, creating
+from ..store.record import Record
+from ..store.restore import Restored, restore
 from .administration import Administration, Due
 from .feedback import THRESHOLDS, Result, checked_thresholds
 from .forecasts import add_test, note_rushed
 from .pages import Pages
 from .participation import participation, sittings_table
-from .pilot import pilot_warnings
+from .pilot import booklet_labels, pilot_warnings
 
 SYNTHETIC_WARNING = (
     f"{STANDIN} is a synthetic bank: its numbers describe no real question, so this course's "
@@ -78,7 +78,9 @@ class Course:
             self.design = make_design(**record.setting("design"))
             self.pilots = tuple(record.pilots())
             seed = record.setting("seed")
+            booklet = record.setting("booklet")
         self.administration = Administration(self.bank, self.pilots, self.design, seed)
+        self.pages = Pages(self.title, self.bank, self.design, self.administration, booklet)
 
     def __enter__(self) -> Self:
         return self
@@ -107,7 +109,7 @@ class Course:
         """Make a course file.
 
         Args:
-            path: A new file, which only its owner will be able to read.
+            path: A new file. On Linux and macOS, only its owner will be able to read it.
             bank: Anything that `read_bank` takes.
             questions: A table `item,key`, with any of `text`, `choices`, `image` and `alt`.
             pilot: The same for questions that are not calibrated yet, with any `group`. Each test
@@ -127,6 +129,15 @@ class Course:
         chosen = feasible(bank, make_design(design, **options), protect=True)
         asked, keys = read_questions(questions, bank.items)
         pilots = [] if pilot is None else read_pilots(pilot, bank.items)
+        pilot_names = [each.name for each in pilots]
+        if unused := other_items(questions, [*bank.items, *pilot_names]):
+            warnings.warn(
+                spelt(
+                    f"Left out, as the bank has no such item: {listed(unused, len(unused))}. To try "
+                    "them out as unscored questions, give their table as --pilot too."
+                ),
+                stacklevel=2,
+            )
         for warning in pilot_warnings(bank, asked, pilots):
             warnings.warn(warning, stacklevel=2)
         with creating(path) as record:
@@ -136,6 +147,7 @@ class Course:
                 bank=STANDIN if bank.synthetic else "the course's bank",
                 title=title,
                 thresholds=levels,
+                booklet=booklet_labels(bank.items, pilot_names),
             )
             record.add_items(bank, asked, keys)
             for each in pilots:
@@ -143,6 +155,24 @@ class Course:
         if bank.synthetic:
             warnings.warn(SYNTHETIC_WARNING, stacklevel=2)
         return cls(path)
+
+    @staticmethod
+    def restore(path: FilePath, backup: FilePath, *, keep_links: bool = False) -> Restored:
+        """Put a backup in a course's place, even while it is served.
+
+        Students keep the links that they have now, so none that was ended works again. If the course
+        is missing, or too damaged to say which those are, everybody gets a new one.
+
+        Args:
+            path: The course file. It is kept beside itself, as `physics.db.replaced-1`.
+            backup: It is checked, and stays as it is.
+            keep_links: Use the backup's links, even any that has been ended since.
+
+        Returns:
+            Where the replaced file is `kept`, the number of `answers` and `answers_before`, and the
+            students who have `new_links` or are `not_enrolled` any more.
+        """
+        return restore(path, backup, keep_links)
 
     @property
     def students(self) -> tuple[str, ...]:
@@ -158,7 +188,7 @@ class Course:
     def preview(self, path: FilePath) -> None:
         """Write one page of every question as students will see it, with its key marked."""
         with self.file.reading() as record:
-            page = Pages(self.title, self.bank, self.design, self.administration).preview(record)
+            page = self.pages.preview(record)
         write_whole(path, page.encode(), private=True)
 
     def _number(self, record: Record, student: object, or_withdrawn: bool = False) -> int:
@@ -253,16 +283,40 @@ class Course:
             dates = record.dates()
             if still_open := [test + 1 for test in record.open_tests()]:
                 raise InputError(f"Test {listed(still_open)} is still open. Close it first.")
-            if len(dates) == self.design.tests:
+            if record.is_taken_back():  # some have started it, so its forecasts stay
+                test = len(dates) - 1
+                record.set_date(test, _checked_date(date, dates[:test][-1:], []))
+            elif len(dates) == self.design.tests:
                 raise InputError(f"All {len(dates)} tests of this course have been given.")
-            day = _checked_date(date, dates[-1:], [])
-            try:
-                add_test(record, self.bank, self.design, day)
-            except ConvergenceError:  # a class cannot wait, and its design cannot be changed
-                add_test(record, self.bank, replace(self.design, prior=Filtered()), day)
-                warnings.warn(UNSETTLED_WARNING, stacklevel=2)
-            record.open_test(len(dates))
-        return len(dates) + 1
+            else:
+                test = len(dates)
+                day = _checked_date(date, dates[-1:], [])
+                if not add_test(record, self.bank, self.design, day):
+                    warnings.warn(UNSETTLED_WARNING, stacklevel=2)
+            record.open_test(test)
+        return test + 1
+
+    def undo_open(self, test: int | None = None) -> int:
+        """Take back the latest test's opening, even after `close`; or the open make-up of a `test`.
+
+        Nobody has then missed it, and `open` gives it again. Any answers stay. Gives its number.
+        """
+        with self.file.writing() as record:
+            latest = len(record.dates())
+            if not latest:
+                raise InputError("No test has been opened, so there is nothing to take back.")
+            if test is not None:
+                check_count("test", test, 1, latest)
+                if not record.take_back_make_ups(int(test) - 1):
+                    raise InputError(
+                        f"No make-up of test {test} is open. "
+                        f"To take back test {latest} itself, name no test."
+                    )
+                return int(test)
+            if record.is_taken_back():
+                raise InputError(f"The opening of test {latest} has been taken back already.")
+            record.take_back_test()
+        return latest
 
     def redate(self, test: int, date: str | datetime.date) -> None:
         """Correct a test's date. Scores follow it; stored forecasts stay."""
@@ -280,6 +334,8 @@ class Course:
             if not lengths:
                 raise InputError("No test has been given yet, so there is none to make up.")
             check_count("test", test, 1, len(lengths))
+            if students is not None and test == len(lengths) and record.is_taken_back():
+                raise InputError(f"Test {test} is not open yet, so nobody can make it up.")
             lengths.append(lengths.pop(test - 1))  # it is sat after the later tests
             feasible(
                 self.bank, replace(self.design, length=lengths, tests=len(lengths), min_length=None)
@@ -314,7 +370,8 @@ class Course:
     def sittings(self) -> pd.DataFrame:
         """By test and student: their `name` in the roster, their `state`, and how many they `answered`.
 
-        The state is finished, rushed, under way, not started, unfinished, missed or not enrolled.
+        The state is finished, rushed, under way, not started, unfinished, missed, not enrolled, or
+        not open yet.
         """
         with self.file.reading() as record:
             return sittings_table(record)
@@ -374,7 +431,7 @@ class Course:
         )
 
     def backup(self, copy: FilePath) -> None:
-        """Write the whole course to a new file. It is consistent even while students answer."""
+        """Write the whole course to a new file. It is checked, and whole even while students answer."""
         self.file.backup(copy)
 
     def next_item(self, student: object) -> Due | None:

@@ -9,14 +9,13 @@ from jinja2 import Environment, PackageLoader
 
 from ..adaptive.design import Design
 from ..data.bank import Bank
-from ..data.course_record import Record
 from ..data.errors import counted
 from ..data.formulas import as_html
-from ..data.sitting_state import PENDING, State, StoredSitting
+from ..data.sitting_state import NOT_EXPECTED, PENDING, State, StoredSitting
+from ..store.record import Record
 from .administration import Administration, Due
 from .feedback import LEVELS, Result, level_probabilities, levels_in_words, likely_levels
 from .level_picture import level_picture
-from .pilot import booklet_labels
 
 _TEMPLATES = Environment(
     loader=PackageLoader("chaincat_bayes.course"),
@@ -40,6 +39,14 @@ class Row(NamedTuple):
     @property
     def state(self) -> State:
         return self.sitting.state
+
+
+class Sent(NamedTuple):
+    """An answer as its student sent it. The test and the position count from 1."""
+
+    test: int
+    position: int
+    choice: str
 
 
 def _rows(
@@ -76,12 +83,17 @@ def message_page(heading: str, message: str, back: bool = False) -> str:
 
 class Pages:
     def __init__(
-        self, title: str, bank: Bank, design: Design, administration: Administration
+        self,
+        title: str,
+        bank: Bank,
+        design: Design,
+        administration: Administration,
+        booklet: dict[str, str],
     ) -> None:
         self._administration = administration
         self._tests = design.tests
         self._pilots = administration.items[len(bank) :]
-        self._in_booklet = booklet_labels(bank.items, self._pilots)
+        self._in_booklet = booklet
         self._common = {
             "title": title,
             "synthetic": bank.synthetic,
@@ -103,8 +115,26 @@ class Pages:
             image=f"./{token}/image?{due.test}-{due.position}",
         )
 
-    def unsaved(self, form: dict[str, str]) -> str:
+    def unsaved(self, sent: Sent | None, start: int | None = None) -> str:
+        """It offers to send again an answer, or the start of a test, that could not be stored."""
+        form = sent._asdict() if sent else {"start": start}
         return self._render("unsaved.html", form=form)
+
+    def fate(self, record: Record, student: int | None, sent: Sent) -> tuple[str, int]:
+        """What has become of an answer that was refused, and the status. No student: an ended link.
+
+        It reads the record each time, so it is still true when the student goes back to it.
+        """
+        if student is None:
+            return _TEMPLATES.get_template("ended.html").render(sent=sent), 404
+        standing = record.choice(student, sent.test - 1, sent.position - 1)
+        waiting = self._administration.waiting(record, student)
+        if any(due.item and due[:2] == sent[:2] for due in waiting):
+            return self.unsaved(sent), 503
+        sittings = dict(enumerate(record.sittings(student), 1))
+        saved = sittings[sent.test].answered if sent.test in sittings else 0
+        page = self._render("fate.html", sent=sent, standing=standing, saved=saved)
+        return page, 200 if standing == sent.choice else 409
 
     def home(self, record: Record, student: int) -> str:
         """What has just happened, what is waiting, and where the student stands."""
@@ -120,13 +150,13 @@ class Pages:
             news = rows[-1]
         return self._render(
             "home.html",
-            rows=[row for row in rows if row.state != State.NOT_ENROLLED],
+            rows=[row for row in rows if row.sitting.answered or row.state not in NOT_EXPECTED],
             waiting=waiting,
             news=news,
             last_sat=last_sat,
             news_leads=news and (is_fresh or not waiting),
             latest=rows[results[-1].test - 1] if results else None,
-            more_to_come=len(rows) < self._tests,
+            more_to_come=len(rows) < self._tests or rows[-1].state == State.NOT_OPEN,
             needs_booklet=bool(waiting) and record.has_booklet_questions(),
             picture=level_picture(results, thresholds, self._tests),
         )

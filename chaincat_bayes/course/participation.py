@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from ..data.course_record import Record
 from ..data.sitting_state import State
 from ..readers.roster import name_in
+from ..store.record import Record
 
 
 def sittings_table(record: Record) -> pd.DataFrame:

@@ -1,22 +1,32 @@
 """Pilot questions: one in each test, which is stored and never scored."""
 
+import itertools
 import re
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
+from ..adaptive.stepwise import Sitting
 from ..data.bank import Bank
-from ..data.course_record import Record
 from ..data.errors import listed
 from ..data.question import Question
 from ..data.text import folded
 from ..readers.questions import Pilot
+from ..store.record import Record
 
 
 def pilot_place(seed: int, student: int, test: int, length: int) -> int:
     """How many scored questions come before it. Each place is as likely, so none gives it away."""
     return int(np.random.default_rng([seed, student, test]).integers(length + 1))
+
+
+def likely_length(rehearsal: Sitting) -> int:
+    """Where a stopping rule ends a test whose answers are right and wrong by turns, as most are."""
+    while rehearsal.due() is not None:
+        rehearsal.answer(len(rehearsal.right) % 2)
+    return len(rehearsal.right)
 
 
 def next_pilot(record: Record, student: int) -> int:
@@ -35,32 +45,53 @@ def _giveaway(scored: Sequence[Question], pilots: Sequence[Question]) -> str:
     return ""
 
 
-def booklet_labels(scored: Sequence[str], pilots: Sequence[str]) -> dict[str, str]:
-    """Q13 is question 13 of a paper booklet, unless that would give two items one number.
+def _series(name: str) -> tuple[str, int] | None:
+    """K12 is number 12 of the series K."""
+    match = re.fullmatch(r"(.*?)(\d+)", name)
+    return (match[1], int(match[2])) if match else None
 
-    Pilot questions with no such number of their own follow the last, so that no name marks them out.
+
+def booklet_labels(scored: Sequence[str], pilots: Sequence[str]) -> dict[str, str]:
+    """What the page calls each question of a paper booklet. No label marks out a pilot question.
+
+    Q13 is question 13, unless that would give two items one number. Pilot questions whose names do
+    not fit follow the last of a series. With no series to follow, all the questions are numbered.
     """
     labels = {item: re.sub(r"^\D*0*(\d+)$", r"\1", item) for item in (*scored, *pilots)}
-    numbers = [labels[item] for item in scored]
-    if len(set(numbers)) < len(numbers):
-        return {item: item for item in labels}
-    are_own = len(set(labels.values())) == len(labels) and all(map(str.isdecimal, labels.values()))
-    if are_own or not all(map(str.isdecimal, numbers)):
-        return labels | {item: item for item in pilots if not are_own}
-    return labels | {item: str(k) for k, item in enumerate(pilots, max(map(int, numbers)) + 1)}
+    if len({labels[item] for item in scored}) < len(scored):
+        labels = {item: item for item in labels}
+    last_of: dict[str, int] = {}
+    for stem, number in filter(None, (_series(labels[item]) for item in scored)):
+        last_of[stem] = max(number, last_of.get(stem, 0))
+    places = [_series(labels[item]) for item in pilots]
+    do_fit = all(place and place[0] in last_of for place in places)
+    if not pilots or (do_fit and len(set(labels.values())) == len(labels)):
+        return labels
+    if not last_of:
+        # The same names always give the same order, which mixes the two kinds.
+        mixed = sorted(labels, key=lambda item: zlib.crc32(item.encode()))
+        return {item: str(mixed.index(item) + 1) for item in labels}
+    for item, stem in zip(pilots, itertools.cycle(last_of)):
+        last_of[stem] += 1
+        labels[item] = f"{stem}{last_of[stem]}"
+    return labels
 
 
 def pilot_warnings(bank: Bank, scored: Sequence[Question], pilots: Sequence[Pilot]) -> list[str]:
     found = []
     if giveaway := _giveaway(scored, [each.question for each in pilots]):
         found.append(f"Students can tell the pilot questions apart: {giveaway}.")
-    labels = booklet_labels(bank.items, [each.name for each in pilots])
-    on_paper = [each.name for each in pilots if not each.question.text]
+    names = [each.name for each in pilots]
+    labels = booklet_labels(bank.items, names)
+    usual = booklet_labels(bank.items, []) | {name: name for name in names}
+    questions = [*scored, *(each.question for each in pilots)]
     if moved := [
-        f"{name} is {labels[name]}" for name in on_paper if not name.endswith(labels[name])
+        f"{item} is {label}"
+        for (item, label), question in zip(labels.items(), questions, strict=True)
+        if not question.text and label not in (usual[item], re.sub(r"^\D*0*", "", usual[item]))
     ]:
         found.append(
-            f"In the booklet, number the pilot questions as the page does: {listed(moved, 40)}."
+            f"In the booklet, number the questions as the page does: {listed(moved, len(moved))}."
         )
     groups = set(map(folded, bank.groups))
     if groups and (

@@ -7,13 +7,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..adaptive.hierarchical import Hierarchical
-from ..data.course_record import Record
 from ..data.errors import ConvergenceError, InputError, check_level, counted
 from ..data.log import Log
 from ..data.results import as_dataset, provenance
 from ..data.sitting_state import PENDING, State
 from ..readers.log import log_and_states, read_log
 from ..readers.roster import name_in
+from ..store.record import Record
 from . import hindsight
 from .attention import attention
 from .course import Course
@@ -80,6 +80,7 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         prior = prior if isinstance(prior, Hierarchical) else Hierarchical()
         last = result.sel(given=log.test_labels[-1])
         is_pending = bool(last["being_given"] and np.isin(last["state"], PENDING).any())
+        is_pending |= State.NOT_OPEN in last["state"].to_numpy()
         settings["notes"] = recorded.notes_on_use()
         try:
             fit = hindsight.fitted(prior, bank, log)

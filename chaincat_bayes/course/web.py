@@ -1,38 +1,43 @@
 """The students' page. It needs the `web` extra.
 
-Handlers run one at a time on the event loop. Each is a fraction of a millisecond of work, and with
-no threads there is nothing to race. None waits inside SQLite, which would hold up all the others.
+A form is always answered by a redirect. So a reload sends nothing again, and Back finds a page that
+the browser can ask for afresh.
 """
 
 import asyncio
 import logging
 import re
-import socket
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..data.course_file import CourseFile
-from ..data.course_record import Record
-from ..data.errors import BusyError, InputError, StorageError
+from ..data.errors import InputError, StorageError
+from ..data.question import Question
+from ..store.record import Record
+from .batches import Batches
 from .course import Course
-from .pages import Pages, font_file, message_page
+from .listener import Listener
+from .pages import Sent, font_file, message_page
 
 MAX_BODY = 256  # bytes; an answer takes about 30
 _BODY_SECONDS = 10
-_LOCK_SECONDS = 3  # how long an answer waits for another program's write lock
-_RETRY_SECONDS = 0.02
+# A proxy must be the one to close an idle connection, or an answer could meet a closing one and be
+# lost. Caddy does so after 2 minutes, and the slowest load balancers after 10.
+_IDLE_SECONDS = 15 * 60
 _CHECKPOINT_SECONDS = 0.25
 _NUMBER = re.compile("[0-9]{1,5}")
+_SENT = re.compile("([0-9]{1,5})-([0-9]{1,5})-([0-9A-Z])")
 _FONT_FILES = {"math.css": "text/css", "math.woff2": "font/woff2"}
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -48,8 +53,9 @@ _REFUSALS = {
     404: (
         "Please check your link",
         "There is nothing at this address. Make sure that you have the whole link, with nothing "
-        "added at its end: copy it again from the message that it came in. If it still does not work, "
-        "ask your instructor for a new one.",
+        "added at its end: copy it again from the message that it came in. If it used to work, your "
+        "instructor has ended or replaced it, and the answers that you sent before then are saved. "
+        "Ask your instructor for a new one.",
     ),
 }
 
@@ -75,6 +81,8 @@ async def _form(request: Request) -> dict[str, str]:
     numbers = [value for name, value in fields if name != "choice"]
     if len(form) < len(fields) or not has_fields or not all(map(_NUMBER.fullmatch, numbers)):
         raise HTTPException(400)
+    if not re.fullmatch("[0-9A-Za-z]", form.get("choice", "A")):
+        raise HTTPException(400)
     return form
 
 
@@ -85,21 +93,26 @@ def _student(record: Record, request: Request) -> int:
     return student
 
 
+def _redirect(request: Request, query: str = "") -> Response:
+    """To the student's page. It is relative, so that it holds behind any proxy."""
+    return RedirectResponse(f"./{quote(request.path_params['token'])}{query}", 303, _HEADERS)
+
+
 class _Site:
     def __init__(self, course: Course) -> None:
-        self._file = CourseFile(course.path)
+        self._file = course.file
         self._administration = course.administration
-        self._needs_checkpoint = False
-        self._pages = Pages(course.title, course.bank, course.design, course.administration)
+        self._pages = course.pages
+        self._reads = Batches(course.file.reading)
+        self._writes = Batches(course.file.writing)
 
     @asynccontextmanager
     async def running(self, _: Starlette) -> AsyncIterator[None]:
-        with self._file.held_open():
-            catching_up = asyncio.create_task(self._keep_checkpointing())
-            try:
-                yield
-            finally:
-                catching_up.cancel()
+        catching_up = asyncio.create_task(self._keep_checkpointing())
+        try:
+            yield
+        finally:
+            catching_up.cancel()
 
     async def _keep_checkpointing(self) -> None:
         """Finish any checkpoint that another program was in the way of."""
@@ -107,81 +120,83 @@ class _Site:
             await asyncio.sleep(_CHECKPOINT_SECONDS)
             self._file.checkpoint()
 
-    async def _write[Outcome](self, change: Callable[[Record], Outcome]) -> Outcome:
-        """Store a change. While another program has the lock, other requests are served."""
-        deadline = time.monotonic() + _LOCK_SECONDS
-        while True:
-            try:
-                with self._file.writing() as record:
-                    outcome = change(record)
-                break
-            except BusyError:
-                if time.monotonic() > deadline:
-                    raise
-                await asyncio.sleep(_RETRY_SECONDS)
-        # Answers that arrived together are committed first, and then share one checkpoint.
-        self._needs_checkpoint = True
-        await asyncio.sleep(0)
-        if self._needs_checkpoint:
-            self._needs_checkpoint = False
-            self._file.checkpoint()
-        return outcome
-
     async def show(self, request: Request) -> Response:
         """Records nothing, so a mail program that previews the link starts no test."""
-        with self._file.reading() as record:
+        token = request.path_params["token"]
+        if refused := _SENT.fullmatch(request.query_params.get("sent", "")):
+            return await self._show_fate(token, Sent(int(refused[1]), int(refused[2]), refused[3]))
+        if unstarted := _NUMBER.fullmatch(request.query_params.get("unstarted", "")):
+            return _reply(self._pages.unsaved(None, start=int(unstarted[0])), 503)
+
+        def page(record: Record) -> str:
             student = _student(record, request)
             if due := self._administration.under_way(record, student):
-                token = request.path_params["token"]
-                return _reply(self._pages.question(record, student, due, token))
-            return _reply(self._pages.home(record, student))
+                return self._pages.question(record, student, due, token)
+            return self._pages.home(record, student)
+
+        return _reply(await self._reads.do(page))
+
+    async def _show_fate(self, token: str, sent: Sent) -> Response:
+        def fate(record: Record) -> tuple[str, int]:
+            return self._pages.fate(record, record.student_with_token(token), sent)
+
+        try:
+            return _reply(*await self._reads.do(fate))
+        except StorageError:
+            return _reply(self._pages.unsaved(sent), 503)
 
     async def submit(self, request: Request) -> Response:
         form = await _form(request)
+        if "start" in form:
+            return await self._start(request, int(form["start"]))
+        sent = Sent(int(form["test"]), int(form["position"]), form["choice"].upper())
+
+        def answer(record: Record, student: int) -> str | None:
+            try:
+                return self._administration.answer(record, student, *sent)
+            except InputError:
+                raise HTTPException(400) from None
+
         try:
-            with self._file.reading() as record:
-                _student(record, request)  # a false link never waits for the lock
-            refusal = await self._write(
-                lambda record: self._store(record, _student(record, request), form)
-            )
+            standing = await self._store(request, answer)
         except StorageError as error:
             logging.getLogger(__name__).warning("A student's answer was not stored. %s", error)
-            return _reply(self._pages.unsaved(form), 503)
-        if refusal:
-            return _reply(message_page(*refusal, back=True), 409)
-        # Relative, so that it holds behind any proxy; and a reload then submits nothing.
-        return RedirectResponse(f"./{request.path_params['token']}", 303, _HEADERS)
+            standing = None
+        if standing == sent.choice:
+            return _redirect(request)
+        return _redirect(request, f"?sent={sent.test}-{sent.position}-{sent.choice}")
 
-    def _store(self, record: Record, student: int, form: dict[str, str]) -> tuple[str, str] | None:
-        """Gives a heading and a reason, if the answer is not the one that stands."""
-        if "start" in form:  # if that test is no longer waiting, the student's page says why
-            self._administration.start(record, student, int(form["start"]))
-            return None
-        test = int(form["test"])
-        label = form["choice"].upper()
+    async def _start(self, request: Request, test: int) -> Response:
+        """If that test is no longer waiting, the student's page says why."""
         try:
-            standing = self._administration.answer(
-                record, student, test, int(form["position"]), label
-            )
-        except InputError:
-            raise HTTPException(400) from None
-        if standing is None:
-            return (
-                "That answer was not saved",
-                f"That question of test {test} is no longer open. Your earlier answers are saved.",
-            )
-        if standing != label:
-            return (
-                "You had already answered that question",
-                f"Your first answer, {standing}, is saved and stands. You may have sent it from "
-                "another tab or device, or before you went back. This second answer was not saved.",
-            )
-        return None
+            await self._store(request, partial(self._administration.start, test=test))
+        except StorageError as error:
+            logging.getLogger(__name__).warning("A student could not start a test. %s", error)
+            return _redirect(request, f"?unstarted={test}")
+        return _redirect(request)
+
+    async def _store[Outcome](
+        self, request: Request, change: Callable[[Record, int], Outcome]
+    ) -> Outcome | None:
+        """Make a change for the link's student, if it has one."""
+
+        def student_in(record: Record) -> int | None:
+            return record.student_with_token(request.path_params["token"])
+
+        def change_for_student(record: Record) -> Outcome | None:
+            student = student_in(record)
+            return None if student is None else change(record, student)
+
+        if await self._reads.do(student_in) is None:  # a false link never waits for the lock
+            return None
+        return await self._writes.do(change_for_student)
 
     async def image(self, request: Request) -> Response:
-        with self._file.reading() as record:
+        def question_due(record: Record) -> Question | None:
             due = self._administration.under_way(record, _student(record, request))
-            question = record.question(due.item, with_image=True) if due and due.item else None
+            return record.question(due.item, with_image=True) if due and due.item else None
+
+        question = await self._reads.do(question_due)
         if question is None or question.image is None:
             raise HTTPException(404)
         return Response(question.image, headers=_HEADERS, media_type=question.image_type)
@@ -202,13 +217,15 @@ class _Site:
         status = error.status_code
         back = request.method == "POST" and status == 400
         response = _reply(message_page(*_REFUSALS.get(status, _REFUSALS[400]), back=back), status)
+        if request.method == "POST":  # it says nothing private, and Back needs it kept
+            response.headers["Cache-Control"] = "private"
         if status == 413:
             response.headers["Connection"] = "close"  # or the rest of the body would be read
         return response
 
     async def unavailable(self, request: Request, error: Exception) -> Response:
         logging.getLogger(__name__).warning("A student's page could not be shown. %s", error)
-        reason = "Your answers are safe. Try again in a moment."
+        reason = "Try again in a moment. If this keeps happening, tell your instructor."
         return _reply(message_page("Your page cannot be shown just now", reason, back=True), 503)
 
 
@@ -227,6 +244,18 @@ def make_app(course: Course) -> Starlette:
     return app
 
 
+def _closing_when_crowded(app: ASGIApp, listener: Listener) -> ASGIApp:
+    async def crowd_aware_app(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_and_close(message: Message) -> None:
+            if message["type"] == "http.response.start" and listener.is_crowded:
+                MutableHeaders(scope=message)["Connection"] = "close"
+            await send(message)
+
+        await app(scope, receive, send_and_close)
+
+    return crowd_aware_app
+
+
 def serve(
     course: Course,
     host: str = "127.0.0.1",
@@ -235,19 +264,16 @@ def serve(
 ) -> None:
     """Serve until interrupted. `ready` is told the port, which the system picks if given 0."""
     course.administration.warm_up()
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except (OSError, OverflowError) as error:
-        raise InputError(
-            f"Cannot listen on {host}, port {port}: {error}. Try another --port."
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-    if ready:
-        ready(listener.getsockname()[1])
-    # There is no access log, as each of its lines would hold a student's link.
-    config = uvicorn.Config(
-        make_app(course), access_log=False, log_level="warning", server_header=False, ws="none"
-    )
-    with listener:
+    with Listener(host, port) as listener:
+        config = uvicorn.Config(
+            _closing_when_crowded(make_app(course), listener),
+            loop="asyncio",  # uvloop would not ask the listener whether it has room
+            timeout_keep_alive=_IDLE_SECONDS,
+            access_log=False,  # each of its lines would hold a student's link
+            log_level="warning",
+            server_header=False,
+            ws="none",
+        )
+        if ready:
+            ready(listener.getsockname()[1])
         uvicorn.Server(config).run([listener])

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
@@ -58,6 +58,10 @@ class BusyError(StorageError):
     """Another program holds a course file's write lock."""
 
 
+class DamagedError(StorageError):
+    """A course file whose pages do not belong together."""
+
+
 class WriteError(InputError):
     """A file that could not be written, as on a full disk."""
 
@@ -83,6 +87,16 @@ def listed(things: Iterable[object], most: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def naming(students: Collection[object], most: int = 8) -> str:
+    """The one way in which a note names students, so that `without_names` can find them."""
+    return f"{counted(len(students), 'student')}: {listed(students, most)}"
+
+
+def without_names(note: str) -> str:
+    """A note whose `naming`, which must end it, only counts."""
+    return re.sub(r"(\d students?): .*", r"\1.", note, flags=re.DOTALL)
 
 
 def flag(option: str) -> str:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..irt.maths import Floats, Ints
 from ..irt.timeline import Timeline, timeline
 from .bank import Bank
-from .errors import InputError, counted, listed, spelt
+from .errors import InputError, counted, listed, naming, spelt
 from .text import check_excluded, folded, places_among
 
 MAX_TESTS = 200
@@ -149,15 +149,12 @@ class Log:
     def _note_on_rushed(self) -> list[str]:
         if self.rushed is None or not self.rushed.any():
             return []
-        by_test = [
-            f"test {test}: {'students' if rushed.sum() > 1 else 'student'} "
-            + listed(np.array(self.students, object)[rushed], 50)
+        students = np.array(self.students, object)
+        return [
+            f"Left out of the estimates as rushed, far faster than the items' usual times: test {test} "
+            f"of {naming(students[rushed], 50)}."
             for test, rushed in zip(self.tests, self.rushed.T, strict=True)
             if rushed.any()
-        ]
-        return [
-            "Left out of the estimates as rushed, far faster than the items' usual times: "
-            f"{counted(int(self.rushed.sum()), 'sitting')} ({'; '.join(by_test)})."
         ]
 
     def _note_on_matching(self) -> str:

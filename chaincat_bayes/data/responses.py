@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..irt.maths import Ints
-from .errors import counted, listed, spelt
+from .errors import counted, listed, naming, spelt
 from .text import places_among
 
 MISSING = -1
@@ -90,5 +90,5 @@ class Responses:
             f"Blank answers: {self.blanks:,}.",
         ]
         if len(absent):
-            notes.append(f"Absent, with no answers: {listed(absent)}.")
+            notes.append(f"Absent, with no answers: {naming(absent)}.")
         return [spelt(note) for note in (*notes, *self.remarks)]

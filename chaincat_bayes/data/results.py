@@ -15,12 +15,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from .errors import InputError, check_count
-from .files import FilePath, drafted, readable, write_whole
+from .files import FilePath, drafted, readable, without_folders, write_whole
 from .hdf5_file import write_netcdf
 from .text import guarded
 
 FORMAT_VERSION = 1
 _PACKAGE_VERSION = version("chaincat_bayes")
+_FILE_SETTINGS = ("responses", "log", "bank", "anchor")
 
 type Result = xr.Dataset | xr.DataTree
 
@@ -46,12 +47,13 @@ def as_json(value: object) -> str:
 
 def provenance(kind: str, settings: Mapping[str, Any], seed: int | None = None) -> dict[str, Any]:
     """A result's attributes. The settings are one JSON text, as netCDF holds no None or dict."""
+    files = {name: without_folders(settings[name]) for name in _FILE_SETTINGS if settings.get(name)}
     return {
         "kind": kind,
         "format_version": FORMAT_VERSION,
         "package_version": _PACKAGE_VERSION,
         "date": datetime.date.today().isoformat(),
-        "settings": as_json(settings),
+        "settings": as_json({**settings, **files}),
     } | ({} if seed is None else {"seed": seed})
 
 
@@ -97,14 +99,21 @@ def load(path: FilePath, *, groups: Sequence[str] | None = None) -> Result:
         raise InputError(f"{path} {problem}. Check the path.") from None
 
 
+def is_personal(result: Result) -> bool:
+    """Whether it holds anything by student."""
+    groups = result.subtree if isinstance(result, xr.DataTree) else [result]
+    return any("student" in group.dims for group in groups)
+
+
 def save(result: Result, path: FilePath) -> None:
     """Write a result as netCDF, whole or not at all.
 
     Args:
         result: Any Dataset or tree.
-        path: The file, usually ending in `.nc`. An earlier one is replaced.
+        path: The file, usually ending in `.nc`. An earlier one is replaced. On Linux and macOS,
+            only its owner can read one that holds anything by student.
     """
-    with drafted(path) as draft:
+    with drafted(path, private=is_personal(result)) as draft:
         write_netcdf(result, draft)
 
 
@@ -127,13 +136,18 @@ def table_of(result: Any, *dims: str) -> pd.DataFrame:
 
 
 def write_csv(table: pd.DataFrame, path: FilePath) -> None:
-    """Write a table whose text stays text in a spreadsheet, and reads back unchanged."""
+    """Write a table whose text stays text in a spreadsheet, and reads back unchanged.
+
+    One with a column `student` is private.
+    """
     table = table.rename(columns=_guarded_if_text)
     for column in table.select_dtypes(["object", "str", "category"]):
         table[column] = table[column].astype("category").cat.rename_categories(_guarded_if_text)
     text = table.to_csv(index=False, float_format="%.8g", lineterminator="\n")
     # Without a byte-order mark, Excel reads anything beyond ASCII in the local code page.
-    write_whole(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
+    write_whole(
+        path, text.encode("ascii" if text.isascii() else "utf-8-sig"), private="student" in table
+    )
 
 
 def _guarded_if_text(value: object) -> object:

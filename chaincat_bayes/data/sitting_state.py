@@ -12,9 +12,11 @@ class State(StrEnum):
     UNFINISHED = "unfinished"  # it closed while they were under way
     MISSED = "missed"
     NOT_ENROLLED = "not enrolled"  # it closed before they joined
+    NOT_OPEN = "not open yet"  # its opening was taken back
 
 
 PENDING = (State.NOT_STARTED, State.UNDER_WAY)
+NOT_EXPECTED = (State.NOT_ENROLLED, State.NOT_OPEN)
 
 
 class StoredSitting(NamedTuple):
@@ -23,6 +25,7 @@ class StoredSitting(NamedTuple):
     is_open: bool
     was_enrolled: bool
     is_rushed: bool
+    is_taken_back: bool
 
     @property
     def is_finished(self) -> bool:
@@ -35,6 +38,8 @@ class StoredSitting(NamedTuple):
             return State.UNDER_WAY if self.shown else State.NOT_STARTED
         if self.is_finished:
             return State.RUSHED if self.is_rushed else State.FINISHED
+        if self.is_taken_back:
+            return State.NOT_OPEN
         if self.shown:
             return State.UNFINISHED
         return State.MISSED if self.was_enrolled else State.NOT_ENROLLED

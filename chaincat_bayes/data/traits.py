@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .attendance import Flags
-from .errors import InputError, counted, listed
+from .errors import InputError, counted, listed, naming
 from .log import NOT_GIVEN, Log
 from .text import heading, is_blank, plain_id
 
@@ -42,13 +42,11 @@ class Trait(NamedTuple):
         remarks = []
         if len(changed := students[self.changed]):
             remarks.append(
-                f"Column {self.name} changes for {counted(len(changed), 'student')}, whose first value "
-                f"counts: {listed(changed, 20)}."
+                f"Column {self.name} changes, and its first value counts, for {naming(changed, 20)}."
             )
         if len(missing := students[(self.values == NOT_GIVEN) & log.counts.any(axis=1)]):
             remarks.append(
-                f"Column {self.name} is empty for {counted(len(missing), 'student')}, and they count "
-                f"together as {NOT_GIVEN}: {listed(missing, 20)}."
+                f"Column {self.name} is empty, and counts as {NOT_GIVEN}, for {naming(missing, 20)}."
             )
         return remarks
 

@@ -7,12 +7,11 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import Progress
 from ..data.errors import InputError, check_choice, check_level
-from ..data.results import as_dataset, is_netcdf, load, provenance, settle_seed
+from ..data.results import as_dataset, provenance, settle_seed
 from ..data.text import places_among
 from ..readers.bank import BankSource
 from ..readers.log import LogOptions
@@ -21,6 +20,7 @@ from ..readers.tables import Source
 from . import model_comparison
 from .calibration_tables import aberrant_students, content_groups, item_tables, student_table
 from .course_fit import fit_course
+from .item_posterior import was_fitted_to
 from .item_priors import MODELS, ItemPriors
 from .item_review import review_items
 from .known_items import ItemKnowledge, read_items
@@ -73,9 +73,10 @@ def calibrate(
         **reading: The options of `read_log`, such as `key`, `roster`, and the items to `exclude`.
 
     Returns:
-        An ArviZ tree, which also serves as a bank. `posterior` has `a`, `b` and `intercept`. `bank` and
-        `items` are the summary tables, and `checks` is as `check` gives it. Chosen options add
-        `options`. `anchor` adds `drift` and `by` adds `dif`; either adds `cohorts`.
+        An ArviZ tree, which also serves as a bank. It holds every student's answers, so pass on only
+        its `item_posterior`. `posterior` has `a`, `b` and `intercept`. `bank` and `items` are the
+        summary tables, and `checks` is as `check` gives it. Chosen options add `options`.
+        `anchor` adds `drift` and `by` adds `dif`; either adds `cohorts`.
 
         One sitting also has the table `students`, and their draws `theta`. Its `log_likelihood` is by
         student, so `az.loo` leaves out one student.
@@ -90,8 +91,11 @@ def calibrate(
     read = read_sample(responses, by, reference, reading)
     given = _items_given(read, anchor, model)
     fingerprints = read.fingerprints()
-    if given.draws is not None:
-        _check_answers_are_new(fingerprints, anchor)
+    if given.draws is not None and was_fitted_to(anchor, fingerprints):
+        raise InputError(
+            "The anchors' calibration was fitted to these same answers, which would count twice. Give "
+            "only the new students; or give all the answers, with the bank from before them."
+        )
     if read.course and (drop_aberrant or compare_models):
         raise InputError(
             f"{read.responses.name} holds several tests, and --drop-aberrant and --compare-models are "
@@ -165,15 +169,3 @@ def _items_given(sample: Sample, anchor: BankSource | None, model: str | None) -
     items = sample.responses.items
     new = compress(items, places_among(known.anchors, items) < 0)
     return known._replace(new=tuple(new), new_model=model)
-
-
-def _check_answers_are_new(fingerprints: NDArray[np.uint64], anchor: BankSource | None) -> None:
-    earlier = load(anchor, groups=["fitted_to"]) if is_netcdf(anchor) else anchor
-    if not (isinstance(earlier, xr.DataTree) and "fitted_to" in earlier.children):
-        return
-    used = earlier["fitted_to"]["fingerprint"].to_numpy()
-    if np.isin(fingerprints, used).sum() > min(len(used), len(fingerprints)) / 2:
-        raise InputError(
-            "The anchors' calibration was fitted to these same answers, which would count twice. Give "
-            "only the new students; or give all the answers, with the bank from before them."
-        )

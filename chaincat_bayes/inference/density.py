@@ -18,9 +18,12 @@ from pytensor.graph import graph_replace, rewrite_graph
 from pytensor.tensor import TensorVariable
 
 from ..irt.maths import Floats
+from ..kernels.cache_repair import discard_broken_files
 from ..kernels.linking import linked_once
 
 MAX_DENSE = 2_500  # parameters; past this a dense matrix costs more than it saves
+
+discard_broken_files(str(pytensor.config.base_compiledir / "numba"))
 
 
 class Density:

@@ -11,6 +11,7 @@ from typing import Any, cast
 import numba
 from numba.core.compiler import Compiler
 
+from .cache_repair import discard_broken_files
 from .linking import linked_once
 
 _PACKAGE = Path(__file__).parent.parent
@@ -43,6 +44,7 @@ def _compile[F: Callable[..., Any]](function: F, options: Mapping[str, object]) 
     whole = compiled(pipeline_class=_AnnouncingCompiler)
     with suppress(RuntimeError):  # with no writable folder for a cache, each run compiles afresh
         whole.enable_caching()
+        discard_broken_files(whole.stats.cache_path)
     part = compiled(**_AS_A_PART)
     either: Any = partial(whole)
     either.part = part  # its type holds it only weakly

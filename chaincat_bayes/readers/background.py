@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..data.errors import counted, listed
+from ..data.errors import listed, naming
 from ..data.log import NOT_GIVEN, Log
 from ..data.text import heading, is_blank, plain_id
 from ..data.traits import find_trait, require_trait
@@ -35,7 +35,7 @@ def with_roster(log: Log, source: Source, student_column: str | None) -> Log:
         )
     remarks = []
     if len(unlisted := students[row < 0]):
-        remarks.append(f"The roster lacks {counted(len(unlisted), 'student')}: {listed(unlisted)}.")
+        remarks.append(f"The roster lacks {naming(unlisted)}.")
     background = log.background.reindex(pd.Index(students, name="student"))
     details = log.details
     for column in table.cells.columns.drop(id_column):
@@ -48,10 +48,7 @@ def with_roster(log: Log, source: Source, student_column: str | None) -> Log:
                 for was, now in zip(earlier.values, values, strict=True)
             ]
             if len(moved := students[differs]):
-                remarks.append(
-                    f"The roster's {column} overrules the answers' for "
-                    f"{counted(len(moved), 'student')}: {listed(moved)}."
-                )
+                remarks.append(f"The roster's {column} overrules the answers' for {naming(moved)}.")
             background = background.drop(columns=earlier.name, errors="ignore")
             details = details.drop(columns=earlier.name, errors="ignore")
         background[column] = np.where(values == NOT_GIVEN, "", values)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.errors import InputError, listed
+from ..data.files import without_folders
 from ..data.responses import Responses
 from ..data.text import folded, heading, natural_key
 from .attempts import open_export
@@ -81,11 +82,12 @@ def _joined(exports: Mapping[str, Export], marker: Marker, options: Options) -> 
         cells["item"] = cells["item"].map(_earlier_spellings(cells["item"], items))
         parts.append(cells.rename(index=lambda row, name=name: f"{row} of test {name}"))
         marks.append(long.marks)
-        remarks.append(" ".join([f"Test {name} is {export.table.name}.", *long.remarks]))
+        remarks.append(
+            " ".join([f"Test {name} is {without_folders(export.table.name)}.", *long.remarks])
+        )
     joined = pd.concat(part.astype(object) for part in parts).fillna("").astype("category")
-    table = Table(
-        listed(dict.fromkeys(export.table.name for export in exports.values()), 4), joined
-    )
+    files = dict.fromkeys(without_folders(export.table.name) for export in exports.values())
+    table = Table(listed(files, 4), joined)
     date = options.get("date_column") and table.column("date", options["date_column"])
     return LongTable(table, np.concatenate(marks), date, [*exports], (*remarks,))
 

@@ -10,14 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..data.bank import Bank
-from ..data.course_file import CourseFile
-from ..data.course_record import Record
 from ..data.errors import InputError, flag, listed
 from ..data.files import FilePath, is_database
 from ..data.log import MAX_TESTS, Answers, Log
-from ..data.sitting_state import PENDING, State
+from ..data.sitting_state import NOT_EXPECTED, PENDING
 from ..data.text import as_number
 from ..irt.maths import Floats, Ints
+from ..store.course_file import CourseFile
+from ..store.record import Record
 from .background import with_classes, with_roster
 from .bank import BankSource, read_bank
 from .by_test import LongTable, Sitting, Sittings, from_a_file_for_each_test, from_one_table
@@ -231,7 +231,7 @@ def log_and_states(record: Record, name: str, with_pilot: bool = False) -> tuple
     states = np.empty((len(log.students), len(log.tests)), object)
     for student, row in enumerate(states):
         row[:] = [sitting.state.value for sitting in record.sittings(student)]
-    return replace(log, excused=np.isin(states, [*PENDING, State.NOT_ENROLLED])), states
+    return replace(log, excused=np.isin(states, [*PENDING, *NOT_EXPECTED])), states
 
 
 def _read_course(path: FilePath, with_pilot: bool) -> Log:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from ..data.errors import InputError, counted, listed
+from ..data.errors import InputError, listed, naming
 from ..data.log import Log
 from ..data.text import folded, plain_id
 from ..data.traits import find_trait
@@ -49,8 +49,8 @@ def students_across_tests(
     ]:
         if len(sets := spellings[these].groupby(plain[these], sort=False).agg(" and ".join)):
             remarks.append(
-                f"Ids that differ only in case, spaces or zeros were {outcome}, in "
-                f"{counted(len(sets), 'case')}: {listed(sets)}."
+                f"Ids that differ only in case, spaces or zeros were {outcome}. That concerns "
+                f"the ids of {naming(sets)}."
             )
     student_of, _ = pd.MultiIndex.from_arrays([plain, spellings.where(is_apart, "")]).factorize()
     return student_of[spelling_of], list(spellings.groupby(student_of).first()), remarks

@@ -1,6 +1,5 @@
 """A course's questions: keys, and any text, choices and images."""
 
-import io
 import re
 import string
 import warnings
@@ -15,6 +14,7 @@ import pandas as pd
 from ..data.errors import InputError, listed
 from ..data.files import readable
 from ..data.formulas import formulas_in, latex_fault
+from ..data.images import UNREADABLE, without_metadata
 from ..data.question import Question
 from ..data.text import folded, places_among
 from .headers import ROW_NAMES
@@ -54,6 +54,13 @@ def listed_items(source: Source, items: Sequence[str]) -> list[str]:
     if strays and len(found) < len(items):  # one of them may be an item misspelt
         raise table.error(f"the course has no item {listed(strays)}; it has {listed(items)}.")
     return found
+
+
+def other_items(source: Source, items: Sequence[str]) -> list[str]:
+    """The table's rows that are for none of these items."""
+    table = _read(source)
+    names = list(table.unique_labels(table.require("item")))
+    return list(compress(names, places_among(items, names) < 0))
 
 
 def read_pilots(source: Source, calibrated: Sequence[str]) -> list[Pilot]:
@@ -199,22 +206,19 @@ def right_labels(key: Key, item: str, choices: dict[str, str]) -> str:
 def _image(table: Table, item: str, name: str, folder: Path) -> tuple[bytes | None, str | None]:
     if not name:
         return None, None
-    from PIL import Image
-
+    path = readable(folder / name, "an image")
     try:
-        with readable(folder / name, "an image").open("rb") as file:
+        with path.open("rb") as file:
             content = file.read(MAX_IMAGE_BYTES + 1)
-        # No SVG, which can hold scripts.
-        kind = Image.open(
-            io.BytesIO(content), formats=["PNG", "JPEG", "GIF", "WEBP"]
-        ).get_format_mimetype()
-    except (OSError, Image.DecompressionBombError) as error:
-        problem = getattr(error, "strerror", None) or "not a PNG, JPEG, GIF or WebP image"
+        if len(content) <= MAX_IMAGE_BYTES:
+            return without_metadata(content)
+    except UNREADABLE as error:
+        problem = (
+            getattr(error, "strerror", None) or "not a PNG, JPEG, GIF or WebP image, or broken"
+        )
         raise table.error(
             f"the image of {item}, {name}: {problem}. Paths start at the table's folder."
         ) from None
-    if len(content) > MAX_IMAGE_BYTES:
-        raise table.error(
-            f"the image of {item}, {name}, is over {MAX_IMAGE_BYTES // 10**6} MB. Shrink it."
-        )
-    return content, kind
+    raise table.error(
+        f"the image of {item}, {name}, is over {MAX_IMAGE_BYTES // 10**6} MB. Shrink it."
+    )

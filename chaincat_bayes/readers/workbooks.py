@@ -12,6 +12,7 @@ import openpyxl
 import pandas as pd
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.cell.rich_text import CellRichText
+from openpyxl.utils import get_column_letter
 
 from ..data.errors import InputError, listed
 from ..data.text import cell_text
@@ -26,48 +27,70 @@ def read_workbook(path: Path, sheet: str | None, as_shown: bool) -> pd.DataFrame
             check_bytes(f"{path}, unpacked,", sum(part.file_size for part in archive.infolist()))
         rows: list[list[str]] = []
         formulas = []
-        for row in _rows(path, sheet, as_shown, data_only=False):
-            formulas += [(len(rows), k) for k, cell in enumerate(row) if cell.data_type == "f"]
-            rows.append([text_of(cell) for cell in row])
-            check_shape(path, len(rows), len(row))
-        results = list(_rows(path, sheet, as_shown, data_only=True)) if formulas else []
+        for cell in _filled_cells(path, sheet, as_shown, data_only=False):
+            if cell.data_type == "f":
+                formulas.append((cell.row, cell.column))
+            _put(rows, cell, text_of(cell))
+        results = _filled_cells(path, sheet, as_shown, data_only=True) if formulas else ()
+        result_at = {(cell.row, cell.column): cell for cell in results}
     except (zipfile.BadZipFile, KeyError, SyntaxError):
         raise InputError(
             f"{path} is not an Excel workbook. Save it again as .xlsx or CSV."
         ) from None
-    for number, place in formulas:
-        cell = results[number][place]
-        if cell.value is None and cell.data_type == "n":  # an empty result has the type of text
+    for row, column in formulas:
+        if (row, column) not in result_at:
             raise InputError(
-                f"{path}: cell {cell.coordinate} is a formula whose result is not stored. Open the "
-                "workbook in a spreadsheet program, and save it."
+                f"{path}: cell {get_column_letter(column)}{row} is a formula whose result is not "
+                "stored. Open the workbook in a spreadsheet program, and save it."
             )
-        rows[number][place] = text_of(cell)
+        rows[row - 1][column - 1] = text_of(result_at[row, column])
     return pd.DataFrame(itertools.zip_longest(*rows, fillvalue=""), dtype=object).T
 
 
-def _rows(
+def _put(rows: list[list[str]], cell: ReadOnlyCell, text: str) -> None:
+    """The cells must come in reading order."""
+    while len(rows) < cell.row:
+        rows.append([])
+    rows[-1] += [""] * (cell.column - 1 - len(rows[-1]))
+    rows[-1].append(text)
+
+
+def _filled_cells(
     path: Path, wanted: str | None, as_shown: bool, data_only: bool
-) -> Iterator[tuple[ReadOnlyCell, ...]]:
-    # Reading only is far quicker, but does not see every superscript.
-    book = openpyxl.load_workbook(path, not as_shown, data_only=data_only, rich_text=as_shown)
-    with closing(book):
-        for sheet in book.worksheets:
-            if as_shown:
-                check_shape(path, sheet.max_row, sheet.max_column)
-            else:
-                sheet.reset_dimensions()  # some writers state a wrong size, which would cut it short
-        filled = [
-            sheet.title
-            for sheet in book.worksheets
-            if any(any(row) for row in sheet.iter_rows(max_row=HEAD_ROWS, values_only=True))
-        ]
-        if filled and wanted not in filled and (wanted or len(filled) > 1):
-            raise InputError(
-                f"{path} has the sheets {listed(filled)}. Name one: {path}#{filled[0]}"
-            )
-        if filled:
-            yield from book[wanted or filled[0]].iter_rows()
+) -> Iterator[ReadOnlyCell]:
+    """A cell that has only a format costs nothing, however far out it lies."""
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=data_only)) as book:
+        title = _chosen_sheet(path, book, wanted)
+        if title is None:
+            return
+        # Reading only is far quicker, but does not see every superscript.
+        in_full = as_shown and openpyxl.load_workbook(path, data_only=data_only, rich_text=True)
+        width = 0
+        for row in book[title].iter_rows():
+            filled = list(filter(_is_filled, row))
+            if filled:
+                width = max(width, filled[-1].column)
+                check_shape(path, filled[-1].row, width)
+            for cell in filled:
+                yield in_full[title].cell(cell.row, cell.column) if in_full else cell
+
+
+def _is_filled(cell: ReadOnlyCell) -> bool:
+    """A formula's empty result has the type of text."""
+    return cell.value is not None or cell.data_type == "str"
+
+
+def _chosen_sheet(path: Path, book: openpyxl.Workbook, wanted: str | None) -> str | None:
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # some writers state a wrong size, which would cut it short
+    filled = [
+        sheet.title
+        for sheet in book.worksheets
+        if any(any(row) for row in sheet.iter_rows(max_row=HEAD_ROWS, values_only=True))
+    ]
+    if filled and wanted not in filled and (wanted or len(filled) > 1):
+        raise InputError(f"{path} has the sheets {listed(filled)}. Name one: {path}#{filled[0]}")
+    return (wanted or filled[0]) if filled else None
 
 
 def _value(cell: ReadOnlyCell) -> str:

@@ -1,11 +1,11 @@
-"""The report of a calibration."""
+"""The report of a calibration. It goes to colleagues with the bank, so it names no student."""
 
 import pandas as pd
 import xarray as xr
 
 from ..checks.findings import dependent_pairs, is_adaptive
 from ..checks.predictive import FAMILY_LEVEL
-from ..data.errors import counted, listed
+from ..data.errors import counted, listed, without_names
 from ..data.results import settings, table_of
 from . import calibration_plots as plots
 from .calibration_tables import calibration_tables, worst_first
@@ -36,7 +36,8 @@ def verdict(fit: xr.DataTree) -> list[str]:
 def sections(fit: xr.DataTree) -> list[Section]:
     tables = calibration_tables(fit)
     said = {describe_bank(fit), *verdict(fit)}
-    found = [Section("Findings", points=[x for x in calibration_findings(fit) if x not in said])]
+    findings = [without_names(line) for line in calibration_findings(fit) if line not in said]
+    found = [Section("Findings", points=findings)]
     if "models" in tables:
         text = "Ranked by how well each predicts a student left out. Within two errors is a tie."
         found.append(Section("Item models", text, table=tables["models"]))
@@ -137,14 +138,10 @@ def _check_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list[S
         ),
     ]
     if (students := tables.get("students")) is not None:
-        found.append(
-            Section(
-                "Person fit",
-                "Person fit is l_z: negative where a student missed easy items and got hard ones. "
-                "--drop-aberrant refits without these students.",
-                table=students[students["flags"].str.contains("aberrant")].dropna(
-                    axis=1, how="all"
-                ),
-            )
+        aberrant = int(students["flags"].str.contains("aberrant").sum())
+        text = (
+            f"{counted(aberrant, 'student')} of {len(students):,} missed easy items and got hard ones, "
+            "by the statistic l_z. students.csv names them, and --drop-aberrant refits without them."
         )
+        found.append(Section("Person fit", text))
     return found

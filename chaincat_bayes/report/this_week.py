@@ -44,6 +44,10 @@ def _on_a_test(test: int, states: pd.Series, is_being_given: bool) -> str:
     expected = int((states != State.NOT_ENROLLED).sum())
     done = int(states.isin([State.FINISHED, State.RUSHED]).sum())
     is_open = states.isin(PENDING).any()
+    if State.NOT_OPEN in count:
+        return (
+            f"Test {test} is not open yet. {done:,} finished it before its opening was taken back."
+        )
     if not expected:
         return f"Test {test} closed before these students were enrolled."
     if done == expected:

@@ -10,7 +10,7 @@ import xarray as xr
 from ..adaptive.design import prior_option_names
 from ..adaptive.hierarchical import Hierarchical
 from ..data.bank import STANDIN_NOTE
-from ..data.errors import counted, listed
+from ..data.errors import counted, listed, naming
 from ..data.results import Result, settings, table_of
 from ..studies.simulation import repeat_share
 
@@ -153,7 +153,7 @@ def calibration_findings(fit: xr.DataTree) -> list[str]:
         students = table_of(fit["students"])
         if len(removed := students["student"][students["flags"].str.startswith("removed")]):
             lines.append(
-                f"Removed as aberrant, with reasons in students.csv: {listed(removed, 20)}."
+                f"Removed as aberrant, with reasons in students.csv: {naming(removed, 20)}."
             )
     if "models" in fit.children:
         best, *tied = table_of(fit["models"]).query("tied")["model"].str.upper()

@@ -1,14 +1,13 @@
 """Any result's report."""
 
 import datetime
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..data.bank import STANDIN_NOTE
-from ..data.errors import InputError
-from ..data.files import FilePath, write_whole
-from ..data.results import Result, settings
+from ..data.errors import InputError, without_names
+from ..data.files import FilePath, without_folders, write_whole
+from ..data.results import Result, is_personal, settings
 from . import calibration, contrasts, course, growth, plan, scores, simulation, verdict
 from .page import Section, render
 from .style import styled
@@ -32,10 +31,6 @@ _REPORTS = {
 }
 
 
-def _without_folders(files: str) -> str:
-    return ", ".join(re.split(r"[/\\]", name)[-1] for name in files.split(", "))
-
-
 def _subject(used: dict[str, Any]) -> str:
     """The course, or else the answers and the bank."""
     if "title" in used:
@@ -44,7 +39,7 @@ def _subject(used: dict[str, Any]) -> str:
         "Answers": used.get("log") or used.get("responses"),
         "Bank": used.get("bank") or used.get("anchor"),
     }
-    return ". ".join(f"{role}: {_without_folders(name)}" for role, name in files.items() if name)
+    return ". ".join(f"{role}: {without_folders(name)}" for role, name in files.items() if name)
 
 
 def write_report(result: Result, path: FilePath) -> None:
@@ -53,13 +48,16 @@ def write_report(result: Result, path: FilePath) -> None:
     Args:
         result: From `calibrate`, `simulate`, `replay`, `plan`, `score`, `track`, `compare` or
             `class_summary`.
-        path: The file. An earlier one is replaced.
+        path: The file. An earlier one is replaced. One that names students is private, as for `save`.
     """
     if result.attrs.get("kind") not in _REPORTS:
         raise InputError(f"There are reports of these results only: {', '.join(_REPORTS)}.")
     report = _REPORTS[result.attrs["kind"]]
     used = settings(result)
     notes = [note for note in describe_run(result) if note != STANDIN_NOTE]
+    is_about_items = result.attrs["kind"] == "calibration"
+    if is_about_items:
+        notes = list(map(without_names, notes))
     with styled():
         page = render(
             result,
@@ -70,4 +68,4 @@ def write_report(result: Result, path: FilePath) -> None:
             verdict=report.verdict(result),
             caution=STANDIN_NOTE if used.get("synthetic_bank") else "",
         )
-    write_whole(path, page.encode())
+    write_whole(path, page.encode(), private=is_personal(result) and not is_about_items)

@@ -1,4 +1,4 @@
--- A course, format version 1; MIGRATIONS in course_file.py lead on from here.
+-- A course, format version 1; migrations.py leads on from here.
 -- Students, items, tests and positions are numbered from 0.
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);  -- values are JSON
 CREATE TABLE items (

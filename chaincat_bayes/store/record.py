@@ -4,19 +4,25 @@ import datetime
 import json
 import secrets
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .bank import Bank
-from .question import Question
-from .results import as_json
-from .sitting_state import StoredSitting
+from ..data.bank import Bank
+from ..data.question import Question
+from ..data.results import as_json
+from ..data.sitting_state import StoredSitting
+from .migrations import unguarded
 
 NEWCOMER = -1  # the student whose forecast serves anyone who enrols after a test has opened
+
+
+_TESTS_OPENED = "(SELECT count(*) FROM tests)"
+_CUT_BY_MAIL = "-_"  # mail programs take these, at the end of a link, for punctuation
 
 
 class GridShape(NamedTuple):
@@ -69,14 +75,19 @@ def _now() -> str:
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
+def _new_token() -> str:
+    token = secrets.token_urlsafe(24)
+    return _new_token() if token[-1] in _CUT_BY_MAIL else token
+
+
 class Record:
     """A course's tables, within one transaction of its `CourseFile`."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+        self.connection = connection
 
     def _run(self, statement: str, *values: object) -> sqlite3.Cursor:
-        return self._connection.execute(statement, values)
+        return self.connection.execute(statement, values)
 
     def _column(self, query: str, *values: object) -> list[Any]:
         return [value for (value,) in self._run(query, *values)]
@@ -90,6 +101,18 @@ class Record:
         rows = self._run(query)
         return pd.DataFrame(rows.fetchall(), columns=[name for name, *_ in rows.description])
 
+    @contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """If the block fails, its changes are undone and the rest of the transaction stands."""
+        self._run("SAVEPOINT part")
+        try:
+            yield
+        except Exception:
+            if self.connection.in_transaction:  # a full disk may have ended it
+                self._run("ROLLBACK TO part")
+            raise
+        self._run("RELEASE part")
+
     # Settings
 
     def setting(self, name: str) -> Any:
@@ -98,6 +121,10 @@ class Record:
     def store_settings(self, **values: object) -> None:
         for name, value in values.items():
             self._run("REPLACE INTO settings VALUES (?, ?)", name, as_json(value))
+
+    def start_new_edition(self) -> None:
+        """Tell running programs that the forecasts which they have read may be gone."""
+        self.store_settings(edition=secrets.randbits(48))
 
     # Items
 
@@ -142,7 +169,7 @@ class Record:
         )
 
     def set_question(self, name: str, question: Question) -> None:
-        self._connection.execute(
+        self.connection.execute(
             "UPDATE items SET text = :text, choices = :choices, image = :image, "
             "image_type = :image_type, image_text = :image_text WHERE name = :name",
             question._asdict() | {"choices": json.dumps(question.choices), "name": name},
@@ -155,7 +182,7 @@ class Record:
         )
 
     def add_key(self, item: int, labels: str) -> None:
-        self._run("INSERT INTO keys VALUES (NULL, ?, ?, ?)", item, labels, _now())
+        self._run(f"INSERT INTO keys VALUES (NULL, ?, ?, ?, {_TESTS_OPENED})", item, labels, _now())
 
     def marks_changed_by(self, item: int, labels: str) -> int:
         query = "SELECT count(*) FROM marks WHERE item = ? AND mark != (instr(?, choice) > 0)"
@@ -171,14 +198,18 @@ class Record:
         return student
 
     def student_with_token(self, token: str) -> int | None:
-        student: int | None = self._value("SELECT student FROM links WHERE token = ?", token)
+        """Older courses have tokens that end in - or _, and those work with that end or without."""
+        student: int | None = self._value(
+            "SELECT student FROM links WHERE token BETWEEN ?1 AND ?1 || '~' AND rtrim(token, ?2) = ?1",
+            *(token.rstrip(_CUT_BY_MAIL), _CUT_BY_MAIL),
+        )
         return student
 
     def add_student(self, student: int, name: str) -> None:
-        """Their first test is the latest if that is open to the whole class, and else the next."""
+        """Their first test is the latest if the whole class can still sit it, and else the next."""
         latest = len(self.dates()) - 1
         query = "SELECT 1 FROM openings WHERE test = ? AND student IS NULL AND closed IS NULL"
-        first_test = latest if self._value(query, latest) else latest + 1
+        first_test = latest if self._value(query, latest) or self.is_taken_back() else latest + 1
         self._run(
             "INSERT INTO students (student, id, details, first_test) VALUES (?, ?, '{}', ?)",
             *(student, name, first_test),
@@ -192,9 +223,10 @@ class Record:
         self._run("UPDATE students SET withdrawn = 1 WHERE student = ?", student)
         self._run("DELETE FROM links WHERE student = ?", student)
 
-    def reinstate(self, student: int) -> None:
+    def reinstate(self, student: int, token: str | None = None) -> None:
+        """With this token, or else a new one."""
         self._run("UPDATE students SET withdrawn = 0 WHERE student = ?", student)
-        self.renew_token(student)
+        self._run("REPLACE INTO links VALUES (?, ?)", token or _new_token(), student)
 
     def is_withdrawn(self, student: int) -> bool:
         return bool(self._value("SELECT withdrawn FROM students WHERE student = ?", student))
@@ -215,7 +247,7 @@ class Record:
         return [json.loads(text) for text in texts]
 
     def renew_token(self, student: int) -> None:
-        self._run("REPLACE INTO links VALUES (?, ?)", secrets.token_urlsafe(24), student)
+        self._run("REPLACE INTO links VALUES (?, ?)", _new_token(), student)
 
     def tokens(self) -> dict[int, str]:
         """By student. One who has withdrawn has none."""
@@ -275,12 +307,41 @@ class Record:
     def close_tests(self) -> None:
         self._run("UPDATE openings SET closed = ? WHERE closed IS NULL", _now())
 
+    def take_back_test(self) -> None:
+        """Undo the opening of the latest test. It goes altogether, unless somebody has started it."""
+        test = len(self.dates()) - 1
+        self._run("DELETE FROM openings WHERE test = ?", test)
+        self._run("UPDATE students SET first_test = min(first_test, ?)", test)
+        self._run("UPDATE starts SET make_up = 0 WHERE test = ?", test)
+        if self._value("SELECT 1 FROM shown WHERE test = ? LIMIT 1", test):
+            return
+        with unguarded(self.connection):
+            for table in ("forecasts", "memories", "tests"):
+                self._run(f"DELETE FROM {table} WHERE test = ?", test)
+            for table in ("answers", "keys"):
+                self._run(f"UPDATE {table} SET tests_opened = ?1 WHERE tests_opened > ?1", test)
+        self.start_new_edition()
+
+    def is_taken_back(self) -> bool:
+        """Whether the latest test waits to be opened again."""
+        return bool(
+            self._value("SELECT 1 FROM tests WHERE test NOT IN (SELECT test FROM openings)")
+        )
+
+    def take_back_make_ups(self, test: int) -> int:
+        """Remove the test's open openings, other than its first. Gives how many there were."""
+        return self._run(
+            "DELETE FROM openings WHERE test = ?1 AND closed IS NULL "
+            "AND rowid > (SELECT min(rowid) FROM openings WHERE test = ?1)",
+            test,
+        ).rowcount
+
     def open_make_ups(self, student: int | None = None) -> list[int]:
         """The tests that are open again, to this student or to anyone.
 
         One that was opened too early, and closed with no answer, is no make-up.
         """
-        rows = self._connection.execute(
+        rows = self.connection.execute(
             """
             SELECT DISTINCT test FROM openings AS now
             WHERE closed IS NULL AND ifnull(student = :student, TRUE) AND (
@@ -304,7 +365,7 @@ class Record:
 
     def sittings(self, student: int) -> list[StoredSitting]:
         """One for each test that has been opened."""
-        rows = self._connection.execute(
+        rows = self.connection.execute(
             """
             SELECT count(position), count(choice),
                 test IN (
@@ -313,7 +374,8 @@ class Record:
                 ),
                 test >= (SELECT first_test FROM students WHERE student = :student)
                     OR test IN (SELECT test FROM openings WHERE student = :student),
-                test IN (SELECT test FROM rushed WHERE student = :student)
+                test IN (SELECT test FROM rushed WHERE student = :student),
+                test NOT IN (SELECT test FROM openings)
             FROM tests LEFT JOIN (
                 SELECT test, position, choice
                 FROM shown LEFT JOIN answers USING (student, test, position) WHERE student = :student
@@ -338,7 +400,7 @@ class Record:
 
     def unfinished(self, student: int) -> list[Unfinished]:
         """Each open test that the student has not finished, the earliest first."""
-        rows = self._connection.execute(
+        rows = self.connection.execute(
             """
             SELECT test, max(position), item, choice FROM openings LEFT JOIN (
                 SELECT * FROM shown LEFT JOIN answers USING (student, test, position)
@@ -381,7 +443,7 @@ class Record:
     def set_rushed(self, sittings: Iterable[Sequence[int]]) -> None:
         """Each is a student and a test."""
         self._run("DELETE FROM rushed")
-        self._connection.executemany("INSERT INTO rushed VALUES (?, ?)", sittings)
+        self.connection.executemany("INSERT INTO rushed VALUES (?, ?)", sittings)
 
     def rushed(self, student: int) -> list[int]:
         return self._column("SELECT test FROM rushed WHERE student = ?", student)
@@ -395,8 +457,44 @@ class Record:
         return choice
 
     def add_answer(self, student: int, test: int, position: int, choice: str) -> None:
-        statement = "INSERT INTO answers VALUES (?, ?, ?, ?, ?)"
+        statement = f"INSERT INTO answers VALUES (?, ?, ?, ?, ?, {_TESTS_OPENED})"
         self._run(statement, student, test, position, choice, _now())
+
+    def answer_count(self) -> int:
+        return int(self._value("SELECT count(*) FROM answers"))
+
+    def first_forecasts_with(self, student: int) -> dict[int, int]:
+        """By test that they sat: the first test whose forecast had that sitting as it is now marked."""
+        rows = self._run(
+            """
+            SELECT test, max(max(answers.tests_opened, keys.tests_opened))
+            FROM answers JOIN shown USING (student, test, position) JOIN keys USING (item)
+            WHERE student = ? AND item IN (SELECT item FROM items WHERE NOT pilot) GROUP BY test
+            """,
+            student,
+        )
+        return dict(rows)
+
+    def marks_for_levels(self) -> NDArray[np.int64]:
+        """Rows of student, test, item and mark, for the tests before the latest.
+
+        A rushed sitting is left out. So is what an unfinished make-up has added, or a change in its
+        student's level would mark those answers.
+        """
+        rows = self._run(
+            """
+            SELECT student, test, item, mark
+            FROM marks JOIN answers USING (student, test, position) JOIN items USING (item)
+            WHERE NOT pilot AND test < (SELECT max(test) FROM tests)
+                AND (student, test) NOT IN (SELECT student, test FROM rushed)
+                AND (tests_opened <= test + 1 OR NOT EXISTS (
+                    SELECT 1 FROM shown LEFT JOIN answers USING (student, test, position)
+                    WHERE student = marks.student AND test = marks.test AND choice IS NULL
+                ))
+            ORDER BY student, test, position
+            """
+        )
+        return np.array(rows.fetchall(), np.int64).reshape(-1, 4)
 
     def answers(self) -> pd.DataFrame:
         """Every answer, marked by the latest key: `student,test,position,item,choice,at,mark`."""

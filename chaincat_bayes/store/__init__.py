@@ -1,0 +1,1 @@
+"""The SQLite file that holds a course. All SQL is here."""

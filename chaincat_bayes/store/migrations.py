@@ -1,0 +1,154 @@
+"""The formats of a course file. schema.sql is format 1, and each step here leads to the next."""
+
+import json
+import re
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..data.images import UNREADABLE, without_metadata
+from . import lineage
+from .connections import pragma
+
+_APPEND_ONLY = ("keys", "forecasts", "shown", "answers")
+
+
+def add_tables(connection: sqlite3.Connection) -> None:
+    """Make an empty database a course of format 1."""
+    guards = "".join(
+        f"CREATE TRIGGER no_{action}_{table} BEFORE {action} ON {table} "
+        f"BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END;"
+        for table in _APPEND_ONLY
+        for action in ("update", "delete")
+    )
+    schema = Path(__file__).with_name("schema.sql").read_text()
+    connection.executescript(f"BEGIN; {schema} {guards} PRAGMA user_version = 1; COMMIT")
+
+
+@contextmanager
+def unguarded(connection: sqlite3.Connection) -> Iterator[None]:
+    """Let the append-only tables change. If the block fails, its transaction must be rolled back."""
+    query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND name GLOB 'no_*'"
+    guards = connection.execute(query).fetchall()
+    for name, _ in guards:
+        connection.execute(f'DROP TRIGGER "{name}"')
+    yield
+    for _, definition in guards:
+        connection.execute(definition)
+
+
+def _add_memories(connection: sqlite3.Connection) -> None:
+    """Format 2. A test that was opened under format 1 has no memory, so its results stay."""
+    # What a repeat in this test depends on, frozen with its forecasts. The curve is a JSON list.
+    connection.execute(
+        "CREATE TABLE memories (test INTEGER PRIMARY KEY REFERENCES tests, "
+        "consistency REAL NOT NULL, practice REAL NOT NULL, curve TEXT NOT NULL)"
+    )
+    # The sittings that were found to be rushed when a test was last opened or closed.
+    connection.execute(
+        "CREATE TABLE rushed (student INTEGER NOT NULL REFERENCES students, "
+        "test INTEGER NOT NULL REFERENCES tests, PRIMARY KEY (student, test))"
+    )
+    # Format 1 stored nothing for a design with no cap, and the default is now a cap.
+    connection.execute(
+        "UPDATE settings SET value = json_insert(value, '$.max_exposure', 'none') WHERE name = 'design'"
+    )
+
+
+def _add_pilots(connection: sqlite3.Connection) -> None:
+    """Format 3. Pilot items are numbered after the bank's, and their a, b and c mean nothing."""
+    connection.execute("ALTER TABLE items ADD COLUMN pilot INTEGER NOT NULL DEFAULT 0")
+    connection.execute("CREATE INDEX shown_by_item ON shown (item)")
+
+
+def _add_enrolment(connection: sqlite3.Connection) -> None:
+    """Format 4. When each student joined and whether they withdrew, and the order of their sittings."""
+    connection.execute("ALTER TABLE students ADD COLUMN withdrawn INTEGER NOT NULL DEFAULT 0")
+    connection.execute("ALTER TABLE students ADD COLUMN first_test INTEGER NOT NULL DEFAULT 0")
+    # Those who were enrolled when a test opened have a forecast of their own for it.
+    connection.execute(
+        "UPDATE students SET first_test = (SELECT count(*) FROM tests) "
+        "- (SELECT count(*) FROM forecasts WHERE student = students.student "
+        "AND test IN (SELECT test FROM tests))"
+    )
+    # A row each time that a student starts a test or takes it up again.
+    connection.execute(
+        "CREATE TABLE starts (start INTEGER PRIMARY KEY, student INTEGER NOT NULL REFERENCES students, "
+        "test INTEGER NOT NULL REFERENCES tests, make_up INTEGER NOT NULL)"
+    )
+    connection.execute("CREATE INDEX starts_by_student ON starts (student)")
+    connection.execute(
+        "INSERT INTO starts SELECT NULL, student, test, "
+        "ifnull(max(at) > (SELECT min(closed) FROM openings WHERE test = shown.test), 0) "
+        "FROM shown GROUP BY student, test ORDER BY max(at), test"
+    )
+
+
+def _add_history(connection: sqlite3.Connection) -> None:
+    """Format 5. The file's lineage, what each forecast knew, and the booklet's numbers."""
+    lineage.add_tables(connection)
+    # It changes when a forecast is taken back, so that running programs drop what they worked out.
+    connection.execute("INSERT INTO settings VALUES ('edition', '0')")
+    # The forecast of test t, counting from 0, knew the rows whose tests_opened is at most t.
+    with unguarded(connection):
+        for table, least in [("answers", "answers.test + 1"), ("keys", "0")]:
+            connection.execute(f"ALTER TABLE {table} ADD COLUMN tests_opened INTEGER")
+            connection.execute(
+                f"UPDATE {table} SET tests_opened = "
+                f"max({least}, (SELECT count(DISTINCT test) FROM openings WHERE opened < at))"
+            )
+    _keep_booklet_numbers(connection)
+    _clean_images(connection)
+
+
+def _keep_booklet_numbers(connection: sqlite3.Connection) -> None:
+    """An older course's booklet is printed already, with the numbers that its pages showed."""
+    is_pilot = dict(connection.execute("SELECT name, pilot FROM items ORDER BY item"))
+    labels = {item: re.sub(r"^\D*0*(\d+)$", r"\1", item) for item in is_pilot}
+    pilots = [item for item in labels if is_pilot[item]]
+    scored = [labels[item] for item in labels if not is_pilot[item]]
+    are_distinct_numbers = len({*filter(str.isdecimal, labels.values())}) == len(labels)
+    if len(set(scored)) < len(scored):
+        labels = {item: item for item in labels}
+    elif not all(map(str.isdecimal, scored)):
+        labels |= {item: item for item in pilots}
+    elif pilots and not are_distinct_numbers:
+        labels |= {item: str(k) for k, item in enumerate(pilots, max(map(int, scored)) + 1)}
+    connection.execute("INSERT INTO settings VALUES ('booklet', ?)", [json.dumps(labels)])
+
+
+def _clean_images(connection: sqlite3.Connection) -> None:
+    images = connection.execute("SELECT item, image FROM items WHERE image IS NOT NULL")
+    for item, content in images.fetchall():
+        with suppress(*UNREADABLE):  # a broken picture must not keep a course from opening
+            statement = "UPDATE items SET image = ?, image_type = ? WHERE item = ?"
+            connection.execute(statement, [*without_metadata(content), item])
+
+
+# Entry 0 takes a file from format 1 to format 2, and so on. A new file starts at format 1 and takes
+# every step, so new and migrated files are alike. A step must use `execute`: `executescript` commits.
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
+    _add_memories,
+    _add_pilots,
+    _add_enrolment,
+    _add_history,
+]
+
+
+def format_version() -> int:
+    """The format that this release writes."""
+    return 1 + len(MIGRATIONS)
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    for migration in MIGRATIONS[pragma(connection, "user_version") - 1 :]:
+        migration(connection)
+    connection.execute(f"PRAGMA user_version = {format_version()}")
+
+
+def migrated_in_memory(stored: sqlite3.Connection) -> sqlite3.Connection:
+    copy = sqlite3.connect(":memory:", isolation_level=None)
+    stored.backup(copy)
+    migrate(copy)
+    return copy
