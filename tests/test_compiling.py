@@ -1,6 +1,9 @@
 """Linking a function only once must change nothing, for our kernels or for anyone else's code."""
 
 import gc
+import os
+import subprocess
+import sys
 from functools import partial
 
 import numba
@@ -61,3 +64,31 @@ def test_a_cached_part_outlives_the_function_that_it_was_compiled_for():
     del first
     gc.collect()
     assert numba.njit(lambda x: second(x))(3) == 6
+
+
+def test_cache_files_that_a_power_cut_emptied_are_compiled_again(tmp_path):
+    script = (
+        "import pymc as pm, numpy as np, chaincat_bayes as cc\n"
+        "from chaincat_bayes.inference.density import Density\n"
+        "from chaincat_bayes.kernels.streams import student_keys\n"
+        "with pm.Model() as model: pm.Normal('x')\n"
+        "print(student_keys(np.uint64(1), 0, 1), Density(model, True)(np.ones(1)))"
+    )
+    caches = {
+        "NUMBA_CACHE_DIR": str(tmp_path),
+        "PYTENSOR_FLAGS": f"base_compiledir={tmp_path},cxx=",
+    }
+
+    def printed():
+        return subprocess.check_output([sys.executable, "-c", script], env=os.environ | caches)
+
+    first = printed()
+    for pattern, damage in [
+        ("*.nbi", lambda _: b""),
+        ("*.nbc", lambda whole: whole[:99] + bytes(99)),
+    ]:
+        files = list(tmp_path.rglob(pattern))
+        assert len({file.parent for file in files}) > 1
+        for file in files:
+            file.write_bytes(damage(file.read_bytes()))
+        assert printed() == first

@@ -1,7 +1,6 @@
 """No acknowledged answer is lost, whatever else happens to the course's file."""
 
 import asyncio
-import http.client
 import json
 import os
 import random
@@ -18,16 +17,16 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import xarray as xr
-from chaincat_bayes.data.course_file import CourseFile
+from served import ANSWER, answers_in, other_program, paths_of, send
 from unprivileged import unprivileged
 
 import chaincat_bayes as cc
 from analyses.live.client import serving
 from analyses.live.run import everyone, new_course
-from chaincat_bayes.data import course_file
+from chaincat_bayes.store import migrations
+from chaincat_bayes.store.course_file import CourseFile
 
 HERE = Path(__file__).parent
-ANSWER = "test=1&position={}&choice=B"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
@@ -36,27 +35,6 @@ def course(tmp_path):
     course, _ = new_course(tmp_path / "course.db", 40, prior="chained", length=30, tests=1)
     course.open()
     return course
-
-
-def paths_of(course):
-    links = course.links("http://x")
-    return dict(zip(links.student, links.link.str.removeprefix("http://x"), strict=True))
-
-
-def answers_in(path):
-    rows = cc.Course(path).export()[["student", "test", "position", "choice"]]
-    return set(rows.itertuples(index=False, name=None))
-
-
-def send(server, path, body=None):
-    with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=15)) as connection:
-        connection.request("GET" if body is None else "POST", path, body)
-        reply = connection.getresponse()
-        return reply.status, reply.read().decode()
-
-
-def other_program(course):
-    return closing(sqlite3.connect(course.path, isolation_level=None))
 
 
 def test_processes_and_a_server_interleave_and_are_killed(course):
@@ -174,7 +152,7 @@ def test_a_server_that_starts_while_the_file_is_locked_waits_for_it(course):
     locker = sqlite3.connect(course.path, isolation_level=None, check_same_thread=False)
     locker.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
     threading.Timer(0.3, locker.close).start()
-    with file.held_open(), file.reading() as record:
+    with file.reading() as record:
         assert record.students() == course.students
 
 
@@ -250,8 +228,8 @@ def add_a_column(connection):
 
 
 def test_a_migration_follows_a_backup_and_keeps_every_answer(format_1, monkeypatch, tmp_path):
-    before, latest = dump(format_1), course_file.format_version()
-    monkeypatch.setattr(course_file, "MIGRATIONS", [*course_file.MIGRATIONS, add_a_column])
+    before, latest = dump(format_1), migrations.format_version()
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, add_a_column])
     with ThreadPoolExecutor(4) as pool:  # it must happen once, however many open the file
         course, *_ = pool.map(cc.Course, [format_1] * 4)
     stored = pd.read_csv(HERE / "files/format1/log.csv", dtype={"student": str})
@@ -265,8 +243,8 @@ def test_a_migration_follows_a_backup_and_keeps_every_answer(format_1, monkeypat
 
 def test_a_migration_that_fails_changes_nothing(format_1, monkeypatch):
     before = dump(format_1)
-    steps = [*course_file.MIGRATIONS, add_a_column, add_a_column]
-    monkeypatch.setattr(course_file, "MIGRATIONS", steps)
+    steps = [*migrations.MIGRATIONS, add_a_column, add_a_column]
+    monkeypatch.setattr(migrations, "MIGRATIONS", steps)
     with pytest.raises(cc.InputError, match="duplicate column"):
         cc.Course(format_1)
     assert dump(format_1) == before
@@ -274,8 +252,8 @@ def test_a_migration_that_fails_changes_nothing(format_1, monkeypatch):
 
 def test_a_read_only_file_of_an_older_format_is_migrated_in_memory(format_1, monkeypatch):
     before = dump(format_1)
-    monkeypatch.setattr(course_file, "MIGRATIONS", [*course_file.MIGRATIONS, add_a_column])
-    monkeypatch.setattr(course_file.CourseFile, "writable", False)
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, add_a_column])
+    monkeypatch.setattr(CourseFile, "writable", False)
     with cc.Course(format_1).file.reading() as record:
         assert "n007" in record._column("SELECT nickname FROM students")
     assert dump(format_1) == before

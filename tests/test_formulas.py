@@ -5,9 +5,11 @@ import pytest
 from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
+from math_core import LatexToMathML
 
 import chaincat_bayes as cc
 from chaincat_bayes.data.formulas import as_html, formulas_in
+from chaincat_bayes.data.mathml import formula_html
 
 
 def course_of(folder, text, choices="1|2"):
@@ -82,7 +84,7 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_no_text_becomes_markup(text):
     for tag in BeautifulSoup(as_html(text), "html.parser").find_all():
-        assert tag.name == "span" or tag.name.startswith("m")
+        assert tag.name in ("span", "wbr") or tag.name.startswith("m")
         assert not {"src", "href"} & tag.attrs.keys()
 
 
@@ -120,3 +122,31 @@ def test_the_preview_marks_the_latest_keys_and_is_private(run, tmp_path):
     assert page.legend.get_text() == "Is x<2 <b>?"
     assert page.legend.math
     assert file.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    ("formula", "reason"),
+    [
+        (r"$\phase{30}$", "do not draw"),
+        (r"$a \\ b$", "a new line needs"),
+        (r"$\eqref{one}$", "cannot refer"),
+        (r"$\textcolor{white}{x}$", "too pale"),
+        (r"$\vertoverlay{x}$", "misplace"),
+    ],
+)
+def test_a_formula_that_would_be_drawn_wrong_is_refused(tmp_path, formula, reason):
+    with pytest.raises(cc.InputError, match=reason):
+        course_of(tmp_path, formula)
+
+
+TERMS = ["x", "+", "=", "-", "2", r"\frac{a}{b}", r"\text{ a b <c> }", r"\left(y+1\right)", r"\,"]
+
+
+@given(st.lists(st.sampled_from(TERMS), min_size=1, max_size=30).map(" ".join), st.booleans())
+def test_cutting_a_formula_into_lines_keeps_every_symbol_in_order(latex, is_displayed):
+    whole = LatexToMathML().convert_with_local_state(latex, displaystyle=is_displayed)
+    cut = formula_html(latex, is_displayed)
+    assert (
+        BeautifulSoup(cut, "html.parser").get_text()
+        == BeautifulSoup(whole, "html.parser").get_text()
+    )

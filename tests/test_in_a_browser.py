@@ -1,6 +1,7 @@
 """Every state of the students' page, and the reports, in real browsers. Screenshots go to tmp_path."""
 
 import base64
+import io
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from PIL import Image, ImageDraw
 from playwright.sync_api import sync_playwright
+from served import other_program
 
 import chaincat_bayes as cc
 from analyses.live.client import serving
@@ -200,7 +202,7 @@ def test_each_student_is_told_what_happened(page, tmp_path, monkeypatch):
             "made up",
             "The make-up of test 1 is finished and saved",
             "Advanced for test 1",
-            "The level above is that of test 2",
+            "The level above is that of test 2, and it counts your make-up too",
         )
         course.close()
         course.open("2026-09-21")
@@ -236,6 +238,10 @@ def test_a_stale_page_does_what_it_says_or_says_why_not(page, tmp_path):
         heading(page, "You had already answered that question")
         look(page, tmp_path / "second tab")
         page.get_by_role("button", name="Back to your page").click()
+        page.get_by_role("group").wait_for()
+        page.go_back()
+        heading(page, "You had already answered that question")
+        page.get_by_role("button", name="Back to your page").click()
         submit("C")
         heading(page, "Test 2 is finished and saved")
         look(page, tmp_path / "make-up waits")
@@ -247,12 +253,119 @@ def test_a_stale_page_does_what_it_says_or_says_why_not(page, tmp_path):
         page.get_by_role("button", name="Back to your page").click()
         page.get_by_text("This course has no more tests.").wait_for()
         assert "next test" not in page.locator("main").inner_text()
+        page.go_back()
+        heading(page, "That answer was not saved")
 
         course.withdraw("a")
         page.goto(link)
         heading(page, "Please check your link")
         look(page, tmp_path / "wrong link")
     assert "".join(course.export().choice) == "AC"
+
+
+@pytest.mark.parametrize("end", ["revoke", "withdraw"])
+def test_a_student_whose_link_ends_mid_answer_is_told_what_was_saved(page, tmp_path, end):
+    course = new_course(tmp_path, ["a"], booklet=True)
+    course.open()
+    sit(course, "a", "AB")
+    with serving(course.path) as server:
+        page.goto(links_of(course, server)["a"])
+        getattr(course, end)("a")
+        page.get_by_role("radio", name="C").check()
+        page.get_by_role("button", name="Submit answer").click()
+        heading(page, "That answer was not saved")
+        assert "The 2 answers that you gave before it in test 1 are saved" in page.content()
+        look(page, tmp_path / "ended", [PHONE])
+    assert "".join(course.export().choice) == "AB"
+
+
+def test_an_answer_that_found_the_course_locked_is_sent_again_and_back_stays_true(page, tmp_path):
+    course = new_course(tmp_path, ["a"], booklet=True)
+    course.open()
+    course.next_item("a")
+    with serving(course.path) as server:
+        page.goto(links_of(course, server)["a"])
+        page.get_by_role("radio", name="C").check()
+        with other_program(course) as file:
+            file.execute("BEGIN IMMEDIATE")
+            page.get_by_role("button", name="Submit answer").click()
+            heading(page, "Your answer was not saved")
+        look(page, tmp_path / "unsaved", [PHONE])
+        page.get_by_role("button", name="Send answer C again").click()
+        page.get_by_role("group").wait_for()
+        page.go_back()
+        heading(page, "That answer is saved")
+    assert "".join(course.export().choice) == "C"
+
+
+def test_a_test_that_was_taken_back_is_not_missed_and_no_make_up(page, tmp_path):
+    course = new_course(tmp_path, ["keen", "other"], booklet=True)
+    course.open()
+    sit(course, "keen", "AB")
+    course.close()
+    course.undo_open()
+    with serving(course.path) as server:
+        links = links_of(course, server)
+        page.goto(links["keen"])
+        heading(page, "Test 1 was opened too early")
+        assert "Your 2 answers are saved" in page.locator("main").inner_text()
+        look(page, tmp_path / "early", [PHONE])
+        page.goto(links["other"])
+        heading(page, "No test is open for you")
+        assert "Missed" not in page.content()
+        course.open()
+        for student, words in [("keen", "2 more to go in test 1"), ("other", "Test 1 is open")]:
+            page.goto(links[student])
+            text = page.locator("main").inner_text()
+            assert (words in text, "make-up" in text) == (True, False)
+
+
+def formula_pictures(page, folder, formulas):
+    """The ink of each formula, between wide margins, as the preview draws it."""
+    names = [f"Q{number}" for number in range(len(formulas))]
+    texts = [rf"\(\quad {formula} \quad\)" for formula in formulas]
+    questions = pd.DataFrame({"item": names, "key": "A", "text": texts, "choices": "1|2"})
+    course = cc.Course.create(folder / "c.db", cc.Bank(names, 1, 0), questions, length=1, tests=1)
+    course.preview(folder / "preview.html")
+    page.goto((folder / "preview.html").as_uri())
+    page.evaluate("document.fonts.ready.then(() => {})")
+    shots = [Image.open(io.BytesIO(each.screenshot())) for each in page.locator("legend").all()]
+    greys = [np.asarray(shot.convert("L"), int) for shot in shots]
+    return [abs(grey - grey[0, -1]) > 70 for grey in greys]
+
+
+def test_what_marks_a_formula_is_drawn_on_its_own_symbols(page, tmp_path):
+    marked = ["cancel", "bcancel", "xcancel", "boxed", "overline", "widehat", "overrightarrow"]
+    plain, *pictures = formula_pictures(page, tmp_path, ["ww", *(rf"\{c}{{ww}}" for c in marked)])
+    for command, ink in zip(marked, pictures, strict=True):
+        assert ink.sum() > plain.sum() + 8, command
+    for ink in pictures[-3:]:
+        rows = np.flatnonzero(ink.any(axis=1))
+        gap = rows[np.flatnonzero(np.diff(rows) > 1)[-1]] + 1  # between the accent and the letters
+        accent, letters = (np.flatnonzero(part.any(axis=0)) for part in (ink[:gap], ink[gap:]))
+        assert abs(accent[[0, -1]] - letters[[0, -1]]).max() < np.ptp(letters) / 5
+
+
+def test_a_long_formula_wraps_and_indentation_stays(page, tmp_path):
+    text = "if a:\n    b\n$F=" + "+".join(["ma"] * 30) + "$"
+    questions = pd.DataFrame({"item": ["x"], "key": "A", "text": text, "A": "if a:\n  b", "B": "c"})
+    course = cc.Course.create(tmp_path / "c.db", cc.Bank(["x"], 1, 0), questions, length=1, tests=1)
+    course.preview(tmp_path / "preview.html")
+    page.goto((tmp_path / "preview.html").as_uri())
+    assert "\n    b" in page.locator("legend").inner_text()
+    assert "\n  b" in page.locator("label").first.inner_text()
+    boxes = [each.bounding_box() for each in page.locator("math").all()]
+    assert max(box["x"] + box["width"] for box in boxes) <= PHONE["width"]
+    look(page, tmp_path / "wrapped")
+
+
+def test_a_coloured_formula_shows_in_dark_mode(page, tmp_path):
+    if page.context.browser.browser_type.name != "chromium":
+        pytest.skip("Playwright cannot put this browser in dark mode")
+    page.emulate_media(color_scheme="dark")
+    coloured = [rf"\textcolor{{{colour}}}{{ww}}" for colour in ("black", "blue", "darkgray")]
+    plain, *pictures = formula_pictures(page, tmp_path, ["ww", *coloured])
+    assert min(ink.sum() for ink in pictures) > plain.sum() / 2
 
 
 def test_the_figure_and_the_focus_show_in_dark_mode(page, tmp_path):

@@ -3,8 +3,12 @@
 import errno
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,6 +16,7 @@ from plain import AWKWARD
 from unprivileged import unprivileged
 
 import chaincat_bayes as cc
+from chaincat_bayes.cli.output_folder import output_to
 
 SIMULATE = ["simulate", "fci-standin", "--prior", "chained", "--students", 20]
 SCORE = ["score", AWKWARD / "log_week_labels.csv", "--bank", "fci-standin"]
@@ -144,3 +149,56 @@ def test_a_read_only_install_with_no_home_works(tmp_path):
     only = {"HOME": str(frozen), "PATH": os.environ["PATH"]}
     ended = unprivileged(["-c", script], cwd=frozen, env=only)
     assert ended.stdout.split() == [str(frozen / "chaincat_bayes/__init__.py"), "Q13"], ended.stderr
+
+
+def command(*words, **options):
+    return subprocess.Popen([sys.executable, "-m", "chaincat_bayes", *map(str, words)], **options)
+
+
+@pytest.mark.parametrize("buffering", ["", "1"])
+def test_a_reader_that_stops_reading_costs_no_results(tmp_path, buffering):
+    environment = os.environ | {"PYTHONUNBUFFERED": buffering}
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with command(*SCORE, "--no-report", "-o", tmp_path, env=environment, **streams) as piped:
+        piped.stdout.close()
+    assert (piped.returncode, names(tmp_path)) == (0, {"scores.csv", "scores.nc"})
+
+
+def test_two_runs_that_end_together_do_not_mix_their_files(tmp_path, monkeypatch):
+    replace = os.replace
+    monkeypatch.setattr(os, "replace", lambda *paths: (time.sleep(0.02), replace(*paths)))
+    together = threading.Barrier(2)
+
+    def write(name):
+        with output_to(tmp_path / "out") as output:
+            for file in ("a.csv", "b.csv", f"{name}.nc"):
+                (output.scratch / file).write_text(name)
+            together.wait()
+            output.publish(name)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write, ["one", "two"]))
+    for folder in (tmp_path / "out", tmp_path / "out/earlier-1"):
+        files = [path for path in folder.glob("[!.]*") if path.is_file()]
+        assert (len(files), len({path.read_text() for path in files})) == (3, 1)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals as POSIX does")
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGTERM", "SIGHUP"])
+def test_a_killed_run_leaves_no_hidden_folder_for_long_and_a_live_one_keeps_its_own(
+    run, tmp_path, how
+):
+    def hidden():
+        return [path for path in tmp_path.rglob(".chaincat-*") if path.is_dir()]
+
+    slow = ["simulate", "fci-standin", "--students", 10**6, "-o", tmp_path / "out"]
+    with command(*slow, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)) as running:
+        while not hidden():
+            assert running.poll() is None
+            time.sleep(0.05)
+        assert run(*SCORE, "--no-report", "-o", tmp_path / "out")[0] == 0
+        assert (running.poll(), len(hidden())) == (None, 1)
+        running.send_signal(getattr(signal, how))
+    assert len(hidden()) == (how == "SIGKILL")
+    run(*SCORE, "--no-report", "-o", tmp_path / "out")
+    assert not hidden()

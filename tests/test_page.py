@@ -2,16 +2,30 @@
 
 import asyncio
 import http.client
+import os
+import shutil
+import socket
+import sys
+import time
 from urllib.parse import urlsplit
 
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image, ImageDraw
+from served import other_program
 
 import chaincat_bayes as cc
 from analyses.live.client import Browser, serving, sit_test
-from analyses.live.run import DESIGN, audit, everyone, new_course, survive_kills
+from analyses.live.run import (
+    DESIGN,
+    audit,
+    everyone,
+    full_hall,
+    new_course,
+    survive_kills,
+    through_caddy,
+)
 from chaincat_bayes.course.feedback import THRESHOLDS, levels_in_words, likely_levels
 
 TEXT = "<script>alert(1)</script> & {{ 7 * 7 }}"
@@ -44,6 +58,8 @@ def site(tmp_path_factory):
             connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=5)
             connection.request("GET" if body is None else "POST", path, body, headers)
             reply = connection.getresponse()
+            if query := reply.headers.get("Location", "").partition("?")[2]:  # it was not stored
+                return send(f"{path}?{query}")
             return reply.status, reply.read().decode("latin-1"), reply.headers
 
         links = course.links(f"http://127.0.0.1:{server.port}").set_index("student").link
@@ -90,7 +106,9 @@ def test_a_revoked_or_made_up_link_opens_nothing(site):
     course, send, paths, _ = site
     course.revoke("d")
     for path in (paths["d"], paths["a"][:-1], paths["a"].swapcase(), "/s/%00", "/s/"):
-        assert send(path)[0] == send(path, "start=1")[0] == 404
+        assert send(path)[0] == send(path, "test=1&position=1&choice=A")[0] == 404
+        send(path, "start=1")
+    assert course.sittings().set_index("student").state["d"] == "not started"
     assert send(urlsplit(course.links("http://x").link[3]).path)[0] == 200
 
 
@@ -162,3 +180,40 @@ def test_three_hundred_students_at_once(tmp_path):
 def test_a_killed_server_loses_nothing(tmp_path):
     found = survive_kills(tmp_path, kills=3, students=30)
     assert (found["stored"], found["lost"], found["doubled"], found["unfinished"]) == (450, 0, 0, 0)
+
+
+def test_no_new_link_ends_in_what_mail_cuts_off_and_an_old_one_works_cut_or_whole(site, tmp_path):
+    many, _ = new_course(tmp_path / "course.db", 400)
+    assert many.links("http://x").link.str[-1].str.isalnum().all()
+    course, send, _, _ = site
+    stem = "/s/" + "x-" * 14 + "yz"
+    with other_program(course) as file:
+        file.execute("UPDATE links SET token = ? WHERE student = 5", [stem[3:] + "_-"])
+    assert [send(stem + end)[0] for end in ("_-", "_", "", "a")] == [200, 200, 200, 404]
+    assert send(stem[:-1])[0] == send("/s/-")[0] == 404
+    send(stem, "start=1")
+    assert send(stem, "test=1&position=1&choice=A")[0] == 303
+    assert "f" in set(course.export().student)
+
+
+def test_the_server_leaves_it_to_a_proxy_to_hang_up(site):
+    with socket.create_connection(("127.0.0.1", urlsplit(site[3]["a"]).port)) as connection:
+        for pause in (6, 0):
+            connection.sendall(b"HEAD / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert connection.recv(10_000).startswith(b"HTTP/1.1 200")
+            time.sleep(pause)
+
+
+def test_answers_five_seconds_apart_pass_through_the_documented_caddy(tmp_path):
+    if not (program := os.environ.get("CHAINCAT_CADDY") or shutil.which("caddy")):
+        pytest.skip("needs Caddy: set CHAINCAT_CADDY to it")
+    found = through_caddy(tmp_path, program, students=60, answers=2)
+    assert found == {"sent": 120, "refused": 0, "stored": 120}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="limits open files as POSIX does")
+@pytest.mark.parametrize("hard_limit", [128, 1024])
+def test_a_hall_with_more_students_than_the_server_may_open_files(tmp_path, hard_limit):
+    found = full_hall(tmp_path, 200, 128, hard_limit)
+    assert (found["stored"], found["lost"], found["unfinished"]) == (1000, 0, 0)
+    assert (tmp_path / "server.log").read_text() == ""

@@ -1,5 +1,7 @@
 """Pilot questions in a course, and the bank that they grow."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +17,7 @@ QUESTIONS = pd.DataFrame({"item": ITEMS.names, "key": "A", "group": "Y"})
 
 
 def new_course(path, students, pilot=QUESTIONS, **design):
-    course = cc.Course.create(path, BANK, QUESTIONS, pilot=pilot, seed=1, **design)
+    course = cc.Course.create(path, BANK, QUESTIONS[:20], pilot=pilot, seed=1, **design)
     course.enrol(list(range(students)))
     return course
 
@@ -97,3 +99,44 @@ def test_a_course_grows_its_bank_and_that_starts_the_next(tmp_path, run, random)
 )
 def test_in_a_booklet_pilot_questions_are_numbered_like_the_rest(pilots, numbers):
     assert "".join(booklet_labels(["Q1", "Q2", "Q3"], pilots).values()) == "123" + numbers
+
+
+@pytest.mark.parametrize(
+    ("scored", "labels"),
+    [
+        (["K1", "K2", "D1"], ["K1", "K2", "D1", "K3", "D2"]),
+        (["1.1", "1.2", "2.1"], ["1.1", "1.2", "2.1", "1.3", "2.2"]),
+        (["ramp", "ball", "cart"], list("12345")),
+    ],
+)
+def test_no_name_gives_a_pilot_question_away_on_the_page(tmp_path, scored, labels):
+    questions = pd.DataFrame({"item": [*scored, "pilot1", "pilot2"], "key": "A"})
+    with pytest.warns(UserWarning, match="number the questions as the page does: .*pilot2 is"):
+        course = cc.Course.create(
+            tmp_path / "a", cc.Bank(scored, 1, 0), questions, pilot=questions, length=1, tests=1
+        )
+    course.preview(tmp_path / "preview.html")
+    shown = re.findall(r"Find question (\S+) in", (tmp_path / "preview.html").read_text())
+    assert sorted(shown) == sorted(labels)
+
+
+def test_under_a_stopping_rule_a_pilot_question_is_no_likelier_to_come_last(tmp_path, random):
+    course = new_course(
+        tmp_path / "a", 120, prior="independent", length=20, target_sd=0.55, tests=1
+    )
+    made.sit_course(random, course, ITEMS)
+    rows = course.export(pilot=True)
+    length = rows.groupby("student").position.transform("max")
+    is_pilot = rows["item"].isin(course.pilots)
+    assert (is_pilot.sum(), length.median() < 10) == (120, True)
+    assert (rows.position == length)[is_pilot].mean() < 1.5 * (1 / length[is_pilot]).mean()
+    assert 0.35 < ((rows.position - 0.5) / length)[is_pilot].mean() < 0.65
+
+
+def test_questions_that_the_bank_lacks_are_named(run, tmp_path):
+    BANK.to_csv(tmp_path / "bank.csv", index=False)
+    QUESTIONS.to_csv(tmp_path / "all.csv", index=False)
+    given = ["--bank", tmp_path / "bank.csv", "--questions", tmp_path / "all.csv"]
+    assert "no such item: Q21, Q22, Q23, Q24." in run("course", "new", tmp_path / "a", *given)[1]
+    with_pilots = run("course", "new", tmp_path / "b", *given, "--pilot", tmp_path / "all.csv")
+    assert "Left out" not in with_pilots[1]

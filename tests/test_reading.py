@@ -13,6 +13,7 @@ from plain import AWKWARD
 import chaincat_bayes as cc
 from chaincat_bayes.data.results import write_csv
 from chaincat_bayes.readers import limits
+from chaincat_bayes.readers.sheets import read_sheet
 
 CLEAN = cc.read_responses(AWKWARD / "clean.csv")
 LOG = "student,test,item,response\nJürgen,1,Q13,1\nJürgen,2,Q30,0\n007,2,Q13,1\n"
@@ -251,3 +252,15 @@ def test_responses_keep_the_students_background(file):
     for read in (wide, long):
         assert read.background.to_dict() == {"gender": {"s2": "f", "s10": "m"}}
         assert list(read.select(students=np.array([1])).background.gender) == ["m"]
+
+
+@pytest.mark.parametrize("far", ["D1048576", "XFD3", "XFD1048576"])
+def test_a_formatted_empty_cell_costs_a_workbook_nothing(tmp_path, far):
+    book = openpyxl.Workbook()
+    for row in [["item", "key", "a", "b"], ["Q1", "A", 1, 0.5], ["Q2", "B", 2, -1]]:
+        book.active.append(row)
+    book.active[far].number_format = "0.00"
+    book.save(tmp_path / "book.xlsx")
+    for as_shown in (True, False):
+        cells = read_sheet(str(tmp_path / "book.xlsx"), as_shown)
+        assert cells.values.tolist()[1:] == [["Q1", "A", "1", "0.5"], ["Q2", "B", "2", "-1"]]

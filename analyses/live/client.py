@@ -16,8 +16,11 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def serving(course: Path) -> Iterator[Server]:
-    """`chaincat course serve` on a free port. What it prints goes to server.log, beside the course."""
+def serving(course: Path, **options: object) -> Iterator[Server]:
+    """`chaincat course serve` on a free port. What it prints goes to server.log, beside the course.
+
+    The options are those of `subprocess.Popen`.
+    """
     command = [
         sys.executable,
         "-m",
@@ -30,7 +33,9 @@ def serving(course: Path) -> Iterator[Server]:
     ]
     with (
         course.with_name("server.log").open("a") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=log, text=True, **options
+        ) as process,
     ):
         try:
             first = process.stdout.readline()
@@ -41,24 +46,40 @@ def serving(course: Path) -> Iterator[Server]:
 
 
 class Browser:
-    """One kept-alive connection. It is bare, so that a load is spent on the server and not here."""
+    """A kept-alive connection. It is bare, so that a load is spent on the server and not here."""
 
-    def __init__(self, streams: tuple[asyncio.StreamReader, asyncio.StreamWriter]) -> None:
-        self._reader, self.writer = streams
+    def __init__(self, port: int) -> None:
+        self._port = port
         self.seconds: list[float] = []
+        self.location = ""  # of the last redirect
 
     @classmethod
     async def connect(cls, port: int) -> "Browser":
-        return cls(await asyncio.open_connection("127.0.0.1", port))
+        browser = cls(port)
+        await browser._open()
+        return browser
+
+    async def _open(self) -> None:
+        self._reader, self.writer = await asyncio.open_connection("127.0.0.1", self._port)
 
     async def send(self, path: str, form: str = "") -> tuple[int, str]:
         began = asyncio.get_running_loop().time()
+        if self.writer.is_closing():
+            await self._open()
         head = f"{'POST' if form else 'GET'} {path} HTTP/1.1\r\nHost: localhost\r\n"
         self.writer.write(f"{head}Content-Length: {len(form)}\r\n\r\n{form}".encode())
-        reply = await self._reader.readuntil(b"\r\n\r\n")
-        body = await self._reader.readexactly(int(re.search(rb"content-length: (\d+)", reply)[1]))
+        reply = (await self._reader.readuntil(b"\r\n\r\n")).decode().lower()
+        body = await self._reader.readexactly(int(re.search(r"content-length: (\d+)", reply)[1]))
+        if "connection: close" in reply:
+            self.writer.close()
+        self.location = "".join(re.findall(r"location: (\S+)", reply))
         self.seconds.append(asyncio.get_running_loop().time() - began)
         return int(reply[9:12]), body.decode()
+
+    async def submit(self, path: str, form: str) -> bool:
+        """Whether it was stored. If not, the redirect has a query, which leads to the reason."""
+        status, _ = await self.send(path, form)
+        return status == 303 and "?" not in self.location
 
 
 async def sit_test(browser: Browser, path: str, choose: object, acknowledged: list[tuple]) -> str:
@@ -67,13 +88,11 @@ async def sit_test(browser: Browser, path: str, choose: object, acknowledged: li
         status, page = await browser.send(path)
         assert status == 200, status
         if start := re.search(r'name="start" value="(\d+)"', page):
-            assert (await browser.send(path, f"start={start[1]}"))[0] == 303
+            assert await browser.submit(path, f"start={start[1]}")
         elif place := re.findall(r'name="(?:test|position)" value="(\d+)"', page):
             test, position = map(int, place)
             choice = choose(test, position, re.search("<legend>(.*)</legend>", page)[1])
-            assert (await browser.send(path, f"test={test}&position={position}&choice={choice}"))[
-                0
-            ] == 303
+            assert await browser.submit(path, f"test={test}&position={position}&choice={choice}")
             acknowledged.append((path, test, position, choice))
         else:
             return page

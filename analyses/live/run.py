@@ -1,9 +1,11 @@
 """The students' page under load, and killed under load. All traffic stays on loopback."""
 
 import asyncio
+import os
 import random
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import pandas as pd
 import chaincat_bayes as cc
 from analyses.common import keep
 from analyses.live.client import Browser, Server, serving, sit_test
+from analyses.live.proxy import answers_after_pauses, behind_caddy
 
 HERE = Path(__file__).parent
 DESIGN = {"balance": True, "max_exposure": 3}
@@ -127,6 +130,52 @@ def kills() -> None:
     keep(pd.DataFrame(courses).sum().to_frame().T, HERE / "kills.csv")
 
 
+def through_caddy(folder: Path, program: str, students: int, answers: int) -> dict[str, int]:
+    """Each answer comes within 4 ms of five seconds after the last, when uvicorn would hang up."""
+    course, ids = new_course(folder / "course.db", students, length=answers, tests=1)
+    course.open()
+    pauses = np.random.default_rng(1).uniform(4.996, 5.001, (students, answers))
+    with (
+        serving(course.path) as server,
+        behind_caddy(program, folder, server.port, students) as ports,
+    ):
+        stored = asyncio.run(answers_after_pauses(ports, list(ids), pauses))
+    return {"sent": len(stored), "refused": stored.count(False), "stored": len(course.export())}
+
+
+def proxy() -> None:
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        found = through_caddy(Path(folder).resolve(), os.environ["CHAINCAT_CADDY"], 40, answers=6)
+    keep(pd.DataFrame([found]), HERE / "proxy.csv")
+
+
+def full_hall(folder: Path, students: int, soft_limit: int, hard_limit: int) -> dict[str, float]:
+    """All sit a test at once, on a server that starts with these limits on its open files."""
+    import resource
+
+    course, ids = new_course(folder / "course.db", students, **DESIGN)
+    course.open()
+    acknowledged: list[tuple] = []
+    limits = (resource.RLIMIT_NOFILE, (soft_limit, hard_limit))
+    with serving(course.path, preexec_fn=lambda: resource.setrlimit(*limits)) as server:
+        began = time.perf_counter()
+        replies = asyncio.run(everyone(server, list(ids), acknowledged))
+        seconds = time.perf_counter() - began
+    tracebacks = (folder / "server.log").read_text().count("Traceback")
+    found = {"seconds": seconds, "longest_wait": max(replies), "tracebacks": tracebacks}
+    return found | audit(course, ids, acknowledged)
+
+
+def hall() -> None:
+    rows = []
+    for limits in [(4096, 4096), (256, 4096), (256, 256)]:
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            named = dict(zip(("soft_limit", "hard_limit"), limits, strict=True))
+            rows.append(named | full_hall(Path(folder), 600, **named))
+    keep(pd.DataFrame(rows), HERE / "hall.csv")
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["load", "kills"]:
-        {"load": load, "kills": kills}[name]()
+    studies = {"load": load, "kills": kills, "proxy": proxy, "hall": hall}
+    for name in sys.argv[1:] or studies:
+        studies[name]()

@@ -309,7 +309,9 @@ def restore(
     if done.answers_before is None:
         say("If the course is being served, restart the server.")
     if done.not_enrolled:
-        say(f"Not in the backup, so enrol them again: {listed(done.not_enrolled, 40)}.")
+        say(
+            f"Ids that the backup lacks, to enrol or rename again: {listed(done.not_enrolled, 40)}."
+        )
     if done.new_links:
         say(
             f"New links, as the old ones may have been ended: {listed(done.new_links)}. Send them "

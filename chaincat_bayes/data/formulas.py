@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from markupsafe import Markup, escape
-from math_core import LatexError, LatexToMathML
+
+from .mathml import FormulaError, formula_html
 
 _DELIMITED = re.compile(
     r"""
@@ -20,8 +21,6 @@ _DELIMITED = re.compile(
 )
 _COMMAND = re.compile(r"\\[a-zA-Z]+")
 _PROSE = re.compile(r"\s(and|or|to|per|for|the|of|is|than)\s|[(\[\"]$")
-_MAY_SCROLL_FROM = 12  # symbols; fewer fit a phone at twice the size
-_TO_MATHML = LatexToMathML(fancy_error=False)
 
 
 def _is_formula(before: str, between: str, after: str) -> bool:
@@ -55,14 +54,7 @@ def formulas_in(text: str) -> Iterator[re.Match[str]]:
 
 def _mathml(match: re.Match[str]) -> Markup:
     is_displayed = match.lastgroup in ("displayed", "doubled")
-    # To LaTeX, % starts a comment, which would silently drop the rest of 50% of x.
-    latex = re.sub(r"(?<!\\)%", r"\\%", match[str(match.lastgroup)])
-    mathml = _TO_MATHML.convert_with_local_state(latex, displaystyle=is_displayed)
-    # Chromium draws the combining arrow of \vec to the left, where it seems to be the last letter's.
-    marked_up = Markup(mathml.replace(">\u20d7</mo>", ' style="font-size:60%">\u2192</mo>'))
-    kind = "formula displayed" if is_displayed else "formula"
-    by_keyboard = Markup(' tabindex="0"' if len(marked_up.striptags()) >= _MAY_SCROLL_FROM else "")
-    return Markup('<span class="{}"{}>{}</span>').format(kind, by_keyboard, marked_up)
+    return formula_html(match[str(match.lastgroup)], is_displayed)
 
 
 def latex_fault(text: str) -> str:
@@ -72,9 +64,8 @@ def latex_fault(text: str) -> str:
         rest = rest.replace(match[0], " ", 1)
         try:
             _mathml(match)
-        except LatexError as error:
-            reason = re.sub(r"^\d+:\s*", "", str(error)).rstrip(".")
-            return f"{match[0][:80]} ({reason})"
+        except FormulaError as error:
+            return f"{match[0][:80]} ({error})"
     if (stray := _COMMAND.search(rest)) and re.search(r"(?<!\\)\$|\\[(\[]", rest):
         return rf"{stray[0]} (it is not clear where its formula ends; put that in \( and \))"
     return ""
@@ -91,7 +82,7 @@ def as_html(text: str) -> Markup:
     end = 0
     for match in formulas_in(text):
         shown = escape(match[0])
-        with suppress(LatexError):  # a course of 0.1.0 may hold any text
+        with suppress(FormulaError):  # an older course may hold any text
             shown = _mathml(match)
         parts += [plain(text[end : match.start()]), shown]
         end = match.end()

@@ -199,9 +199,10 @@ class Record:
 
     def student_with_token(self, token: str) -> int | None:
         """Older courses have tokens that end in - or _, and those work with that end or without."""
+        stem = token.rstrip(_CUT_BY_MAIL)
         student: int | None = self._value(
-            "SELECT student FROM links WHERE token BETWEEN ?1 AND ?1 || '~' AND rtrim(token, ?2) = ?1",
-            *(token.rstrip(_CUT_BY_MAIL), _CUT_BY_MAIL),
+            "SELECT student FROM links WHERE token BETWEEN ? AND ? AND rtrim(token, ?) = ?",
+            *(stem, stem + "~", _CUT_BY_MAIL, stem),  # the range lets the index find it
         )
         return student
 
@@ -319,7 +320,7 @@ class Record:
             for table in ("forecasts", "memories", "tests"):
                 self._run(f"DELETE FROM {table} WHERE test = ?", test)
             for table in ("answers", "keys"):
-                self._run(f"UPDATE {table} SET tests_opened = ?1 WHERE tests_opened > ?1", test)
+                self._run(f"UPDATE {table} SET tests_opened = ? WHERE tests_opened > ?", test, test)
         self.start_new_edition()
 
     def is_taken_back(self) -> bool:
@@ -331,9 +332,9 @@ class Record:
     def take_back_make_ups(self, test: int) -> int:
         """Remove the test's open openings, other than its first. Gives how many there were."""
         return self._run(
-            "DELETE FROM openings WHERE test = ?1 AND closed IS NULL "
-            "AND rowid > (SELECT min(rowid) FROM openings WHERE test = ?1)",
-            test,
+            "DELETE FROM openings WHERE test = ? AND closed IS NULL "
+            "AND rowid > (SELECT min(rowid) FROM openings WHERE test = ?)",
+            *(test, test),
         ).rowcount
 
     def open_make_ups(self, student: int | None = None) -> list[int]:

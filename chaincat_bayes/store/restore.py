@@ -137,7 +137,7 @@ def _carry_over(links: Links, older: Record) -> tuple[list[str], list[str]]:
             older.reinstate(student, token)
         else:
             older.withdraw(student)
-    return new_links, [name for name, token in others.items() if token]
+    return new_links, sorted(name for name, token in others.items() if token)
 
 
 def _copy_rows(source: sqlite3.Connection, target: sqlite3.Connection) -> None:

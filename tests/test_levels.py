@@ -1,0 +1,157 @@
+"""What a student is told when tests are made up, rekeyed or opened too early."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from plain import chance, random_bank
+
+import chaincat_bayes as cc
+
+BANK = random_bank(1, 20, groups=2)
+PRIORS = ["hierarchical", "chained", "filtered", "independent"]
+
+
+def new_course(path, students=12, **design):
+    questions = pd.DataFrame({"item": BANK.items, "key": "A"})
+    course = cc.Course.create(path, BANK, questions, seed=1, **{"length": 4, "tests": 4} | design)
+    course.enrol(["me", *range(students)])
+    return course
+
+
+def sit(course, student, choices):
+    for choice in choices:
+        course.answer(student, course.next_item(student), choice)
+
+
+def classmates_sit(course, random):
+    for student in course.students[1:]:
+        while due := course.next_item(student):
+            right = random.random() < chance(BANK, int(student) / 6 - 1)[BANK.items.index(due.item)]
+            course.answer(student, due, "A" if right else "B")
+
+
+def assert_told_as_scored(course, student="me"):
+    """A level knows nothing of the classmates' answers to its own test, so they are left out."""
+    log = course.export()[["student", "test", "item", "response"]]
+    # A score lets the student's last answers move the class's SDs too.
+    tolerance = 0.05 if course.design.prior.couples_classmates else 1e-4
+    for test, estimate, _, _ in cc.Course(course.path).feedback(student)[1:]:  # these have a past
+        known = log[(log.test < test) | (log.test == test) & (log.student == student)]
+        scored = cc.score(known, BANK, prior=course.design.prior).sel(student=student, test=test)
+        assert_allclose(estimate[:2], [scored.theta, scored.sd], atol=tolerance)
+    assert course.feedback(student) == cc.Course(course.path).feedback(student)
+
+
+@pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.parametrize("make_up_first", [True, False])
+def test_a_level_has_every_finished_test_before_it(tmp_path, random, prior, make_up_first):
+    course = new_course(tmp_path / "late.db", prior=prior)
+    for test, choices in enumerate(["BBBB", "", ""]):
+        course.open()
+        classmates_sit(course, random)
+        sit(course, "me", choices)
+        if test < 2:
+            course.close()
+    if not make_up_first:
+        sit(course, "me", "ABAB")
+        course.feedback("me")
+    classmate = course.feedback("3")
+    course.make_up(2, ["me"])
+    sit(course, "me", "AAAA" + "ABAB" * make_up_first)
+    assert [result.sat for result in course.feedback("me")] == [True] * 3
+    assert_told_as_scored(course)
+    assert course.feedback("3") == classmate
+
+
+@pytest.mark.parametrize("prior", PRIORS[:2])
+def test_a_corrected_key_reaches_the_later_levels(tmp_path, random, prior):
+    course = new_course(tmp_path / "course.db", prior=prior, max_exposure=1)
+    for choices in ("BBBB", "ABAB"):
+        course.open()
+        classmates_sit(course, random)
+        sit(course, "me", choices)
+        course.close()
+    before = course.feedback("me")[1].estimate.theta
+    course.rekey(dict.fromkeys(course.export().query("student == 'me' and test == 1")["item"], "B"))
+    assert course.feedback("me")[1].estimate.theta > before + 0.2
+    assert_told_as_scored(course)
+
+
+def test_half_a_make_up_changes_no_level_beside_one_that_is_finished(tmp_path):
+    course = new_course(tmp_path / "course.db", 0)
+    for choices in ("", "", "ABAB"):
+        course.open()
+        sit(course, "me", choices)
+        course.close()
+    course.make_up(2)
+    sit(course, "me", "AAAB")
+    before = course.feedback("me")
+    course.make_up(1)
+    sit(course, "me", "A")
+    course.close()
+    assert cc.Course(course.path).feedback("me") == before
+
+
+@pytest.mark.parametrize("was_closed", [True, False])
+def test_an_opening_that_nobody_used_leaves_no_trace(tmp_path, run, was_closed):
+    hasty, patient = (new_course(tmp_path / name) for name in ("hasty.db", "patient.db"))
+    for course in (hasty, patient):
+        course.open("2026-09-07")
+        classmates_sit(course, np.random.default_rng(1))
+        course.close()
+    hasty.open("2026-12-07")
+    if was_closed:
+        hasty.close()
+    assert "Test 2 is taken back" in run("course", "open", hasty.path, "--undo")[1]
+    for course in (hasty, patient):
+        course.make_up(1, ["me"])
+        sit(course, "me", "AAAA")
+        course.close()
+        course.enrol(["late"])
+        assert course.open("2026-09-14") == 2
+        sit(course, "me", "ABAB")
+    assert hasty.sittings().equals(patient.sittings())
+    assert hasty.status().equals(patient.status())
+    assert hasty.feedback("me") == patient.feedback("me")
+
+
+def test_an_opening_that_some_used_keeps_their_answers_and_is_missed_by_nobody(
+    tmp_path, run, random
+):
+    course = new_course(tmp_path / "course.db", tests=3)
+    for date in ("2026-09-07", "2026-09-14"):
+        course.open(date)
+        classmates_sit(course, random)
+        course.close()
+    course.open("2026-09-15")
+    sit(course, "1", "AAAA")
+    sit(course, "2", "AB")
+    course.close()
+    course.enrol(["late"])
+    assert "answers of 2 students stay" in run("course", "open", course.path, "--undo")[1]
+    assert set(course.sittings().query("test == 3").state) == {"finished", "not open yet"}
+    assert cc.settings(cc.class_summary(course))["gain_tests"] == [1, 2]
+    assert (
+        "Test 3 is not open yet" in run("course", "report", course.path, "-o", tmp_path / "out")[1]
+    )
+    for mistake in (course.undo_open, lambda: course.make_up(3, ["me"])):
+        with pytest.raises(cc.InputError, match=r"taken back already|not open yet"):
+            mistake()
+    assert (course.open("2026-09-21"), course.status().date.iloc[-1]) == (3, "2026-09-21")
+    assert (course.next_item("1"), course.next_item("2").position) == (None, 3)
+    assert cc.class_summary(course).being_given.sel(given=3)
+    course.close()
+    assert course.sittings().set_index(["test", "student"]).state[3, "late"] == "missed"
+
+
+def test_a_make_up_is_taken_back_while_the_test_stays_open(tmp_path):
+    course = new_course(tmp_path / "course.db")
+    course.open()
+    course.close()
+    course.open()
+    course.make_up(1)
+    assert course.undo_open(1) == 1
+    assert course.status().open.tolist() == [False, True]
+    with pytest.raises(cc.InputError, match="No make-up of test 2"):
+        course.undo_open(2)
