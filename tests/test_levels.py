@@ -12,9 +12,9 @@ BANK = random_bank(1, 20, groups=2)
 PRIORS = ["hierarchical", "chained", "filtered", "independent"]
 
 
-def new_course(path, students=12, **design):
-    questions = pd.DataFrame({"item": BANK.items, "key": "A"})
-    course = cc.Course.create(path, BANK, questions, seed=1, **{"length": 4, "tests": 4} | design)
+def new_course(path, students=12, bank=BANK, **design):
+    questions = pd.DataFrame({"item": bank.items, "key": "A"})
+    course = cc.Course.create(path, bank, questions, seed=1, **{"length": 4, "tests": 4} | design)
     course.enrol(["me", *range(students)])
     return course
 
@@ -31,51 +31,63 @@ def classmates_sit(course, random):
             course.answer(student, due, "A" if right else "B")
 
 
-def assert_told_as_scored(course, student="me"):
-    """A level knows nothing of the classmates' answers to its own test, so they are left out."""
-    log = course.export()[["student", "test", "item", "response"]]
-    # A score lets the student's last answers move the class's SDs too.
-    tolerance = 0.05 if course.design.prior.couples_classmates else 1e-4
-    for test, estimate, _, _ in cc.Course(course.path).feedback(student)[1:]:  # these have a past
-        known = log[(log.test < test) | (log.test == test) & (log.student == student)]
-        scored = cc.score(known, BANK, prior=course.design.prior).sel(student=student, test=test)
-        assert_allclose(estimate[:2], [scored.theta, scored.sd], atol=tolerance)
-    assert course.feedback(student) == cc.Course(course.path).feedback(student)
+def twins(folder, prior):
+    """Two courses whose every test is the whole bank, so that nothing changes who is asked what."""
+    bank = BANK.select(np.arange(len(BANK)) < 4)
+    design = {"bank": bank, "prior": prior, "max_exposure": "none"}
+    return [new_course(folder / name, **design) for name in ("late.db", "on time.db")]
+
+
+def sit_by_item(course, student, choices):
+    for _ in choices:
+        due = course.next_item(student)
+        course.answer(student, due, choices[BANK.items.index(due.item)])
+
+
+def give(course, tests):
+    """Each test is the choices of the student `me`. The last stays open."""
+    random = np.random.default_rng(1)
+    for number, choices in enumerate(tests):
+        if number:
+            course.close()
+        course.open()
+        for student in course.students[1:]:
+            sit_by_item(course, student, random.choice(["A", "B"], 4))
+        sit_by_item(course, "me", choices)
+
+
+def assert_told_alike(late, on_time):
+    for course in (late, cc.Course(late.path)):
+        told, expected = ([each.estimate for each in x.feedback("me")] for x in (course, on_time))
+        assert_allclose(told, expected, atol=1e-3)
+    if not late.design.prior.couples_classmates:  # or a score has the classmates' same test too
+        assert_allclose(np.array(told)[:, 0], cc.score(late).theta.sel(student="me"), atol=1e-4)
 
 
 @pytest.mark.parametrize("prior", PRIORS)
 @pytest.mark.parametrize("make_up_first", [True, False])
-def test_a_level_has_every_finished_test_before_it(tmp_path, random, prior, make_up_first):
-    course = new_course(tmp_path / "late.db", prior=prior)
-    for test, choices in enumerate(["BBBB", "", ""]):
-        course.open()
-        classmates_sit(course, random)
-        sit(course, "me", choices)
-        if test < 2:
-            course.close()
-    if not make_up_first:
-        sit(course, "me", "ABAB")
-        course.feedback("me")
-    classmate = course.feedback("3")
-    course.make_up(2, ["me"])
-    sit(course, "me", "AAAA" + "ABAB" * make_up_first)
-    assert [result.sat for result in course.feedback("me")] == [True] * 3
-    assert_told_as_scored(course)
-    assert course.feedback("3") == classmate
+def test_a_level_has_every_finished_test_before_it(tmp_path, prior, make_up_first):
+    late, on_time = twins(tmp_path, prior)
+    give(on_time, ["BBBB", "AAAA", "ABAB"])
+    give(late, ["BBBB", "", "" if make_up_first else "ABAB"])
+    late.feedback("me")
+    classmate = late.feedback("3")
+    late.make_up(2, ["me"])
+    sit_by_item(late, "me", "AAAA")
+    sit_by_item(late, "me", "ABAB" * make_up_first)
+    assert_told_alike(late, on_time)
+    assert late.feedback("3") == classmate
 
 
 @pytest.mark.parametrize("prior", PRIORS[:2])
-def test_a_corrected_key_reaches_the_later_levels(tmp_path, random, prior):
-    course = new_course(tmp_path / "course.db", prior=prior, max_exposure=1)
-    for choices in ("BBBB", "ABAB"):
-        course.open()
-        classmates_sit(course, random)
-        sit(course, "me", choices)
-        course.close()
-    before = course.feedback("me")[1].estimate.theta
-    course.rekey(dict.fromkeys(course.export().query("student == 'me' and test == 1")["item"], "B"))
-    assert course.feedback("me")[1].estimate.theta > before + 0.2
-    assert_told_as_scored(course)
+def test_a_corrected_key_reaches_the_later_levels(tmp_path, prior):
+    late, on_time = twins(tmp_path, prior)
+    give(late, ["BBBB", "ABAB"])
+    late.feedback("me")
+    for course in (late, on_time):
+        course.rekey({"i0": "B", "i1": "B"})
+    give(on_time, ["BBBB", "ABAB"])
+    assert_told_alike(late, on_time)
 
 
 def test_half_a_make_up_changes_no_level_beside_one_that_is_finished(tmp_path):
