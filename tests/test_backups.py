@@ -143,19 +143,23 @@ def test_a_restore_keeps_what_it_replaces_and_every_link_as_it_is_now(course, ru
     course.reinstate("5")
     course.rename("6", "six")
     course.revoke("six")
+    course.rename("7", "spare")
+    course.withdraw("spare")
     course.enrol(["late"])
     now = paths_of(course)
     with serving(course.path) as server:
         assert send(server, old["1"], ANSWER.format(3))[0] == 303
         status, said = run("course", "restore", course.path, backup)
         assert (status, "2 answers, where it had 3" in said) == (0, True)
-        assert "rename again: late, six" in said
+        assert "rename again: late." in said
         assert [send(server, old[student])[0] for student in "12346"] == [200, 404, 404, 200, 404]
-        assert [send(server, now[student])[0] for student in ("2", "5", "late")] == [200, 200, 404]
+        assert [send(server, now[student])[0] for student in ("2", "5", "six", "late")] == [
+            200
+        ] * 3 + [404]
         assert send(server, old["1"], "test=1&position=3&choice=C")[0] == 303
     assert ("1", 1, 3, "C") in answers_in(course.path)
     assert ("1", 1, 3, "B") in answers_in(tmp_path / "course.db.replaced-1")
-    assert (backup.read_bytes(), "3" in course.students) == (stored, False)
+    assert (backup.read_bytes(), {"3", "7"} & set(course.students)) == (stored, set())
     with other_program(course) as file, pytest.raises(sqlite3.IntegrityError, match="append-only"):
         file.execute("DELETE FROM answers")
 
@@ -194,7 +198,7 @@ def test_a_backup_of_any_format_is_restored_and_stays_as_it_is(tmp_path, version
 
 
 def test_a_wrong_backup_changes_nothing(course, backup, run, tmp_path):
-    other, _ = new_course(tmp_path / "other.db", 2)
+    other, _ = new_course(tmp_path / "other.db", 2, title="Another")
     spoil(backup, "answers")
     before = course.path.read_bytes()
     wrong = {other.path: "another course", backup: "damaged", course.path: "another file"}
@@ -203,6 +207,28 @@ def test_a_wrong_backup_changes_nothing(course, backup, run, tmp_path):
         assert (status, cause in said) == (2, True)
     assert course.path.read_bytes() == before
     assert sorted(os.listdir(tmp_path)) == ["backup.db", "course.db", "other.db"]
+
+
+def test_a_restore_replaces_no_other_file_nor_a_damaged_course_by_anothers(
+    course, backup, tmp_path
+):
+    other, _ = new_course(tmp_path / "other.db", 2, title="Another")
+    spoil(other.path, "answers")
+    (tmp_path / "roster.csv").write_text("student\n1\n")
+    for file, cause in [(other.path, "another course"), (tmp_path / "roster.csv", "not a course")]:
+        with pytest.raises(cc.InputError, match=cause):
+            cc.Course.restore(file, backup)
+    assert not list(tmp_path.glob("*replaced*"))
+
+
+def test_an_old_link_is_not_told_that_lost_answers_are_saved(course, backup):
+    path = paths_of(course)["1"]
+    answer(course, "1", 3)
+    course.path.unlink()
+    cc.Course.restore(course.path, backup)
+    with serving(course.path) as server:
+        assert "The 2 answers that you gave" in send(server, path, ANSWER.format(6))[1]
+        assert "are saved" not in send(server, "/s/made-up", ANSWER.format(6))[1]
 
 
 def test_a_damaged_course_gets_no_backup(course, run, tmp_path):

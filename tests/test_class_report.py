@@ -18,7 +18,7 @@ from chaincat_bayes.course.level_picture import height_in_zones
 from chaincat_bayes.readers.roster import name_in
 from chaincat_bayes.report.course import verdict
 from chaincat_bayes.report.this_week import not_done, sittings_of, this_week, to_help
-from chaincat_bayes.store import record as course_record
+from chaincat_bayes.store import record
 
 BANK = random_bank(1, 40, groups=2)
 QUESTIONS = pd.DataFrame({"item": BANK.items, "key": "A"})
@@ -152,9 +152,7 @@ def test_a_rushed_and_unfinished_test_is_unfinished_until_it_is_made_up(
         course.open(f"2026-09-0{test + 1}")
         for student in course.students:
             clock = itertools.count(10**5 * test, pace if student == "a" else 40)
-            monkeypatch.setattr(
-                course_record, "_now", lambda c=clock: str(np.datetime64(next(c), "s"))
-            )
+            monkeypatch.setattr(record, "_now", lambda c=clock: str(np.datetime64(next(c), "s")))
             sit(course, student, -1, random, most=5 if (student, test) == ("a", 1) else 8)
         course.close()
     summary = cc.class_summary(course)

@@ -13,7 +13,7 @@ from plain import chance, exact_posterior, random_bank
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive import class_fit
 from chaincat_bayes.course.feedback import level_of
-from chaincat_bayes.store import record as course_record
+from chaincat_bayes.store import record
 
 BANK = random_bank(1, 20, groups=2)
 QUESTIONS = pd.DataFrame({"item": BANK.items, "key": "A"})
@@ -81,7 +81,7 @@ def test_a_new_course_is_capped_under_any_prior(make):
 
 def test_a_sitting_that_was_clicked_through_counts_as_missed(make, monkeypatch):
     course, seconds = make(students="abcdef"), [0]
-    monkeypatch.setattr(course_record, "_now", lambda: str(np.datetime64(seconds[0], "s")))
+    monkeypatch.setattr(record, "_now", lambda: str(np.datetime64(seconds[0], "s")))
     for test in range(3):
         course.open(f"2026-09-0{test + 1}")
         for student in course.students:
@@ -169,7 +169,7 @@ def test_an_unfinished_make_up_changes_nothing_that_its_student_sees(make):
     assert [result.test for result in seen[0]] == [2]
     course.make_up(1, ["a"])
     sit(course, "a")
-    assert_allclose(course.feedback("a")[1].estimate.theta, cc.score(course).theta[0, 1], atol=0.02)
+    assert course.feedback("a")[1].estimate.theta < seen[0][0].estimate.theta  # once it is finished
 
 
 def test_a_withdrawn_student_leaves_the_counts_and_can_come_back(make):

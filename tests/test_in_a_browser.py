@@ -18,7 +18,7 @@ from served import other_program
 import chaincat_bayes as cc
 from analyses.live.client import serving
 from chaincat_bayes.course.demo import demo_course
-from chaincat_bayes.store import record as course_record
+from chaincat_bayes.store import record
 
 PHONE = {"width": 390, "height": 760}
 ZOOMED = {"width": 195, "height": 380}  # that phone at 200%
@@ -146,7 +146,7 @@ def test_a_whole_test_by_touch_and_keyboard(page, tmp_path):
 def test_each_student_is_told_what_happened(page, tmp_path, monkeypatch):
     students = ["strong", "weak", "cut", "absent", "made up", "resumes", "rushes"]
     course, clock = new_course(tmp_path, students), iter(range(0, 10**6, 40))
-    monkeypatch.setattr(course_record, "_now", lambda: str(np.datetime64(next(clock), "s")))
+    monkeypatch.setattr(record, "_now", lambda: str(np.datetime64(next(clock), "s")))
     with serving(course.path) as server:
         links = links_of(course, server)
 
@@ -274,7 +274,7 @@ def test_a_student_whose_link_ends_mid_answer_is_told_what_was_saved(page, tmp_p
         page.get_by_role("radio", name="C").check()
         page.get_by_role("button", name="Submit answer").click()
         heading(page, "That answer was not saved")
-        assert "The 2 answers that you gave before it in test 1 are saved" in page.content()
+        assert "The 2 answers that you gave before then in test 1 are saved" in page.content()
         look(page, tmp_path / "ended", [PHONE])
     assert "".join(course.export().choice) == "AB"
 

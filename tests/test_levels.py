@@ -1,5 +1,7 @@
 """What a student is told when tests are made up, rekeyed or opened too early."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,6 +107,52 @@ def test_half_a_make_up_changes_no_level_beside_one_that_is_finished(tmp_path):
     assert cc.Course(course.path).feedback("me") == before
 
 
+@pytest.mark.parametrize("is_last", [True, False])
+def test_no_level_moves_by_a_single_answer_of_a_make_up(tmp_path, is_last):
+    course = new_course(tmp_path / "course.db", 0, prior="chained")
+    for choices in ("ABA" if is_last else "A", "ABAB"):
+        course.open()
+        sit(course, "me", choices)
+        course.close()
+    before = course.feedback("me")[-1].estimate
+    course.make_up(1)
+    sit(course, "me", "A")
+    course.close()
+    assert_allclose(course.feedback("me")[-1].estimate, before, atol=1e-4)
+    course.open()
+    sit(course, "me", "ABAB")
+    course.redate(3, datetime.date.today() + datetime.timedelta(100))
+    assert_allclose(
+        course.feedback("me")[-1].estimate.theta, cc.score(course).theta[0, 2], atol=1e-4
+    )
+
+
+def test_levels_follow_a_corrected_date_and_the_key_of_an_unfinished_test(tmp_path):
+    course = new_course(tmp_path / "course.db", 0, prior="filtered")
+    for date, choices in [("2026-01-05", "BBB"), ("2026-01-12", "ABAB")]:
+        course.open(date)
+        sit(course, "me", choices)
+        course.close()
+    key = dict.fromkeys(course.export().query("test == 1")["item"], "B")
+    for correct in (lambda: course.rekey(key), lambda: course.redate(2, "2026-09-07")):
+        before = course.feedback("me")[-1].estimate.theta
+        correct()
+        after = course.feedback("me")[-1].estimate.theta
+        assert abs(after - before) > 0.01
+        assert_allclose(after, cc.score(course).theta[0, 1], atol=1e-4)
+
+
+def test_a_running_program_and_a_fresh_one_tell_a_student_the_same(tmp_path):
+    course, _ = twins(tmp_path, "hierarchical")
+    course.open()
+    course.close()
+    give(course, ["ABAB"])
+    course.make_up(1)
+    for student in course.students[:5]:
+        sit_by_item(course, student, "AAAA")
+        assert course.feedback("me") == cc.Course(course.path).feedback("me")
+
+
 @pytest.mark.parametrize("was_closed", [True, False])
 def test_an_opening_that_nobody_used_leaves_no_trace(tmp_path, run, was_closed):
     hasty, patient = (new_course(tmp_path / name) for name in ("hasty.db", "patient.db"))
@@ -116,6 +164,7 @@ def test_an_opening_that_nobody_used_leaves_no_trace(tmp_path, run, was_closed):
     if was_closed:
         hasty.close()
     assert "Test 2 is taken back" in run("course", "open", hasty.path, "--undo")[1]
+    assert "taken back already" in run("course", "open", hasty.path, "--undo")[1]
     for course in (hasty, patient):
         course.make_up(1, ["me"])
         sit(course, "me", "AAAA")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import kstest
 
 import chaincat_bayes as cc
 from analyses.linking import situations as made
@@ -120,17 +121,17 @@ def test_no_name_gives_a_pilot_question_away_on_the_page(tmp_path, scored, label
     assert sorted(shown) == sorted(labels)
 
 
-def test_under_a_stopping_rule_a_pilot_question_is_no_likelier_to_come_last(tmp_path, random):
-    course = new_course(
-        tmp_path / "a", 120, prior="independent", length=20, target_sd=0.55, tests=1
-    )
+@pytest.mark.parametrize("target_sd", [0.55, 0.42])
+def test_under_a_stopping_rule_each_place_is_as_likely_for_a_pilot(tmp_path, random, target_sd):
+    design = {"prior": "independent", "length": 20, "target_sd": target_sd, "tests": 1}
+    course = new_course(tmp_path / "a", 120, **design)
     made.sit_course(random, course, ITEMS)
     rows = course.export(pilot=True)
     length = rows.groupby("student").position.transform("max")
     is_pilot = rows["item"].isin(course.pilots)
-    assert (is_pilot.sum(), length.median() < 10) == (120, True)
-    assert (rows.position == length)[is_pilot].mean() < 1.5 * (1 / length[is_pilot]).mean()
-    assert 0.35 < ((rows.position - 0.5) / length)[is_pilot].mean() < 0.65
+    assert (is_pilot.sum(), length.nunique() > 3) == (120, True)
+    uniform = (rows.position - random.random(len(rows))) / length
+    assert kstest(uniform[is_pilot], "uniform").pvalue > 0.01
 
 
 def test_questions_that_the_bank_lacks_are_named(run, tmp_path):

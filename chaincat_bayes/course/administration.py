@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +19,10 @@ from ..data.sitting_state import State
 from ..irt.repeats import Habits
 from ..kernels.belief import condition_on_answers
 from ..store.record import GridShape, Record, Shown, Start
-from .feedback import Result, level_of
-from .forecasts import Forecast, RevisedForecasts, stored_forecast
-from .pilot import likely_length, next_pilot, pilot_place
+from .feedback import FEWEST_SHOWN, Result, level_of
+from .forecasts import RevisedForecasts, stored_forecast
+from .pilot import is_pilots_turn, next_pilot
 
-_FEWEST_SHOWN = 2  # answers; the result of a single one would tell whether it was right
 _MOST_CACHED = 100_000  # results
 
 
@@ -55,7 +53,6 @@ class Administration:
         self._has_pilots = bool(pilots)
         self._design = design
         self._seed = seed
-        # Each cache's key holds all that its value depends on, so none can go stale.
         self._selectors: dict[GridShape, Selector] = {}
         self._results: dict[object, Result] = {}
         self._revised = RevisedForecasts(bank, design)
@@ -113,47 +110,46 @@ class Administration:
             raise InputError(f"The choice must be one of {listed(choices, 26)}.")
         self._note_start(record, student, due)  # it may come from a tab that was left open
         record.add_answer(student, test - 1, position - 1, label)
-        self._show_next(record, student, test - 1)
+        has_finished = not self._show_next(record, student, test - 1)
+        if has_finished and test < len(record.dates()):
+            record.outdate_forecasts_after([(student, test - 1)])
         return label
 
-    def _show_next(self, record: Record, student: int, test: int) -> None:
+    def _show_next(self, record: Record, student: int, test: int) -> bool:
+        """Gives whether there was a question to show."""
         other_tests = record.shown_to(student, len(self._bank))
         earlier = _without_rushed(record, student, other_tests[:test])
         this_test = other_tests.pop(test)
+        in_order_sat = [*other_tests, this_test]  # a make-up comes after the later tests
         forecast = stored_forecast(record, test, student)
-
-        def sitting_after(answered: list[Shown]) -> Sitting:
-            in_order_sat = [*other_tests, answered]  # a make-up comes after the later tests
-            return Sitting(
-                self._selector(forecast.grid),
-                forecast.of(0).belief,
-                forecast.memory(self._bank, earlier),
-                student_key(self._seed, student),
-                [[shown.item for shown in items] for items in in_order_sat],
-                [shown.mark for shown in answered if shown.mark is not None],
-                self._design.lengths[test],
-            )
-
-        item = sitting_after(this_test).due()
+        sitting = Sitting(
+            self._selector(forecast.grid),
+            forecast.belief_of(),
+            forecast.memory(self._bank, earlier),
+            student_key(self._seed, student),
+            [[shown.item for shown in items] for items in in_order_sat],
+            [shown.mark for shown in this_test if shown.mark is not None],
+            self._design.lengths[test],
+        )
+        item = sitting.due()
         position = len(this_test)
         if self._has_pilots and test in record.pilots_shown_to(student):
             position += 1
         elif self._has_pilots:
-            length = self._design.lengths[test]
-            if self._design.target_sd is not None:
-                length = likely_length(sitting_after([]))
-            if item is None or position >= pilot_place(self._seed, student, test, length):
+            random = np.random.default_rng([self._seed, student, test, position])
+            if is_pilots_turn(sitting, self._bank, random):
                 item = next_pilot(record, student)
         if item is not None:
             record.add_shown(student, test, position, item)
+        return item is not None
 
     def feedback(self, record: Record, student: int) -> list[Result]:
         """The student's path so far. Each result has their finished tests up to its own.
 
-        An unfinished test is left out, or a change in the path would mark its last answer.
+        An unfinished test has no result, as that would mark its last answer.
         """
         thresholds = tuple(record.setting("thresholds"))
-        edition = record.setting("edition")
+        past_version = record.setting("past_version")
         if len(self._results) >= _MOST_CACHED:
             self._results.clear()
         shown = record.shown_to(student, len(self._bank))
@@ -161,38 +157,40 @@ class Administration:
             tuple(items) if sitting.state == State.FINISHED else ()
             for items, sitting in zip(shown, record.sittings(student), strict=True)
         )
-        sat = [test for test, items in enumerate(by_test) if len(items) >= _FEWEST_SHOWN]
-        first_known = record.first_forecasts_with(student)
-        revised = cache(partial(self._revised.by_test, record))
+        sat = [test for test, items in enumerate(by_test) if len(items) >= FEWEST_SHOWN]
         results = []
         for test in range(sat[0], sat[-1] + 1) if sat else ():
-            # A make-up or a corrected key may have come after this test's forecast was frozen.
-            is_outdated = any(by_test[k] and first_known[k] > test for k in range(test))
-            so_far = by_test[: test + 1]
-            case = (edition, student, so_far, is_outdated, thresholds)
-            if (result := self._results.get(case)) is None:
-                if is_outdated:
-                    forecast = revised()[test].of(student)
-                else:
-                    forecast = stored_forecast(record, test, student)
-                result = self._results[case] = self._result(forecast, so_far, thresholds)
+            case = (student, by_test[: test + 1], thresholds)
+            if (result := self._results.get((past_version, case))) is None:
+                result = self._results[past_version, case] = self._result(record, *case)
             results.append(result)
         return results
 
     def _result(
-        self, forecast: Forecast, by_test: Sequence[Sequence[Shown]], thresholds: Sequence[float]
+        self,
+        record: Record,
+        student: int,
+        by_test: Sequence[Sequence[Shown]],
+        thresholds: Sequence[float],
     ) -> Result:
         """That of the last of these tests."""
         *earlier, items = by_test
+        test = len(earlier)
+        if test in record.outdated_forecasts(student):
+            forecast = self._revised.by_test(record)[test]
+            belief = forecast.belief_of(student)
+        else:
+            forecast = stored_forecast(record, test, student)
+            belief = forecast.belief_of()
         grid = self._selector(forecast.grid).grid
-        sat = len(items) >= _FEWEST_SHOWN
+        sat = len(items) >= FEWEST_SHOWN
         if sat:
             asked = np.array([[shown.item for shown in items]], np.int16)
             marks = np.array([[shown.mark for shown in items]], np.int8)
             memory = forecast.memory(self._bank, earlier)
-            condition_on_answers(grid, forecast.belief, asked, marks, memory, None)
-        estimate = estimates(grid, forecast.belief, 0.9).only()
-        return Result(len(by_test), estimate, sat, level_of(estimate, thresholds))
+            condition_on_answers(grid, belief, asked, marks, memory, None)
+        estimate = estimates(grid, belief, 0.9).only()
+        return Result(test + 1, estimate, sat, level_of(estimate, thresholds))
 
     def warm_up(self) -> None:
         """Load the compiled steps, so that the first student does not wait for them."""

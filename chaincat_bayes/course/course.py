@@ -28,7 +28,7 @@ from ..store.record import Record
 from ..store.restore import Restored, restore
 from .administration import Administration, Due
 from .feedback import THRESHOLDS, Result, checked_thresholds
-from .forecasts import add_test, note_rushed
+from .forecasts import add_test, note_rushed, set_date
 from .pages import Pages
 from .participation import participation, sittings_table
 from .pilot import booklet_labels, pilot_warnings
@@ -285,7 +285,7 @@ class Course:
                 raise InputError(f"Test {listed(still_open)} is still open. Close it first.")
             if record.is_taken_back():  # some have started it, so its forecasts stay
                 test = len(dates) - 1
-                record.set_date(test, _checked_date(date, dates[:test][-1:], []))
+                set_date(record, test, _checked_date(date, dates[:test][-1:], []))
             elif len(dates) == self.design.tests:
                 raise InputError(f"All {len(dates)} tests of this course have been given.")
             else:
@@ -313,19 +313,19 @@ class Course:
                         f"To take back test {latest} itself, name no test."
                     )
                 return int(test)
-            if record.is_taken_back():
-                raise InputError(f"The opening of test {latest} has been taken back already.")
+            if record.is_taken_back() or record.setting("removed_test") == latest:
+                raise InputError("The last opening has been taken back already.")
             record.take_back_test()
         return latest
 
     def redate(self, test: int, date: str | datetime.date) -> None:
-        """Correct a test's date. Scores follow it; stored forecasts stay."""
+        """Correct a test's date. Scores and levels follow it."""
         with self.file.writing() as record:
             dates = record.dates()
             check_count("test", test, 1, len(dates))
             earlier = dates[: test - 1]
             later = dates[test:]
-            record.set_date(int(test) - 1, _checked_date(date, earlier[-1:], later[:1]))
+            set_date(record, int(test) - 1, _checked_date(date, earlier[-1:], later[:1]))
 
     def make_up(self, test: int, students: Sequence[object] | None = None) -> None:
         """Open a past test again until `close`, to these students or all who have not finished it."""
@@ -388,8 +388,7 @@ class Course:
                 name = self.administration.items[item]
                 labels = right_labels(given, name, record.question(name).choices)
                 if labels != record.key(item):
-                    changed[name] = record.marks_changed_by(item, labels)
-                    record.add_key(item, labels)
+                    changed[name] = record.correct_key(item, labels)
         return changed
 
     def reword(self, questions: Source) -> None:

@@ -12,6 +12,7 @@ from ..irt.maths import Floats
 
 LEVELS = ("Beginning", "Developing", "Proficient", "Advanced")
 THRESHOLDS = (-1.0, 0.0, 1.0)
+FEWEST_SHOWN = 2  # answers; what a single one does to a level would tell whether it was right
 SURE = 2 / 3  # a level is named alone only if it is twice as likely as all the others together
 
 

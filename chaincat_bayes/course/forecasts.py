@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..adaptive.design import Design
 from ..adaptive.filtered import Filtered
@@ -12,13 +13,15 @@ from ..adaptive.loop import plan_course
 from ..adaptive.memory import students_memory
 from ..data.bank import Bank
 from ..data.errors import ConvergenceError
-from ..data.log import Answers, Log
+from ..data.log import MAX_TESTS, Answers
 from ..irt.repeats import Habits
+from ..irt.timeline import timeline
 from ..kernels.belief import Belief
 from ..kernels.repeats import Memory
 from ..readers.log import by_student, stored_log
 from ..readers.schedule import days_of
 from ..store.record import NEWCOMER, GridShape, Record, Shown, StoredForecast, StoredMemory
+from .feedback import FEWEST_SHOWN
 
 
 class Forecast(NamedTuple):
@@ -26,19 +29,18 @@ class Forecast(NamedTuple):
 
     grid: GridShape
     belief: Belief
-    habits: StoredMemory | None
+    of_repeats: StoredMemory | None
 
-    def of(self, student: int) -> "Forecast":
-        """A copy for this student alone."""
+    def belief_of(self, row: int = 0) -> Belief:
+        """A copy of one student's, which answers may then change."""
         first, weights, mean = self.belief
-        row = [student]
-        return self._replace(belief=Belief(first[row], weights[row], mean[row]))
+        return Belief(first[[row]], weights[[row]], mean[[row]])
 
     def memory(self, bank: Bank, earlier: Sequence[Sequence[Shown]]) -> Memory | None:
         """Of one student, who was shown these items in the `earlier` tests."""
-        if self.habits is None:
+        if self.of_repeats is None:
             return None
-        consistency, practice, curve = self.habits
+        consistency, practice, curve = self.of_repeats
         answers = [[(item, mark) for item, mark in test if mark is not None] for test in earlier]
         return students_memory(bank, answers, curve, Habits(consistency, practice))
 
@@ -56,17 +58,21 @@ def _forecasts(
         grid = chain.grid
         nodes = grid.probability.shape[2]
         shape = GridShape(grid.origin, grid.spacing, nodes, grid.width, grid.in_logs)
-        habits = None
+        of_repeats = None
         if memory := chain.memory():
             curve = memory.curve[0, : test + 1].tolist()
-            habits = StoredMemory(memory.consistency[0], memory.practice[0], curve)
-        yield Forecast(shape, belief, habits)
+            of_repeats = StoredMemory(memory.consistency[0], memory.practice[0], curve)
+        yield Forecast(shape, belief, of_repeats)
 
 
 def _class_forecasts(
-    bank: Bank, design: Design, dates: Sequence[str], past: Sequence[Answers], students: int
+    bank: Bank, design: Design, dates: Sequence[str], marks: NDArray[np.int64], students: int
 ) -> tuple[list[Forecast], bool]:
-    """Also gives whether the design's own prior served, and not the filtered one."""
+    """From rows of student, test, item and mark. Also gives whether the design's own prior served."""
+    past = [
+        by_student(students, *marks[marks[:, 1] == test][:, [0, 2, 3]].T)
+        for test in range(len(dates) - 1)
+    ]
     try:
         return list(_forecasts(bank, design, dates, past, students)), True
     except ConvergenceError:  # a class cannot wait, and its design cannot be changed
@@ -74,12 +80,33 @@ def _class_forecasts(
         return list(_forecasts(bank, filtered, dates, past, students)), False
 
 
-def note_rushed(record: Record) -> Log:
-    """Store which sittings were rushed, for the students' pages. Gives the log without them."""
-    log = stored_log(record, "The course")
-    if log.rushed is not None:
-        record.set_rushed(np.argwhere(log.rushed).tolist())
-    return log.without_rushed()
+def _counting_for(forecast_test: int, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The `marks_for_forecasts` that a test's forecast may use, as student, test, item and mark.
+
+    Those that came after it opened count only if they finished a sitting, and are several. Otherwise
+    the change in their student's level would give a mark away.
+    """
+    student, test, _, _, tests_opened, is_finished = rows.T
+    is_late = tests_opened > np.maximum(forecast_test, test + 1)
+    _, sitting = np.unique(student * MAX_TESTS + test, return_inverse=True)
+    are_several = np.bincount(sitting, is_late)[sitting] >= FEWEST_SHOWN
+    return rows[~is_late | (are_several & (is_finished == 1)), :4]
+
+
+def note_rushed(record: Record) -> None:
+    """Store which sittings were rushed, for the forecasts and the students' pages."""
+    rushed = stored_log(record, "The course").rushed
+    record.set_rushed([] if rushed is None else np.argwhere(rushed).tolist())
+
+
+def set_date(record: Record, test: int, date: str) -> None:
+    """A date matters to the forecasts only if it makes or unmakes a break."""
+    before = timeline(days_of(record.dates()))
+    record.set_date(test, date)
+    after = timeline(days_of(record.dates()))
+    if not all(map(np.array_equal, before, after)):
+        students = range(len(record.students()))
+        record.outdate_forecasts_after((student, max(test - 1, 0)) for student in students)
 
 
 def add_test(record: Record, bank: Bank, design: Design, date: str) -> bool:
@@ -87,18 +114,21 @@ def add_test(record: Record, bank: Bank, design: Design, date: str) -> bool:
 
     Gives whether the class's fit settled.
     """
-    log = note_rushed(record)
-    test = len(log.tests)
-    dates = [*record.dates(), date]
-    forecasts, has_settled = _class_forecasts(bank, design, dates, log.answers, len(log.students))
-    grid, belief, habits = forecasts[test]
+    note_rushed(record)
+    test = len(record.dates())
+    students = len(record.students())
+    marks = _counting_for(test, record.marks_for_forecasts())
+    forecasts, has_settled = _class_forecasts(
+        bank, design, [*record.dates(), date], marks, students
+    )
+    grid, belief, of_repeats = forecasts[test]
     rows = {
         student: StoredForecast(int(belief.first[row]), belief.mean[row], belief.weights[row])
-        for row, student in enumerate([*range(len(log.students)), NEWCOMER])
+        for row, student in enumerate([*range(students), NEWCOMER])
     }
     record.add_test(test, date, grid, rows)
-    if habits:
-        record.add_memory(test, habits)
+    if of_repeats:
+        record.add_memory(test, of_repeats)
     return has_settled
 
 
@@ -109,7 +139,7 @@ def stored_forecast(record: Record, test: int, student: int) -> Forecast:
 
 
 class RevisedForecasts:
-    """Those that the tests would have had, if every make-up and corrected key had come in time."""
+    """Those that the tests would have had, if every make-up and correction had come in time."""
 
     def __init__(self, bank: Bank, design: Design) -> None:
         self._bank = bank
@@ -118,23 +148,28 @@ class RevisedForecasts:
 
     def by_test(self, record: Record) -> list[Forecast]:
         """One fit serves the whole class, until its past changes again."""
-        rows = record.marks_for_levels()
         dates = record.dates()
         students = len(record.students())
-        case = (rows.tobytes(), dates, students)
+        case = (record.setting("past_version"), dates, students)
         latest_case, forecasts = self._latest
         if case != latest_case:
-            student, test, item, mark = rows.T
-            past = [
-                by_student(students, student[test == k], item[test == k], mark[test == k])
-                for k in range(len(dates) - 1)
-            ]
-            forecasts, _ = _class_forecasts(self._bank, self._design, dates, past, students)
+            forecasts = self._work_out(record.marks_for_forecasts(), dates, students)
             self._latest = (case, forecasts)
+        return forecasts
+
+    def _work_out(self, rows: NDArray[np.int64], dates: list[str], students: int) -> list[Forecast]:
+        forecasts = []
+        fitted_to = None
+        for test in range(len(dates)):
+            marks = _counting_for(test, rows)
+            if fitted_to is None or not np.array_equal(marks, fitted_to):  # it seldom differs
+                by_test, _ = _class_forecasts(self._bank, self._design, dates, marks, students)
+                fitted_to = marks
+            forecasts.append(by_test[test])
         return forecasts
 
     def warm_up(self) -> None:
         """Load the compiled steps of a class's fit, with and without a repeat."""
         dates = ["2000-01-01"] * min(self._design.tests, 3)
-        one_right_answer = by_student(1, np.array([0]), np.array([0]), np.array([1]))
-        _class_forecasts(self._bank, self._design, dates, [one_right_answer] * 2, 1)
+        one_item_twice = np.array([[0, 0, 0, 1], [0, 1, 0, 1]])
+        _class_forecasts(self._bank, self._design, dates, one_item_twice, 1)

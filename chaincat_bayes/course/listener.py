@@ -46,7 +46,7 @@ class Listener(socket.socket):
         self._room = max(_raise_file_limit() - _FILES_IN_RESERVE, 2)
         self._connections: list[socket.socket] = []
 
-    def _has_open(self, count: int) -> bool:
+    def _has_at_least(self, count: int) -> bool:
         if len(self._connections) >= count:
             self._connections = [each for each in self._connections if each.fileno() >= 0]
         return len(self._connections) >= count
@@ -54,10 +54,10 @@ class Listener(socket.socket):
     @property
     def is_crowded(self) -> bool:
         """Whether a connection should close after its reply, so that idle ones never fill the room."""
-        return self._has_open(self._room // 2)
+        return self._has_at_least(self._room // 2)
 
     def accept(self) -> tuple[socket.socket, Any]:
-        if self._has_open(self._room):
+        if self._has_at_least(self._room):
             time.sleep(0.001)  # the event loop will ask again at once
             raise BlockingIOError
         connection, address = super().accept()

@@ -81,6 +81,10 @@ def message_page(heading: str, message: str, back: bool = False) -> str:
     )
 
 
+def wrong_link_page() -> str:
+    return _TEMPLATES.get_template("ended.html").render()
+
+
 class Pages:
     def __init__(
         self,
@@ -120,13 +124,20 @@ class Pages:
         form = sent._asdict() if sent else {"start": start}
         return self._render("unsaved.html", form=form)
 
-    def fate(self, record: Record, student: int | None, sent: Sent) -> tuple[str, int]:
-        """What has become of an answer that was refused, and the status. No student: an ended link.
+    def ended(self, record: Record, token: str, sent: Sent | None) -> str:
+        """For a link that opens nothing. It may be in a stranger's hands, so it gets only a count."""
+        by_test = record.answers_before_link_ended(token)
+        saved = sum((by_test or {}).values())
+        if by_test and sent:
+            saved = by_test.get(sent.test - 1, 0)
+        template = _TEMPLATES.get_template("ended.html")
+        return template.render(sent=sent, was_ended=by_test is not None, saved=saved)
+
+    def fate(self, record: Record, student: int, sent: Sent) -> tuple[str, int]:
+        """What has become of an answer that was refused, and the status.
 
         It reads the record each time, so it is still true when the student goes back to it.
         """
-        if student is None:
-            return _TEMPLATES.get_template("ended.html").render(sent=sent), 404
         standing = record.choice(student, sent.test - 1, sent.position - 1)
         waiting = self._administration.waiting(record, student)
         if any(due.item and due[:2] == sent[:2] for due in waiting):

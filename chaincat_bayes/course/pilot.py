@@ -17,20 +17,22 @@ from ..readers.questions import Pilot
 from ..store.record import Record
 
 
-def pilot_place(seed: int, student: int, test: int, length: int) -> int:
-    """How many scored questions come before it. Each place is as likely, so none gives it away."""
-    return int(np.random.default_rng([seed, student, test]).integers(length + 1))
+def is_pilots_turn(sitting: Sitting, bank: Bank, random: np.random.Generator) -> bool:
+    """With r scored questions to come it has one chance in r + 1, so that each place is as likely.
 
-
-def likely_length(rehearsal: Sitting) -> int:
-    """Where a stopping rule ends a test whose answers are right and wrong by turns, as most are."""
-    while rehearsal.due() is not None:
-        rehearsal.answer(len(rehearsal.right) % 2)
-    return len(rehearsal.right)
+    A stopping rule leaves r unknown. So the rest of the test is rehearsed, which uses up the sitting.
+    """
+    estimate = sitting.estimate(0.9)
+    chance = bank.probability(random.normal(estimate.theta, estimate.sd, 1))[0]
+    to_come = 0
+    while (item := sitting.due()) is not None:
+        sitting.answer(int(random.random() < chance[item]))
+        to_come += 1
+    return random.random() < 1 / (to_come + 1)
 
 
 def next_pilot(record: Record, student: int) -> int:
-    """Of those that the student has met least, the one that the class has."""
+    """Of those that the student has met least, the one that the class has met least."""
     by_student = Counter(record.pilots_shown_to(student).values())
     by_class = record.times_pilots_shown()
     return min(by_class, key=lambda item: (by_student[item], by_class[item]))

@@ -28,7 +28,7 @@ from ..store.record import Record
 from .batches import Batches
 from .course import Course
 from .listener import Listener
-from .pages import Sent, font_file, message_page
+from .pages import Sent, font_file, message_page, wrong_link_page
 
 MAX_BODY = 256  # bytes; an answer takes about 30
 _BODY_SECONDS = 10
@@ -48,16 +48,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Robots-Tag": "noindex",
 }
-_REFUSALS = {
-    400: ("Nothing was recorded", "That was not an answer that this page could have sent."),
-    404: (
-        "Please check your link",
-        "There is nothing at this address. Make sure that you have the whole link, with nothing "
-        "added at its end: copy it again from the message that it came in. If it used to work, your "
-        "instructor has ended or replaced it, and the answers that you sent before then are saved. "
-        "Ask your instructor for a new one.",
-    ),
-}
+_MALFORMED = ("Nothing was recorded", "That was not an answer that this page could have sent.")
 
 
 def _reply(page: str, status: int = 200) -> Response:
@@ -84,13 +75,6 @@ async def _form(request: Request) -> dict[str, str]:
     if not re.fullmatch("[0-9A-Za-z]", form.get("choice", "A")):
         raise HTTPException(400)
     return form
-
-
-def _student(record: Record, request: Request) -> int:
-    student = record.student_with_token(request.path_params["token"])
-    if student is None:
-        raise HTTPException(404)
-    return student
 
 
 def _redirect(request: Request, query: str = "") -> Response:
@@ -123,26 +107,26 @@ class _Site:
     async def show(self, request: Request) -> Response:
         """Records nothing, so a mail program that previews the link starts no test."""
         token = request.path_params["token"]
-        if refused := _SENT.fullmatch(request.query_params.get("sent", "")):
-            return await self._show_fate(token, Sent(int(refused[1]), int(refused[2]), refused[3]))
         if unstarted := _NUMBER.fullmatch(request.query_params.get("unstarted", "")):
             return _reply(self._pages.unsaved(None, start=int(unstarted[0])), 503)
+        refused = _SENT.fullmatch(request.query_params.get("sent", ""))
+        sent = Sent(int(refused[1]), int(refused[2]), refused[3]) if refused else None
 
-        def page(record: Record) -> str:
-            student = _student(record, request)
+        def page(record: Record) -> tuple[str, int]:
+            student = record.student_with_token(token)
+            if student is None:
+                return self._pages.ended(record, token, sent), 404
+            if sent:
+                return self._pages.fate(record, student, sent)
             if due := self._administration.under_way(record, student):
-                return self._pages.question(record, student, due, token)
-            return self._pages.home(record, student)
-
-        return _reply(await self._reads.do(page))
-
-    async def _show_fate(self, token: str, sent: Sent) -> Response:
-        def fate(record: Record) -> tuple[str, int]:
-            return self._pages.fate(record, record.student_with_token(token), sent)
+                return self._pages.question(record, student, due, token), 200
+            return self._pages.home(record, student), 200
 
         try:
-            return _reply(*await self._reads.do(fate))
+            return _reply(*await self._reads.do(page))
         except StorageError:
+            if sent is None:
+                raise
             return _reply(self._pages.unsaved(sent), 503)
 
     async def submit(self, request: Request) -> Response:
@@ -193,7 +177,8 @@ class _Site:
 
     async def image(self, request: Request) -> Response:
         def question_due(record: Record) -> Question | None:
-            due = self._administration.under_way(record, _student(record, request))
+            student = record.student_with_token(request.path_params["token"])
+            due = None if student is None else self._administration.under_way(record, student)
             return record.question(due.item, with_image=True) if due and due.item else None
 
         question = await self._reads.do(question_due)
@@ -216,7 +201,8 @@ class _Site:
     async def refuse(self, request: Request, error: Any) -> Response:
         status = error.status_code
         back = request.method == "POST" and status == 400
-        response = _reply(message_page(*_REFUSALS.get(status, _REFUSALS[400]), back=back), status)
+        page = wrong_link_page() if status == 404 else message_page(*_MALFORMED, back=back)
+        response = _reply(page, status)
         if request.method == "POST":  # it says nothing private, and Back needs it kept
             response.headers["Cache-Control"] = "private"
         if status == 413:

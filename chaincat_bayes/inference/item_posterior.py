@@ -1,5 +1,6 @@
 """A calibration's items alone: a bank that can be passed on, as it says nothing of any student."""
 
+import hashlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,10 +39,14 @@ def item_posterior(fit: xr.DataTree) -> xr.DataTree:
         "items": fit["items"].to_dataset()[["in_bank"]],
     }
     if len(fingerprints := _fingerprints_in(fit)):
-        groups["fitted_to"] = xr.Dataset(
-            {"rows": len(fingerprints), "checksum": fingerprints.sum()}
-        )
+        checksum = _checksum(fingerprints.sum())
+        groups["fitted_to"] = xr.Dataset({"rows": len(fingerprints), "checksum": checksum})
     return xr.DataTree.from_dict(groups)
+
+
+def _checksum(total: np.integer) -> str:
+    """Of a sum of fingerprints. The sums themselves of two banks could differ by one student's."""
+    return hashlib.sha256(str(total).encode()).hexdigest()
 
 
 def _fitted_to(source: object) -> xr.Dataset:
@@ -57,25 +62,25 @@ def _fingerprints_in(source: object) -> NDArray[np.uint64]:
 
 
 def was_fitted_to(anchor: object, fingerprints: NDArray[np.uint64]) -> bool:
-    """Whether the anchors' posterior has most of these students in it already, or they most of its."""
+    """Whether these students and the anchors' own overlap, by over half of the smaller group."""
     earlier = _fitted_to(anchor)
     used = _fingerprints_in(anchor)
     if "checksum" in earlier:
         rows = int(earlier["rows"])
-        checksum = earlier["checksum"].to_numpy()
-        # The checksum is a sum, so it finds the old students in any unbroken run of the rows.
+        checksum = str(earlier["checksum"].item())
+        # The checksum is that of a sum, so it finds the old students in any unbroken run of the rows.
         totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(fingerprints)])
-        if (totals[rows:] - totals[:-rows] == checksum).any():
+        if checksum in map(_checksum, totals[rows:] - totals[:-rows]):
             return True
         used = _fingerprints_beside(anchor, checksum)
     return bool(np.isin(fingerprints, used).sum() > min(len(used), len(fingerprints)) / 2)
 
 
-def _fingerprints_beside(anchor: object, checksum: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _fingerprints_beside(anchor: object, checksum: str) -> NDArray[np.uint64]:
     """Those of the whole calibration, if that still lies beside its bank.nc."""
     if is_netcdf(anchor):
         with suppress(InputError):
             found = _fingerprints_in(Path(anchor).with_name("calibration.nc"))
-            if found.sum() == checksum:
+            if _checksum(found.sum()) == checksum:
                 return found
     return np.empty(0, np.uint64)

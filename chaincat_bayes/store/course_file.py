@@ -65,10 +65,12 @@ class CourseFile:
                 self._check_lineage(connection, self._seen)
                 before = lineage.latest(connection)
                 yield Record(connection)
-                self._check_lineage(connection, before)  # so that nothing is written into a copy
+                # The file may be overwritten at any moment. This check keeps the change out of what
+                # replaced it, and the next keeps a lost change from being acknowledged.
+                self._check_lineage(connection, before)
                 lineage.add_revision(connection)
             self.checkpoint()
-            self._check_lineage(connection, before)  # so that nothing lost is acknowledged
+            self._check_lineage(connection, before)
             self._note_lineage(connection)
 
     def checkpoint(self) -> None:
@@ -123,7 +125,8 @@ class CourseFile:
             raise self._replaced()
 
     def _note_lineage(self, connection: sqlite3.Connection) -> None:
-        if self.writable:  # an older format that is migrated in memory has new stamps each time
+        # A read-only course may be migrated in memory, and so have new stamps at each reading.
+        if self.writable:
             self._seen = lineage.latest(connection)
 
     @contextmanager

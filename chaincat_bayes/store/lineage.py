@@ -1,8 +1,11 @@
 """How a program knows that the file is still the one that it saw before.
 
 Each change adds a numbered revision with a random stamp. An older copy, put over the course, lacks
-the latest stamps. A copy that lands in the middle of a change may keep the pages that this change
-wrote. So revisions go into two tables by turns, and the other table's page gives the copy away.
+the latest stamps.
+
+A copy may also land in the middle of a change, whose pages are then written on top of it, the newest
+stamp among them. So revisions go into two tables by turns. A change writes to only one, and the other
+is then the copy's, which lacks the stamp before.
 """
 
 import sqlite3

@@ -85,25 +85,51 @@ def _add_enrolment(connection: sqlite3.Connection) -> None:
     )
 
 
-def _add_history(connection: sqlite3.Connection) -> None:
-    """Format 5. The file's lineage, what each forecast knew, and the booklet's numbers."""
+def _to_format_5(connection: sqlite3.Connection) -> None:
     lineage.add_tables(connection)
-    # It changes when a forecast is taken back, so that running programs drop what they worked out.
-    connection.execute("INSERT INTO settings VALUES ('edition', '0')")
-    # The forecast of test t, counting from 0, knew the rows whose tests_opened is at most t.
-    with unguarded(connection):
-        for table, least in [("answers", "answers.test + 1"), ("keys", "0")]:
-            connection.execute(f"ALTER TABLE {table} ADD COLUMN tests_opened INTEGER")
-            connection.execute(
-                f"UPDATE {table} SET tests_opened = "
-                f"max({least}, (SELECT count(DISTINCT test) FROM openings WHERE opened < at))"
-            )
+    _add_outdated_forecasts(connection)
+    # An ended link opens nothing. It is kept so that its page can say what was saved.
+    connection.execute(
+        "CREATE TABLE ended_links (token TEXT PRIMARY KEY, "
+        "student INTEGER NOT NULL REFERENCES students, ended TEXT NOT NULL)"
+    )
+    # This is the number of a test that was taken back and removed, until it is opened again.
+    connection.execute("INSERT INTO settings VALUES ('removed_test', 'null')")
     _keep_booklet_numbers(connection)
     _clean_images(connection)
 
 
+def _add_outdated_forecasts(connection: sqlite3.Connection) -> None:
+    # An answer notes how many tests had been opened. So it came before test t was opened, counting
+    # from 0, if its tests_opened is at most t.
+    with unguarded(connection):
+        connection.execute("ALTER TABLE answers ADD COLUMN tests_opened INTEGER")
+        connection.execute(
+            "UPDATE answers SET tests_opened = "
+            "max(test + 1, (SELECT count(DISTINCT test) FROM openings WHERE opened < at))"
+        )
+    # These are the stored forecasts whose student's past has changed since.
+    connection.execute(
+        "CREATE TABLE outdated (student INTEGER NOT NULL REFERENCES students, "
+        "test INTEGER NOT NULL REFERENCES tests, PRIMARY KEY (student, test))"
+    )
+    connection.execute(
+        """
+        INSERT OR IGNORE INTO outdated SELECT student, later.test
+        FROM answers JOIN shown USING (student, test, position) JOIN keys USING (item)
+        JOIN (SELECT test, min(opened) AS opened FROM openings GROUP BY test) AS later
+        ON later.test > answers.test AND (later.test < tests_opened OR later.opened < keys.at)
+        """
+    )
+    # This number changes whenever the class's past does, so that programs drop what they cached.
+    connection.execute("INSERT INTO settings VALUES ('past_version', '0')")
+
+
 def _keep_booklet_numbers(connection: sqlite3.Connection) -> None:
-    """An older course's booklet is printed already, with the numbers that its pages showed."""
+    """An older course's booklet is printed already, with the numbers that its pages showed.
+
+    So this is the rule of format 4, and must not follow the one in course/pilot.py.
+    """
     is_pilot = dict(connection.execute("SELECT name, pilot FROM items ORDER BY item"))
     labels = {item: re.sub(r"^\D*0*(\d+)$", r"\1", item) for item in is_pilot}
     pilots = [item for item in labels if is_pilot[item]]
@@ -132,7 +158,7 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     _add_memories,
     _add_pilots,
     _add_enrolment,
-    _add_history,
+    _to_format_5,
 ]
 
 

@@ -122,9 +122,9 @@ class Record:
         for name, value in values.items():
             self._run("REPLACE INTO settings VALUES (?, ?)", name, as_json(value))
 
-    def start_new_edition(self) -> None:
-        """Tell running programs that the forecasts which they have read may be gone."""
-        self.store_settings(edition=secrets.randbits(48))
+    def note_changed_past(self) -> None:
+        """Tell running programs to drop the forecasts and levels that they have worked out."""
+        self.store_settings(past_version=secrets.randbits(48))
 
     # Items
 
@@ -182,11 +182,16 @@ class Record:
         )
 
     def add_key(self, item: int, labels: str) -> None:
-        self._run(f"INSERT INTO keys VALUES (NULL, ?, ?, ?, {_TESTS_OPENED})", item, labels, _now())
+        self._run("INSERT INTO keys VALUES (NULL, ?, ?, ?)", item, labels, _now())
 
-    def marks_changed_by(self, item: int, labels: str) -> int:
-        query = "SELECT count(*) FROM marks WHERE item = ? AND mark != (instr(?, choice) > 0)"
-        return int(self._value(query, item, labels))
+    def correct_key(self, item: int, labels: str) -> int:
+        """Gives how many marks change."""
+        query = "SELECT student, test FROM marks WHERE item = ? AND mark != (instr(?, choice) > 0)"
+        changed = self._run(query, item, labels).fetchall()
+        self.add_key(item, labels)
+        if not self._value("SELECT pilot FROM items WHERE item = ?", item):
+            self.outdate_forecasts_after(changed)
+        return len(changed)
 
     # Students
 
@@ -197,14 +202,25 @@ class Record:
         student: int | None = self._value("SELECT student FROM students WHERE id = ?", name)
         return student
 
-    def student_with_token(self, token: str) -> int | None:
+    def _row_with_token(self, table: str, token: str) -> Any:
         """Older courses have tokens that end in - or _, and those work with that end or without."""
         stem = token.rstrip(_CUT_BY_MAIL)
-        student: int | None = self._value(
-            "SELECT student FROM links WHERE token BETWEEN ? AND ? AND rtrim(token, ?) = ?",
+        return self._run(
+            f"SELECT * FROM {table} WHERE token BETWEEN ? AND ? AND rtrim(token, ?) = ?",
             *(stem, stem + "~", _CUT_BY_MAIL, stem),  # the range lets the index find it
-        )
+        ).fetchone()
+
+    def student_with_token(self, token: str) -> int | None:
+        _, student = self._row_with_token("links", token) or (None, None)
         return student
+
+    def answers_before_link_ended(self, token: str) -> dict[int, int] | None:
+        """By test, how many its student had given. None if no such link has been ended."""
+        if (link := self._row_with_token("ended_links", token)) is None:
+            return None
+        _, student, ended = link
+        query = "SELECT test, count(*) FROM answers WHERE student = ? AND at <= ? GROUP BY test"
+        return dict(self._run(query, student, ended))
 
     def add_student(self, student: int, name: str) -> None:
         """Their first test is the latest if the whole class can still sit it, and else the next."""
@@ -222,12 +238,12 @@ class Record:
 
     def withdraw(self, student: int) -> None:
         self._run("UPDATE students SET withdrawn = 1 WHERE student = ?", student)
-        self._run("DELETE FROM links WHERE student = ?", student)
+        self._end_link(student)
 
     def reinstate(self, student: int, token: str | None = None) -> None:
         """With this token, or else a new one."""
         self._run("UPDATE students SET withdrawn = 0 WHERE student = ?", student)
-        self._run("REPLACE INTO links VALUES (?, ?)", token or _new_token(), student)
+        self.renew_token(student, token)
 
     def is_withdrawn(self, student: int) -> bool:
         return bool(self._value("SELECT withdrawn FROM students WHERE student = ?", student))
@@ -247,8 +263,14 @@ class Record:
         texts = self._column("SELECT details FROM students ORDER BY student")
         return [json.loads(text) for text in texts]
 
-    def renew_token(self, student: int) -> None:
-        self._run("REPLACE INTO links VALUES (?, ?)", _new_token(), student)
+    def _end_link(self, student: int) -> None:
+        statement = "REPLACE INTO ended_links SELECT token, student, ? FROM links WHERE student = ?"
+        self._run(statement, _now(), student)
+        self._run("DELETE FROM links WHERE student = ?", student)
+
+    def renew_token(self, student: int, token: str | None = None) -> None:
+        self._end_link(student)
+        self._run("INSERT INTO links VALUES (?, ?)", token or _new_token(), student)
 
     def tokens(self) -> dict[int, str]:
         """By student. One who has withdrawn has none."""
@@ -272,6 +294,16 @@ class Record:
                 "INSERT INTO forecasts VALUES (?, ?, ?, ?, ?)",
                 *(test, student, first_node, mean, weights.astype("<f8").tobytes()),
             )
+
+    def outdate_forecasts_after(self, sittings: Iterable[Sequence[int]]) -> None:
+        """Each is a student and a test, which is no longer as their later forecasts had it."""
+        statement = "INSERT OR IGNORE INTO outdated SELECT ?, test FROM tests WHERE test > ?"
+        self.connection.executemany(statement, sittings)
+        self.note_changed_past()
+
+    def outdated_forecasts(self, student: int) -> list[int]:
+        """Their tests."""
+        return self._column("SELECT test FROM outdated WHERE student = ?", student)
 
     def grid_shape(self, test: int) -> GridShape:
         query = "SELECT origin, spacing, nodes, width, in_logs FROM tests WHERE test = ?"
@@ -317,11 +349,11 @@ class Record:
         if self._value("SELECT 1 FROM shown WHERE test = ? LIMIT 1", test):
             return
         with unguarded(self.connection):
-            for table in ("forecasts", "memories", "tests"):
+            for table in ("forecasts", "outdated", "memories", "tests"):
                 self._run(f"DELETE FROM {table} WHERE test = ?", test)
-            for table in ("answers", "keys"):
-                self._run(f"UPDATE {table} SET tests_opened = ? WHERE tests_opened > ?", test, test)
-        self.start_new_edition()
+            self._run("UPDATE answers SET tests_opened = ? WHERE tests_opened > ?", test, test)
+        self.store_settings(removed_test=test)
+        self.note_changed_past()
 
     def is_taken_back(self) -> bool:
         """Whether the latest test waits to be opened again."""
@@ -340,7 +372,7 @@ class Record:
     def open_make_ups(self, student: int | None = None) -> list[int]:
         """The tests that are open again, to this student or to anyone.
 
-        One that was opened too early, and closed with no answer, is no make-up.
+        The latest test is no make-up if it was closed before anybody had answered it.
         """
         rows = self.connection.execute(
             """
@@ -397,7 +429,9 @@ class Record:
     def add_start(self, student: int, start: Start) -> None:
         self._run("INSERT INTO starts VALUES (NULL, ?, ?, ?)", student, *start)
         # If they take up a rushed test again, it is judged afresh when it closes.
-        self._run("DELETE FROM rushed WHERE student = ? AND test = ?", student, start.test)
+        statement = "DELETE FROM rushed WHERE student = ? AND test = ?"
+        if self._run(statement, student, start.test).rowcount:
+            self.outdate_forecasts_after([(student, start.test)])
 
     def unfinished(self, student: int) -> list[Unfinished]:
         """Each open test that the student has not finished, the earliest first."""
@@ -443,8 +477,11 @@ class Record:
 
     def set_rushed(self, sittings: Iterable[Sequence[int]]) -> None:
         """Each is a student and a test."""
+        before = set(self._run("SELECT student, test FROM rushed"))
+        now = set(map(tuple, sittings))
         self._run("DELETE FROM rushed")
-        self.connection.executemany("INSERT INTO rushed VALUES (?, ?)", sittings)
+        self.connection.executemany("INSERT INTO rushed VALUES (?, ?)", now)
+        self.outdate_forecasts_after(before ^ now)
 
     def rushed(self, student: int) -> list[int]:
         return self._column("SELECT test FROM rushed WHERE student = ?", student)
@@ -464,38 +501,23 @@ class Record:
     def answer_count(self) -> int:
         return int(self._value("SELECT count(*) FROM answers"))
 
-    def first_forecasts_with(self, student: int) -> dict[int, int]:
-        """By test that they sat: the first test whose forecast had that sitting as it is now marked."""
-        rows = self._run(
-            """
-            SELECT test, max(max(answers.tests_opened, keys.tests_opened))
-            FROM answers JOIN shown USING (student, test, position) JOIN keys USING (item)
-            WHERE student = ? AND item IN (SELECT item FROM items WHERE NOT pilot) GROUP BY test
-            """,
-            student,
-        )
-        return dict(rows)
+    def marks_for_forecasts(self) -> NDArray[np.int64]:
+        """The scored answers, without rushed sittings, in order.
 
-    def marks_for_levels(self) -> NDArray[np.int64]:
-        """Rows of student, test, item and mark, for the tests before the latest.
-
-        A rushed sitting is left out. So is what an unfinished make-up has added, or a change in its
-        student's level would mark those answers.
+        A row is the student, test, item, mark and `tests_opened`, and whether the sitting is finished.
         """
         rows = self._run(
             """
-            SELECT student, test, item, mark
+            SELECT student, test, item, mark, tests_opened, (student, test) NOT IN (
+                SELECT student, test FROM shown LEFT JOIN answers USING (student, test, position)
+                WHERE choice IS NULL
+            )
             FROM marks JOIN answers USING (student, test, position) JOIN items USING (item)
-            WHERE NOT pilot AND test < (SELECT max(test) FROM tests)
-                AND (student, test) NOT IN (SELECT student, test FROM rushed)
-                AND (tests_opened <= test + 1 OR NOT EXISTS (
-                    SELECT 1 FROM shown LEFT JOIN answers USING (student, test, position)
-                    WHERE student = marks.student AND test = marks.test AND choice IS NULL
-                ))
+            WHERE NOT pilot AND (student, test) NOT IN (SELECT student, test FROM rushed)
             ORDER BY student, test, position
             """
         )
-        return np.array(rows.fetchall(), np.int64).reshape(-1, 4)
+        return np.array(rows.fetchall(), np.int64).reshape(-1, 6)
 
     def answers(self) -> pd.DataFrame:
         """Every answer, marked by the latest key: `student,test,position,item,choice,at,mark`."""

@@ -14,7 +14,11 @@ from .course_file import CourseFile, check_is_local
 from .migrations import unguarded
 from .record import Record
 
-type Links = dict[str, str | None]  # each student's token by their id; None if they have withdrawn
+
+class _Student(NamedTuple):
+    id: str
+    link: str | None  # its token; None if they have withdrawn
+    every_link: set[str]  # the ended ones too
 
 
 class Restored(NamedTuple):
@@ -44,6 +48,10 @@ def restore(path: FilePath, backup: FilePath, keep_links: bool) -> Restored:
         raise InputError("Name the course file first, and then its backup, which is another file.")
     if target.exists() and not os.access(target, os.R_OK | os.W_OK):
         raise InputError(f"You may not change {path}. Only its owner can, unless they allow it.")
+    if target.exists() and target.stat().st_size and not is_database(target):
+        raise InputError(
+            f"{path} is not a course file. If it is the lost course, move it away first."
+        )
     kept = unused_name(Path(f"{target}.replaced"))
     with closing(source.copy_in_memory()) as restored:
         if is_database(target):
@@ -58,17 +66,13 @@ def _into_sound_course(
     """It is one transaction, so a server goes on, and each answer is in one file or the other."""
     older = Record(restored)
     with course.writing() as record:
-        if _fixed_at_creation(record) != _fixed_at_creation(older):
-            raise InputError(
-                f"That is a backup of another course than {course.name}: their titles, items, designs "
-                "or seeds differ. To use it, restore it under a new name."
-            )
+        _check_is_same_course(record, older, course.name)
         course.backup(kept)
-        links = _links_in(restored if keep_links else record.connection)
-        new_links, not_enrolled = _carry_over(links, older)
+        students = _students_in(restored if keep_links else record.connection)
+        new_links, not_enrolled = _carry_over(students, older)
         answers_before = record.answer_count()
         _copy_rows(restored, record.connection)
-        record.start_new_edition()
+        record.note_changed_past()
     return Restored(kept, older.answer_count(), answers_before, new_links, not_enrolled)
 
 
@@ -76,8 +80,8 @@ def _in_place_of_lost_course(
     target: Path, restored: sqlite3.Connection, kept: Path, keep_links: bool
 ) -> Restored:
     older = Record(restored)
-    links = _links_in(restored) if keep_links else _salvaged_links(target)
-    new_links, not_enrolled = _carry_over(links, older)
+    salvaged = _salvaged_students(target, older)
+    new_links, not_enrolled = _carry_over(_students_in(restored) if keep_links else salvaged, older)
     lineage.start_afresh(restored)
     files = zip([*side_files(target), target], [*side_files(kept), kept], strict=True)
     for file, new_name in files:
@@ -90,54 +94,68 @@ def _in_place_of_lost_course(
     return Restored(kept if kept.exists() else None, answers, None, new_links, not_enrolled)
 
 
-def _fixed_at_creation(record: Record) -> list[object]:
-    bank = record.bank()
-    settings = [record.setting(name) for name in ("title", "design", "seed")]
-    return [*settings, bank.items, bank.a.tolist(), bank.b.tolist(), record.pilots()]
+def _check_is_same_course(record: Record, older: Record, name: str) -> None:
+    def fixed_at_creation(of: Record) -> list[object]:
+        bank = of.bank()
+        return [of.setting("title"), of.setting("seed"), bank.items, *bank.a, *bank.b]
+
+    if fixed_at_creation(record) != fixed_at_creation(older):
+        raise InputError(
+            f"That is a backup of another course than {name}: their titles, items or seeds differ. "
+            "To use it, restore it under a new name."
+        )
 
 
-def _links_in(connection: sqlite3.Connection) -> Links:
-    return dict(
-        connection.execute("SELECT id, token FROM students LEFT JOIN links USING (student)")
-    )
+def _students_in(connection: sqlite3.Connection) -> list[_Student]:
+    query = "SELECT id, token FROM students LEFT JOIN links USING (student) ORDER BY student"
+    students = [_Student(name, link, {link} - {None}) for name, link in connection.execute(query)]
+    for token, student in connection.execute("SELECT token, student FROM ended_links"):
+        students[student].every_link.add(token)
+    return students
 
 
-def _salvaged_links(damaged: Path) -> Links:
+def _salvaged_students(damaged: Path, older: Record) -> list[_Student]:
     """Those of a damaged course, if their own tables are sound and not an older copy's."""
     with (
         suppress(sqlite3.DatabaseError),
         closing(connect(damaged, "mode=ro", 0)) as connection,
         transaction(connection, "DEFERRED"),
     ):
-        checks = (f"PRAGMA integrity_check({table})" for table in ("students", "links"))
-        are_sound = all(connection.execute(check).fetchall() == [("ok",)] for check in checks)
-        if are_sound and lineage.is_unbroken(connection):
-            return _links_in(connection)
-    return {}
+
+        def are_sound(*tables: str) -> bool:
+            checks = (connection.execute(f"PRAGMA integrity_check({table})") for table in tables)
+            return all(check.fetchall() == [("ok",)] for check in checks)
+
+        if are_sound("settings", "items"):
+            _check_is_same_course(Record(connection), older, damaged.name)
+        if are_sound("students", "links", "ended_links") and lineage.is_unbroken(connection):
+            return _students_in(connection)
+    return []
 
 
-def _carry_over(links: Links, older: Record) -> tuple[list[str], list[str]]:
-    """Give the backup's students the `links` that they have now, and withdraw those who have none.
+def _carry_over(present: list[_Student], older: Record) -> tuple[list[str], list[str]]:
+    """Give the backup's students the links that they have at present, or withdraw them.
 
-    Gives the students who needed a new link, and those of `links` whom the backup lacks.
+    Gives the students who needed a new link, and the present ones whom the backup lacks.
     """
-    old_tokens = older.tokens()
-    # A link that has not changed knows its student even under a corrected id.
-    unchanged = set(old_tokens.values()) & set(links.values())
-    others = {name: token for name, token in links.items() if token not in unchanged}
+    in_backup = _students_in(older.connection)
+    # A link, even an ended one, knows its student under a corrected id. Failing that, the id does.
+    owner = {token: student for student in present for token in student.every_link}
+    same = [next(filter(None, map(owner.get, was.every_link)), None) for was in in_backup]
+    known_by_link = {student.id for student in same if student}
+    others = {student.id: student for student in present if student.id not in known_by_link}
     new_links = []
-    for student, name in enumerate(older.students()):
-        if old_tokens.get(student) in unchanged:
-            continue
-        if name not in others:
-            if student in old_tokens:
-                older.renew_token(student)
-                new_links.append(name)
-        elif token := others.pop(name):
-            older.reinstate(student, token)
-        else:
-            older.withdraw(student)
-    return new_links, sorted(name for name, token in others.items() if token)
+    for number, was in enumerate(in_backup):
+        now = same[number] or others.pop(was.id, None)
+        if now is None:
+            if was.link:
+                older.renew_token(number)
+                new_links.append(was.id)
+        elif now.link is None:
+            older.withdraw(number)
+        elif now.link != was.link:
+            older.reinstate(number, now.link)
+    return new_links, sorted(name for name, student in others.items() if student.link)
 
 
 def _copy_rows(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
