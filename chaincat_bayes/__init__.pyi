@@ -62,7 +62,9 @@ from .report.plan import plot_frontier as plot_frontier
 from .report.scores import plot_scores as plot_scores
 from .report.scores import plot_students as plot_students
 from .report.simulation import plot_errors as plot_errors
+from .report.simulation import plot_replay as plot_replay
 from .report.simulation import plot_simulated_paths as plot_simulated_paths
+from .report.writing import findings as findings
 from .report.writing import write_report as write_report
 from .studies.bank_gaps import bank_gaps as bank_gaps
 from .studies.planning import plan as plan

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -11,6 +12,7 @@ import threading
 import time
 from contextlib import closing, suppress
 from pathlib import Path, PureWindowsPath
+from urllib.parse import urlencode
 
 import pytest
 from served import ANSWER, answers_in, other_program, paths_of, send
@@ -151,7 +153,8 @@ def test_a_restore_keeps_what_it_replaces_and_every_link_as_it_is_now(course, ru
         assert send(server, old["1"], ANSWER.format(3))[0] == 303
         status, said = run("course", "restore", course.path, backup)
         assert (status, "2 answers, where it had 3" in said) == (0, True)
-        assert "rename again: late." in said
+        assert "enrol them again: late." in said
+        assert "rename again: 4 to four, 6 to six, 7 to spare." in said
         assert [send(server, old[student])[0] for student in "12346"] == [200, 404, 404, 200, 404]
         assert [send(server, now[student])[0] for student in ("2", "5", "six", "late")] == [
             200
@@ -219,6 +222,25 @@ def test_a_restore_replaces_no_other_file_nor_a_damaged_course_by_anothers(
         with pytest.raises(cc.InputError, match=cause):
             cc.Course.restore(file, backup)
     assert not list(tmp_path.glob("*replaced*"))
+
+
+def test_after_a_restore_an_old_tab_cannot_answer_another_question(course, backup):
+    def form(server):
+        fields = re.findall(r'type="hidden" name="(\w+)" value="(\d+)"', send(server, path)[1])
+        return urlencode([*fields, ("choice", "C")])
+
+    path = paths_of(course)["1"]
+    with serving(course.path) as server:
+        answer(course, "1", 1)
+        old_tab, seen = form(server), course.next_item("1")
+        cc.Course.restore(course.path, backup)
+        course.answer("1", course.next_item("1"), "A")
+        assert course.next_item("1").item != seen.item
+        status, page = send(server, path, old_tab)
+        assert (status, "We have 3 answers" in page) == (409, True)
+        with pytest.raises(cc.InputError, match="not open"):
+            course.answer("1", seen, "C")
+        assert send(server, path, form(server))[0] == 303
 
 
 def test_an_old_link_is_not_told_that_lost_answers_are_saved(course, backup):

@@ -348,7 +348,9 @@ def test_what_marks_a_formula_is_drawn_on_its_own_symbols(page, tmp_path):
 
 def test_a_long_formula_wraps_and_indentation_stays(page, tmp_path):
     text = "if a:\n    b\n$F=" + "+".join(["ma"] * 30) + "$"
-    questions = pd.DataFrame({"item": ["x"], "key": "A", "text": text, "A": "if a:\n  b", "B": "c"})
+    questions = pd.DataFrame(
+        {"item": ["x"], "key": "A", "text": text, "A": "  if a:\n    b", "B": "c"}
+    )
     course = cc.Course.create(tmp_path / "c.db", cc.Bank(["x"], 1, 0), questions, length=1, tests=1)
     course.preview(tmp_path / "preview.html")
     page.goto((tmp_path / "preview.html").as_uri())
@@ -402,6 +404,7 @@ def reports(tmp_path_factory):
         "simulation": simulated,
         "scores": cc.score(cc.simulated_log(simulated), "fci-standin", prior="chained"),
         "class": cc.class_summary(course),
+        "plan": cc.plan("fci-standin", {"length": [3, 5], "tests": [3]}, students=400, seed=1),
         "calibration": cc.load(Path(__file__).parent / "files/format1/calibration.nc"),
     }
     for name, result in results.items():
@@ -409,11 +412,13 @@ def reports(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", ["simulation", "scores", "class", "calibration"])
+@pytest.mark.parametrize("name", ["simulation", "scores", "class", "plan", "calibration"])
 def test_a_report_is_short_and_legible_on_a_phone(page, reports, name, tmp_path):
     page.goto((reports / f"{name}.html").as_uri())
     look(page, tmp_path / name, [LAPTOP, PHONE])
     assert page.evaluate("document.documentElement.scrollHeight") < 8000
+    hidden = "[...document.querySelectorAll('.scroll:has(table)')].map(e => e.scrollWidth - e.clientWidth)"
+    assert max(page.evaluate(hidden)) <= 0
     drawn = page.evaluate(
         "[...document.images].filter(each => each.offsetWidth).map(each => [each.src, each.width])"
     )
@@ -422,3 +427,16 @@ def test_a_report_is_short_and_legible_on_a_phone(page, reports, name, tmp_path)
         svg = base64.b64decode(address.split(",")[1]).decode()
         scale = width / float(re.search(r'viewBox="0 0 ([\d.]+)', svg)[1])
         assert scale * min(map(float, re.findall(r"font[^\"]*?([\d.]+)px", svg))) >= 10
+
+
+def test_a_long_list_is_folded_on_a_screen_and_whole_in_print(page, reports):
+    if page.context.browser.browser_type.name != "chromium":
+        pytest.skip("Playwright cannot put this browser in print mode")
+    page.goto((reports / "scores.html").as_uri())
+    shown = page.locator(".paths figure:visible")
+    assert shown.count() == 12
+    page.emulate_media(media="print")
+    assert shown.count() == 200
+    page.emulate_media(media="screen")
+    page.get_by_text("The other 188 students").click()
+    assert shown.count() == 200

@@ -212,7 +212,12 @@ def test_a_make_up_is_taken_back_while_the_test_stays_open(tmp_path):
     course.close()
     course.open()
     course.make_up(1)
+    with pytest.raises(cc.InputError, match="A make-up is open"):
+        course.undo_open()
     assert course.undo_open(1) == 1
     assert course.status().open.tolist() == [False, True]
     with pytest.raises(cc.InputError, match="No make-up of test 2"):
         course.undo_open(2)
+    classmates_sit(course, np.random.default_rng(1))
+    with pytest.raises(cc.InputError, match="it has been given"):
+        course.undo_open()

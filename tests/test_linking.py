@@ -91,7 +91,7 @@ def test_an_item_that_differs_for_the_reference_alone_differs_for_every_cohort(r
 
 
 def linked(answers, bank, by=None):
-    sample = read_sample(answers, by, None, {})
+    sample = read_sample(answers, None, by, None, {})
     known = read_items(bank)
     new = tuple(item for item in sample.responses.items if item not in known.anchors)
     return review_items(sample, known._replace(new=new), [], 0.9)
@@ -255,7 +255,7 @@ def test_cohorts_come_from_a_column_of_0_and_1_or_a_roster(random):
     answers = made.two_cohorts(random, each=30).rename_axis("id")
     flipped = (answers.pop("cohort") == "focal").astype(int).rename("flipped")
     for source, options in [(answers.join(flipped), {}), (answers, {"roster": flipped.to_frame()})]:
-        sample = read_sample(source, "flipped", 1, options)
+        sample = read_sample(source, None, "flipped", 1, options)
         assert (sample.cohorts, len(sample.responses.items)) == (("1", "0"), 20)
         assert list(sample.cohort) == list(1 - flipped)
     apart = answers.mask(np.equal.outer(flipped.to_numpy(), np.arange(20) % 2)).join(flipped)

@@ -83,7 +83,9 @@ def test_a_column_of_0_and_1_among_numbered_items_is_asked_about(name):
 
 def test_columns_whose_roles_are_clear_need_no_asking():
     more = {"first_gen": 1, "Covalent1": 0, "cov_age": 1, "Notes": None, "Q4": None, "Score1": 1}
-    assert cc.read_responses(pd.DataFrame(ITEMS | more)).items[3:] == ("Covalent1", "Q4", "Score1")
+    more |= {"Covalent2": 1, "Score2": 0}
+    items = cc.read_responses(pd.DataFrame(ITEMS | more)).items
+    assert items[3:] == ("Covalent1", "Q4", "Score1", "Covalent2", "Score2")
 
 
 def test_a_row_of_averages_is_no_student(file):

@@ -87,7 +87,7 @@ def rushed():
 def test_rushed_sittings_are_named_and_count_as_missed(standin, rushed):
     scores = cc.score(rushed, standin)
     assert np.argwhere(scores.rushed.values).tolist() == [[k, 8] for k in range(40)]
-    assert "40 sittings (test 9: students 1, 2, 3," in " ".join(cc.settings(scores)["notes"])
+    assert "test 9 of 40 students: 1, 2, 3," in " ".join(cc.settings(scores)["notes"])
     without = rushed[(rushed.student > 40) | (rushed.test < 9)].drop(columns="rt")
     assert_allclose(scores.theta, cc.score(without, standin).theta)
     assert cc.read_log(rushed).counts.sum() == len(rushed)

@@ -12,6 +12,7 @@ FORMAT_1 = Path(__file__).parent / "files/format1"
 FORMAT_2 = Path(__file__).parent / "files/format2"
 FORMAT_3 = Path(__file__).parent / "files/format3"
 FORMAT_4 = Path(__file__).parent / "files/format4"
+FORMAT_5 = Path(__file__).parent / "files/format5"
 
 
 def test_a_calibration_of_format_1(tmp_path):
@@ -84,3 +85,24 @@ def test_an_older_course_learns_who_joined_late(tmp_path):
         *["not enrolled"] * 2,
         "not started",
     ]
+
+
+def test_a_course_of_format_5_keeps_its_make_up_ended_link_and_undone_opening(tmp_path):
+    course = cc.Course(shutil.copy(FORMAT_5 / "course.db", tmp_path))
+    stored = pd.read_csv(FORMAT_5 / "sittings.csv", dtype={"student": str})
+    assert course.sittings().values.tolist() == stored.values.tolist()
+    told = [result.estimate.theta for result in course.feedback("002")]
+    assert_allclose(told, cc.score(course).theta.sel(student="002")[:2], atol=1e-4)
+    with course.file.reading() as record:
+        ended = (FORMAT_5 / "ended_link.txt").read_text().strip()
+        assert record.answers_before_link_ended(ended) == {0: 4, 1: 4}
+    assert (course.open("2026-09-21"), course.next_item("001")[:2]) == (3, (3, 2))
+
+
+def test_a_migrated_course_counts_a_make_up_in_the_later_levels(tmp_path):
+    """Its student 002 finishes a make-up of test 1, and then test 2, which was open before."""
+    course = cc.Course(shutil.copy(FORMAT_4 / "course.db", tmp_path))
+    while due := course.next_item("002"):
+        course.answer("002", due, "A")
+    with course.file.reading() as record:
+        assert record.outdated_forecasts(record.student_with_id("002")) == [1]

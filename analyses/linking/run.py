@@ -34,7 +34,7 @@ def averaged(name: str, rows: list[dict]) -> dict:
 
 def reviewed(answers, by=None, model="2pl"):
     """What `calibrate` settles before it samples."""
-    sample = read_sample(answers, by, by and "reference", {})
+    sample = read_sample(answers, None, by, by and "reference", {})
     return review_items(sample, ItemKnowledge(None, None, sample.responses.items, model), [], 0.9)
 
 

@@ -13,6 +13,7 @@ import tomli_w
 from ..data.errors import InputError, check_choice, check_count, check_number, flag, listed
 from ..data.files import FilePath, readable
 from ..data.log import MAX_TESTS
+from ..data.option_text import as_length, as_weights, word_or_number
 from ..data.results import as_json
 from .filtered import Filtered
 from .hierarchical import Hierarchical
@@ -24,6 +25,7 @@ PRIORS: dict[str, type[Prior]] = {
     prior.name: prior for prior in (Independent, Chained, Filtered, Hierarchical)
 }
 DEFAULT_PRIOR = "hierarchical"
+_FROM_TEXT = {"length": as_length, "weights": as_weights, "max_exposure": word_or_number}
 
 type DesignSource = Design | str | os.PathLike[str] | None
 
@@ -48,11 +50,11 @@ class PriorOptions(TypedDict, total=False):
 
 
 class DesignOptions(PriorOptions, total=False):
-    length: int | Sequence[int] | None
+    length: int | Sequence[int] | str | None
     tests: int | None
     max_exposure: int | Literal["auto", "none", "default"] | None
     balance: bool | None
-    weights: Mapping[str, float] | None
+    weights: Mapping[str, float] | str | None
     cool_down: int | None
     selection: str | SelectionRule | None
     best_of: int | None
@@ -196,6 +198,9 @@ def make_design(design: DesignSource = None, **options: Any) -> Design:
         design = _read_design(design)
     own = {name: options.pop(name) for name in DESIGN_OPTIONS if name in options}
     own = {name: value for name, value in own.items() if value is not None}
+    for name, parse in _FROM_TEXT.items():
+        if isinstance(own.get(name), str):
+            own[name] = parse(own[name])
     own["prior"] = make_prior(own.get("prior"), design.prior, **options)
     if own.get("max_exposure") == "none":
         own["max_exposure"] = None

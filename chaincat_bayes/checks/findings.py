@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import pdtrc
 
 from ..data.errors import counted, listed
 from .predictive import ABERRANT_LEVEL, FAMILY_LEVEL
@@ -58,13 +59,14 @@ def findings(checks: xr.Dataset) -> list[str]:
         item_fit = item_fit.replace("Every item", "Every item that could be checked")
         item_fit += f" {counted(untested, 'item')} had too few answers."
     enough = checks["theta"].to_numpy()[checks["information"] >= 4]
-    precision = "Nowhere do these items together measure theta to within 0.5."
+    precision = "Nowhere do these items together give a standard error of theta under 0.5."
     if len(enough) > 1:
         reach = f"from theta {enough[0]:z.1f} to {enough[-1]:z.1f}"
-        precision = f"These items together measure to within 0.5 {reach}."
+        precision = f"These items together give a standard error under 0.5 {reach}."
     if "aberrant" not in checks:
         return [*_on_pairs(checks), item_fit, precision]
     return [
+        *on_extreme_scores(checks),
         *_on_pairs(checks),
         item_fit,
         f"{counted(int(checks['aberrant'].sum()), 'student')} gave an unlikely pattern of answers; "
@@ -72,6 +74,28 @@ def findings(checks: xr.Dataset) -> list[str]:
         f"{ABERRANT_LEVEL * checks.sizes['student']:.0f}.",
         f"The reliability is {_against(checks, 'reliability', 2)}. {precision}",
     ]
+
+
+def on_extreme_scores(checks: xr.Dataset) -> list[str]:
+    """Those that far more students got than the model expects. A count is taken as Poisson."""
+    causes = {
+        "none right": "Blank or unserious sheets may have been marked wrong. Look at those rows.",
+        "all right": "The key may be among the rows, or have got out. Look at those rows.",
+    }
+    lines = []
+    for score, cause in causes.items() if "score" in checks.coords else ():
+        observed, expected = (
+            float(checks[name].sel(score=score)) for name in ("score_observed", "score_expected")
+        )
+        is_many = observed > 1.5 * expected and observed - expected >= max(
+            0.01 * checks.sizes["student"], 5
+        )
+        if is_many and pdtrc(observed - 1, expected) < FAMILY_LEVEL / 10:
+            lines.append(
+                f"{counted(int(observed), 'student')} got {score}, where the model expects "
+                f"{expected:.0f}. {cause}"
+            )
+    return lines
 
 
 def _against(checks: xr.Dataset, name: str, digits: int) -> str:
@@ -121,7 +145,8 @@ def _dependence(checks: xr.Dataset) -> str:
         is_all = checked == math.comb(checks.sizes["item"], 2)
         return f"No two items depend on each other beyond theta{'' if is_all else among}."
     named = listed(
-        (f"{row.item} and {row.other_item} (Q3 {row.q3:.2f})" for row in pairs.itertuples()), 4
+        (f"{row.item} and {row.other_item} (Yen's Q3 {row.q3:.2f})" for row in pairs.itertuples()),
+        4,
     )
     return (
         f"Answers depend on each other in {counted(len(pairs), 'pair')} of items: {named}. To part "

@@ -14,6 +14,7 @@ from ..irt.items import ItemModel
 from ..irt.maths import Floats
 from ..kernels.runs import find_runs
 from .adaptive import is_selected, item_checks, student_checks
+from .extremes import extreme_scores
 from .findings import findings
 from .posteriors import Posteriors
 from .predictive import Variables, check_fit, information
@@ -39,6 +40,7 @@ def run_checks(
     mean, sd = population.pooled()
     draws = draws.standardised(mean, sd)
     variables = check_fit(marks, draws, population.standardised(), seed)
+    variables |= extreme_scores(marks, draws.point_estimate(), population.standardised())
     checks = _labelled(variables, responses, draws, mean, sd)
     return _with_findings(checks, responses, seed)
 

@@ -26,7 +26,10 @@ def calibrate(
         Option(metavar="BANK", help="Put new items on its scale: a table, or a bank.nc."),
     ] = None,
     by: Annotated[
-        str | None, Option(metavar="COLUMN", help="Compare its cohorts, and test items for DIF.")
+        list[str] | None,
+        Option(
+            metavar="COLUMN", help="Compare its cohorts, and test items for DIF. Repeat to cross."
+        ),
     ] = None,
     reference: o.Reference = None,
     groups: Annotated[str | None, Option(help="A table item,group of content groups.")] = None,
@@ -52,7 +55,7 @@ def calibrate(
     from ..readers.sample import read_sample
 
     exclude = reading.pop("exclude", ())
-    read = read_sample(responses, by, reference, cast("LogOptions", reading))
+    read = read_sample(responses, anchor, by, reference, cast("LogOptions", reading))
     say(*read.notes)
     anchors = read_bank(anchor, scale=scale) if anchor and scale != 1 else anchor
     with writing("calibrate", out, [*responses, anchor, groups, *o.files_read(reading)]) as folder:
@@ -77,11 +80,12 @@ def calibrate(
 
 
 def write_calibration(fit: "xr.DataTree", folder: Path) -> None:
+    from ..checks.item_findings import calibration_findings
     from ..data.results import save, write_csv
     from ..inference.item_posterior import item_posterior
     from ..readers.bank import read_bank
     from ..report.calibration_tables import calibration_tables, worst_first
-    from ..report.wording import calibration_findings, sampling_summary
+    from ..report.wording import sampling_summary
 
     save(item_posterior(fit), folder / "bank.nc")
     tables = calibration_tables(fit)

@@ -62,8 +62,7 @@ def new(
     from ..report.wording import describe_design
 
     items = read_bank(bank, scale=scale)
-    levels = thresholds.split(",")
-    options = {"pilot": pilot, "title": title, "thresholds": levels, "seed": seed, **design}
+    options = {"pilot": pilot, "title": title, "thresholds": thresholds, "seed": seed, **design}
     with _telling_warnings(), Course.create(file, items, questions, **options) as course:
         worded = sum(bool(course.question(item).text) for item in items.items)
         say(f"Made {file}: {describe_design(course.design.settings())}.")
@@ -185,7 +184,7 @@ def _undo_open(course: "Course", make_up: int | None) -> None:
     )
     if answered := course.export(pilot=True).query("test == @test")["student"].nunique():
         say(
-            f"The answers of {counted(answered, 'student')} stay. Nobody is asked a question twice."
+            f"The answers of {counted(answered, 'student')} stay, and they will not give them again."
         )
 
 
@@ -214,6 +213,9 @@ def status(
             f"{describe_design(course.design.settings())}."
         )
         show(course.status())
+        with course.file.reading() as record:
+            if record.is_taken_back():
+                say(f"Test {len(record.dates())} was taken back, and waits to be opened.")
         if names:
             sittings = course.sittings()
             behind = sittings[~sittings["state"].isin([State.FINISHED, *NOT_EXPECTED])]
@@ -265,7 +267,7 @@ def redate(
 def levels(file: File, thresholds: Thresholds) -> None:
     """Set the thresholds between Beginning, Developing, Proficient and Advanced."""
     with _open(file) as course:
-        course.set_thresholds(thresholds.split(","))
+        course.set_thresholds(thresholds)
     say(f"The levels now part at {thresholds}.")
 
 
@@ -304,14 +306,17 @@ def restore(
     done = Course.restore(file, backup, keep_links=keep_links)
     before = "" if done.answers_before is None else f", where it had {done.answers_before:,}"
     say(f"Restored {file} from {backup}. It has {counted(done.answers, 'answer')}{before}.")
-    if done.kept:
+    if done.kept is None:
+        say(f"There was no file {file}, so it is a new one. If that name is mistyped, delete it.")
+    else:
         say(f"What it replaced is kept as {done.kept.name}, beside it.")
     if done.answers_before is None:
         say("If the course is being served, restart the server.")
     if done.not_enrolled:
-        say(
-            f"Ids that the backup lacks, to enrol or rename again: {listed(done.not_enrolled, 40)}."
-        )
+        say(f"Not in the backup, so enrol them again: {listed(done.not_enrolled, 40)}.")
+    if done.renamed:
+        pairs = (f"{old} to {new}" for new, old in done.renamed.items())
+        say(f"Ids are as in the backup, so rename again: {listed(pairs, 40)}.")
     if done.new_links:
         say(
             f"New links, as the old ones may have been ended: {listed(done.new_links)}. Send them "

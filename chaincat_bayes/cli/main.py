@@ -16,6 +16,7 @@ from . import course
 from .calibrate import calibrate
 from .console import Unfailing, announce_compiling
 from .demo import demo
+from .options import OnceEach
 from .plan import plan, replay
 from .score import score
 from .simulate import simulate
@@ -24,6 +25,8 @@ from .track import compare, track
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (demo, calibrate, simulate, score, track, compare, plan, replay):
     app.command()(command)
+for registered in (*app.registered_commands, *course.app.registered_commands):
+    registered.cls = OnceEach
 app.add_typer(course.app, name="course")
 
 
@@ -50,6 +53,8 @@ def start() -> None:
     atexit.register(gc.freeze)
     # The work is shared among threads already, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 (it may have been closed)
+    sys.stderr = sys.stderr or sys.stdout
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.stdout = printed = Unfailing(sys.stdout)
     sys.stderr = Unfailing(sys.stderr)

@@ -1,13 +1,14 @@
 """Options that several commands share."""
 
 import functools
-import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from ..data.errors import InputError
 
@@ -64,31 +65,6 @@ Reference = Annotated[
 Draws = Annotated[int | None, Option(help="Draws in each of four chains, on the first try.")]
 
 
-def word_or_number(text: str) -> int | str:
-    text = text.strip().lower()
-    return int(text) if text.isdecimal() else text
-
-
-def _weights(text: str) -> dict[str, float]:
-    # name=number, up to a comma or semicolon. A decimal comma, as in a=1,5, ends no pair.
-    pair = r"\s*([^=]+?)\s*=\s*(-?\d*\.?\d+)\s*(?:[,;](?!\d+\s*(?:[,;]|$))|$)"
-    pairs = re.findall(pair, text)
-    if re.sub(pair, "", text) or len(dict(pairs)) < len(pairs):
-        raise InputError(f"--weights must name each group once, as 'A=2,B=0.5', not {text!r}.")
-    return {group: float(weight) for group, weight in pairs}
-
-
-def _length(text: str) -> object:
-    return list(map(word_or_number, text.split(","))) if "," in text else word_or_number(text)
-
-
-def _pairs(text: str) -> dict[str, str]:
-    pairs = [pair.rpartition("=") for pair in re.split(r",(?=[^,]*=)", text)]
-    if not all(before and after for before, _, after in pairs):
-        raise InputError(f"Give pairs such as 'pre=q#,post=qp#' or 'qp#=q#', and not {text!r}.")
-    return {before.strip(): after.strip() for before, _, after in pairs}
-
-
 class Parsed(NamedTuple):
     """An option that is typed as text, and that the library takes as something else."""
 
@@ -111,22 +87,15 @@ PRIOR = {
 }
 DESIGN_FILE = {"design": _design(Path, "A TOML file of these options, which flags override.")}
 TESTS = {
-    "length": Parsed(
-        _design(str, "Items in a test: 5; or in each, as 10,3,10.", metavar="N"), _length
-    ),
+    "length": _design(str, "Items in a test: 5; or in each, as 10,3,10.", metavar="N"),
     "tests": _design(int, "Tests in the course: 9, or 1 in a replay."),
     "balance": _design(bool, "Balance the content groups.", "--balance/--no-balance"),
-    "weights": Parsed(
-        _design(str, "The groups' shares, as 'Kinematics=2,First law=1,...'."), _weights
-    ),
-    "max_exposure": Parsed(
-        _design(
-            str,
-            "Times a student may meet an item; auto is the least safe. By default there is a "
-            "cap under hierarchical, in a plan and in a course.",
-            metavar="N|auto|none",
-        ),
-        word_or_number,
+    "weights": _design(str, "The groups' shares, as 'Kinematics=2,First law=1,...'."),
+    "max_exposure": _design(
+        str,
+        "Times a student may meet an item; auto is the least safe. By default there is a cap under "
+        "hierarchical, in a plan and in a course.",
+        metavar="N|auto|none",
     ),
     "cool_down": _design(int, "No item again within this many tests: 0."),
     "selection": _design(
@@ -143,14 +112,12 @@ STUDENT_COLUMN = {"student_column": _COLUMN}
 _ANSWERS = {
     "key": _reading(str, "A table item,key, when answers are chosen options."),
     "missing": _reading(list[str], "A code that stands for no answer. Repeatable."),
+    "wrong": _reading(list[str], "A code for a wrong answer, such as don't know. Repeatable."),
     "blank": _reading(str, "skip (the default) or wrong."),
     "right_from": _reading(float, "With partial credit, the share of the points that is right."),
     "attempt": _reading(str, "Which finished attempt counts in an export: first or last."),
-    "rename": Parsed(
-        _reading(
-            str, "Items' new names, as 'qp#=q#'; # is a number. '*=Q#' numbers them in order."
-        ),
-        _pairs,
+    "rename": _reading(
+        str, "Items' new names, as 'qp#=q#'; # is a number. '*=Q#' numbers them in order."
     ),
     **STUDENT_COLUMN,
     "item_column": _COLUMN,
@@ -170,15 +137,11 @@ KEEP_RUSHED = {
 LOG = RESPONSES | {
     "exclude": _reading(list[str], "An item to leave out. Repeatable."),
     "roster": _reading(str, "A table with a row a student or a class, for columns such as method."),
-    "class_column": _COLUMN,
+    "class_column": _reading(str, "The classes' column; or several, as semester,section."),
     "test_column": _COLUMN,
     "date_column": _COLUMN,
-    "test_columns": Parsed(
-        _reading(str, "In one wide table, each test's columns, as 'pre=q#,post=qp#'."), _pairs
-    ),
-    "test_order": Parsed(
-        _reading(str, "The tests' names in order, between commas."), lambda text: text.split(",")
-    ),
+    "test_columns": _reading(str, "In one wide table, each test's columns, as 'pre=q#,post=qp#'."),
+    "test_order": _reading(str, "The tests' names in order, between commas."),
     **KEEP_RUSHED,
 }
 
@@ -212,6 +175,20 @@ def with_options(**groups: Mapping[str, object]) -> Callable[[Command], Command]
         return run
 
     return decorate
+
+
+class OnceEach(TyperCommand):
+    """A command that refuses a repeated option, where the last would silently win."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, in_order = self.make_parser(ctx).parse_args(args=list(args))
+        for option, times in Counter(in_order).items():
+            if times > 1 and not option.multiple:
+                raise InputError(
+                    f"{' or '.join(option.opts + option.secondary_opts)} is given {times} times. Give "
+                    "it once; where it takes several values, put commas between them."
+                )
+        return super().parse_args(ctx, args)
 
 
 def files_read(reading: Given) -> list[object]:

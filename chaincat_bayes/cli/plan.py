@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ..data.option_text import word_or_number
 from . import options as o
 from .console import progress_bar, say, show, store, writing
 from .simulate import write_simulation
@@ -11,7 +12,7 @@ from .simulate import write_simulation
 
 def _values(about: str) -> o.Parsed:
     annotation = o.optional("To search over", str, f"{about}, between commas.")
-    return o.Parsed(annotation, lambda text: [o.word_or_number(word) for word in text.split(",")])
+    return o.Parsed(annotation, lambda text: [word_or_number(word) for word in text.split(",")])
 
 
 _SEARCHED = {
@@ -102,8 +103,9 @@ def plan(
         say("The frontier of items against error at the first and last tests:")
         shown = frontier_table(found)
         shown["cap"] = shown["max_exposure"].astype("Int64")
-        show(shown[["prior", "length", "tests", "balance", "cap", "items", "repeat_share", "rmse"]])
-    say(f"To use the design below, say --design {out / 'design.toml'}.", recommendation(found))
+        columns = ["prior", "length", "tests", "balance", "cap", "items", "repeat_share", "rmse"]
+        show(shown.filter([*columns, "gain_sd"]).rename(columns={"repeat_share": "repeats"}))
+    say(f"To use the design below, say --design {out / 'design.toml'}.", *recommendation(found))
 
 
 @o.with_options(design=o.DESIGN, reading=o.RESPONSES)
@@ -119,11 +121,11 @@ def replay(
     reading: o.Given,
 ) -> None:
     """Run a design over real answers, and compare it with the full test's estimate."""
-    from ..readers.bank import read_bank
+    from ..readers.bank import items_in, read_bank
     from ..readers.responses import read_responses
     from ..studies.replay import replay as replay_answers
 
-    read = read_responses(responses, **reading)
+    read = read_responses(responses, known_items=items_in(bank), **reading)
     say(*read.notes())
     inputs = [responses, bank, reading.get("key"), design.get("design")]
     with writing("replay", out, inputs) as folder:

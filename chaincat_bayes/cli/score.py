@@ -42,8 +42,9 @@ def score(
 
 def write_scores(result: "xr.Dataset", folder: Path) -> None:
     from ..data.results import table_of, write_csv
-    from ..report.wording import describe_run, means_by_test
+    from ..report.wording import describe_run, means_by_test, scores_verdict
 
     write_csv(table_of(result.drop_dims("item"), "student", "test"), folder / "scores.csv")
     say(*describe_run(result), "Means over the students who sat each test:")
     show(table_of(means_by_test(result)))
+    say(*scores_verdict(result))

@@ -70,6 +70,7 @@ def simulate(
 
 def write_simulation(result: "xr.Dataset", folder: Path) -> None:
     from ..data.results import table_of, write_csv
+    from ..report.replay import is_replay, replay_verdict
     from ..report.wording import describe_hindsight, describe_run
     from ..studies.simulation import simulated_log
 
@@ -85,7 +86,10 @@ def write_simulation(result: "xr.Dataset", folder: Path) -> None:
     if "asked" in result:
         write_csv(simulated_log(result), folder / "log.csv")
     say(*describe_run(result))
-    if result.sizes["scenario"] == 1:
+    if is_replay(result):
+        show(summary[["test", "items", "correlation"]].assign(rms_difference=summary["rmse"]))
+        say(*replay_verdict(result))
+    elif result.sizes["scenario"] == 1:
         show(summary.drop(columns=["scenario", "sd", "items"]).rename(columns=_SHORT))
     else:
         say("Averages over the tests:")

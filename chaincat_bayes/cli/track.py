@@ -20,7 +20,8 @@ def track(
     out: o.Out,
     bank: o.LogsBank = None,
     by: Annotated[
-        str | None, Option(metavar="COLUMN", help="Compare its cohorts, such as teaching methods.")
+        list[str] | None,
+        Option(metavar="COLUMN", help="Compare its cohorts, such as methods. Repeat to cross."),
     ] = None,
     reference: o.Reference = None,
     adjust: Annotated[
@@ -42,15 +43,11 @@ def track(
     reading: o.Given,
 ) -> None:
     """Find every student's path and the class's gain in hindsight, and compare cohorts."""
-    from ..adaptive.design import make_design
-    from ..adaptive.hierarchical import Hierarchical
     from ..readers.bank import read_bank
     from ..readers.log import read_with_columns
 
-    read, adjusted = read_with_columns(log, by, adjust or (), cast("LogOptions", reading))
+    read = read_with_columns(log, bank, by, adjust or (), cast("LogOptions", reading))
     items = read_bank(bank, scale=scale) if bank and scale != 1 else bank
-    prior = make_design(design, prior="hierarchical", memory=memory).prior
-    assert isinstance(prior, Hierarchical)
     with writing("track", out, [*log, bank, design, *o.files_read(reading)]) as folder:
         with progress_bar("Sampling") as progress:
             from ..inference import tracking
@@ -60,8 +57,9 @@ def track(
                 items,
                 by=by,
                 reference=reference,
-                adjust=adjusted,
-                prior=prior,
+                adjust=adjust or (),
+                design=design,
+                memory=memory,
                 draws=draws,
                 seed=seed,
                 level=level,
@@ -110,7 +108,7 @@ def compare(
     """Rank the priors by how well they predict each next test, and estimate the chain's sigma."""
     from ..data.results import table_of, write_csv
     from ..readers.bank import read_bank
-    from ..readers.log import read_log
+    from ..readers.log import read_with_columns
     from ..report.verdict import verdict
     from ..report.wording import (
         describe_memory,
@@ -120,7 +118,7 @@ def compare(
         sampling_summary,
     )
 
-    read = read_log(log, **reading)
+    read = read_with_columns(log, bank, None, (), cast("LogOptions", reading))
     items = read_bank(bank, scale=scale) if bank else None
     with writing("compare", out, [*log, bank, *o.files_read(reading)]) as folder:
         with progress_bar("Comparing") as progress:

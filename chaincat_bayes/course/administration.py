@@ -1,5 +1,6 @@
 """Test administration: a course as its students meet it."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -93,17 +94,33 @@ class Administration:
     def _due_in(self, record: Record, student: int, test: int) -> Due | None:
         return next((due for due in self.waiting(record, student) if due.test == test), None)
 
+    def stamp(self, item: str) -> int:
+        """A number for an item that says nothing of it. After a restore, a place may hold another."""
+        return zlib.crc32(f"{self._seed} {item}".encode()) % 100_000
+
+    def due_at(
+        self, record: Record, student: int, test: int, position: int, stamp: int | None
+    ) -> Due | None:
+        """That very question, if it awaits its answer."""
+        due = self._due_in(record, student, test)
+        if due is None or due.item is None or due.position != position:
+            return None
+        return due if stamp in (None, self.stamp(due.item)) else None
+
     def _note_start(self, record: Record, student: int, due: Due) -> None:
         start = self._start_of(record, student, due)
         if record.starts(student)[-1:] != [start]:
             record.add_start(student, start)
 
     def answer(
-        self, record: Record, student: int, test: int, position: int, label: str
+        self, record: Record, student: int, test: int, position: int, label: str, stamp: int | None
     ) -> str | None:
-        """Record the choice if that question is due. Gives the choice that stands for it, if any."""
-        due = self._due_in(record, student, test)
-        if due is None or due.item is None or due.position != position:
+        """Record the choice if that question is due. Gives the choice that stands for it, if any.
+
+        `stamp` is that of the item which the student saw, if it is known.
+        """
+        due = self.due_at(record, student, test, position, stamp)
+        if due is None or due.item is None:
             return record.choice(student, test - 1, position - 1)
         choices = record.question(due.item).choices
         if label not in choices:

@@ -170,7 +170,7 @@ class Course:
 
         Returns:
             Where the replaced file is `kept`, the number of `answers` and `answers_before`, and the
-            students who have `new_links` or are `not_enrolled` any more.
+            students who have `new_links`, are `not_enrolled` any more, or are `renamed` back.
         """
         return restore(path, backup, keep_links)
 
@@ -315,6 +315,17 @@ class Course:
                 return int(test)
             if record.is_taken_back() or record.setting("removed_test") == latest:
                 raise InputError("The last opening has been taken back already.")
+            if make_ups := [test + 1 for test in record.open_make_ups()]:
+                raise InputError(
+                    f"A make-up is open. To take it back, add --test {make_ups[0]}. To take back "
+                    f"test {latest} itself, close the make-up first."
+                )
+            finished = participation(record)["finished"].iloc[-1]
+            if finished > len(record.enrolled()) / 2:
+                raise InputError(
+                    f"Most of the class has finished test {latest}, so it has been given. For the "
+                    "others, open a make-up."
+                )
             record.take_back_test()
         return latest
 
@@ -454,9 +465,12 @@ class Course:
         Sent again, it changes nothing. The first choice stands, and another gets a warning.
         """
         label = str(choice).upper()
+        stamp = self.administration.stamp(due.item) if due.item else None
         with self.file.writing() as record:
             number = self._number(record, student)
-            standing = self.administration.answer(record, number, due.test, due.position, label)
+            standing = self.administration.answer(
+                record, number, due.test, due.position, label, stamp
+            )
         question = f"Question {due.position} of test {due.test}"
         if standing is None:
             raise InputError(f"{question} is not open to {student}.")

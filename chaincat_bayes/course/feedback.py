@@ -8,6 +8,7 @@ import numpy as np
 
 from ..adaptive.estimates import Estimate
 from ..data.errors import InputError
+from ..data.option_text import between_commas
 from ..irt.maths import Floats
 
 LEVELS = ("Beginning", "Developing", "Proficient", "Advanced")
@@ -25,7 +26,7 @@ class Result(NamedTuple):
 
 def checked_thresholds(thresholds: Sequence[float | str]) -> list[float]:
     try:
-        values = np.array(thresholds, float)
+        values = np.array(between_commas(thresholds), float)
     except ValueError:
         values = np.empty(0)
     if values.shape != (3,) or not np.isfinite(values).all() or (np.diff(values) <= 0).any():

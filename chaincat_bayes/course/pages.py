@@ -11,6 +11,7 @@ from ..adaptive.design import Design
 from ..data.bank import Bank
 from ..data.errors import counted
 from ..data.formulas import as_html
+from ..data.mathml import STYLE_SHEET
 from ..data.sitting_state import NOT_EXPECTED, PENDING, State, StoredSitting
 from ..store.record import Record
 from .administration import Administration, Due
@@ -24,6 +25,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals["formula_style"] = STYLE_SHEET
 _TEMPLATES.filters |= {"counted": counted, "formulas": as_html, "in_words": levels_in_words}
 
 
@@ -47,6 +49,7 @@ class Sent(NamedTuple):
     test: int
     position: int
     choice: str
+    stamp: int | None  # of the item that they saw
 
 
 def _rows(
@@ -113,6 +116,7 @@ class Pages:
         return self._render(
             "question.html",
             due=due,
+            stamp=self._administration.stamp(item),
             is_make_up=due.test - 1 in record.open_make_ups(student),
             question=record.question(item),
             in_booklet=self._in_booklet[item],
@@ -121,7 +125,8 @@ class Pages:
 
     def unsaved(self, sent: Sent | None, start: int | None = None) -> str:
         """It offers to send again an answer, or the start of a test, that could not be stored."""
-        form = sent._asdict() if sent else {"start": start}
+        fields = sent._asdict() if sent else {"start": start}
+        form = {name: value for name, value in fields.items() if value is not None}
         return self._render("unsaved.html", form=form)
 
     def ended(self, record: Record, token: str, sent: Sent | None) -> str:
@@ -139,8 +144,7 @@ class Pages:
         It reads the record each time, so it is still true when the student goes back to it.
         """
         standing = record.choice(student, sent.test - 1, sent.position - 1)
-        waiting = self._administration.waiting(record, student)
-        if any(due.item and due[:2] == sent[:2] for due in waiting):
+        if self._administration.due_at(record, student, sent.test, sent.position, sent.stamp):
             return self.unsaved(sent), 503
         sittings = dict(enumerate(record.sittings(student), 1))
         saved = sittings[sent.test].answered if sent.test in sittings else 0

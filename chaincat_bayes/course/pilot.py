@@ -87,11 +87,11 @@ def pilot_warnings(bank: Bank, scored: Sequence[Question], pilots: Sequence[Pilo
     labels = booklet_labels(bank.items, names)
     usual = booklet_labels(bank.items, []) | {name: name for name in names}
     questions = [*scored, *(each.question for each in pilots)]
-    if moved := [
-        f"{item} is {label}"
-        for (item, label), question in zip(labels.items(), questions, strict=True)
-        if not question.text and label not in (usual[item], re.sub(r"^\D*0*", "", usual[item]))
-    ]:
+    on_paper = [item for item, question in zip(labels, questions, strict=True) if not question.text]
+    if any(
+        labels[item] not in (usual[item], re.sub(r"^\D*0*", "", usual[item])) for item in on_paper
+    ):
+        moved = [f"{item} is {labels[item]}" for item in on_paper if labels[item] != usual[item]]
         found.append(
             f"In the booklet, number the questions as the page does: {listed(moved, len(moved))}."
         )

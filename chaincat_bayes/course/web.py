@@ -30,14 +30,14 @@ from .course import Course
 from .listener import Listener
 from .pages import Sent, font_file, message_page, wrong_link_page
 
-MAX_BODY = 256  # bytes; an answer takes about 30
+MAX_BODY = 256  # bytes; an answer takes about 40
 _BODY_SECONDS = 10
 # A proxy must be the one to close an idle connection, or an answer could meet a closing one and be
 # lost. Caddy does so after 2 minutes, and the slowest load balancers after 10.
 _IDLE_SECONDS = 15 * 60
 _CHECKPOINT_SECONDS = 0.25
 _NUMBER = re.compile("[0-9]{1,5}")
-_SENT = re.compile("([0-9]{1,5})-([0-9]{1,5})-([0-9A-Z])")
+_SENT = re.compile("([0-9]{1,5})-([0-9]{1,5})-([0-9A-Z])(?:-([0-9]{1,5}))?")
 _FONT_FILES = {"math.css": "text/css", "math.woff2": "font/woff2"}
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -68,13 +68,17 @@ async def _form(request: Request) -> dict[str, str]:
     except (ValueError, TimeoutError, ClientDisconnect):
         raise HTTPException(400) from None
     form = dict(fields)
-    has_fields = form.keys() in ({"start"}, {"test", "position", "choice"})
+    has_fields = form.keys() - {"stamp"} in ({"start"}, {"test", "position", "choice"})
     numbers = [value for name, value in fields if name != "choice"]
     if len(form) < len(fields) or not has_fields or not all(map(_NUMBER.fullmatch, numbers)):
         raise HTTPException(400)
     if not re.fullmatch("[0-9A-Za-z]", form.get("choice", "A")):
         raise HTTPException(400)
     return form
+
+
+def _sent(test: str, position: str, choice: str, stamp: str | None) -> Sent:
+    return Sent(int(test), int(position), choice.upper(), None if stamp is None else int(stamp))
 
 
 def _redirect(request: Request, query: str = "") -> Response:
@@ -110,7 +114,7 @@ class _Site:
         if unstarted := _NUMBER.fullmatch(request.query_params.get("unstarted", "")):
             return _reply(self._pages.unsaved(None, start=int(unstarted[0])), 503)
         refused = _SENT.fullmatch(request.query_params.get("sent", ""))
-        sent = Sent(int(refused[1]), int(refused[2]), refused[3]) if refused else None
+        sent = _sent(*refused.groups()) if refused else None
 
         def page(record: Record) -> tuple[str, int]:
             student = record.student_with_token(token)
@@ -133,7 +137,7 @@ class _Site:
         form = await _form(request)
         if "start" in form:
             return await self._start(request, int(form["start"]))
-        sent = Sent(int(form["test"]), int(form["position"]), form["choice"].upper())
+        sent = _sent(form["test"], form["position"], form["choice"], form.get("stamp"))
 
         def answer(record: Record, student: int) -> str | None:
             try:
@@ -148,7 +152,7 @@ class _Site:
             standing = None
         if standing == sent.choice:
             return _redirect(request)
-        return _redirect(request, f"?sent={sent.test}-{sent.position}-{sent.choice}")
+        return _redirect(request, "?sent=" + "-".join(str(x) for x in sent if x is not None))
 
     async def _start(self, request: Request, test: int) -> Response:
         """If that test is no longer waiting, the student's page says why."""

@@ -1,6 +1,6 @@
 """Who a log's students are: each one's cohort, class, covariates and attendance."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -47,10 +47,14 @@ class Composition:
 
     @classmethod
     def of(
-        cls, log: Log, by: str | None = None, reference: object = None, adjust: Iterable[str] = ()
+        cls,
+        log: Log,
+        by: str | Sequence[str] | None = None,
+        reference: object = None,
+        adjust: Iterable[str] = (),
     ) -> Self:
         attendance = Attendance.of(log.counts > 0)
-        method = None if by is None else require_trait(log, by, "--by")
+        method = require_trait(log, by, "--by") if by else None
         if method is None and reference is not None:
             raise InputError("--reference names one of the cohorts of --by, so give that too.")
         cohorts = _cohorts(log, method, attendance, reference) if method else [""]

@@ -89,14 +89,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def naming(students: Collection[object], most: int = 8) -> str:
+def naming(students: Collection[object], most: int = 8, noun: str = "student") -> str:
     """The one way in which a note names students, so that `without_names` can find them."""
-    return f"{counted(len(students), 'student')}: {listed(students, most)}"
+    return f"{counted(len(students), noun)}: {listed(students, most)}"
 
 
 def without_names(note: str) -> str:
     """A note whose `naming`, which must end it, only counts."""
-    return re.sub(r"(\d students?): .*", r"\1.", note, flags=re.DOTALL)
+    return re.sub(r"(\d (?:student|case)s?): .*", r"\1.", note, flags=re.DOTALL)
 
 
 def flag(option: str) -> str:

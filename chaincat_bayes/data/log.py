@@ -66,6 +66,8 @@ class Log:
             the table's other columns that vary within a student, such as times.
         background: A row for each student: the columns that are constant for them, as text.
         classes: Each student's class, if the log holds several, from the `class_column`.
+        are_classes_stated: Whether the user named that column.
+        missing: The codes that stood for a blank.
         bank: A course file's own bank.
         design: The options of a course file's design.
         pilot: A course file's pilot items, if they were asked for, each with any content group.
@@ -88,6 +90,8 @@ class Log:
     design: dict[str, Any] | None = None
     pilot: dict[str, str] = field(default_factory=dict)
     excused: NDArray[np.bool_] | None = None
+    are_classes_stated: bool = False
+    missing: frozenset[str] = frozenset()
 
     def __repr__(self) -> str:
         return f"<Log: {' '.join(self.notes())}>"

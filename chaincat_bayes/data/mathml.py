@@ -1,4 +1,4 @@
-"""One formula as MathML that browsers draw alike, with the help of the pages' formulas.css.
+"""One formula as MathML that browsers draw alike, with the help of mathml.css.
 
 Chromium does not draw `menclose`, puts a combining accent over the symbol before its own, and never
 breaks a formula between lines. What cannot be put right is refused.
@@ -6,10 +6,13 @@ breaks a formula between lines. What cannot be put right is refused.
 
 import re
 import unicodedata
+from pathlib import Path
 
 from bs4 import BeautifulSoup, Tag
 from markupsafe import Markup
 from math_core import LatexError, LatexToMathML
+
+STYLE_SHEET = Markup(Path(__file__).with_suffix(".css").read_text())
 
 _TO_MATHML = LatexToMathML(fancy_error=False)
 _LONG = 12  # symbols; fewer fit a phone at twice the size
@@ -61,6 +64,7 @@ def formula_html(latex: str, is_displayed: bool) -> Markup:
         raise FormulaError("a question cannot refer to an equation's label")
     _draw_enclosures(math)
     _draw_accents(math)
+    _lengthen_labelled_arrows(math)
     _draw_slashes(math)
     _adapt_colours(math)
     kind = "formula displayed" if is_displayed else "formula"
@@ -95,6 +99,12 @@ def _draw_accents(math: Tag) -> None:
             accent.string, accent["style"] = _SPACING_ACCENTS[sign]
         elif sign in _LONG_ARROWS:
             accent.string = _LONG_ARROWS[sign]
+
+
+def _lengthen_labelled_arrows(math: Tag) -> None:
+    for arrow in math.select("mover > mo:first-child, munderover > mo:first-child"):
+        if arrow.find_next_sibling("mover"):  # as \xrightarrow makes room for its label
+            arrow.string = _LONG_ARROWS.get(arrow.get_text(), arrow.get_text())
 
 
 def _draw_slashes(math: Tag) -> None:

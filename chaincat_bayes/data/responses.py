@@ -32,6 +32,8 @@ class Responses:
         key: Each item's right options, if the answers were chosen options.
         chosen: The options that the students chose, by item, if so.
         remarks: Sentences on how they were read, for `notes`.
+        missing: The codes that stood for a blank.
+        has_ids: If not, the students are named by their rows, and cannot be matched with others.
     """
 
     name: str
@@ -44,6 +46,8 @@ class Responses:
     chosen: dict[str, pd.Categorical] = field(default_factory=dict)
     background: pd.DataFrame = field(default_factory=pd.DataFrame)
     remarks: tuple[str, ...] = ()
+    missing: frozenset[str] = frozenset()
+    has_ids: bool = True
 
     def __repr__(self) -> str:
         return f"<Responses: {' '.join(self.notes())}>"

@@ -26,6 +26,7 @@ def as_log(responses: Responses) -> Log:
         answers=(as_answers(responses.marks),),
         days=np.full(1, np.nan),
         background=responses.background,
+        missing=responses.missing,
     )
 
 

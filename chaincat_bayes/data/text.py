@@ -3,8 +3,9 @@
 import datetime
 import math
 import re
+import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from numbers import Real
 
@@ -24,6 +25,8 @@ _BLANKS = {"", ".", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "<n
 def cell_text(value: object) -> str:
     """A value of any type as the text that a CSV file would hold."""
     if isinstance(value, str):
+        if "\n" in value:  # the first line is stripped, so the others lose as much indentation
+            value = textwrap.dedent(value)
         if value.isascii():
             return value.strip()
         return unicodedata.normalize("NFC", value.translate(_INVISIBLE)).strip()
@@ -54,6 +57,18 @@ def check_excluded(source: str, items: Sequence[str], excluded: Sequence[str]) -
         raise InputError(
             f"{source} has no item {listed(unknown)} to exclude; it has {listed(items)}."
         )
+
+
+def check_spellings(names: Iterable[str], where: str) -> None:
+    """Ask about two names that only punctuation tells apart. That within a number counts, as in 1.1."""
+    first_of: dict[str, str] = {}
+    for name in names:
+        words = re.sub(r"(?<=[^\W\d])[-_ ]+(?=[^\W\d])", " ", folded(name)).strip(".,;:!'\"_ ")
+        if folded(first := first_of.setdefault(words, name)) != folded(name):
+            raise InputError(
+                f"{where} has both {first!r} and {name!r}, which differ only in punctuation. If they "
+                "are one, spell it one way. If they are two, name them more clearly apart."
+            )
 
 
 def plain_id(name: str) -> str:

@@ -1,6 +1,6 @@
 """From answers to a bank."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any, Unpack
 
@@ -10,7 +10,9 @@ import xarray as xr
 
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import Progress
+from ..checks.item_findings import calibration_findings
 from ..data.errors import InputError, check_choice, check_level
+from ..data.option_text import as_list
 from ..data.results import as_dataset, provenance, settle_seed
 from ..data.text import places_among
 from ..readers.bank import BankSource
@@ -25,6 +27,7 @@ from .item_priors import MODELS, ItemPriors
 from .item_review import review_items
 from .known_items import ItemKnowledge, read_items
 from .link_findings import link_findings
+from .links import are_cohorts_linked
 from .sampling import SamplingOptions, check_sampling
 from .sitting_fit import SittingFit
 from .teaching_to_items import item_changes
@@ -34,7 +37,7 @@ def calibrate(
     responses: SampleSource,
     *,
     anchor: BankSource | None = None,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     reference: object = None,
     groups: Source | Mapping[Any, Any] | None = None,
     model: str | None = None,
@@ -60,7 +63,8 @@ def calibrate(
             calibration keeps their uncertainty. A course file brings its own. With none, theta is
             N(0, 1) in the reference cohort, or at the first test.
         by: A column whose values are cohorts. Each gets its own mean and spread, and each item is
-            tested for DIF. It is for one sitting.
+            tested for DIF. It is for one sitting. Several columns are crossed. Without it, booklets
+            that went to unequal groups get their own means and spreads.
         reference: The cohort that the others are set against. By default it is the largest.
         groups: Content groups, as a table `item,group` or a dict.
         model: "1pl", "2pl" or "3pl". By default the 2PL, or the 3PL if the anchors have guessing.
@@ -86,10 +90,11 @@ def calibrate(
     """
     check_level(level)
     check_sampling(draws, chains)
-    exclude = reading.pop("exclude", None) or ()
-    excluded = [exclude] if isinstance(exclude, str) else list(exclude)
-    read = read_sample(responses, by, reference, reading)
+    excluded = as_list(reading.pop("exclude", None))
+    read = read_sample(responses, anchor, by, reference, reading)
     given = _items_given(read, anchor, model)
+    if read.is_by_booklet and not are_cohorts_linked(read.with_items(given.items), given.anchors):
+        read = read.pooled()  # with no shared items, the groups can only be taken as alike
     fingerprints = read.fingerprints()
     if given.draws is not None and was_fitted_to(anchor, fingerprints):
         raise InputError(
@@ -153,10 +158,14 @@ def calibrate(
         "anchor": given.bank and given.bank.name,
         "synthetic_bank": bool(given.bank and given.bank.synthetic),
         "by": read.by,
-        "findings": link_findings(sample, given, review, fit, level),
+        "link_findings": link_findings(sample, given, review, fit, level),
         "notes": read.notes,
     }
     fit.attrs = provenance("calibration", settings, seed)
+    findings = calibration_findings(fit)
+    fit.attrs = provenance("calibration", settings | {"findings": findings}, seed)
+    checks = fit["checks"].to_dataset().drop_vars("findings")
+    fit["checks"] = checks.assign(findings=("finding", np.array(findings, object)))
     return fit
 
 

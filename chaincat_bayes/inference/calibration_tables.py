@@ -88,7 +88,10 @@ def item_tables(
     tables = {"bank": as_dataset(bank, "item"), "items": as_dataset(items, "item")}
     in_bank = one_test[:, items["in_bank"].to_numpy() & is_used]
     if is_classical and np.isfinite(classical := kr20(in_bank)):
-        findings = [*checks["findings"].to_numpy(), f"KR-20 is {classical:.2f}."]
+        on_kr20 = (
+            f"KR-20 is {classical:.2f}, for the {in_bank.shape[1]} items that are in the bank."
+        )
+        findings = [*checks["findings"].to_numpy(), on_kr20]
         findings_group = {"kr20": classical, "findings": ("finding", np.array(findings, object))}
         tables["checks"] = checks.drop_vars("findings").assign(findings_group)
     if responses.chosen:

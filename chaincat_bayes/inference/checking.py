@@ -46,8 +46,9 @@ def check(
         return fit["checks"].to_dataset()
     if bank is None:
         return check(calibrate(source, seed=seed, **options))
-    responses = read_responses(source, **options)
     bank = read_bank(bank)
+    options.setdefault("known_items", bank.items)
+    responses = read_responses(source, **options)
     known = places_among(bank.items, responses.items) >= 0
     if known.sum() < 3:
         raise InputError(

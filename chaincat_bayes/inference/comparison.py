@@ -13,7 +13,7 @@ from ..data.errors import check_level
 from ..data.log import Log
 from ..data.results import as_dataset, provenance, settle_seed
 from ..readers.bank import BankSource, read_bank
-from ..readers.log import LogOptions, LogSource, bank_for, read_log
+from ..readers.log import LogOptions, LogSource, bank_for, read_with_columns
 from ..studies.ranking import Rivals, rank_priors, with_rivals
 from .chain_model import SIGMAS, SigmaPriors, build_chain_model, sigma_on_grid
 from .density import Density
@@ -59,7 +59,7 @@ def compare(
     check_level(level)
     seed = settle_seed(seed)
     priors = priors or SigmaPriors()
-    log = read_log(log, **reading)
+    log = read_with_columns(log, bank, None, (), reading)
     known = None if bank is None and log.bank is None else bank_for(log, bank)
     with_rivals(rivals)  # refuses a bad one before any sampling
     sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)

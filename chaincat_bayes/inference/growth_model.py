@@ -1,6 +1,6 @@
 """The hierarchical model with students summed out. models/hierarchical.py is its textbook form."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +19,7 @@ from ..checks.raw_gain import start_apart
 from ..data.composition import Composition
 from ..data.errors import InputError
 from ..data.log import Log
+from ..data.option_text import as_list
 from ..irt.cohorts import EFFECTS, Predictors, expected_theta, progress_through
 from ..irt.growth import Walk, departing_step, departures_prior
 from ..irt.items import ItemModel, Logistic
@@ -251,7 +252,7 @@ class GrowthModel:
 def read_growth(
     log: Log,
     bank: BankSource | None,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     reference: object = None,
     adjust: Iterable[str] = (),
     prior: Hierarchical | None = None,
@@ -289,7 +290,7 @@ def build_growth_model(
     log: LogSource,
     bank: BankSource | None = None,
     *,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     reference: object = None,
     adjust: str | Iterable[str] = (),
     prior: Hierarchical | None = None,
@@ -309,8 +310,10 @@ def build_growth_model(
         are asked the same items. Paths are summed over windows that suit this log's posterior, so
         far from it the log likelihood is too low.
     """
-    read, adjusted = read_with_columns(log, by, adjust, {})
-    growth = read_growth(read, bank, by, reference, adjusted, prior, item_priors, class_priors)
+    read = read_with_columns(log, bank, by, adjust, {})
+    growth = read_growth(
+        read, bank, by, reference, as_list(adjust), prior, item_priors, class_priors
+    )
     built = GrowthModel(growth)
     built.fit_lattice()
     return built.model

@@ -113,7 +113,11 @@ def review_items(
 
     usable = _answered(sample, known.without(unused))
     items, population = _rough_fit(sample, usable)
-    dif = _dif(sample, usable, population.sd[0], level) if sample.by else None
+    dif = (
+        _dif(sample, usable, population.sd[0], level)
+        if sample.by and not sample.is_by_booklet
+        else None
+    )
     return review._replace(dif=dif, rough=(items, population))
 
 

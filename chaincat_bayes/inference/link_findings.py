@@ -24,9 +24,21 @@ def link_findings(
         )
     if sample.log and sample.log.bank and fit["items"]["flags"].str.contains("miskeyed").any():
         findings.append("`chaincat course rekey` corrects a key. Then calibrate again.")
+    if sample.is_by_booklet:
+        findings.append(_on_booklets(fit, has_anchors=given.bank is not None))
     if review.dif:
         findings += _on_cohorts(sample, review.dif, fit["posterior"].dataset["cohort_mean"], level)
     return list(map(spelt, findings))
+
+
+def _on_booklets(fit: xr.DataTree, has_anchors: bool) -> str:
+    booklets = fit["cohorts"].to_dataset().to_dataframe()
+    said = f"The {len(booklets)} booklets may have gone to unequal groups, so each has its own mean"
+    if has_anchors:
+        return f"{said} and spread."
+    means = listed((f"{mean:z.2f} for {name}" for name, mean in booklets["mean"].items()), 20)
+    scale = f"The scale is that of booklet {booklets.index[0]}, and the means are {means}."
+    return f"{said} and spread. {scale}"
 
 
 def _on_anchors(

@@ -43,13 +43,21 @@ def check_linked(log: Log, students: Composition) -> None:
         _check_cohorts(log.name, sittings)
 
 
-def check_cohorts_linked(sample: Sample, anchors: Sequence[str]) -> None:
-    """Every cohort of one sitting, with each other or with the bank."""
+def _items_by_cohort(sample: Sample, anchors: Sequence[str]) -> dict[str, Flags]:
     answered = sample.responses.marks >= 0
     holds_item = {"the bank": np.isin(sample.responses.items, anchors)}
     for cohort, name in enumerate(sample.cohorts):
         holds_item[f"{sample.by} {name}"] = answered[sample.cohort == cohort].any(axis=0)
-    _check_cohorts(sample.responses.name, holds_item)
+    return holds_item
+
+
+def check_cohorts_linked(sample: Sample, anchors: Sequence[str]) -> None:
+    """Every cohort of one sitting, with each other or with the bank."""
+    _check_cohorts(sample.responses.name, _items_by_cohort(sample, anchors))
+
+
+def are_cohorts_linked(sample: Sample, anchors: Sequence[str]) -> bool:
+    return not _unconnected(_items_by_cohort(sample, anchors))
 
 
 def _check_cohorts(source: str, holds_item: Mapping[str, Flags]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 import xarray as xr
 
-from ..data.errors import InputError
+from ..data.errors import InputError, listed
 
 
 def compare_models(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
@@ -15,7 +15,7 @@ def compare_models(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
     The method is PSIS-LOO (Vehtari, Gelman and Gabry 2017, Statistics and Computing 27, 1413).
 
     Args:
-        fits: Results of `calibrate`, by name.
+        fits: Results of `calibrate`, by name; or of `sample`, after `pm.compute_log_likelihood`.
 
     Returns:
         A row for each `model`, best first. `elpd_diff` is the distance below the best, and within two
@@ -26,8 +26,15 @@ def compare_models(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
 
     if any("posterior_predictive" in fit.children for fit in fits.values()):
         raise InputError("Give the calibrations as they were before `predictive`.")
-    observed = [fit["observed_data"].to_dataset() for fit in fits.values()]
-    if not all(answers.equals(observed[0]) for answers in observed):
+    if lacking := [name for name, fit in fits.items() if "log_likelihood" not in fit.children]:
+        raise InputError(
+            f"The fit {listed(lacking)} has no log likelihood. For one from `sample`, first call "
+            "pm.compute_log_likelihood(fit, model=model)."
+        )
+    # A fit from `sample` does not keep the answers, so only its students can be checked.
+    observed = [fit["observed_data"].dataset for fit in fits.values() if "observed_data" in fit]
+    students = {tuple(fit["log_likelihood"].indexes.get("student", ())) for fit in fits.values()}
+    if len(students) > 1 or not all(answers.equals(observed[0]) for answers in observed):
         raise InputError(
             "These calibrations are of different students or items, so cannot be compared."
         )

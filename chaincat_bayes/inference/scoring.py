@@ -1,7 +1,7 @@
 """`score`, which loads PyMC only if it must fit a bank of its own."""
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import xarray as xr
 
@@ -12,7 +12,7 @@ from ..data.bank import Bank
 from ..data.errors import InputError, check_level
 from ..data.log import Log
 from ..readers.bank import BankSource, read_bank
-from ..readers.log import LogOptions, LogSource, bank_for, read_log
+from ..readers.log import LogOptions, LogSource, bank_for, read_with_columns
 
 _OWN_BANK = (
     "With no bank, the items were estimated from these same answers, with a mean of 0 and an SD of 1 "
@@ -56,7 +56,7 @@ def score(
     check_level(level)
     given: dict[str, Any] = dict(options)
     reading = {name: given.pop(name) for name in LogOptions.__annotations__ if name in given}
-    log = read_log(log, **reading)
+    log = read_with_columns(log, bank, None, (), cast(LogOptions, reading))
     if design is None and log.design:
         design = make_design(**log.design)
     prior = make_prior(base=make_design(design).prior, **given)

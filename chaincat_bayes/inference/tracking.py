@@ -1,11 +1,12 @@
 """The full posterior of a class's growth."""
 
-from collections.abc import Iterable
-from typing import Unpack
+from collections.abc import Iterable, Sequence
+from typing import Unpack, cast
 
 import numpy as np
 import xarray as xr
 
+from ..adaptive.design import DesignSource, make_design
 from ..adaptive.estimates import summarise
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import Progress
@@ -18,6 +19,7 @@ from ..data.bank import Bank
 from ..data.composition import Composition
 from ..data.errors import check_level, spelt
 from ..data.log import NOT_GIVEN, Log
+from ..data.option_text import as_list
 from ..data.results import as_dataset, provenance, settle_seed
 from ..irt.maths import Floats
 from ..irt.repeats import Habits
@@ -40,10 +42,12 @@ def track(
     log: LogSource,
     bank: BankSource | None = None,
     *,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     reference: object = None,
     adjust: str | Iterable[str] = (),
     prior: Hierarchical | None = None,
+    design: DesignSource = None,
+    memory: bool | None = None,
     item_priors: ItemPriors | None = None,
     class_priors: ClassPriors | None = None,
     draws: int | None = None,
@@ -64,10 +68,12 @@ def track(
             its own. With none, a 2PL is estimated too, with a mean of 0 and an SD of 1 at the first
             test; the tests must then share items.
         by: A column whose values are cohorts, such as teaching methods. Each has its own curve and
-            spread.
+            spread. Several columns are crossed, into cohorts named like `lecture / f`.
         reference: The cohort that the others are set against. By default it is the largest.
         adjust: Columns that may affect the start and the gain, and that cohorts are made alike in.
         prior: The growth model's priors.
+        design: A design or its file, whose hierarchical prior's options are used.
+        memory: Whether to allow for repeated answers. By default, yes.
         item_priors: The items' priors, if there is no bank.
         class_priors: Of how much classes differ.
         draws: In each chain, on the first try. By default, enough to pass the checks of `sample`.
@@ -98,8 +104,14 @@ def track(
     """
     check_level(level)
     check_sampling(draws, chains)
-    recorded, adjusted = read_with_columns(log, by, adjust, reading)
-    growth = read_growth(recorded, bank, by, reference, adjusted, prior, item_priors, class_priors)
+    if design is not None or memory is not None:
+        prior = cast(
+            Hierarchical, make_design(design, prior=prior or "hierarchical", memory=memory).prior
+        )
+    recorded = read_with_columns(log, bank, by, adjust, reading)
+    growth = read_growth(
+        recorded, bank, by, reference, as_list(adjust), prior, item_priors, class_priors
+    )
     seed = settle_seed(seed)
     log = growth.log
     students = growth.students

@@ -1,6 +1,7 @@
 """Open a table, whichever tool made it, and bring an export to one row a student."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,23 +11,31 @@ import pandas as pd
 from ..data.attendance import Flags
 from ..data.errors import InputError, check_choice, counted, listed
 from ..data.text import as_number, folded, heading, is_blank
-from ..irt.maths import Floats
+from ..irt.maths import Floats, Ints
 from .exports import OF_ANSWERS, QUALTRICS, Format
+from .exports.foreign import EXPORT_IN_ENGLISH, may_be_translated, tool_behind
 from .exports.layout import Export
-from .exports.moodle import is_translated
 from .exports.qualtrics import has_import_ids
+from .row_labels import SUMMARIES
 from .schedule import read_days
 from .tables import HEADINGS, Source, Table, read_table
 
-SUMMARIES = ("average", "averages", "classaverage", "overallaverage", "mean", "total", "totals")
 _ROW_LABELS = ("rownames", "unnamed0")  # as R and pandas add them
+_DAYS_BETWEEN_TESTS = 7
 _ANY_HEADING = [name for role in ("student", "test", "item", "response") for name in HEADINGS[role]]
 
 
 def open_export(
-    source: Source, what: str, options: Mapping[str, Any], formats: Sequence[Format] = OF_ANSWERS
+    source: Source,
+    what: str,
+    options: Mapping[str, Any],
+    formats: Sequence[Format] = OF_ANSWERS,
+    may_hold_several: bool = False,
 ) -> Export:
-    """Any table. In a known format it has only the rows that count, and one column of `ids` or none."""
+    """Any table. In a known format it has only the rows that count, and one column of `ids` or none.
+
+    If it `may_hold_several` tests, and the class sat it again weeks later, it gets a column `test`.
+    """
     attempt = options.get("attempt") or "first"
     check_choice("attempt", attempt, ["first", "last"])
 
@@ -37,11 +46,15 @@ def open_export(
     table = read_table(source, what, _ANY_HEADING, is_header=format_of, may_repeat=True)
     found = QUALTRICS if has_import_ids(table) else format_of(list(table.cells))
     export = found and _read_as(found, table.without(*_ROW_LABELS))
+    if export is None and (tool := tool_behind(list(table.cells))):
+        raise table.error(
+            f"it seems to be {tool}, in another language or with its headings changed. "
+            + EXPORT_IN_ENGLISH
+        )
     if export is None or export.questions is None:
-        table.check_headings()
+        with blaming_its_language(Export(table)):
+            table.check_headings()
     if export is None:
-        if is_translated(list(table.cells)):
-            raise table.error("it seems to be a Moodle quiz. Export it with Moodle in English.")
         return Export(table)
     if not (export.ids or export.last_resort):
         return export
@@ -50,6 +63,8 @@ def open_export(
     filled = [column for column in export.ids if column and export.table.filled(column).any()]
     export, on_ids = _with_ids(export, filled, options.get("student_column"))
     if export.ids and export.ids[0] != export.last_resort:
+        if may_hold_several and not options.get("attempt"):
+            export = _with_tests(export, options.get("test_column"))
         export, other_attempts = _one_attempt_each(export, attempt, options.get("test_column"))
         left_out += other_attempts
     if export.finished is not None and not export.finished.all():
@@ -60,10 +75,26 @@ def open_export(
     return replace(export, remarks=remarks)
 
 
+@contextmanager
+def blaming_its_language(export: Export) -> Iterator[None]:
+    """A table that fails, and whose headings are all unknown, may be a translated export."""
+    try:
+        yield
+    except InputError as error:
+        if export.remarks or not may_be_translated(list(export.table.cells)):
+            raise
+        raise type(error)(
+            f"{error} But if it is a quiz tool's export in another language, that is the cause. "
+            + EXPORT_IN_ENGLISH
+        ) from None
+
+
 def _read_as(found: Format, table: Table) -> Export | None:
     try:
         export = found.read(table)
-    except (KeyError, IndexError):
+        if export and export.questions is not None and not export.questions:
+            raise KeyError("questions")
+    except (KeyError, IndexError, StopIteration):
         raise table.error(
             f"it seems to be {found.name}, but some of its columns are lacking or moved. Export it "
             "again, and leave it as it comes."
@@ -89,8 +120,53 @@ def _without_strangers(export: Export) -> tuple[Export, list[str]]:
             words.append(f"{table.rows(rows & ~is_stranger)} ({why})")
         is_stranger |= rows
     if is_stranger.all():
-        raise table.error("it has no student's row.")
+        kinds = " or ".join(why for why, rows in export.strangers.items() if rows.any())
+        raise table.error(
+            f"it has no student's row: all {len(is_stranger):,} are {kinds or 'summaries'}."
+        )
     return _rows(export, ~is_stranger), words
+
+
+def _with_tests(export: Export, named: str | None) -> Export:
+    """One quiz may have served as several tests. The user may also ask for a test an attempt."""
+    table = export.table
+    student = pd.Series(table.apply(str(export.ids[0]), folded))
+    is_asked = named is not None and heading(named) == "attempt" and not table.find("attempt")
+    if not is_asked and (named or table.column("test") or not student.duplicated().any()):
+        return export
+    is_finished = np.ones(len(student), bool) if export.finished is None else export.finished
+    test = _tests_by_date(export, student, is_finished)
+    remark = (
+        f"The class sat it at times {_DAYS_BETWEEN_TESTS} days or more apart, so each is a test."
+    )
+    remarks = [remark + " For one test, say --attempt with first or last."]
+    if test is None and is_asked:
+        order, _ = _order(export, np.ones(len(student), bool))
+        turn = pd.Series(order).where(is_finished).groupby(student).rank(method="first")
+        test = turn.fillna(1).to_numpy(int)
+        remarks = []
+    if test is None:
+        return export
+    cells = table.cells.assign(**{named or "test": pd.Categorical(test.astype(str))})
+    return replace(export, table=Table(table.name, cells), remarks=[*export.remarks, *remarks])
+
+
+def _tests_by_date(export: Export, student: pd.Series, is_finished: Flags) -> Ints | None:
+    """By row, if there are several periods in each of which most of the same students sat it."""
+    try:
+        days = read_days(export.table, export.time) if export.time else np.full(1, np.nan)
+    except InputError:
+        return None
+    if not np.isfinite(days).all():
+        return None
+    in_order = np.sort(days)
+    starts = in_order[np.diff(in_order, prepend=-np.inf) >= _DAYS_BETWEEN_TESTS]
+    period = np.searchsorted(starts, days, "right") - 1
+    sat = pd.crosstab(student[is_finished], period[is_finished]) > 0
+    sat = sat.loc[:, sat.mean() >= 0.4]  # in any other period, only a few made it up
+    if sat.shape[1] < 2 or (sat.sum(axis=1) > 1).sum() < sat.sum().min() / 2:
+        return None
+    return np.maximum(np.searchsorted(sat.columns, period, "right"), 1)
 
 
 def _one_attempt_each(export: Export, which: str, test: str | None) -> tuple[Export, list[str]]:

@@ -1,16 +1,29 @@
 """Give a log's students their classes, and the columns of a roster."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ..data.errors import listed, naming
+from ..data.errors import InputError, listed, naming
 from ..data.log import NOT_GIVEN, Log
-from ..data.text import heading, is_blank, plain_id
-from ..data.traits import find_trait, require_trait
+from ..data.text import check_spellings, heading, is_blank, plain_id
+from ..data.traits import Trait, crossed, find_trait, require_trait
 from .roster import open_roster
 from .tables import HEADINGS, Source
+
+# No class spans two values of these.
+_HOLD_CLASSES = (
+    *("semester", "term", "quarter", "academicyear", "schoolyear", "institution", "school"),
+    *("campus", "site", "course", "instructor", "teacher"),
+)
+_MAY_HOLD_CLASSES = ("year", "cohort", "method", "treatment", "condition")
+_PERSONAL = re.compile(r"gender|sex|female|male|race|ethnicity|firstgen.*|pell|urm|major|age.*")
+_COUNTED_LABEL = re.compile(
+    r"((s|sec|sect|section|class|period|p)\W*)?\d{1,3}|[a-z]", re.IGNORECASE
+)
 
 
 def with_roster(log: Log, source: Source, student_column: str | None) -> Log:
@@ -64,7 +77,7 @@ def _rows_of(students: pd.Index, ids: pd.Index) -> np.ndarray:
     return np.where(students.isin(ids), ids.get_indexer(students), by_plain_id)
 
 
-def with_classes(log: Log, named: str | None) -> Log:
+def with_classes(log: Log, named: str | Sequence[str] | None) -> Log:
     """By the named column, or else the first with a usual heading that tells students apart."""
     if named:
         candidates = [require_trait(log, named, "--class-column")]
@@ -80,8 +93,9 @@ def with_classes(log: Log, named: str | None) -> Log:
         elif len(set(trait.values) - {NOT_GIVEN}) < 2:
             continue
         elif found is None:
-            found = trait
-            remarks += trait.remarks(log)
+            check_spellings(pd.unique(trait.values), f"{log.name}: column {trait.name}")
+            found = trait if named else _told_apart(log, trait)
+            remarks += found.remarks(log)
         else:
             remarks.append(
                 f"Column {found.name} gives the classes. If {trait.name} says who was taught "
@@ -91,5 +105,43 @@ def with_classes(log: Log, named: str | None) -> Log:
         log,
         classes=tuple(found.values) if found else (),
         class_column=found.name if found else "",
+        are_classes_stated=bool(named),
         remarks=tuple(dict.fromkeys([*log.remarks, *remarks])),
     )
+
+
+def _recur_under(classes: np.ndarray, other: Trait) -> bool:
+    """Whether a class's name comes again, for several students, under another value of that column."""
+    is_given = (classes != NOT_GIVEN) & (other.values != NOT_GIVEN)
+    sizes = pd.crosstab(classes[is_given], other.values[is_given])
+    is_sizeable = sizes.ge(np.maximum(0.15 * sizes.sum(axis=1), 3), axis=0)
+    return bool(other.is_steady and (is_sizeable.sum(axis=1) > 1).any())
+
+
+def _told_apart(log: Log, classes: Trait) -> Trait:
+    """Section 1 in the fall is not section 1 in the spring."""
+    for name in _HOLD_CLASSES:
+        if (other := find_trait(log, name)) and _recur_under(classes.values, other):
+            classes = crossed([other, classes])
+    for name in _MAY_HOLD_CLASSES:
+        _ask_if_numbered_within(log, classes.name, classes.values, name)
+    return classes
+
+
+def check_classes_under(log: Log, columns: Sequence[str]) -> None:
+    """These columns give the cohorts, each of which may have numbered its own classes."""
+    for name in columns if log.classes and not log.are_classes_stated else ():
+        if not _PERSONAL.fullmatch(heading(name)):
+            _ask_if_numbered_within(log, log.class_column, np.array(log.classes, object), name)
+
+
+def _ask_if_numbered_within(log: Log, column: str, classes: np.ndarray, name: str) -> None:
+    other = find_trait(log, name)
+    own_labels = {label.rpartition(" / ")[2] for label in set(classes) - {NOT_GIVEN}}
+    if other and all(map(_COUNTED_LABEL.fullmatch, own_labels)) and _recur_under(classes, other):
+        columns = column.replace(" / ", ",")
+        raise InputError(
+            f"{log.name}: the same {column} has students of more than one {other.name}. If each "
+            f"{other.name} numbers its own classes, say --class-column '{other.name},{columns}'. If "
+            f"they were taught together, say --class-column '{columns}'."
+        )

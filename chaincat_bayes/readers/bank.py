@@ -66,6 +66,14 @@ def read_bank(
     return rescaled.leaving_out(bank.left_out).with_errors(errors)
 
 
+def items_in(source: BankSource | None) -> tuple[str, ...]:
+    """The names that a bank vouches for as items, when answers are read."""
+    if source is None:
+        return ()
+    bank = read_bank(source)
+    return (*bank.items, *bank.left_out)
+
+
 def _left_out_beside(source: Source, bank: Bank) -> list[str]:
     """The items that `calibrate` left out, if its items.csv lies beside this very bank."""
     if isinstance(source, pd.DataFrame):
@@ -112,7 +120,7 @@ def read_groups(
     """Content groups by item, from a table `item,group`. It may list further items, and lack some."""
     table, item, group = read_pairs(source, "group")
     names = table.unique_labels(item)
-    group_of = dict(zip(map(folded, names), one_spelling(table.labels(group)), strict=True))
+    group_of = dict(zip(map(folded, names), one_spelling(table, group), strict=True))
     if lacking := [name for name in items if folded(name) not in group_of and name not in optional]:
         unused = [name for name in names if folded(name) not in set(map(folded, items))]
         hint = f" It lists {listed(unused)}, which match no item." if unused else ""

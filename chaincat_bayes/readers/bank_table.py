@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..data.bank import Bank
 from ..data.errors import listed
-from ..data.text import as_number, folded, heading, is_blank
+from ..data.text import as_number, check_spellings, folded, heading, is_blank
 from ..irt.maths import Floats, expit
 from .headers import ROW_NAMES, plain_name
 from .tables import HEADINGS, Source, Table, read_table
@@ -25,11 +25,13 @@ _A = (*_spellings("a", "a1", "discrimination", "slope"), "dscrmn", "alpha", "bca
 _B = (*_spellings("b", "difficulty"), "dffclt", "beta")
 _G = (*_spellings("g", "guess", "guessing", "pseudoguessing", "lower", "lowerasymptote"), "gussng")
 _C = _spellings("c")
-# Columns of numbers that are known to be no parameters: errors, and classical and fit statistics.
+# Columns of numbers that are known to be no parameters: errors, intervals and item statistics.
 _HARMLESS = re.compile(
     r"(se|sd|stderr|err(or)?).*|.*(se|sd|stderr|err(or)?)\d*|p|pvalue|m|mean|xsiitem|shareright"
     r"|itemrest|(in|out|mis)fit.*|r?p?bis.*|ri[tr]|info(rmation)?|exposure.*|p(rop|ercent)?(correct|right)"
     r"|.*(x2|chisq|chi2|rmsea|pvalue|pval|loading).*|h2|f1"
+    r"|.*(ci|cri|hdi|hpdi?|eti|confint|[lu]cl)(\d+|lo(w|wer)?|hi(gh)?|up(per)?|[lu])+[abc]?|.*(ci|[lu]cl)"
+    r"|[ab](est)?(lo(w|wer)?|hi(gh)?|up(per)?)\d*|(lower|upper)[ab]|[abc]q?(0?25|975|05|95)"
 )
 _FRACTION = re.compile(r"[-+\u2212]?\d*[.,]\d*[1-9]\d*(\s*\(.*\))?|[\d.,]+\s*%")
 
@@ -84,7 +86,7 @@ def read_bank_table(source: Source) -> Bank:
 
     items = list(table.unique_labels(named)) if named else [str(k + 1) for k in range(len(a))]
     group = table.column("group")
-    groups = one_spelling(table.labels(group)) if group and any(table.cells[group]) else []
+    groups = one_spelling(table, group) if group and any(table.cells[group]) else []
     return Bank(items, a, b, c, groups, table.name).with_errors(_errors(table))
 
 
@@ -180,6 +182,8 @@ def _errors(table: Table) -> Floats | None:
     return np.array(errors) if any(columns) else None
 
 
-def one_spelling(names: NDArray[np.object_]) -> list[str]:
+def one_spelling(table: Table, column: str) -> list[str]:
+    names = table.labels(column)
+    check_spellings(names, f"{table.name}: column {column}")
     spelling = {folded(name): name for name in names[::-1]}
     return [spelling[folded(name)] for name in names]

@@ -13,15 +13,16 @@ from ..data.errors import InputError, listed
 from ..data.files import without_folders
 from ..data.responses import Responses
 from ..data.text import folded, heading, natural_key
-from .attempts import open_export
-from .columns import named_by
+from .attempts import blaming_its_language, open_export
+from .columns import named_by, student_column
 from .exports.layout import Export, Question
 from .limits import MAX_CELLS
 from .long_form import mark_rows, with_new_names
 from .marking import BLANK, Marker, Marks
 from .matching import ONE_FILE_A_TEST
-from .renaming import renamed, without_phase
+from .renaming import common_pattern, renamed
 from .responses import check_named_columns
+from .row_labels import counts_rows, is_only_a_counter, other_ids, without_other_rows
 from .schedule import order_of_names, phases_in
 from .tables import Source, Table, read_table
 from .wide import Options, Wide, mark_wide, names_in
@@ -45,7 +46,7 @@ class LongTable(NamedTuple):
 
 def from_one_table(source: Sitting, marker: Marker, options: Options) -> LongTable:
     """A long table; or a wide one, with a row for each student and test, or columns for each test."""
-    export = _open(source, "log", options)
+    export = _open(source, "log", options, may_hold_several=True)
     check_named_columns([export], options)
     if patterns := options.get("test_columns"):
         return _joined(_split_by_test(export, patterns), marker, options)
@@ -59,7 +60,33 @@ def from_a_file_for_each_test(sources: Sittings, marker: Marker, options: Option
     by_name = _named(sources, check_order=options.get("test_order") is None)
     exports = {name: _open(source, f"test {name}", options) for name, source in by_name.items()}
     check_named_columns(list(exports.values()), options)
-    return _joined(exports, marker, options)
+    long = _joined(exports, marker, options)
+    if len(exports) > 1:
+        _check_ids_are_not_row_numbers(list(exports.values()), marker, options)
+    return long
+
+
+def _check_ids_are_not_row_numbers(exports: list[Export], marker: Marker, options: Options) -> None:
+    """Row 7 of one file need not be row 7 of the next. A heading such as `id` may count rows too."""
+    if options.get("student_column"):
+        return
+    tables = [export.table for export in exports]
+    columns = [
+        str(export.ids[0] if export.ids else student_column(export.table, None, marker))
+        for export in exports
+    ]
+    if not all(map(counts_rows, tables, columns)):
+        return
+    table, ids = tables[0], columns[0]
+    others = other_ids(table, ids)
+    lengths = {len(each.cells) for each in tables}
+    is_doubtful = heading(ids) == "id" and len(lengths) > 1
+    if is_doubtful or is_only_a_counter(table, ids, options):
+        better = f"Match by --student-column {others[0]!r}" if others else "Add a column of ids"
+        raise table.error(
+            f"column {ids} only counts the rows, so it cannot match students across tests. {better}. "
+            f"If each number truly is one student in every file, say --student-column {ids!r}."
+        )
 
 
 def _joined(exports: Mapping[str, Export], marker: Marker, options: Options) -> LongTable:
@@ -102,8 +129,7 @@ def _split_by_test(export: Export, patterns: Mapping[str, str]) -> dict[str, Exp
             "--test-columns needs each test's own pattern of columns, in which # is a number, such as "
             f"q# and qp#. The columns are {listed(table.cells.columns, 40)}."
         )
-    common = without_phase(next(iter(patterns.values())))
-    common = "Q#" if common == "#" else common
+    common = common_pattern(list(patterns.values()))
     exports = {}
     for (test, columns), pattern in zip(by_test.items(), patterns.values(), strict=True):
         cells = table.cells.drop(columns=[column for column in every if column not in columns])
@@ -121,14 +147,19 @@ def _earlier_spellings(names: pd.Series, known: dict[object, str]) -> dict[str, 
     }
 
 
-def _open(source: Sitting, what: str, options: Options) -> Export:
+def _open(source: Sitting, what: str, options: Options, may_hold_several: bool = False) -> Export:
     if isinstance(source, Responses):  # it is marked already
+        if not (source.has_ids or may_hold_several):
+            raise InputError(
+                f"{source.name} has no ids but its rows' numbers, which cannot match students across "
+                "tests. Read it with a --student-column."
+            )
         items = pd.DataFrame(source.marks, pd.Index(source.students, name="student"), source.items)
         people = source.background.drop(columns="student", errors="ignore")
         table = read_table(items.where(items >= 0).join(people), what, may_repeat=True)
         questions = [Question(item, points=item, possible=1.0) for item in source.items]
         return Export(table, ["student"], questions=questions)
-    return open_export(source, what, options)
+    return open_export(source, what, options, may_hold_several=may_hold_several)
 
 
 def _without_ignored(table: Table, options: Options) -> Table:
@@ -196,19 +227,22 @@ def _distinctive_parts(paths: Sequence[str]) -> list[str]:
 
 def _as_long(export: Export, marker: Marker, options: Options, needs_test: bool) -> LongTable:
     table = _without_ignored(export.table, options)
-    if export.questions is not None or not table.column("item", options.get("item_column")):
-        unique = Table(table.name, export.table.cells.drop_duplicates())
-        wide = mark_wide(
-            replace(export, table=unique) if export.questions is None else export,
-            marker,
-            options,
-            False,
-        )
-        return _melted(wide, options)
+    with blaming_its_language(export):
+        if export.questions is None and table.column("item", options.get("item_column")):
+            return _from_long(replace(export, table=table), marker, options, needs_test)
+        if export.questions is None:
+            export = replace(export, table=Table(table.name, export.table.cells.drop_duplicates()))
+        is_one_of_several = not needs_test or _test_column(table, options) is not None
+        return _melted(mark_wide(export, marker, options, is_one_of_several), options)
+
+
+def _from_long(export: Export, marker: Marker, options: Options, needs_test: bool) -> LongTable:
+    table = export.table
     roles = [role for role in ROLES if needs_test or role != "test"]
     column = {
         role: table.require(role, options.get(f"{role}_column"), nameable=True) for role in roles
     }
+    table, on_rows = without_other_rows(table, column["student"], has_key=marker.key is not None)
     table = with_new_names(table, column["item"], options.get("rename"))
     by_row, _, remarks = mark_rows(table, column["item"], column["response"], marker)
     cells = _by_role(table.cells, {name: role for role, name in column.items()}).drop(
@@ -217,7 +251,7 @@ def _as_long(export: Export, marker: Marker, options: Options, needs_test: bool)
     if by_row.chosen is not None:
         cells["choice"] = by_row.chosen
     return LongTable(
-        Table(table.name, cells), by_row.marks, None, None, (*export.remarks, *remarks)
+        Table(table.name, cells), by_row.marks, None, None, (*export.remarks, *on_rows, *remarks)
     )
 
 

@@ -11,7 +11,8 @@ from .headers import ROW_NAMES
 from .key import Key
 from .marking import Marker
 from .options import MARK_WORDS
-from .renaming import families, number_in, pattern_of, pre_and_post
+from .renaming import families, number_in, pattern_of
+from .series import parallel_series, pre_and_post, strays
 from .tables import HEADINGS, Table
 
 _KNOWN = {
@@ -33,10 +34,6 @@ def student_column(table: Table, named: str | None, marker: Marker) -> str | Non
     first = table.cells.columns[0]
     if found := table.column("student", named) or table.find(heading(ROW_NAMES)):
         table.check_ids(found)
-        if (keys := table.holds(found, "key", "answerkey")).any():
-            raise table.error(
-                f"{table.rows(keys)} is a key, not a student. Move it to a table item,key."
-            )
         return found
     if heading(first) in HEADINGS["item"]:
         raise table.error(
@@ -66,30 +63,48 @@ def known_columns(table: Table, candidates: Sequence[str], marker: Marker) -> di
 
 
 def find_items(
-    table: Table, columns: Sequence[str], marker: Marker, kept: Sequence[str], has_every_item: bool
+    table: Table,
+    columns: Sequence[str],
+    marker: Marker,
+    kept: Sequence[str],
+    is_one_of_several: bool,
 ) -> list[str]:
-    """The user has said that the `kept` columns are items. One test may lack some of the key's."""
+    """The `kept` columns are known to be items. A test that `is_one_of_several` may lack the key's."""
     _check_not_joined(table, columns)
     if marker.key is None:
         found = _scored_items(table, columns, marker, kept)
     else:
-        found = _keyed(table, columns, marker, marker.key, has_every_item)
-    if (twice := pre_and_post([column for column in found if column not in kept])) is not None:
-        pre, post = twice
+        found = _keyed(table, columns, marker, marker.key, not is_one_of_several)
+    patterns = pre_and_post(found) or ([] if is_one_of_several else parallel_series(found))
+    series = [named_by([pattern], found) for pattern in patterns]
+    is_stated = any(set(own) <= set(kept) for own in series[1:])
+    if patterns and not is_stated and _have_one_key(series, marker.key):
+        names = ["pre", "post"] if len(patterns) == 2 else range(1, len(patterns) + 1)
+        by_test = ",".join(f"{name}={each}" for name, each in zip(names, patterns, strict=True))
         raise table.error(
-            f"the columns {pre} and {post} may be the same items at two tests. If so, say "
-            f"--test-columns 'pre={pre},post={post}'. If they are one sitting, say "
-            f"--keep-column {post!r}."
+            f"the columns {' and '.join(patterns)} may be the same items at {len(patterns)} tests. If "
+            f"so, and in that order, say --test-columns '{by_test}'. If they are one sitting, say "
+            f"--keep-column {patterns[-1]!r}."
         )
     return found
 
 
+def _have_one_key(series: Sequence[Sequence[str]], key: Key | None) -> bool:
+    """Series with different keys are different items."""
+    if key is None or len(set(map(len, series))) > 1:
+        return True
+    first, *others = ([key.entries_of(item) for item in own] for own in series)
+    return all(own == first for own in others)
+
+
 def named_by(patterns: Sequence[str], columns: Sequence[str]) -> list[str]:
-    return [
-        column
-        for column in columns
-        if any(heading(column) == heading(each) or number_in(column, each) for each in patterns)
-    ]
+    def names(pattern: str, column: str) -> bool:
+        is_spelt_alike = heading(column) == heading(pattern) and "#" not in pattern
+        return (
+            is_spelt_alike or folded(column) == folded(pattern) or bool(number_in(column, pattern))
+        )
+
+    return [column for column in columns if any(names(each, column) for each in patterns)]
 
 
 def _check_not_joined(table: Table, columns: Sequence[str]) -> None:
@@ -141,13 +156,11 @@ def _scored_items(
         and all(np.isfinite(as_number(text)) for text in values.get(column, ()))
     }
     items = [column for column in columns if column in is_item]
-    unnumbered = [item for item in items if not re.search(r"\d", item) and item not in kept]
-    longest_series = max(map(len, families(items).values()), default=0)
-    if unnumbered and (longest_series >= 3 or len(unnumbered) < len(items) / 2):
+    if doubtful := [item for item in strays(items) if item not in kept]:
+        to_ignore = " ".join(f"--ignore-column {column!r}" for column in doubtful[:8])
         raise table.error(
-            f"{listed(unnumbered)} may be about the student, as the items are numbered. Say "
-            f"--ignore-column {unnumbered[0]!r} if so, or --keep-column {unnumbered[0]!r} if it is an "
-            "item."
+            f"{listed(doubtful)} may be about the student, as the items are numbered in a series. Say "
+            f"{to_ignore} if so, or --keep-column {doubtful[0]!r} for one that is an item."
         )
     return items
 

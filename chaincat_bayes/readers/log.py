@@ -13,13 +13,14 @@ from ..data.bank import Bank
 from ..data.errors import InputError, flag, listed
 from ..data.files import FilePath, is_database
 from ..data.log import MAX_TESTS, Answers, Log
+from ..data.option_text import as_list, as_pairs, between_commas
 from ..data.sitting_state import NOT_EXPECTED, PENDING
-from ..data.text import as_number
+from ..data.text import as_number, check_spellings
 from ..irt.maths import Floats, Ints
 from ..store.course_file import CourseFile
 from ..store.record import Record
-from .background import with_classes, with_roster
-from .bank import BankSource, read_bank
+from .background import check_classes_under, with_classes, with_roster
+from .bank import BankSource, items_in, read_bank
 from .by_test import LongTable, Sitting, Sittings, from_a_file_for_each_test, from_one_table
 from .long_form import background_columns, first_rows, numbered
 from .marking import BLANK, Marker
@@ -31,7 +32,15 @@ from .times import as_duration, rushed_sittings, seconds_between, time_notes
 
 MAX_SITTINGS = 20_000_000
 # The options that also serve for a course, or for a log that is read already.
-_FOR_ANY_LOG = ("roster", "class_column", "background_columns", "exclude", "keep_rushed", "pilot")
+_FOR_ANY_LOG = (
+    "roster",
+    "class_column",
+    "background_columns",
+    "exclude",
+    "keep_rushed",
+    "pilot",
+    "known_items",
+)
 
 type LogSource = Log | Sitting | Sittings
 
@@ -39,8 +48,8 @@ type LogSource = Log | Sitting | Sittings
 class LogOptions(ResponseOptions, total=False):
     test_column: str | None
     date_column: str | None
-    class_column: str | None
-    test_columns: Mapping[str, str] | None
+    class_column: str | Sequence[str] | None
+    test_columns: Mapping[str, str] | str | None
     test_order: Sequence[object] | None
     roster: Source | None
     exclude: Iterable[str]
@@ -62,6 +71,7 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
             `answered_at`.
         **options: Those of `read_responses`, and these.
             `test_column`, `date_column`, `class_column`: Columns whose headings are not recognised.
+            Several for the class, as `"semester,section"`, are crossed.
             `test_columns`: For a wide table with columns for each test, their patterns by test, where
             # is a number: `{"pre": "q#", "post": "qp#"}`.
             `test_order`: For tests whose names and dates do not show their order.
@@ -76,7 +86,13 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
     marker = Marker.of(options, LogOptions.__annotations__)
     if isinstance(source, list | tuple) and len(source) == 1:
         (source,) = source
-    if isinstance(source, Log) or is_database(source):
+    is_read = isinstance(source, Log) or is_database(source)
+    if not is_read:
+        options["rename"] = as_pairs(options.get("rename"))
+        options["test_columns"] = as_pairs(options.get("test_columns"))
+    if (test_order := options.get("test_order")) is not None:
+        test_order = between_commas(test_order)
+    if is_read:
         given = [name for name, value in options.items() if value is not None]
         if for_tables := [flag(name) for name in given if name not in _FOR_ANY_LOG]:
             raise InputError(
@@ -86,30 +102,37 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
         log = source if isinstance(source, Log) else _read_course(cast(FilePath, source), pilot)
     elif isinstance(source, list | tuple | Mapping):
         long = from_a_file_for_each_test(source, marker, options)
-        log = _from_long_table(long, marker, options.get("test_order"))
+        log = _from_long_table(long, marker, test_order)
         check_same_students(log)
     else:
         long = from_one_table(cast(Sitting, source), marker, options)
-        log = _from_long_table(long, marker, options.get("test_order"))
+        log = _from_long_table(long, marker, test_order)
 
     roster = options.get("roster")
     class_column = options.get("class_column")
     if roster is not None:
         log = with_roster(log, roster, options.get("student_column"))
+    stated = log.class_column.split(" / ") if log.are_classes_stated else None
     if roster is not None or class_column or not isinstance(source, Log):
-        log = with_classes(log, class_column or log.class_column)
+        log = with_classes(log, class_column or stated)
     if excluded := options.get("exclude"):
-        log = log.excluding([excluded] if isinstance(excluded, str) else list(excluded))
+        log = log.excluding(as_list(excluded))
     return replace(log, rushed=None) if options.get("keep_rushed") else log
 
 
 def read_with_columns(
-    source: LogSource, by: str | None, adjust: str | Iterable[str], reading: LogOptions
-) -> tuple[Log, list[str]]:
-    """The log, in which `by` and `adjust` are no items even if they hold 0 and 1; and `adjust`."""
-    adjusted = [adjust] if isinstance(adjust, str) else list(adjust)
-    background = [*reading.get("background_columns", ()), *filter(None, [by]), *adjusted]
-    return read_log(source, **reading | {"background_columns": background}), adjusted
+    source: LogSource,
+    bank: BankSource | None,
+    by: str | Sequence[str] | None,
+    adjust: str | Iterable[str],
+    reading: LogOptions,
+) -> Log:
+    """The log, in which the bank's items are items, and `by` and `adjust` are none."""
+    background = [*as_list(reading.get("background_columns")), *as_list(by), *as_list(adjust)]
+    known = [*as_list(reading.get("known_items")), *items_in(bank)]
+    log = read_log(source, **reading | {"background_columns": background, "known_items": known})
+    check_classes_under(log, [column for name in as_list(by) for column in between_commas(name)])
+    return log
 
 
 def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[object] | None) -> Log:
@@ -117,6 +140,7 @@ def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[objec
     ids, test, item = "student", "test", "item"
     test_of, tests = numbered(table, test)
     item_of, items = numbered(table, item)
+    check_spellings(tests, f"{table.name}: column {test}")
     student_of, students, on_ids = students_across_tests(table, ids, test_of)
     if len(tests) > MAX_TESTS or len(students) * len(tests) > MAX_SITTINGS or len(items) > 10_000:
         raise table.error(
@@ -170,6 +194,7 @@ def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[objec
         details=details.iloc[kept].reset_index(drop=True),
         background=background,
         blanks=int(blanks.sum()),
+        missing=marker.missing,
     )
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..data.errors import listed
-from ..data.text import folded
+from ..data.text import check_spellings, folded
 from ..irt.maths import Ints
-from .marking import MarkedItem, Marker, check_key_fits
+from .marking import MarkedItem, Marker, check_key_fits, counted_as_right
 from .renaming import in_their_order, renamed
 from .tables import Table
 
@@ -52,8 +52,16 @@ def mark_rows(
 ) -> tuple[MarkedItem, dict[str, frozenset[str]], list[str]]:
     """Each row's mark and any chosen option; each item's right options; and remarks."""
     item_of, items = numbered(table, item)
+    check_spellings(items, f"{table.name}: column {item}")
     if marker.key is None:
-        return MarkedItem(marker.as_scored(table, response, item_of)), {}, []
+        scored = marker.as_scored(table, response, item_of)
+        by_item = {response: scored}
+        if scored.points is not None:
+            by_item = {
+                name: MarkedItem(scored.marks[item_of == k], points=scored.points[item_of == k])
+                for k, name in enumerate(items)
+            }
+        return scored, {}, [counted_as_right(by_item, marker)]
     marks = np.empty(len(item_of), np.int8)
     chosen = np.empty(len(item_of), object)
     marked = {}
@@ -63,8 +71,9 @@ def mark_rows(
         marks[rows] = own.marks
         chosen[rows] = own.chosen
         marked[name] = own
+    remarks = [*check_key_fits(table, marked), counted_as_right(marked, marker)]
     right = {name: own.right for name, own in marked.items()}
-    return MarkedItem(marks, pd.Categorical(chosen)), right, check_key_fits(table, marked)
+    return MarkedItem(marks, pd.Categorical(chosen)), right, remarks
 
 
 def first_rows(

@@ -1,6 +1,7 @@
 """From what a student wrote to right, wrong or blank."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -9,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..data.errors import check_choice, check_number, listed
+from ..data.errors import InputError, check_choice, check_number, counted, listed
+from ..data.option_text import as_list
 from ..data.responses import MISSING
 from ..data.text import as_number, cell_text, folded, heading, is_blank
 from ..irt.maths import Floats
@@ -28,6 +30,7 @@ class MarkedItem(NamedTuple):
     marks: Marks
     chosen: pd.Categorical | None = None  # the empty text for a blank
     right: frozenset[str] = frozenset()
+    points: Floats | None = None  # if the marks came from points, and not from a key or 1 and 0
 
 
 def recoded(column: pd.Categorical, option_of: Mapping[str, str]) -> pd.Categorical:
@@ -39,6 +42,11 @@ def recoded(column: pd.Categorical, option_of: Mapping[str, str]) -> pd.Categori
     return pd.Categorical.from_codes(codes[column.codes], pd.Index(options, dtype=object))
 
 
+def _codes(given: Any) -> frozenset[str]:
+    codes = [given] if isinstance(given, int | float) else as_list(given)
+    return frozenset(loosely(cell_text(code)) for code in codes)
+
+
 @dataclass(frozen=True)
 class Marker:
     """Marks columns of answers: by a key, by their points, or as they stand."""
@@ -47,6 +55,7 @@ class Marker:
     missing: frozenset[str]
     blank_mark: int
     right_from: float | None
+    wrong: frozenset[str]  # codes for a wrong answer, beside 0
     is_typed: bool = True  # or else a tool wrote each option in one way
 
     @classmethod
@@ -58,11 +67,11 @@ class Marker:
         check_choice("blank", blank := options.get("blank", "skip"), ["skip", "wrong"])
         if (right_from := options.get("right_from")) is not None:
             check_number("right_from", right_from, 0.01, 1)
-        codes = options.get("missing", ())
-        codes = [codes] if isinstance(codes, str | int | float) else codes
+        missing, wrong = (_codes(options.get(name)) for name in ("missing", "wrong"))
+        if both := missing & wrong:
+            raise InputError(f"{listed(both)} cannot be both --missing and --wrong.")
         key = None if options.get("key") is None else read_key(options["key"])
-        missing = frozenset(loosely(cell_text(code)) for code in codes)
-        return cls(key, missing, 0 if blank == "wrong" else MISSING, right_from)
+        return cls(key, missing, 0 if blank == "wrong" else MISSING, right_from, wrong)
 
     def settled(self, marks: Marks) -> Marks:
         """With each blank skipped, or wrong."""
@@ -73,8 +82,11 @@ class Marker:
         counts: dict[str, int] = {}
         for text, count in counts_of(table.columns[column]).items():
             if not (is_blank(text) or loosely(text) in self.missing):
-                counts[loosely(text)] = counts.get(loosely(text), 0) + count
+                counts[self._value(text)] = counts.get(self._value(text), 0) + count
         return counts
+
+    def _value(self, text: str) -> str:
+        return "0" if loosely(text) in self.wrong else loosely(text)
 
     def by_key(self, item: str, column: pd.Categorical, entries: list[str]) -> MarkedItem:
         assert self.key is not None
@@ -101,13 +113,15 @@ class Marker:
 
     def as_scored(
         self, table: Table, column: str, item_of: NDArray[np.intp] | None = None
-    ) -> Marks:
+    ) -> MarkedItem:
         """A column of 1 and 0; or under `right_from`, of points out of each item's most."""
         values = self.values(table, column)
         strays = sorted(values.keys() - MARK_WORDS.keys())
         if not strays:
             marks = {value: MARK_WORDS[value] for value in values}
-            return table.apply(column, lambda text: marks.get(loosely(text), BLANK), np.int8)
+            return MarkedItem(
+                table.apply(column, lambda x: marks.get(self._value(x), BLANK), np.int8)
+            )
         numbers = {value: as_number(value) for value in values}
         # A code stands apart from the other numbers: beside 7 or 10, a 9 is points.
         largest = max(
@@ -120,13 +134,13 @@ class Marker:
         ]
         are_points = np.isfinite(list(numbers.values())).all() and not any(is_code)
         if are_points and self.right_from is not None:
-            points = table.apply(column, lambda text: numbers.get(loosely(text), np.nan), float)
+            points = table.apply(column, lambda text: numbers.get(self._value(text), np.nan), float)
             most = (
                 pd.Series(points)
                 .groupby(np.zeros(len(points)) if item_of is None else item_of)
                 .transform("max")
             )
-            return self.by_points(table, column, points, most.to_numpy())
+            return MarkedItem(self.by_points(table, column, points, most.to_numpy()), points=points)
 
         stray = strays[is_code.index(True) if any(is_code) else 0]
         rows = table.apply(column, lambda text: loosely(text) == stray, bool)
@@ -135,15 +149,57 @@ class Marker:
         has_both_marks = {MARK_WORDS.get(value) for value in values} >= {0, 1}
         if any(is_code) and (has_both_marks or stray[-1].isdigit()) and rows.mean() < 0.5:
             code = shown if stray[-1].isdigit() else repr(shown)
-            remedy = f"If it stands for no answer, say --missing {code}. {remedy}"
+            as_codes = f"say --missing {code}; or for a wrong one, --wrong {code}"
+            remedy = f"If it stands for no answer, {as_codes}. {remedy}"
         elif are_points and min(numbers.values()) == 0:
-            remedy = f"If they are points, and the most is right, say --right-from 1. {remedy}"
+            remedy = f"{_on_points(strays, max(numbers.values()))} {remedy}"
         if heading(column) not in HEADINGS["response"]:
             remedy += " If the column is no item, leave it out with --ignore-column."
         raise table.error(
             f"column {column} holds {shown} in {table.rows(rows)}, where 1 (right) or 0 (wrong) "
             f"is expected. {remedy}"
         )
+
+
+def _on_points(strays: list[str], most: float) -> str:
+    """One or two whole numbers beside 0 and 1 may be points, or codes that would turn 1 wrong."""
+    as_points = f"they are points, say --right-from 1, so that {most:g} is right and less is wrong."
+    if len(strays) > 2 or not all(map(str.isdecimal, strays)):
+        return f"If {as_points}"
+    codes = " ".join(f"--wrong {value}" for value in strays)
+    return (
+        f"""If 1 is right, and {" or ".join(strays)} is a code such as "don't know", say {codes}. """
+        f"Only if {as_points}"
+    )
+
+
+def counted_as_right(marked: Mapping[str, MarkedItem], marker: Marker) -> str:
+    """Sentences for the summary."""
+    items_by_rule = defaultdict(list)
+    partly_right = 0
+    unearned = []
+    for item, (marks, chosen, _, points) in marked.items():
+        if points is None:
+            by_whom = "the key's options" if marker.key else "the export's right answers"
+            items_by_rule["1 or true" if chosen is None else by_whom].append(item)
+        elif (marks == 1).any():
+            earned = points[marks == 1]
+            or_more = " or more" if earned.max() > earned.min() else ""
+            items_by_rule[f"a score of {earned.min():g}{or_more}"].append(item)
+            partly_right += int(((marks == 0) & (points > 0)).sum())
+        elif (marks == 0).any():
+            unearned.append(item)
+    *rarer, usual = sorted(items_by_rule, key=lambda rule: len(items_by_rule[rule])) or ["nothing"]
+    exceptions = "".join(f"{rule} in {listed(items_by_rule[rule], 12)}; " for rule in rarer)
+    sentences = [f"Counted as right: {exceptions}{'elsewhere ' if rarer else ''}{usual}."]
+    if partly_right:
+        sentences.append(f"Counted as wrong: {counted(partly_right, 'partly right answer')}.")
+    if unearned:
+        sentences.append(
+            f"Nobody was right on {listed(unearned)}. If it was worth no points, leave it out with "
+            "--ignore-column."
+        )
+    return " ".join(sentences)
 
 
 def check_key_fits(table: Table, marked: Mapping[str, MarkedItem]) -> list[str]:

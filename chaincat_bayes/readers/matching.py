@@ -1,5 +1,7 @@
 """Know a student again, although their id is typed another way."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
@@ -49,8 +51,8 @@ def students_across_tests(
     ]:
         if len(sets := spellings[these].groupby(plain[these], sort=False).agg(" and ".join)):
             remarks.append(
-                f"Ids that differ only in case, spaces or zeros were {outcome}. That concerns "
-                f"the ids of {naming(sets)}."
+                f"Ids that differ only in case, spaces or zeros were {outcome}, in "
+                f"{naming(sets, noun='case')}."
             )
     student_of, _ = pd.MultiIndex.from_arrays([plain, spellings.where(is_apart, "")]).factorize()
     return student_of[spelling_of], list(spellings.groupby(student_of).first()), remarks
@@ -67,11 +69,36 @@ def check_same_students(log: Log) -> None:
             f"{listed(tests[part != part[0]])}. {ONE_FILE_A_TEST}"
         )
     # A response's id is new each time, unlike its student's.
-    for name in (name for name in HEADINGS["student"] if name != "responseid"):
+    witnesses = [name for name in HEADINGS["student"] if name != "responseid"]
+    for name in [*witnesses, *_naming_columns(log)]:
         trait = find_trait(log, name)
+        if (
+            trait
+            and _are_small_numbers(trait.values, log)
+            and not _are_small_numbers(log.students, log)
+        ):
+            continue  # it only counts the rows
         if trait and trait.changed.sum() > (sat.sum(axis=1) > 1).sum() / 2:
             raise InputError(
                 f"{log.name}: column {trait.name} differs between tests for most students with the "
                 f"same id, so the ids may be row numbers. Match by --student-column {trait.name!r}; "
                 "or if the ids are right, leave it out with --ignore-column."
             )
+
+
+def _are_small_numbers(names: Iterable[str], log: Log) -> bool:
+    return all(name.isdecimal() and int(name) <= 2 * len(log.students) for name in names)
+
+
+def _naming_columns(log: Log) -> list[str]:
+    """If the ids are small numbers: the columns that give each student one value, as ids do."""
+    if not _are_small_numbers(log.students, log):
+        return []
+    found = []
+    sittings = log.details.drop_duplicates(["student", "test"])
+    for column in sittings.columns.drop(["student", "test", "item", "choice"], errors="ignore"):
+        is_one_to_a_student = not sittings.duplicated(["test", column]).any()
+        comes_again = sittings[column].duplicated(keep=False).mean() > 0.5
+        if is_one_to_a_student and comes_again and len(log.students) > 5:
+            found.append(column)
+    return found

@@ -75,7 +75,9 @@ def mark_questions(
         remarks.append(f"The key overrules {counted(changed, 'mark')} of the export's own.")
     by_right_answer = [q for q in questions if q.right_answer and q.name not in by_key]
     if by_right_answer:
-        total = table.apply(str(export.total), as_number, float)
+        total = np.full(len(table.cells), np.nan)
+        if export.total:
+            total = table.apply(export.total, as_number, float)
         is_finished = np.ones(len(total), bool) if export.finished is None else export.finished
         if (
             len(by_right_answer) == len(export.questions or ())
@@ -137,14 +139,15 @@ def _by_export(
             f"it holds the options that were chosen for {question.name[:80]}, and not which is right. "
             "Give a key with --key, or export the grades."
         )
+    points = _points(table, question.points) if question.points else None
     if chosen is None:
-        return MarkedItem(marks)
+        return MarkedItem(marks, points=points)
     if has_versions:  # a letter means another option in each
         labelled = (
             np.asarray(chosen, object) + " (version " + table.apply(str(export.version), str) + ")"
         )
         chosen = pd.Categorical(np.where(is_answered, labelled, ""))
-    return MarkedItem(marks, chosen, frozenset(counts_of(chosen[marks == 1]).keys() - {""}))
+    return MarkedItem(marks, chosen, frozenset(counts_of(chosen[marks == 1]).keys() - {""}), points)
 
 
 def _by_points(

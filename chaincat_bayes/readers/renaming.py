@@ -1,4 +1,4 @@
-"""Patterns of item names, in which # stands for a number."""
+"""Patterns of item names, in which # stands for a number, and * beside other text for any text."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,9 +10,11 @@ EVERY_ITEM = "*"  # to rename it is to number the items in their order
 
 
 def number_in(name: str, pattern: str) -> str | None:
-    """What # stands for in this name; the empty text if there is no #; None if it does not match."""
-    expression = r"(\d+)".join(map(re.escape, folded(pattern).split("#")))
-    match = re.fullmatch(expression, folded(name))
+    """What # or * stands for in this name; the empty text for neither; None if it does not match."""
+    expression = re.escape(folded(pattern)).replace(r"\#", r"(\d+)")
+    if pattern != EVERY_ITEM:
+        expression = expression.replace(r"\*", "(.+)")
+    match = re.fullmatch(expression, " ".join(name.split()), re.IGNORECASE)
     return match and "".join(match.groups()[:1])
 
 
@@ -26,7 +28,7 @@ def renamed(name: str, renames: Mapping[str, str]) -> str:
         if folded(name) == folded(old):
             return new
         if (number := number_in(name, old)) is not None:
-            return new.replace("#", number)
+            return re.sub(r"[#*]", lambda _: number, new)
     return name
 
 
@@ -48,17 +50,18 @@ def families(names: Sequence[str]) -> dict[str, set[int]]:
 
 
 def without_phase(pattern: str) -> str:
-    return re.sub(
-        r"[\W_]*(pre|post)(test)?[_. -]*", "", pattern.replace("#", "0"), flags=re.I
-    ).replace("0", "#")
+    return re.sub(r"[_. -]*(pre|post)(test)?[_. -]*", "", pattern, flags=re.IGNORECASE)
 
 
-def pre_and_post(names: Sequence[str]) -> tuple[str, str] | None:
-    """Two patterns that may be the same items at two tests, such as q# and qp#, or pre# and post#."""
-    found = families(names)
-    for post in found:
-        stems = {without_phase(post), post.replace("p#", "#")} - {post} if "pre" not in post else ()
-        for pre in found.keys() - {post}:
-            if without_phase(pre) in stems and len(found[pre] & found[post]) >= 3:
-                return pre, post
-    return None
+def common_pattern(patterns: Sequence[str]) -> str:
+    """What several tests' patterns call their items: t0_q# and t1_q# give q#."""
+    first = patterns[0]
+    common = without_phase(first)
+    if common == first:
+        words = [re.split(r"[_. -]+", folded(pattern)) for pattern in patterns]
+        differing = [word for word in words[0] if not all(word in each for each in words)]
+        for word in differing:
+            if not re.search("[#*]", word):
+                alone = rf"^{re.escape(word)}[_. -]+|[_. -]+{re.escape(word)}(?![^_. -])"
+                common = re.sub(alone, "", common, flags=re.IGNORECASE)
+    return "Q#" if common == "#" else common

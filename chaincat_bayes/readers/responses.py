@@ -9,10 +9,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..data.errors import InputError, SeveralTestsError
+from ..data.option_text import as_pairs
 from ..data.responses import MISSING, Responses
 from ..data.text import folded, natural_key
 from ..irt.maths import Ints
-from .attempts import open_export
+from .attempts import blaming_its_language, open_export
 from .exports.layout import Export
 from .key import KeySource
 from .long_form import (
@@ -24,6 +25,7 @@ from .long_form import (
     with_new_names,
 )
 from .marking import BLANK, Marker
+from .row_labels import is_only_a_counter, without_other_rows
 from .tables import Source, Table
 from .wide import check_size, has_column, mark_wide, names_in
 
@@ -35,16 +37,18 @@ class ResponseOptions(TypedDict, total=False):
 
     key: KeySource | None  # `item,key`, when the answers are chosen options
     missing: Iterable[object]  # codes that stand for a blank
+    wrong: Iterable[object]  # codes that stand for a wrong answer, beside 0
     blank: str  # "skip" (the default) or "wrong"
     right_from: float | None
     attempt: str | None  # "first" (the default) or "last"
-    rename: Mapping[str, str] | None
+    rename: Mapping[str, str] | str | None
     student_column: str | None
     item_column: str | None
     response_column: str | None
     ignore_columns: Iterable[str]
     keep_columns: Iterable[str]
     background_columns: Iterable[str]
+    known_items: Iterable[str]
 
 
 def read_responses(source: ResponseSource, **options: Unpack[ResponseOptions]) -> Responses:
@@ -56,6 +60,7 @@ def read_responses(source: ResponseSource, **options: Unpack[ResponseOptions]) -
             Or it is a (student, item) array.
         key: A table `item,key`, or the right options in order, if the answers are chosen options.
         missing: Codes that stand for a blank.
+        wrong: Codes that stand for a wrong answer, such as 2 for "don't know".
         blank: "skip", the default, or "wrong".
         right_from: The share of an item's points that counts as right, if there is partial credit.
         attempt: Which of a student's finished attempts counts in an export: "first" or "last".
@@ -65,24 +70,27 @@ def read_responses(source: ResponseSource, **options: Unpack[ResponseOptions]) -
         ignore_columns: Columns that are no items.
         keep_columns: Columns that are items, whatever their headings suggest.
         background_columns: Columns that are about the student, although they look like answers.
+        known_items: Names that are items wherever they occur, such as a bank's.
 
     Returns:
         The responses. Their `notes()` say which columns were items, and which were left out.
     """
     if isinstance(source, Responses):
-        if any(value is not None for value in options.values()):
+        if any(value is not None for name, value in options.items() if name != "known_items"):
             raise InputError(
                 "These responses are read already. Give the options to read_responses."
             )
         return source
     marker = Marker.of(options, ResponseOptions.__annotations__)
+    options["rename"] = as_pairs(options.get("rename"))
     export = open_export(_as_source(source), "responses", options)
-    check_named_columns([export], options)
-    table = export.table
-    item = export.questions is None and table.column("item", options.get("item_column"))
-    if item and table.column("response", options.get("response_column")):
-        return _from_long(export, marker, options)
-    return _from_wide(export, marker, options)
+    with blaming_its_language(export):
+        check_named_columns([export], options)
+        table = export.table
+        item = export.questions is None and table.column("item", options.get("item_column"))
+        if item and table.column("response", options.get("response_column")):
+            return _from_long(export, marker, options)
+        return _from_wide(export, marker, options)
 
 
 def check_named_columns(exports: Sequence[Export], options: Mapping[str, Any]) -> None:
@@ -106,16 +114,22 @@ def _as_source(source: ResponseSource | xr.Dataset) -> Source:
     return pd.DataFrame(source).rename(columns=lambda place: str(place + 1))
 
 
+def _has_several_tests(table: Table) -> bool:
+    test = table.column("test")
+    return test is not None and table.cells[test].nunique() > 1
+
+
 def _check_one_test(table: Table) -> None:
-    if (test := table.column("test")) and table.cells[test].nunique() > 1:
+    if _has_several_tests(table):
         raise SeveralTestsError(
-            f"{table.name}: column {test} holds several tests, between which students change. Give "
-            "the rows of one test."
+            f"{table.name}: column {table.column('test')} holds several tests, between which "
+            "students change. Give the rows of one test."
         )
 
 
 def _from_wide(export: Export, marker: Marker, options: ResponseOptions) -> Responses:
-    table, ids, items, left_out, remarks = wide = mark_wide(export, marker, options, True)
+    wide = mark_wide(export, marker, options, _has_several_tests(export.table))
+    table, ids, items, left_out, remarks = wide
     if ids and table.cells[ids].duplicated().any():
         _check_one_test(table)
     marks = wide.marks
@@ -134,6 +148,8 @@ def _from_wide(export: Export, marker: Marker, options: ResponseOptions) -> Resp
         .astype(str)
         .set_axis(pd.Index(students, name="student")),
         remarks=tuple(remarks),
+        missing=marker.missing,
+        has_ids=ids is not None and not is_only_a_counter(table, ids, options),
     )
 
 
@@ -148,7 +164,8 @@ def _from_long(export: Export, marker: Marker, options: ResponseOptions) -> Resp
     ids = export.table.require("student", options.get("student_column"), nameable=True)
     item = export.table.require("item", options.get("item_column"))
     response = export.table.require("response", options.get("response_column"))
-    table = with_new_names(export.table, item, options.get("rename"))
+    table, on_rows = without_other_rows(export.table, ids, has_key=marker.key is not None)
+    table = with_new_names(table, item, as_pairs(options.get("rename")))
     _check_one_test(table)
     student_of, students = _in_natural_order(*numbered_students(table, ids))
     item_of, items = _in_natural_order(*numbered(table, item))
@@ -177,5 +194,6 @@ def _from_long(export: Export, marker: Marker, options: ResponseOptions) -> Resp
         key={name: set(right) for name, right in key.items()},
         chosen=chosen,
         background=background_columns(table.cells[unused], student_of, students),
-        remarks=(*export.remarks, *remarks),
+        remarks=(*export.remarks, *on_rows, *remarks),
+        missing=marker.missing,
     )

@@ -15,11 +15,14 @@ from ..data.composition import Composition
 from ..data.errors import InputError, SeveralTestsError
 from ..data.files import is_database
 from ..data.log import MAX_TESTS, Answers, Log
+from ..data.option_text import as_list
 from ..data.responses import MISSING, Responses
 from ..data.sittings import as_log, first_meetings
 from ..data.text import folded, heading, places_among
 from ..irt.maths import Ints
 from .background import with_roster
+from .bank import BankSource, items_in
+from .booklets import booklet_of_each, largest_first, need_their_own_means
 from .log import LogOptions, LogSource, read_log
 from .responses import ResponseOptions, ResponseSource, read_responses
 from .schedule import order_of_names, phases_in
@@ -46,6 +49,7 @@ class Sample:
         log: The log that was read, if any.
         sittings: Each row's sitting in that log, counting by student and then by test.
         first_test: If a matrix stacks several tests, with no ids to match them by: the first's rows.
+        is_by_booklet: Whether the cohorts are booklets that were found, and not asked for.
     """
 
     responses: Responses
@@ -56,6 +60,7 @@ class Sample:
     log: Log | None = None
     sittings: Ints | None = None
     first_test: Flags | None = None
+    is_by_booklet: bool = False
 
     @property
     def course(self) -> Log | None:
@@ -93,6 +98,11 @@ class Sample:
             found += np.append(by_mark, np.uint64(0))[marks]
         return np.asarray(found[responses.present])
 
+    def pooled(self) -> Self:
+        """With all the students as one cohort."""
+        one = np.zeros_like(self.cohort)
+        return replace(self, by=None, cohorts=("",), cohort=one, is_by_booklet=False)
+
     def with_rows(self, rows: Flags) -> Self:
         by_row = {"cohort": self.cohort, "sittings": self.sittings, "first_test": self.first_test}
         kept: dict[str, Any] = {name: x[rows] for name, x in by_row.items() if x is not None}
@@ -100,7 +110,11 @@ class Sample:
 
 
 def read_sample(
-    source: SampleSource, by: str | None, reference: object, options: LogOptions
+    source: SampleSource,
+    anchor: BankSource | None,
+    by: str | Sequence[str] | None,
+    reference: object,
+    options: LogOptions,
 ) -> Sample:
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if isinstance(source, Sample):
@@ -109,7 +123,8 @@ def read_sample(
     if isinstance(source, list | tuple) and len(source) == 1 and _is_table(source[0]):
         (source,) = source
     if by and not isinstance(source, Responses):
-        given["background_columns"] = [*given.get("background_columns", ()), by]
+        given["background_columns"] = [*as_list(given.get("background_columns")), *as_list(by)]
+    given["known_items"] = [*as_list(given.get("known_items")), *items_in(anchor)]
     read = _read(source, given)
 
     if isinstance(read, Responses):
@@ -123,9 +138,10 @@ def read_sample(
             responses = _with_choices(responses, log, sittings)
         cohort = np.zeros(len(sittings), np.int64)
         sample = Sample(responses, cohort, read.notes(), log=log, sittings=sittings)
-    if by is None and reference is None and roster is None:
-        return sample
-    if by is None:
+    if not by and reference is None and roster is None:
+        is_one_sitting = sample.course is None and sample.first_test is None
+        return _by_booklet(sample, anchor is not None) if is_one_sitting else sample
+    if not by:
         raise InputError("--reference and --roster are for the cohorts of --by, so give that too.")
     if sample.course:
         raise InputError(
@@ -134,6 +150,11 @@ def read_sample(
         )
     log = sample.log or as_log(sample.responses)
     earlier_remarks = len(log.remarks)
+    if roster is not None and not sample.responses.has_ids:
+        raise InputError(
+            f"{read.name} has no ids but its rows' numbers, which cannot be matched with a roster. Add "
+            "a column of ids, or name one with --student-column."
+        )
     if roster is not None:
         log = with_roster(log, roster, given.get("student_column"))
     students = Composition.of(log, by, reference)
@@ -144,6 +165,16 @@ def read_sample(
         by=students.by,
         cohorts=students.cohorts,
     )
+
+
+def _by_booklet(sample: Sample, has_anchors: bool) -> Sample:
+    """A booklet's own items would look easy if it went to abler students, and they shared one mean."""
+    booklet = booklet_of_each(sample.responses)
+    if booklet is None or not need_their_own_means(sample.responses.marks, booklet, has_anchors):
+        return sample
+    names = largest_first(booklet)
+    cohort = pd.Index(names).get_indexer(booklet)
+    return replace(sample, by="booklet", cohorts=tuple(names), cohort=cohort, is_by_booklet=True)
 
 
 def _first_of_stacked(responses: Responses) -> Flags | None:

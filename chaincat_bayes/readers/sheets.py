@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import logging
 import os
 import re
 from collections import Counter
@@ -16,23 +17,33 @@ from ..data.files import readable
 from .limits import HEAD_ROWS, MAX_BYTES, check_bytes, check_shape
 
 _HEAD_CHARACTERS = 200_000
+_ZIP = b"PK\x03\x04"  # a file is known by its first bytes, as its name may have been changed
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+
+# Our own message says when a file is no text.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 def read_sheet(name: str, as_shown: bool = False) -> pd.DataFrame:
     """Every cell of a file. `book.xlsx#Sheet` names one sheet of a workbook."""
-    in_workbook = re.fullmatch(r"(.+\.xls[xm])(?:#(.+))?", name, re.IGNORECASE)
+    in_workbook = re.fullmatch(r"(.+\.xls[xm]?)(?:#(.+))?", name, re.IGNORECASE)
     path = readable(os.path.expanduser(in_workbook[1] if in_workbook else name), "a table")
     try:
         check_bytes(name, path.stat().st_size)
-        if in_workbook:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if content.startswith(_OLD_WORKBOOK):
+            raise InputError(
+                f"{name} is a workbook of Excel 2003, or has a password. Save it as .xlsx or CSV."
+            )
+        if content.startswith(_ZIP):
             from .workbooks import read_workbook
 
-            cells = read_workbook(path, in_workbook[2], as_shown)
+            cells = read_workbook(path, content, in_workbook and in_workbook[2], as_shown)
         elif path.suffix.lower() in (".sav", ".zsav", ".dta"):
             cells = _read_statistical(path)
         else:
-            with path.open("rb") as file:
-                cells = _read_delimited(name, file.read(MAX_BYTES + 1))
+            cells = _read_delimited(name, content)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}. Check the path.") from None
     cells.index = pd.RangeIndex(1, len(cells) + 1)

@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 
 from ..data.errors import listed
+from ..data.option_text import as_list
 from ..data.responses import MAX_CELLS, MAX_ITEMS, MAX_STUDENTS
 from ..data.text import folded, heading
-from .attempts import SUMMARIES, about_students
+from .attempts import about_students
 from .columns import find_items, known_columns, named_by, student_column
 from .exports.layout import Export
-from .marking import MarkedItem, Marker, Marks, check_key_fits
+from .marking import MarkedItem, Marker, Marks, check_key_fits, counted_as_right
 from .options import loosely
 from .own_marks import is_graded, key_entries, mark_questions
 from .renaming import in_their_order, renamed
+from .row_labels import check_ends_are_students, without_other_rows
 from .tables import Table
 
 type Options = Mapping[str, Any]  # those of `read_responses` or `read_log`
@@ -35,8 +37,7 @@ class Wide(NamedTuple):
 
 
 def names_in(options: Options, option: str) -> list[str]:
-    names = options.get(option) or ()
-    return [names] if isinstance(names, str) else list(names)
+    return as_list(options.get(option))
 
 
 def check_size(table: Table, students: int, items: int) -> None:
@@ -52,7 +53,7 @@ def has_column(export: Export, name: str) -> bool:
     return bool(named_by([name], names))
 
 
-def mark_wide(export: Export, marker: Marker, options: Options, has_every_item: bool) -> Wide:
+def mark_wide(export: Export, marker: Marker, options: Options, is_one_of_several: bool) -> Wide:
     """A table of no known format is an export that says nothing of itself."""
     check_size(
         export.table, len(export.table.cells), len(export.questions or export.table.cells.columns)
@@ -60,7 +61,7 @@ def mark_wide(export: Export, marker: Marker, options: Options, has_every_item: 
     blanks = marker.missing | set(map(loosely, export.blanks))
     marker = replace(marker, missing=blanks, is_typed=export.is_typed)
     if export.questions is None:
-        wide = _by_columns(export, marker, options, has_every_item)
+        wide = _by_columns(export, marker, options, is_one_of_several)
     else:
         wide = _by_questions(export, marker, options)
     if not wide.items:
@@ -68,14 +69,18 @@ def mark_wide(export: Export, marker: Marker, options: Options, has_every_item: 
             f"none of its columns ({listed(export.table.cells.columns)}) holds answers. Give one "
             "column an item; or, if a row is one answer, name its item with --item-column."
         )
+    if wide.student and not options.get("student_column"):
+        check_ends_are_students(wide.table, wide.student, wide.marks)
+    wide.remarks.append(counted_as_right(wide.items, marker))
     names = in_their_order(list(wide.items), options.get("rename") or {})
     return wide._replace(items=dict(zip(names, wide.items.values(), strict=True)))
 
 
 def _set_aside(columns: Sequence[str], options: Options) -> dict[str, str]:
     """The columns that the user has said are no items."""
-    named = [options.get(f"{role}_column") for role in ("class", "date", "test")]
-    about = named_by([*filter(None, named), *names_in(options, "background_columns")], columns)
+    roles = ("class_column", "date_column", "test_column", "background_columns")
+    named = [name for role in roles for name in names_in(options, role)]
+    about = named_by([*named, *(part for name in named for part in name.split(","))], columns)
     ignored = named_by(names_in(options, "ignore_columns"), columns)
     return dict.fromkeys(about, "about the student") | dict.fromkeys(ignored, "as asked")
 
@@ -87,17 +92,15 @@ def _with_new_names(table: Table, names: Sequence[str], options: Options) -> lis
     return new
 
 
-def _by_columns(export: Export, marker: Marker, options: Options, has_every_item: bool) -> Wide:
+def _by_columns(export: Export, marker: Marker, options: Options, is_one_of_several: bool) -> Wide:
     table = export.table
     ids = (
         export.ids[0]
         if export.ids
         else student_column(table, options.get("student_column"), marker)
     )
-    remarks = list(export.remarks)
-    if (is_summary := table.holds(ids, *SUMMARIES)).any():
-        remarks.append(f"Left out as a summary of the others: {table.rows(is_summary)}.")
-        table = table.where(~is_summary)
+    table, on_rows = without_other_rows(table, ids, has_key=marker.key is not None)
+    remarks = [*export.remarks, *on_rows]
     others = [column for column in table.cells if column != ids]
     left_out = {
         column: "about the student" for column in about_students(export) if column in others
@@ -115,11 +118,13 @@ def _by_columns(export: Export, marker: Marker, options: Options, has_every_item
         if marker.key.in_order:
             remarks.append("The key names no items, so it is taken to be in their order.")
         marker = replace(marker, key=marker.key.for_columns(candidates))
-    items = find_items(table, candidates, marker, kept, has_every_item)
+    in_bank = set(map(folded, names_in(options, "known_items")))
+    kept += [column for column in candidates if folded(column) in in_bank]
+    items = find_items(table, candidates, marker, kept, is_one_of_several)
     for column in set(candidates) - set(items):
         left_out[column] = "not answers" if table.filled(column).any() else "empty"
     if marker.key is None:
-        marked = {item: MarkedItem(marker.as_scored(table, item)) for item in items}
+        marked = {item: marker.as_scored(table, item) for item in items}
     else:
         marked = {
             item: marker.by_key(item, table.columns[item], marker.key.entries_of(item))

@@ -1,11 +1,13 @@
 """The cells of an Excel workbook."""
 
+import io
 import itertools
 import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
 from decimal import ROUND_HALF_UP, Decimal
+from functools import partial
 from pathlib import Path
 
 import openpyxl
@@ -19,21 +21,21 @@ from ..data.text import cell_text
 from .limits import HEAD_ROWS, UNSHOWN, check_bytes, check_shape
 
 
-def read_workbook(path: Path, sheet: str | None, as_shown: bool) -> pd.DataFrame:
+def read_workbook(path: Path, content: bytes, sheet: str | None, as_shown: bool) -> pd.DataFrame:
     """Each cell's value as text; or `as_shown`, what Excel shows of it."""
     text_of = _shown if as_shown else _value
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
             check_bytes(f"{path}, unpacked,", sum(part.file_size for part in archive.infolist()))
         rows: list[list[str]] = []
         formulas = []
-        for cell in _filled_cells(path, sheet, as_shown, data_only=False):
+        for cell in _filled_cells(path, content, sheet, as_shown, data_only=False):
             if cell.data_type == "f":
                 formulas.append((cell.row, cell.column))
             _put(rows, cell, text_of(cell))
-        results = _filled_cells(path, sheet, as_shown, data_only=True) if formulas else ()
+        results = _filled_cells(path, content, sheet, as_shown, data_only=True) if formulas else ()
         result_at = {(cell.row, cell.column): cell for cell in results}
-    except (zipfile.BadZipFile, KeyError, SyntaxError):
+    except (zipfile.BadZipFile, KeyError, SyntaxError, OSError):
         raise InputError(
             f"{path} is not an Excel workbook. Save it again as .xlsx or CSV."
         ) from None
@@ -56,15 +58,16 @@ def _put(rows: list[list[str]], cell: ReadOnlyCell, text: str) -> None:
 
 
 def _filled_cells(
-    path: Path, wanted: str | None, as_shown: bool, data_only: bool
+    path: Path, content: bytes, wanted: str | None, as_shown: bool, data_only: bool
 ) -> Iterator[ReadOnlyCell]:
     """A cell that has only a format costs nothing, however far out it lies."""
-    with closing(openpyxl.load_workbook(path, read_only=True, data_only=data_only)) as book:
+    load = partial(openpyxl.load_workbook, data_only=data_only)
+    with closing(load(io.BytesIO(content), read_only=True)) as book:
         title = _chosen_sheet(path, book, wanted)
         if title is None:
             return
         # Reading only is far quicker, but does not see every superscript.
-        in_full = as_shown and openpyxl.load_workbook(path, data_only=data_only, rich_text=True)
+        in_full = as_shown and load(io.BytesIO(content), rich_text=True)
         width = 0
         for row in book[title].iter_rows():
             filled = list(filter(_is_filled, row))

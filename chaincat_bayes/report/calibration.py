@@ -3,15 +3,16 @@
 import pandas as pd
 import xarray as xr
 
-from ..checks.findings import dependent_pairs, is_adaptive
+from ..checks.findings import dependent_pairs, is_adaptive, on_extreme_scores
+from ..checks.item_findings import calibration_findings, describe_bank, on_the_link, to_act_on
 from ..checks.predictive import FAMILY_LEVEL
-from ..data.errors import counted, listed, without_names
+from ..data.errors import counted, without_names
 from ..data.results import settings, table_of
 from . import calibration_plots as plots
 from .calibration_tables import calibration_tables, worst_first
 from .page import Section
 from .style import Plot
-from .wording import calibration_findings, describe_bank, sampling_summary
+from .wording import sampling_summary
 
 _SIZE = (
     "The effect is a log odds ratio at equal theta, positive where the item is harder. ETS delta is "
@@ -21,21 +22,16 @@ _SIZE = (
 
 
 def verdict(fit: xr.DataTree) -> list[str]:
-    items = worst_first(table_of(fit["items"]))
-    kept_out = items["item"][~items["in_bank"]]
-    flagged = items["item"][items["in_bank"] & (items["flags"] != "")]
-    lines = [f"{describe_bank(fit)} {'' if len(flagged) else 'None of them is flagged.'}".strip()]
-    if len(flagged):
-        lines[0] += f" Look again at {counted(len(flagged), 'flagged item')}: {listed(flagged)}."
-    if len(kept_out):
-        lines.append(f"Kept out of it: {listed(kept_out)}.")
-    on_the_test = [line for line in fit["checks"]["findings"].to_numpy() if "reliability" in line]
-    return [*lines, *settings(fit).get("findings", ()), *on_the_test]
+    """What to act on comes first."""
+    checks = fit["checks"].to_dataset()
+    on_the_test = [line for line in checks["findings"].to_numpy() if "reliability is" in line]
+    pressing = [*to_act_on(fit), *on_extreme_scores(checks)]
+    return [*pressing, describe_bank(fit), *on_the_link(fit), *on_the_test]
 
 
 def sections(fit: xr.DataTree) -> list[Section]:
     tables = calibration_tables(fit)
-    said = {describe_bank(fit), *verdict(fit)}
+    said = verdict(fit)
     findings = [without_names(line) for line in calibration_findings(fit) if line not in said]
     found = [Section("Findings", points=findings)]
     if "models" in tables:

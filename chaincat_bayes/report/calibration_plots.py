@@ -14,7 +14,7 @@ from ..data.errors import InputError, listed
 from ..data.results import Result, settings
 from ..data.text import places_among
 from .calibration_tables import differences_table
-from .labels import short_labels
+from .labels import label_spots, short_labels
 from .style import (
     BLUE,
     GREY,
@@ -124,15 +124,17 @@ def plot_options(result: Result, items: Sequence[str] | None = None) -> Figure:
     for axis, name in zip(axes, shown, strict=True):
         own = options.isel(row=(options["item"] == name).to_numpy())
         labels = short_labels(own["option"].to_numpy(), 12)
-        for place, curve in enumerate(own["curve"].to_numpy()):
+        curves = own["curve"].to_numpy()
+        spots = label_spots(curves, labels)
+        for place, curve in enumerate(curves):
             is_right = bool(own["right"][place])
             ink = INK if is_right else colour(place)
             axis.plot(theta, curve, color=ink, lw=2 if is_right else 1)
-            if np.nan_to_num(curve).max() > 0.08:  # a name for each that is ever popular
-                peak = np.nanargmax(curve)
+            if place in spots:
+                x = theta[0] + spots[place][0] * (theta[-1] - theta[0])
                 style: dict[str, Any] = {"color": ink, "size": 8, "ha": "center", "va": "center"}
                 box = {"color": "white", "pad": 0.5}
-                axis.text(theta[peak], curve[peak], labels[place], bbox=box, **style)
+                axis.text(x, spots[place][1], labels[place], bbox=box, **style)
     return figure
 
 

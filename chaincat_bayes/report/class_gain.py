@@ -39,6 +39,7 @@ class ClassGain(NamedTuple):
     tests: int = 0
     span: str = "the first test to the last"
     asides: Sequence[str] = ()
+    gains_differ_by: Sequence[str] = ()
 
     @classmethod
     def of_track(cls, fit: xr.DataTree) -> Self:
@@ -50,7 +51,10 @@ class ClassGain(NamedTuple):
             return cls(used["level"], in_theta("gain"))
         tables = (table_of(fit["students"]), table_of(fit["repeats"]))
         gains = (in_theta("gain"), in_theta("everyones_gain"))
-        return cls(used["level"], *gains, *tables, used["findings"], fit["scores"].sizes["test"])
+        columns = [used.get("by"), used.get("classes") and "class", *used.get("adjust", ())]
+        tests = fit["scores"].sizes["test"]
+        found = cls(used["level"], *gains, *tables, used["findings"], tests)
+        return found._replace(gains_differ_by=list(filter(None, columns)))
 
     @classmethod
     def of_summary(cls, summary: xr.Dataset) -> Self:
@@ -94,11 +98,16 @@ class ClassGain(NamedTuple):
         if followed == everyone:
             return " ".join([sentence, "That is everyone.", *self.asides])
         sat = "a test in both the first and the last third of the course"
+        like = "like them"
+        if self.gains_differ_by:
+            like = f"like the followed students of their own {' and '.join(self.gains_differ_by)}"
         others = (
             f"The followed are those who sat {'both tests' if self.tests == 2 else sat}. "
-            f"Extrapolated to all {everyone:,}, as if the others had gained like them, it is "
+            f"Extrapolated to all {everyone:,}, as if the others had gained {like}, it is "
             f"{self._amount(self.everyones_gain)}."
         )
+        if self.gains_differ_by and abs(self.everyones_gain[0] - self.gain[0]) >= 0.01:
+            others += " It differs, as the others are another mix of those."
         return " ".join([sentence, *self.asides, others])
 
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from ..data.results import settings
+from ..irt.cohorts import progress_through
 from .contrasts import cohort_tables, in_words
 from .labels import short_labels
 from .page import Section
@@ -41,8 +42,8 @@ def cohort_sections(fit: xr.DataTree) -> list[Section]:
         ),
         Section(
             "The cohorts",
-            "The figures are for students like each cohort's followed ones, in an average class. "
-            "The curves also count those who left or joined late. Their bands are "
+            "The curves and the table are for students like each cohort's followed ones, in an "
+            "average class. The bands are "
             f"{used['level']:.0%} intervals of a curve's level, and can overlap where gains differ.",
             plot_cohorts,
             in_words(tables["cohorts"]),
@@ -83,9 +84,18 @@ def _compared(fit: xr.DataTree) -> list[str]:
     return list(fit["cohorts"]["cohort"].to_numpy()) if "cohorts" in fit.children else []
 
 
+def _followed_curve(of_cohort: xr.Dataset) -> xr.DataArray:
+    """The model's curve also counts leavers. It is moved and tilted to the followed students' ends."""
+    curve = of_cohort["curve"]
+    rise = curve - curve.isel(test=0, drop=True)
+    gain = of_cohort["cohort_gain"].sel(measure="theta", drop=True)
+    progress = xr.DataArray(progress_through(curve.sizes["test"]), dims="test")
+    return of_cohort["cohort_start"] + rise + progress * (gain - rise.isel(test=-1, drop=True))
+
+
 @plot_of("track")
 def plot_cohorts(fit: xr.DataTree) -> Figure:
-    """Each cohort's curve, with its interval."""
+    """The curve of each cohort's followed students, with its interval."""
     group_of(fit, "cohorts", "Give track a column, as by=.")
     used = settings(fit)
     figure, (axis,) = panels(1, 1, 3.4)
@@ -93,7 +103,7 @@ def plot_cohorts(fit: xr.DataTree) -> Figure:
     ends = [(1 - used["level"]) / 2, (1 + used["level"]) / 2]
     labels = legend_labels(_compared(fit), used["by"])
     for place, name in enumerate(_compared(fit)):
-        curve = fit["posterior"]["curve"].sel(cohort=name)
+        curve = _followed_curve(fit["posterior"].to_dataset().sel(cohort=name))
         style = cohort_style(place)
         axis.plot(x, curve.mean(["chain", "draw"]), label=labels[place], **style)
         band = curve.quantile(ends, ["chain", "draw"])

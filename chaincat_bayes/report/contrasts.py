@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -80,7 +81,11 @@ def _cohort_sentences(fit: xr.DataTree) -> list[str]:
         )
 
     sentences = []
-    for name in contrasts["cohort"].to_numpy():
+    in_theta = contrasts.sel(measure="theta")
+    # The clearest contrast leads: the one whose interval lies furthest from zero, for its width.
+    nearest_end = np.maximum(in_theta["lower"], -in_theta["upper"])
+    clearness = nearest_end / (in_theta["upper"] - in_theta["lower"])
+    for name in contrasts["cohort"].to_numpy()[np.argsort(-np.asarray(clearness), kind="stable")]:
         row = contrasts.sel(cohort=name)
         this, that = called[name], called[row["versus"].item()]
         gain = row.sel(measure="theta")

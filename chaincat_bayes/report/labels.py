@@ -1,7 +1,11 @@
 """Names that fit a figure, and can still be told apart."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ..irt.maths import Floats
 
 
 def short_labels(names: Iterable[object], most: int) -> list[str]:
@@ -50,3 +54,28 @@ def _shortened(names: list[str], most: int) -> list[str]:
             ):
                 labels[place] = apart
     return labels
+
+
+def label_spots(curves: Floats, labels: Sequence[str]) -> dict[int, tuple[float, float]]:
+    """Where to name each curve of shares that is ever over 0.08, as shares of the panel's sides.
+
+    The highest curve chooses first. Each takes the spot where it stands highest above the others,
+    among those at which its label covers no other.
+    """
+    x = np.linspace(0, 1, 4 * curves.shape[1] - 3)
+    shares = np.array([np.interp(x, x[::4], curve) for curve in curves])
+    known = np.nan_to_num(shares, nan=-1)
+    half_widths = [0.02 + 0.018 * len(label) for label in labels]
+    spots: dict[int, tuple[float, float]] = {}
+    for place in np.argsort(-known.max(axis=1))[: (known.max(axis=1) > 0.08).sum()].tolist():
+        own = known[place]
+        others = np.delete(known, place, axis=0)
+        clearance = abs(others - own).min(axis=0, initial=0.15)
+        merit = np.where(own >= 0, own + 3 * clearance, -np.inf)
+        margin = half_widths[place] - 0.04
+        merit[(x < margin) | (x > 1 - margin)] -= 5
+        for other, (across, up) in spots.items():
+            is_beside = abs(x - across) < half_widths[place] + half_widths[other]
+            merit[is_beside & (abs(own - up) < 0.09)] -= 10
+        spots[place] = (float(x[merit.argmax()]), float(own[merit.argmax()]))
+    return spots

@@ -10,6 +10,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
+from ..data.mathml import STYLE_SHEET
 from .paths import Path
 from .style import PAGE_WIDTH, for_a_phone
 from .tables import readable
@@ -64,4 +65,5 @@ def render(result: Any, sections: Sequence[Section], **head: object) -> str:
         version=result.attrs["package_version"],
         images=lambda plot: _images(plot, result),
         readable=readable,
+        formula_style=STYLE_SHEET,
     )

@@ -17,7 +17,7 @@ def verdict(result: Result) -> list[str]:
     where = f"The file design.toml, beside this report, holds that design. {use}"
     from_python = "cc.recommended_design gives that design. The command writes it as design.toml."
     return [
-        recommendation(_designs(result)),
+        *recommendation(_designs(result)),
         where if isinstance(result, xr.DataTree) else from_python,
     ]
 
@@ -64,7 +64,7 @@ def _gap_sections(gaps: xr.Dataset) -> list[Section]:
 
 def _telling_columns(table: pd.DataFrame) -> pd.DataFrame:
     dull = [name for name in ("cool_down", "selection", "best_of") if table[name].nunique() == 1]
-    shown = table.drop(columns=[*dull, "pre_post_rmse_se", "pre_post_gain_sd", "recommended"])
+    shown = table.drop(columns=[*dull, "pre_post_rmse_se", "recommended"])
     shown.insert(0, "choice", table["recommended"].map({True: "recommended", False: ""}))
     return shown.astype({"max_exposure": "Int64"}).dropna(axis=1, how="all")
 

@@ -1,12 +1,11 @@
 """The report of a scored log."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import xarray as xr
 from matplotlib.figure import Figure
 
-from ..data.errors import InputError, counted, listed
+from ..data.errors import InputError, listed
 from ..data.results import Result, settings, table_of
 from ..data.text import cell_text
 from .class_gain import ClassGain
@@ -18,30 +17,13 @@ from .style import BLUE, GREY, RED, label_tests, panels, plot_of
 from .wording import means_by_test
 
 
-def verdict(scores: xr.Dataset) -> list[str]:
-    means = table_of(means_by_test(scores)).query("students > 0")
-    first, last = means.to_dict("records")[0], means.to_dict("records")[-1]
-
-    def mean_at(row: dict[str, Any]) -> str:
-        return f"{row['theta']:z.2f} at test {row['test']} ({counted(row['students'], 'student')})"
-
-    change = f"went from {mean_at(first)} to" if len(means) > 1 else "is"
-    reach = float(
-        (scores["upper"] - scores["lower"]).where(scores["sat"]).sel(test=last["test"]).mean()
-    )
-    return [
-        f"The mean estimate of theta {change} {mean_at(last)}.",
-        f"A student's latest estimate is good to about {reach / 2:.2f} either way, with a probability "
-        f"of {settings(scores)['level']:.0%}.",
-    ]
-
-
 def sections(scores: xr.Dataset) -> list[Section]:
     return [
         Section(
             "The class",
             "Each estimate uses the answers up to and including its test. Estimates lean towards "
-            "their prior, so the change in their mean can understate the class's gain.",
+            "their prior, so the change in their mean can understate the class's gain. Each mean is "
+            "of those who sat that test, who may differ from test to test.",
             plot_scores,
             table_of(means_by_test(scores)),
         ),
@@ -107,9 +89,9 @@ def plot_scores(scores: xr.Dataset) -> Figure:
     x = label_tests(paths, scores["test"])
     means = means_by_test(scores)
     paths.plot(x, scores["theta"][:150].T, color=GREY, lw=0.5, alpha=0.35)
-    paths.plot(x, means["theta"], "o-", color=BLUE, lw=2)
+    paths.plot(x, means["mean_theta"], "o-", color=BLUE, lw=2)
     paths.set(title="Students, and the mean of those who sat", ylabel="Estimated theta")
-    precision.plot(label_tests(precision, scores["test"]), means["sd"], "o-")
+    precision.plot(label_tests(precision, scores["test"]), means["mean_posterior_sd"], "o-")
     precision.set(
         title="Expected error",
         ylabel="Mean posterior SD",

@@ -26,6 +26,27 @@ def verdict(result: xr.Dataset) -> list[str]:
     return [summary, *describe_hindsight(result)]
 
 
+def replay_sections(result: xr.Dataset) -> list[Section]:
+    by_test = result[["correlation", "rmse", "bias"]].isel(scenario=0, drop=True)
+    names = {"rmse": "RMS difference", "bias": "mean difference"}
+    text = "Each student's estimate as of each test, beside their estimate from all the items."
+    return [
+        Section("Beside the full test", text, plot_replay, table_of(by_test).rename(columns=names)),
+        item_use_section(result),
+    ]
+
+
+@plot_of("simulation")
+def plot_replay(result: xr.Dataset) -> Figure:
+    """The students' last estimates against those from the full test."""
+    last = result.isel(scenario=0, test=-1, student=slice(3000))
+    figure, (axis,) = panels(1, 1, 3.4)
+    axis.plot(last["true_theta"], last["theta"], ".", color=BLUE, alpha=0.35)
+    axis.axline((0, 0), slope=1, color=GREY, lw=0.8)
+    axis.set(xlabel="Estimate from the full test", ylabel="Estimate from the design")
+    return figure
+
+
 def sections(result: xr.Dataset) -> list[Section]:
     table = average_rmse(result)[["time_averaged_rmse", "time_averaged_se"]]
     table = table.assign(result[["bias", "coverage"]].mean("test"))

@@ -2,10 +2,10 @@
 
 import xarray as xr
 
-from ..data.errors import flag, listed
+from ..data.errors import flag
 from ..data.results import settings, table_of
 from ..studies.ranking import RIVALS
-from .wording import ranking_table
+from .wording import ranking_table, rival_in_words
 
 _DEFAULT = "hierarchical"
 
@@ -18,7 +18,7 @@ def verdict(result: xr.DataTree) -> list[str]:
     has_own_bank = "bank" in result.children
     return [
         _on_the_prior(result) + _on_memory(result),
-        _on_sigma(result),
+        _on_the_papers_rule(result) + _on_sigma(result),
         *([caution] if has_own_bank else []),
     ]
 
@@ -37,15 +37,17 @@ def _on_the_prior(result: xr.DataTree) -> str:
     use_default = f"Use the {_DEFAULT} prior: --prior {_DEFAULT}, which is the default."
     behind = f"{-default['elpd_diff']:.1f} in elpd (standard error {default['diff_se']:.1f})"
     if best == _DEFAULT:
-        tied = listed(ranking.index[ranking["tied"]][1:], 20)
+        tied = "; ".join(map(rival_in_words, ranking.index[ranking["tied"]][1:]))
         return f"{use_default} It predicts the next test best{tied and f', tied with: {tied}'}."
     if default["tied"]:
-        return f"{use_default} It is tied with the best ({best}), and needs no tuning."
+        return (
+            f"{use_default} It is tied with the best ({rival_in_words(best)}), and needs no tuning."
+        )
     from_memory = float(result["comparison"].to_dataset().get("memory_elpd", 0))
     if default["elpd_diff"] + from_memory > 0:
         return (
-            f"{use_default} As a prior alone it trails {best} by {behind}, but its allowance for "
-            f"repeats, which the others lack, is worth {from_memory:.1f}."
+            f"{use_default} As a prior alone it trails {rival_in_words(best)} by {behind}, but its "
+            f"allowance for repeats, which the others lack, is worth {from_memory:.1f}."
         )
     if best not in RIVALS:
         return f"Use your own prior, {best}: pass it as prior=. It leads the default by {behind}."
@@ -65,6 +67,19 @@ def _on_memory(result: xr.DataTree) -> str:
     )
 
 
+def _on_the_papers_rule(result: xr.DataTree) -> str:
+    ranking = ranking_table(result).set_index("prior")
+    chained = ranking.loc["chained"]
+    place = ranking.index.get_loc("chained") + 1
+    if place == 1:
+        return ""
+    rank = "last" if place == len(ranking) else f"number {place}"
+    return (
+        f"Plain chained, the paper's rule, ranks {rank} of {len(ranking)}: {-chained['elpd_diff']:.1f} "
+        f"behind the best in elpd (standard error {chained['diff_se']:.1f}). "
+    )
+
+
 def _on_sigma(result: xr.DataTree) -> str:
     table = table_of(result["sigma"]).set_index("quantity")
     estimate, lower, upper = table.loc["sigma"]
@@ -73,6 +88,13 @@ def _on_sigma(result: xr.DataTree) -> str:
         f"these answers put it at {estimate:.2f} ({settings(result)['level']:.0%} interval "
         f"{lower:.2f} to {upper:.2f})"
     )
-    if lower <= paper <= upper:
+    if not lower <= paper <= upper:
+        return f"The paper's sigma of {paper:g} does not hold here: {found}."
+    first, first_lower, first_upper = table.loc["first_sigma"]
+    if first_lower <= paper <= first_upper:
         return f"The paper's sigma of {paper:g} is not ruled out here: {found}."
-    return f"The paper's sigma of {paper:g} does not hold here: {found}."
+    return (
+        f"The paper's sigma of {paper:g} is not ruled out after the first test: {found}. But that "
+        f"needs a first sigma of {first:.2f} ({first_lower:.2f} to {first_upper:.2f}), where the paper "
+        f"has {paper:g} there too."
+    )

@@ -10,9 +10,10 @@ import xarray as xr
 from ..adaptive.design import prior_option_names
 from ..adaptive.hierarchical import Hierarchical
 from ..data.bank import STANDIN_NOTE
-from ..data.errors import counted, listed, naming
+from ..data.errors import counted, listed
 from ..data.results import Result, settings, table_of
 from ..studies.simulation import repeat_share
+from .replay import is_replay
 
 _RANKING = ["elpd", "elpd_diff", "diff_se", "tied", "elpd_first_test", "learnt_settings"]
 
@@ -62,7 +63,9 @@ def _describe_habits(used: dict[str, Any]) -> list[str]:
 def describe_run(result: Result) -> list[str]:
     used = settings(result)
     lines = list(used.get("notes", []))
-    if result.attrs["kind"] == "simulation":
+    if is_replay(result):
+        lines.append(f"Replayed as {describe_design(used)}. Seed {result.attrs['seed']}.")
+    elif result.attrs["kind"] == "simulation":
         classes = f", in classes of {used['class_size']:,}" if used.get("class_size") else ""
         classes += f", {used['absence']:.0%} absent from each test" if used.get("absence") else ""
         lines.append(
@@ -85,7 +88,41 @@ def describe_run(result: Result) -> list[str]:
 def means_by_test(scores: xr.Dataset) -> xr.Dataset:
     """Mean theta and SD over the students who sat each test, and their number."""
     means = scores[["theta", "sd"]].where(scores["sat"]).mean("student")
-    return means.assign(students=scores["sat"].sum("student"))
+    return means.rename(theta="mean_theta", sd="mean_posterior_sd").assign(
+        students=scores["sat"].sum("student")
+    )
+
+
+def scores_verdict(scores: xr.Dataset) -> list[str]:
+    """A change is that of the same students, as those who leave are seldom like those who stay."""
+    sat = scores["sat"].isel(test=scores["sat"].any("student").to_numpy())
+    first, last = (sat["test"][end].item() for end in (0, -1))
+
+    def mean(test: object, of: xr.DataArray) -> str:
+        return f"{float(scores['theta'].sel(test=test).where(of).mean()):z.2f}"
+
+    at_first, at_last = (sat.sel(test=test, drop=True) for test in (first, last))
+    both = at_first & at_last
+    if first == last:
+        students = counted(int(both.sum()), "student")
+        lines = [f"The mean estimate of theta is {mean(last, both)} at test {last} ({students})."]
+    elif both.any():
+        lines = [
+            f"For the {counted(int(both.sum()), 'student')} who sat both, the mean estimate of theta "
+            f"went from {mean(first, both)} at test {first} to {mean(last, both)} at test {last}."
+        ]
+    else:
+        lines = [f"Nobody sat both test {first} and test {last}, so these means show no change."]
+    for test, only in [(first, at_first & ~both), (last, at_last & ~both)]:
+        if only.any():
+            who = counted(int(only.sum()), "student")
+            lines.append(
+                f"Of those two tests, {who} sat only {test}, with a mean of {mean(test, only)}."
+            )
+    width = float((scores["upper"] - scores["lower"]).sel(test=last).where(at_last).mean())
+    level = settings(scores)["level"]
+    precision = f"good to about {width / 2:.2f} either way, with a probability of {level:.0%}"
+    return [*lines, f"A student's latest estimate is {precision}."]
 
 
 def describe_hindsight(result: xr.Dataset) -> list[str]:
@@ -121,8 +158,13 @@ def ranking_table(result: xr.DataTree) -> pd.DataFrame:
     return table_of(result["comparison"].to_dataset()[_RANKING])
 
 
+def rival_in_words(name: str) -> str:
+    """`chained, learnt` must not be read as two rivals, one of them plain `chained`."""
+    return name.replace(", learnt", " with learnt settings")
+
+
 def describe_ranking(result: xr.DataTree) -> str:
-    best, *tied = ranking_table(result).query("tied")["prior"]
+    best, *tied = map(rival_in_words, ranking_table(result).query("tied")["prior"])
     ties = f"Within two standard errors of it: {'; '.join(tied)}." if tied else "No rival is tied."
     return f"Best at predicting the next test: {best}. {ties}"
 
@@ -139,46 +181,11 @@ def describe_memory(result: xr.DataTree) -> list[str]:
     ]
 
 
-def calibration_findings(fit: xr.DataTree) -> list[str]:
-    """What a calibration found, the most pressing first."""
-    items = table_of(fit["items"])
-    is_pressing = ~items["in_bank"] | items["flags"].str.contains("miskeyed|reversed|measures")
-    pressing = items[is_pressing & (items["flags"] != "too few answers yet")]
-    lines = [
-        f"{listed(rows['item'], 30)} {'is' if len(rows) == 1 else 'are'} "
-        f"{'in' if in_bank else 'kept out of'} the bank, and flagged: {flags}."
-        for (in_bank, flags), rows in pressing.groupby(["in_bank", "flags"])
-    ]
-    if "students" in fit.children:
-        students = table_of(fit["students"])
-        if len(removed := students["student"][students["flags"].str.startswith("removed")]):
-            lines.append(
-                f"Removed as aberrant, with reasons in students.csv: {naming(removed, 20)}."
-            )
-    if "models" in fit.children:
-        best, *tied = table_of(fit["models"]).query("tied")["model"].str.upper()
-        lines.append(
-            f"The {best} predicts best"
-            + (f", tied with the {' and '.join(tied)}." if tied else ".")
-        )
-    others = settings(fit).get("findings", ())
-    return [describe_bank(fit), *others, *lines, *fit["checks"]["findings"].to_numpy()]
-
-
-def describe_bank(fit: xr.DataTree) -> str:
-    used = settings(fit)
-    model = used["model"].upper()
-    size = counted(int(fit["items"]["in_bank"].sum()), "item")
-    if used.get("anchor"):
-        return f"The bank has {size}; new ones are {model}."
-    return f"The bank is the {model} fit of {size}."
-
-
 def frontier_table(plan: xr.Dataset) -> pd.DataFrame:
     return table_of(plan).query("frontier").drop(columns=["design", "design_json", "frontier"])
 
 
-def recommendation(plan: xr.Dataset) -> str:
+def recommendation(plan: xr.Dataset) -> list[str]:
     used = settings(plan)
     best = table_of(plan).query("recommended").iloc[0]
     goal = f"an RMSE of {used['target']:.3f}"
@@ -199,4 +206,18 @@ def recommendation(plan: xr.Dataset) -> str:
             f" That is {more:g} more than the {used['pre_post_items']} items of pre-post, so here "
             "adaptive tests save none."
         )
-    return sentence
+    return [sentence, *_on_the_gain(best)]
+
+
+def _on_the_gain(design: pd.Series) -> list[str]:
+    """A plan aims at each student's theta, which is not all that a pre-post design is for."""
+    own, pre_post = (design.get(name, np.nan) for name in ("gain_sd", "pre_post_gain_sd"))
+    if not np.isfinite(own + pre_post):
+        return []
+    beside = f"has a posterior SD of {own:.3f}, against {pre_post:.3f} under pre-post"
+    if own < 1.1 * pre_post:
+        return [f"That RMSE is of each student's theta. The class's gain {beside}."]
+    return [
+        f"But that RMSE is of each student's theta. The class's gain is less precise: it {beside}, "
+        f"so its interval is {own / pre_post:.1f} times as wide."
+    ]

@@ -2,16 +2,20 @@
 
 import datetime
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+import xarray as xr
+
+from ..checks.item_findings import calibration_findings
 from ..data.bank import STANDIN_NOTE
 from ..data.errors import InputError, without_names
 from ..data.files import FilePath, without_folders, write_whole
 from ..data.results import Result, is_personal, settings
 from . import calibration, contrasts, course, growth, plan, scores, simulation, verdict
 from .page import Section, render
+from .replay import is_replay, replay_verdict
 from .style import styled
-from .wording import describe_run
+from .wording import describe_run, scores_verdict
 
 
 class Report(NamedTuple):
@@ -23,9 +27,12 @@ class Report(NamedTuple):
 _REPORTS = {
     "calibration": Report("Calibration", calibration.verdict, calibration.sections),
     "simulation": Report("A simulated course", simulation.verdict, simulation.sections),
+    "replay": Report(
+        "A design replayed on real answers", replay_verdict, simulation.replay_sections
+    ),
     "plan": Report("A plan for the course", plan.verdict, plan.sections),
     "course": Report("Class report", course.verdict, course.sections),
-    "scores": Report("Scores", scores.verdict, scores.sections),
+    "scores": Report("Scores", scores_verdict, scores.sections),
     "track": Report("Growth", contrasts.opening, growth.track_sections),
     "comparison": Report("Priors compared", verdict.verdict, growth.comparison_sections),
 }
@@ -42,6 +49,29 @@ def _subject(used: dict[str, Any]) -> str:
     return ". ".join(f"{role}: {without_folders(name)}" for role, name in files.items() if name)
 
 
+def _report_of(result: Result) -> Report:
+    kind = "replay" if is_replay(result) else result.attrs.get("kind")
+    if kind not in _REPORTS:
+        raise InputError(f"There are reports of these results only: {', '.join(_REPORTS)}.")
+    return _REPORTS[kind]
+
+
+def findings(result: Result) -> list[str]:
+    """What a result found, in sentences, with the most pressing first.
+
+    Args:
+        result: Any that `write_report` takes, or that of `check`; fresh or loaded.
+
+    Returns:
+        The verdict at the top of its report, and then everything else to keep in mind.
+    """
+    if result.attrs.get("kind") == "checks":
+        return list(result["findings"].to_numpy())
+    if result.attrs.get("kind") == "calibration":
+        return calibration_findings(cast(xr.DataTree, result))
+    return [*_report_of(result).verdict(result), *settings(result).get("findings", ())]
+
+
 def write_report(result: Result, path: FilePath) -> None:
     """Write a result as one HTML file that needs no network.
 
@@ -50,9 +80,7 @@ def write_report(result: Result, path: FilePath) -> None:
             `class_summary`.
         path: The file. An earlier one is replaced. One that names students is private, as for `save`.
     """
-    if result.attrs.get("kind") not in _REPORTS:
-        raise InputError(f"There are reports of these results only: {', '.join(_REPORTS)}.")
-    report = _REPORTS[result.attrs["kind"]]
+    report = _report_of(result)
     used = settings(result)
     notes = [note for note in describe_run(result) if note != STANDIN_NOTE]
     is_about_items = result.attrs["kind"] == "calibration"

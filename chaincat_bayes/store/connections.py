@@ -93,8 +93,8 @@ def _check_is_free(path: Path, name: FilePath) -> None:
 
 def damaged(name: str, sign: object) -> DamagedError:
     return DamagedError(
-        f"{name} is damaged ({sign}). Put a sound backup in its place with "
-        "`chaincat course restore`."
+        f"{name} is damaged ({sign}). Use a sound backup: `chaincat course restore` puts one in a "
+        "course's place."
     )
 
 

@@ -108,8 +108,8 @@ class CourseFile:
     def _replaced(self) -> StorageError:
         return StorageError(
             f"{self.name} was moved, replaced or overwritten while in use, so nothing more is stored "
-            "in it. Restart the server, or open the course again. To go back to a backup, use "
-            "`chaincat course restore`."
+            "in it. Restart the server, or open the course again. `chaincat course restore` is the "
+            "safe way back to a backup."
         )
 
     def _check_identity(self) -> None:

@@ -30,6 +30,7 @@ class Restored(NamedTuple):
         answers_before: How many it had, if it could be read.
         new_links: The students who must be sent their link again.
         not_enrolled: Those whom it had, and the backup lacks.
+        renamed: The ids that were corrected since the backup, each with the one that it has again.
     """
 
     kept: Path | None
@@ -37,6 +38,7 @@ class Restored(NamedTuple):
     answers_before: int | None
     new_links: list[str]
     not_enrolled: list[str]
+    renamed: dict[str, str]
 
 
 def restore(path: FilePath, backup: FilePath, keep_links: bool) -> Restored:
@@ -69,11 +71,11 @@ def _into_sound_course(
         _check_is_same_course(record, older, course.name)
         course.backup(kept)
         students = _students_in(restored if keep_links else record.connection)
-        new_links, not_enrolled = _carry_over(students, older)
+        changes = _carry_over(students, older)
         answers_before = record.answer_count()
         _copy_rows(restored, record.connection)
         record.note_changed_past()
-    return Restored(kept, older.answer_count(), answers_before, new_links, not_enrolled)
+    return Restored(kept, older.answer_count(), answers_before, *changes)
 
 
 def _in_place_of_lost_course(
@@ -81,7 +83,7 @@ def _in_place_of_lost_course(
 ) -> Restored:
     older = Record(restored)
     salvaged = _salvaged_students(target, older)
-    new_links, not_enrolled = _carry_over(_students_in(restored) if keep_links else salvaged, older)
+    changes = _carry_over(_students_in(restored) if keep_links else salvaged, older)
     lineage.start_afresh(restored)
     files = zip([*side_files(target), target], [*side_files(kept), kept], strict=True)
     for file, new_name in files:
@@ -91,7 +93,7 @@ def _in_place_of_lost_course(
         restored.backup(connection)
         connection.execute("PRAGMA journal_mode = WAL")
     answers = older.answer_count()
-    return Restored(kept if kept.exists() else None, answers, None, new_links, not_enrolled)
+    return Restored(kept if kept.exists() else None, answers, None, *changes)
 
 
 def _check_is_same_course(record: Record, older: Record, name: str) -> None:
@@ -133,10 +135,12 @@ def _salvaged_students(damaged: Path, older: Record) -> list[_Student]:
     return []
 
 
-def _carry_over(present: list[_Student], older: Record) -> tuple[list[str], list[str]]:
+def _carry_over(
+    present: list[_Student], older: Record
+) -> tuple[list[str], list[str], dict[str, str]]:
     """Give the backup's students the links that they have at present, or withdraw them.
 
-    Gives the students who needed a new link, and the present ones whom the backup lacks.
+    Gives the `new_links`, `not_enrolled` and `renamed` of `Restored`.
     """
     in_backup = _students_in(older.connection)
     # A link, even an ended one, knows its student under a corrected id. Failing that, the id does.
@@ -155,7 +159,13 @@ def _carry_over(present: list[_Student], older: Record) -> tuple[list[str], list
             older.withdraw(number)
         elif now.link != was.link:
             older.reinstate(number, now.link)
-    return new_links, sorted(name for name, student in others.items() if student.link)
+    not_enrolled = sorted(name for name, student in others.items() if student.link)
+    pairs = zip(same, in_backup, strict=True)
+    return (
+        new_links,
+        not_enrolled,
+        {now.id: was.id for now, was in pairs if now and now.id != was.id},
+    )
 
 
 def _copy_rows(source: sqlite3.Connection, target: sqlite3.Connection) -> None:

@@ -24,7 +24,7 @@ from ..data.errors import InputError, listed
 from ..data.log import Log
 from ..irt.maths import Floats
 from ..readers.bank import BankSource
-from ..readers.log import LogOptions, LogSource, bank_for, read_log
+from ..readers.log import LogOptions, LogSource, bank_for, read_with_columns
 
 _BINS = 10
 
@@ -130,7 +130,7 @@ def rank_priors(
         `memory_elpd`, with its `memory_se`, is what allowing for repeats adds to `hierarchical`'s.
     """
     ranked = with_rivals(rivals)
-    log = read_log(log, **reading)
+    log = read_with_columns(log, bank, None, (), reading)
     bank = bank_for(log, bank)
     log = log.without_rushed().on(bank)
     if not log.counts[:, 1:].any():

@@ -15,10 +15,14 @@ from ..data.text import folded
 from ..irt.items import Logistic
 from ..irt.repeats import Habits
 from ..readers.bank import BankSource, read_bank
-from ..readers.responses import ResponseSource, read_responses
+from ..readers.responses import ResponseOptions, ResponseSource, read_responses
 from .scenarios import Scenarios
 from .simulation import simulate
 from .simulees import TrueItems
+
+
+class ReplayOptions(DesignOptions, ResponseOptions, total=False):
+    pass
 
 
 def replay(
@@ -28,7 +32,7 @@ def replay(
     design: DesignSource = None,
     seed: int | None = None,
     level: float = 0.9,
-    **options: Unpack[DesignOptions],
+    **options: Unpack[ReplayOptions],
 ) -> xr.Dataset:
     """A post-hoc simulation: run a design over a complete matrix of real answers.
 
@@ -39,7 +43,7 @@ def replay(
             matrix could only repeat its answer.
         seed: It matters only to a design with random choices.
         level: The probability in the central intervals.
-        **options: Those of `make_design`.
+        **options: Those of `make_design`, and of `read_responses`.
 
     Returns:
         What `simulate` does, with the full test's EAP under N(0, 1) as `true_theta`, and the
@@ -47,7 +51,10 @@ def replay(
         smaller than against the truth.
     """
     bank = read_bank(bank)
-    responses = read_responses(responses)
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    reading = {name: given.pop(name) for name in ResponseOptions.__annotations__ if name in given}
+    reading.setdefault("known_items", bank.items)
+    responses = read_responses(responses, **reading)
     responses = responses.select(students=responses.present)
     column = {folded(item): place for place, item in enumerate(responses.items)}
     if lacking := [item for item in bank.items if folded(item) not in column]:
@@ -61,9 +68,8 @@ def replay(
         )
     defaults: dict[str, Any] = {
         "max_exposure": 1,
-        "tests": None if np.ndim(options.get("length") or 0) else 1,
+        "tests": None if np.ndim(given.get("length", 0)) or "," in str(given.get("length")) else 1,
     }
-    given = {name: value for name, value in options.items() if value is not None}
     chosen = make_design(design, **(defaults if design is None else {}) | given)
 
     whole = Answers(np.tile(np.arange(len(bank), dtype=np.int16), (len(marks), 1)), marks)
@@ -90,7 +96,7 @@ def replay(
         keep_log=True,
     )
     result["correlation"] = xr.corr(result["theta"], result["true_theta"], "student")
-    notes = ["In a replay, the truth is the full test's estimate."]
+    notes = ["In a replay's files, the truth is the full test's estimate."]
     if result["repeats"][:, 2:].any():
         notes.append("Items that came again got the same answer, which overstates the precision.")
     kept = settings(result) | {"responses": responses.name, "notes": notes}

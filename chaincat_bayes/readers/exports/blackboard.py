@@ -8,13 +8,15 @@ import pandas as pd
 
 from ...data.text import heading
 from ..tables import Table
-from .layout import Export, by_question, first_of_each, has, numbered_columns
+from .layout import Export, by_question, first_of_each, has, has_most, numbered_columns
 
 _PARTS = ("questionid", "question", "answer", "possiblepoints", "autoscore", "manualscore")
 
 
 def recognises(headings: Sequence[str]) -> bool:
-    return has(headings, "username", *(f"{part}1?" for part in _PARTS))
+    return has(headings, r"autoscore\d*|manualscore\d*") and has_most(
+        headings, *(rf"{part}\d*" for part in _PARTS)
+    )
 
 
 def read(table: Table) -> Export:
@@ -30,6 +32,8 @@ def read(table: Table) -> Export:
         answers["place"] = answers.groupby("row").cumcount()
     else:
         columns = {part: numbered_columns(table, rf"{part}(\d+)") for part in _PARTS}
+        if not all(columns.values()):
+            raise KeyError("a column of the questions")
         by_place = {
             place: pd.DataFrame({part: table.cells[columns[part][place]] for part in _PARTS})
             for place in columns["question"]

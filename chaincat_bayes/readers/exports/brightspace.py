@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ..tables import Table
-from .layout import Export, by_question, first_of_each, has
+from .layout import Export, by_question, first_of_each, has, has_most
 
 _OF_ANSWERS = (
     *("section", "q", "qtype", "qtitle", "qtext", "bonus", "difficulty"),
@@ -14,7 +14,7 @@ _OF_ANSWERS = (
 
 
 def is_quiz(headings: Sequence[str]) -> bool:
-    return has(headings, "attempt", "q", "qtext", "answer", "answermatch", "score", "outof")
+    return has_most(headings, "attempt", "q", "qtype", "qtitle", "qtext", "answermatch", "outof")
 
 
 def read_quiz(table: Table) -> Export:
@@ -24,6 +24,8 @@ def read_quiz(table: Table) -> Export:
     by_attempt = table.cells.groupby([*filter(None, ids), attempt], sort=False)
     people, row = first_of_each(table.without(*_OF_ANSWERS), by_attempt.ngroup())
     found = {name: table.find(name) for name in _OF_ANSWERS}
+    if not all(found[name] for name in ("q", "qtext", "answer", "answermatch", "score", "outof")):
+        raise KeyError("a column of the answers")
     rows = pd.DataFrame({name: table.cells[c] if c else "" for name, c in found.items()})
     rows = rows.astype(object).assign(row=row)
 

@@ -9,23 +9,28 @@ from ...data.attendance import Flags
 from ...data.text import as_number, heading
 from ..headers import plain_name
 from ..tables import Table, counts_of
-from .layout import Export, Question, has, named_by_text
+from .layout import Export, Question, has, has_most, named_by_text
+
+_QUESTION_ID = re.compile(r"^(\d+:|X\d+\.\.)")  # the second is R's spelling
 
 
 def is_classic(headings: Sequence[str]) -> bool:
-    return has(headings, "ncorrect", "nincorrect", "score", "section|submitted")
+    own = ("ncorrect", "nincorrect", "score", "sisid", "sectionid", "submitted", "attempt")
+    return has(headings, "ncorrect|nincorrect", r"x?\d+\D.*") and has_most(headings, *own)
 
 
 def read_classic(table: Table) -> Export:
     """A question is headed `id: text`, and the next column by its points."""
     columns = list(table.cells)
-    places = [k for k, column in enumerate(columns[:-1]) if re.match(r"\d+:", column)]
-    names = named_by_text([columns[k].partition(":")[2] for k in places])
+    places = [k for k, column in enumerate(columns[:-1]) if _QUESTION_ID.match(column)]
+    names = named_by_text([_QUESTION_ID.sub("", columns[k]) for k in places])
     questions = []
     for name, place in zip(names, places, strict=True):
         points = columns[place + 1]
         # pandas heads a second 1.0 as 1.0.1.
-        possible = as_number(re.sub(r"(?<=\d)(\.\d+)\.\d+$", r"\1", plain_name(points)))
+        possible = as_number(
+            re.sub(r"(?<=\d)(\.\d+)\.\d+$", r"\1", plain_name(points).removeprefix("X"))
+        )
         if np.isnan(possible):
             raise KeyError(points)
         # In a question group the heading is not what a right answer earns.

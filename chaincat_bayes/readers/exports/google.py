@@ -9,19 +9,19 @@ from .layout import Export, Question, columns_about, has, id_question, named_by_
 
 
 def is_quiz(headings: Sequence[str]) -> bool:
-    return has(headings, "timestamp", "totalscore", r".+feedback\d*")
+    return has(headings, "timestamp|totalscore", r".+score\d*", r".+feedback\d*")
 
 
 def read_quiz(table: Table) -> Export:
     """Each question is followed by its [Score], such as 1.00 / 1, and its [Feedback]."""
-    scores = columns_about(table, r"(.*?)\s*\[Score\]")
+    scores = columns_about(table, r"(.*?)(?:\s*\[Score\]|\.\.Score\.)")
     questions = []
     for name, chosen in zip(named_by_text(list(map(plain_name, scores))), scores, strict=True):
         out_of = table.apply(scores[chosen], _points_possible, float)
         questions.append(
             Question(name, chosen, scores[chosen], max(out_of[out_of >= 0], default=0.0))
         )
-    feedback = columns_about(table, r"(.*?)\s*\[Feedback\]")
+    feedback = columns_about(table, r"(.*?)(?:\s*\[Feedback\]|\.\.Feedback\.)")
     table = Table(table.name, table.cells.drop(columns=list(feedback.values())))
     return Export(
         table, _ids(table), table.find("name"), questions=questions, time=table.find("timestamp")

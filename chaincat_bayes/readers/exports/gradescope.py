@@ -5,19 +5,26 @@ from collections.abc import Sequence
 
 from ...data.text import as_number, heading
 from ..tables import Table
-from .layout import Export, Question, has, named_by_text, numbered_columns
+from .layout import Export, Question, has, has_most, named_by_text, numbered_columns
 
-_SCORE = re.compile(r"([\d.]+): ?(.*?) ?\(([\d.,]+) pts?\)", re.DOTALL | re.IGNORECASE)
+# The heading is 1: Title (2.0 pts), which R makes X1..Title..2.0.pts.
+_SCORE = re.compile(
+    r"X?([\d.]+?)(?:: ?|\.\.)(.*?)(?: ?\(|\.\.)(\d[\d.,]*)[ .]pts?[).]", re.DOTALL | re.IGNORECASE
+)
 
 
 def recognises(headings: Sequence[str]) -> bool:
-    return has(headings, "totalscore", "maxpoints", "status", r"question1score|\d.*pts?")
+    return has(headings, r"question\d+score|x?\d.*pts?") and has_most(
+        headings, "totalscore", "maxpoints", "status"
+    )
 
 
 def read(table: Table) -> Export:
     scores = numbered_columns(table, r"question(\d+)score")
     weights = numbered_columns(table, r"question(\d+)weight")
     chosen = numbered_columns(table, r"question(\d+)studentresponses?")
+    if chosen and chosen.keys() != scores.keys():  # without its choices, a blank would be wrong
+        raise KeyError("a question's responses")
     questions = [Question(f"Q{k}", chosen.get(k), scores[k], weights.get(k)) for k in scores]
 
     matches = list(filter(None, map(_SCORE.fullmatch, table.cells)))

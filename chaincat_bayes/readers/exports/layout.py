@@ -69,6 +69,11 @@ def has(headings: Sequence[str], *patterns: str) -> bool:
     return all(any(re.fullmatch(pattern, each) for each in headings) for pattern in patterns)
 
 
+def has_most(headings: Sequence[str], *patterns: str) -> bool:
+    """Over half of them are enough to know a format by, as its user may have deleted a column."""
+    return sum(has(headings, pattern) for pattern in patterns) > len(patterns) / 2
+
+
 def numbered_columns(table: Table, pattern: str) -> dict[int, str]:
     """The columns whose headings have this pattern, by the number in it."""
     found = ((re.fullmatch(pattern, heading(column)), column) for column in table.cells)
@@ -81,8 +86,9 @@ def columns_about(table: Table, pattern: str) -> dict[str, str]:
     found = {}
     for column in table.cells:
         if match := re.fullmatch(pattern, plain_name(column), re.IGNORECASE | re.DOTALL):
-            question = match[1] + column.removeprefix(plain_name(column))
-            found[by_name[folded(question)]] = column
+            question = folded(match[1] + column.removeprefix(plain_name(column)))
+            # R puts an X before a heading that starts with a digit.
+            found[by_name.get(f"x{question}") or by_name[question]] = column
     return found
 
 

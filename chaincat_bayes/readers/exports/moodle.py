@@ -7,15 +7,17 @@ import pandas as pd
 
 from ...data.text import as_number
 from ..tables import Table
-from .layout import Export, Question, by_question, has, numbered_columns
+from .layout import Export, Question, by_question, has, has_most, numbered_columns
 
-_GRADE = re.compile(r"Q\.? ?(\d+) ?/ ?([\d.,]+)", re.IGNORECASE)
+# R turns the spaces and the slash of Q. 1 /1.00 into dots.
+_GRADE = re.compile(r"Q[. ]*(\d+)(?: ?/ ?|\.\.)([\d.,]+)", re.IGNORECASE)
 _FINISHED = ("finished", "submitted")
 _UNFINISHED = ("inprogress", "overdue", "neversubmitted", "abandoned", "notstarted", "")
 
 
 def recognises(headings: Sequence[str]) -> bool:
-    return has(headings, "state|status", r"grade\d+", r"q\d+|response\d+", "started(on)?")
+    own = ("state|status", r"grade\d+", "started(on)?", "completed", "timetaken|duration")
+    return has(headings, r"q\d{4,}|response\d+") and has_most(headings, *own)
 
 
 def read(table: Table) -> Export:
@@ -25,7 +27,9 @@ def read(table: Table) -> Export:
     ]
     if not questions:
         table, questions = _responses(table)
-    state = str(table.find("state", "status"))
+    state = table.find("state", "status")
+    if state is None:  # without it, an unfinished attempt would pass for a poor one
+        raise KeyError("state")
     if (unknown := ~table.holds(state, *_FINISHED, *_UNFINISHED)).any():
         raise table.error(
             f"column {state} does not say whether the attempt in {table.rows(unknown)} is Finished. "
@@ -39,7 +43,7 @@ def read(table: Table) -> Export:
         strangers={"an average": ~table.filled(state)},
         finished=table.holds(state, *_FINISHED),
         time=table.find("startedon", "started"),
-        total=next(iter(numbered_columns(table, r"grade(\d+)").values())),
+        total=next(iter(numbered_columns(table, r"grade(\d+)").values()), None),
     )
 
 
@@ -47,10 +51,6 @@ def _stem(text: str) -> str:
     """A question's text ends with `: one; two; three`, in the order in which this student saw them."""
     stem, *rest = re.split(r":\s(?!.*:\s)", text, maxsplit=1, flags=re.DOTALL)
     return (stem if rest and ";" in rest[0] else text).strip().strip("-")
-
-
-def is_translated(headings: Sequence[str]) -> bool:
-    return sum(bool(re.fullmatch(r"\D{1,8}\d+ ?/ ?\d+[.,]\d\d", each)) for each in headings) >= 3
 
 
 def _responses(table: Table) -> tuple[Table, list[Question]]:

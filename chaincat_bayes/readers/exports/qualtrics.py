@@ -11,10 +11,11 @@ _ITS_OWN = re.compile(
     "(start|end|recorded)date|status|ipaddress|progress|durationinseconds|finished|response(id|set)"
     "|recipient.+|external(data)?reference|location.+|distributionchannel|userlanguage|sc\\d+"
 )
+_TELLING = "responseid|recordeddate|durationinseconds|distributionchannel"
 
 
 def recognises(headings: Sequence[str]) -> bool:
-    return has(headings, "startdate", "enddate", "responseid")
+    return sum(bool(_ITS_OWN.fullmatch(each)) for each in headings) >= 3 and has(headings, _TELLING)
 
 
 def has_import_ids(table: Table) -> bool:
@@ -43,7 +44,7 @@ def read(table: Table) -> Export:
         about=[column for column in table.cells if _ITS_OWN.fullmatch(heading(column))],
         blanks=["-99"],
         strangers={
-            "a preview or test": is_preview,
+            "previews or test responses": is_preview,
             "spam": table.holds(status, "8", "9", "12", "spam"),
         },
         finished=~table.holds(finished, "0", "false", "falsch", "faux", "falso", "onwaar"),

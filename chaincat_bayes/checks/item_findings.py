@@ -1,0 +1,64 @@
+"""All that a calibration found, in sentences."""
+
+import xarray as xr
+
+from ..data.errors import counted, listed, naming
+from ..data.results import settings, table_of
+from .findings import on_extreme_scores
+
+_WAITING = "too few answers yet"  # the findings on the link name these items
+
+
+def to_act_on(fit: xr.DataTree) -> list[str]:
+    """The items that are miskeyed, out of the bank or flagged, in that order."""
+    items = table_of(fit["items"])
+    items = items[~items["flags"].isin(["", _WAITING])]
+    items = items.assign(is_keyed_right=~items["flags"].str.contains("miskeyed"))
+    is_pressing = ~items["in_bank"] | items["flags"].str.contains("miskeyed|reversed|measures")
+    lines = []
+    by_fault = items[is_pressing].groupby(["is_keyed_right", "in_bank", "flags"])["item"]
+    for (is_keyed_right, in_bank, flags), names in by_fault:
+        where = (
+            f"{'is' if len(names) == 1 else 'are'} {'in' if in_bank else 'kept out of'} the bank"
+        )
+        lines.append(f"{listed(names, 30)} {where}, and flagged: {flags}.")
+        if not is_keyed_right:
+            lines[-1] = f"Check the key. {lines[-1]}"
+    if len(others := items["item"][~is_pressing]):
+        lines.append(f"Look again at {counted(len(others), 'flagged item')}: {listed(others, 15)}.")
+    return lines
+
+
+def describe_bank(fit: xr.DataTree) -> str:
+    used = settings(fit)
+    model = used["model"].upper()
+    items = table_of(fit["items"])
+    size = counted(int(items["in_bank"].sum()), "item")
+    if used.get("anchor"):
+        sentence = f"The bank has {size}; new ones are {model}."
+    else:
+        sentence = f"The bank is the {model} fit of {size}."
+    return sentence + (" No item is flagged." if (items["flags"] == "").all() else "")
+
+
+def on_the_link(fit: xr.DataTree) -> list[str]:
+    """Of its anchors and cohorts. Results of 0.2.0 have only these as their `findings`."""
+    used = settings(fit)
+    return list(used.get("link_findings", used.get("findings", ())))
+
+
+def calibration_findings(fit: xr.DataTree) -> list[str]:
+    """The most pressing come first."""
+    lines = [*to_act_on(fit), *on_extreme_scores(fit["checks"].to_dataset())]
+    lines += [describe_bank(fit), *on_the_link(fit)]
+    if "students" in fit.children:
+        students = table_of(fit["students"])
+        if len(removed := students["student"][students["flags"].str.startswith("removed")]):
+            lines.append(
+                f"Removed as aberrant, with reasons in students.csv: {naming(removed, 20)}."
+            )
+    if "models" in fit.children:
+        best, *tied = table_of(fit["models"]).query("tied")["model"].str.upper()
+        ties = f", tied with the {' and '.join(tied)}" if tied else ""
+        lines.append(f"The {best} predicts best{ties}.")
+    return list(dict.fromkeys([*lines, *fit["checks"]["findings"].to_numpy()]))

@@ -1,0 +1,47 @@
+"""Options that hold several values. Each may be given as the text that the command takes."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from .errors import InputError
+
+
+def word_or_number(text: str) -> int | str:
+    text = text.strip().lower()
+    return int(text) if text.isdecimal() else text
+
+
+def as_list[Value](value: str | Iterable[Value] | None) -> list[str | Value]:
+    """One text is one value, as is a flag that is given once."""
+    if value is None:
+        return []
+    return [value] if isinstance(value, str) else list(value)
+
+
+def between_commas[Value](value: str | Iterable[Value]) -> list[str | Value]:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else list(value)
+
+
+def as_pairs(value: str | Mapping[str, str] | None) -> Mapping[str, str]:
+    if not isinstance(value, str):
+        return value or {}
+    pairs = [pair.rpartition("=") for pair in re.split(r",(?=[^,]*=)", value)]
+    found = {before.strip(): after.strip() for before, _, after in pairs}
+    if len(found) < len(pairs) or not all([*found, *found.values()]):
+        raise InputError(
+            f"Give pairs such as 'pre=q#,post=qp#' or 'qp#=q#', each once, and not {value!r}."
+        )
+    return found
+
+
+def as_weights(text: str) -> dict[str, float]:
+    # name=number, up to a comma or semicolon. A decimal comma, as in a=1,5, ends no pair.
+    pair = r"\s*([^=]+?)\s*=\s*(-?\d*\.?\d+)\s*(?:[,;](?!\d+\s*(?:[,;]|$))|$)"
+    pairs = re.findall(pair, text)
+    if re.sub(pair, "", text) or len(dict(pairs)) < len(pairs):
+        raise InputError(f"--weights must name each group once, as 'A=2,B=0.5', not {text!r}.")
+    return {group: float(weight) for group, weight in pairs}
+
+
+def as_length(text: str) -> object:
+    return list(map(word_or_number, text.split(","))) if "," in text else word_or_number(text)
