@@ -224,7 +224,11 @@ def test_a_restore_replaces_no_other_file_nor_a_damaged_course_by_anothers(
     assert not list(tmp_path.glob("*replaced*"))
 
 
-def test_after_a_restore_an_old_tab_cannot_answer_another_question(course, backup):
+def test_after_a_restore_an_old_tab_cannot_answer_another_question(tmp_path):
+    course, _ = new_course(tmp_path / "course.db", 1, prior="independent")
+    course.open()
+    course.backup(backup := tmp_path / "backup.db")
+
     def form(server):
         fields = re.findall(r'type="hidden" name="(\w+)" value="(\d+)"', send(server, path)[1])
         return urlencode([*fields, ("choice", "C")])
@@ -237,7 +241,7 @@ def test_after_a_restore_an_old_tab_cannot_answer_another_question(course, backu
         course.answer("1", course.next_item("1"), "A")
         assert course.next_item("1").item != seen.item
         status, page = send(server, path, old_tab)
-        assert (status, "We have 3 answers" in page) == (409, True)
+        assert (status, "We have 1 answer" in page) == (409, True)
         with pytest.raises(cc.InputError, match="not open"):
             course.answer("1", seen, "C")
         assert send(server, path, form(server))[0] == 303

@@ -141,7 +141,8 @@ def test_aberrant_students_are_removed_only_on_request_and_are_named(run, tmp_pa
     assert np.isnan(row.theta)
     assert row.person_p < 0.01
     page = (tmp_path / "report.html").read_text()
-    assert page.index("Findings") < page.index("=1+1") < page.index("<h2>Items")
+    assert page.index("Findings") < page.index("Removed as aberrant") < page.index("<h2>Items")
+    assert "=1+1" not in page
     assert (
         cc.calibrate(tmp_path / "marks.csv", seed=1)["students"]["flags"][0]
         .item()
@@ -256,10 +257,10 @@ def test_sound_items_in_adaptive_tests_are_seldom_kept_out(standin, random):
 
 def test_coin_flips_stay_out_of_the_bank_and_a_weak_item_is_named(random):
     marks, theta = made_up_marks(BANK, 3000, seed=1)
-    marks["weak1"] = (random.random(3000) < 1 / (1 + np.exp(-0.25 * theta))) * 1
-    review = reviewed(marks.assign(coin1=random.integers(2, size=3000)))
-    assert review.left_out == {"coin1": "measures nothing"}
-    assert review.doubts == {"weak1": "measures little"}
+    marks["i98"] = (random.random(3000) < 1 / (1 + np.exp(-0.25 * theta))) * 1
+    review = reviewed(marks.assign(i99=random.integers(2, size=3000)))
+    assert review.left_out == {"i99": "measures nothing"}
+    assert review.doubts == {"i98": "measures little"}
 
 
 def test_the_classical_statistics_match_their_formulas():

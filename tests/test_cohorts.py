@@ -152,7 +152,7 @@ def test_classes_that_hold_several_cohorts_have_subclasses():
     table, _ = situations.two_methods(np.random.default_rng(1), 4, 10, 3)
     one_moves = table.assign(method=table.method.mask(table.student == 1, "reformed"))
     assert not Composition.of(cc.read_log(one_moves), "method").subclasses
-    reused = cc.read_log(table.assign(**{"class": (table["class"] + 1) // 2}))
+    reused = cc.read_log(table.assign(**{"class": (table["class"] + 1) // 2}), class_column="class")
     students = Composition.of(reused, "method")
     assert students.subclasses == ["1: lecture", "1: reformed", "2: lecture", "2: reformed"]
     assert list(students.predictors.subclass) == list(np.arange(40) // 10)
@@ -194,19 +194,19 @@ def test_one_class_a_cohort_is_said_to_settle_nothing():
 
 def test_a_log_is_not_refused_for_an_item_that_its_own_bank_left_out(run, tmp_path):
     marks = [pd.DataFrame(made_up_marks(random_bank(7, 8), 60, seed)[0]) for seed in (1, 2)]
-    marks = [table.add_prefix("Q").assign(Q99=1).rename_axis("id") for table in marks]
+    marks = [table.add_prefix("Q").assign(Qi99=1).rename_axis("id") for table in marks]
     sources = [tmp_path / "pre.csv", tmp_path / "post.csv"]
     for table, source in zip(marks, sources, strict=True):
         table.to_csv(source)
     assert run("calibrate", sources[0], "--seed", 1, "--no-report", "-o", tmp_path / "bank")[0] == 0
     for bank in ("bank.csv", "bank_mirt.csv", "calibration.nc"):
         scores = cc.score(sources, tmp_path / "bank" / bank)
-        assert "as calibration left them out of the bank: Q99" in " ".join(
+        assert "as calibration left them out of the bank: Qi99" in " ".join(
             cc.settings(scores)["notes"]
         )
         table = pd.read_csv(tmp_path / "bank/bank.csv")
-        assert_allclose(scores.theta, cc.score(sources, table, exclude="Q99").theta, atol=1e-5)
-    with pytest.raises(cc.InputError, match=r"has no item Q99.*exclude"):
+        assert_allclose(scores.theta, cc.score(sources, table, exclude="Qi99").theta, atol=1e-5)
+    with pytest.raises(cc.InputError, match=r"has no item Qi99.*exclude"):
         cc.score(sources, table)
 
 

@@ -124,11 +124,11 @@ def test_the_command_writes_its_tables_and_ignores_logged_estimates(standin, run
 def test_the_verdict_says_what_to_type(tied, from_memory, advice):
     ranking = pd.DataFrame(
         {
-            "elpd_diff": [0, -20],
-            "tied": [True, tied],
-            "learnt_settings": ["sigma 0.80, first sigma 0.90", ""],
+            "elpd_diff": [0, -20, -40],
+            "tied": [True, tied, False],
+            "learnt_settings": ["sigma 0.80, first sigma 0.90", "", ""],
         },
-        ["chained, learnt", "hierarchical"],
+        ["chained, learnt", "hierarchical", "chained"],
     ).assign(elpd=0, diff_se=5, elpd_first_test=0)
     intervals = pd.DataFrame(
         [[0.8, 0.7, 0.9], [0.3, np.nan, np.nan], [0.04, 0, 0.1]],
@@ -144,6 +144,7 @@ def test_the_verdict_says_what_to_type(tied, from_memory, advice):
     on_prior, on_sigma = verdict(xr.DataTree.from_dict(groups))
     assert advice in on_prior
     assert "0.3 does not hold here" in on_sigma
+    assert "Plain chained, the paper's rule, ranks last of 3" in on_sigma
 
 
 def test_with_no_bank_one_is_fitted_and_the_verdict_says_so(run, tmp_path):

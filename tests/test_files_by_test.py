@@ -164,7 +164,7 @@ def test_a_value_that_changes_or_is_missing_has_a_stated_outcome():
     ]
     assert (students.cohorts[0], len(students.compared)) == ("y", 2)
     assert "its first value counts, for 1 student: s0" in students.remarks[0]
-    assert "empty for 1 student, and they count together as (not given): s9" in students.remarks[1]
+    assert "counts as (not given), for 1 student: s9" in students.remarks[1]
 
 
 def test_a_column_that_changes_for_many_is_no_class():

@@ -417,8 +417,8 @@ def test_a_report_is_short_and_legible_on_a_phone(page, reports, name, tmp_path)
     page.goto((reports / f"{name}.html").as_uri())
     look(page, tmp_path / name, [LAPTOP, PHONE])
     assert page.evaluate("document.documentElement.scrollHeight") < 8000
-    hidden = "[...document.querySelectorAll('.scroll:has(table)')].map(e => e.scrollWidth - e.clientWidth)"
-    assert max(page.evaluate(hidden)) <= 0
+    tables = page.locator(".scroll:has(table)")
+    assert max(tables.evaluate_all("all => all.map(e => e.scrollWidth - e.clientWidth)")) <= 0
     drawn = page.evaluate(
         "[...document.images].filter(each => each.offsetWidth).map(each => [each.src, each.width])"
     )

@@ -58,7 +58,7 @@ def test_the_command_ends_with_a_sentence_and_a_design_that_simulate_takes(run, 
         tmp_path,
     )
     assert status == 0
-    assert printed.splitlines()[-1].startswith("No design reaches an RMSE of 0.3")
+    assert printed.splitlines()[-3].startswith("No design reaches an RMSE of 0.3")
     best = pd.read_csv(tmp_path / "designs.csv").query("recommended").iloc[0]
     assert (
         tomllib.loads((tmp_path / "design.toml").read_text())["max_exposure"]

@@ -102,7 +102,7 @@ def test_a_table_is_in_words():
     table = pd.DataFrame({"statistic": ["q3_min"], "item": "my_q3", "tied": True, "b_sd": -1e-5})
     shown = readable(table)
     assert shown.headings == ["statistic", "item", "tied", "SD of b"]
-    assert shown.rows == [["lowest Q3", "my_q3", "yes", "0.000"]]
+    assert shown.rows == [["lowest Yen's Q3", "my_q3", "yes", "0.000"]]
 
 
 WORDS = st.lists(

@@ -89,7 +89,7 @@ def test_an_older_course_learns_who_joined_late(tmp_path):
 
 def test_a_course_of_format_5_keeps_its_make_up_ended_link_and_undone_opening(tmp_path):
     course = cc.Course(shutil.copy(FORMAT_5 / "course.db", tmp_path))
-    stored = pd.read_csv(FORMAT_5 / "sittings.csv", dtype={"student": str})
+    stored = pd.read_csv(FORMAT_5 / "sittings.csv", dtype={"student": str}, keep_default_na=False)
     assert course.sittings().values.tolist() == stored.values.tolist()
     told = [result.estimate.theta for result in course.feedback("002")]
     assert_allclose(told, cc.score(course).theta.sel(student="002")[:2], atol=1e-4)

@@ -36,7 +36,7 @@ def test_a_score_compares_the_same_students(random):
 
 def test_a_plan_says_what_becomes_of_the_gain():
     plan = cc.plan("fci-standin", {"length": [5], "tests": [3]}, students=400, seed=1)
-    best = plan.isel(design=int(plan.recommended.argmax()))
+    best = plan.isel(design=plan.recommended.values.argmax())
     assert (
         f"{float(best.gain_sd / best.pre_post_gain_sd):.1f} times as wide" in cc.findings(plan)[1]
     )

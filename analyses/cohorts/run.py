@@ -25,6 +25,11 @@ ENDS = ["estimate", "lower", "upper"]
 USUAL = (situations.two_methods, situations.gap_within_classes, situations.apart_and_alike)
 
 
+def _read(log):
+    """The column `class`, where there is one, is taken at its word."""
+    return cc.read_log(log, class_column="class" if "class" in log else None)
+
+
 def contrast(fit, measure: str = "theta") -> list[float]:
     return [fit["contrasts"][end].sel(measure=measure).item() for end in ENDS]
 
@@ -34,7 +39,7 @@ def over_studies(situation, studies: int, adjust=(), bank="fci-standin") -> dict
     rows = []
     for number in range(studies):
         log, truth = situation(np.random.default_rng([SEED, number]))
-        growth = read_growth(cc.read_log(log), bank, "method", "lecture", adjust)
+        growth = read_growth(_read(log), bank, "method", "lecture", adjust)
         estimate, lower, upper = fits.by_one_chain(growth, number)
         rows.append((estimate - truth, lower < truth < upper, upper - lower))
         print(situation.__name__, number, *np.mean(rows, axis=0).round(3), flush=True)
@@ -72,7 +77,7 @@ def agreement() -> None:
     """The quick fits beside `track`, on the first data sets of their studies."""
     rows = []
     for situation in USUAL:
-        log = cc.read_log(situation(np.random.default_rng([SEED, 0]))[0])
+        log = _read(situation(np.random.default_rng([SEED, 0]))[0])
         quick = QuickFits().by_one_chain(read_growth(log, "fci-standin", "method", "lecture"), 0)
         fit = cc.track(log, "fci-standin", by="method", reference="lecture", seed=1)
         rows.append([situation.__name__, *quick, *contrast(fit)])

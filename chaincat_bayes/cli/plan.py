@@ -105,7 +105,7 @@ def plan(
         shown["cap"] = shown["max_exposure"].astype("Int64")
         columns = ["prior", "length", "tests", "balance", "cap", "items", "repeat_share", "rmse"]
         show(shown.filter([*columns, "gain_sd"]).rename(columns={"repeat_share": "repeats"}))
-    say(f"To use the design below, say --design {out / 'design.toml'}.", *recommendation(found))
+    say(*recommendation(found), f"To use that design, say --design {out / 'design.toml'}.")
 
 
 @o.with_options(design=o.DESIGN, reading=o.RESPONSES)

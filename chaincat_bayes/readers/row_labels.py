@@ -83,7 +83,8 @@ def check_ends_are_students(table: Table, ids: str, marks: np.ndarray) -> None:
     for row in (0, -1):
         label = table.cells[ids].iloc[row]
         is_the_only_word = not has_digits[row] and has_digits.sum() == len(marks) - 1
-        is_placeholder = bool(re.fullmatch("0{3,}|9{4,}", label))
+        has_neighbour = (abs(table.apply(ids, as_number, float) - as_number(label)) == 1).any()
+        is_placeholder = re.fullmatch("0{3,}|9{4,}", label) and not has_neighbour
         if (is_the_only_word or is_placeholder) and (marks[row] == 1).all():
             raise table.error(
                 f"{label} (row {table.cells.index[row]}) has every answer right, and an id unlike the "

@@ -18,7 +18,7 @@ def verdict(result: xr.DataTree) -> list[str]:
     has_own_bank = "bank" in result.children
     return [
         _on_the_prior(result) + _on_memory(result),
-        _on_the_papers_rule(result) + _on_sigma(result),
+        _on_sigma(result) + _on_the_papers_rule(result),
         *([caution] if has_own_bank else []),
     ]
 
@@ -75,8 +75,9 @@ def _on_the_papers_rule(result: xr.DataTree) -> str:
         return ""
     rank = "last" if place == len(ranking) else f"number {place}"
     return (
-        f"Plain chained, the paper's rule, ranks {rank} of {len(ranking)}: {-chained['elpd_diff']:.1f} "
-        f"behind the best in elpd (standard error {chained['diff_se']:.1f}). "
+        f" Plain chained, the paper's rule, ranks {rank} of {len(ranking)}: "
+        f"{-chained['elpd_diff']:.1f} behind the best in elpd "
+        f"(standard error {chained['diff_se']:.1f})."
     )
 
 
