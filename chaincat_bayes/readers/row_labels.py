@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..data.attendance import Flags
 from ..data.text import as_number, heading, is_blank
@@ -21,6 +21,7 @@ _NO_STUDENTS = {
     "|(possible|maximum|max)(points|marks|score)|possible|maximum",
     "units": "units?",
 }
+_DIGIT = re.compile(r"\d")
 _LABEL_COLUMNS = 3  # a row's label may stand in any of its first cells
 
 
@@ -30,17 +31,13 @@ def without_other_rows(table: Table, ids: str | None, has_key: bool) -> tuple[Ta
     columns += [
         c for c in table.cells.columns[:_LABEL_COLUMNS] if c != ids and _is_naming(table, c)
     ]
-    # Key is also a family name, so it is taken for the key only among ids.
-    is_key = np.zeros(len(table.cells), bool)
-    for column in columns:
-        if column == ids or _has_digits(table, column).mean() > 0.5:
-            is_key |= table.holds(column, "key")
+    labels = [_labels(table, column, is_ids=column == ids) for column in columns]
     is_other = np.zeros(len(table.cells), bool)
     remarks = []
-    for what, words in _NO_STUDENTS.items():
-        rows = is_key.copy() if what == "the key" else np.zeros_like(is_key)
-        for column in columns:
-            rows |= table.apply(column, partial(_is_one_of, words), bool)
+    for what in _NO_STUDENTS:
+        rows = np.zeros_like(is_other)
+        for label in labels:
+            rows |= label == what
         if rows.any() and what == "the key" and not has_key:
             raise table.error(
                 f"{table.rows(rows)} is a key, not a student. Move it to a table item,key, and give "
@@ -55,12 +52,23 @@ def without_other_rows(table: Table, ids: str | None, has_key: bool) -> tuple[Ta
     return (table.where(~is_other) if is_other.any() else table), remarks
 
 
-def _is_one_of(words: str, text: str) -> bool:
-    return bool(re.fullmatch(words, heading(text)))
+def _labels(table: Table, column: str, is_ids: bool) -> pd.Categorical:
+    """By row, what its cell in this column says that it is, if it is no student."""
+    cells = table.columns[column]
+    words = [text for text in cells.categories.tolist() if not _DIGIT.search(text)]
+    # Key is also a family name, so it is taken for the key only among ids.
+    is_ids = is_ids or len(words) < len(cells.categories) / 2
+    labels = pd.Series(None, cells.categories, pd.CategoricalDtype(list(_NO_STUDENTS)))
+    for text in words:
+        name = "answerkey" if is_ids and heading(text) == "key" else heading(text)
+        for what, pattern in _NO_STUDENTS.items():
+            if re.fullmatch(pattern, name):
+                labels[text] = what
+    return labels.array.take(cells.codes)
 
 
 def _has_digits(table: Table, column: str) -> Flags:
-    return table.apply(column, lambda text: any(map(str.isdigit, text)), bool)
+    return table.apply(column, lambda text: bool(_DIGIT.search(text)), bool)
 
 
 def _is_naming(table: Table, column: str) -> bool:
@@ -77,15 +85,15 @@ def _says_nothing(table: Table, ids: str | None) -> Flags:
 
 def check_ends_are_students(table: Table, ids: str, marks: np.ndarray) -> None:
     """Ask about a first or last row that is all right, and whose id is unlike all the others'."""
-    has_digits = _has_digits(table, ids)
     if len(marks) < 10 or marks.shape[1] < 3:
         return
-    for row in (0, -1):
+    for row in (row for row in (0, -1) if (marks[row] == 1).all()):
+        has_digits = _has_digits(table, ids)
         label = table.cells[ids].iloc[row]
         is_the_only_word = not has_digits[row] and has_digits.sum() == len(marks) - 1
         has_neighbour = (abs(table.apply(ids, as_number, float) - as_number(label)) == 1).any()
         is_placeholder = re.fullmatch("0{3,}|9{4,}", label) and not has_neighbour
-        if (is_the_only_word or is_placeholder) and (marks[row] == 1).all():
+        if is_the_only_word or is_placeholder:
             raise table.error(
                 f"{label} (row {table.cells.index[row]}) has every answer right, and an id unlike the "
                 "others', so it may be the key or the points possible. If so, delete the row. If it is "
@@ -95,6 +103,8 @@ def check_ends_are_students(table: Table, ids: str, marks: np.ndarray) -> None:
 
 def counts_rows(table: Table, column: str) -> bool:
     """Whether it numbers the rows. R's and pandas' numbers stay when rows are dropped or sorted."""
+    if not as_number(table.cells[column].iloc[0]) <= 10 * len(table.cells):
+        return False
     numbers = table.apply(column, as_number, float)
     if not (np.isfinite(numbers).all() and (numbers % 1 == 0).all() and numbers.min() >= 0):
         return False
