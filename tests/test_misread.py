@@ -147,7 +147,7 @@ def test_real_series_need_no_asking(real_data):
 
 
 @pytest.mark.parametrize("label", ["KEY", "Correct answer", "Answer key"])
-@pytest.mark.parametrize("layout", ["wide", "long", "numbered"])
+@pytest.mark.parametrize("layout", ["wide", "long", "numbered", "reversed"])
 def test_a_row_that_is_the_key_is_never_scored(label, layout):
     table = pd.read_csv(HERE / "key_row.csv").replace("KEY", label)
     options = {"key": KEY, "student_column": "AnonCode"}
@@ -155,6 +155,9 @@ def test_a_row_that_is_the_key_is_never_scored(label, layout):
         table = table.melt("AnonCode", var_name="item", value_name="response")
     elif layout == "numbered":
         table.insert(0, "No", range(1, 26))
+        del options["student_column"]
+    elif layout == "reversed":
+        table = table[[*CLEAN.items, "AnonCode"]]
         del options["student_column"]
     read = cc.read_responses(table, **options)
     assert_array_equal(read.marks, CLEAN.marks)
@@ -169,6 +172,7 @@ def test_a_perfect_first_row_with_an_odd_id_is_asked_about(label):
 
 def test_rows_of_units_and_points_are_no_students_and_one_named_key_is():
     assert_clean(cc.read_responses(HERE / "units_row.csv"))
+    assert_clean(cc.read_responses(pd.read_csv(HERE / "units_row.csv").assign(Notes="x")))
     assert_clean(cc.read_responses(HERE / "key_row.csv", key=KEY))
     points = pd.DataFrame([["Points Possible", *[1] * 6]], columns=TABLE.columns)
     assert_clean(cc.read_responses(pd.concat([points, TABLE], ignore_index=True)))
@@ -212,6 +216,8 @@ def test_a_quiz_that_was_the_entrance_and_the_exit_test_is_two_tests():
 def test_a_bank_may_have_intervals_and_an_export_of_test_responses_says_so():
     bank, clean = (cc.read_bank(HERE / name) for name in ("bank_with_intervals.csv", "bank.csv"))
     assert bank.to_frame().equals(clean.to_frame())
+    with_mean = pd.concat([clean.to_frame(), pd.DataFrame({"item": ["Mean"], "a": 1.5, "b": 0})])
+    assert cc.read_bank(with_mean.reset_index(drop=True)).items == clean.items
     with pytest.raises(cc.InputError, match="all 8 are previews or test responses"):
         cc.read_responses(HERE / "qualtrics_test_responses.csv")
 

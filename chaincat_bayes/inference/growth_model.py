@@ -270,7 +270,8 @@ def read_growth(
     if log.counts.any(axis=0).sum() < 2:
         raise InputError(
             f"{log.name} has answers to fewer than two tests, so no growth to follow. Give a file "
-            "for each test, or one with a column `test`."
+            "for each test, or one with a column `test`. If a quiz's attempts were the tests, say "
+            "--test-column 'attempt'."
         )
     log = log.as_sat()
     students = Composition.of(log, by, reference, adjust)

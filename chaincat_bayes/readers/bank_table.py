@@ -11,6 +11,7 @@ from ..data.errors import listed
 from ..data.text import as_number, check_spellings, folded, heading, is_blank
 from ..irt.maths import Floats, expit
 from .headers import ROW_NAMES, plain_name
+from .row_labels import SUMMARIES
 from .tables import HEADINGS, Source, Table, read_table
 
 ERRORS = ("a_sd", "b_sd", "c_sd")
@@ -51,6 +52,8 @@ def read_bank_table(source: Source) -> Bank:
         raise table.error(f"column {second} is a second dimension. Only one is supported.")
     if table.find("model") and table.find("par1"):
         table = _from_test_design(table)
+
+    table = table.where(~table.holds(table.cells.columns[0], *SUMMARIES))
 
     slope = table.find(*_A)
     difficulty = table.find(*_B)

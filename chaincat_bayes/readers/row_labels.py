@@ -22,15 +22,11 @@ _NO_STUDENTS = {
     "units": "units?",
 }
 _DIGIT = re.compile(r"\d")
-_LABEL_COLUMNS = 3  # a row's label may stand in any of its first cells
 
 
 def without_other_rows(table: Table, ids: str | None, has_key: bool) -> tuple[Table, list[str]]:
     """A table without the rows whose labels say that they are no students'; and remarks on those."""
-    columns = [ids] if ids else []
-    columns += [
-        c for c in table.cells.columns[:_LABEL_COLUMNS] if c != ids and _is_naming(table, c)
-    ]
+    columns = [column for column in table.cells if column == ids or _is_naming(table, column)]
     labels = [_labels(table, column, is_ids=column == ids) for column in columns]
     is_other = np.zeros(len(table.cells), bool)
     remarks = []
@@ -76,11 +72,13 @@ def _is_naming(table: Table, column: str) -> bool:
 
 
 def _says_nothing(table: Table, ids: str | None) -> Flags:
-    """The rows, such as one of dashes under the headings, whose every cell is a blank."""
+    """The rows, such as one of dashes under the headings, that have no id and are nearly all blank."""
     rows = table.apply(ids, is_blank, bool) if ids else np.zeros(len(table.cells), bool)
-    for column in table.cells if rows.any() else ():
-        rows &= table.apply(column, is_blank, bool)
-    return rows
+    if not rows.any():
+        return rows
+    blanks = np.mean([table.apply(column, is_blank, bool) for column in table.cells], axis=0)
+    has_mark = np.any([table.holds(column, "0", "1") for column in table.cells], axis=0)
+    return np.asarray(rows & (blanks >= 0.8) & ~has_mark)
 
 
 def check_ends_are_students(table: Table, ids: str, marks: np.ndarray) -> None:

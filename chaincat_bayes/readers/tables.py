@@ -56,6 +56,7 @@ HEADINGS = {
     "group": ["group", "content", "contentgroup", "contentarea", "topic"],
 }
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+_RULE = re.compile(r"[-\u2013\u2014]+")
 _NAMES_FROM = HEADINGS["student"].index("responseid")  # these and later ones are no better
 
 
@@ -221,6 +222,8 @@ def read_table(
         cells = from_frame(source)
     else:
         cells = below_header(name, read_sheet(name, as_shown), headings, is_header)
+    if len(cells) > 1 and all(map(_RULE.fullmatch, cells.iloc[0])):  # a rule, or a row of no units
+        cells = cells.iloc[1:]
     if cells.empty:
         raise InputError(f"{name} has no rows of data. Check that it is the {what} table.")
     table = Table(name, cells.set_axis(distinct_names(list(cells)), axis=1))

@@ -298,8 +298,9 @@ class Record:
     def outdate_forecasts_after(self, sittings: Iterable[Sequence[int]]) -> None:
         """Each is a student and a test, which is no longer as their later forecasts had it."""
         statement = "INSERT OR IGNORE INTO outdated SELECT ?, test FROM tests WHERE test > ?"
-        self.connection.executemany(statement, sittings)
-        self.note_changed_past()
+        if changed := list(sittings):
+            self.connection.executemany(statement, changed)
+            self.note_changed_past()
 
     def outdated_forecasts(self, student: int) -> list[int]:
         """Their tests."""
