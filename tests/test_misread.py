@@ -14,6 +14,7 @@ from test_files_by_test import answers_of
 
 import chaincat_bayes as cc
 from chaincat_bayes.data.errors import IN_COMMAND
+from chaincat_bayes.inference.routing import were_routed
 from chaincat_bayes.readers.sample import read_sample
 
 HERE = Path(__file__).parent / "files/misread"
@@ -44,7 +45,7 @@ def advice(read, source, **options):
         if name in ("ignore_column", "keep_column", "wrong"):
             followed.setdefault(name + "s" * (name != "wrong"), []).append(value)
         else:
-            followed[name] = value
+            followed[name] = float(value) if name == "right_from" else value
     return options | followed
 
 
@@ -87,14 +88,14 @@ def test_row_numbers_need_the_users_word_even_with_nothing_beside_them():
 def test_the_advice_on_a_code_for_dont_know_is_safe_and_the_summary_says_what_is_right():
     read = as_advised(cc.read_responses, HERE / "dont_know_is_2.csv")
     assert_clean(read)
-    assert "Counted as right: 1 or true." in read.notes()
+    assert "Counted as right: 1 or true. Counted as wrong, as asked: 2." in read.notes()
     as_points = " ".join(cc.read_responses(HERE / "dont_know_is_2.csv", right_from=1).notes())
     assert "a score of 2" in as_points
     assert re.search(r"Counted as wrong: \d+ partly right answers", as_points)
 
 
 def test_partly_right_answers_are_counted(real_data):
-    read = cc.read_responses(real_data / "matura.csv", right_from=1, ignore_columns="gymnasium")
+    read = as_advised(cc.read_responses, real_data / "matura.csv", ignore_columns="gymnasium")
     assert "Counted as wrong: 2,817 partly right answers." in " ".join(read.notes())
 
 
@@ -110,6 +111,8 @@ def test_partly_right_answers_are_counted(real_data):
         ("w1_{}", "w2_{}", "w3_{}"),
         ("{}_T1", "{}_T2"),
         ("start {}", "end {}"),
+        ("pre{}", "mid{}", "post{}"),
+        ("fall_{}", "winter_{}", "spring_{}"),
     ],
 )
 def test_parallel_series_are_asked_about_however_they_are_named(patterns):
@@ -129,6 +132,40 @@ def test_parallel_series_are_asked_about_however_they_are_named(patterns):
     assert cc.score(table, cc.Bank(columns, 1, 0), prior="chained").sizes["test"] == 1
 
 
+def marks_headed(names):
+    return pd.DataFrame(np.random.default_rng(0).integers(0, 2, (30, len(names))), columns=names)
+
+
+def numbered(pattern, first, last):
+    return [pattern.format(number) for number in range(first, last + 1)]
+
+
+@pytest.mark.parametrize("second", [(1, 5), (17, 26)])
+def test_a_second_test_with_only_some_of_the_items_is_asked_about(second):
+    table = marks_headed(numbered("T1_Q{}", 1, 20) + numbered("T2_Q{}", *second))
+    counts = as_advised(cc.read_log, table.assign(student=numbered("s{}", 1, 30))).counts
+    assert counts[0].tolist() == [20, second[1] - second[0] + 1]
+
+
+@pytest.mark.parametrize("addition", ["_post", ".1"])
+def test_names_that_come_again_with_an_addition_are_asked_about(addition):
+    names = ["ramp", "ball", "cart", "rope"]
+    table = marks_headed(names + [name + addition for name in names])
+    with pytest.raises(cc.InputError, match="at a second test"):
+        cc.read_responses(table)
+    assert len(as_advised(cc.read_responses, table).items) == 8
+
+
+@pytest.mark.parametrize(
+    "others", [["gen1", "gen2"], ["year1", "year2", "year3"], ["Q0_consent"], ["3*4"]]
+)
+def test_a_few_columns_beside_a_series_are_asked_about(others):
+    table = marks_headed(numbered("Q{}", 1, 12) + others)
+    with pytest.raises(cc.InputError, match=re.escape(repr(others)[1:-1])):
+        cc.read_responses(table)
+    assert len(as_advised(cc.read_responses, table).items) == 12
+
+
 def test_the_tests_of_one_table_share_plain_names():
     log = cc.read_log(HERE / "waves_t0_t1.csv", test_columns="pre=t0_q#,post=t1_q#")
     assert log.items == tuple(f"q{k}" for k in range(1, 7))
@@ -146,7 +183,7 @@ def test_real_series_need_no_asking(real_data):
         assert len(cc.read_responses(real_data / f"{name}.csv").items) == items
 
 
-@pytest.mark.parametrize("label", ["KEY", "Correct answer", "Answer key"])
+@pytest.mark.parametrize("label", ["KEY", "Correct answer", "Key, Answer", "Lösung"])
 @pytest.mark.parametrize("layout", ["wide", "long", "numbered", "reversed"])
 def test_a_row_that_is_the_key_is_never_scored(label, layout):
     table = pd.read_csv(HERE / "key_row.csv").replace("KEY", label)
@@ -164,7 +201,7 @@ def test_a_row_that_is_the_key_is_never_scored(label, layout):
     assert "Left out as the key" in " ".join(read.notes())
 
 
-@pytest.mark.parametrize("label", ["Lösung", "000000"])
+@pytest.mark.parametrize("label", ["Facit", "000000", "0"])
 def test_a_perfect_first_row_with_an_odd_id_is_asked_about(label):
     with pytest.raises(cc.InputError, match="may be the key"):
         cc.read_responses(pd.read_csv(HERE / "key_row.csv").replace("KEY", label), key=KEY)
@@ -254,9 +291,11 @@ WITH_MARKS = [
 ]
 
 
+@pytest.mark.parametrize("empty", ["", "NA"])
 @pytest.mark.parametrize("name", WITH_MARKS)
-def test_an_export_survives_a_trip_through_r(tmp_path, name):
+def test_an_export_survives_a_trip_through_r(tmp_path, name, empty):
     header, *rows = rows_of(name)
+    rows = [[cell or empty for cell in row] for row in rows]
     whole = cc.read_responses(EXPORTS / name).marks
     assert_array_equal(marks_or_refusal(tmp_path / "r.csv", [[*as_r_names(header)], *rows]), whole)
 
@@ -316,23 +355,42 @@ def test_booklets_that_went_to_unequal_groups_give_the_right_bank(has_column):
 
 
 @pytest.mark.parametrize(
-    ("given_by", "cohorts"), [("chance", 1), ("school", 2), ("first stage", 1)]
+    ("given_by", "has_own_means"),
+    [
+        ("chance", False),
+        ("school", True),
+        ("grade", True),
+        ("first stage", False),
+        ("half of the first stage", False),
+        ("first stage or chance", False),
+        ("stop rule", False),
+    ],
 )
 def test_booklets_get_their_own_means_only_if_their_groups_differ_beforehand(
-    given_by, cohorts, random
+    given_by, has_own_means, random
 ):
     theta = random.normal(size=600)
     marks = random.random((600, 24)) < cc.expit(1.5 * (theta[:, None] - random.normal(size=24)))
+    coin = random.random(600) < 0.5
+    did_well = marks[:, :8].sum(axis=1) > 4
     is_second = {
-        "chance": random.random(600) < 0.5,
+        "chance": coin,
         "school": theta + random.normal(size=600) > 0,
-        "first stage": marks[:, :8].sum(axis=1) > 4,
+        "grade": theta + random.normal(0, 0.6, size=600) > 0,
+        "first stage": did_well,
+        "half of the first stage": marks[:, :8:2].sum(axis=1) > 2,
+        "first stage or chance": np.where(random.random(600) < 0.8, did_well, coin),
+        "stop rule": marks[:, 5:8].any(axis=1),
     }[given_by]
-    was_given = np.repeat(np.column_stack([theta < 9, ~is_second, is_second]), 8, axis=1)
-    is_answered = was_given & (random.random(marks.shape) > 0.05)
-    sample = read_sample(np.where(is_answered, marks, np.nan), None, None, None, {})
-    assert len(sample.cohorts) == cohorts
-    assert cohorts == 1 or abs(np.corrcoef(sample.cohort, is_second)[0, 1]) > 0.999
+    gets_middle = ~is_second & (given_by != "stop rule")
+    was_given = np.repeat(np.column_stack([theta < 9, gets_middle, is_second]), 8, axis=1)
+    is_answered = was_given & (random.random(marks.shape) > 0.02)
+    answers = np.where(is_answered, marks, np.nan)
+    sample = read_sample(answers, None, None, None, {})
+    is_kept = sample.is_by_booklet and not were_routed(sample.responses.marks, sample.cohort)
+    assert is_kept == has_own_means
+    assert not is_kept or abs(np.corrcoef(sample.cohort, is_second)[0, 1]) > 0.999
+    assert not read_sample(answers, None, "none", None, {}).is_by_booklet
 
 
 def two_tests(**columns):

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+_LONGEST_WORD = 12  # that a table never breaks
+
 
 class Unfailing:
     """An output stream whose failure, as when `head` has read enough, does not stop the work."""
@@ -58,10 +60,12 @@ def show(frame: "pd.DataFrame", most_rows: int = 40) -> None:
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name, kind in frame.dtypes.items():
+        words = " ".join(map(cell, frame[name].head(most_rows))).split()
         table.add_column(
             str(name).replace("_", " "),
             justify="right" if kind.kind in "iuf" else "left",
             overflow="fold",
+            min_width=min(max(map(len, words), default=0), _LONGEST_WORD),
         )
     for row in frame.head(most_rows).itertuples(index=False):
         table.add_row(*map(cell, row))

@@ -15,14 +15,22 @@ if TYPE_CHECKING:
 IN_COMMAND = ContextVar("in_command", default=False)
 _FLAG = re.compile(
     r"`[^`]*`|(?<![\w-])--(?P<name>[a-z][a-z-]+)"
-    r"(?: (?P<value>-?\d+(?:\.\d+)?\b|'[^']*'"
+    r"(?: (?P<value>-?\d+(?:\.\d+)?\b|'[^']*'|\[(?:'[^']*'|[\d, ])*\]"
     r"|(?:wrong|none|auto|filtered|chained|hierarchical|independent)\b))?"
 )
+_REPEATED = re.compile(r"(--[a-z-]+) (?:'[^']*'|\d+)(?: \1 (?:'[^']*'|\d+))+")
 _SWITCHES = ("balance", "keep_rushed", "keep_log", "drop_aberrant", "compare_models", "noisy_bank")
 
 
 def spelt(message: str) -> str:
-    return message if IN_COMMAND.get() else _FLAG.sub(_as_keyword, message)
+    if IN_COMMAND.get():
+        return message
+    return _FLAG.sub(_as_keyword, _REPEATED.sub(_as_list, message))
+
+
+def _as_list(match: re.Match[str]) -> str:
+    values = match[0].removeprefix(f"{match[1]} ").split(f" {match[1]} ")
+    return f"{match[1]} [{', '.join(values)}]"
 
 
 def _as_keyword(match: re.Match[str]) -> str:

@@ -28,6 +28,7 @@ from .item_review import review_items
 from .known_items import ItemKnowledge, read_items
 from .link_findings import link_findings
 from .links import are_cohorts_linked
+from .routing import were_routed
 from .sampling import SamplingOptions, check_sampling
 from .sitting_fit import SittingFit
 from .teaching_to_items import item_changes
@@ -64,7 +65,7 @@ def calibrate(
             N(0, 1) in the reference cohort, or at the first test.
         by: A column whose values are cohorts. Each gets its own mean and spread, and each item is
             tested for DIF. It is for one sitting. Several columns are crossed. Without it, booklets
-            that went to unequal groups get their own means and spreads.
+            that went to unequal groups get their own means and spreads; "none" pools them.
         reference: The cohort that the others are set against. By default it is the largest.
         groups: Content groups, as a table `item,group` or a dict.
         model: "1pl", "2pl" or "3pl". By default the 2PL, or the 3PL if the anchors have guessing.
@@ -93,8 +94,9 @@ def calibrate(
     excluded = as_list(reading.pop("exclude", None))
     read = read_sample(responses, anchor, by, reference, reading)
     given = _items_given(read, anchor, model)
-    if read.is_by_booklet and not are_cohorts_linked(read.with_items(given.items), given.anchors):
-        read = read.pooled()  # with no shared items, the groups can only be taken as alike
+    on_pooling = _reasons_to_pool(read, given) if read.is_by_booklet else []
+    if on_pooling:
+        read = read.pooled()
     fingerprints = read.fingerprints()
     if given.draws is not None and was_fitted_to(anchor, fingerprints):
         raise InputError(
@@ -158,7 +160,7 @@ def calibrate(
         "anchor": given.bank and given.bank.name,
         "synthetic_bank": bool(given.bank and given.bank.synthetic),
         "by": read.by,
-        "link_findings": link_findings(sample, given, review, fit, level),
+        "link_findings": link_findings(sample, given, review, fit, level) + on_pooling,
         "notes": read.notes,
     }
     fit.attrs = provenance("calibration", settings, seed)
@@ -167,6 +169,19 @@ def calibrate(
     checks = fit["checks"].to_dataset().drop_vars("findings")
     fit["checks"] = checks.assign(findings=("finding", np.array(findings, object)))
     return fit
+
+
+def _reasons_to_pool(sample: Sample, given: ItemKnowledge) -> list[str]:
+    """A finding, if the booklets that were found should share one distribution after all."""
+    if not are_cohorts_linked(sample.with_items(given.items), given.anchors):
+        return ["The booklets share no items, so their students are taken to be alike."]
+    present = sample.responses.present
+    if were_routed(sample.responses.marks[present], sample.cohort[present]):
+        return [
+            "Earlier answers seem to have chosen each student's later items, as in a multistage test, "
+            "so all students share one mean and spread."
+        ]
+    return []
 
 
 def _items_given(sample: Sample, anchor: BankSource | None, model: str | None) -> ItemKnowledge:

@@ -34,11 +34,12 @@ def link_findings(
 def _on_booklets(fit: xr.DataTree, has_anchors: bool) -> str:
     booklets = fit["cohorts"].to_dataset().to_dataframe()
     said = f"The {len(booklets)} booklets may have gone to unequal groups, so each has its own mean"
+    remedy = "If earlier answers chose the booklets, say --by none."
     if has_anchors:
-        return f"{said} and spread."
+        return f"{said} and spread. {remedy}"
     means = listed((f"{mean:z.2f} for {name}" for name, mean in booklets["mean"].items()), 20)
     scale = f"The scale is that of booklet {booklets.index[0]}, and the means are {means}."
-    return f"{said} and spread. {scale}"
+    return f"{said} and spread. {scale} {remedy}"
 
 
 def _on_anchors(

@@ -16,9 +16,10 @@ from .exports import OF_ANSWERS, QUALTRICS, Format
 from .exports.foreign import EXPORT_IN_ENGLISH, may_be_translated, tool_behind
 from .exports.layout import Export
 from .exports.qualtrics import has_import_ids
+from .marking import recoded
 from .row_labels import SUMMARIES
 from .schedule import read_days
-from .tables import HEADINGS, Source, Table, read_table
+from .tables import HEADINGS, Source, Table, counts_of, read_table
 
 _ROW_LABELS = ("rownames", "unnamed0")  # as R and pandas add them
 _DAYS_BETWEEN_TESTS = 7
@@ -45,6 +46,8 @@ def open_export(
 
     table = read_table(source, what, _ANY_HEADING, is_header=format_of, may_repeat=True)
     found = QUALTRICS if has_import_ids(table) else format_of(list(table.cells))
+    if found:
+        table = _with_na_emptied(table, has_key=options.get("key") is not None)
     export = found and _read_as(found, table.without(*_ROW_LABELS))
     if export is None and (tool := tool_behind(list(table.cells))):
         raise table.error(
@@ -87,6 +90,18 @@ def blaming_its_language(export: Export) -> Iterator[None]:
             f"{error} But if it is a quiz tool's export in another language, that is the cause. "
             + EXPORT_IN_ENGLISH
         ) from None
+
+
+def _with_na_emptied(table: Table, has_key: bool) -> Table:
+    """R writes NA in a column's empty cells. In one column alone, a key may have NA as an option."""
+    emptied = {
+        name: recoded(cells, {"NA": ""})
+        for name, cells in table.columns.items()
+        if "NA" in cells.categories and counts_of(cells).keys() & {"NA", ""} == {"NA"}
+    }
+    if not emptied or (has_key and len(emptied) == 1):
+        return table
+    return Table(table.name, pd.DataFrame(table.columns | emptied, table.cells.index))
 
 
 def _read_as(found: Format, table: Table) -> Export | None:

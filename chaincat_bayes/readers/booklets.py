@@ -17,7 +17,6 @@ _FEWEST_STUDENTS = 15  # in a booklet
 _FEWEST_ITEMS = 2  # in a block, or shared by two booklets
 _GO_TOGETHER = 0.7  # the correlation of two items' blanks, if they are in one block
 _FALSE_ALARMS = 0.01
-_ROUTED = 0.95  # the chance that one booklet's student outscores the other's, if scores chose them
 
 
 def booklet_of_each(responses: Responses) -> np.ndarray | None:
@@ -76,24 +75,11 @@ def _share_right(marks: Ints) -> Floats:
     return np.asarray((marks == 1).sum(axis=1)[answers > 0] / answers[answers > 0])
 
 
-def _outscores(first: Floats, second: Floats) -> float:
-    """The chance that one of the first is above one of the second, with ties as halves."""
-    ordered = np.sort(second)
-    below = sum(np.searchsorted(ordered, first, side).mean() for side in ("left", "right"))
-    return float(below / 2 / len(second))
-
-
-def need_their_own_means(marks: Ints, booklet: np.ndarray, has_anchors: bool) -> bool:
-    """Whether each booklet's students need a distribution of their own.
-
-    Not if earlier answers chose the booklet, as in a multistage test: the likelihood has that choice
-    in it already. With no anchors, also only if they differ, as the scale is then one booklet's.
-    """
+def differ_on_shared_items(marks: Ints, booklet: np.ndarray) -> bool:
+    """Whether any two booklets' mean scores differ, by z tests with Bonferroni's correction."""
     pairs = _scores_on_shared_items(marks, booklet)
-    if any(abs(_outscores(*pair) - 0.5) > _ROUTED - 0.5 for pair in pairs):
-        return False
     bound = ndtri(1 - _FALSE_ALARMS / 2 / max(len(pairs), 1))
-    return has_anchors or any(
+    return any(
         abs(first.mean() - second.mean())
         > bound * np.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
         for first, second in pairs

@@ -12,7 +12,7 @@ from .key import Key
 from .marking import Marker
 from .options import MARK_WORDS
 from .renaming import families, number_in, pattern_of
-from .series import parallel_series, pre_and_post, strays
+from .series import parallel_series, pre_and_post, second_copies, strays
 from .tables import HEADINGS, Table
 
 _KNOWN = {
@@ -22,7 +22,7 @@ _KNOWN = {
     "a total": "(raw|total|sum|test)?(score|total|sum|points|marks|grade|percent(age)?)\\d*",
     "about the student": "course|group|cohort|school|gender|sex|female|male|age|year"
     "|major|gpa|teacher|instructor|method|treatment|treated|condition|firstgen.*|pell|urm|"
-    "consent|attempt|form|version|status|finished|progress|"
+    "consent|attempt|booklet(id)?|form(id)?|version|status|finished|progress|"
     + "|".join(HEADINGS["class"] + HEADINGS["test"]),
 }
 _CHOSEN = re.compile(r"(response|answer|antwort|réponse|respuesta)\d+")
@@ -75,7 +75,9 @@ def find_items(
         found = _scored_items(table, columns, marker, kept)
     else:
         found = _keyed(table, columns, marker, marker.key, not is_one_of_several)
-    patterns = pre_and_post(found) or ([] if is_one_of_several else parallel_series(found))
+    patterns = pre_and_post(found)
+    if patterns or not is_one_of_several:
+        patterns = max(patterns, parallel_series(found), key=len)
     series = [named_by([pattern], found) for pattern in patterns]
     is_stated = any(set(own) <= set(kept) for own in series[1:])
     if patterns and not is_stated and _have_one_key(series, marker.key):
@@ -85,6 +87,13 @@ def find_items(
             f"the columns {' and '.join(patterns)} may be the same items at {len(patterns)} tests. If "
             f"so, and in that order, say --test-columns '{by_test}'. If they are one sitting, say "
             f"--keep-column {patterns[-1]!r}."
+        )
+    copies = None if patterns or is_one_of_several else second_copies(found)
+    if copies and not set(named_by([copies], found)) <= set(kept):
+        raise table.error(
+            f"the columns {copies} repeat other columns' names, so they may be the same items at a "
+            "second test. If so, give each test a file of its own, with the same headings. If they are "
+            f"one sitting, say --keep-column {copies!r}."
         )
     return found
 

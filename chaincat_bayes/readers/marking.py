@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -112,9 +112,16 @@ class Marker:
         return np.where(np.isnan(points), BLANK, is_right).astype(np.int8)
 
     def as_scored(
-        self, table: Table, column: str, item_of: NDArray[np.intp] | None = None
+        self,
+        table: Table,
+        column: str,
+        item_of: NDArray[np.intp] | None = None,
+        beside: Sequence[str] = (),
     ) -> MarkedItem:
-        """A column of 1 and 0; or under `right_from`, of points out of each item's most."""
+        """A column of 1 and 0; or under `right_from`, of points out of each item's most.
+
+        A refusal's advice also suits the columns `beside` it.
+        """
         values = self.values(table, column)
         strays = sorted(values.keys() - MARK_WORDS.keys())
         if not strays:
@@ -152,7 +159,11 @@ class Marker:
             as_codes = f"say --missing {code}; or for a wrong one, --wrong {code}"
             remedy = f"If it stands for no answer, {as_codes}. {remedy}"
         elif are_points and min(numbers.values()) == 0:
-            remedy = f"{_on_points(strays, max(numbers.values()))} {remedy}"
+            others = {value for other in beside for value in self.values(table, other)}
+            everywhere = sorted({*strays, *filter(str.isdecimal, others)} - MARK_WORDS.keys())
+            remedy = f"{_on_points(everywhere)} {remedy}"
+        elif values.keys() == {"1", "2"}:
+            remedy = f"If 1 is right and 2 is wrong, say --wrong 2. {remedy}"
         if heading(column) not in HEADINGS["response"]:
             remedy += " If the column is no item, leave it out with --ignore-column."
         raise table.error(
@@ -161,9 +172,9 @@ class Marker:
         )
 
 
-def _on_points(strays: list[str], most: float) -> str:
+def _on_points(strays: list[str]) -> str:
     """One or two whole numbers beside 0 and 1 may be points, or codes that would turn 1 wrong."""
-    as_points = f"they are points, say --right-from 1, so that {most:g} is right and less is wrong."
+    as_points = "they are points, say --right-from 1, so that less than an item's most is wrong."
     if len(strays) > 2 or not all(map(str.isdecimal, strays)):
         return f"If {as_points}"
     codes = " ".join(f"--wrong {value}" for value in strays)
@@ -192,6 +203,8 @@ def counted_as_right(marked: Mapping[str, MarkedItem], marker: Marker) -> str:
     *rarer, usual = sorted(items_by_rule, key=lambda rule: len(items_by_rule[rule])) or ["nothing"]
     exceptions = "".join(f"{rule} in {listed(items_by_rule[rule], 12)}; " for rule in rarer)
     sentences = [f"Counted as right: {exceptions}{'elsewhere ' if rarer else ''}{usual}."]
+    if marker.wrong:
+        sentences.append(f"Counted as wrong, as asked: {listed(sorted(marker.wrong))}.")
     if partly_right:
         sentences.append(f"Counted as wrong: {counted(partly_right, 'partly right answer')}.")
     if unearned:

@@ -44,8 +44,8 @@ def families(names: Sequence[str]) -> dict[str, set[int]]:
     """The numbers that each pattern has among these names."""
     found: dict[str, set[int]] = {}
     for name in names:
-        if number := number_in(name, pattern := pattern_of(name)):
-            found.setdefault(folded(pattern), set()).add(int(number))
+        if numbers := re.findall(r"\d+", name):
+            found.setdefault(folded(pattern_of(name)), set()).add(int(numbers[-1]))
     return found
 
 

@@ -16,11 +16,12 @@ SUMMARIES = ("average", "averages", "classaverage", "overallaverage", "mean", "t
 _NO_STUDENTS = {
     "a summary of the others": "|".join([*SUMMARIES, "sum|median|sd|stdev|p(ercent)?correct"]),
     "the key": "(answer|scoring|master)key|(correct|right)(answer|response|option)s?|answers"
-    "|solutions?|correct",
+    "|solutions?|correct|keyanswer|modelanswers?|(muster)?lösung(en)?|corrigé|solución|gabarito",
     "the points possible": "(points|marks)(possible|available)|outof|points|weights?"
     "|(possible|maximum|max)(points|marks|score)|possible|maximum",
     "units": "units?",
 }
+_ROW_NUMBERS = rf"{heading(ROW_NAMES)}|unnamed0|x|1|index"  # as R and pandas head them
 _DIGIT = re.compile(r"\d")
 
 
@@ -91,7 +92,8 @@ def check_ends_are_students(table: Table, ids: str, marks: np.ndarray) -> None:
         is_the_only_word = not has_digits[row] and has_digits.sum() == len(marks) - 1
         has_neighbour = (abs(table.apply(ids, as_number, float) - as_number(label)) == 1).any()
         is_placeholder = re.fullmatch("0{3,}|9{4,}", label) and not has_neighbour
-        if is_the_only_word or is_placeholder:
+        is_zero = label == "0" and not re.fullmatch(_ROW_NUMBERS, heading(ids))
+        if is_the_only_word or is_placeholder or is_zero:
             raise table.error(
                 f"{label} (row {table.cells.index[row]}) has every answer right, and an id unlike the "
                 "others', so it may be the key or the points possible. If so, delete the row. If it is "
@@ -106,7 +108,7 @@ def counts_rows(table: Table, column: str) -> bool:
     numbers = table.apply(column, as_number, float)
     if not (np.isfinite(numbers).all() and (numbers % 1 == 0).all() and numbers.min() >= 0):
         return False
-    if re.fullmatch(rf"{heading(ROW_NAMES)}|unnamed0|x|1|index", heading(column)):
+    if re.fullmatch(_ROW_NUMBERS, heading(column)):
         return bool(numbers.max() <= 10 * len(numbers))
     steps = np.diff(numbers)
     if heading(column) in HEADINGS["student"]:

@@ -22,7 +22,7 @@ from ..data.text import folded, heading, places_among
 from ..irt.maths import Ints
 from .background import with_roster
 from .bank import BankSource, items_in
-from .booklets import booklet_of_each, largest_first, need_their_own_means
+from .booklets import booklet_of_each, differ_on_shared_items, largest_first
 from .log import LogOptions, LogSource, read_log
 from .responses import ResponseOptions, ResponseSource, read_responses
 from .schedule import order_of_names, phases_in
@@ -122,6 +122,8 @@ def read_sample(
     roster = given.pop("roster", None)
     if isinstance(source, list | tuple) and len(source) == 1 and _is_table(source[0]):
         (source,) = source
+    is_pooled = as_list(by) == ["none"]
+    by = None if is_pooled else by
     if by and not isinstance(source, Responses):
         given["background_columns"] = [*as_list(given.get("background_columns")), *as_list(by)]
     given["known_items"] = [*as_list(given.get("known_items")), *items_in(anchor)]
@@ -140,7 +142,9 @@ def read_sample(
         sample = Sample(responses, cohort, read.notes(), log=log, sittings=sittings)
     if not by and reference is None and roster is None:
         is_one_sitting = sample.course is None and sample.first_test is None
-        return _by_booklet(sample, anchor is not None) if is_one_sitting else sample
+        if is_pooled or not is_one_sitting:
+            return sample
+        return _by_booklet(sample, anchor is not None)
     if not by:
         raise InputError("--reference and --roster are for the cohorts of --by, so give that too.")
     if sample.course:
@@ -170,7 +174,10 @@ def read_sample(
 def _by_booklet(sample: Sample, has_anchors: bool) -> Sample:
     """A booklet's own items would look easy if it went to abler students, and they shared one mean."""
     booklet = booklet_of_each(sample.responses)
-    if booklet is None or not need_their_own_means(sample.responses.marks, booklet, has_anchors):
+    if booklet is None:
+        return sample
+    # With no anchors, own means would make the scale one booklet's, which is not done without need.
+    if not has_anchors and not differ_on_shared_items(sample.responses.marks, booklet):
         return sample
     names = largest_first(booklet)
     cohort = pd.Index(names).get_indexer(booklet)

@@ -19,7 +19,7 @@ _PHASES = {
     **dict.fromkeys(["post", "posttest", "final", "finalexam", "after", "end"], 1.0),
     **dict.fromkeys(["delayed", "delayedpost", "delayedposttest", "followup", "retention"], 2.0),
 }
-_MIDDLES = {"mid", "midtest", "midterm", "middle"}
+MIDDLES = {"mid", "midtest", "midterm", "middle"}
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(\d{4}|\d{2})\b")
 _DATE_LIKE = re.compile(
     r"\d+[./-]\d+[./-]\d+|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d{4}"
@@ -94,7 +94,7 @@ def order_of_names(names: Sequence[str]) -> list[int] | None:
     for name in names:
         if heading(name) in _PHASES:
             keys.append((_PHASES[heading(name)],))
-        elif heading(name) in _MIDDLES:
+        elif heading(name) in MIDDLES:
             keys.append((0.0,))
             patterns.add("the middle")
         elif np.isfinite(as_number(name)):

@@ -124,7 +124,7 @@ def _by_columns(export: Export, marker: Marker, options: Options, is_one_of_seve
     for column in set(candidates) - set(items):
         left_out[column] = "not answers" if table.filled(column).any() else "empty"
     if marker.key is None:
-        marked = {item: marker.as_scored(table, item) for item in items}
+        marked = {item: marker.as_scored(table, item, beside=items) for item in items}
     else:
         marked = {
             item: marker.by_key(item, table.columns[item], marker.key.entries_of(item))
