@@ -166,6 +166,11 @@ def test_a_few_columns_beside_a_series_are_asked_about(others):
     assert len(as_advised(cc.read_responses, table).items) == 12
 
 
+def test_a_few_new_items_beside_a_series_need_no_asking():
+    names = [*numbered("Q{}", 1, 12), "N1", "N2", "pilot_1", "pilot_2"]
+    assert cc.read_responses(marks_headed(names)).items == tuple(names)
+
+
 def test_the_tests_of_one_table_share_plain_names():
     log = cc.read_log(HERE / "waves_t0_t1.csv", test_columns="pre=t0_q#,post=t1_q#")
     assert log.items == tuple(f"q{k}" for k in range(1, 7))

@@ -10,6 +10,7 @@ from .schedule import MIDDLES, phases_in
 
 _SHORTEST = 3  # items in a series
 _NEARLY_ALL = 0.8
+_OF_ITEMS = re.compile(r"([^\W_]{,2}|item|question|new|pilot)[\W_]*")  # as the start of a name
 _ENDS_IN_WORD = re.compile(r"\d\D*[^\W\d_]{3}")
 # Places in a course, beside those of pre and post, which are -1 and 1.
 _TIMES = {"fall": -0.5, "autumn": -0.5, "winter": 0.0, "spring": 0.5, **dict.fromkeys(MIDDLES, 0.0)}
@@ -31,10 +32,10 @@ def strays(items: Sequence[str]) -> list[str]:
             return False
         if item in with_words and len(with_words) <= (1 - _NEARLY_ALL) * len(items):
             return True  # such as Q0_consent beside Q1 to Q30
-        if longest > len(items) / 2:
+        if longest > len(items) / 2 and not _OF_ITEMS.fullmatch(stems[item]):
             return size <= min(_SHORTEST, longest / 2)  # such as year1 to year3
         # Among many short series, such as MA1 to MA4 and MB1 to MB3, MF1 is a series of one.
-        return size == 1 and _shape(item) not in shapes
+        return size == 1 and (longest > len(items) / 2 or _shape(item) not in shapes)
 
     return list(filter(is_stray, items))
 
