@@ -16,10 +16,10 @@ import pytensor.tensor as pt
 
 import chaincat_bayes as cc
 from analyses.cohorts.situations import confounded
-from models.hierarchical import attendance, logit_given_earlier_answers, standard_moves
+from models.hierarchical import add_students, attendance
 
 
-def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str, departures: bool = True) -> pm.Model:
+def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str) -> pm.Model:
     asked, right = log.on(bank).stacked()  # each (student, test, position)
     student, test, _ = where = np.nonzero(asked >= 0)
     answers = pd.DataFrame({"student": student, "test": test, "item": asked[where]})
@@ -55,13 +55,8 @@ def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str, departures: bool = T
         spread = pm.LogNormal("spread", 0, 0.5, dims="cohort")
         step = pm.LogNormal("step", np.log(max(0.12, 0.33 / np.sqrt(len(gaps)))), 0.75)
         first = spread[cohort] * pm.Normal("raw_first", shape=students)
-        moves = step * np.sqrt(gaps) * standard_moves(step, (students, len(gaps)), departures)
-        own = pt.cumsum(pt.concatenate([first[:, None], moves], axis=1), axis=1)
-        pm.Deterministic("theta", expected + own, dims=("student", "test"))
-
         practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 for one form sat twice
-        logit = logit_given_earlier_answers(answers, bank, own, expected, practice)
-        pm.Bernoulli("responses", logit_p=logit, observed=right[where])
+        add_students(answers, bank, gaps, expected, first, step, practice)
     return model
 
 

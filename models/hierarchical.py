@@ -14,7 +14,7 @@ import pytensor.tensor as pt
 import chaincat_bayes as cc
 
 
-def build(log: cc.Log, bank: cc.Bank, departures: bool = True) -> pm.Model:
+def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
     asked, right = log.on(bank).stacked()  # each (student, test, position)
     student, test, _ = where = np.nonzero(asked >= 0)
     answers = pd.DataFrame({"student": student, "test": test, "item": asked[where]})
@@ -36,13 +36,8 @@ def build(log: cc.Log, bank: cc.Bank, departures: bool = True) -> pm.Model:
         spread = pm.LogNormal("spread", 0, 0.5)
         step = pm.LogNormal("step", np.log(max(0.12, 0.33 / np.sqrt(len(gaps)))), 0.75)
         first = spread * pm.Normal("raw_first", shape=students)
-        moves = step * np.sqrt(gaps) * standard_moves(step, (students, len(gaps)), departures)
-        own = pt.cumsum(pt.concatenate([first[:, None], moves], axis=1), axis=1)
-        pm.Deterministic("theta", expected + own, dims=("student", "test"))
-
         practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 if no late items are new
-        logit = logit_given_earlier_answers(answers, bank, own, expected, practice)
-        pm.Bernoulli("responses", logit_p=logit, observed=right[where])
+        add_students(answers, bank, gaps, expected, first, step, practice)
     return model
 
 
@@ -54,18 +49,35 @@ def attendance(sat: np.ndarray) -> np.ndarray:
     return np.column_stack([~late, late & ~early])
 
 
-def standard_moves(
-    step: pt.TensorVariable, shape: tuple[int, int], departures: bool
-) -> pt.TensorVariable:
-    """Each student's moves, in usual steps. A few students depart, with a step of 2 step + 0.5."""
-    if not departures:
-        return pm.Normal("raw_moves", shape=shape)
-    share = pm.Beta("departures", 1, 49)
-    kinds = [
-        pm.MvNormal.dist(np.zeros(shape[1]), chol=sd * pt.eye(shape[1]))
-        for sd in (1, (2 * step + 0.5) / step)
-    ]
-    return pm.Mixture("raw_moves", pt.stack([1 - share, share]), kinds, shape=shape)
+def add_students(
+    answers: pd.DataFrame,
+    bank: cc.Bank,
+    gaps: np.ndarray,
+    expected: pt.TensorVariable,
+    first: pt.TensorVariable,
+    step: pt.TensorVariable,
+    practice: pt.TensorVariable,
+) -> None:
+    """Their walks from `first` on, their thetas, and their answers' likelihood.
+
+    A few students depart, with a step of 2 step + 0.5. NUTS cannot sample a student's kind, so it is
+    summed out of their likelihood, and drawn afterwards for their theta.
+    """
+    students = answers["student"].max() + 1
+    departures = pm.Beta("departures", 1, 49)
+    moves = np.sqrt(gaps) * pm.Normal("raw_moves", shape=(students, len(gaps)))
+    walked = pt.cumsum(pt.concatenate([pt.zeros((students, 1)), moves], axis=1), axis=1)
+    own = first[:, None] + pt.stack([step, 2 * step + 0.5])[:, None, None] * walked  # by kind
+
+    logit = logit_given_earlier_answers(answers, bank, own, expected, practice)
+    by_answer = pm.logp(pm.Bernoulli.dist(logit_p=logit), answers["right"].to_numpy())
+    by_student = by_answer @ np.eye(students)[answers["student"]]
+    log_joint = pt.log(pt.stack([1 - departures, departures]))[:, None] + by_student
+    pm.Potential("responses", pt.logsumexp(log_joint, axis=0))
+
+    departs = pm.Logistic("raw_kind", shape=students) < log_joint[1] - log_joint[0]
+    theta = expected + pt.switch(departs[:, None], own[1], own[0])
+    pm.Deterministic("theta", theta, dims=("student", "test"))
 
 
 def logit_given_earlier_answers(
@@ -77,11 +89,12 @@ def logit_given_earlier_answers(
 ) -> pt.TensorVariable:
     """For each answer, go through the student's earlier ones to that item, and learn their leaning.
 
-    Theta is `own` + `expected`, each by student and test. docs/models.md has the equations.
+    Theta is `own` + `expected`, each by student and test, and `own` also by kind. docs/models.md has
+    the equations.
     """
     consistency = pm.Beta("consistency", 1, 2)
     student = answers["student"].to_numpy()
-    own_now = own[student, answers["test"].to_numpy()]
+    own_now = own[:, student, answers["test"].to_numpy()]
     item = answers["item"].to_numpy()
     meetings = answers.groupby(["student", "item"])
     times_met = meetings.cumcount().to_numpy()

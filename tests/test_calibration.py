@@ -12,7 +12,7 @@ from plain import AWKWARD, made_up_marks, marginal_log_likelihoods, random_bank
 from posteriors import assert_same_posterior
 
 import chaincat_bayes as cc
-from chaincat_bayes.data.mixing import mixing
+from chaincat_bayes.data.convergence import diagnose
 from chaincat_bayes.inference.density import Density
 from chaincat_bayes.inference.sampling import Effort, sample_quickly
 from chaincat_bayes.inference.whitening import whiten_in_place
@@ -165,12 +165,10 @@ def test_the_diagnostics_are_arvizs(seed, chains, length, correlation, rejected)
         moved = draws[..., k] + correlation * draws[..., k - 1]
         draws[..., k] = np.where(random.random(moved.shape) < rejected, draws[..., k - 1], moved)
     labelled = xr.DataArray(draws, dims=("x", "chain", "draw"))
-    found = mixing(draws)
-    assert_allclose(found["rhat"], az.rhat(labelled), rtol=1e-8)
-    assert_allclose(found["ess_bulk"], az.ess(labelled, method="bulk"), rtol=1e-8)
-    assert_allclose(
-        found["ess_tail"], az.ess(labelled, method="tail", prob=(0.05, 0.95)), rtol=1e-8
-    )
+    found = diagnose(labelled.to_dataset(name="draws"), divergences=0)
+    assert_allclose(found["rhat"], az.rhat(labelled).max())
+    assert_allclose(found["ess_bulk"], az.ess(labelled, method="bulk").min())
+    assert_allclose(found["ess_tail"], az.ess(labelled, method="tail", prob=(0.05, 0.95)).min())
 
 
 def test_whitening_finds_a_direction_that_only_a_wide_prior_fixes():

@@ -11,12 +11,10 @@ from plain import assert_in_words, chance, random_bank
 from scipy.optimize import brentq
 
 import chaincat_bayes as cc
-from chaincat_bayes.adaptive import class_fit
 from chaincat_bayes.adaptive.estimates import weighted_likelihood_estimates
 from chaincat_bayes.course.attention import in_lowest_share
 from chaincat_bayes.course.level_picture import height_in_zones
 from chaincat_bayes.readers.roster import name_in
-from chaincat_bayes.report.course import verdict
 from chaincat_bayes.report.this_week import not_done, sittings_of, this_week, to_help
 from chaincat_bayes.store import record
 
@@ -161,13 +159,6 @@ def test_a_rushed_and_unfinished_test_is_unfinished_until_it_is_made_up(
     course.make_up(2)
     sit(course, "a", 0, random)
     assert course.feedback("a")[-1].test == 2
-
-
-def test_a_fit_that_does_not_settle_still_leaves_the_names(term, monkeypatch):
-    monkeypatch.setattr(class_fit, "MOST_SWEEPS", 0)
-    opened, *_, caveat = verdict(cc.class_summary(term[0]))
-    assert opened.startswith("Test 6 is open: 2 of 28 finished")
-    assert caveat.startswith("This report has no estimates.")
 
 
 def test_a_class_with_no_answer_yet_has_a_report(run, tmp_path):

@@ -29,8 +29,8 @@ ADJUSTED = {
 def test_the_fast_and_textbook_models_have_one_posterior(standin):
     log, _ = situations.confounded(np.random.default_rng(1), classes=4, size=6, length=6)
     log = cc.read_log(log[(log.test == 1) | (log.student % 7 > 0)])
-    fast = cc.track(log, standin, **ADJUSTED, seed=1)
-    model = cohorts.build(log, standin, "method", "prepared", departures=False)
+    fast = cc.track(log, standin, **ADJUSTED | {"prior": None}, seed=1)
+    model = cohorts.build(log, standin, "method", "prepared")
     small_steps = [Effort(500, 1, 0.97), Effort(1500, 2, 0.99)]  # the textbook form has funnels
     textbook = cc.sample(model, whiten=False, efforts=small_steps, seed=2)
     names = ["curve", "spread", "step", "practice", "theta", "start_effect", "gain_effect"]

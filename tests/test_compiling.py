@@ -1,22 +1,17 @@
-"""Linking a function only once must change nothing, for our kernels or for anyone else's code."""
+"""Compiled code gives what Python's does, and a broken cache is mended."""
 
-import gc
 import os
 import subprocess
 import sys
-from functools import partial
 
-import numba
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from numba.core.compiler import Compiler
 from numpy.testing import assert_allclose
 
 from chaincat_bayes.inference.density import Density
-from chaincat_bayes.kernels.linking import linked_once
 
 
 @pytest.mark.filterwarnings("ignore:Numba will use object mode")
@@ -39,31 +34,6 @@ def test_a_model_with_a_loop_linear_algebra_and_python_has_pymcs_own_density():
     assert_allclose(gradient, model.compile_dlogp(mode="FAST_COMPILE")(values))
     reported = density.groups(point[None, None])["posterior"]
     assert_allclose(reported["in_order"][0, 0], np.sort(point[:3]))
-
-
-def test_numba_is_left_as_it_was_found():
-    def middle(x):
-        return np.median(x[np.argsort(x, kind="mergesort")])
-
-    x, before = np.array([3.0, 1.0, 2.0], np.float32), Compiler.define_pipelines
-    assert linked_once(lambda: numba.njit(middle)(x)) == 2
-    with pytest.raises(numba.TypingError):
-        linked_once(lambda: numba.njit(middle)("text"))
-    assert Compiler.define_pipelines is before
-    assert numba.njit(middle)(x) == 2  # from the parts that the first left behind
-
-
-def doubled(x):
-    return 2 * x
-
-
-def test_a_cached_part_outlives_the_function_that_it_was_compiled_for():
-    first, second = (numba.njit(doubled, cache=True, no_cpython_wrapper=True) for _ in range(2))
-    for part in (first, second):
-        linked_once(partial(part.compile, (numba.int64,)))
-    del first
-    gc.collect()
-    assert numba.njit(lambda x: second(x))(3) == 6
 
 
 def test_cache_files_that_a_power_cut_emptied_are_compiled_again(tmp_path):

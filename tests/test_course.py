@@ -11,7 +11,6 @@ from PIL import Image
 from plain import chance, exact_posterior, random_bank
 
 import chaincat_bayes as cc
-from chaincat_bayes.adaptive import class_fit
 from chaincat_bayes.course.feedback import level_of
 from chaincat_bayes.store import record
 
@@ -385,19 +384,6 @@ def test_links_keep_every_roster_column_as_text(make, run, tmp_path):
     assert heading == "\ufeffstudent,link,student in the roster,Link in the roster,'=2+2"
     assert row.startswith("007,http://x/s/")
     assert row.endswith(",José,y,z")
-
-
-def test_a_test_opens_even_if_the_classs_fit_does_not_converge(make, monkeypatch):
-    stuck, filtered = make("1.db"), make("2.db", prior="filtered")
-    for course in (stuck, filtered):
-        course.open()
-        sit(course, "a")
-        course.close()
-    monkeypatch.setattr(class_fit, "MOST_SWEEPS", 0)
-    with pytest.warns(UserWarning, match="did not settle"):
-        stuck.open()
-    filtered.open()
-    assert sit(stuck, "a") == sit(filtered, "a")
 
 
 def test_the_class_summary_has_the_gain_and_finds_the_weak_group(make, random):

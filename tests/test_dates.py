@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 import chaincat_bayes as cc
 from analyses.dates.run import course, dated_log, errors, immediate
 from analyses.live.run import new_course
-from chaincat_bayes.kernels.class_state import TOLERANCE
 
 
 @pytest.fixture(scope="module")
@@ -47,9 +46,9 @@ def test_a_students_page_is_right_after_a_long_gap(tmp_path, standin):
     assert abs(np.mean(shown[:, 0] - theta[:, 5])) < 0.3
 
     # The study's own arithmetic, and a Stepper that is told the date, give what the page shows.
-    # The study's forecast has had one more sweep of expectation propagation.
+    # The study's forecast has had one more of Newton's steps.
     answers = live.export().astype({"item": pd.CategoricalDtype(standin.items)})
-    assert_allclose(immediate(answers, 6, **plain).T, shown[:, [0, 2, 3]], atol=TOLERANCE)
+    assert_allclose(immediate(answers, 6, **plain).T, shown[:, [0, 2, 3]], atol=0.02)
     stepper = cc.Stepper(
         standin, log=answers[answers.test < 6], student="1", dates=[dates[5]], design=live.design
     )

@@ -13,10 +13,15 @@ from scipy.stats import norm
 
 import chaincat_bayes as cc
 from analyses.linking.situations import pre_and_post
-from chaincat_bayes.inference.lattice import Answered, make_lattice
+from chaincat_bayes.fitting.lattice import (
+    Answered,
+    as_arrays,
+    make_lattice,
+    rows_by_cell,
+    rows_by_student,
+)
 from chaincat_bayes.inference.sampling import Effort
 from chaincat_bayes.kernels.growth import growth_likelihood
-from chaincat_bayes.kernels.log_outcomes import block_ends
 from models import hierarchical
 
 BANK = random_bank(5, 14, guessing=True)
@@ -44,9 +49,10 @@ def fit(log):
     return cc.track(log, BANK, seed=1, draws=1000)
 
 
-@pytest.fixture(scope="module")
-def fit_without_departures(log):
-    return cc.track(log, BANK, prior=cc.Hierarchical(departures=0), seed=1, draws=1000)
+def answers_and_effects(log):
+    answered = Answered.of(*log.stacked(), recalls=True)
+    tells_practice = np.ones(len(log.students), bool)
+    return answered, answered.effects(cc.Hierarchical().priors(), tells_practice)
 
 
 @given(st.integers(0, 999), st.integers(2, 4), st.sampled_from([3, 20]), st.booleans())
@@ -55,27 +61,28 @@ def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests,
     log = cc.read_log(
         made_up_log(bank, 3, seed, prior="chained", tests=tests, length=length)[0]
     ).on(bank)
-    own, cell, cohort = np.linspace(-8, 8, 161), np.array([0, 1, 0]), np.array([0, 1, 1])
+    own, cell = np.linspace(-8, 8, 161), np.array([1, 0, 1])
     nodes = np.linspace(-12, 12, 4001) if guessing else np.array([0.0, 1.0])
 
     def parts(point):
-        mean, scalars, items = np.split(point, [2 * tests, 2 * tests + 7])
+        mean, scalars, items = np.split(point, [2 * tests, 2 * tests + 10])
         a, d = items.reshape(2, -1)
-        return mean.reshape(2, -1), scalars, cc.Bank(bank.items, a, -d / a, bank.c)
+        return mean.reshape(2, -1), scalars.reshape(5, 2), cc.Bank(bank.items, a, -d / a, bank.c)
 
     def plain(point):
         mean, scalars, items = parts(point)
-        spreads, (step, wide_step, departures, *habits) = np.split(scalars, [2])
         total = 0.0
         for student in range(3):
+            practice, spread, step, departures, consistency = scalars[:, cell[student]]
+            habits = (consistency, practice)
             sat = [(asked[student], right[student]) for asked, right in log.answers]
             likelihoods = [
                 likelihood_with_memory(items, sat[: t + 1], own, mean[cell[student]], *habits)
                 for t in range(tests)
             ]
             either = 0.0
-            for share, sd in [(1 - departures, step), (departures, wide_step)]:
-                belief = norm.pdf(own, 0, spreads[cohort[student]]) * 0.1 * likelihoods[0]
+            for share, sd in [(1 - departures, step), (departures, 2 * step + 0.5)]:
+                belief = norm.pdf(own, 0, spread) * 0.1 * likelihoods[0]
                 for likelihood in likelihoods[1:]:
                     belief = norm.pdf(own[:, None] - own, 0, sd) @ belief * 0.1 * likelihood
                 either += share * belief.sum()
@@ -86,50 +93,50 @@ def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests,
         return parts(point)[2].model[:, None].log_odds(nodes)
 
     scalars = random.uniform(
-        [0.5, 0.5, 0.15, 0.6, 0.01, 0, -0.3], [1.2, 1.2, 0.5, 1, 0.3, 0.8, 0.5]
-    )
+        [-0.3, 0.5, 0.15, 0.01, 0], [0.5, 1.2, 0.4, 0.3, 0.8], (2, 5)
+    ).T.ravel()
     point = np.concatenate([random.normal(0, 0.4, 2 * tests), scalars, bank.a, -bank.a * bank.b])
     centres = random.normal(0, 0.4, 3)  # windows that do not line up
-    answered = Answered("", *log.stacked(), log.gaps, cell, cohort, recalls=True)
-    _, windows, outcomes = make_lattice(answered, centres - 8, centres + 8, 0.1)
-    walk = [scalars[:2], scalars[2:4], np.array(scalars[4]), scalars[5:]]
-    by_student, by_mean, *by_walk, by_table = growth_likelihood(
-        parts(point)[0], *walk, table(point), nodes, np.array(1), *windows, *outcomes
+    rows = rows_by_cell(*answers_and_effects(log), cell)
+    lattice = make_lattice(rows, cell, log.gaps, centres - 8, centres + 8, 0.1)
+    mean, (practice, *walk), _ = parts(point)
+    by_student, *by_parameters, by_table = growth_likelihood(
+        mean, practice[:, None], *walk, table(point), nodes, np.array(1), *as_arrays(lattice)
     )
     assert by_student.sum() == pytest.approx(plain(point), abs=3e-4)
     nudge = 1e-7 * random.normal(size=len(point))
-    rise = np.hstack([by_mean.ravel(), *by_walk]) @ nudge[: 2 * tests + 7]
+    rise = np.hstack(list(map(np.ravel, by_parameters))) @ nudge[: 2 * tests + 10]
     rise += (by_table * (table(point + nudge) - table(point - nudge))).sum() / 2
     expected = (plain(point + nudge) - plain(point - nudge)) / 2
     assert rise * 1e7 == pytest.approx(expected * 1e7, abs=0.02 if guessing else 2e-3, rel=1e-4)
 
 
-def test_cells_taken_in_blocks_give_what_one_cell_does(random):
-    """300 cells with the same means are several blocks, and one cell is one."""
+def test_students_who_share_rows_give_what_they_give_alone(random):
     log = cc.read_log(pre_and_post(random, 300))
     table = np.cumsum(random.uniform([-1, 0.5], [1, 2], (20, 2)), axis=1)
-    one_cohort = np.zeros(300, int)
+    answered, effects = answers_and_effects(log)
+    low = random.uniform(-5, -4, 300)
     found = []
-    for cell in (one_cohort, random.permutation(300)):
-        answered = Answered("", *log.stacked(), log.gaps, cell, one_cohort, recalls=True)
-        _, windows, outcomes = make_lattice(answered, np.full(300, -4.0), np.full(300, 4.0), 0.3)
-        mean = np.tile([-0.3, 0.4], (cell.max() + 1, 1))
-        walk = [np.ones(1), np.array([0.3, 1.1]), np.array(0.05), np.array([0.4, 0.1])]
-        by_student, by_mean, *others = growth_likelihood(
-            mean, *walk, table, np.array([0.0, 1]), np.array(1), *windows, *outcomes
+    for cell in (np.zeros(300, int), random.permutation(300), np.arange(300)):
+        rows = rows_by_cell(answered, effects, cell)
+        if cell[-1] == 299:
+            rows = rows_by_student(answered, effects)
+        lattice = make_lattice(rows, cell, log.gaps, low, low + 9, 0.3)
+        each = np.ones(cell.max() + 1)
+        parameters = [np.outer(each, [-0.3, 0.4]), np.outer(each, [0.1])]
+        parameters += [value * each for value in (1, 0.3, 0.05, 0.4)]
+        by_student, *by_cell, by_table = growth_likelihood(
+            *parameters, table, np.array([0.0, 1]), np.array(1), *as_arrays(lattice)
         )
-        found.append(np.hstack([by_student, by_mean.sum(axis=0), *map(np.ravel, others)]))
-    assert len(block_ends(outcomes)) > 5
-    assert_allclose(*found, rtol=1e-8)
+        found.append(np.hstack([by_student, *(x.sum(axis=0) for x in by_cell), by_table.ravel()]))
+    assert_allclose(found[1:], [found[0]] * 2, rtol=1e-8)
 
 
-def test_the_fast_and_textbook_models_have_one_posterior(log, fit_without_departures):
-    """With no departures, between whose two kinds the textbook form mixes too slowly for a test."""
+def test_the_fast_and_textbook_models_have_one_posterior(log, fit):
     small_steps = [Effort(500, 1, 0.97), Effort(1500, 2, 0.99)]  # the textbook form has funnels
-    model = hierarchical.build(log, BANK, departures=False)
-    textbook = cc.sample(model, whiten=False, efforts=small_steps, seed=2)
+    textbook = cc.sample(hierarchical.build(log, BANK), whiten=False, efforts=small_steps, seed=2)
     names = ["curve", "spread", "step", "wiggle", "drift", "consistency", "practice", "theta"]
-    assert_same_posterior(fit_without_departures, textbook, names)
+    assert_same_posterior(fit, textbook, [*names, "departures"])
 
 
 def test_the_scores_and_gains_summarise_the_draws(fit):
@@ -147,16 +154,12 @@ def test_the_scores_and_gains_summarise_the_draws(fit):
     assert az.summary(fit, var_names=["gain"])["r_hat"].astype(float).max() <= 1.01
 
 
-def test_the_fast_path_agrees_with_the_full_posterior(log, fit, fit_without_departures, standin):
-    in_hindsight = {"drift_sd": 1 / 3, "step_prior": (0.33 / 3**0.5, 0.75)}  # for four tests
-    full = fit_without_departures["scores"].to_dataset().isel(test=-1)
-    fast = cc.score(log, BANK, departures=0, **in_hindsight).isel(test=-1)
+def test_the_fast_path_agrees_with_the_full_posterior(log, fit, standin):
+    full = fit["scores"].to_dataset().isel(test=-1)
+    as_in_hindsight = {"drift_sd": 1 / 3, "step_prior": (0.33 / 3**0.5, 0.75)}  # for four tests
+    fast = cc.score(log, BANK, **as_in_hindsight).isel(test=-1)
     assert_allclose(fast.theta, full.theta, atol=0.06)
     assert_allclose(fast.sd, full.sd, rtol=0.1)
-    # Departures give a posterior long tails, which a normal's SD cannot follow, so judge by intervals.
-    full = fit["scores"].to_dataset().isel(test=-1)
-    fast = cc.score(log, BANK, **in_hindsight).isel(test=-1)
-    assert_allclose(fast.theta, full.theta, atol=0.1)
     assert_allclose(fast.upper - fast.lower, full.upper - full.lower, rtol=0.15)
 
     table, course = made_up_log(standin, 30, seed=3, balance=True, max_exposure=3, departures=0)

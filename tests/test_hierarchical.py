@@ -8,26 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from plain import exact_posterior, log_likelihood, random_bank
-from scipy.linalg import block_diag
-from scipy.special import expit, logit, logsumexp, softmax
+from scipy import stats
+from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm
 
 import chaincat_bayes as cc
-from chaincat_bayes.adaptive import class_fit
-from chaincat_bayes.adaptive.grid import nested_grids
+from chaincat_bayes.adaptive.grid import estimates, grid_on, nested_grids, skewed
+from chaincat_bayes.adaptive.priors import Calendar
+from chaincat_bayes.fitting import lattice, newton
+from chaincat_bayes.fitting.class_likelihood import vectors_prior
+from chaincat_bayes.fitting.laplace import Quadratic, posterior_of
+from chaincat_bayes.irt.distributions import Beta, Normal
+from chaincat_bayes.irt.hierarchical import Effect, effects
 from chaincat_bayes.kernels import lanes
-from chaincat_bayes.kernels.class_effects import EffectsPrior, EffectsSite, fit_effects
-from chaincat_bayes.kernels.class_moments import Moments, add_moments, empty_smoothed, set_thetas
-from chaincat_bayes.kernels.class_state import Normals
-from chaincat_bayes.kernels.class_students import Students, in_blocks
-from chaincat_bayes.kernels.departures import Discrete, fit_departures
-from chaincat_bayes.kernels.gaussian_class import (
-    add_sites_at_zero,
-    compare_kinds,
-    empty_paths,
-    fill_links,
-    sum_students_out,
-)
 from chaincat_bayes.kernels.tilt import tilt
 
 DESIGN = {"balance": True, "max_exposure": 3}
@@ -69,103 +62,109 @@ def test_the_lanes_exp_and_log_are_numpys(x):
     assert_allclose(exp_and_log(x), [np.exp(x), np.log(np.exp(x))], rtol=1e-12, atol=1e-15)
 
 
-@given(st.integers(0, 999), st.integers(1, 300), st.sampled_from([1, 30]))
-def test_departures_are_summed_over_their_share(seed, students, spread):
-    log_factors = np.random.default_rng(seed).normal(0, spread, students)
-    shares, weights = np.array([0.01, 0.1, 0.5]), np.array([0.6, 0.3, 0.1])
-    each = np.logaddexp(np.log1p(-shares), np.log(shares) + log_factors[:, None])
-    joint = np.log(weights) + each.sum(axis=0)
-    share = softmax(joint) @ shares
-    padded = np.append(log_factors, np.zeros(-students % lanes.LANES))
-    found = fit_departures(padded, Discrete(shares, np.log(weights)))
-    assert_allclose(found[:2], [logsumexp(joint), share], atol=1e-8)
-    assert_allclose(found[2][:students], expit(logit(share) + log_factors), atol=1e-8)
+@given(st.floats(0.5, 1e4), st.floats(0.5, 1e4), st.floats(-4, 4))
+def test_a_betas_quantiles_are_scipys(alpha, beta, z):
+    found = Beta(alpha, beta).at(np.array(z))
+    assert norm.ppf(stats.beta.cdf(found, alpha, beta)) == pytest.approx(z, abs=0.003)
 
 
-@numba.njit
-def fit_in_blocks(links, sites, prior, break_sd, thetas, gains):
-    """Blocks exist only in compiled code."""
-    blocks = in_blocks(sites, len(break_sd) + 1)
-    tests, size, count = blocks.design.shape
-    paths = empty_paths(tests, size, count)
-    site = EffectsSite(np.zeros(size), np.zeros((size, size)))
-    add_sites_at_zero(blocks, paths, site)
-    evidence = sum_students_out(links, blocks, paths, site)
-    effects, covariance = np.zeros(size), np.zeros((size, size))
-    evidence += fit_effects(site, prior, break_sd, effects, covariance)
-    moments = Moments(lanes.lanes_array((tests, count)), lanes.lanes_array((tests, count)))
-    smoothed = empty_smoothed(tests, size, count)
-    add_moments(links, blocks, paths, smoothed, effects, covariance, 1.0, moments, gains)
-    set_thetas(moments, blocks.student, thetas)
-    log_factors = np.zeros(count * lanes.LANES)
-    compare_kinds(links, blocks, effects, paths, log_factors)
-    return evidence, effects, log_factors
+@given(st.floats(-0.8, 0.8), st.floats(0.3, 1.2))
+def test_a_skewed_belief_is_pearsons(standin, skewness, sd):
+    grid = grid_on(standin, -12.0, 0.1, 240, 240, False)
+    belief = skewed(grid, np.array([0.4]), np.array([sd]), np.array([skewness]))
+    ends = stats.pearson3.ppf([0.05, 0.95], skewness, 0.4, sd)
+    assert_allclose(estimates(grid, belief, 0.9).only(), [0.4, sd, *ends], atol=2e-3)
 
 
-@given(st.integers(0, 999), st.sampled_from([1, 3, 8, 11]), st.integers(1, 10))
-def test_normal_sites_give_the_dense_normal_posterior(seed, students, tests):
+@given(st.integers(0, 999), st.integers(1, 6))
+def test_a_normal_likelihood_gives_the_dense_mixture_over_the_wiggle(seed, tests):
     random = np.random.default_rng(seed)
-    gaps, seen = random.uniform(0.3, 3, tests - 1), random.normal(size=(students, tests))
-    precision, time = random.uniform(0.5, 5, seen.shape), np.cumsum([0, *gaps])
-    break_sd, departs = random.choice([0, 0.1, 0.9], tests - 1), random.random(students) < 0.4
-    effects, covariate = tests + 2, random.normal(size=(students, 1))  # practice, covariate, curve
-    of_theta = np.zeros((students, tests, 16))
-    of_theta[..., 1], of_theta[..., 2:effects] = covariate, np.eye(tests)
-    design = of_theta + random.normal(0, 0.3, of_theta.shape) * np.tri(tests, 16, 2)
-    in_gain = random.random((students, 1))
-    sites = Students(precision, precision * seen, design, covariate, 1.0 * departs, in_gain)
-    prior = EffectsPrior(
-        np.array([0.1, 0]),
-        np.array([0.2, 0.7]),
-        1.0,
-        0.2,
-        np.repeat([0.05, 0.4], [5, 11]),
-        np.log(np.repeat([0.3 / 5, 0.7 / 11], [5, 11])),
-    )
-    to_gain = np.kron(in_gain[:, 0], np.eye(tests)[-1] - np.eye(tests)[0])
-    to_x, to_theta = (
-        np.hstack([rows[..., :effects].reshape(-1, effects), np.eye(seen.size)])
-        for rows in (design, of_theta)
+    break_sd = random.choice([0, 0.1, 0.9], tests - 1)
+    seen, noise = random.normal(size=tests), random.uniform(0.01, 1, tests)
+    parts = []
+    for z in np.arange(-3.0, 3.7, 0.6):
+        bends = np.cumsum([0, *((0.12 * np.exp(0.85 * z)) ** 2 + break_sd**2)])
+        prior = 1 + 0.04 * np.outer(range(tests), range(tests)) + np.minimum.outer(bends, bends)
+        gain = prior @ np.linalg.inv(prior + np.diag(noise))
+        log_weight = multivariate_normal.logpdf(seen, cov=prior + np.diag(noise)) - z**2 / 2
+        mean = gain @ seen
+        parts.append((log_weight, mean, prior - gain @ prior + np.outer(mean, mean)))
+    evidence = logsumexp([part[0] for part in parts])
+    mean, square = (sum(np.exp(p[0] - evidence) * p[k] for p in parts) for k in (1, 2))
+
+    centre = random.normal(size=tests)
+    likelihood = Quadratic(centre[None], ((seen - centre) / noise)[None], np.diag(1 / noise)[None])
+    found = posterior_of(likelihood, vectors_prior(cc.Hierarchical().priors(), 0, tuple(break_sd)))
+    assert_allclose(found.mean[0], mean, atol=1e-8)
+    assert_allclose(found.covariance[0], square - np.outer(mean, mean), atol=1e-8)
+
+
+@given(st.integers(0, 999), st.integers(2, 4))
+def test_a_students_moments_are_those_of_their_dense_posterior(seed, tests):
+    """With the class's parameters all but fixed."""
+    bank, random = random_bank(seed, 12, guessing=False), np.random.default_rng(seed)
+    asked, right = np.arange(3 * tests).reshape(-1, 3), random.integers(2, size=(tests, 3))
+    table = pd.DataFrame({"item": np.array(bank.items)[asked.ravel()], "response": right.ravel()})
+    log = cc.read_log(table.assign(student="a", test=1 + asked.ravel() // 3)).on(bank)
+    prior = cc.Hierarchical(0, 0.001, 0.001, (1, 0.001), (0.4, 0.001), (0.001, 0.001), departures=0)
+    fit = prior.in_hindsight(Calendar.of(log, bank), log.answers, 1)
+
+    own = np.linspace(-6, 6, 121)
+    by_test = [np.exp(log_likelihood(bank, *test, own)) for test in zip(asked, right, strict=True)]
+    joint = np.diag(norm.pdf(own) * by_test[0])  # by the first theta and the latest
+    for likelihood in by_test[1:]:
+        joint = joint @ norm.pdf(own[:, None] - own, 0, 0.4) * likelihood
+    joint /= joint.sum()
+
+    def moments(values):
+        mean = (joint * values).sum()
+        variance, third = ((joint * (values - mean) ** power).sum() for power in (2, 3))
+        return mean, variance**0.5, third / variance**1.5
+
+    last = (fit.paths.mean[0, -1], fit.paths.sd[0, -1], fit.skewness[0])
+    assert_allclose(last[:2], moments(own)[:2], atol=0.01)
+    assert last[2] == pytest.approx(moments(own)[2], abs=0.08)  # 0.02 SD at an interval's end
+    assert_allclose(
+        np.ravel(fit.gain(np.ones(1, bool))), moments(own - own[:, None])[:2], atol=0.01
     )
 
-    def dense(spread, step):
-        steps = np.where(departs, 2 * step + 0.5, step)
-        own = [spread**2 + sd**2 * np.minimum.outer(time, time) for sd in steps]
-        before, parts = 0.1 * np.eye(to_x.shape[1])[0], []
-        for wiggle, log_weight in [(0.05, np.log(0.3)), (0.4, np.log(0.7))]:
-            bends = np.cumsum([0, *(wiggle**2 + break_sd**2)])
-            curve = 1 + 0.04 * np.outer(range(tests), range(tests)) + np.minimum.outer(bends, bends)
-            joint = block_diag(np.diag(prior.sd**2), curve, *own)
-            noisy = to_x @ joint @ to_x.T + np.diag(1 / precision.ravel())
-            gain = joint @ to_x.T @ np.linalg.inv(noisy)
-            mean = to_theta @ (before + gain @ (seen.ravel() - to_x @ before))
-            square = to_theta @ (joint - gain @ to_x @ joint) @ to_theta.T + np.outer(mean, mean)
-            log_weight += multivariate_normal.logpdf(seen.ravel(), to_x @ before, noisy)
-            parts.append((log_weight, mean, square))
-        evidence = logsumexp([part[0] for part in parts])
-        return evidence, *(sum(np.exp(p[0] - evidence) * p[k] for p in parts) for k in (1, 2))
 
-    offsets = []
-    for spread, step in [(0.7, 0.1), (1.4, 0.3)]:
-        links = np.empty((2, tests + 1))
-        fill_links(spread, step, gaps, links)
-        thetas, gains = np.zeros((2, *seen.shape)), np.zeros((2, 1))
-        ours, found, log_factors = fit_in_blocks(
-            links, sites, prior, break_sd, Normals(*thetas), Moments(*gains)
-        )
-        evidence, mean, square = dense(spread, step)
-        offsets.append(ours - evidence)
-        for student, rest in enumerate(seen - design[..., :effects] @ found):
-            fixed = spread**2 + np.diag(1 / precision[student])
-            usual, departing = (
-                multivariate_normal.logpdf(rest, cov=fixed + sd**2 * np.minimum.outer(time, time))
-                for sd in (step, 2 * step + 0.5)
-            )
-            assert log_factors[student] == pytest.approx(departing - usual, abs=1e-7)
-        sd = np.sqrt(np.diag(square) - mean**2)
-        assert_allclose(thetas.reshape(2, -1), [mean, sd], atol=1e-7)
-        assert_allclose(gains[:, 0], [to_gain @ mean, to_gain @ square @ to_gain], atol=1e-7)
-    assert offsets[0] == pytest.approx(offsets[1], abs=1e-7)
+def test_a_large_classs_shortcut_gives_what_differences_give(standin):
+    log = cc.read_log(cc.simulated_log(cc.simulate(standin, students=200, seed=7, keep_log=True)))
+    log = log.on(standin)
+    quick, thorough = (
+        cc.Hierarchical().in_hindsight(Calendar.of(log, standin), log.answers, 200, thorough=each)
+        for each in (False, True)
+    )
+    assert abs(quick.paths.mean - thorough.paths.mean).mean() < 0.02
+    assert (quick.paths.sd / thorough.paths.sd).mean() == pytest.approx(1, abs=0.06)
+    assert_allclose(*(fit.gain(np.ones(200, bool)) for fit in (quick, thorough)), atol=0.012)
+
+
+def test_an_effect_that_is_added_in_one_place_reaches_score_and_track(standin, monkeypatch):
+    """Students tire: an answer in the second half of a test is as if their theta were 1 lower."""
+
+    def with_fatigue(answer, priors):
+        return effects(answer, priors) | {"fatigue": Effect(answer.position >= 5, Normal(0, 1))}
+
+    random = np.random.default_rng(1)
+    theta = random.normal(size=(60, 1, 1)) + np.array([[0], [0.3], [0.6]])
+    asked = random.permuted(np.tile(range(30), (60, 1)), axis=1).reshape(60, 3, 10)
+    right = random.random(asked.shape) < standin.model[asked].probability(
+        theta - (np.arange(10) >= 5)
+    )
+    student, test, _ = np.indices(asked.shape).reshape(3, -1) + 1
+    log = pd.DataFrame({"student": student, "test": test, "response": 1 * right.ravel()})
+    log["item"] = np.array(standin.items)[asked.ravel()]
+
+    def bias(scores):
+        return float(scores["theta"][:, -1].mean()) - theta[:, -1].mean()
+
+    assert bias(cc.score(log, standin)) < -0.35
+    monkeypatch.setattr(lattice, "effects", with_fatigue)
+    fit = cc.track(log, standin, seed=1)
+    assert float(fit["posterior"]["fatigue"].mean()) == pytest.approx(-1, abs=0.25)
+    assert_allclose([bias(cc.score(log, standin)), bias(fit["scores"])], 0, atol=0.2)
 
 
 def test_with_nothing_left_to_learn_it_is_the_filter(standin, log):
@@ -178,7 +177,7 @@ def test_with_nothing_left_to_learn_it_is_the_filter(standin, log):
         log, standin, mean_sd=0.001, drift_sd=0.001, memory=False, departures=0, **fixed
     )
     filtered = cc.score(log, standin, prior="filtered")
-    # The filter is exact. Here the earlier tests are normal sites, which lose a little skew.
+    # The filter's nodes are fine, and the fit's are as far apart as the answers allow.
     gaps = abs(known[["theta", "sd"]] - filtered[["theta", "sd"]]).to_dataarray()
     assert gaps.max() < 0.04
     assert gaps.mean() < 0.004
@@ -259,21 +258,34 @@ def test_the_fit_converges_in_small_and_very_varied_classes(standin, size, lengt
     assert result.coverage.mean() > 0.75
 
 
-def test_a_fit_that_does_not_converge_says_so(standin, log, monkeypatch, run, tmp_path):
-    monkeypatch.setattr(class_fit, "MOST_SWEEPS", 1)
-    with pytest.raises(cc.ConvergenceError, match="did not settle at test 1"):
-        cc.score(log, standin)
-    log.to_csv(tmp_path / "log.csv", index=False)
-    status, _ = run("score", tmp_path / "log.csv", "--bank", "fci-standin", "-o", tmp_path / "out")
-    assert status == 3
-    assert not (tmp_path / "out").exists()
-    score = ["score", tmp_path / "log.csv", "--bank", "fci-standin", "-o", tmp_path / "out"]
-    assert [run(*score, "--prior", "chained")[0], run(*score)[0]] == [0, 3]
-    assert [path.name for path in (tmp_path / "out").glob("[!.]*")] == ["earlier-1"]
+@pytest.mark.parametrize("size", [1, 9, 120])
+@pytest.mark.parametrize("answers", ["all right", "all wrong", "the same", "reversed", "none"])
+def test_strained_logs_give_finite_scores_within_the_steps_allowed(
+    standin, size, answers, monkeypatch
+):
+    random = np.random.default_rng(size)
+    habit = random.random((size, 1, 30)) < standin.probability(random.normal(size=size))[:, None]
+    marks = {
+        "all right": np.ones((size, 6, 30)),
+        "all wrong": np.zeros((size, 6, 30)),
+        "the same": np.repeat(habit, 6, axis=1),
+        "reversed": np.ones((size, 6, 30)) * (np.arange(6) % 2)[:, None],
+        "none": np.where(np.arange(6)[:, None] == 4, habit, np.nan),
+    }[answers]
+    student, test, item = np.indices(marks.shape).reshape(3, -1)
+    log = pd.DataFrame({"student": student + 1, "test": test + 1, "response": 1.0 * marks.ravel()})
+    log["item"] = np.array(standin.items)[item]
+    steps = []
+    settle = newton.settle
+    monkeypatch.setattr(newton, "settle", lambda *given: steps.append(given[-1]) or settle(*given))
+    scores = cc.score(log, standin)
+    assert np.isfinite(scores[["theta", "sd", "lower", "upper"]].to_dataarray()).all()
+    assert max(steps, default=0) < 40
+    if answers.startswith("all"):
+        assert (scores.theta * (1 if answers == "all right" else -1) > 2).all()
 
 
 def test_long_tests_in_tiny_classes_give_no_wild_score(standin):
-    """Here a student's site can be narrower than their posterior, which has no proper cavity."""
     run = {"students": 600, "class_size": 3, "length": 30, "seed": 1} | NO_MEMORY
     alone = cc.simulate(standin, prior="independent", **run)
     assert abs(cc.simulate(standin, departures=0, **run).theta - alone.theta).max() < 2

@@ -64,6 +64,26 @@ def test_value_and_gradient_match_plain_quadrature(seed, size, guessing, missing
     )
 
 
+@given(st.integers(0, 10**6), st.integers(2, 7))
+def test_an_item_may_have_more_than_two_outcomes(seed, outcomes):
+    random = np.random.default_rng(seed)
+    chances = random.dirichlet(np.full(outcomes, 5), (9, 16)).transpose(0, 2, 1)
+    table, population = chances[:, 1:].reshape(-1, 16), random.dirichlet(np.ones(16), 1)
+    marks = random.integers(-1, outcomes, (40, 9), np.int8)
+
+    def plain(table):
+        above = table.reshape(9, -1, 16)
+        whole = np.hstack([1 - above.sum(axis=1, keepdims=True), above, np.ones((9, 1, 16))])
+        return np.log(whole[range(9), marks].prod(axis=1) @ population[0])
+
+    runs = find_runs(marks, outcomes)
+    by_student, by_table, _ = marginal_likelihood(table, population, np.zeros(40, int), *runs)
+    assert_allclose(by_student, plain(table))
+    nudge = 1e-7 * random.normal(size=table.shape)
+    rise = (plain(table + nudge) - plain(table - nudge)).sum() / 2
+    assert (by_table * nudge).sum() == pytest.approx(rise, rel=1e-4, abs=1e-11)
+
+
 @given(st.integers(0, 10**6))
 def test_any_tables_give_the_plain_sum_and_its_gradients(seed):
     random = np.random.default_rng(seed)

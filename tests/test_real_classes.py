@@ -59,7 +59,7 @@ def test_students_who_fall_are_named_and_followed_down(standin):
 
 
 def test_when_a_fifth_of_the_class_leaps_the_fast_fit_is_tracks():
-    """At first a wide step explains them as well, and the sweeps leave that fit only slowly."""
+    """At first a wide step explains them as well."""
     random = np.random.default_rng(1)
     bank = pd.DataFrame({"a": random.uniform(0.8, 2.2, 40), "b": random.normal(0, 1.2, 40)})
     bank.insert(0, "item", [f"Q{number}" for number in bank.index])

@@ -1,6 +1,5 @@
 """Students who repeat their answers and practise. The classes are drawn without the package."""
 
-import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,13 +21,11 @@ from scipy.stats import multivariate_normal
 import chaincat_bayes as cc
 from analyses.students import situations
 from analyses.students.fits import in_hindsight
-from chaincat_bayes.adaptive.grid import estimates, grid_on, nested_grids, normal
+from chaincat_bayes.adaptive.grid import estimates, grid_on, normal
 from chaincat_bayes.adaptive.memory import students_memory
 from chaincat_bayes.irt.repeats import Habits, earlier_meetings, given_history
 from chaincat_bayes.kernels.belief import condition_on_answers
 from chaincat_bayes.kernels.ranking import LogisticItems, most_worthwhile, rank_items
-from chaincat_bayes.kernels.repeat_tilt import Normal, tilt_at_nodes
-from chaincat_bayes.kernels.repeats import empty_tape
 from chaincat_bayes.kernels.selection import worth_of_repeat
 from chaincat_bayes.studies.simulees import TrueItems
 
@@ -75,41 +72,6 @@ def test_a_test_with_repeats_gets_the_plain_posterior(seed, guessing, in_logs):
     )
     plain = likelihood_with_memory(bank, tests, np.zeros(1), curve, *habits)
     assert_allclose(np.where(mark, found.right, found.wrong)[12:].prod(), plain)
-
-
-@numba.njit
-def at_nodes(grids, memory, cavity, guess):
-    tape = empty_tape(memory.history.length, memory.test + 1)
-    tilted, _, will_do = tilt_at_nodes(grids, memory, 0, cavity, guess, tape)
-    return tilted, will_do
-
-
-def test_eight_nodes_are_trusted_only_where_they_give_the_plain_posterior():
-    errors = {True: [], False: []}
-    for seed in range(400):
-        random = np.random.default_rng(seed)
-        length = random.choice([1, 5, 25])
-        bank = random_bank(seed, length + 3, guessing=seed % 3 == 0)
-        share_right = random.choice([0, 0.5, 0.5, 1])
-        tests = [
-            (random.permutation(len(bank))[:length], 1 * (random.random(length) < share_right))
-            for _ in range(3)
-        ]
-        curve, habits = random.normal(0, 0.4, 3), Habits(random.uniform(0, 0.9), 0.15)
-        cavity = Normal(random.normal(), random.lognormal(-0.7, 0.6))
-        theta = cavity.mean + cavity.sd * np.linspace(-14, 14, 1401)
-        likelihood = likelihood_with_memory(bank, tests, theta - curve[2], curve, *habits)
-        log_prior = -0.5 * ((theta - cavity.mean) / cavity.sd) ** 2
-        mean, sd, *_ = summarise(theta, np.log(likelihood + 1e-300) + log_prior)
-
-        answers = [list(zip(*test, strict=True)) for test in tests]
-        memory = students_memory(bank, answers, curve, habits)._replace(test=2)
-        guess = Normal(mean + sd * random.normal(0, 0.6), sd * random.lognormal(0, 0.2))
-        grids = nested_grids(bank, length, 0.0, 0.05, rough=True)
-        tilted, will_do = at_nodes(grids, memory, cavity, guess)
-        errors[will_do].append(max(abs(tilted.mean - mean), abs(tilted.sd - sd)))
-    assert len(errors[True]) > 50
-    assert max(errors[True]) < 0.002 < np.nanmax(errors[False])
 
 
 @given(st.integers(0, 999), st.sampled_from([3, 40]), st.booleans(), st.sampled_from([8, 500]))

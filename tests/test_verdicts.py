@@ -100,7 +100,8 @@ def test_real_calibrations_lead_with_what_to_act_on(real_data):
     retest = real_data / "hci_retest_long.csv"
     prior, sigma = cc.findings(cc.compare(retest, hci, key=real_data / "hci_key.csv", seed=1))
     assert "chained, learnt" not in prior
-    assert re.search(r"Plain chained, the paper's rule, ranks .* needs a first sigma of 1\.", sigma)
+    assert "Plain chained, the paper's rule, ranks" in sigma
+    assert "needs a first sigma of 1." in sigma
 
 
 def test_a_fit_from_sample_can_be_compared_once_it_has_a_log_likelihood(random):

@@ -9,9 +9,9 @@ from pytensor.graph import graph_inputs
 from threadpoolctl import threadpool_limits
 
 from chaincat_bayes.inference.gains import cohorts_gains
+from chaincat_bayes.inference.growth_lattice import smooth
 from chaincat_bayes.inference.growth_model import Growth, GrowthModel
 from chaincat_bayes.inference.growth_students import draw_students
-from chaincat_bayes.inference.lattice import smooth
 from chaincat_bayes.inference.nuts import Effort, run_chains
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive.priors import Calendar
-from chaincat_bayes.kernels.class_effects import PRACTICE
+from chaincat_bayes.data.attendance import Attendance
 
 
 class Fit(NamedTuple):
@@ -26,12 +26,13 @@ def in_hindsight(
 ) -> Fit:
     log = cc.read_log(answers).without_rushed().on(bank)
     prior = prior or cc.Hierarchical()
-    fit = prior.in_hindsight(Calendar.of(log, bank), log.answers, len(log.students))
+    fit = prior.in_hindsight(Calendar.of(log, bank), log.answers, len(log.students), thorough=True)
+    gain = fit.gain(Attendance.of(log.counts > 0).in_headline(fit.in_class))
     return Fit(
         *fit.paths,
         fit.departs,
-        gain=fit.gain.mean[0],
-        gain_sd=fit.gain.sd[0],
-        consistency=fit.consistency[0] @ fit.prior.consistency.values,
-        practice=fit.effects(PRACTICE).mean[0],
+        gain=gain.mean[0],
+        gain_sd=gain.sd[0],
+        consistency=fit.estimate("consistency")[0],
+        practice=fit.estimate("practice")[0],
     )

@@ -9,8 +9,8 @@ from ..data.bank import Bank
 from ..data.errors import InputError
 from ..irt.maths import Floats, expit
 from ..irt.quadrature import node_spacing
-from ..kernels.belief import Belief, Grid, fill_normal
-from ..kernels.lanes import LANES, padded
+from ..kernels.belief import Belief, Grid, fill_normal, fill_skewed
+from ..kernels.rows import aligned_zeros, padded
 from ..kernels.summaries import means_and_sds
 from ..kernels.tilt import NestedGrids
 from .estimates import Estimates, summarise
@@ -113,17 +113,9 @@ def grid_nodes(grid: Grid) -> Floats:
     return grid.origin + grid.spacing * np.arange(grid.probability.shape[2], dtype=float)
 
 
-@lru_cache(maxsize=2)  # every class of a simulation asks for the same
-def nested_grids(
-    bank: Bank, length: int, centre: float, least_sd: float, rough: bool = False
-) -> NestedGrids:
-    """The tables that `tilt` integrates, for tests of up to this length. Their 0 is `centre`.
-
-    `rough` integrals are good to about 0.001 and take half the time, but are not smooth enough to
-    sample on.
-    """
-    sds_apart, tail = (1.4, 1e-4) if rough else (0.9, 1e-8)
-    finest = node_spacing(narrowest_posterior(bank, length, least_sd), bank.a.max(), sds_apart)
+def nested_grids(bank: Bank, length: int, centre: float, least_sd: float) -> NestedGrids:
+    """The tables that `tilt` integrates, for tests of up to this length. Their 0 is `centre`."""
+    finest = node_spacing(narrowest_posterior(bank, length, least_sd), bank.a.max())
     spacings = finest * 2.0 ** np.arange(np.log2(1 / finest))
     half_width = np.array([padded(int(_TILT_REACH / spacing)) for spacing in spacings])
     _check_size(bank, 2 * int(half_width.sum()), finest)
@@ -134,19 +126,25 @@ def nested_grids(
     # With this floor, eight answers can be multiplied without underflow.
     probability = np.exp(np.maximum(table, -50.0)).reshape(2 * len(bank), -1)
     middle = 2 * np.cumsum(half_width) - half_width
-    return NestedGrids(
-        float(least_sd), float(finest), sds_apart, tail, middle, half_width, probability, bank.a
-    )
+    return NestedGrids(float(least_sd), float(finest), middle, half_width, probability, bank.a)
+
+
+def _unfilled(grid: Grid, mean: Floats) -> Belief:
+    weights = aligned_zeros(len(mean), grid.width)
+    return Belief(np.empty(len(mean), np.int64), weights, np.array(mean, float))
 
 
 def normal(grid: Grid, mean: Floats, sd: Floats) -> Belief:
     """A normal belief for each student."""
-    size = len(mean) * grid.width
-    flat = np.empty(size + LANES)
-    skip = -(flat.ctypes.data // 8) % LANES  # start on a cache line, for whole-vector loads
-    weights = flat[skip : skip + size].reshape(len(mean), grid.width)
-    belief = Belief(np.empty(len(mean), np.int64), weights, np.array(mean, float))
+    belief = _unfilled(grid, mean)
     fill_normal(grid, belief, sd)
+    return belief
+
+
+def skewed(grid: Grid, mean: Floats, sd: Floats, skewness: Floats) -> Belief:
+    """A belief with these three moments for each student."""
+    belief = _unfilled(grid, mean)
+    fill_skewed(grid, belief, sd, skewness)
     return belief
 
 

@@ -11,25 +11,32 @@ from ..data.attendance import Attendance
 from ..data.bank import Bank
 from ..data.errors import InputError, check_number
 from ..data.log import Answers
-from ..irt.growth import OFFSET_SD, departures_prior
-from ..irt.maths import Floats
-from ..irt.repeats import MOST_CONSISTENCY
-from ..kernels.belief import Belief, Grid, condition_on_answers
-from ..kernels.class_effects import EffectsPrior
-from ..kernels.class_state import ClassPrior, Normals
-from ..kernels.departures import Discrete
-from ..kernels.lanes import padded
-from ..kernels.repeats import Memory
-from .class_fit import LEAST_SD, ClassFit
-from .grid import Extent, greatest_loss, make_grid, narrowest_posterior, normal, reach_of_test
+from ..fitting.class_fit import ClassFit, Normals
+from ..fitting.item_tables import banks_log_odds
+from ..irt.distributions import Beta, LogNormal, Normal, Zero
+from ..irt.hierarchical import HierarchicalPriors
+from ..kernels.belief import Belief, Grid
+from ..kernels.repeats import Memory, link_meetings
+from ..kernels.rows import padded
+from .grid import (
+    Extent,
+    greatest_loss,
+    make_grid,
+    narrowest_posterior,
+    normal,
+    reach_of_test,
+    skewed,
+)
+from .memory import add_to_history, empty_history
 from .priors import MEAN_RANGE, SD_RANGE, Calendar, Chain, Prior
 
+_LEAST_SD = 0.05
 _GREATEST_SD = 2.5  # of a belief on the loop's grid,
 _REACH = 12.0  # whose mean is kept within this of the prior's mean
 _DRIFT_SD = 0.2
 _STEP_PRIOR = (0.12, 0.75)
-_WIGGLE_Z = np.arange(-3.5, 4.1, 0.5)  # z scores of the log wiggles, in two whole sets of lanes
-_CONSISTENCIES = np.arange(0.0025, MOST_CONSISTENCY, 0.005)
+_OFFSET_SD = 0.7
+_SDS_SHOWN = 6.0  # of an estimate, on each side
 
 
 @dataclass(frozen=True)
@@ -96,21 +103,36 @@ class Hierarchical(Prior):
     def recalls_answers(self) -> bool:
         return self.memory
 
-    def drift_sd_in_hindsight(self, tests: int) -> float:
-        """A course may bring a gain of 1 in however few tests; 0.2 would shrink a pre-post gain."""
-        return self.drift_sd or max(_DRIFT_SD, 1 / max(tests - 1, 1))
+    def priors(self, in_hindsight_on: int | None = None) -> HierarchicalPriors:
+        """Those as of a test, or else those in hindsight on a course of so many tests.
 
-    def step_prior_in_hindsight(self, tests: int) -> Sequence[float]:
-        """Likewise, students' gains may differ by 0.33 in however few tests."""
-        median, log_sd = _STEP_PRIOR
-        return self.step_prior or (max(median, 0.33 / np.sqrt(max(tests - 1, 1))), log_sd)
+        However few its tests, a course may bring a gain of 1, and students' gains may differ by 0.33.
+        Only hindsight may allow for that, as no estimate as of a test may depend on the later ones.
+        """
+        drift_sd = _DRIFT_SD
+        median_step, log_step_sd = _STEP_PRIOR
+        if in_hindsight_on is not None:
+            gaps = max(in_hindsight_on - 1, 1)
+            drift_sd = max(drift_sd, 1 / gaps)
+            median_step = max(median_step, 0.33 / gaps**0.5)
+        return HierarchicalPriors(
+            start=Normal(self.mean, self.mean_sd),
+            drift=Normal(0.0, self.drift_sd or drift_sd),
+            wiggle=LogNormal(*self.wiggle_prior),
+            spread=LogNormal(*self.spread_prior),
+            step=LogNormal(*self.step_prior or (median_step, log_step_sd)),
+            departures=Beta(1.0, 1 / self.departures - 1) if self.departures else Zero(),
+            consistency=Beta(*self.consistency_prior) if self.memory else Zero(),
+            practice=Normal(*self.practice_prior),
+            offset=Normal(0.0, _OFFSET_SD),
+        )
 
     def extent(self, calendar: Calendar) -> Extent:
-        return _extent(calendar.bank, max(calendar.lengths), self.mean, LEAST_SD)
+        return _extent(calendar.bank, max(calendar.lengths), self.mean, _LEAST_SD)
 
     def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Chain:
-        prior = self._class_prior(*self._as_of_priors(), covariates=0)
-        fit = ClassFit(prior, self.mean, self.memory, calendar, students, class_size)
+        in_class = np.arange(students) // class_size
+        fit = ClassFit(self.priors(), calendar.bank, calendar.timeline, in_class)
         return HierarchicalChain(fit, calendar, grid)
 
     def in_hindsight(
@@ -119,53 +141,22 @@ class Hierarchical(Prior):
         tests: Sequence[Answers],
         class_size: int,
         as_of_last_test: ClassFit | None = None,
+        thorough: bool = False,
     ) -> ClassFit:
         """The fit to a whole course at once: the smoothed posterior.
 
         The fit `as_of_last_test` under this prior is used again, if its model is the same.
         """
-        priors = (self.drift_sd_in_hindsight(len(tests)), self.step_prior_in_hindsight(len(tests)))
+        priors = self.priors(in_hindsight_on=len(tests))
         attendance = Attendance.of(np.column_stack([test.asked[:, 0] >= 0 for test in tests]))
-        if as_of_last_test and attendance.followed.all() and priors == self._as_of_priors():
+        if as_of_last_test and attendance.followed.all() and priors == as_of_last_test.priors:
             return as_of_last_test
-        prior = self._class_prior(*priors, covariates=2)
-        students = len(tests[0].asked)
-        fit = ClassFit(prior, self.mean, self.memory, calendar, students, class_size, attendance)
+        in_class = np.arange(len(tests[0].asked)) // class_size
+        fit = ClassFit(priors, calendar.bank, calendar.timeline, in_class, attendance, thorough)
         for answers in tests:
             fit.add(answers)
         fit.refit()
         return fit
-
-    def _as_of_priors(self) -> tuple[float, Sequence[float]]:
-        """The drift's SD and the step's prior, while the number of tests must not matter."""
-        return self.drift_sd or _DRIFT_SD, self.step_prior or _STEP_PRIOR
-
-    def _class_prior(
-        self, drift_sd: float, step_prior: Sequence[float], covariates: int
-    ) -> ClassPrior:
-        median_wiggle, log_wiggle_sd = self.wiggle_prior
-        practice_mean, practice_sd = self.practice_prior
-        effects = EffectsPrior(
-            mean=np.array([practice_mean] + [0.0] * covariates),
-            sd=np.array([practice_sd] + [OFFSET_SD] * covariates),
-            first_sd=float(self.mean_sd),
-            drift_sd=float(drift_sd),
-            wiggles=median_wiggle * np.exp(log_wiggle_sd * _WIGGLE_Z),
-            log_weights=-0.5 * _WIGGLE_Z**2,
-        )
-        medians, log_sds = np.transpose([self.spread_prior, step_prior]).copy()
-        departures = Discrete(np.zeros(1), np.zeros(1))
-        if self.departures:
-            shares = np.geomspace(self.departures / 20, min(20 * self.departures, 0.9), 14)
-            log_weights = _log_beta(shares, *departures_prior(self.departures)) + np.log(shares)
-            departures = Discrete(shares, log_weights)
-        consistency = Discrete(_CONSISTENCIES, _log_beta(_CONSISTENCIES, *self.consistency_prior))
-        return ClassPrior(effects, Normals(np.log(medians), log_sds), departures, consistency)
-
-
-def _log_beta(values: Floats, alpha: float, beta: float) -> Floats:
-    """The log density, but for a constant."""
-    return (alpha - 1) * np.log(values) + (beta - 1) * np.log1p(-values)
 
 
 def _extent(bank: Bank, length: int, centre: float, least_sd: float) -> Extent:
@@ -191,30 +182,47 @@ class HierarchicalChain(Chain):
         self.fit = fit
         self._bank = calendar.bank
         self._length = max(calendar.lengths)
+        self._history = empty_history(len(fit.in_class), len(calendar.lengths), self._length)
         self.grid = grid
 
     def forecast(self) -> Belief:
-        return self._cavities_on_grid(self.fit.tests_added)
+        each = np.ones(len(self.fit.in_class))
+        at_first = Normals(self.fit.priors.start.mean * each, each)
+        mean, sd = self._within_reach(self.fit.forecast() if self.fit.tests else at_first)
+        self._choose_grid(sd.min(), reach_of_test(self._bank, self._length, sd.max()))
+        return normal(self.grid, mean, sd)
 
     def memory(self) -> Memory | None:
-        return self.fit.memory(self.fit.tests_added)
+        fit = self.fit
+        if not fit.priors.recalls:
+            return None
+        return Memory(
+            test=fit.tests,
+            items=banks_log_odds(self._bank),
+            history=self._history,
+            in_class=fit.in_class,
+            curve=np.ascontiguousarray(fit.curve.mean),
+            consistency=fit.estimate("consistency"),
+            practice=fit.estimate("practice"),
+        )
 
     def update(self, answers: Answers, posterior: Belief) -> Belief:
-        test = self.fit.tests_added
+        places = add_to_history(self._history, self.fit.tests, answers)
+        link_meetings(self._history, len(self._bank), places.start)
         self.fit.add(answers)
         self.fit.refit()
-        # The latest test enters by its exact likelihood, which keeps the skew of a perfect score.
-        belief = self._cavities_on_grid(test)
-        condition_on_answers(self.grid, belief, *answers, self.fit.memory(test), None)
-        return belief
+        paths = self.fit.paths
+        mean, sd = self._within_reach(Normals(paths.mean[:, -1], paths.sd[:, -1]))
+        self._choose_grid(sd.min(), _SDS_SHOWN * sd.max())
+        return skewed(self.grid, mean, sd, self.fit.skewness)
 
-    def _cavities_on_grid(self, test: int) -> Belief:
-        mean, sd = self.fit.cavities(test)
-        mean = np.clip(mean, self.fit.centre - _REACH, self.fit.centre + _REACH)
-        sd = np.clip(sd, LEAST_SD, _GREATEST_SD)
-        half_octaves = np.floor(2 * np.log2(sd.min() / LEAST_SD))  # so that a few grids serve
-        least_sd = LEAST_SD * 2 ** (half_octaves / 2)
-        grid = _grid(self._bank, self._length, self.fit.centre, least_sd)
-        reach = reach_of_test(self._bank, self._length, sd.max())
+    def _within_reach(self, thetas: Normals) -> Normals:
+        centre = self.fit.priors.start.mean
+        mean = np.clip(thetas.mean, centre - _REACH, centre + _REACH)
+        return Normals(mean, np.clip(thetas.sd, _LEAST_SD, _GREATEST_SD))
+
+    def _choose_grid(self, least_sd: float, reach: float) -> None:
+        half_octaves = np.floor(2 * np.log2(least_sd / _LEAST_SD))  # so that a few grids serve
+        least_sd = _LEAST_SD * 2 ** (half_octaves / 2)
+        grid = _grid(self._bank, self._length, self.fit.priors.start.mean, least_sd)
         self.grid = grid._replace(width=min(grid.width, padded(int(2 * reach / grid.spacing) + 1)))
-        return normal(self.grid, mean, sd)

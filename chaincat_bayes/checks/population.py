@@ -4,12 +4,12 @@ import warnings
 
 import numpy as np
 import xarray as xr
-from scipy.optimize import minimize
 
 from ..data.errors import spelt
 from ..data.population import Population
 from ..data.responses import Responses
 from ..data.results import provenance
+from ..fitting.mode import find_mode
 from ..irt.items import ItemModel
 from ..irt.maths import Floats
 from ..kernels.runs import find_runs
@@ -87,11 +87,19 @@ def fit_population(responses: Responses, items: ItemModel) -> Population:
     nodes = theta_nodes(responses.marks, items.standardised(0, 2))
     standard = Population.normal(len(responses.students))
 
-    def loss(point: Floats) -> float:
-        mean, log_sd = point
-        table = items.table(mean + np.exp(log_sd) * nodes)
-        log_likelihood, _ = marginal_log_likelihood(runs, table, nodes, standard)
-        return float(0.5 * ((mean / 3) ** 2 + (log_sd / 0.7) ** 2) - log_likelihood)
+    prior_sd = np.array([3.0, 0.7])
 
-    mean, log_sd = minimize(loss, [0.0, 0.0], method="L-BFGS-B", bounds=[(-8, 8), (-2, 1.5)]).x
+    def log_posterior(point: Floats) -> tuple[float, Floats]:
+        mean, log_sd = point
+        deviations = np.exp(log_sd) * nodes
+        table = items.table(mean + deviations)
+        log_likelihood, by_table = marginal_log_likelihood(runs, table, nodes, standard)
+        rise = items.table(mean + deviations + 1e-5) - items.table(mean + deviations - 1e-5)
+        by_theta = (by_table * rise / 2e-5).sum(axis=0)
+        gradient = np.array([by_theta.sum(), by_theta @ deviations])
+        z = point / prior_sd
+        return log_likelihood - 0.5 * float(z @ z), gradient - z / prior_sd
+
+    mode = find_mode(log_posterior, np.zeros(2), unit=len(responses.students) ** -0.5)
+    mean, log_sd = np.clip(mode, [-8, -2], [8, 1.5])
     return Population.normal(len(responses.students), mean, np.exp(log_sd))

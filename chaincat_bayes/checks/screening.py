@@ -1,15 +1,15 @@
 """A quick look at the items before sampling: which cannot be fitted, and how sharp the rest are."""
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import logit
 
 from ..data.population import Population
+from ..fitting.mode import find_mode
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints, expit
 from ..irt.quadrature import node_spacing
-from ..kernels.lanes import padded
 from ..kernels.marginal import marginal_likelihood
+from ..kernels.rows import even_nodes
 from ..kernels.runs import Runs, find_runs
 from .posteriors import Posteriors
 
@@ -35,7 +35,7 @@ def theta_nodes(
     longest = int((marks >= 0).sum(axis=1).max(initial=1))
     narrowest = (sd.min() ** -2 + information[:, -longest:].sum(axis=1).max()) ** -0.5
     spacing = node_spacing(narrowest, abs(items.a).max(), sds_apart)
-    return np.linspace(low, high, padded(int((high - low) / spacing) + 1))
+    return even_nodes(low, high, spacing)
 
 
 def marginal_log_likelihood(
@@ -56,19 +56,17 @@ def quick_fit(marks: Ints) -> Logistic:
     standard = Population.normal(len(marks))
     unit = 1 / np.sqrt(answered / 6 + 1)  # about one standard error
 
-    def loss(scaled: Floats) -> tuple[float, Floats]:
-        point = scaled.reshape(2, -1) * unit
-        slope, intercept = point
+    def log_posterior(point: Floats) -> tuple[float, Floats]:
+        slope, intercept = lines = point.reshape(2, -1)
         table = expit(np.outer(slope, nodes) + intercept[:, None])
         log_likelihood, by_table = marginal_log_likelihood(runs, table, nodes, standard)
         by_logit = by_table * table * (1 - table)
         gradient = np.stack([by_logit @ nodes, by_logit.sum(axis=1)])
-        z = (point - FREE_ITEM_MEAN) / FREE_ITEM_SD
-        return 0.5 * (z**2).sum() - log_likelihood, ((z / FREE_ITEM_SD - gradient) * unit).ravel()
+        z = (lines - FREE_ITEM_MEAN) / FREE_ITEM_SD
+        return log_likelihood - 0.5 * (z**2).sum(), (gradient - z / FREE_ITEM_SD).ravel()
 
-    start = np.stack([np.ones(len(answered)), first_intercept]) / unit
-    mode = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B").x
-    slope, intercept = mode.reshape(2, -1) * unit
+    start = np.concatenate([np.ones(len(answered)), first_intercept])
+    slope, intercept = find_mode(log_posterior, start, np.tile(unit, 2)).reshape(2, -1)
     if (slope > 0).mean() < 0.5:
         slope = -slope
     return Logistic(slope, -intercept / slope)

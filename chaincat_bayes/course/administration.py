@@ -40,6 +40,21 @@ def _without_rushed(record: Record, student: int, by_test: list[list[Shown]]) ->
     return [[] if test in rushed else items for test, items in enumerate(by_test)]
 
 
+class _Version:
+    """One version of the items' parameters, and what is worked out from it."""
+
+    def __init__(self, bank: Bank, design: Design) -> None:
+        self.bank = bank
+        self.revised = RevisedForecasts(bank, design)
+        self._design = design
+        self._selectors: dict[GridShape, Selector] = {}
+
+    def selector(self, shape: GridShape) -> Selector:
+        if shape not in self._selectors:
+            self._selectors[shape] = Selector(self.bank, self._design, grid_on(self.bank, *shape))
+        return self._selectors[shape]
+
+
 class Administration:
     """Holds no student's state: each call reads the record, so a restart changes nothing.
 
@@ -50,18 +65,18 @@ class Administration:
         self.items = (*bank.items, *pilots)
         # As students count them.
         self.lengths = [length + bool(pilots) for length in design.lengths]
-        self._bank = bank
+        self._scored_items = len(bank)
         self._has_pilots = bool(pilots)
         self._design = design
         self._seed = seed
-        self._selectors: dict[GridShape, Selector] = {}
+        self._versions: dict[int, _Version] = {}
         self._results: dict[object, Result] = {}
-        self._revised = RevisedForecasts(bank, design)
 
-    def _selector(self, shape: GridShape) -> Selector:
-        if shape not in self._selectors:
-            self._selectors[shape] = Selector(self._bank, self._design, grid_on(self._bank, *shape))
-        return self._selectors[shape]
+    def _version_of(self, record: Record, test: int) -> _Version:
+        number = record.version_of(test)
+        if number not in self._versions:
+            self._versions[number] = _Version(record.bank(number), self._design)
+        return self._versions[number]
 
     def waiting(self, record: Record, student: int) -> list[Due]:
         """Where the student stands in each open test that they have not finished."""
@@ -134,15 +149,16 @@ class Administration:
 
     def _show_next(self, record: Record, student: int, test: int) -> bool:
         """Gives whether there was a question to show."""
-        other_tests = record.shown_to(student, len(self._bank))
+        version = self._version_of(record, test)
+        other_tests = record.shown_to(student, self._scored_items)
         earlier = _without_rushed(record, student, other_tests[:test])
         this_test = other_tests.pop(test)
         in_order_sat = [*other_tests, this_test]  # a make-up comes after the later tests
         forecast = stored_forecast(record, test, student)
         sitting = Sitting(
-            self._selector(forecast.grid),
+            version.selector(forecast.grid),
             forecast.belief_of(),
-            forecast.memory(self._bank, earlier),
+            forecast.memory(version.bank, earlier),
             student_key(self._seed, student),
             [[shown.item for shown in items] for items in in_order_sat],
             [shown.mark for shown in this_test if shown.mark is not None],
@@ -154,7 +170,7 @@ class Administration:
             position += 1
         elif self._has_pilots:
             random = np.random.default_rng([self._seed, student, test, position])
-            if is_pilots_turn(sitting, self._bank, random):
+            if is_pilots_turn(sitting, version.bank, random):
                 item = next_pilot(record, student)
         if item is not None:
             record.add_shown(student, test, position, item)
@@ -169,7 +185,7 @@ class Administration:
         past_version = record.setting("past_version")
         if len(self._results) >= _MOST_CACHED:
             self._results.clear()
-        shown = record.shown_to(student, len(self._bank))
+        shown = record.shown_to(student, self._scored_items)
         by_test = tuple(
             tuple(items) if sitting.state == State.FINISHED else ()
             for items, sitting in zip(shown, record.sittings(student), strict=True)
@@ -193,30 +209,31 @@ class Administration:
         """That of the last of these tests."""
         *earlier, items = by_test
         test = len(earlier)
+        version = self._version_of(record, test)
         if test in record.outdated_forecasts(student):
-            forecast = self._revised.by_test(record)[test]
+            forecast = version.revised.by_test(record)[test]
             belief = forecast.belief_of(student)
         else:
             forecast = stored_forecast(record, test, student)
             belief = forecast.belief_of()
-        grid = self._selector(forecast.grid).grid
+        grid = version.selector(forecast.grid).grid
         sat = len(items) >= FEWEST_SHOWN
         if sat:
             asked = np.array([[shown.item for shown in items]], np.int16)
             marks = np.array([[shown.mark for shown in items]], np.int8)
-            memory = forecast.memory(self._bank, earlier)
+            memory = forecast.memory(version.bank, earlier)
             condition_on_answers(grid, belief, asked, marks, memory, None)
         estimate = estimates(grid, belief, 0.9).only()
         return Result(test + 1, estimate, sat, level_of(estimate, thresholds))
 
-    def warm_up(self) -> None:
+    def warm_up(self, bank: Bank) -> None:
         """Load the compiled steps, so that the first student does not wait for them."""
-        _, grid = plan_course(self._bank, replace(self._design, prior=Independent()))
-        selector = Selector(self._bank, self._design, grid)
-        for memory in (None, students_memory(self._bank, [], [0.0], Habits())):
+        _, grid = plan_course(bank, replace(self._design, prior=Independent()))
+        selector = Selector(bank, self._design, grid)
+        for memory in (None, students_memory(bank, [], [0.0], Habits())):
             forecast = normal(grid, np.zeros(1), np.ones(1))
             sitting = Sitting(selector, forecast, memory, np.uint64(0), [[]], [], 1)
             sitting.due()
             sitting.answer(1)
             sitting.estimate(0.9)
-        self._revised.warm_up()
+        RevisedForecasts(bank, self._design).warm_up()

@@ -37,10 +37,6 @@ SYNTHETIC_WARNING = (
     f"{STANDIN} is a synthetic bank: its numbers describe no real question, so this course's "
     "scores will mean nothing. Calibrate a bank on real answers before testing real students."
 )
-UNSETTLED_WARNING = (
-    "The hierarchical model's fast fit did not settle on this class's answers. So this test starts "
-    "from each student's own past alone, under the filtered prior."
-)
 _TO_REINSTATE = "To bring a student back, use `chaincat course withdraw --undo`."
 
 
@@ -291,8 +287,7 @@ class Course:
             else:
                 test = len(dates)
                 day = _checked_date(date, dates[-1:], [])
-                if not add_test(record, self.bank, self.design, day):
-                    warnings.warn(UNSETTLED_WARNING, stacklevel=2)
+                add_test(record, self.design, day)
             record.open_test(test)
         return test + 1
 

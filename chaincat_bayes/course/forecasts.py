@@ -1,18 +1,15 @@
 """A class's forecasts: frozen when a test opens, and worked out again for a past that has changed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..adaptive.design import Design
-from ..adaptive.filtered import Filtered
 from ..adaptive.loop import plan_course
 from ..adaptive.memory import students_memory
 from ..data.bank import Bank
-from ..data.errors import ConvergenceError
 from ..data.log import MAX_TESTS, Answers
 from ..irt.repeats import Habits
 from ..irt.timeline import timeline
@@ -67,17 +64,13 @@ def _forecasts(
 
 def _class_forecasts(
     bank: Bank, design: Design, dates: Sequence[str], marks: NDArray[np.int64], students: int
-) -> tuple[list[Forecast], bool]:
-    """From rows of student, test, item and mark. Also gives whether the design's own prior served."""
+) -> list[Forecast]:
+    """From rows of student, test, item and mark."""
     past = [
         by_student(students, *marks[marks[:, 1] == test][:, [0, 2, 3]].T)
         for test in range(len(dates) - 1)
     ]
-    try:
-        return list(_forecasts(bank, design, dates, past, students)), True
-    except ConvergenceError:  # a class cannot wait, and its design cannot be changed
-        filtered = replace(design, prior=Filtered())
-        return list(_forecasts(bank, filtered, dates, past, students)), False
+    return list(_forecasts(bank, design, dates, past, students))
 
 
 def _counting_for(forecast_test: int, rows: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -109,18 +102,13 @@ def set_date(record: Record, test: int, date: str) -> None:
         record.outdate_forecasts_after((student, max(test - 1, 0)) for student in students)
 
 
-def add_test(record: Record, bank: Bank, design: Design, date: str) -> bool:
-    """Add the next test, and every student's forecast for it from all the answers so far.
-
-    Gives whether the class's fit settled.
-    """
+def add_test(record: Record, design: Design, date: str) -> None:
+    """Add the next test, and every student's forecast for it from all the answers so far."""
     note_rushed(record)
     test = len(record.dates())
     students = len(record.students())
     marks = _counting_for(test, record.marks_for_forecasts())
-    forecasts, has_settled = _class_forecasts(
-        bank, design, [*record.dates(), date], marks, students
-    )
+    forecasts = _class_forecasts(record.bank(), design, [*record.dates(), date], marks, students)
     grid, belief, of_repeats = forecasts[test]
     rows = {
         student: StoredForecast(int(belief.first[row]), belief.mean[row], belief.weights[row])
@@ -129,7 +117,6 @@ def add_test(record: Record, bank: Bank, design: Design, date: str) -> bool:
     record.add_test(test, date, grid, rows)
     if of_repeats:
         record.add_memory(test, of_repeats)
-    return has_settled
 
 
 def stored_forecast(record: Record, test: int, student: int) -> Forecast:
@@ -163,7 +150,7 @@ class RevisedForecasts:
         for test in range(len(dates)):
             marks = _counting_for(test, rows)
             if fitted_to is None or not np.array_equal(marks, fitted_to):  # it seldom differs
-                by_test, _ = _class_forecasts(self._bank, self._design, dates, marks, students)
+                by_test = _class_forecasts(self._bank, self._design, dates, marks, students)
                 fitted_to = marks
             forecasts.append(by_test[test])
         return forecasts

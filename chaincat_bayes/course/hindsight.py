@@ -1,27 +1,27 @@
 """A class's paths and gain in hindsight, by the hierarchical model's fast fit."""
 
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.polynomial.hermite_e import hermegauss
 
-from ..adaptive.class_fit import ClassFit
 from ..adaptive.estimates import normal_estimates, weighted_likelihood_estimates
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.priors import Calendar
 from ..checks.class_findings import Interval, class_findings, repeats_table, students_table
-from ..data.attendance import PATTERNS, Attendance
+from ..data.attendance import PATTERNS, Attendance, Flags
 from ..data.bank import Bank
 from ..data.log import Log
 from ..data.results import as_dataset
+from ..fitting.class_fit import ClassFit, Normals
 from ..irt.gains import percent_correct
-from ..kernels.class_effects import FIRST_COVARIATE, PRACTICE
-from ..kernels.class_state import Normals
 
 
 def fitted(prior: Hierarchical, bank: Bank, log: Log) -> ClassFit:
-    return prior.in_hindsight(Calendar.of(log, bank), log.answers, len(log.students))
+    calendar = Calendar.of(log, bank)
+    return prior.in_hindsight(calendar, log.answers, len(log.students), thorough=True)
 
 
 def _estimates(
@@ -44,7 +44,8 @@ def paths(bank: Bank, log: Log, fit: ClassFit, level: float) -> xr.Dataset:
     if log.rushed is not None and log.rushed.any():
         variables["rushed"] = (dims, log.rushed)
     variables |= _estimates("", dims, fit.paths, level)
-    variables |= _estimates("curve_", ("test",), _only(fit.curve), level)
+    curve = Normals(*(values[0, :-1] for values in fit.curve))
+    variables |= _estimates("curve_", ("test",), curve, level)
     return xr.Dataset(variables, {"test": log.test_labels})
 
 
@@ -62,19 +63,23 @@ def gain(
         recorded = recorded.between(0, recorded.tests.index(log.tests[-1])).up_to_last_answer()
         log = recorded.without_rushed().as_sat()
         fit = fitted(prior, bank, log)
-    students = students_table(recorded, Attendance.of(log.counts > 0), fit.departs)
+    attendance = Attendance.of(log.counts > 0)
+    students = students_table(recorded, attendance, fit.departs)
     repeats = repeats_table(
         log, **(_habits(fit, level) if prior.memory and log.repeat_share else {})
     )
     offsets = {
-        pattern: _interval(fit.effects(FIRST_COVARIATE + place), level)
-        for place, pattern in enumerate(PATTERNS)
+        pattern: _interval(fit, pattern, level)
+        for pattern in PATTERNS
         if open_test != log.test_labels[-1]
     }
-    gains = _estimates("gain_", (), _only(fit.gain), level)
-    gains |= _estimates("everyones_gain_", (), _only(fit.everyones_gain), level)
+    counted = attendance.in_headline(fit.in_class)
+    headline = _only(fit.gain(counted))
+    everyones = headline if counted.all() else _only(fit.gain(np.ones_like(counted)))
+    gains = _estimates("gain_", (), headline, level)
+    gains |= _estimates("everyones_gain_", (), everyones, level)
     parts = [
-        xr.Dataset(gains | _in_points(bank, fit, level)),
+        xr.Dataset(gains | _in_points(bank, fit, counted, headline, level)),
         as_dataset(students, "student"),
         as_dataset(repeats.add_prefix("repeats_"), "quantity"),
     ]
@@ -85,16 +90,18 @@ def gain(
     }
 
 
-def _in_points(bank: Bank, fit: ClassFit, level: float) -> dict[str, float]:
+def _in_points(
+    bank: Bank, fit: ClassFit, counted: Flags, gain: Normals, level: float
+) -> dict[str, float]:
     """The ends of the interval move every student's last theta as those of the gain move their mean."""
     nodes, weights = hermegauss(15)
 
     def percent(test: int, shift: float = 0.0) -> float:
         theta = fit.paths.mean[:, test, None] + shift + fit.paths.sd[:, test, None] * nodes
         by_student = percent_correct(bank.model, theta) @ weights / weights.sum()
-        return float(fit.headline_mean(by_student)[0])
+        return float(by_student[counted].mean())
 
-    estimate, lower, upper = _interval(fit.gain, level)
+    estimate, _, lower, upper = normal_estimates(*gain, level).only()
     before = percent(0)
     return {
         "points_before": before,
@@ -108,17 +115,12 @@ def _only(by_class: Normals) -> Normals:
     return Normals(by_class.mean[0], by_class.sd[0])
 
 
-def _interval(by_class: Normals, level: float) -> Interval:
-    estimate, _, lower, upper = normal_estimates(*by_class, level).only()
-    return estimate, lower, upper
+def _interval(fit: ClassFit, name: str, level: float) -> Interval:
+    z = NormalDist().inv_cdf((1 + level) / 2)
+    lower, upper = fit.quantiles(name, np.array([-z, z]))[0].tolist()
+    return float(fit.estimate(name)[0]), lower, upper
 
 
 def _habits(fit: ClassFit, level: float) -> dict[str, Interval]:
-    values = fit.prior.consistency.values
-    weights = fit.consistency[0]
-    below = np.cumsum(weights) - weights / 2
-    lower, upper = np.interp([(1 - level) / 2, (1 + level) / 2], below, values)
-    habits = {"consistency": (float(weights @ values), float(lower), float(upper))}
-    if fit.learns_practice[0]:
-        habits["practice"] = _interval(fit.effects(PRACTICE), level)
-    return habits
+    learnt = ["consistency", "practice"] if fit.learns_practice[0] else ["consistency"]
+    return {name: _interval(fit, name, level) for name in learnt}

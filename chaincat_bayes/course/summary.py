@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..adaptive.hierarchical import Hierarchical
-from ..data.errors import ConvergenceError, InputError, check_level, counted
+from ..data.errors import InputError, check_level, counted
 from ..data.log import Log
 from ..data.results import as_dataset, provenance
 from ..data.sitting_state import PENDING, State
@@ -24,7 +24,7 @@ from .topics import by_group, wrong_options
 def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = False) -> xr.Dataset:
     """What the class report shows, in hindsight under the hierarchical model's fast fit.
 
-    Students who have withdrawn are left out. Before the first answer, or if the fit does not settle,
+    Students who have withdrawn are left out. Before the first answer,
     it has only the first two groups of variables below.
 
     Args:
@@ -82,18 +82,12 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         is_pending = bool(last["being_given"] and np.isin(last["state"], PENDING).any())
         is_pending |= State.NOT_OPEN in last["state"].to_numpy()
         settings["notes"] = recorded.notes_on_use()
-        try:
-            fit = hindsight.fitted(prior, bank, log)
-            gain, of_gain = hindsight.gain(prior, bank, recorded, fit, is_pending, level)
-        except ConvergenceError as error:  # who has sat what is still worth knowing
-            settings["findings"] = [f"This report has no estimates. {error}"]
-        else:
-            by_test = as_dataset(status.loc[log.test_labels], "test")
-            topics = [by_group(bank, log, fit), wrong_options(bank, log, questions, keys)]
-            result = xr.merge(
-                [result, hindsight.paths(bank, log, fit, level), gain, by_test, *topics]
-            )
-            settings |= of_gain
+        fit = hindsight.fitted(prior, bank, log)
+        gain, of_gain = hindsight.gain(prior, bank, recorded, fit, is_pending, level)
+        by_test = as_dataset(status.loc[log.test_labels], "test")
+        topics = [by_group(bank, log, fit), wrong_options(bank, log, questions, keys)]
+        result = xr.merge([result, hindsight.paths(bank, log, fit, level), gain, by_test, *topics])
+        settings |= of_gain
     if withdrawn := int(np.sum(~is_enrolled)):
         settings["notes"].append(
             f"Left out, as they have withdrawn: {counted(withdrawn, 'student')}."

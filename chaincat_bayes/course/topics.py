@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..adaptive.class_fit import ClassFit
 from ..data.bank import Bank
 from ..data.log import Log
 from ..data.question import Question
 from ..data.results import as_dataset
+from ..fitting.class_fit import ClassFit
 from ..irt.repeats import Habits, earlier_meetings, given_history
 
 _WRONG_OPTIONS = 3  # a group
@@ -28,8 +28,7 @@ def by_group(bank: Bank, log: Log, fit: ClassFit) -> xr.Dataset:
     item = asked[answered]
     curve = fit.curve.mean[0, test]
     own = fit.paths.mean[student, test] - curve
-    memory = fit.memory(0)
-    habits = Habits(memory.consistency[0], memory.practice[0]) if memory else Habits()
+    habits = Habits(*(fit.estimate(name)[0] for name in Habits._fields))
     earlier = earlier_meetings(student, item)
     expected = given_history(bank.model[item], own, curve, right[answered], earlier, habits).right
     rows = pd.DataFrame(

@@ -253,7 +253,7 @@ def serve(
     ready: Callable[[int], None] | None = None,
 ) -> None:
     """Serve until interrupted. `ready` is told the port, which the system picks if given 0."""
-    course.administration.warm_up()
+    course.administration.warm_up(course.bank)
     with Listener(host, port) as listener:
         config = uvicorn.Config(
             _closing_when_crowded(make_app(course), listener),

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .mixing import mixing
+from ..irt.maths import Floats
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
-_AT_ONCE = 100_000  # numbers, which a core's cache holds
 
 type Diagnostics = Mapping[Any, Any]  # as the attributes of a result's `sample_stats`
 
@@ -26,17 +25,32 @@ def diagnose(posterior: xr.Dataset, divergences: int) -> dict[str, Any]:
         names += [str(name)] * len(varying)
         blocks.append(varying)
     draws = np.concatenate(blocks, dtype=float)
-    parts = [
-        mixing(part) for part in np.array_split(draws, draws.size // _AT_ONCE + 1) if len(part)
-    ]
+    measures = _mixing(draws)
     found: dict[str, Any] = {"divergences": divergences}
     for measure, sign in {"rhat": 1, "ess_bulk": -1, "ess_tail": -1}.items():
         # A high R-hat is bad, and a low ESS. Draws that never moved are as bad as can be.
-        values = np.concatenate([part[measure] for part in parts] or [np.full(1, np.nan)])
+        values = measures[measure]
         badness = np.where(np.isnan(values), np.inf, sign * values)
         found[measure] = sign * float(badness.max())
         found[f"{measure}_of"] = names[badness.argmax()] if names else "every parameter"
     return found
+
+
+def _mixing(draws: Floats) -> dict[str, Floats]:
+    """By parameter, from draws by parameter, chain and draw. NaN if they are too few to tell."""
+    from arviz_stats.base import (
+        array_stats,  # it takes a second to load, and scoring never needs it
+    )
+
+    parameters, chains, length = draws.shape
+    if not parameters or chains < 2 or length < 4:
+        return dict.fromkeys(("rhat", "ess_bulk", "ess_tail"), np.full(1, np.nan))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return {
+            "rhat": array_stats.rhat(draws),
+            "ess_bulk": array_stats.ess(draws, method="bulk"),
+            "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
+        }
 
 
 def faults(found: Diagnostics) -> list[str]:

@@ -8,15 +8,17 @@ from ..checks.population import fit_population, run_checks, run_score_checks
 from ..checks.posteriors import Posteriors
 from ..data.composition import Composition
 from ..data.log import Log
+from ..fitting.lattice import spacing_of
+from ..kernels.growth import Lattice
 from ..readers.posterior import item_draws
 from ..readers.sample import Sample
+from .growth_lattice import smooth
 from .growth_means import ClassPriors
 from .growth_model import Growth
 from .growth_sampling import sample_growth
 from .growth_students import draw_students
 from .item_priors import ItemPriors
 from .known_items import ItemKnowledge
-from .lattice import Lattice, smooth
 from .sampling import SamplingOptions, prior_group
 from .sitting_fit import Fitted
 from .tables import bank_table, cohorts_table
@@ -40,7 +42,9 @@ def fit_course(
     tree["cohorts"] = _by_test(log, growth, posterior, lattice, seed)
 
     weights, lowest, *_ = smooth(lattice, growth.draws(posterior, about=100), of_theta=True)
-    theta = lowest.reshape(-1, 1)[sample.sittings] + lattice.spacing * np.arange(weights.shape[-1])
+    theta = lowest.reshape(-1, 1)[sample.sittings] + spacing_of(lattice) * np.arange(
+        weights.shape[-1]
+    )
     posteriors = Posteriors(theta, weights.reshape(-1, weights.shape[-1])[sample.sittings])
     is_asked = (sample.responses.marks >= 0).any(axis=0)
     asked = sample.responses.select(items=is_asked)

@@ -19,7 +19,6 @@ from pytensor.tensor import TensorVariable
 
 from ..irt.maths import Floats
 from ..kernels.cache_repair import discard_broken_files
-from ..kernels.linking import linked_once
 
 MAX_DENSE = 2_500  # parameters; past this a dense matrix costs more than it saves
 
@@ -69,7 +68,7 @@ class Density:
             values: Sequence[Floats] = bare(parameters, *data)
             return values
 
-        linked_once(lambda: call(self.shift.copy()))
+        call(self.shift.copy())  # to compile it here, and not in each chain's thread
         return call
 
     def _scaled(self, vectors: Floats) -> Floats:

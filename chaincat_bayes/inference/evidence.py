@@ -8,20 +8,21 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ..adaptive.hierarchical import Hierarchical
-from ..adaptive.memory import log_odds_nodes
 from ..data.log import Log
 from ..data.population import LOG_SPREAD_SD, MEAN_SD, Population
 from ..data.responses import MISSING
-from ..irt.growth import departing_step
+from ..fitting.item_tables import log_odds_nodes
+from ..fitting.lattice import Answered, make_lattice, rows_by_cell
+from ..irt.distributions import Distribution, value_and_slope
+from ..irt.hierarchical import HierarchicalPriors
 from ..irt.items import Logistic, item_response_function
-from ..irt.maths import Floats, Ints, expit
-from ..irt.repeats import MOST_CONSISTENCY
-from ..kernels.growth import growth_likelihood
-from ..kernels.lanes import padded
+from ..irt.maths import Floats, Ints
+from ..kernels.growth import Students, sum_out_paths
+from ..kernels.log_outcomes import Parameters
 from ..kernels.marginal import marginal_likelihood
+from ..kernels.repeats import LogOdds
+from ..kernels.rows import even_nodes
 from ..kernels.runs import find_runs
-from .lattice import Answered, make_lattice
 
 
 def _spacing(longest_test: int) -> float:
@@ -34,8 +35,9 @@ class Evidence(ABC):
 
     answers: Ints  # (version, item) how many students gave one
     nodes: Floats  # the thetas of the table
-    prior_mean: Floats  # of the students' vector
-    prior_sd: Floats  # 0 where it sets the scale
+    prior_sd: (
+        Floats  # of the students' vector, whose prior mean is 0; and 0 where it sets the scale
+    )
 
     @abstractmethod
     def means(self, students: Floats) -> Floats:
@@ -62,9 +64,8 @@ class OneSitting(Evidence):
         self._cohort = cohort.astype(np.int64)
         self.answers = (by_version >= 0).sum(axis=0)
         spacing = _spacing(int((marks >= 0).sum(axis=1).max()))
-        self.nodes = np.linspace(-8, 8, padded(int(16 / spacing)))
+        self.nodes = even_nodes(-8, 8, spacing)
         is_learnt = (np.arange(cohorts) > 0) | is_anchored
-        self.prior_mean = np.zeros(2 * cohorts)
         self.prior_sd = np.concatenate([MEAN_SD * is_learnt, LOG_SPREAD_SD * is_learnt])
 
     def population(self, students: Floats) -> Population:
@@ -91,10 +92,11 @@ class OneSitting(Evidence):
 
 
 class SeveralTests(Evidence):
-    """The growth model without its classes and covariates, and with a free mean at each test.
+    """The hierarchical model without its classes and covariates, and with a free mean at each test.
 
-    The students' vector is the means by cohort and test, the log spreads by cohort, the log step,
-    the logit of the consistency, and the practice. `version` is by test.
+    A free mean lets no prior on the curve pass for a change in the items. The students' vector is the
+    means by cohort and test, the log spreads by cohort, and the z scores of the step, the departures,
+    the consistency and the effects. `version` is by test.
     """
 
     def __init__(
@@ -102,18 +104,21 @@ class SeveralTests(Evidence):
         log: Log,
         cohort: Ints,
         version: Ints,
-        prior: Hierarchical,
+        priors: HierarchicalPriors,
         is_anchored: bool,
         has_guessing: bool,
     ) -> None:
-        asked, right = log.stacked()
-        answered = Answered(log.name, asked, right, log.gaps, cohort, cohort, prior.memory)
+        answered = Answered.of(*log.stacked(), priors.recalls)
+        asked = answered.asked
+        effects = answered.effects(priors, tells_practice=np.ones(len(asked), bool))
+        rows = rows_by_cell(answered, effects, cohort)
+        rows = rows._replace(item=version[rows.test] * len(log.items) + rows.item)
         reach = np.full(len(asked), 6.0)
-        _, windows, outcomes = make_lattice(answered, -reach, reach, _spacing(asked.shape[-1]))
-        outcomes = outcomes._replace(item=version[outcomes.test] * len(log.items) + outcomes.item)
-        self._lattice = (*windows, *outcomes)
-        self._departures = np.array(float(prior.departures))
+        spacing = _spacing(asked.shape[-1])
+        self._lattice = make_lattice(rows, cohort, log.gaps, -reach, reach, spacing)
         self._shape = (int(cohort.max()) + 1, len(log.tests))
+        self._shared: list[Distribution] = [priors.step, priors.departures, priors.consistency]
+        self._shared += [effect.prior for effect in effects.values()]
 
         student, test, _ = where = np.nonzero(asked >= 0)
         met = np.zeros((version.max() + 1, len(log.items)), np.int64)
@@ -123,13 +128,10 @@ class SeveralTests(Evidence):
         self.nodes = log_odds_nodes(not has_guessing, -8, 8, count=161)
 
         mean_sd = np.full(self._shape, MEAN_SD)
-        log_spread_sd = np.full(self._shape[0], LOG_SPREAD_SD)
+        log_spread_sd = np.full(self._shape[0], priors.spread.log_sd)
         if not is_anchored:
             mean_sd[0, log.counts[cohort == 0].any(axis=0).argmax()] = log_spread_sd[0] = 0
-        step, log_step_sd = prior.step_prior_in_hindsight(len(log.tests))
-        practice, practice_sd = np.multiply(prior.practice_prior, prior.memory)
-        self.prior_mean = np.r_[0 * mean_sd.ravel(), 0 * log_spread_sd, np.log(step), -1, practice]
-        self.prior_sd = np.r_[mean_sd.ravel(), log_spread_sd, log_step_sd, 1.5, practice_sd]
+        self.prior_sd = np.r_[mean_sd.ravel(), log_spread_sd, np.ones(len(self._shared))]
 
     def means(self, students: Floats) -> Floats:
         """By cohort and test."""
@@ -140,23 +142,21 @@ class SeveralTests(Evidence):
 
     def log_likelihood(self, table: Floats, students: Floats) -> tuple[float, Floats, Floats]:
         means = self.means(students)
-        spread = np.exp(students[means.size : -3])
-        log_step, logit, practice = students[-3:]
-        steps = _steps(log_step)
-        share = expit(logit)
-        habits = np.array([MOST_CONSISTENCY * share, practice])
-        by_student, by_means, by_spread, by_steps, _, by_habits, by_table = growth_likelihood(
-            means, spread, steps, self._departures, habits, table, self.nodes, np.array(1),
-            *self._lattice,
-        )  # fmt: skip
-        steps_by_log = (_steps(log_step + 1e-6) - _steps(log_step - 1e-6)) / 2e-6
-        by_logit = by_habits[0] * habits[0] * (1 - share)
+        log_spread, z_scores = np.split(students[means.size :], [len(means)])
+        values, slopes = np.transpose(list(map(value_and_slope, self._shared, z_scores)))
+        step, departures, consistency, *effects = np.outer(values, np.ones(len(means)))
+        parameters = Parameters(
+            means, np.column_stack(effects), np.exp(log_spread), step, departures, consistency
+        )
+        items = LogOdds(self.nodes[0], self.nodes[1] - self.nodes[0], np.ascontiguousarray(table))
+        found = Students.empty(len(self._lattice.windows.first))
+        gradient = Parameters(*map(np.zeros_like, parameters))
+        by_table = np.zeros(table.shape)
+        sum_out_paths(self._lattice, items, parameters, found, gradient, by_table)
+        by_shared = [gradient.step, gradient.departures, gradient.consistency, *gradient.effects.T]
         by_students = np.r_[
-            by_means.ravel(), by_spread * spread, by_steps @ steps_by_log, by_logit, by_habits[1]
+            gradient.mean.ravel(),
+            gradient.spread * parameters.spread,
+            np.sum(by_shared, axis=1) * slopes,
         ]
-        return float(by_student.sum()), by_table, by_students
-
-
-def _steps(log_step: float) -> Floats:
-    """The usual students', and the departing ones'."""
-    return np.array([np.exp(log_step), departing_step(np.exp(log_step))])
+        return float(found.log_likelihood.sum()), by_table, by_students

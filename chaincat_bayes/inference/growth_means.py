@@ -14,14 +14,13 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ..adaptive.hierarchical import Hierarchical
 from ..data.composition import Composition
 from ..data.log import Log
 from ..irt.cohorts import Predictors, expected_theta, progress_through
-from ..irt.growth import OFFSET_SD
+from ..irt.hierarchical import HierarchicalPriors
 from ..irt.maths import Floats, Ints
 from .item_priors import partly_centred
-from .prior_set import PriorSet, log_normal
+from .prior_set import PriorSet, random_variable
 
 COVARIATE_SD = 1.0  # of the prior of a covariate's effect on the start, and on the gain
 _ANSWERS_INFORMATION = 0.4  # roughly; it affects only how well the model samples
@@ -58,7 +57,7 @@ class Means:
 
     log: Log
     students: Composition
-    prior: Hierarchical
+    priors: HierarchicalPriors
     class_priors: ClassPriors
     has_bank: bool
 
@@ -114,31 +113,33 @@ class Means:
 
     def _at_first_test(self) -> dict[str, TensorVariable]:
         students = self.students
-        prior = self.prior
+        priors = self.priors
         information = _ANSWERS_INFORMATION * self.log.counts.sum(axis=1)
         found, shares = self._classes(
             "start", information / (1 + information)
         )  # the spread is about 1
         if self.has_bank and not students.classes:
-            found["start"] = pm.Normal("start", prior.mean, prior.mean_sd, dims=self._dims("start"))
+            found["start"] = random_variable("start", priors.start, dims=self._dims("start"))
         elif self.has_bank or students.by:
-            found["start"] = self._normal("start", prior.mean, prior.mean_sd, shares.cohorts)
+            found["start"] = self._normal("start", *priors.start, shares.cohorts)
         else:
             found["start"] = pt.constant(0.0, dtype=float)
         if students.adjusted:
             found["start_effect"] = self._normal("start_effect", 0, COVARIATE_SD, shares.covariates)
         if students.patterns:
-            found["offset"] = pm.Normal("raw_offset", 0, OFFSET_SD, dims=self._dims("offset"))
+            found["offset"] = random_variable(
+                "raw_offset", priors.offset, dims=self._dims("offset")
+            )
         return found | {"spread": self._spread()}
 
     def _spread(self) -> TensorVariable:
         if self.has_bank:
-            return log_normal("spread", *self.prior.spread_prior, dims=self._dims("spread"))
+            return random_variable("spread", self.priors.spread, dims=self._dims("spread"))
         if not self.students.by:
             return pt.constant(1.0, dtype=float)
-        _, log_sd = self.prior.spread_prior
+        ratio = self.priors.spread._replace(median=1.0)
         others = len(self.students.cohorts) - 1
-        return pt.concatenate([[1.0], log_normal("raw_spread", 1.0, log_sd, shape=(others,))])
+        return pt.concatenate([[1.0], random_variable("raw_spread", ratio, shape=(others,))])
 
     def _standardised(self, first: dict[str, TensorVariable]) -> dict[str, TensorVariable]:
         """On the scale where all the students together start with a mean of 0 and an SD of 1."""
@@ -214,8 +215,8 @@ class Means:
         self, classes_share: TensorVariable
     ) -> tuple[TensorVariable, TensorVariable]:
         """The drift is summed out of the rises from test to test, and recovered afterwards."""
-        wiggle = log_normal("wiggle", *self.prior.wiggle_prior)
-        drift_sd = self.prior.drift_sd_in_hindsight(len(self.log.tests))
+        wiggle = random_variable("wiggle", self.priors.wiggle)
+        drift_sd = self.priors.drift.sd
         break_variance = self.log.timeline.break_sd**2
         # Cov(rises) = wiggle^2 I + drift_sd^2 11' + diag(break_variance). The last two terms are
         # fixed, so along their eigenvectors the rises are independent whatever the wiggle.

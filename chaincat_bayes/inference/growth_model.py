@@ -13,79 +13,94 @@ from pytensor.tensor import TensorVariable
 from threadpoolctl import threadpool_limits
 
 from ..adaptive.hierarchical import Hierarchical
-from ..adaptive.memory import log_odds_nodes, log_odds_table
-from ..adaptive.practice import PracticeEvidence
 from ..checks.raw_gain import start_apart
 from ..data.composition import Composition
 from ..data.errors import InputError
 from ..data.log import Log
 from ..data.option_text import as_list
+from ..fitting.item_tables import log_odds_nodes, log_odds_table
+from ..fitting.lattice import Answered, as_arrays, make_lattice, rows_by_cell
+from ..fitting.practice import tells_practice
 from ..irt.cohorts import EFFECTS, Predictors, expected_theta, progress_through
-from ..irt.growth import Walk, departing_step, departures_prior
+from ..irt.distributions import Zero
+from ..irt.growth import Walk
+from ..irt.hierarchical import Effect, HierarchicalPriors
 from ..irt.items import ItemModel, Logistic
-from ..irt.maths import Floats, Ints
-from ..irt.repeats import Habits, earlier_meetings
+from ..irt.maths import Floats, Ints, Tensor
+from ..irt.repeats import Habits
+from ..kernels.growth import Lattice
+from ..kernels.log_outcomes import Parameters, Rows, find_spans
 from ..readers.bank import BankSource
 from ..readers.log import LogSource, read_with_columns
 from ..readers.posterior import item_draws
 from .density import Density
 from .fused import log_likelihood_by_student
+from .growth_lattice import GrowthDraw, fitted_lattice, is_accurate
 from .growth_means import ClassPriors, Means
 from .item_priors import ItemPriors, log_slope_noise
 from .known_items import ItemKnowledge, add_items, read_items
-from .lattice import Answered, GrowthDraw, Lattice, fitted_lattice, is_accurate, open_lattice
 from .links import check_linked
 from .new_students import draw_answers
 from .observed import Likelihood, observe_log
-from .prior_set import log_normal
+from .prior_set import random_variable
 from .softplus import Softplus
 from .tables import by_draw
 from .whitening import climb, whiten_in_place
 
 _SHARE = Softplus(0.02, share=True)
+_WIDE = 9.0  # a window that reaches this far assumes nothing of where a student is
 
 
 class _GrowthLikelihood(Likelihood):
-    """Its parameters are the cells' means, the spreads, step, departures, habits, and any items'."""
+    """Its parameters are those of `Parameters`, and then any items'."""
 
     def __init__(self, growth: "Growth", lattice: Lattice) -> None:
         self.growth = growth
         self.lattice = lattice
-        self.arrays = [pytensor.shared(x) for x in (*lattice.windows, *lattice.outcomes)]
+        self.arrays = [pytensor.shared(array) for array in as_arrays(lattice)]
 
     def move_to(self, lattice: Lattice) -> None:
         self.lattice = lattice
-        for shared, values in zip(self.arrays, (*lattice.windows, *lattice.outcomes), strict=True):
-            shared.set_value(values)
+        for shared, array in zip(self.arrays, as_arrays(lattice), strict=True):
+            shared.set_value(array)
 
-    def log_likelihood(self, marks: Ints, *parameters: TensorVariable) -> TensorVariable:
-        mean, spread, step, departures, habits, *items = parameters
-        nodes = self.growth.item_nodes
-        if self.growth.fixed_items:
-            table = pytensor.shared(log_odds_table(self.growth.fixed_items, nodes).table)
+    def log_likelihood(self, marks: Ints, *values: TensorVariable) -> TensorVariable:
+        growth = self.growth
+        parameters, items = _split(values)
+        if growth.fixed_items:
+            log_odds = pytensor.shared(log_odds_table(growth.fixed_items, growth.item_nodes).table)
         else:
-            table = Logistic(*items)[:, None].log_odds(pytensor.shared(nodes))
+            log_odds = Logistic(*items)[:, None].log_odds(pytensor.shared(growth.item_nodes))
         arrays = self.arrays
-        if (marks != self.lattice.answered.right)[marks >= 0].any():
-            _, windows, outcomes = self.lattice.with_marks(marks)
-            arrays = [*windows, *outcomes]
-        steps = pt.stack([step, departing_step(step)])
-        data = [nodes, int(bool(items)), *arrays]
-        return log_likelihood_by_student(
-            "growth", [mean, spread, steps, departures, habits, table], data
-        )
+        if (marks != growth.answered.right)[marks >= 0].any():
+            windows = self.lattice.windows
+            rows = growth.rows_for(marks)
+            arrays = as_arrays(
+                Lattice(windows, rows, find_spans(rows, windows.first, windows.width))
+            )
+        data = [growth.item_nodes, int(bool(items)), *arrays]
+        return log_likelihood_by_student("growth", [*parameters, log_odds], data)
 
-    def draw(self, random: np.random.Generator, *parameters: Floats) -> Ints:
-        mean, spread, step, departures, habits, *items = parameters
-        answered = self.lattice.answered
-        walk = Walk(spread[answered.cohort], float(step), float(departures))
-        theta = mean[answered.cell] + walk.draw(random, len(answered.cell), answered.gaps)
-        student, test, _ = where = np.nonzero(answered.asked >= 0)
-        model = self.growth.fixed_items or Logistic(*items)
-        marks = np.zeros(answered.asked.shape, np.int8)
-        by_answer = (theta[student, test], student, answered.asked[where])
-        marks[where] = draw_answers(random, model, *by_answer, Habits(*habits))
+    def draw(self, random: np.random.Generator, *values: Floats) -> Ints:
+        growth = self.growth
+        parameters, items = _split(values)
+        _, cell = growth.cells
+        asked = growth.answered.asked
+        walk = Walk(parameters.spread[cell], parameters.step[0], parameters.departures[0])
+        theta = parameters.mean[cell] + walk.draw(random, len(cell), growth.log.gaps)
+        student, test, _ = where = np.nonzero(asked >= 0)
+        predictors = growth.rows.predictors[growth.rows.of_answer[where]]
+        helped = theta[student, test] + predictors @ parameters.effects[0]
+        model = growth.fixed_items or Logistic(*items)
+        habits = Habits(consistency=parameters.consistency[0])
+        marks = np.zeros(asked.shape, np.int8)
+        marks[where] = draw_answers(random, model, helped, student, asked[where], habits)
         return marks
+
+
+def _split(values: Sequence[Tensor]) -> tuple[Parameters, Sequence[Tensor]]:
+    count = len(Parameters._fields)
+    return Parameters(*values[:count]), values[count:]
 
 
 @dataclass(frozen=True)
@@ -110,57 +125,72 @@ class Growth:
         is_linear = not (self.known.has_guessing or self.learns_guessing)
         return log_odds_nodes(is_linear, self.prior.mean - 8, self.prior.mean + 8, count=321)
 
-    @property
-    def drift_sd(self) -> float:
-        return self.prior.drift_sd_in_hindsight(len(self.log.tests))
+    @cached_property
+    def priors(self) -> HierarchicalPriors:
+        priors = self.prior.priors(in_hindsight_on=len(self.log.tests))
+        return priors if self.log.repeat_share else priors._replace(consistency=Zero())
 
     @cached_property
-    def _cells(self) -> tuple[Predictors, Ints]:
+    def cells(self) -> tuple[Predictors, Ints]:
         return self.students.predictors.cells()
+
+    @cached_property
+    def answered(self) -> Answered:
+        return Answered.of(*self.log.stacked(), self.prior.memory)
+
+    @cached_property
+    def effects(self) -> dict[str, Effect]:
+        tells = tells_practice(self.log, self.students.cohort, self.known.bank is not None)
+        return self.answered.effects(self.priors, np.full(len(self.log.students), tells))
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.rows_for(self.answered.right)
+
+    def rows_for(self, marks: Ints) -> Rows:
+        _, cell = self.cells
+        return rows_by_cell(
+            self.answered._replace(right=marks.astype(np.int64)), self.effects, cell
+        )
 
     @cached_property
     def learns_guessing(self) -> bool:
         """A 2PL takes guessing for slow growth among the weak, which favours a cohort that is ahead."""
         return self.known.bank is None and start_apart(self.log, self.students)
 
-    @cached_property
-    def learns_consistency(self) -> bool:
-        return self.prior.memory and self.log.repeat_share > 0
-
-    @cached_property
-    def learns_practice(self) -> bool:
-        log = self.log
-        asked = log.stacked().asked
-        student, *_ = where = np.nonzero(asked >= 0)
-        is_repeat = np.zeros(asked.shape, bool)
-        is_repeat[where] = (earlier_meetings(student, asked[where]) >= 0).any(axis=0)
-        # Each cohort has its own curve, so only a comparison within one tells practice from growth.
-        evidence = PracticeEvidence(
-            self.students.cohort, len(log.items), self.known.bank is not None
-        )
-        for test, answers in enumerate(log.answers):
-            evidence.add(answers, is_repeat[:, test, : answers.asked.shape[1]])
-        return self.prior.memory and bool(evidence.is_enough().any())
-
     def model(self, likelihood: _GrowthLikelihood) -> pm.Model:
+        """theta[i, t] = mean[cell(i), t] + own[i, t], where `own` is a random walk."""
         coords = {"test": self.log.test_labels, "item": self.log.items}
+        priors = self.priors
+        cells, _ = self.cells
         with pm.Model(coords=coords) as model:
             has_bank = self.known.bank is not None
-            means = Means(self.log, self.students, self.prior, self.class_priors, has_bank)
-            cells, _ = self._cells
+            means = Means(self.log, self.students, priors, self.class_priors, has_bank)
             mean, spread = means.by_cell(cells)
-            step_prior = self.prior.step_prior_in_hindsight(len(self.log.tests))
-            step = log_normal("step", *step_prior, default_transform=Softplus(0.03))
-            departures = pt.constant(0.0, dtype=float)
-            if self.prior.departures:
-                departures = pm.Beta(
-                    "departures", *departures_prior(self.prior.departures), default_transform=_SHARE
-                )
-            parameters = [mean, spread, step, departures, self._habits()]
-            if self.fixed_items is None:
-                parameters += [x for x in self._items().parameters().values() if np.ndim(x)]
-            observe_log(self.log, likelihood, parameters)
+            step = random_variable("step", priors.step, default_transform=Softplus(0.03))
+            departures = random_variable("departures", priors.departures, default_transform=_SHARE)
+            consistency = random_variable(
+                "consistency", priors.consistency, default_transform=_SHARE
+            )
+            effects = pt.stack([self._effect(name) for name in self.effects])
+            every_cell = pytensor.shared(np.ones(len(cells.cohort)))
+            parameters = Parameters(
+                mean=mean,
+                effects=every_cell[:, None] * effects,
+                spread=spread[pytensor.shared(cells.cohort)],
+                step=every_cell * step,
+                departures=every_cell * departures,
+                consistency=every_cell * consistency,
+            )
+            items = [] if self.fixed_items else self._items().parameters().values()
+            observe_log(self.log, likelihood, [*parameters, *filter(np.ndim, items)])
         return model
+
+    def _effect(self, name: str) -> TensorVariable:
+        """One that touches no answer is left out."""
+        predictor, prior = self.effects[name]
+        is_felt = np.any(predictor * (self.answered.asked >= 0))
+        return random_variable(name, prior if is_felt else Zero())
 
     def _items(self) -> Logistic:
         asked = self.log.stacked().asked
@@ -173,48 +203,39 @@ class Growth:
         shared = pm.Beta("guessing", 1, 4, default_transform=Softplus(0.03, share=True))
         return Logistic(items.a, items.b, pm.Deterministic("c", shared + 0 * items.a, dims="item"))
 
-    def _habits(self) -> TensorVariable:
-        """The consistency and the practice. One that the log says nothing of is held at zero."""
-        consistency = practice = pt.constant(0.0, dtype=float)
-        if self.learns_consistency:
-            consistency = pm.Beta(
-                "consistency", *self.prior.consistency_prior, default_transform=_SHARE
-            )
-        if self.learns_practice:
-            practice = pm.Normal("practice", *self.prior.practice_prior)
-        return pt.stack([consistency, practice])
-
     def draws(self, posterior: xr.Dataset, about: int | None = None) -> list[GrowthDraw]:
         """All the draws, one chain after another; or about so many, evenly spread."""
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
-        cells, _ = self._cells
+        cells, _ = self.cells
         progress = progress_through(len(self.log.tests))
-        effects = by_draw(posterior, EFFECTS)
+        on_theta = by_draw(posterior, EFFECTS)
         spread = posterior["spread"].to_numpy().reshape(count, -1)
-        step, departures, consistency, practice = (
-            posterior[name].to_numpy().ravel().tolist() if name in posterior else [0.0] * count
-            for name in ("step", "departures", "consistency", "practice")
-        )
+        every_cell = np.ones(len(cells.cohort))
+
+        def draws_of(name: str) -> Floats:
+            return posterior[name].to_numpy().ravel() if name in posterior else np.zeros(count)
+
+        step, departures, consistency = map(draws_of, ("step", "departures", "consistency"))
+        effects = np.column_stack([draws_of(name) for name in self.effects])
         items = self.fixed_items or item_draws(posterior)
-        return [
-            GrowthDraw(
-                expected_theta(cells, effects[k], progress),
-                spread[k].copy(),
-                step[k],
-                departures[k],
-                Habits(consistency[k], practice[k]),
-                self.fixed_items or items[k],
-                self.item_nodes,
+
+        def draw(number: int) -> GrowthDraw:
+            parameters = Parameters(
+                mean=np.ascontiguousarray(expected_theta(cells, on_theta[number], progress)),
+                effects=every_cell[:, None] * effects[number],
+                spread=spread[number, cells.cohort],
+                step=every_cell * step[number],
+                departures=every_cell * departures[number],
+                consistency=every_cell * consistency[number],
             )
-            for k in range(0, count, max(count // about, 1) if about else 1)
-        ]
+            return GrowthDraw(parameters, self.fixed_items or items[number], self.item_nodes)
+
+        return list(map(draw, range(0, count, max(count // about, 1) if about else 1)))
 
     def wide_lattice(self, spacing: float) -> Lattice:
-        log = self.log
-        _, cell = self._cells
-        cohort = self.students.cohort
-        answered = Answered(log.name, *log.stacked(), log.gaps, cell, cohort, self.prior.memory)
-        return open_lattice(answered, spacing)
+        _, cell = self.cells
+        reach = np.full(len(cell), _WIDE)
+        return make_lattice(self.rows, cell, self.log.gaps, -reach, reach, spacing)
 
 
 class GrowthModel:

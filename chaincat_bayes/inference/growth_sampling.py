@@ -4,9 +4,10 @@ import pymc as pm
 import xarray as xr
 
 from ..data.errors import ConvergenceError
+from ..kernels.growth import Lattice
+from .growth_lattice import fitted_lattice, is_accurate
 from .growth_model import Growth, GrowthModel
 from .item_priors import is_nearly_normal
-from .lattice import Lattice, fitted_lattice, is_accurate
 from .sampling import SamplingOptions, sample_quickly
 
 

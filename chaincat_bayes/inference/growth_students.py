@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..adaptive.loop import in_threads
+from ..fitting.lattice import cell_of, spacing_of
 from ..irt.gains import percent_correct
-from ..kernels.growth import draw_paths
-from .lattice import GrowthDraw, Lattice
+from ..kernels.growth import Lattice, draw_paths
+from .growth_lattice import GrowthDraw
 
 
 class StudentDraws(NamedTuple):
@@ -20,22 +21,25 @@ class StudentDraws(NamedTuple):
 
 
 def draw_students(lattice: Lattice, draws: Sequence[GrowthDraw], seed: int) -> StudentDraws:
-    students, tests, _ = lattice.answered.asked.shape
+    students, tests, _ = lattice.rows.of_answer.shape
+    cell = cell_of(lattice)
     found = StudentDraws(
         theta=np.empty((len(draws), students, tests), np.float32),
         log_likelihood=np.empty((len(draws), students), np.float32),
         percent_correct=np.empty((len(draws), students, 2), np.float32),
-        spacing=lattice.spacing,
+        spacing=spacing_of(lattice),
     )
 
     def fill(number: int) -> None:
         draw = draws[number]
         random = np.random.default_rng([seed, number])
         # Sliding the nodes by a uniform share of their spacing makes the draws continuous.
-        nodes = lattice.windows.nodes + (random.random() - 0.5) * lattice.spacing
+        nodes = lattice.windows.nodes + (random.random() - 0.5) * found.spacing
         slid = lattice._replace(windows=lattice.windows._replace(nodes=nodes))
-        own, found.log_likelihood[number] = draw_paths(*draw.kernel_inputs(slid), random)
-        theta = own + draw.mean[lattice.answered.cell]
+        uniforms = random.random((students, tests + 1))
+        paths, log_likelihood = draw_paths(slid, draw.log_odds, draw.parameters, uniforms)
+        found.log_likelihood[number] = log_likelihood
+        theta = nodes[slid.windows.first[:, None] + paths] + draw.parameters.mean[cell]
         found.theta[number] = theta
         found.percent_correct[number] = percent_correct(draw.items, theta[:, [0, -1]])
 

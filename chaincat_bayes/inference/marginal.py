@@ -18,7 +18,7 @@ from ..data.text import in_order
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints, Tensor
 from ..irt.quadrature import normal_weights
-from ..kernels.lanes import LANES
+from ..kernels.rows import even_nodes
 from ..kernels.runs import find_runs
 from ..readers.posterior import ITEM_MODEL_PREFIX
 from ..readers.responses import ResponseSource, read_responses
@@ -83,7 +83,8 @@ def marginal_responses(
         mean, sd: The population: numbers or variables, with one value or one a student, in the
             order of `read_responses(responses).students`.
         cohort: Each student's place in `mean` and `sd`, if those have one value a cohort.
-        nodes: Evenly spaced thetas to sum over, a multiple of 8. By default they suit the answers.
+        nodes: Evenly spaced thetas to sum over. A few more may be added at the ends. By default they
+            suit the answers.
         name: The variable's name.
 
     Returns:
@@ -95,11 +96,10 @@ def marginal_responses(
     if nodes is None:
         nodes = theta_nodes(marks, quick_fit(marks), sds_apart=0.8)
     nodes = np.array(nodes, float)
-    is_row = nodes.ndim == 1 and len(nodes) > 0 and len(nodes) % LANES == 0
+    is_row = nodes.ndim == 1 and len(nodes) > 1
     if not (is_row and min(-nodes[0], nodes[-1]) >= 5 and np.allclose(np.diff(nodes, 2), 0)):
-        raise InputError(
-            f"The nodes must be evenly spaced, cover -5 to 5, and number a multiple of {LANES}."
-        )
+        raise InputError("The nodes must be evenly spaced, and cover -5 to 5.")
+    nodes = even_nodes(nodes[0], nodes[-1], nodes[1] - nodes[0])
     coords = {"student": responses.students, "item": responses.items}
 
     _record_items(items, responses.items)

@@ -9,11 +9,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
 
 from ..checks.screening import FREE_ITEM_MEAN, FREE_ITEM_SD
 from ..data.attendance import Flags
+from ..fitting.mode import curvature, find_mode
 from ..irt.items import Logistic
 from ..irt.maths import Floats, expit
 from .evidence import Evidence
@@ -60,7 +59,7 @@ class ModalFit:
         self.evidence = evidence
         self.belief = belief
         self.may_shift = may_shift
-        sizes = [belief.root.shape[1], len(evidence.prior_mean), 1]
+        sizes = [belief.root.shape[1], len(evidence.prior_sd), 1]
         self._ends = np.cumsum(sizes)
         self.unshifted = sum(sizes)  # the number of parameters before the shifts
 
@@ -72,7 +71,7 @@ class ModalFit:
         self._unit = (1 + np.r_[of_items, of_students, information.sum() / 50, of_shifts]) ** -0.5
 
     def students(self, point: Floats) -> Floats:
-        return self.evidence.prior_mean + self.evidence.prior_sd * np.split(point, self._ends)[1]
+        return self.evidence.prior_sd * np.split(point, self._ends)[1]
 
     def means(self, point: Floats) -> Floats:
         return self.evidence.means(self.students(point))
@@ -125,29 +124,12 @@ class ModalFit:
     def mode(self, is_shifted: Flags, start: Floats | None = None) -> Floats:
         """With the other pairs of shifts held at zero."""
         is_free = np.r_[np.ones(self.unshifted, bool), np.repeat(is_shifted, 2)]
-        unit = self._unit * is_free
-
-        def loss(scaled: Floats) -> tuple[float, Floats]:
-            with np.errstate(all="ignore"):
-                value, gradient = self.log_posterior(scaled * unit)
-            if np.isfinite(value + gradient.sum()):
-                return -value, -gradient * unit
-            return 1e12, 0 * unit  # a finite wall lets the line search back away
-
-        scaled = 0 * unit if start is None else start * is_free / self._unit
-        options = {"maxiter": 1000, "ftol": 1e-11, "gtol": 1e-3}
-        with threadpool_limits(1):
-            found = minimize(loss, scaled, jac=True, method="L-BFGS-B", options=options)
-        return np.asarray(found.x * unit)
+        start = np.zeros(len(is_free)) if start is None else start * is_free
+        return find_mode(self.log_posterior, start, self._unit * is_free)
 
     def precision(self, point: Floats) -> Floats:
-        """Minus the Hessian of the log posterior, from differences of its gradient."""
-        nudges = 0.01 * self._unit
-        with threadpool_limits(1):
-            _, at_point = self.log_posterior(point)
-            nudged = np.array([self.log_posterior(point + nudge)[1] for nudge in np.diag(nudges)])
-        precision = (at_point - nudged) / nudges[:, None]
-        return np.asarray(precision + precision.T) / 2
+        """Minus the Hessian of the log posterior."""
+        return curvature(self.log_posterior, point, 0.01 * self._unit)
 
     def slope_errors(self, point: Floats) -> Floats:
         """The standard errors of the items' slopes, for a fit with no shifts."""

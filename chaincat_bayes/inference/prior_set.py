@@ -10,6 +10,7 @@ from pymc.printing import str_for_dist
 from pytensor.tensor import TensorVariable
 
 from ..data.errors import InputError
+from ..irt.distributions import Beta, Distribution, LogNormal, Normal
 
 
 @dataclass(frozen=True)
@@ -40,5 +41,14 @@ class PriorSet:
         return {name: str_for_dist(prior, "plain") for name, prior in self._given().items()}
 
 
-def log_normal(name: str, median: float, log_sd: float, **more: object) -> TensorVariable:
-    return pm.LogNormal(name, np.log(median), log_sd, **more)
+def random_variable(name: str, prior: Distribution, **more: object) -> TensorVariable:
+    """Add a variable with this prior to the model in context. `more` is for PyMC."""
+    match prior:
+        case Normal(mean, sd):
+            return pm.Normal(name, mean, sd, **more)
+        case LogNormal(median, log_sd):
+            return pm.LogNormal(name, np.log(median), log_sd, **more)
+        case Beta(alpha, beta):
+            return pm.Beta(name, alpha, beta, **more)
+        case _:
+            return pt.constant(0.0, dtype=float)

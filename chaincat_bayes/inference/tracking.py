@@ -21,18 +21,19 @@ from ..data.errors import check_level, spelt
 from ..data.log import NOT_GIVEN, Log
 from ..data.option_text import as_list
 from ..data.results import as_dataset, provenance, settle_seed
+from ..fitting.lattice import spacing_of
 from ..irt.maths import Floats
 from ..irt.repeats import Habits
 from ..readers.bank import BankSource, read_bank
 from ..readers.log import LogOptions, LogSource, read_with_columns
 from .gains import Measures, classes_table, cohort_tables, cohorts_gains, students_gain
+from .growth_lattice import Smoothed, smooth
 from .growth_means import ClassPriors
 from .growth_model import Growth, read_growth
 from .growth_sampling import sample_growth
 from .growth_students import StudentDraws, draw_students
 from .invariance import as_group
 from .item_priors import ItemPriors
-from .lattice import Smoothed, smooth
 from .sampling import SamplingOptions, check_sampling, prior_group, thinning
 from .tables import bank_table, intervals
 from .teaching_to_items import item_changes
@@ -133,16 +134,15 @@ def track(
     log_likelihood = _by_chain(posterior, drawn.log_likelihood, "student")
     log_prior = tree["log_prior"].to_dataset().isel(kept)
     # The model sums the drift out, but its prior is one that the user chose.
-    of_drifts = -0.5 * (
-        (posterior["drift"] / growth.drift_sd) ** 2 + np.log(2 * np.pi * growth.drift_sd**2)
-    )
+    drift_sd = growth.priors.drift.sd
+    of_drifts = -0.5 * ((posterior["drift"] / drift_sd) ** 2 + np.log(2 * np.pi * drift_sd**2))
     log_prior["drift"] = of_drifts.sum("cohort") if students.by else of_drifts
 
     # In a large class a student's posterior varies little from draw to draw, so fewer will do.
     enough = max(250, 200_000 // log.counts.size)
     smoothed = smooth(lattice, growth.draws(posterior, about=enough), of_theta=True)
     groups |= _add_gains(growth, posterior, drawn, smoothed.departs, seed, level)
-    scores = _scores(log, used_bank, smoothed, lattice.spacing, level)
+    scores = _scores(log, used_bank, smoothed, spacing_of(lattice), level)
     by_student = students_table(recorded, students.attendance, smoothed.departs)
     habits = {
         name: _interval(posterior[name], level) for name in Habits._fields if name in posterior

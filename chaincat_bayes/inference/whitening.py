@@ -5,8 +5,8 @@ of coordinates is linear, so the posterior is untouched: a poor approximation on
 """
 
 import numpy as np
-from scipy.optimize import minimize
 
+from ..fitting.mode import curvature, find_mode
 from ..irt.maths import Floats
 from .density import Density
 
@@ -38,15 +38,7 @@ def whiten_in_place(density: Density) -> None:
 
 def climb(density: Density, steps: int = _STEPS_A_ROUND) -> float:
     """Shift a density towards its mode. Gives the RMS move, in its own coordinates."""
-
-    def loss(point: Floats) -> tuple[float, Floats]:
-        value, gradient = density(point)
-        # A finite wall lets the line search back away from an impossible point.
-        return (-value, -gradient) if np.isfinite(value) else (1e12, np.zeros(len(point)))
-
-    start = np.zeros(len(density.shift))
-    options = {"maxiter": steps, "ftol": 1e-12, "gtol": 1e-3}
-    top = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    top = find_mode(density, np.zeros(len(density.shift)), steps=steps)
     density.shift = density.shift + density.scale @ top
     return float(np.sqrt(np.mean(top**2)))
 
@@ -62,9 +54,6 @@ def _curvature_along(density: Density, axis: Floats) -> float:
 def _precision(density: Density) -> Floats:
     """Minus the Hessian in the model's own parameters, from differences of the gradient."""
     # No nudge moves a parameter by more than this.
-    nudges = np.diag(np.minimum(1e-4 / np.diag(density.scale), 0.05))
-    _, at_centre = density(np.zeros(len(nudges)))
-    nudged = np.array([density(nudge)[1] for nudge in nudges])
-    scaled = np.nan_to_num((at_centre - nudged) / np.diag(nudges)[:, None])
+    nudges = np.minimum(1e-4 / np.diag(density.scale), 0.05)
     unscale = np.linalg.inv(density.scale)
-    return np.asarray(unscale @ ((scaled + scaled.T) / 2) @ unscale)
+    return np.asarray(unscale @ curvature(density, np.zeros(len(nudges)), nudges) @ unscale)

@@ -6,17 +6,12 @@ import numpy as np
 
 from .maths import Floats, Tensor
 
-OFFSET_SD = 0.7  # the prior SD of how far those who left, or who joined late, lie from the rest
+DEPARTING_STEPS = 2.0  # a departing student's step is so many usual ones, and 0.5 more
 
 
 def departing_step(step: Tensor) -> Tensor:
     """The step of a student who departs from the class's pattern. It is wide even if `step` is 0."""
-    return 2 * step + 0.5
-
-
-def departures_prior(expected_share: float) -> tuple[float, float]:
-    """The alpha and beta of the prior of the share of students who depart."""
-    return 1.0, 1 / expected_share - 1
+    return DEPARTING_STEPS * step + 0.5
 
 
 class Walk(NamedTuple):

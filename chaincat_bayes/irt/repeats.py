@@ -23,7 +23,6 @@ from .maths import Floats, Ints, Tensor, exp, sqrt
 # The square of the logits in a probit. It is 8 / pi at P = 1/2, and grows towards the tails. With this
 # value, the consistency of simulated adaptive tests is recovered without bias.
 LOGITS_SQUARED = 2.7
-MOST_CONSISTENCY = 0.95
 
 
 class Habits(NamedTuple):

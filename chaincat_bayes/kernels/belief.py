@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..irt.maths import Floats, Ints
-from .compiling import inlined, kernel, not_inlined
+from .compiling import inlined, kernel, not_inlined, signed
 from .lanes import (
     LANES,
     Lanes,
@@ -34,7 +34,7 @@ class Grid(NamedTuple):
     spacing: float
     width: int  # nodes in one student's window, a multiple of LANES
     in_logs: bool  # probabilities and weights are logarithms, where their products could underflow
-    probability: Floats  # (item, wrong or right, node)
+    probability: Floats  # (item, outcome, node), where a wrong answer is 0 and a right one 1
 
 
 class Belief(NamedTuple):
@@ -48,13 +48,14 @@ class Belief(NamedTuple):
 @inlined
 def window_start(grid: Grid, student: int) -> int:
     """Where a student's weights start, counting through all students'."""
-    return int(np.int64(student)) * grid.width
+    return signed(student) * grid.width
 
 
 @inlined
-def outcome_row(grid: Grid, item: int, right: int) -> int:
+def outcome_row(grid: Grid, item: int, outcome: int) -> int:
     """Where an answer's probabilities start, counting through the whole table."""
-    return int((2 * item + right) * grid.probability.shape[2])
+    _, outcomes, nodes = grid.probability.shape
+    return int((outcomes * item + outcome) * nodes)
 
 
 @inlined
@@ -73,6 +74,25 @@ def fill_normal(grid: Grid, belief: Belief, sd: Floats) -> None:
             log_weight = curvature * deviation * deviation
             store(belief.weights, node, log_weight if grid.in_logs else exp(log_weight) - floor)
             deviation += LANES
+
+
+@inlined
+def fill_skewed(grid: Grid, belief: Belief, sd: Floats, skewness: Floats) -> None:
+    """As `fill_normal`, but with a shifted gamma (Pearson's type III), which has this skewness too.
+
+    With h half the skewness, the log density at z is (1 / h^2 - 1) log(1 + h z) - z / h.
+    """
+    fill_normal(grid, belief, sd)
+    for student in range(len(sd)):
+        half = min(max(skewness[student] / 2, -0.4), 0.4)
+        if abs(half) < 0.001:
+            continue
+        lowest = grid.origin + grid.spacing * belief.first[student] - belief.mean[student]
+        for node in range(0, grid.width, LANES):
+            z = (lowest + grid.spacing * (ramp() + node)) * (1 / sd[student])
+            log_weight = (1 / half**2 - 1) * log(1 + half * z) - z * (1 / half)
+            weight = log_weight if grid.in_logs else exp(larger(log_weight, -100.0))
+            store(belief.weights, student * grid.width + node, weight)
 
 
 @inlined
@@ -184,7 +204,7 @@ def _condition_on_repeat(
             continue
         high = min(low + LANES, grid.width - LANES)  # a last vector is joined to itself
         theta = grid.origin + grid.spacing * joined(ramp() + (first + low), ramp() + (first + high))
-        likelihood = likelihood_of(recall(memory, student, first_place, theta, None, 0), right)
+        likelihood = likelihood_of(recall(memory, student, first_place, theta), right)
         if grid.in_logs:
             likelihood = log(likelihood)
         weights = joined(lower, load(belief.weights, window + high))
@@ -201,10 +221,9 @@ def condition_with_memory(
 ) -> None:
     """`condition`, given any earlier answers to the item. With no `memory`, there are none."""
     if memory is not None:
-        signed = int(np.int64(student))  # so that both kinds of caller share one compiled form
-        first_place = first_meeting(memory, signed, item)
+        first_place = first_meeting(memory, signed(student), item)
         if first_place >= 0:
-            _condition_on_repeat(grid, belief, memory, signed, first_place, right)
+            _condition_on_repeat(grid, belief, memory, signed(student), first_place, right)
             return
     condition(grid, belief, student, item, right)
 

@@ -51,8 +51,6 @@ def chain_likelihood(
     right: Ints,
     least_sd: Floats,
     finest_spacing: Floats,
-    sds_apart: Floats,
-    tail: Floats,
     middle: Ints,
     half_width: Ints,
     probability: Floats,
@@ -66,8 +64,6 @@ def chain_likelihood(
     grids = NestedGrids(
         least_sd.item(),
         finest_spacing.item(),
-        sds_apart.item(),
-        tail.item(),
         middle,
         half_width,
         contiguous,

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
+import numpy as np
 from numba.core.compiler import Compiler
 
 from .cache_repair import discard_broken_files
-from .linking import linked_once
 
 _PACKAGE = Path(__file__).parent.parent
 _SOURCES = sorted([*_PACKAGE.glob("kernels/*.py"), *_PACKAGE.glob("irt/*.py")])
@@ -20,11 +20,12 @@ SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).h
 
 
 _ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_ALLOCATING = _ARITHMETIC | {"_nrt": True}
 # Without Numba's runtime, a function cannot allocate. In return it counts no references to arrays,
 # which takes a lock on memory that all threads share.
 _NO_ALLOCATION = _ARITHMETIC | {"_nrt": False}
 _INLINED = _NO_ALLOCATION | {"forceinline": True}
-_AS_A_PART = {"no_cpython_wrapper": True}  # see linking.py
+_AS_A_PART = {"no_cpython_wrapper": True}
 INLINED_PART = _INLINED | _AS_A_PART  # for overloads, which Python never calls
 
 
@@ -33,35 +34,48 @@ class _AnnouncingCompiler(Compiler):
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         logging.getLogger(__name__).info(function.__name__)
-        return linked_once(partial(super().compile_extra, function))
+        return super().compile_extra(function)
 
 
-def _compile[F: Callable[..., Any]](function: F, options: Mapping[str, object]) -> F:
-    """Python calls a whole kernel, which is cached. Compiled code calls it as a part."""
+def _cached[F: Callable[..., Any]](function: F, options: Mapping[str, object]) -> F:
     # Numba's cache watches only a function's own file, and kernels call across files.
     function.__qualname__ += f"_{SOURCE_HASH}"
-    compiled = partial(numba.njit, function, nogil=True, **options)
-    whole = compiled(pipeline_class=_AnnouncingCompiler)
+    compiled = numba.njit(function, nogil=True, pipeline_class=_AnnouncingCompiler, **options)
     with suppress(RuntimeError):  # with no writable folder for a cache, each run compiles afresh
-        whole.enable_caching()
-        discard_broken_files(whole.stats.cache_path)
-    part = compiled(**_AS_A_PART)
-    either: Any = partial(whole)
-    either.part = part  # its type holds it only weakly
-    either._numba_type_ = numba.typeof(part)
+        compiled.enable_caching()
+        discard_broken_files(compiled.stats.cache_path)
+    return cast(F, compiled)
+
+
+def _part[F: Callable[..., Any]](function: F, options: Mapping[str, object]) -> F:
+    """Compiled code calls a form with no wrapper for Python, as that is much quicker to compile."""
+    either: Any = partial(_cached(function, options))
+    either.part = numba.njit(function, **options, **_AS_A_PART)  # its type holds it only weakly
+    either._numba_type_ = numba.typeof(either.part)
     return cast(F, either)
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function that may allocate arrays."""
-    return _compile(function, _ARITHMETIC | {"_nrt": True})
+    """Compile a function that Python calls. It may allocate arrays."""
+    return _cached(function, _ALLOCATING)
+
+
+def allocating[F: Callable[..., Any]](function: F) -> F:
+    """Compile a part of a kernel that allocates arrays."""
+    return _part(function, _ALLOCATING)
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """Compile a part of a hot loop, which is inlined into its callers and cannot allocate."""
-    return _compile(function, _INLINED)
+    return _part(function, _INLINED)
 
 
 def not_inlined[F: Callable[..., Any]](function: F) -> F:
     """As `inlined`, but kept apart from its callers, so that they do not compete for registers."""
-    return _compile(function, _NO_ALLOCATION)
+    return _part(function, _NO_ALLOCATION)
+
+
+@inlined
+def signed(number: int | np.integer) -> int:
+    """As a plain integer. Numba would compile a function again for a literal or an unsigned one."""
+    return int(np.int64(number))

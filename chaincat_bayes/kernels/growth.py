@@ -1,490 +1,358 @@
-"""Sum each student's path out of the hierarchical model, by the forward-backward algorithm.
+"""The hierarchical model's likelihood, with each student's path summed out.
 
-The hidden state is `own`, theta less its cell's mean, on evenly spaced nodes. Each student is a
-mixture of two kinds, the usual and the departing, which differ in their step. The gradient is the
-posterior mean of the complete data's (Fisher's identity).
+Cell by cell, the answers are tabulated by node, each student goes through forward-backward, and the
+gradient is the posterior mean of the complete data's (Fisher's identity).
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ..irt.growth import DEPARTING_STEPS, departing_step
 from ..irt.maths import Floats, Ints, Tensor
-from ..irt.quadrature import width_on_nodes
-from ..irt.repeats import Habits
-from .compiling import inlined, kernel, not_inlined
-from .lanes import LANES, Lanes, load, splat, store, total
-from .log_outcomes import Gradient, Outcomes, block_ends, differentiate, rows_between, tabulate
+from .compiling import allocating, inlined, kernel, not_inlined
+from .forward_backward import (
+    DEPARTING,
+    USUAL,
+    Messages,
+    Transitions,
+    backward,
+    central_moments,
+    empty_messages,
+    empty_transitions,
+    fill_transitions,
+    forward,
+    variance_of_change,
+)
+from .lanes import LANES, load, splat, store, total
+from .log_outcomes import (
+    OutcomeTable,
+    Parameters,
+    Rows,
+    Spans,
+    differentiate,
+    empty_table,
+    tabulate,
+)
 from .repeats import LogOdds
 
-_REACH = 6  # SDs; no move is longer
 _ANSWERS_UNSCALED = 16  # so many probabilities above 1e-19 can be multiplied without underflow
-_NEGLIGIBLE = 1e-5  # the probability of a kind that is left out of a student's posterior
 
 
 class Windows(NamedTuple):
-    """A log on evenly spaced nodes of `own`, of which each student uses a window."""
+    """The nodes of `own`, and the run of them that each student's path is summed over."""
 
-    nodes: Floats
+    nodes: Floats  # evenly spaced, with one at 0
     first: Ints  # (student,) the window's first node
-    width: Ints  # (student,), a multiple of LANES
-    starts: (
-        Ints  # (student, test, position) where an answer's likelihood in the window starts, or -1
+    width: Ints  # (student,) a multiple of LANES
+    gaps: Floats  # the variance of each move between tests, in steps
+    by_cell: Ints  # the students, cell by cell
+    cell_starts: Ints  # (cell + 1,) where each cell starts among those
+
+
+class Lattice(NamedTuple):
+    """A log, laid out for its likelihood."""
+
+    windows: Windows
+    rows: Rows
+    spans: Spans
+
+
+class Students(NamedTuple):
+    """Their posteriors, given the parameters."""
+
+    log_likelihood: Floats  # (student,)
+    departs: Floats  # (student,) the probability
+    mean: Floats  # (student, test) of `own`
+    variance: Floats
+    third_moment: Floats  # the central one
+    change_variance: Floats  # (student,) of the last `own` less the first, if it was asked for
+
+    @classmethod
+    def empty(cls, students: int, tests: int = 0, with_change: bool = False) -> "Students":
+        """With no `tests`, it is only for the log likelihood."""
+        mean, variance, third_moment = np.empty((3, students if tests else 0, tests))
+        change_variance = np.empty(students if with_change else 0)
+        return cls(
+            np.empty(students), np.empty(students), mean, variance, third_moment, change_variance
+        )
+
+
+class _Workspace(NamedTuple):
+    walk: Transitions
+    table: OutcomeTable
+    messages: Messages
+    places: Ints  # (test, position) where a student's window starts in each answer's row, or -1
+
+
+@allocating
+def _workspace(lattice: Lattice) -> _Workspace:
+    windows, rows, spans = lattice
+    _, tests, length = rows.of_answer.shape
+    widest = int(windows.width.max())
+    return _Workspace(
+        empty_transitions(len(windows.nodes), tests - 1, widest),
+        empty_table(rows, spans),
+        empty_messages(tests, widest),
+        np.full((tests, length), -1),
     )
-    gaps: Floats
-    cohort: Ints  # (student,) which of the spreads is theirs
 
 
-class Walks(NamedTuple):
-    spread: Floats  # (cohort,)
-    steps: Floats  # (kind,) the usual and the departing
-    departures: float
-
-
-class _Transitions(NamedTuple):
-    """The walks on the nodes. A move of m nodes is in the column of the widest window, plus m."""
-
-    initial: Floats  # (cohort, node)
-    initial_score: Floats  # the derivative of its logarithm in the spread
-    moves: Floats  # (kind, gap, move) its probability
-    by_log_step: Floats  # its derivative in the log of the step
-    reach: Ints  # (kind, gap)
-    log_shares: Floats  # (kind,)
-
-
-class _Messages(NamedTuple):
-    """One student's working rows, by node of the window."""
-
-    likelihood: Floats  # (test, node) p(test t | own[t]), up to a factor
-    filtered: Floats  # (kind, test, node) p(own[t] | tests ..t), up to a factor
-    later: Floats  # (2, node) p(tests t.. | own[t]) up to a factor, for this t and the last
-    smoothed: Floats  # (test, node) p(own[t] | all tests)
-    shares: Floats  # (kind,) their posterior probabilities
-
-
-@kernel
-def _initial(spreads: Floats, nodes: Floats) -> tuple[Floats, Floats]:
-    """N(0, spread) as probabilities on the nodes, by cohort; and their scores.
-
-    They sum to 1 over the nodes continued without end. As a plain density, a spread far below the
-    spacing would give the node nearest 0 a probability over 1, and draw the sampler to it.
-    """
-    spacing = nodes[1] - nodes[0]
-    nearest = nodes[0] - spacing * np.round(nodes[0] / spacing)
-    probability = np.empty((len(spreads), len(nodes)))
-    score = np.empty_like(probability)
-    for cohort, spread in enumerate(spreads):
-        reach = int(min(_REACH * spread / spacing + 2, 10_000))
-        every_node = nearest + spacing * np.arange(-reach, reach + 1.0)
-        every_square = np.minimum((every_node**2 - nearest**2) / spread**2, 200.0)
-        weights = np.exp(-0.5 * every_square)
-        square = np.minimum((nodes**2 - nearest**2) / spread**2, 200.0)
-        probability[cohort] = np.exp(-0.5 * square) / weights.sum()
-        score[cohort] = (square - (weights * every_square).sum() / weights.sum()) / spread
-    return probability, score
-
-
-@kernel
-def _transitions(walks: Walks, windows: Windows) -> _Transitions:
-    spacing = windows.nodes[1] - windows.nodes[0]
-    widest = windows.width.max()
-    gaps = windows.gaps
-    initial, initial_score = _initial(walks.spread, windows.nodes)
-    found = _Transitions(
-        initial=initial,
-        initial_score=initial_score,
-        moves=np.zeros((2, len(gaps), 2 * widest + 1)),
-        by_log_step=np.zeros((2, len(gaps), 2 * widest + 1)),
-        reach=np.empty((2, len(gaps)), np.int64),
-        log_shares=np.log(np.array([1 - walks.departures, walks.departures])),
-    )
-    for kind, gap in np.ndindex(2, len(gaps)):
-        sd = walks.steps[kind] * np.sqrt(gaps[gap]) / spacing
-        width = width_on_nodes(sd)
-        reach = int(min(_REACH * width + 1, 10_000))
-        squares = np.arange(-reach, reach + 1.0) ** 2
-        probability = np.exp(-0.5 * np.minimum(squares / width**2, 200.0))
-        probability /= probability.sum()
-        # This is an exponential family in m^2, whose mean is sd^2. For a normal the score is z^2 - 1.
-        excess = squares - (probability * squares).sum()
-        score = 2 * sd**2 * excess / (probability * excess**2).sum()
-        found.reach[kind, gap] = min(reach, int(widest))
-        for move in range(-found.reach[kind, gap], found.reach[kind, gap] + 1):
-            found.moves[kind, gap, widest + move] = probability[reach + move]
-            found.by_log_step[kind, gap, widest + move] = (
-                probability[reach + move] * score[reach + move]
-            )
-    return found
-
-
-@kernel
-def _messages(windows: Windows) -> _Messages:
-    tests = len(windows.gaps) + 1
-    widest = windows.width.max()
-    return _Messages(
-        likelihood=np.zeros((tests, widest)),
-        filtered=np.zeros((2, tests, widest)),
-        later=np.zeros((2, widest)),
-        smoothed=np.zeros((tests, widest)),
-        shares=np.zeros(2),
-    )
+@allocating
+def _students_of(windows: Windows, cell: int) -> Ints:
+    return windows.by_cell[windows.cell_starts[cell] : windows.cell_starts[cell + 1]]
 
 
 @inlined
-def _test_likelihood(starts: Ints, outcomes: Floats, width: int, out: Floats) -> float:
-    """out = one test's likelihood in the student's window / exp(log_scale). Gives log_scale."""
-    log_scale = 0.0
+def _start_cell(
+    lattice: Lattice, items: LogOdds, parameters: Parameters, cell: int, work: _Workspace
+) -> None:
+    """Tabulate a cell's walk and answers."""
+    windows, rows, spans = lattice
+    spread, step, departures = parameters.spread, parameters.step, parameters.departures
+    walk = (spread[cell], step[cell], departures[cell])
+    if cell == 0 or walk != (spread[cell - 1], step[cell - 1], departures[cell - 1]):
+        fill_transitions(*walk, windows.nodes, windows.gaps, work.walk)
+    tabulate(rows, spans, windows.nodes, items, parameters, cell, work.table)
+
+
+@inlined
+def _multiply_answers(places: Ints, outcomes: Floats, width: int, product: Floats) -> float:
+    """Set `product` to one test's likelihood by node, over a factor. Gives the factor's logarithm."""
+    log_factor = 0.0
     rescale = 1.0
-    for position in range(0, len(starts), _ANSWERS_UNSCALED):
+    for position in range(0, len(places), _ANSWERS_UNSCALED):
         masses = splat(0.0)
         for node in range(0, width, LANES):
-            product = load(out, node) * rescale if position else splat(1.0)
-            for start in starts[position : position + _ANSWERS_UNSCALED]:
-                if start >= 0:
-                    product *= load(outcomes, start + node)
-            store(out, node, product)
-            masses += product
-        if position + _ANSWERS_UNSCALED < len(starts):
-            log_scale += np.log(total(masses))
+            so_far = load(product, node) * rescale if position else splat(1.0)
+            for place in places[position : position + _ANSWERS_UNSCALED]:
+                if place >= 0:
+                    so_far *= load(outcomes, place + node)
+            store(product, node, so_far)
+            masses += so_far
+        if position + _ANSWERS_UNSCALED < len(places):
+            log_factor += np.log(total(masses))
             rescale = 1 / total(masses)
-    return log_scale
-
-
-@inlined
-def _moved(weights: Floats, moves: Floats, reach: int, width: int, node: int) -> Lanes:
-    """The sum over x of weights(x) moves(y - x), for the LANES values of y from `node` on."""
-    from_node_0 = len(moves) // 2 + node
-    # Four sums keep the processor busy, and a multiple of four nodes can always be read.
-    first = second = third = fourth = splat(0.0)
-    for source in range(max(node - reach, 0) // 4 * 4, min(node + LANES + reach, width), 4):
-        first += weights[np.uint64(source)] * load(moves, from_node_0 - source)
-        second += weights[np.uint64(source + 1)] * load(moves, from_node_0 - source - 1)
-        third += weights[np.uint64(source + 2)] * load(moves, from_node_0 - source - 2)
-        fourth += weights[np.uint64(source + 3)] * load(moves, from_node_0 - source - 3)
-    return (first + second) + (third + fourth)
-
-
-@inlined
-def _first_place(windows: Windows, student: int) -> int:
-    """Where a student's window starts, counting through a table by cohort and node."""
-    return int(windows.cohort[student] * len(windows.nodes) + windows.first[student])
-
-
-@inlined
-def _filter(walk: _Transitions, kind: int, first: int, width: int, messages: _Messages) -> float:
-    """Filter a student as one kind, and give their log likelihood. `first` is from `_first_place`.
-
-    filtered[t](y) = likelihood[t](y) * sum over x of filtered[t-1](x) P(move from x to y)
-    """
-    filtered = messages.filtered[kind]
-    log_likelihood = 0.0
-    product = 1.0  # of the tests' predictive probabilities, since the last logarithm
-    normaliser = 1.0
-    for test in range(len(filtered)):
-        masses = splat(0.0)
-        for node in range(0, width, LANES):
-            if test == 0:
-                predicted = load(walk.initial, first + node)
-            else:
-                moves = walk.moves[kind, test - 1]
-                predicted = _moved(
-                    filtered[test - 1], moves, walk.reach[kind, test - 1], width, node
-                )
-            weight = predicted * normaliser * load(messages.likelihood[test], node)
-            store(filtered[test], node, weight)
-            masses += weight
-        mass = total(masses)
-        normaliser = 1 / mass
-        product *= mass
-        if product < 1e-100:
-            log_likelihood += np.log(product)
-            product = 1.0
-    return float(log_likelihood + np.log(product))
+    return log_factor
 
 
 @not_inlined
-def _forward(
-    windows: Windows, walk: _Transitions, outcomes: Floats, student: int, messages: _Messages
-) -> float:
-    """Filter a student as each kind, and set the kinds' shares. Gives their log likelihood."""
-    first = _first_place(windows, student)
+def _filter_student(lattice: Lattice, student: int, work: _Workspace) -> float:
+    """Gives their log likelihood."""
+    windows, rows, spans = lattice
+    first = windows.first[student]
     width = windows.width[student]
-    log_scale = 0.0
-    for test, starts in enumerate(windows.starts[student]):
-        log_scale += _test_likelihood(starts, outcomes, width, messages.likelihood[test])
-    usual = walk.log_shares[0] + _filter(walk, 0, first, width, messages)
-    departing = -np.inf
-    if walk.log_shares[1] > -np.inf:
-        departing = walk.log_shares[1] + _filter(walk, 1, first, width, messages)
-    either = np.logaddexp(usual, departing)
-    messages.shares[0] = np.exp(usual - either)
-    messages.shares[1] = np.exp(departing - either)
-    return float(log_scale + either)
+    log_factor = 0.0
+    for test in range(len(work.places)):
+        places = work.places[test]
+        for position, row in enumerate(rows.of_answer[student, test]):
+            places[position] = spans.start[row] + first - spans.first[row] if row >= 0 else -1
+        likelihood = work.messages.likelihood[test]
+        log_factor += _multiply_answers(places, work.table.likelihood, width, likelihood)
+    return log_factor + forward(work.walk, first, width, work.messages)
+
+
+@not_inlined
+def _add_expectations(
+    windows: Windows,
+    student: int,
+    work: _Workspace,
+    parameters: Parameters,
+    cell: int,
+    gradient: Parameters,
+) -> None:
+    """Add a smoothed student to their answers' counts, and to the gradient in the walk."""
+    width = windows.width[student]
+    counts = work.table.counts
+    smoothed = work.messages.smoothed
+    for test in range(len(work.places)):
+        places = work.places[test]
+        for place in places:
+            for node in range(0, width if place >= 0 else 0, LANES):
+                store(counts, place + node, load(counts, place + node) + load(smoothed[test], node))
+
+    by_log_spread = splat(0.0)
+    for node in range(0, width, LANES):
+        at = windows.first[student] + node
+        score = load(work.walk.initial_by_log_sd, at) / load(work.walk.initial, at)
+        by_log_spread += load(smoothed[0], node) * score
+    gradient.spread[cell] += total(by_log_spread) / parameters.spread[cell]
+
+    step = parameters.step[cell]
+    by_log_step = work.messages.by_log_step
+    gradient.step[cell] += by_log_step[USUAL] / step
+    gradient.step[cell] += by_log_step[DEPARTING] * DEPARTING_STEPS / departing_step(step)
+
+    share = parameters.departures[cell]
+    if share > 0:
+        gradient.departures[cell] += (work.messages.shares[DEPARTING] - share) / (share - share**2)
+
+
+@not_inlined
+def _describe(windows: Windows, student: int, work: _Workspace, students: Students) -> None:
+    """Fill in a smoothed student's posterior."""
+    spacing = windows.nodes[1] - windows.nodes[0]
+    first = windows.first[student]
+    width = windows.width[student]
+    students.departs[student] = work.messages.shares[DEPARTING]
+    for test in range(len(work.places)):
+        mean, variance, third_moment = central_moments(work.messages.smoothed[test], width)
+        students.mean[student, test] = windows.nodes[first] + spacing * mean
+        students.variance[student, test] = spacing**2 * variance
+        students.third_moment[student, test] = spacing**3 * third_moment
+    if len(students.change_variance):
+        in_nodes = variance_of_change(work.walk, first, width, work.messages)
+        students.change_variance[student] = spacing**2 * in_nodes
+
+
+@kernel
+def sum_out_paths(
+    lattice: Lattice,
+    items: LogOdds,
+    parameters: Parameters,
+    students: Students,
+    gradient: Parameters,
+    by_items: Floats,
+) -> None:
+    """Fill in `students`, and add to the gradients of the log likelihood.
+
+    What is not wanted may have no rows: `by_items`, and any of `students` but the log likelihood.
+    """
+    windows, rows, spans = lattice
+    work = _workspace(lattice)
+    for cell in range(len(parameters.mean)):
+        _start_cell(lattice, items, parameters, cell, work)
+        for student in _students_of(lattice.windows, cell):
+            students.log_likelihood[student] = _filter_student(lattice, student, work)
+            backward(work.walk, windows.width[student], work.messages)
+            _add_expectations(windows, student, work, parameters, cell, gradient)
+            if len(students.mean):
+                _describe(windows, student, work, students)
+        differentiate(
+            rows, spans, windows.nodes, items, parameters, cell, work.table, gradient, by_items
+        )
+
+
+@kernel
+def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
+    """`sum_out_paths` for PyTensor, which passes plain arrays in order.
+
+    They are the fields of `Parameters`; the items' log odds, their nodes, and whether they are free;
+    and the fields of `Windows`, `Rows` and `Spans`. Gives each student's log likelihood, and the
+    gradients of their sum in the parameters and the log odds.
+    """
+    mean, effects, spread, step, departures, consistency, log_odds, nodes, are_free = arrays[:9]
+    parameters = Parameters(
+        mean.copy(),
+        effects.copy(),
+        spread.copy(),
+        step.copy(),
+        departures.copy(),
+        consistency.copy(),
+    )
+    items = LogOdds(nodes[0], nodes[1] - nodes[0], log_odds.copy())
+    lattice = Lattice(Windows(*arrays[9:15]), Rows(*arrays[15:22]), Spans(*arrays[22:]))
+
+    log_likelihood = np.full(len(lattice.windows.first), -np.inf)
+    none, no_table = np.zeros(0), np.zeros((0, 0))
+    students = Students(log_likelihood, none, no_table, no_table, no_table, none)
+    of_walk = np.zeros((4, len(mean)))
+    gradient = Parameters(
+        np.zeros(mean.shape),
+        np.zeros(effects.shape),
+        of_walk[0],
+        of_walk[1],
+        of_walk[2],
+        of_walk[3],
+    )
+    by_items = np.zeros(log_odds.shape)
+    is_finite = np.isfinite(mean.sum() + effects.sum() + spread.sum() + step.sum())
+    if is_finite and min(step.min(), spread.min()) > 1e-6:
+        wanted = by_items[: len(by_items) * are_free.item()]
+        sum_out_paths(lattice, items, parameters, students, gradient, wanted)
+    if not np.isfinite(log_likelihood.sum() + of_walk.sum() + gradient.mean.sum()):
+        log_likelihood[:] = -np.inf
+        gradient.mean[:] = gradient.effects[:] = of_walk[:] = by_items[:] = 0
+    return (log_likelihood, *gradient[:], by_items)
 
 
 @inlined
-def _smooth(walk: _Transitions, kind: int, width: int, messages: _Messages) -> float:
-    """Add one kind's share to `smoothed`. Gives its log likelihood's derivative in the log step.
-
-    later[t](x) = likelihood[t](x) * sum over y of P(move from x to y) later[t+1](y)
-    """
-    last = len(messages.smoothed) - 1
-    by_log_step = 0.0
-    rescale = 1.0
-    for test in range(last, -1, -1):
-        belief = messages.filtered[kind, test]
-        after = messages.later[(test + 1) % 2]
-        masses = scores = later_sums = splat(0.0)
-        for node in range(0, width, LANES):
-            ahead = splat(1.0)
-            if test < last:
-                reach = walk.reach[kind, test]
-                ahead = rescale * _moved(after, walk.moves[kind, test], reach, width, node)
-                ahead_by_step = _moved(after, walk.by_log_step[kind, test], reach, width, node)
-                scores += load(belief, node) * ahead_by_step
-            later = load(messages.likelihood[test], node) * ahead
-            store(messages.later[test % 2], node, later)
-            store(belief, node, load(belief, node) * ahead)
-            later_sums += later
-            masses += load(belief, node)
-        normaliser = 1 / total(masses)
-        for node in range(0, width, LANES):
-            added = load(belief, node) * (normaliser * messages.shares[kind])
-            store(messages.smoothed[test], node, load(messages.smoothed[test], node) + added)
-        if test < last:
-            by_log_step += total(scores) * normaliser * rescale
-        rescale = 1 / total(later_sums)
-    return by_log_step
-
-
-@not_inlined
-def _backward(walk: _Transitions, width: int, messages: _Messages, by_log_step: Floats) -> None:
-    """Smooth a filtered student, and add to each kind's `by_log_step`."""
-    for test in range(len(messages.smoothed)):
-        for node in range(0, width, LANES):
-            store(messages.smoothed[test], node, splat(0.0))
-    for kind in range(2):
-        if messages.shares[kind] > _NEGLIGIBLE:
-            by_log_step[kind] += messages.shares[kind] * _smooth(walk, kind, width, messages)
-
-
-@not_inlined
-def _add_counts(
-    windows: Windows, student: int, smoothed: Floats, initial_counts: Floats, counts: Floats
-) -> None:
-    first = _first_place(windows, student)
-    for node in range(0, windows.width[student], LANES):
-        store(
-            initial_counts, first + node, load(initial_counts, first + node) + load(smoothed, node)
-        )
-    for test, starts in enumerate(windows.starts[student]):
-        for start in starts:
-            for node in range(0, windows.width[student] if start >= 0 else 0, LANES):
-                store(counts, start + node, load(counts, start + node) + load(smoothed[test], node))
-
-
-class _Expected(NamedTuple):
-    """Posterior expectations, summed over students."""
-
-    initial_counts: Floats  # (cohort, node) at the first test
-    by_log_step: Floats  # (kind,)
-    kinds: Floats  # (kind,) the number of students
-
-
-@not_inlined
-def _expectation_step(
-    windows: Windows,
-    walk: _Transitions,
-    outcomes: Floats,
-    messages: _Messages,
-    log_likelihood: Floats,
-    counts: Floats,
-    expected: _Expected,
-) -> None:
-    """`counts` are laid out as the `outcomes` are."""
-    for student, width in enumerate(windows.width):
-        log_likelihood[student] = _forward(windows, walk, outcomes, student, messages)
-        _backward(walk, width, messages, expected.by_log_step)
-        _add_counts(windows, student, messages.smoothed, expected.initial_counts, counts)
-        for kind in range(2):
-            expected.kinds[kind] += messages.shares[kind]
-
-
-@kernel
-def _students_within(windows: Windows, students: Ints, first_start: int) -> Windows:
-    """Some students, for outcomes that are laid out from `first_start` on."""
-    starts = windows.starts[students]
-    return Windows(
-        windows.nodes,
-        windows.first[students],
-        windows.width[students],
-        np.maximum(starts - first_start, -1),
-        windows.gaps,
-        windows.cohort[students],
+def _add_moved(weights: Floats, width: int, by: float, summed: Floats) -> None:
+    """Move weights up `by` + 1 nodes. Cubic interpolation keeps their first three moments."""
+    whole = int(by)
+    x = by - whole
+    lagrange = (
+        -x * (x - 1) * (x - 2) / 6,
+        (x + 1) * (x - 1) * (x - 2) / 2,
+        -(x + 1) * x * (x - 2) / 2,
+        (x + 1) * x * (x - 1) / 6,
     )
-
-
-@kernel
-def _block_by_block(
-    windows: Windows,
-    rows: Outcomes,
-    walk: _Transitions,
-    items: LogOdds,
-    mean: Floats,
-    habits: Habits,
-    expected: _Expected,
-    gradient: Gradient,
-) -> Floats:
-    """Add to `expected` and `gradient`, and give each student's log likelihood.
-
-    A few cells are taken at a time, so that their outcomes stay in the processor's cache.
-    """
-    ends = block_ends(rows)
-    later_starts = rows.start[ends[1:-1]]
-    block_of = np.zeros(len(windows.width), np.int64)
-    for student in range(len(block_of) if len(ends) > 2 else 0):
-        block_of[student] = np.searchsorted(later_starts, windows.starts[student].max(), "right")
-    log_likelihood = np.empty(len(block_of))
-    messages = _messages(windows)
-    for block in range(len(ends) - 1):
-        students = np.flatnonzero(block_of == block)
-        own_rows, own_windows = rows, windows
-        if len(ends) > 2:
-            own_rows = rows_between(rows, ends[block], ends[block + 1])
-            own_windows = _students_within(windows, students, rows.start[ends[block]])
-        of_block = (own_rows, windows.nodes, items, mean, habits)
-        outcomes = tabulate(*of_block)
-        counts = np.zeros(len(outcomes.likelihood))
-        own = np.empty(len(students))
-        _expectation_step(own_windows, walk, outcomes.likelihood, messages, own, counts, expected)
-        differentiate(*of_block, outcomes, counts, gradient)
-        log_likelihood[students] = own
-    return log_likelihood
-
-
-@kernel
-def growth_likelihood(
-    mean: Floats,
-    spread: Floats,
-    steps: Floats,
-    departures: Floats,
-    habits: Floats,
-    table: Floats,
-    table_nodes: Floats,
-    items_free: Ints,
-    *lattice: Tensor,
-) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats]:
-    """Each student's log likelihood, and the gradients of their sum in the first six arguments.
-
-    `mean` is theta's, by cell and test. `table` is the log odds by item and node; its gradient is
-    left at zero unless `items_free`. `lattice` is the arrays of the `Windows`, then of the `Outcomes`.
-    Numbers come as arrays, as PyTensor passes them.
-    """
-    windows = Windows(*lattice[:6])
-    rows = Outcomes(*lattice[6:])
-    items = LogOdds(table_nodes[0], table_nodes[1] - table_nodes[0], np.ascontiguousarray(table))
-    walks = Walks(spread, steps, departures.item())
-    log_likelihood = np.full(len(windows.width), -np.inf)
-    by_table = np.zeros(table.shape)
-    gradient = Gradient(
-        np.zeros(mean.shape), np.zeros(2), by_table[: len(table) * items_free.item()]
-    )
-    by_spread = np.zeros(len(spread))
-    by_departures = 0.0
-    by_steps = np.zeros(2)
-    is_finite = np.isfinite(mean.sum() + spread.sum() + steps.sum() + habits.sum())
-    if is_finite and min(steps[0], spread.min()) > 1e-6:
-        initial_counts = np.zeros((len(spread), len(windows.nodes)))
-        expected = _Expected(initial_counts, np.zeros(2), np.zeros(2))
-        walk = _transitions(walks, windows)
-        log_likelihood = _block_by_block(
-            windows, rows, walk, items, mean, Habits(habits[0], habits[1]), expected, gradient
-        )
-        if np.isfinite(log_likelihood.sum() + expected.by_log_step.sum() + initial_counts.sum()):
-            by_spread = (initial_counts * walk.initial_score).sum(axis=1)
-            by_steps = expected.by_log_step / steps
-            usual, departing = expected.kinds
-            by_departures = departing / max(walks.departures, 1e-300) - usual / (
-                1 - walks.departures
-            )
-        else:
-            log_likelihood[:] = -np.inf
-            gradient.mean[:] = gradient.habits[:] = by_table[:] = 0
-    return (
-        log_likelihood,
-        gradient.mean,
-        by_spread,
-        by_steps,
-        np.array(by_departures),
-        gradient.habits,
-        by_table,
-    )
+    for k, share in enumerate(lagrange):
+        for node in range(width):
+            summed[whole + k + node] += share * weights[node]
 
 
 @kernel
 def add_posteriors(
-    walks: Walks,
-    windows: Windows,
-    outcomes: Floats,
+    lattice: Lattice,
+    items: LogOdds,
+    parameters: Parameters,
     moved_by: Floats,
     summed: Floats,
     departs: Floats,
 ) -> float:
     """Add each posterior to `summed`, (student, test, node), and each P(departing) to `departs`.
 
-    A posterior is first moved up by `moved_by` + 1 nodes, which is by student and test. Cubic
-    interpolation does so without changing its first three moments. Gives the log likelihood.
+    A posterior is first moved up by `moved_by` + 1 nodes, which is by cell and test. Gives the log
+    likelihood.
     """
-    walk = _transitions(walks, windows)
-    messages = _messages(windows)
+    work = _workspace(lattice)
     log_likelihood = 0.0
-    unused = np.zeros(2)
-    for student, width in enumerate(windows.width):
-        log_likelihood += _forward(windows, walk, outcomes, student, messages)
-        _backward(walk, width, messages, unused)
-        departs[student] += messages.shares[1]
-        for test in range(summed.shape[1]):
-            whole = int(moved_by[student, test])
-            x = moved_by[student, test] - whole
-            lagrange = (
-                -x * (x - 1) * (x - 2) / 6,
-                (x + 1) * (x - 1) * (x - 2) / 2,
-                -(x + 1) * x * (x - 2) / 2,
-                (x + 1) * x * (x - 1) / 6,
-            )
-            for k, share in enumerate(lagrange):
-                for node in range(width):
-                    summed[student, test, whole + k + node] += share * messages.smoothed[test, node]
+    for cell in range(len(parameters.mean)):
+        _start_cell(lattice, items, parameters, cell, work)
+        for student in _students_of(lattice.windows, cell):
+            width = lattice.windows.width[student]
+            log_likelihood += _filter_student(lattice, student, work)
+            backward(work.walk, width, work.messages)
+            departs[student] += work.messages.shares[DEPARTING]
+            for test, smoothed in enumerate(work.messages.smoothed):
+                _add_moved(smoothed, width, moved_by[cell, test], summed[student, test])
     return log_likelihood
+
+
+@inlined
+def _draw_nodes(work: _Workspace, width: int, uniforms: Floats, path: Ints) -> None:
+    """After `forward`, draw a student's kind, and then their nodes from the last test back."""
+    kind = int(uniforms[-1] < work.messages.shares[DEPARTING])
+    middle = work.walk.moves.shape[2] // 2
+    cumulative = work.messages.later[0]
+    for test in range(len(path) - 1, -1, -1):
+        mass = 0.0
+        for node in range(width):
+            weight = work.messages.filtered[kind, test, node]
+            if test < len(path) - 1:
+                weight *= work.walk.moves[kind, test, middle + path[test + 1] - node]
+            mass += weight
+            cumulative[node] = mass
+        path[test] = 0
+        for node in range(width - 1):
+            path[test] += cumulative[node] < uniforms[test] * mass
 
 
 @kernel
 def draw_paths(
-    walks: Walks, windows: Windows, outcomes: Floats, random: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Each student's `own`, by forward filtering and backward sampling; and their log likelihoods."""
-    walk = _transitions(walks, windows)
-    messages = _messages(windows)
-    students, tests, _ = windows.starts.shape
-    paths = np.empty((students, tests))
-    log_likelihood = np.empty(students)
-    widest = windows.width.max()
-    cumulative = np.empty(widest)
-    for student, width in enumerate(windows.width):
-        log_likelihood[student] = _forward(windows, walk, outcomes, student, messages)
-        kind = int(random.random() < messages.shares[1])
-        drawn = 0  # the node of the next test
-        for test in range(tests - 1, -1, -1):
-            mass = 0.0
-            for node in range(width):
-                weight = messages.filtered[kind, test, node]
-                if test < tests - 1:
-                    weight *= walk.moves[kind, test, widest + drawn - node]
-                mass += weight
-                cumulative[node] = mass
-            target = random.random() * mass
-            drawn = 0
-            for node in range(width - 1):
-                drawn += cumulative[node] < target
-            paths[student, test] = windows.nodes[windows.first[student] + drawn]
+    lattice: Lattice, items: LogOdds, parameters: Parameters, uniforms: Floats
+) -> tuple[Ints, Floats]:
+    """Each student's nodes, counted in their window; and their log likelihoods.
+
+    `uniforms` are random numbers: for each student, one a test and one more.
+    """
+    work = _workspace(lattice)
+    paths = np.full(lattice.rows.of_answer.shape[:2], 0)
+    log_likelihood = np.zeros(len(paths))
+    for cell in range(len(parameters.mean)):
+        _start_cell(lattice, items, parameters, cell, work)
+        for student in _students_of(lattice.windows, cell):
+            log_likelihood[student] = _filter_student(lattice, student, work)
+            _draw_nodes(work, lattice.windows.width[student], uniforms[student], paths[student])
     return paths, log_likelihood

@@ -14,7 +14,6 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -23,14 +22,12 @@ from numba.core.datamodel import DataModelManager
 from numba.core.typing import Context, Signature
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model
-from numba.np.arrayobj import populate_array
 
 from ..irt.maths import Ints
-from .compiling import INLINED_PART, inlined, kernel
+from .compiling import INLINED_PART, inlined
 
 LANES = 8
 type Lanes = Any  # eight floats, or sixteen if joined, which exist only in compiled code
-type LanesArray = Any  # an array whose every element is Lanes
 type _Build = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 
@@ -98,39 +95,6 @@ def store(_: Context, array: types.Array, offset: types.Integer, vector: _Vector
         builder.store(args[2], _address(context, builder, signature, args), align=8)
 
     return (types.void(array, types.intp, _vector), emit) if _is_rows(array) else None
-
-
-@intrinsic
-def _viewed(_: Context, flat: types.Array, shape: types.UniTuple) -> Any:
-    """A flat array's memory, from its first whole line of the cache on, as a `LanesArray`."""
-    kind = types.Array(_vector, len(shape), "C")
-
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        source = context.make_array(flat)(context, builder, args[0])
-        line = cgutils.intp_t(8 * LANES)
-        past_start = builder.add(builder.ptrtoint(source.data, line.type), line)
-        start = builder.inttoptr(builder.and_(past_start, builder.neg(line)), _FLOATS.as_pointer())
-        sizes = cgutils.unpack_tuple(builder, args[1])
-        strides = [line]
-        for size in reversed(sizes[1:]):
-            strides.insert(0, builder.mul(size, strides[0]))
-        view = context.make_array(kind)(context, builder)
-        populate_array(view, start, sizes, strides, line, source.meminfo)
-        context.nrt.incref(builder, flat, args[0])
-        return view._getvalue()
-
-    return kind(flat, shape), emit
-
-
-@kernel
-def lanes_array(shape: tuple[int, ...]) -> LanesArray:
-    """Zeros. It is indexed like any array, but takes no arithmetic as a whole."""
-    count = 1
-    for size in shape:
-        count *= size
-    return _viewed(np.zeros((count + 1) * LANES), shape)
 
 
 @intrinsic

@@ -2,15 +2,16 @@
 
     L[i] = sum over nodes q of  population[cohort(i), q] * product over answers of P(answer | q)
 
-The items are a `table` of P(right) by item and node, so any item model will do.
+The items are a `table` of probabilities by node, as outcomes.py lays it out, so any item model will do.
 """
 
 import numpy as np
 
 from ..irt.maths import Floats, Ints
-from .compiling import inlined, kernel
+from .compiling import inlined, kernel, signed
 from .lanes import LANES, load, splat, store, total
-from .outcomes import aligned_zeros, outcome_probabilities, table_gradient
+from .outcomes import outcome_probabilities, table_gradient
+from .rows import aligned_zeros
 from .runs import BATCH, Runs
 from .summaries import moments
 
@@ -125,9 +126,15 @@ def _count_outcomes(runs: Runs, run_counts: Floats, outcome_counts: Floats) -> N
             1.0,
             outcome_counts,
             runs.outcomes[run],
-            int(np.int64(0)),
+            signed(0),
             run_counts.shape[1],
         )
+
+
+@inlined
+def _items_in(table: Floats, runs: Runs) -> int:
+    """The padding outcome comes after all the items' outcomes, and the table lacks one an item."""
+    return signed(runs.outcomes[-1, 0]) - len(table)
 
 
 @kernel
@@ -146,7 +153,8 @@ def marginal_likelihood(
     runs = Runs(outcomes, batches, first_batch)
     width = table.shape[1]
     population = np.maximum(population, 1e-300).copy()
-    by_outcome = outcome_probabilities(table)
+    items = _items_in(table, runs)
+    by_outcome = outcome_probabilities(table, items)
     by_run = aligned_zeros(len(outcomes), width)
     _fill_run_likelihoods(runs, by_outcome, by_run)
 
@@ -160,7 +168,8 @@ def marginal_likelihood(
     )
     outcome_counts = aligned_zeros(len(by_outcome), width)
     _count_outcomes(runs, run_counts, outcome_counts)
-    return log_likelihood, table_gradient(by_outcome, outcome_counts), cohort_counts / population
+    by_table = table_gradient(by_outcome, outcome_counts, items)
+    return log_likelihood, by_table, cohort_counts / population
 
 
 @kernel
@@ -180,7 +189,7 @@ def draw_students(
     students, width = summed.shape
     spacing = nodes[1] - nodes[0]
     by_run = aligned_zeros(len(runs.outcomes), width)
-    _fill_run_likelihoods(runs, outcome_probabilities(table), by_run)
+    _fill_run_likelihoods(runs, outcome_probabilities(table, _items_in(table, runs)), by_run)
     joint = aligned_zeros(1, width)
     log_likelihood = np.empty(students)
     theta = np.empty(students)

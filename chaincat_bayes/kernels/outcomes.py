@@ -1,52 +1,55 @@
-"""From a table of P(right) by item and node to a row for each outcome, and the gradient back."""
+"""From a table of the items' probabilities by node to a row for each outcome, and the gradient back.
+
+An item has K outcomes, from 0. Its K - 1 rows of the table are the probabilities of outcomes 1 and up,
+and outcome 0 has the rest. So for right and wrong answers the table is P(right) by item and node.
+"""
 
 import numpy as np
 
 from ..irt.maths import Floats
-from .compiling import kernel
+from .compiling import allocating
 from .lanes import LANES, larger, load, splat, store
+from .rows import aligned_zeros
 
 LEAST_PROBABILITY = 1e-30  # where a table has rounded to 0 or 1
 
 
-@kernel
-def aligned_zeros(rows: int, width: int) -> Floats:
-    # A vector that straddles two cache lines takes twice as long to load.
-    flat = np.zeros(rows * width + LANES)
-    skip = -(np.int64(flat.ctypes.data) // 8) % LANES
-    return flat[skip : skip + rows * width].reshape(rows, width)
-
-
-@kernel
-def outcome_probabilities(table: Floats) -> Floats:
-    """By node: row 2 j for a wrong answer to item j, row 2 j + 1 for a right one, and a row of ones."""
-    items, width = table.shape
+@allocating
+def outcome_probabilities(table: Floats, items: int) -> Floats:
+    """By node: row K j + k for outcome k of item j, and a last row of ones."""
+    rows, width = table.shape
+    above_zero = rows // items
     table = np.ascontiguousarray(table)
-    by_outcome = aligned_zeros(2 * items + 1, width)
+    by_outcome = aligned_zeros(rows + items + 1, width)
     by_outcome[-1] = 1.0
-    floor = splat(LEAST_PROBABILITY)
     for item in range(items):
+        zeroth = item * (above_zero + 1) * width
         for node in range(0, width, LANES):
-            right = load(table, item * width + node)
-            store(by_outcome, 2 * item * width + node, larger(1.0 - right, floor))
-            store(by_outcome, (2 * item + 1) * width + node, larger(right, floor))
+            rest = splat(1.0)
+            for row in range(above_zero):
+                probability = load(table, (item * above_zero + row) * width + node)
+                rest -= probability
+                place = zeroth + (row + 1) * width + node
+                store(by_outcome, place, larger(probability, LEAST_PROBABILITY))
+            store(by_outcome, zeroth + node, larger(rest, LEAST_PROBABILITY))
     return by_outcome
 
 
-@kernel
-def table_gradient(by_outcome: Floats, expected_counts: Floats) -> Floats:
-    """d log L / d P = n_right / P - n_wrong / (1 - P), by item and node (Bock and Aitkin 1981).
+@allocating
+def table_gradient(by_outcome: Floats, expected_counts: Floats, items: int) -> Floats:
+    """d log L / d P_k = n_k / P_k - n_0 / P_0, by row of the table and node (Bock and Aitkin 1981).
 
     `expected_counts` are the n: how many students gave each outcome from each node, a posteriori.
     """
-    items = len(by_outcome) // 2
+    above_zero = (len(by_outcome) - 1) // items - 1
     width = by_outcome.shape[1]
-    gradient = np.empty((items, width))
+    gradient = np.empty((items * above_zero, width))
     for item in range(items):
+        zeroth = item * (above_zero + 1) * width
         for node in range(0, width, LANES):
-            wrong = 2 * item * width + node
-            right = wrong + width
-            from_right = load(expected_counts, right) / load(by_outcome, right)
-            from_wrong = load(expected_counts, wrong) / load(by_outcome, wrong)
-            store(gradient, item * width + node, from_right - from_wrong)
+            from_zeroth = load(expected_counts, zeroth + node) / load(by_outcome, zeroth + node)
+            for row in range(above_zero):
+                place = zeroth + (row + 1) * width + node
+                from_own = load(expected_counts, place) / load(by_outcome, place)
+                store(gradient, (item * above_zero + row) * width + node, from_own - from_zeroth)
     return gradient

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..irt.items import fisher_information
 from ..irt.maths import Floats, Ints
-from .compiling import inlined, kernel
+from .compiling import inlined, kernel, signed
 
 ITEM, RIVALS = 0, 1
 
@@ -130,7 +130,7 @@ def most_informative(
                 if information > most or (information == most and rival < best):
                     best = rival
                     most = information
-    return int(np.int64(best))
+    return signed(best)
 
 
 @inlined
@@ -157,7 +157,7 @@ def most_worthwhile(
         item = ranking.table[cell, column, ITEM]
         is_free = 1.0 * (free_from[item] <= test)  # a number, as a branch would be mispredicted
         at_most = is_free * ceiling[column] * worth[item] + (is_free - 1)
-        best = int(np.int64(item)) if at_most > most else best
+        best = signed(item) if at_most > most else best
         runner_up = max(runner_up, min(most, at_most))
         most = max(most, at_most)
     if best < 0:
@@ -170,7 +170,7 @@ def most_worthwhile(
     for column in columns:
         if ceiling[column] < most:
             break
-        rival = int(np.int64(ranking.table[cell, column, ITEM]))
+        rival = signed(ranking.table[cell, column, ITEM])
         if (ceiling[column] * worth[rival] >= most) & (free_from[rival] <= test) & (rival != best):
             merit = information_at(items, rival, theta) * worth[rival]
             if merit > most or (merit == most and rival < best):

@@ -10,13 +10,9 @@ import numpy as np
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import LOGITS_SQUARED, Leaning, Meeting, after_answer, meet, meet_first
 from .compiling import inlined, kernel
-from .lanes import LANES, Lanes, LanesArray, clip, filled, floor, gather, lanes_array, larger
+from .lanes import Lanes, clip, filled, floor, gather, larger
 
 MOST_LOG_ODDS = 40.0  # beyond this an answer is taken to be no surer
-
-_nodes, _weights = np.polynomial.hermite_e.hermegauss(LANES)
-NORMAL_NODES = _nodes  # the Gauss-Hermite rule for a standard normal
-NORMAL_WEIGHTS = _weights / _weights.sum()
 
 
 class LogOdds(NamedTuple):
@@ -100,35 +96,11 @@ def likelihood_of(meeting: Meeting, mark: int) -> Lanes:
     return larger(meeting.right if mark else meeting.wrong, 1e-19)
 
 
-class Tape(NamedTuple):
-    """What `recall` notes for the way back. An answer has a row for each meeting with its item."""
-
-    values: LanesArray  # (position, meeting, the six that `read_tape` gives)
-    places: Ints  # (position, meeting) where the present one's is only that of its test
-    present: Ints  # (position,) the number of the present meeting, which is the last
-
-
-@kernel
-def empty_tape(length: int, tests: int) -> Tape:
-    places = np.zeros((length, tests), np.int64)
-    return Tape(lanes_array((length, tests, 6)), places, np.zeros(length, np.int64))
-
-
 @inlined
-def read_tape(tape: Tape, position: int, number: int) -> tuple[Meeting, Lanes, Lanes]:
-    """A meeting, the leaning's variance before it, and the slope of the bank's log odds."""
-    row = tape.values[position, number]
-    return Meeting(row[0], row[1], row[2], row[3]), row[4], row[5]
-
-
-@inlined
-def recall(
-    memory: Memory, student: int, first: int, theta: Lanes, tape: Tape | None, position: int
-) -> Meeting:
+def recall(memory: Memory, student: int, first: int, theta: Lanes) -> Meeting:
     """The present meeting with the item that was first met at place `first`.
 
-    Each earlier answer is judged at today's theta, less what the class has gained since. The way
-    there is noted on any `tape`, at `position`.
+    Each earlier answer is judged at today's theta, less what the class has gained since.
     """
     history = memory.history
     marks = history.right[student]
@@ -149,15 +121,8 @@ def recall(
         is_earlier = place < now
         place = min(place, now)
         helped = own + (curve[place // length] + practice)
-        log_odds, slope = log_odds_at(memory.items, item, helped)
+        log_odds, _ = log_odds_at(memory.items, item, helped)
         meeting = meet(log_odds, leaning, consistency) if meetings else meet_first(log_odds)
-        if tape is not None:
-            row = tape.values[position, meetings]
-            row[0], row[1], row[2], row[3] = meeting
-            row[4] = leaning.variance
-            row[5] = slope
-            tape.places[position, meetings] = place
-            tape.present[position] = meetings
         if not is_earlier:
             return meeting
         leaning = after_answer(leaning, meeting, marks[place])

@@ -65,7 +65,7 @@ def posteriors_and_bins(
     `outcomes` are 2 * item + mark, and `table` is P(right) by item and node.
     """
     items, width = table.shape
-    by_outcome = outcome_probabilities(table)
+    by_outcome = outcome_probabilities(table, len(table))
     reciprocal = 1 / by_outcome
     joint = np.empty((1, width))
     spacing = nodes[1] - nodes[0]

@@ -14,7 +14,7 @@ BATCH = 6  # factors are always multiplied this many at a time, so that inner lo
 
 
 class Runs(NamedTuple):
-    """Outcome 2 j is a wrong answer to item j, and outcome 2 j + 1 a right one.
+    """Where items have K outcomes, number K j + k is outcome k of item j. A right answer is 1.
 
     Short batches are padded with one more outcome, and one more run, whose probability is 1.
     """
@@ -24,26 +24,30 @@ class Runs(NamedTuple):
     first_batch: Ints  # (student + 1,)
 
 
-def find_runs(marks: Ints) -> Runs:
-    """Split a (student, item) matrix of 1, 0 and -1 (missing) into the runs that cost least."""
-    candidates = (_runs_of_length(marks, length) for length in (1, *range(3, BATCH + 1)))
+def find_runs(marks: Ints, categories: int = 2) -> Runs:
+    """Split a (student, item) matrix of outcomes, and -1 for none, into the runs that cost least."""
+    lengths = (1, *range(3, BATCH + 1))
+    candidates = (_runs_of_length(marks, categories, length) for length in lengths)
     return min(candidates, key=lambda runs: 2 * len(runs.outcomes) + len(runs.batches))
 
 
-def _runs_of_length(marks: Ints, length: int) -> Runs:
-    # A student's answers to a block of items are a number in base 3: missing, wrong or right.
+def _runs_of_length(marks: Ints, categories: int, length: int) -> Runs:
+    # A student's answers to a block of items are the digits of a number, in which 0 is no answer.
     students, items = marks.shape
+    base = categories + 1
     digits = np.pad(marks + 1, ((0, 0), (0, -items % length)))
-    powers = 3 ** np.arange(length, dtype=np.int16)
+    powers = base ** np.arange(length, dtype=np.min_scalar_type(-(base**BATCH)))
     codes = digits.reshape(students, -1, length) @ powers
     student, block = np.nonzero(codes)
-    distinct, run = np.unique(block * 3**length + codes[student, block], return_inverse=True)
+    distinct, run = np.unique(block * base**length + codes[student, block], return_inverse=True)
 
-    padding_outcome = 2 * items
-    run_digits = distinct[:, None] // powers % 3
-    item = distinct[:, None] // 3**length * length + np.arange(length)
+    padding_outcome = categories * items
+    run_digits = distinct[:, None] // powers % base
+    item = distinct[:, None] // base**length * length + np.arange(length)
     outcomes = np.full((len(distinct) + 1, BATCH), padding_outcome)
-    outcomes[:-1, :length] = np.where(run_digits, 2 * item + run_digits - 1, padding_outcome)
+    outcomes[:-1, :length] = np.where(
+        run_digits, categories * item + run_digits - 1, padding_outcome
+    )
 
     padding_run = len(distinct)
     counts = np.bincount(student, minlength=students)

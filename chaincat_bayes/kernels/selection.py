@@ -8,12 +8,18 @@ from ..irt.maths import Floats
 from ..irt.repeats import meet_first
 from .belief import Belief, Grid, load_plain, outcome_row, window_start
 from .compiling import inlined
-from .lanes import LANES, halves, joined, load, ramp, splat, total
-from .repeats import NORMAL_NODES, NORMAL_WEIGHTS, Memory, log_odds_at, recall
+from .lanes import LANES, halves, joined, load, padded, ramp, splat, total
+from .repeats import Memory, log_odds_at, recall
 
 # Only new items tell practice from growth, and only they are right whatever form memory takes. So a
 # repeat must be clearly the more informative to be asked.
 _CAUTION = 0.85
+# The Gauss-Hermite rule over which a repeat's worth is averaged. Any padding has no weight.
+_ORDER = 8
+_NORMAL_NODES, _NORMAL_WEIGHTS = (
+    np.pad(values, (0, padded(_ORDER) - _ORDER))
+    for values in np.polynomial.hermite_e.hermegauss(_ORDER)
+)
 
 
 class Criterion(IntEnum):
@@ -77,18 +83,21 @@ def worth_of_repeat(memory: Memory, student: int, first: int, mean: float, sd: f
     as part of what the answer says of theta has been said already.
     """
     nudge = 0.01
-    theta = mean + sd * load(NORMAL_NODES, 0)
-    weights = load(NORMAL_WEIGHTS, 0)
-    log_odds, slope = log_odds_at(memory.items, memory.history.asked[student, first], theta)
-    fresh = meet_first(log_odds)
-    first_information = total(weights * fresh.right * fresh.wrong * slope * slope)
+    item = memory.history.asked[student, first]
+    at_first = again = splat(0.0)
+    for node in range(0, len(_NORMAL_NODES), LANES):
+        theta = mean + sd * load(_NORMAL_NODES, node)
+        weights = load(_NORMAL_WEIGHTS, node)
+        log_odds, slope = log_odds_at(memory.items, item, theta)
+        fresh = meet_first(log_odds)
+        at_first += weights * fresh.right * fresh.wrong * slope * slope
 
-    again = recall(memory, student, first, joined(theta, theta + nudge), None, 0)
-    logit, nudged = halves(again.logit)
-    variance, _ = halves(again.right * again.wrong)
-    slope = (nudged - logit) * (1 / nudge)
-    information = total(weights * variance * slope * slope)
-    return float(_CAUTION * min(information / max(first_information, 1e-300), 1.0))
+        repeat = recall(memory, student, first, joined(theta, theta + nudge))
+        logit, nudged = halves(repeat.logit)
+        variance, _ = halves(repeat.right * repeat.wrong)
+        slope = (nudged - logit) * (1 / nudge)
+        again += weights * variance * slope * slope
+    return float(_CAUTION * min(total(again) / max(total(at_first), 1e-300), 1.0))
 
 
 @inlined

@@ -9,7 +9,7 @@ from ..irt.items import item_response_function
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import Habits
 from .belief import Belief, Grid, condition_with_memory, log_peak, precision_of
-from .compiling import inlined, kernel, not_inlined
+from .compiling import inlined, kernel, not_inlined, signed
 from .lanes import LANES, load, store
 from .ranking import ITEM, LogisticItems, Ranking, information_at, most_informative, most_worthwhile
 from .repeats import Memory
@@ -149,7 +149,7 @@ def _best_by_merit(
     slots = MERIT_SLOTS + (position << 14)
     free = 0
     for place in range(len(members)):
-        item = int(np.int64(members[place]))
+        item = signed(members[place])
         if exposure.free_from[student, item] > test:
             merits[place] = -np.inf
             continue
@@ -170,7 +170,7 @@ def _best_by_merit(
     if not free:
         return -1
     draw = uniform(key, test, slots + len(rules.group))
-    return int(np.int64(members[randomesque(merits, free, rules.best_of, draw)]))
+    return signed(members[randomesque(merits, free, rules.best_of, draw)])
 
 
 @inlined
@@ -378,9 +378,8 @@ def sit(
         for k, student in enumerate(students):
             asked[k] = 0 if present[student] else -1
         for position in range(np.uint64(all_asked.shape[1])):
-            signed = int(np.int64(position))
             _ask_simulees(
-                grid, belief, rules, exposure, keys, students, test, signed, asked, memory
+                grid, belief, rules, exposure, keys, students, test, signed(position), asked, memory
             )
             _answer_simulees(
                 simulees, exposure.uses, students, test, asked, right, logit, probability

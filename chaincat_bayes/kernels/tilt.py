@@ -13,8 +13,8 @@ from ..irt.maths import Floats, Ints
 from ..irt.quadrature import node_spacing
 from .compiling import inlined
 from .lanes import LANES, exp, highest, larger, load, ramp, splat, total
-from .repeats import Memory, likelihood_of, recall
 
+_TAIL = 1e-8  # the share of a posterior at its outermost node, at which an integral stops
 _MOST_BLOCKS = 12_500  # of LANES nodes, on each side of the prior's mean
 
 
@@ -23,8 +23,6 @@ class NestedGrids(NamedTuple):
 
     least_sd: float  # of a prior that the finest grid can integrate
     finest_spacing: float
-    sds_apart: float  # how far apart the nodes may be: see `node_spacing`
-    tail: float  # the share of a posterior at its outermost node, at which an integral stops
     middle: Ints  # (grid,) the column of the node at 0
     half_width: Ints  # (grid,) nodes on each side of it. Beyond them, the items' curves are flat
     probability: Floats  # (outcome, column): row 2 j for a wrong answer to item j, then a right one
@@ -48,7 +46,7 @@ def _coarsest_grid(grids: NestedGrids, asked: Ints, sd: float) -> int:
         if item >= 0:
             precision += grids.slope[item] ** 2 / 4  # the most information that an item can have
             steepest = max(steepest, grids.slope[item])
-    wanted = node_spacing(1 / np.sqrt(precision), steepest, grids.sds_apart)
+    wanted = node_spacing(1 / np.sqrt(precision), steepest)
     grid = 0
     while grid + 1 < len(grids.middle) and grids.finest_spacing * (2 << grid) <= wanted:
         grid += 1
@@ -56,19 +54,8 @@ def _coarsest_grid(grids: NestedGrids, asked: Ints, sd: float) -> int:
 
 
 @inlined
-def tilt(
-    grids: NestedGrids,
-    asked: Ints,
-    right: Ints,
-    mean: float,
-    sd: float,
-    memory: Memory | None = None,
-    student: int = 0,
-) -> Tilted:
-    """Condition N(mean, sd) on one student's answers to one test. Item -1 is no answer.
-
-    Given a `memory` that holds this test too, each repeat is conditioned on its earlier answers.
-    """
+def tilt(grids: NestedGrids, asked: Ints, right: Ints, mean: float, sd: float) -> Tilted:
+    """Condition N(mean, sd) on one student's answers to one test. Item -1 is no answer."""
     grid = _coarsest_grid(grids, asked, sd)
     spacing = grids.finest_spacing * (1 << grid)
     half_width = grids.half_width[grid]
@@ -88,15 +75,7 @@ def tilt(
             log_scale = -0.5 * z * z if z > 20 else 0.0
             weight = exp(deviation * deviation * (-0.5 / sd**2) - log_scale)
             for position in range(len(asked)):
-                is_repeat = False
-                if memory is not None:
-                    place = memory.test * memory.history.length + position
-                    first_place = memory.history.first[student, place]
-                    is_repeat = first_place < place
-                    if is_repeat:
-                        meeting = recall(memory, student, first_place, mean + deviation, None, 0)
-                        weight *= likelihood_of(meeting, right[position])
-                if asked[position] >= 0 and not is_repeat:
+                if asked[position] >= 0:
                     outcome = 2 * asked[position] + right[position]
                     weight *= load(grids.probability, outcome * columns + column)
                 if position % 8 == 7 and highest(weight) < 1e-100:
@@ -118,7 +97,7 @@ def tilt(
             first += total(weight * deviation)
             second += total(weight * deviation * deviation)
             third += total(weight * deviation * deviation * deviation)
-            if not total(weight * outermost) > grids.tail * mass:
+            if not total(weight * outermost) > _TAIL * mass:
                 break
     log_evidence = log_unit + np.log(mass * spacing / (sd * np.sqrt(2 * np.pi)))
     return Tilted(log_evidence, first / mass, second / mass, third / mass)

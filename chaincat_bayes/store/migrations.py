@@ -14,14 +14,17 @@ from .connections import pragma
 _APPEND_ONLY = ("keys", "forecasts", "shown", "answers")
 
 
-def add_tables(connection: sqlite3.Connection) -> None:
-    """Make an empty database a course of format 1."""
-    guards = "".join(
+def _guards(table: str) -> list[str]:
+    return [
         f"CREATE TRIGGER no_{action}_{table} BEFORE {action} ON {table} "
         f"BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END;"
-        for table in _APPEND_ONLY
         for action in ("update", "delete")
-    )
+    ]
+
+
+def add_tables(connection: sqlite3.Connection) -> None:
+    """Make an empty database a course of format 1."""
+    guards = "".join(guard for table in _APPEND_ONLY for guard in _guards(table))
     schema = Path(__file__).with_name("schema.sql").read_text()
     connection.executescript(f"BEGIN; {schema} {guards} PRAGMA user_version = 1; COMMIT")
 
@@ -152,6 +155,20 @@ def _clean_images(connection: sqlite3.Connection) -> None:
             connection.execute(statement, [*without_metadata(content), item])
 
 
+def _add_versions(connection: sqlite3.Connection) -> None:
+    """Format 6. The items' parameters are stored by version, and each test names the one it used."""
+    connection.execute(
+        "CREATE TABLE parameters (version INTEGER NOT NULL, item INTEGER NOT NULL REFERENCES items, "
+        "a REAL NOT NULL, b REAL NOT NULL, c REAL NOT NULL, PRIMARY KEY (version, item))"
+    )
+    connection.execute("INSERT INTO parameters SELECT 0, item, a, b, c FROM items WHERE NOT pilot")
+    for guard in _guards("parameters"):
+        connection.execute(guard)
+    for column in "abc":
+        connection.execute(f"ALTER TABLE items DROP COLUMN {column}")
+    connection.execute("ALTER TABLE tests ADD COLUMN version INTEGER NOT NULL DEFAULT 0")
+
+
 # Entry 0 takes a file from format 1 to format 2, and so on. A new file starts at format 1 and takes
 # every step, so new and migrated files are alike. A step must use `execute`: `executescript` commits.
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
@@ -159,6 +176,7 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     _add_pilots,
     _add_enrolment,
     _to_format_5,
+    _add_versions,
 ]
 
 

@@ -98,7 +98,7 @@ def _in_place_of_lost_course(
 
 def _check_is_same_course(record: Record, older: Record, name: str) -> None:
     def fixed_at_creation(of: Record) -> list[object]:
-        bank = of.bank()
+        bank = of.bank(version=0)
         return [of.setting("title"), of.setting("seed"), bank.items, *bank.a, *bank.b]
 
     if fixed_at_creation(record) != fixed_at_creation(older):
@@ -128,7 +128,7 @@ def _salvaged_students(damaged: Path, older: Record) -> list[_Student]:
             checks = (connection.execute(f"PRAGMA integrity_check({table})") for table in tables)
             return all(check.fetchall() == [("ok",)] for check in checks)
 
-        if are_sound("settings", "items"):
+        if are_sound("settings", "items", "parameters"):
             _check_is_same_course(Record(connection), older, damaged.name)
         if are_sound("students", "links", "ended_links") and lineage.is_unbroken(connection):
             return _students_in(connection)

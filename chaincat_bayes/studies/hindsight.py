@@ -6,9 +6,10 @@ import xarray as xr
 from ..adaptive.estimates import normal_estimates
 from ..adaptive.hierarchical import Hierarchical, HierarchicalChain
 from ..adaptive.priors import Calendar, Chain, Prior
+from ..data.attendance import Attendance
 from ..data.log import Answers
+from ..fitting.class_fit import Normals
 from ..irt.maths import Floats
-from ..kernels.class_state import Normals
 
 
 class Hindsight:
@@ -39,11 +40,13 @@ class Hindsight:
         self._paths.mean[scenario, :, rows] = fit.paths.mean.T
         self._paths.sd[scenario, :, rows] = fit.paths.sd.T
         first = rows.start // self.class_size
-        classes = slice(first, first + len(fit.gain.mean))
-        self._gains.mean[scenario, classes] = fit.gain.mean
-        self._gains.sd[scenario, classes] = fit.gain.sd
+        classes = slice(first, first + len(fit.learns_practice))
+        attendance = Attendance.of(np.column_stack([test.counts > 0 for test in tests]))
+        counted = attendance.in_headline(fit.in_class)
+        self._gains.mean[scenario, classes], self._gains.sd[scenario, classes] = fit.gain(counted)
         self._learns_practice[scenario, classes] = fit.learns_practice
-        self._true_gains[scenario, classes] = fit.headline_mean(true_theta[-1] - true_theta[0])
+        total_gain = np.bincount(fit.in_class, counted * (true_theta[-1] - true_theta[0]))
+        self._true_gains[scenario, classes] = total_gain / np.bincount(fit.in_class, counted)
 
     def dataset(self, true_theta: xr.DataArray, level: float) -> xr.Dataset:
         truth = true_theta.to_numpy()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data.attendance import Flags
-from ..data.log import FORM_SHARE, Answers
+from ..data.log import FORM_SHARE, Answers, Log
 from ..irt.maths import Ints
 
 
@@ -19,6 +19,7 @@ class PracticeEvidence:
         self._in_class = in_class
         self._classes = int(in_class.max()) + 1
         self._has_sat = np.zeros(len(in_class), bool)
+        self._has_met = np.zeros((len(in_class), items + 1), bool)  # the last is for no answer
         self._on_a_form = np.zeros((self._classes, items), bool)
         self._is_known = np.full((self._classes, items), items_known)
         self._new: list[Ints] = []  # for each test, by class
@@ -28,9 +29,12 @@ class PracticeEvidence:
         """Counts by class and item, of answers whose cells run through that table."""
         return np.bincount(cells, minlength=self._is_known.size).reshape(self._is_known.shape)
 
-    def add(self, answers: Answers, is_repeat: Flags) -> None:
-        """Take in the next test. `is_repeat` is by student and position."""
+    def add(self, answers: Answers) -> None:
+        """Take in the next test."""
         answered = answers.asked >= 0
+        students = np.arange(len(answered))[:, None]
+        is_repeat = self._has_met[students, answers.asked] & answered
+        self._has_met[students, answers.asked] = True
         cell = self._in_class[:, None] * self._is_known.shape[1] + answers.asked
         given = self._by_item(cell[answered])
         first_meetings = self._by_item(cell[answered & ~is_repeat & self._has_sat[:, None]])
@@ -51,3 +55,11 @@ class PracticeEvidence:
         has_repeats = repeated > repeated.max(axis=0) / 10
         has_new = new >= (new + repeated) / 10
         return np.asarray((has_repeats & has_new).any(axis=0))
+
+
+def tells_practice(log: Log, cohort: Ints, items_known: bool) -> bool:
+    """Each cohort has its own curve, so only a comparison within one tells practice from growth."""
+    evidence = PracticeEvidence(cohort, len(log.items), items_known)
+    for answers in log.answers:
+        evidence.add(answers)
+    return bool(evidence.is_enough().any())

@@ -1,0 +1,1 @@
+"""Fits at the mode, in NumPy: no sampling and no PyMC."""

@@ -1,0 +1,69 @@
+"""The hierarchical model's class-level unknowns and their priors, for `score` and `track` alike.
+
+    P(right) = the item's curve at theta[i, t] + the sum over `effects` of effect * predictor
+    theta[i, t] = curve[t] + own[i, t]
+
+irt/growth.py has `own`, irt/repeats.py how an answer depends on earlier ones to its item, and
+irt/cohorts.py what classes, covariates and attendance add to the curve.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .distributions import Beta, LogNormal, Normal, Zero
+from .maths import Floats, Ints
+
+
+class HierarchicalPriors(NamedTuple):
+    """`Hierarchical.priors` fills them in from the user's options."""
+
+    start: Normal  # the curve at the first test
+    drift: Normal  # its mean rise from one test to the next
+    wiggle: LogNormal  # the SD of those rises
+    spread: LogNormal  # the SD of `own` at the first test
+    step: LogNormal  # the SD of its change from one test to the next
+    departures: Beta | Zero  # the share of students who have a far wider step
+    consistency: Beta | Zero
+    practice: Normal
+    offset: Normal  # how far those who left, or who joined late, lie from the rest
+
+    @property
+    def recalls(self) -> bool:
+        """Whether a repeat depends on the earlier answers to its item."""
+        return not isinstance(self.consistency, Zero)
+
+    def curve_covariance(self, wiggle: float, break_sd: Floats) -> Floats:
+        """By test and test, with the drift integrated out. `break_sd` is by gap between tests."""
+        rises = np.arange(len(break_sd) + 1)
+        wandered = np.cumsum([0.0, *(wiggle**2 + break_sd**2)])
+        drifted = self.drift.sd**2 * np.outer(rises, rises)
+        return np.asarray(self.start.sd**2 + drifted + np.minimum.outer(wandered, wandered))
+
+
+class Circumstances(NamedTuple):
+    """What an effect may depend on. Each broadcasts to (student, test, position)."""
+
+    test: Ints  # from 0
+    position: Ints  # in the test, from 0
+    item: Ints  # its place in the bank, or -1 for no answer
+    met_before: NDArray[np.bool_]
+    tells_practice: NDArray[np.bool_]  # whether the class's answers can tell practice from growth
+
+
+class Effect(NamedTuple):
+    """An unknown that a class shares. It makes an answer easier by effect * predictor, in theta."""
+
+    predictor: NDArray[np.generic]
+    prior: Normal
+
+
+def effects(answer: Circumstances, priors: HierarchicalPriors) -> dict[str, Effect]:
+    """By name. To add one to both `score` and `track`, add a line here.
+
+    An effect is no part of a student's theta, and so is not counted in the gain.
+    """
+    return {
+        "practice": Effect(answer.met_before & answer.tells_practice, priors.practice),
+    }
