@@ -13,9 +13,9 @@ from posteriors import assert_same_posterior
 
 import chaincat_bayes as cc
 from chaincat_bayes.data.convergence import diagnose
-from chaincat_bayes.inference.density import Density
-from chaincat_bayes.inference.sampling import Effort, sample_quickly
-from chaincat_bayes.inference.whitening import whiten_in_place
+from chaincat_bayes.inference.sampling.density import Density
+from chaincat_bayes.inference.sampling.sample import Effort, sample_quickly
+from chaincat_bayes.inference.sampling.whitening import whiten_in_place
 from models import two_pl
 
 mpl.use("agg")

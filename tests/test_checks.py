@@ -30,7 +30,7 @@ from chaincat_bayes.checks.screening import free_slopes, judge_slopes, quick_fit
 from chaincat_bayes.checks.statistics import Layout
 from chaincat_bayes.checks.tetrachoric import tetrachoric
 from chaincat_bayes.data.population import Population
-from chaincat_bayes.kernels.residuals import pair_sums
+from chaincat_bayes.kernels.likelihood.residuals import pair_sums
 
 BANK = random_bank(21, 12)
 

@@ -13,9 +13,9 @@ from scipy.optimize import brentq
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive.estimates import weighted_likelihood_estimates
 from chaincat_bayes.course.attention import in_lowest_share
-from chaincat_bayes.course.level_picture import height_in_zones
-from chaincat_bayes.readers.roster import name_in
-from chaincat_bayes.report.this_week import not_done, sittings_of, this_week, to_help
+from chaincat_bayes.course.students.level_picture import height_in_zones
+from chaincat_bayes.readers.logs.roster import name_in
+from chaincat_bayes.report.classes.this_week import not_done, sittings_of, this_week, to_help
 from chaincat_bayes.store import record
 
 BANK = random_bank(1, 40, groups=2)

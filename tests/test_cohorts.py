@@ -13,9 +13,9 @@ import chaincat_bayes as cc
 from analyses.cohorts import situations
 from chaincat_bayes.checks.cohort_findings import cohort_findings, confounded_cohorts
 from chaincat_bayes.data.composition import Composition
-from chaincat_bayes.inference.growth_model import read_growth
-from chaincat_bayes.inference.sampling import Effort
-from chaincat_bayes.kernels.growth import _initial
+from chaincat_bayes.inference.models.growth_model import read_growth
+from chaincat_bayes.inference.sampling.sample import Effort
+from chaincat_bayes.kernels.likelihood.growth import _initial
 from models import cohorts
 
 ADJUSTED = {

@@ -14,7 +14,7 @@ from scipy.stats import norm
 import chaincat_bayes as cc
 from analyses.priors.generate import closed_loop_log, log_from_model
 from chaincat_bayes.data.results import as_dataset, provenance
-from chaincat_bayes.report.verdict import verdict
+from chaincat_bayes.report.classes.comparison import verdict
 from models import chained
 
 

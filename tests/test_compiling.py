@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 
-from chaincat_bayes.inference.density import Density
+from chaincat_bayes.inference.sampling.density import Density
 
 
 @pytest.mark.filterwarnings("ignore:Numba will use object mode")
@@ -39,8 +39,8 @@ def test_a_model_with_a_loop_linear_algebra_and_python_has_pymcs_own_density():
 def test_cache_files_that_a_power_cut_emptied_are_compiled_again(tmp_path):
     script = (
         "import pymc as pm, numpy as np, chaincat_bayes as cc\n"
-        "from chaincat_bayes.inference.density import Density\n"
-        "from chaincat_bayes.kernels.streams import student_keys\n"
+        "from chaincat_bayes.inference.sampling.density import Density\n"
+        "from chaincat_bayes.kernels.loop.streams import student_keys\n"
         "with pm.Model() as model: pm.Normal('x')\n"
         "print(student_keys(np.uint64(1), 0, 1), Density(model, True)(np.ones(1)))"
     )

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from math_core import LatexToMathML
 
 import chaincat_bayes as cc
-from chaincat_bayes.data.formulas import as_html, formulas_in
-from chaincat_bayes.data.mathml import formula_html
+from chaincat_bayes.data.questions.formulas import as_html, formulas_in
+from chaincat_bayes.data.questions.mathml import formula_html
 
 
 def course_of(folder, text, choices="1|2"):

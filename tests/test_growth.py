@@ -13,15 +13,15 @@ from scipy.stats import norm
 
 import chaincat_bayes as cc
 from analyses.linking.situations import pre_and_post
-from chaincat_bayes.fitting.lattice import (
+from chaincat_bayes.fitting.layout import (
     Answered,
     as_arrays,
-    make_lattice,
+    make_layout,
     rows_by_cell,
     rows_by_student,
 )
-from chaincat_bayes.inference.sampling import Effort
-from chaincat_bayes.kernels.growth import growth_likelihood
+from chaincat_bayes.inference.sampling.sample import Effort
+from chaincat_bayes.kernels.likelihood.growth import growth_likelihood
 from models import hierarchical
 
 BANK = random_bank(5, 14, guessing=True)
@@ -98,10 +98,10 @@ def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests,
     point = np.concatenate([random.normal(0, 0.4, 2 * tests), scalars, bank.a, -bank.a * bank.b])
     centres = random.normal(0, 0.4, 3)  # windows that do not line up
     rows = rows_by_cell(*answers_and_effects(log), cell)
-    lattice = make_lattice(rows, cell, log.gaps, centres - 8, centres + 8, 0.1)
+    layout = make_layout(rows, cell, log.gaps, centres - 8, centres + 8, 0.1)
     mean, (practice, *walk), _ = parts(point)
     by_student, *by_parameters, by_table = growth_likelihood(
-        mean, practice[:, None], *walk, table(point), nodes, np.array(1), *as_arrays(lattice)
+        mean, practice[:, None], *walk, table(point), nodes, np.array(1), *as_arrays(layout)
     )
     assert by_student.sum() == pytest.approx(plain(point), abs=3e-4)
     nudge = 1e-7 * random.normal(size=len(point))
@@ -121,12 +121,12 @@ def test_students_who_share_rows_give_what_they_give_alone(random):
         rows = rows_by_cell(answered, effects, cell)
         if cell[-1] == 299:
             rows = rows_by_student(answered, effects)
-        lattice = make_lattice(rows, cell, log.gaps, low, low + 9, 0.3)
+        layout = make_layout(rows, cell, log.gaps, low, low + 9, 0.3)
         each = np.ones(cell.max() + 1)
         parameters = [np.outer(each, [-0.3, 0.4]), np.outer(each, [0.1])]
         parameters += [value * each for value in (1, 0.3, 0.05, 0.4)]
         by_student, *by_cell, by_table = growth_likelihood(
-            *parameters, table, np.array([0.0, 1]), np.array(1), *as_arrays(lattice)
+            *parameters, table, np.array([0.0, 1]), np.array(1), *as_arrays(layout)
         )
         found.append(np.hstack([by_student, *(x.sum(axis=0) for x in by_cell), by_table.ravel()]))
     assert_allclose(found[1:], [found[0]] * 2, rtol=1e-8)

@@ -15,13 +15,14 @@ from scipy.stats import multivariate_normal, norm
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive.grid import estimates, grid_on, nested_grids, skewed
 from chaincat_bayes.adaptive.priors import Calendar
-from chaincat_bayes.fitting import lattice, newton
-from chaincat_bayes.fitting.class_likelihood import vectors_prior
-from chaincat_bayes.fitting.laplace import Quadratic, posterior_of
+from chaincat_bayes.fitting import layout as layout
+from chaincat_bayes.fitting.classes import newton
+from chaincat_bayes.fitting.classes.laplace import Quadratic, posterior_of
+from chaincat_bayes.fitting.classes.likelihood import vectors_prior
 from chaincat_bayes.irt.distributions import Beta, Normal
 from chaincat_bayes.irt.hierarchical import Effect, effects
-from chaincat_bayes.kernels import lanes
-from chaincat_bayes.kernels.tilt import tilt
+from chaincat_bayes.kernels.jit import lanes
+from chaincat_bayes.kernels.likelihood.tilt import tilt
 
 DESIGN = {"balance": True, "max_exposure": 3}
 NO_MEMORY = {"consistency": 0, "practice": 0}
@@ -161,7 +162,7 @@ def test_an_effect_that_is_added_in_one_place_reaches_score_and_track(standin, m
         return float(scores["theta"][:, -1].mean()) - theta[:, -1].mean()
 
     assert bias(cc.score(log, standin)) < -0.35
-    monkeypatch.setattr(lattice, "effects", with_fatigue)
+    monkeypatch.setattr(layout, "effects", with_fatigue)
     fit = cc.track(log, standin, seed=1)
     assert float(fit["posterior"]["fatigue"].mean()) == pytest.approx(-1, abs=0.25)
     assert_allclose([bias(cc.score(log, standin)), bias(fit["scores"])], 0, atol=0.2)

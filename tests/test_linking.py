@@ -14,13 +14,13 @@ from scipy.stats import norm
 import chaincat_bayes as cc
 from analyses.linking import situations as made
 from analyses.linking.run import changes_in, reviewed
-from chaincat_bayes.inference.evidence import OneSitting, SeveralTests
-from chaincat_bayes.inference.invariance import compare_items, ets_classes
-from chaincat_bayes.inference.item_review import review_items
-from chaincat_bayes.inference.known_items import read_items
-from chaincat_bayes.inference.modal_fit import ItemBelief, ModalFit
+from chaincat_bayes.fitting.items.evidence import OneSitting, SeveralTests
+from chaincat_bayes.fitting.items.invariance import compare_items, ets_classes
+from chaincat_bayes.fitting.items.modal_fit import ItemBelief, ModalFit
+from chaincat_bayes.inference.calibration.item_review import review_items
+from chaincat_bayes.inference.models.known_items import read_items
 from chaincat_bayes.readers.sample import read_sample
-from chaincat_bayes.report.calibration_tables import calibration_tables
+from chaincat_bayes.report.items.tables import calibration_tables
 
 NODES = np.linspace(-8, 8, 401)
 

@@ -12,9 +12,9 @@ import chaincat_bayes as cc
 from chaincat_bayes.checks.screening import marginal_log_likelihood, quick_fit, theta_nodes
 from chaincat_bayes.data.population import Population
 from chaincat_bayes.irt.quadrature import normal_weights
-from chaincat_bayes.kernels.complete import complete_likelihood
-from chaincat_bayes.kernels.marginal import marginal_likelihood
-from chaincat_bayes.kernels.runs import find_runs
+from chaincat_bayes.kernels.likelihood.complete import complete_likelihood
+from chaincat_bayes.kernels.likelihood.marginal import marginal_likelihood
+from chaincat_bayes.kernels.likelihood.runs import find_runs
 
 REAL_SETS = ["fci_sphere", "psvtr", "ecpe", "lsat7", "sat12"]
 

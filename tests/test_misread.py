@@ -14,7 +14,7 @@ from test_files_by_test import answers_of
 
 import chaincat_bayes as cc
 from chaincat_bayes.data.errors import IN_COMMAND
-from chaincat_bayes.inference.routing import were_routed
+from chaincat_bayes.fitting.items.routing import were_routed
 from chaincat_bayes.readers.sample import read_sample
 
 HERE = Path(__file__).parent / "files/misread"

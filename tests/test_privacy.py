@@ -17,7 +17,7 @@ from plain import AWKWARD
 import chaincat_bayes as cc
 from chaincat_bayes.cli.main import main
 from chaincat_bayes.course.demo import demo_course
-from chaincat_bayes.readers.bank import read_item_draws
+from chaincat_bayes.readers.banks.bank import read_item_draws
 
 FILES = Path(__file__).parent / "files"
 FOLDER = "home of a teacher, with a name so long that any list of files would be cut short in it"

@@ -14,7 +14,7 @@ from scipy.stats import lognorm, norm
 
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive.logged_course import LoggedCourse
-from chaincat_bayes.inference.growth_model import GrowthModel, read_growth
+from chaincat_bayes.inference.models.growth_model import GrowthModel, read_growth
 
 mpl.use("agg")
 pytestmark = pytest.mark.filterwarnings(
@@ -91,9 +91,9 @@ def test_draws_follow_the_log_likelihood(kind):
         rows = [(s, 1 + k // 2, bank.items[k], marks[s, k]) for s, k in np.ndindex(marks.shape)]
         log = cc.read_log(pd.DataFrame(rows, columns=["student", "test", "item", "response"]))
         model = pm.do(cc.build_chain_model(log, bank), {"sigma": 0.9, "first_sigma": 1.4})
-        if kind == "growth":  # on a wide lattice, as these values are far from the posterior
+        if kind == "growth":  # on a wide layout, as these values are far from the posterior
             built = GrowthModel(read_growth(log, bank))
-            built.likelihood.move_to(built.growth.wide_lattice(0.1))
+            built.likelihood.move_to(built.growth.wide_layout(0.1))
             values = {"curve": np.array([-0.3, 0.4]), "spread": 0.9, "step": 0.3, "departures": 0.2}
             model = pm.do(built.model, values)
     probability = np.exp(

@@ -12,8 +12,8 @@ from plain import AWKWARD
 
 import chaincat_bayes as cc
 from chaincat_bayes.data.results import write_csv
-from chaincat_bayes.readers import limits
-from chaincat_bayes.readers.sheets import read_sheet
+from chaincat_bayes.readers.tables import limits
+from chaincat_bayes.readers.tables.sheets import read_sheet
 
 CLEAN = cc.read_responses(AWKWARD / "clean.csv")
 LOG = "student,test,item,response\nJürgen,1,Q13,1\nJürgen,2,Q30,0\n007,2,Q13,1\n"

@@ -24,9 +24,9 @@ from analyses.students.fits import in_hindsight
 from chaincat_bayes.adaptive.grid import estimates, grid_on, normal
 from chaincat_bayes.adaptive.memory import students_memory
 from chaincat_bayes.irt.repeats import Habits, earlier_meetings, given_history
-from chaincat_bayes.kernels.belief import condition_on_answers
-from chaincat_bayes.kernels.ranking import LogisticItems, most_worthwhile, rank_items
-from chaincat_bayes.kernels.selection import worth_of_repeat
+from chaincat_bayes.kernels.loop.belief import condition_on_answers
+from chaincat_bayes.kernels.loop.ranking import LogisticItems, most_worthwhile, rank_items
+from chaincat_bayes.kernels.loop.selection import worth_of_repeat
 from chaincat_bayes.studies.simulees import TrueItems
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from plain import assert_in_words
 
 import chaincat_bayes as cc
-from chaincat_bayes.report.labels import short_labels
-from chaincat_bayes.report.tables import readable
+from chaincat_bayes.report.drawing.labels import short_labels
+from chaincat_bayes.report.drawing.tables import readable
 
 NASTY = "<script>$\\x$"
 

@@ -11,10 +11,10 @@ from scipy import stats
 import chaincat_bayes as cc
 from analyses.common import keep, real_data
 from chaincat_bayes.checks.findings import dependent_pairs
-from chaincat_bayes.inference.density import Density
-from chaincat_bayes.inference.item_priors import is_nearly_normal
-from chaincat_bayes.inference.sampling import sample_quickly
-from chaincat_bayes.report.style import GREY, panels, styled
+from chaincat_bayes.inference.models.item_priors import is_nearly_normal
+from chaincat_bayes.inference.sampling.density import Density
+from chaincat_bayes.inference.sampling.sample import sample_quickly
+from chaincat_bayes.report.drawing.style import GREY, panels, styled
 
 HERE = Path(__file__).parent
 MIRT = pd.read_csv(HERE.parents[1] / "tests/files/reference/mirt_items.csv")

@@ -8,11 +8,11 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import graph_inputs
 from threadpoolctl import threadpool_limits
 
-from chaincat_bayes.inference.gains import cohorts_gains
-from chaincat_bayes.inference.growth_lattice import smooth
-from chaincat_bayes.inference.growth_model import Growth, GrowthModel
-from chaincat_bayes.inference.growth_students import draw_students
-from chaincat_bayes.inference.nuts import Effort, run_chains
+from chaincat_bayes.inference.growth.gains import cohorts_gains
+from chaincat_bayes.inference.growth.students import draw_students
+from chaincat_bayes.inference.models.growth_model import Growth, GrowthModel
+from chaincat_bayes.inference.models.growth_windows import smooth
+from chaincat_bayes.inference.sampling.nuts import Effort, run_chains
 
 
 def _data_of(built: GrowthModel) -> list[SharedVariable]:
@@ -35,8 +35,8 @@ class QuickFits:
         for old, new in zip(_data_of(built), _data_of(fresh), strict=True):
             old.set_value(new.get_value())
         built.growth = growth
-        built.likelihood.move_to(fresh.likelihood.lattice)
-        built.fit_lattice()
+        built.likelihood.move_to(fresh.likelihood.layout)
+        built.fit_layout()
         return built
 
     def by_one_chain(self, growth: Growth, seed: int) -> list[float]:
@@ -46,8 +46,8 @@ class QuickFits:
             points, _ = run_chains(built.density, Effort(60, 1, 0.8), 300, 1, seed, None)
         posterior = built.density.groups(points)["posterior"]
         draws = growth.draws(posterior)
-        drawn = draw_students(built.likelihood.lattice, draws, seed)
-        departs = smooth(built.likelihood.lattice, draws[::10]).departs
+        drawn = draw_students(built.likelihood.layout, draws, seed)
+        departs = smooth(built.likelihood.layout, draws[::10]).departs
         reference, other = cohorts_gains(growth, posterior, drawn, departs, seed)
         return _summary(other["theta"] - reference["theta"])
 

@@ -11,11 +11,11 @@ import chaincat_bayes as cc
 from analyses.common import keep, real_data
 from analyses.linking import situations as made
 from chaincat_bayes.checks.item_findings import calibration_findings
-from chaincat_bayes.inference.item_review import review_items
-from chaincat_bayes.inference.known_items import ItemKnowledge, read_items
-from chaincat_bayes.inference.teaching_to_items import item_changes
+from chaincat_bayes.inference.calibration.item_review import review_items
+from chaincat_bayes.inference.growth.teaching_to_items import item_changes
+from chaincat_bayes.inference.models.known_items import ItemKnowledge, read_items
 from chaincat_bayes.readers.sample import read_sample
-from chaincat_bayes.report.calibration_tables import calibration_tables
+from chaincat_bayes.report.items.tables import calibration_tables
 
 HERE = Path(__file__).parent
 SEED = 20270114  # the defaults were chosen on other seeds

@@ -7,8 +7,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from chaincat_bayes import settings
-from chaincat_bayes.report.item_use import draw_item_use
-from chaincat_bayes.report.style import (
+from chaincat_bayes.report.drawing.item_use import draw_item_use
+from chaincat_bayes.report.drawing.style import (
     BLUE,
     GREEN,
     GREY,

@@ -11,7 +11,7 @@ import numpy as np
 from ..data.bank import Bank
 from ..data.errors import InputError, counted, listed
 from ..data.text import folded
-from ..kernels.sitting import DEFICIT_TIE
+from ..kernels.loop.sitting import DEFICIT_TIE
 from .design import Design
 from .hierarchical import Hierarchical
 

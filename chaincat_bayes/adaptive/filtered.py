@@ -10,7 +10,7 @@ from ..data.errors import check_number
 from ..data.log import Answers
 from ..irt.maths import Floats
 from ..irt.quadrature import width_on_nodes
-from ..kernels.belief import Belief, Grid, convolve
+from ..kernels.loop.belief import Belief, Grid, convolve
 from .grid import (
     TAIL,
     Extent,
@@ -20,7 +20,7 @@ from .grid import (
     narrowest_posterior,
     normal,
 )
-from .priors import MEAN_RANGE, SD_RANGE, Calendar, Chain, Prior
+from .priors import MEAN_RANGE, SD_RANGE, Calendar, Forecaster, Prior
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,11 @@ class Filtered(Prior):
             greatest_loss=sum(greatest_loss(bank, length, self.mean) for length in lengths),
         )
 
-    def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Chain:
-        return _FilteredChain(self, calendar, grid, students)
+    def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Forecaster:
+        return _FilteredForecaster(self, calendar, grid, students)
 
 
-class _FilteredChain(Chain):
+class _FilteredForecaster(Forecaster):
     def __init__(self, prior: Filtered, calendar: Calendar, grid: Grid, students: int) -> None:
         self.grid = grid
         self._prior = prior

@@ -9,10 +9,10 @@ from ..data.bank import Bank
 from ..data.errors import InputError
 from ..irt.maths import Floats, expit
 from ..irt.quadrature import node_spacing
-from ..kernels.belief import Belief, Grid, fill_normal, fill_skewed
-from ..kernels.rows import aligned_zeros, padded
+from ..kernels.jit.rows import aligned_zeros, padded
+from ..kernels.likelihood.tilt import NestedGrids
+from ..kernels.loop.belief import Belief, Grid, fill_normal, fill_skewed
 from ..kernels.summaries import means_and_sds
-from ..kernels.tilt import NestedGrids
 from .estimates import Estimates, summarise
 
 TAIL = 4.75  # SDs; what lies further out moves no mean or SD by 0.0001

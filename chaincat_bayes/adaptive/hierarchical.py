@@ -11,13 +11,13 @@ from ..data.attendance import Attendance
 from ..data.bank import Bank
 from ..data.errors import InputError, check_number
 from ..data.log import Answers
-from ..fitting.class_fit import ClassFit, Normals
+from ..fitting.classes.class_fit import ClassFit, Normals
 from ..fitting.item_tables import banks_log_odds
 from ..irt.distributions import Beta, LogNormal, Normal, Zero
 from ..irt.hierarchical import HierarchicalPriors
-from ..kernels.belief import Belief, Grid
+from ..kernels.jit.rows import padded
+from ..kernels.loop.belief import Belief, Grid
 from ..kernels.repeats import Memory, link_meetings
-from ..kernels.rows import padded
 from .grid import (
     Extent,
     greatest_loss,
@@ -28,7 +28,7 @@ from .grid import (
     skewed,
 )
 from .memory import add_to_history, empty_history
-from .priors import MEAN_RANGE, SD_RANGE, Calendar, Chain, Prior
+from .priors import MEAN_RANGE, SD_RANGE, Calendar, Forecaster, Prior
 
 _LEAST_SD = 0.05
 _GREATEST_SD = 2.5  # of a belief on the loop's grid,
@@ -130,10 +130,10 @@ class Hierarchical(Prior):
     def extent(self, calendar: Calendar) -> Extent:
         return _extent(calendar.bank, max(calendar.lengths), self.mean, _LEAST_SD)
 
-    def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Chain:
+    def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Forecaster:
         in_class = np.arange(students) // class_size
         fit = ClassFit(self.priors(), calendar.bank, calendar.timeline, in_class)
-        return HierarchicalChain(fit, calendar, grid)
+        return HierarchicalForecaster(fit, calendar, grid)
 
     def in_hindsight(
         self,
@@ -175,7 +175,7 @@ def _grid(bank: Bank, length: int, centre: float, least_sd: float) -> Grid:
     return make_grid(bank, _extent(bank, length, centre, least_sd))
 
 
-class HierarchicalChain(Chain):
+class HierarchicalForecaster(Forecaster):
     """Its SDs are learnt, so it takes for each belief the smallest grid that will do."""
 
     def __init__(self, fit: ClassFit, calendar: Calendar, grid: Grid) -> None:

@@ -11,7 +11,7 @@ from ..irt.maths import Floats, Ints
 from .estimates import Estimates
 from .grid import estimates, make_grid
 from .loop import chunks
-from .priors import Calendar, Chain, Prior
+from .priors import Calendar, Forecaster, Prior
 
 
 class Predictions(NamedTuple):
@@ -39,26 +39,26 @@ class LoggedCourse:
         everyone = np.arange(len(self._log.students))
         return [everyone[rows] for rows in chunks(len(everyone), 1, self._grid)]
 
-    def _tests(self, rows: Ints) -> tuple[Chain, list[Answers]]:
-        chain = self._prior.start(self._calendar, self._grid, len(rows), len(rows))
-        return chain, [Answers(asked[rows], right[rows]) for asked, right in self._log.answers]
+    def _tests(self, rows: Ints) -> tuple[Forecaster, list[Answers]]:
+        forecaster = self._prior.start(self._calendar, self._grid, len(rows), len(rows))
+        return forecaster, [Answers(asked[rows], right[rows]) for asked, right in self._log.answers]
 
     def filtered(self, rows: Ints, level: float) -> Iterator[Estimates]:
         """A batch's estimates as of each test."""
-        chain, tests = self._tests(rows)
+        forecaster, tests = self._tests(rows)
         for answers in tests:
-            belief = chain.observe(answers)
-            yield estimates(chain.grid, belief, level)
+            belief = forecaster.observe(answers)
+            yield estimates(forecaster.grid, belief, level)
 
     def predictions(self) -> Predictions:
         shape = (len(self._log.students), len(self._log.tests))
         found = Predictions(np.empty((*shape, max(self._calendar.lengths))), np.empty(shape))
         for rows in self.batches():
-            chain, tests = self._tests(rows)
+            forecaster, tests = self._tests(rows)
             for test, answers in enumerate(tests):
                 length = answers.asked.shape[1]
                 log_predictive = np.empty((len(rows), length))
-                belief = chain.observe(answers, log_predictive)
+                belief = forecaster.observe(answers, log_predictive)
                 found.log_probability[rows, test, :length] = log_predictive
                 found.log_probability[rows, test, length:] = log_predictive[:, -1:]
                 found.eap[rows, test] = belief.mean

@@ -10,7 +10,7 @@ import numpy as np
 from ..data.bank import Bank
 from ..data.errors import check_count
 from ..irt.timeline import timeline
-from ..kernels.belief import Grid
+from ..kernels.loop.belief import Grid
 from .design import Design
 from .grid import make_grid
 from .priors import Calendar

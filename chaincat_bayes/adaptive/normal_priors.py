@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..data.errors import InputError, check_number
 from ..data.log import Answers
 from ..irt.maths import Floats
-from ..kernels.belief import Belief, Grid
+from ..kernels.loop.belief import Belief, Grid
 from .grid import (
     TAIL,
     Extent,
@@ -23,7 +23,7 @@ from .grid import (
     posterior_sd,
     reach_of_test,
 )
-from .priors import MEAN_RANGE, SD_RANGE, Calendar, Chain, Prior
+from .priors import MEAN_RANGE, SD_RANGE, Calendar, Forecaster, Prior
 
 type Forecast = tuple[ArrayLike, ArrayLike]  # a mean and an SD: numbers, or one for each student
 
@@ -86,11 +86,11 @@ class NormalPrior(Prior):
         mean, _ = self.first_forecast()
         return _extent(calendar, [mean - _REACH, mean + _REACH], self.sd_range)
 
-    def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Chain:
-        return _NormalChain(self, calendar, grid, students, class_size)
+    def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Forecaster:
+        return _NormalForecaster(self, calendar, grid, students, class_size)
 
 
-class _NormalChain(Chain):
+class _NormalForecaster(Forecaster):
     def __init__(
         self, prior: NormalPrior, calendar: Calendar, grid: Grid, students: int, class_size: int
     ) -> None:

@@ -1,6 +1,6 @@
 """What is believed about a student when a test starts.
 
-A prior holds settings only. What it remembers of a class lives in a `Chain`, which it starts.
+A prior holds settings only. What it remembers of a class lives in a `Forecaster`, which it starts.
 """
 
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ from ..data.bank import Bank
 from ..data.log import Answers, Log
 from ..irt.maths import Floats
 from ..irt.timeline import Timeline
-from ..kernels.belief import Belief, Grid, condition_on_answers
+from ..kernels.loop.belief import Belief, Grid, condition_on_answers
 from ..kernels.repeats import Memory
 from .grid import Extent
 
@@ -32,7 +32,7 @@ class Calendar(NamedTuple):
         return cls(bank, [answers.asked.shape[1] for answers in log.answers], log.timeline)
 
 
-class Chain(ABC):
+class Forecaster(ABC):
     """Whole classes on their way through a course: a Bayesian filter, one test at a time."""
 
     grid: Grid  # that of the belief which it gave last
@@ -83,7 +83,7 @@ class Prior(ABC):
 
     @property
     def recalls_answers(self) -> bool:
-        """Whether its chain has a `memory`."""
+        """Whether its forecaster has a `memory`."""
         return False
 
     @abstractmethod
@@ -91,8 +91,8 @@ class Prior(ABC):
         """The grid that this prior needs."""
 
     @abstractmethod
-    def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Chain:
-        """The chain of whole classes that have sat nothing yet."""
+    def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Forecaster:
+        """The forecaster of whole classes that have sat nothing yet."""
 
     @classmethod
     def option_names(cls) -> list[str]:

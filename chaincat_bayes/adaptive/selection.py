@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..data.bank import Bank
 from ..irt.maths import Floats, Ints
-from ..kernels.selection import Criterion
+from ..kernels.loop.selection import Criterion
 
 
 class Examinee(NamedTuple):
@@ -31,7 +31,7 @@ class Examinee(NamedTuple):
 
 type SelectionRule = Callable[[Examinee, Bank], ArrayLike]
 
-# A `Criterion` is compiled, in kernels/selection.py. An entry may also be a plain function.
+# A `Criterion` is compiled, in kernels/loop/selection.py. An entry may also be a plain function.
 RULES: dict[str, Criterion | SelectionRule] = {
     "information": Criterion.INFORMATION,
     "weighted-information": Criterion.WEIGHTED_INFORMATION,

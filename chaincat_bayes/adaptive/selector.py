@@ -8,12 +8,12 @@ from ..data.bank import Bank
 from ..data.errors import InputError, listed
 from ..data.text import in_order
 from ..irt.maths import Floats, Ints
-from ..kernels.belief import Belief, Grid
-from ..kernels.ranking import LogisticItems, rank_items
+from ..kernels.loop.belief import Belief, Grid
+from ..kernels.loop.ranking import LogisticItems, rank_items
+from ..kernels.loop.selection import Criterion
+from ..kernels.loop.sitting import NEVER, Exposure, Rules, ask, start_test
+from ..kernels.loop.streams import Keys
 from ..kernels.repeats import Memory
-from ..kernels.selection import Criterion
-from ..kernels.sitting import NEVER, Exposure, Rules, ask, start_test
-from ..kernels.streams import Keys
 from .design import Design
 from .feasibility import group_shares
 from .grid import grid_nodes, plain_weights, posterior_sd

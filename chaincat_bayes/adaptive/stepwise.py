@@ -10,13 +10,13 @@ import numpy as np
 from ..data.errors import InputError, check_level
 from ..data.log import Answers
 from ..data.results import settle_seed
-from ..kernels.belief import Belief, condition_on_answers
+from ..kernels.loop.belief import Belief, condition_on_answers
+from ..kernels.loop.sitting import note_history
+from ..kernels.loop.streams import student_keys
 from ..kernels.repeats import Memory
-from ..kernels.sitting import note_history
-from ..kernels.streams import student_keys
-from ..readers.bank import BankSource, read_bank
-from ..readers.log import LogSource, read_log
-from ..readers.schedule import days_of, iso_date
+from ..readers.banks.bank import BankSource, read_bank
+from ..readers.logs.log import LogSource, read_log
+from ..readers.logs.schedule import days_of, iso_date
 from .design import DesignOptions, DesignSource, make_design
 from .estimates import Estimate
 from .feasibility import feasible
@@ -132,9 +132,9 @@ class Stepper:
         lengths = [test.asked.shape[1] for test in past] + [*self.design.lengths[len(past) :]]
         calendar, grid = plan_course(self.bank, self.design, lengths, days)
         self._selector = Selector(self.bank, self.design, grid)
-        self._chain = self.design.prior.start(calendar, grid, self._size, self._size)
+        self._forecaster = self.design.prior.start(calendar, grid, self._size, self._size)
         for answers in past:
-            self._chain.observe(answers)
+            self._forecaster.observe(answers)
         self._start_test()
 
     def _read_class(
@@ -164,13 +164,13 @@ class Stepper:
         return len(self._met) + 1
 
     def _start_test(self) -> None:
-        everyone = self._chain.forecast()
+        everyone = self._forecaster.forecast()
         row = [self._number]
         own = Belief(everyone.first[row], everyone.weights[row], everyone.mean[row])
         key = student_key(self.seed, self._number)
         length = self.design.lengths[len(self._met)]
-        selector = self._selector.on(self._chain.grid)
-        memory = self._chain.memory()
+        selector = self._selector.on(self._forecaster.grid)
+        memory = self._forecaster.memory()
         own_memory = only(memory, self._number) if memory else None
         self._sitting = Sitting(selector, own, own_memory, key, [*self._met, []], [], length)
 
@@ -207,6 +207,6 @@ class Stepper:
         answers = Answers(np.full(shape, -1, np.int16), np.zeros(shape, np.int8))
         answers.asked[self._number, : len(right)] = asked[: len(right)]
         answers.right[self._number, : len(right)] = right
-        self._chain.observe(answers)
+        self._forecaster.observe(answers)
         self._met.append(asked)
         self._start_test()

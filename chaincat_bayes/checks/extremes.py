@@ -5,8 +5,8 @@ import numpy as np
 from ..data.population import Population
 from ..irt.items import ItemModel
 from ..irt.maths import Ints
-from ..kernels.marginal import marginal_likelihood
-from ..kernels.runs import find_runs
+from ..kernels.likelihood.marginal import marginal_likelihood
+from ..kernels.likelihood.runs import find_runs
 from .predictive import Variables
 from .screening import theta_nodes
 

@@ -12,7 +12,7 @@ from ..data.results import provenance
 from ..fitting.mode import find_mode
 from ..irt.items import ItemModel
 from ..irt.maths import Floats
-from ..kernels.runs import find_runs
+from ..kernels.likelihood.runs import find_runs
 from .adaptive import is_selected, item_checks, student_checks
 from .extremes import extreme_scores
 from .findings import findings

@@ -17,7 +17,7 @@ from ..data.population import Population
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints
 from ..irt.quadrature import normal_weights
-from ..kernels.residuals import Bins
+from ..kernels.likelihood.residuals import Bins
 from .screening import theta_nodes
 from .statistics import BIN_EDGES, Layout, Statistics
 

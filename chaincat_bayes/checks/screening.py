@@ -4,19 +4,17 @@ import numpy as np
 from scipy.special import logit
 
 from ..data.population import Population
+from ..fitting.items.modal_fit import FREE_ITEM_MEAN, FREE_ITEM_SD
 from ..fitting.mode import find_mode
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints, expit
 from ..irt.quadrature import node_spacing
-from ..kernels.marginal import marginal_likelihood
-from ..kernels.rows import even_nodes
-from ..kernels.runs import Runs, find_runs
+from ..kernels.jit.rows import even_nodes
+from ..kernels.likelihood.marginal import marginal_likelihood
+from ..kernels.likelihood.runs import Runs, find_runs
 from .posteriors import Posteriors
 
 THETA_LIMIT = 6.0  # in SDs; a normal has 2e-9 of its mass beyond
-# The prior of a slope and of an intercept. Leaning to positive slopes fixes the scale's direction.
-FREE_ITEM_MEAN = np.array([[1.0], [0.0]])
-FREE_ITEM_SD = np.array([[1.0], [3.0]])
 
 NOTHING = "measures nothing"
 LITTLE = "measures little"

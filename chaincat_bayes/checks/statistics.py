@@ -9,7 +9,7 @@ from ..data.population import Population
 from ..irt.items import ItemModel
 from ..irt.maths import Floats, Ints
 from ..irt.quadrature import normal_weights
-from ..kernels.residuals import Bins, PairSums, pair_sums, posteriors_and_bins
+from ..kernels.likelihood.residuals import Bins, PairSums, pair_sums, posteriors_and_bins
 from .tetrachoric import eigenvalues, tetrachoric
 
 BIN_EDGES = 0.9 * np.array([NormalDist().inv_cdf(k / 8) for k in range(1, 8)])

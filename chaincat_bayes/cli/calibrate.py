@@ -9,7 +9,7 @@ from .console import progress_bar, say, show, store, writing
 if TYPE_CHECKING:
     import xarray as xr
 
-    from ..readers.log import LogOptions
+    from ..readers.logs.log import LogOptions
 
 
 @o.with_options(reading=o.LOG)
@@ -51,7 +51,7 @@ def calibrate(
     reading: o.Given,
 ) -> None:
     """Fit item parameters to some answers, and make a bank of them or add them to one."""
-    from ..readers.bank import read_bank
+    from ..readers.banks.bank import read_bank
     from ..readers.sample import read_sample
 
     exclude = reading.pop("exclude", ())
@@ -60,7 +60,7 @@ def calibrate(
     anchors = read_bank(anchor, scale=scale) if anchor and scale != 1 else anchor
     with writing("calibrate", out, [*responses, anchor, groups, *o.files_read(reading)]) as folder:
         with progress_bar("Sampling") as progress:
-            from ..inference import calibration
+            from ..inference.calibration import calibrate as calibration
 
             fit = calibration.calibrate(
                 read,
@@ -82,9 +82,9 @@ def calibrate(
 def write_calibration(fit: "xr.DataTree", folder: Path) -> None:
     from ..checks.item_findings import calibration_findings
     from ..data.results import save, write_csv
-    from ..inference.item_posterior import item_posterior
-    from ..readers.bank import read_bank
-    from ..report.calibration_tables import calibration_tables, worst_first
+    from ..inference.calibration.item_posterior import item_posterior
+    from ..readers.banks.bank import read_bank
+    from ..report.items.tables import calibration_tables, worst_first
     from ..report.wording import sampling_summary
 
     save(item_posterior(fit), folder / "bank.nc")

@@ -56,7 +56,7 @@ def say(*lines: str) -> None:
 
 def show(frame: "pd.DataFrame", most_rows: int = 40) -> None:
     """Print a DataFrame."""
-    from ..report.tables import cell
+    from ..report.drawing.tables import cell
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name, kind in frame.dtypes.items():
@@ -114,7 +114,7 @@ class _CompilingNotice(logging.Handler):
 def announce_compiling() -> None:
     """On a terminal, name each kernel as it is compiled."""
     if sys.stderr.isatty():
-        log = logging.getLogger("chaincat_bayes.kernels.compiling")
+        log = logging.getLogger("chaincat_bayes.kernels.jit.compiling")
         log.setLevel(logging.INFO)
         log.addHandler(_CompilingNotice())
 

@@ -58,7 +58,7 @@ def new(
 ) -> None:
     """Make a course file from a bank, its questions and a design."""
     from ..course.course import Course
-    from ..readers.bank import read_bank
+    from ..readers.banks.bank import read_bank
     from ..report.wording import describe_design
 
     items = read_bank(bank, scale=scale)
@@ -204,7 +204,7 @@ def status(
     ] = False,
 ) -> None:
     """Show the design, and who has sat what."""
-    from ..report.this_week import named
+    from ..report.classes.this_week import named
     from ..report.wording import describe_design
 
     with _open(file) as course:
@@ -333,9 +333,9 @@ def report(file: File, out: o.Out, level: o.Level = 0.9, *, reading: o.Given) ->
     """Report on the class: whom to remind and to help, the gain, topics, and each student."""
     from ..course.summary import class_summary
     from ..data.results import settings, table_of, write_csv
-    from ..report.class_gain import ClassGain
-    from ..report.course import verdict
-    from ..report.this_week import sittings_of, to_help
+    from ..report.classes.class_gain import ClassGain
+    from ..report.classes.course import verdict
+    from ..report.classes.this_week import sittings_of, to_help
     from ..report.wording import describe_run
 
     with _open(file) as course, writing("course report", out, [file]) as folder:
@@ -357,7 +357,7 @@ def report(file: File, out: o.Out, level: o.Level = 0.9, *, reading: o.Given) ->
 
 def _serve(course: "Course", host: str, port: int, first_link: bool = False) -> None:
     try:
-        from ..course import web
+        from ..course.students import web
     except ModuleNotFoundError as error:
         raise InputError(
             f"The page needs {error.name}. Install chaincat_bayes with its extra [web]."

@@ -20,7 +20,7 @@ def demo(
 
     from ..data.bank import STANDIN
     from ..data.results import settle_seed, write_csv
-    from ..readers.bank import read_bank
+    from ..readers.banks.bank import read_bank
 
     bank = read_bank(STANDIN)
     random = np.random.default_rng(settle_seed(seed))

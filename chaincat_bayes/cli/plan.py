@@ -58,7 +58,7 @@ def plan(
 
     from ..data.errors import check_count
     from ..data.results import table_of, write_csv
-    from ..readers.bank import read_bank
+    from ..readers.banks.bank import read_bank
     from ..report.wording import describe_run, frontier_table, recommendation
     from ..studies import bank_gaps as gaps
     from ..studies import planning
@@ -121,7 +121,7 @@ def replay(
     reading: o.Given,
 ) -> None:
     """Run a design over real answers, and compare it with the full test's estimate."""
-    from ..readers.bank import items_in, read_bank
+    from ..readers.banks.bank import items_in, read_bank
     from ..readers.responses import read_responses
     from ..studies.replay import replay as replay_answers
 

@@ -23,7 +23,7 @@ def score(
 ) -> None:
     """Estimate each student's proficiency as of each test."""
     from ..inference import scoring
-    from ..readers.bank import read_bank
+    from ..readers.banks.bank import read_bank
 
     with writing("score", out, [*log, bank, prior.get("design"), *o.files_read(reading)]) as folder:
         with progress_bar("Scoring") as progress:

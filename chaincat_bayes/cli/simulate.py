@@ -41,7 +41,7 @@ def simulate(
 ) -> None:
     """Run a course of adaptive tests on simulees, and measure its errors."""
     from ..data.errors import InputError
-    from ..readers.bank import read_bank, read_item_draws
+    from ..readers.banks.bank import read_bank, read_item_draws
     from ..studies import simulation
 
     if noisy_bank and (scale != 1 or read_item_draws(bank) is None):

@@ -11,7 +11,7 @@ from .console import progress_bar, say, show, store, writing
 if TYPE_CHECKING:
     import xarray as xr
 
-    from ..readers.log import LogOptions
+    from ..readers.logs.log import LogOptions
 
 
 @o.with_options(reading=o.LOG)
@@ -43,14 +43,14 @@ def track(
     reading: o.Given,
 ) -> None:
     """Find every student's path and the class's gain in hindsight, and compare cohorts."""
-    from ..readers.bank import read_bank
-    from ..readers.log import read_with_columns
+    from ..readers.banks.bank import read_bank
+    from ..readers.logs.log import read_with_columns
 
     read = read_with_columns(log, bank, by, adjust or (), cast("LogOptions", reading))
     items = read_bank(bank, scale=scale) if bank and scale != 1 else bank
     with writing("track", out, [*log, bank, design, *o.files_read(reading)]) as folder:
         with progress_bar("Sampling") as progress:
-            from ..inference import tracking
+            from ..inference.growth import track as tracking
 
             fit = tracking.track(
                 read,
@@ -71,9 +71,9 @@ def track(
 
 def _write_track(fit: "xr.DataTree", folder: Path) -> None:
     from ..data.results import table_of, write_csv
-    from ..report.calibration_tables import differences_table
-    from ..report.class_gain import ClassGain
-    from ..report.contrasts import cohort_tables, in_words, opening
+    from ..report.classes.class_gain import ClassGain
+    from ..report.classes.contrasts import cohort_tables, in_words, opening
+    from ..report.items.tables import differences_table
     from ..report.wording import describe_run, sampling_summary
 
     gain = ClassGain.of_track(fit)
@@ -107,9 +107,9 @@ def compare(
 ) -> None:
     """Rank the priors by how well they predict each next test, and estimate the chain's sigma."""
     from ..data.results import table_of, write_csv
-    from ..readers.bank import read_bank
-    from ..readers.log import read_with_columns
-    from ..report.verdict import verdict
+    from ..readers.banks.bank import read_bank
+    from ..readers.logs.log import read_with_columns
+    from ..report.classes.comparison import verdict
     from ..report.wording import (
         describe_memory,
         describe_ranking,

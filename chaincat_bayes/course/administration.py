@@ -18,7 +18,7 @@ from ..data.bank import Bank
 from ..data.errors import InputError, listed
 from ..data.sitting_state import State
 from ..irt.repeats import Habits
-from ..kernels.belief import condition_on_answers
+from ..kernels.loop.belief import condition_on_answers
 from ..store.record import GridShape, Record, Shown, Start
 from .feedback import FEWEST_SHOWN, Result, level_of
 from .forecasts import RevisedForecasts, stored_forecast

@@ -14,24 +14,24 @@ from ..adaptive.feasibility import feasible
 from ..data.bank import STANDIN
 from ..data.errors import InputError, check_count, listed, spelt
 from ..data.files import FilePath, write_whole
-from ..data.question import Question
+from ..data.questions.question import Question
 from ..data.results import settle_seed
 from ..data.text import cell_text, folded, is_blank, plain_id
-from ..readers.bank import BankSource, read_bank
-from ..readers.key import KeySource, read_key
+from ..readers.banks.bank import BankSource, read_bank
+from ..readers.logs.roster import read_roster
+from ..readers.logs.schedule import iso_date
+from ..readers.marking.key import KeySource, read_key
 from ..readers.questions import listed_items, other_items, read_pilots, read_questions, right_labels
-from ..readers.roster import read_roster
-from ..readers.schedule import iso_date
-from ..readers.tables import Source
+from ..readers.tables.table import Source
 from ..store.course_file import CourseFile, creating
 from ..store.record import Record
 from ..store.restore import Restored, restore
 from .administration import Administration, Due
 from .feedback import THRESHOLDS, Result, checked_thresholds
 from .forecasts import add_test, note_rushed, set_date
-from .pages import Pages
 from .participation import participation, sittings_table
 from .pilot import booklet_labels, pilot_warnings
+from .students.pages import Pages
 
 SYNTHETIC_WARNING = (
     f"{STANDIN} is a synthetic bank: its numbers describe no real question, so this course's "

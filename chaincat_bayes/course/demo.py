@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.bank import STANDIN
-from ..readers.bank import read_bank
+from ..readers.banks.bank import read_bank
 from ..studies.scenarios import classroom
 from .course import Course
 

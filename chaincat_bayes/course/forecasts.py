@@ -13,10 +13,10 @@ from ..data.bank import Bank
 from ..data.log import MAX_TESTS, Answers
 from ..irt.repeats import Habits
 from ..irt.timeline import timeline
-from ..kernels.belief import Belief
+from ..kernels.loop.belief import Belief
 from ..kernels.repeats import Memory
-from ..readers.log import by_student, stored_log
-from ..readers.schedule import days_of
+from ..readers.logs.log import by_student, stored_log
+from ..readers.logs.schedule import days_of
 from ..store.record import NEWCOMER, GridShape, Record, Shown, StoredForecast, StoredMemory
 from .feedback import FEWEST_SHOWN
 
@@ -47,16 +47,16 @@ def _forecasts(
 ) -> Iterator[Forecast]:
     """For each date's test, from the `past` before it. A last row is for any newcomer."""
     calendar, grid = plan_course(bank, design, days=days_of(dates))
-    chain = design.prior.start(calendar, grid, students + 1, students + 1)
+    forecaster = design.prior.start(calendar, grid, students + 1, students + 1)
     for test in range(len(dates)):
         if test:
-            chain.observe(past[test - 1].with_a_newcomer())
-        belief = chain.forecast()
-        grid = chain.grid
+            forecaster.observe(past[test - 1].with_a_newcomer())
+        belief = forecaster.forecast()
+        grid = forecaster.grid
         nodes = grid.probability.shape[2]
         shape = GridShape(grid.origin, grid.spacing, nodes, grid.width, grid.in_logs)
         of_repeats = None
-        if memory := chain.memory():
+        if memory := forecaster.memory():
             curve = memory.curve[0, : test + 1].tolist()
             of_repeats = StoredMemory(memory.consistency[0], memory.practice[0], curve)
         yield Forecast(shape, belief, of_repeats)

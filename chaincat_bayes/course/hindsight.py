@@ -15,7 +15,7 @@ from ..data.attendance import PATTERNS, Attendance, Flags
 from ..data.bank import Bank
 from ..data.log import Log
 from ..data.results import as_dataset
-from ..fitting.class_fit import ClassFit, Normals
+from ..fitting.classes.class_fit import ClassFit, Normals
 from ..irt.gains import percent_correct
 
 

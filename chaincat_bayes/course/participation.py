@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ..data.sitting_state import State
-from ..readers.roster import name_in
+from ..readers.logs.roster import name_in
 from ..store.record import Record
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..adaptive.stepwise import Sitting
 from ..data.bank import Bank
 from ..data.errors import listed
-from ..data.question import Question
+from ..data.questions.question import Question
 from ..data.text import folded
 from ..readers.questions import Pilot
 from ..store.record import Record

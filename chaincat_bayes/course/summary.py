@@ -11,8 +11,8 @@ from ..data.errors import InputError, check_level, counted
 from ..data.log import Log
 from ..data.results import as_dataset, provenance
 from ..data.sitting_state import PENDING, State
-from ..readers.log import log_and_states, read_log
-from ..readers.roster import name_in
+from ..readers.logs.log import log_and_states, read_log
+from ..readers.logs.roster import name_in
 from ..store.record import Record
 from . import hindsight
 from .attention import attention

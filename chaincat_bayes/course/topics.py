@@ -8,9 +8,9 @@ import xarray as xr
 
 from ..data.bank import Bank
 from ..data.log import Log
-from ..data.question import Question
+from ..data.questions.question import Question
 from ..data.results import as_dataset
-from ..fitting.class_fit import ClassFit
+from ..fitting.classes.class_fit import ClassFit
 from ..irt.repeats import Habits, earlier_meetings, given_history
 
 _WRONG_OPTIONS = 3  # a group

@@ -12,14 +12,14 @@ from ..data.bank import Bank
 from ..data.errors import check_level
 from ..data.log import Log
 from ..data.results import as_dataset, provenance, settle_seed
-from ..readers.bank import BankSource, read_bank
-from ..readers.log import LogOptions, LogSource, bank_for, read_with_columns
+from ..readers.banks.bank import BankSource, read_bank
+from ..readers.logs.log import LogOptions, LogSource, bank_for, read_with_columns
 from ..studies.ranking import Rivals, rank_priors, with_rivals
-from .chain_model import SIGMAS, SigmaPriors, build_chain_model, sigma_on_grid
-from .density import Density
-from .sampling import SamplingOptions, sample_quickly
+from .growth.track import track
+from .models.chained_model import SIGMAS, SigmaPriors, build_chain_model, sigma_on_grid
+from .sampling.density import Density
+from .sampling.sample import SamplingOptions, sample_quickly
 from .tables import intervals
-from .tracking import track
 
 _SWEPT = np.arange(10, 151, 2) / 100
 
@@ -69,8 +69,8 @@ def compare(
     log = log.without_rushed().on(bank)
     ranking = rank_priors(log, bank, rivals=rivals, progress=progress)
     model = build_chain_model(log, bank, priors=priors)
-    chain = sample_quickly(Density(model, dense=True), nearly_normal=True, **sampling)
-    posterior = chain["posterior"].to_dataset()
+    drawn = sample_quickly(Density(model, dense=True), nearly_normal=True, **sampling)
+    posterior = drawn["posterior"].to_dataset()
     fitted = Chained(*(float(posterior[name].mean().clip(0.01, 10)) for name in SIGMAS))
     others, errors = _against_paths(log, bank, growth["posterior"].to_dataset()["theta"], fitted)
 
@@ -85,7 +85,7 @@ def compare(
         {
             "/": xr.Dataset(attrs=provenance("comparison", settings, seed)),
             "posterior": posterior,
-            "sample_stats": chain["sample_stats"].to_dataset(),
+            "sample_stats": drawn["sample_stats"].to_dataset(),
             "comparison": ranking,
             "sigma": as_dataset(table, "quantity"),
             "sweep": errors.to_dataset(name="rmse"),

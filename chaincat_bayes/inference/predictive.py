@@ -16,11 +16,11 @@ from ..irt.growth import Walk
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints, log_expit
 from ..irt.repeats import Habits, earlier_meetings, given_history
-from ..readers.bank import BankSource, read_bank
-from ..readers.posterior import item_draws
-from .new_students import draw_answers
-from .sampling import thinning
-from .students import population_draws
+from ..readers.banks.bank import BankSource, read_bank
+from ..readers.banks.posterior import item_draws
+from .calibration.students import population_draws
+from .models.new_students import draw_answers
+from .sampling.sample import thinning
 
 _MOST_PRIOR_NUMBERS = 25_000_000
 

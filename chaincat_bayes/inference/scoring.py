@@ -11,8 +11,8 @@ from ..adaptive.scoring import scores_as_of
 from ..data.bank import Bank
 from ..data.errors import InputError, check_level
 from ..data.log import Log
-from ..readers.bank import BankSource, read_bank
-from ..readers.log import LogOptions, LogSource, bank_for, read_with_columns
+from ..readers.banks.bank import BankSource, read_bank
+from ..readers.logs.log import LogOptions, LogSource, bank_for, read_with_columns
 
 _OWN_BANK = (
     "With no bank, the items were estimated from these same answers, with a mean of 0 and an SD of 1 "
@@ -72,6 +72,6 @@ def _own_bank(log: Log, progress: Progress | None) -> Bank:
             f"{log.name} is one test, and there is no --bank. `calibrate` makes one, and scores these "
             "students too."
         )
-    from .tracking import track
+    from .growth.track import track
 
     return read_bank(track(log, seed=0, progress=progress))  # a score is the same on every run

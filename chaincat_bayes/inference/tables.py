@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..data.results import as_dataset
 from ..irt.maths import Floats, Ints
-from ..readers.posterior import item_draws
+from ..readers.banks.posterior import item_draws
 
 
 def bank_table(posterior: xr.Dataset) -> pd.DataFrame:

@@ -1,3 +1,3 @@
 """Compiled routines that integrate tables: arrays in, arrays out, no labels and no validation."""
 
-from . import formulas as formulas
+from .jit import formulas as formulas

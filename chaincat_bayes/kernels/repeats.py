@@ -9,8 +9,8 @@ import numpy as np
 
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import LOGITS_SQUARED, Leaning, Meeting, after_answer, meet, meet_first
-from .compiling import inlined, kernel
-from .lanes import Lanes, clip, filled, floor, gather, larger
+from .jit.compiling import inlined, kernel
+from .jit.lanes import Lanes, clip, filled, floor, gather, larger
 
 MOST_LOG_ODDS = 40.0  # beyond this an answer is taken to be no surer
 

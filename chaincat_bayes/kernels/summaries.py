@@ -12,8 +12,8 @@ from functools import lru_cache
 import numpy as np
 
 from ..irt.maths import Floats
-from .compiling import inlined, kernel
-from .lanes import LANES, load, ramp, splat, total
+from .jit.compiling import inlined, kernel
+from .jit.lanes import LANES, load, ramp, splat, total
 
 _PARTS = 64  # the sine integral is tabulated at this many points between two nodes
 

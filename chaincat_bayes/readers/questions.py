@@ -13,15 +13,15 @@ import pandas as pd
 
 from ..data.errors import InputError, listed
 from ..data.files import readable
-from ..data.formulas import formulas_in, latex_fault
-from ..data.images import UNREADABLE, without_metadata
-from ..data.question import Question
+from ..data.questions.formulas import formulas_in, latex_fault
+from ..data.questions.images import UNREADABLE, without_metadata
+from ..data.questions.question import Question
 from ..data.text import folded, places_among
-from .headers import ROW_NAMES
-from .key import Key
-from .limits import UNSHOWN
-from .options import right_options
-from .tables import HEADINGS, Source, Table, read_table
+from .marking.key import Key
+from .marking.options import right_options
+from .tables.headers import ROW_NAMES
+from .tables.limits import UNSHOWN
+from .tables.table import HEADINGS, Source, Table, read_table
 
 MAX_IMAGE_BYTES = 5_000_000
 _USUAL_CHOICES = 5

@@ -13,10 +13,10 @@ from ..data.option_text import as_pairs
 from ..data.responses import MISSING, Responses
 from ..data.text import folded, natural_key
 from ..irt.maths import Ints
-from .attempts import blaming_its_language, open_export
 from .exports.layout import Export
-from .key import KeySource
-from .long_form import (
+from .marking.attempts import blaming_its_language, open_export
+from .marking.key import KeySource
+from .marking.long_form import (
     background_columns,
     first_rows,
     mark_rows,
@@ -24,10 +24,10 @@ from .long_form import (
     numbered_students,
     with_new_names,
 )
-from .marking import BLANK, Marker
-from .row_labels import is_only_a_counter, without_other_rows
-from .tables import Source, Table
-from .wide import check_size, has_column, mark_wide, names_in
+from .marking.marker import BLANK, Marker
+from .marking.row_labels import is_only_a_counter, without_other_rows
+from .marking.wide import check_size, has_column, mark_wide, names_in
+from .tables.table import Source, Table
 
 type ResponseSource = Responses | Source | NDArray[Any] | xr.DataArray
 

@@ -20,13 +20,13 @@ from ..data.responses import MISSING, Responses
 from ..data.sittings import as_log, first_meetings
 from ..data.text import folded, heading, places_among
 from ..irt.maths import Ints
-from .background import with_roster
-from .bank import BankSource, items_in
+from .banks.bank import BankSource, items_in
 from .booklets import booklet_of_each, differ_on_shared_items, largest_first
-from .log import LogOptions, LogSource, read_log
+from .logs.background import with_roster
+from .logs.log import LogOptions, LogSource, read_log
+from .logs.schedule import order_of_names, phases_in
 from .responses import ResponseOptions, ResponseSource, read_responses
-from .schedule import order_of_names, phases_in
-from .tables import HEADINGS
+from .tables.table import HEADINGS
 
 type SampleSource = Sample | ResponseSource | LogSource
 

@@ -7,8 +7,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from ..data.results import Result, settings, table_of
-from .page import Section
-from .style import GREY, INK, RED, group_of, legend_below, panels, plot_of
+from .drawing.page import Section
+from .drawing.style import GREY, INK, RED, group_of, legend_below, panels, plot_of
 from .wording import describe_design, frontier_table, recommendation
 
 

@@ -8,10 +8,20 @@ from matplotlib.ticker import PercentFormatter
 
 from ..data.results import settings, table_of
 from ..studies.sweeps import average_rmse
-from .item_use import item_use_section
-from .labels import short_labels
-from .page import Section
-from .style import BLUE, GREY, INK, RED, label_tests, legend_below, legend_labels, panels, plot_of
+from .drawing.item_use import item_use_section
+from .drawing.labels import short_labels
+from .drawing.page import Section
+from .drawing.style import (
+    BLUE,
+    GREY,
+    INK,
+    RED,
+    label_tests,
+    legend_below,
+    legend_labels,
+    panels,
+    plot_of,
+)
 from .wording import describe_hindsight
 
 

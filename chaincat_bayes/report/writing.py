@@ -11,10 +11,13 @@ from ..data.bank import STANDIN_NOTE
 from ..data.errors import InputError, without_names
 from ..data.files import FilePath, without_folders, write_whole
 from ..data.results import Result, is_personal, settings
-from . import calibration, contrasts, course, growth, plan, scores, simulation, verdict
-from .page import Section, render
+from . import plan, simulation
+from .classes import comparison as verdict
+from .classes import contrasts, course, growth, scores
+from .drawing.page import Section, render
+from .drawing.style import styled
+from .items import calibration
 from .replay import is_replay, replay_verdict
-from .style import styled
 from .wording import describe_run, scores_verdict
 
 

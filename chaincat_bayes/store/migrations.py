@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..data.images import UNREADABLE, without_metadata
+from ..data.questions.images import UNREADABLE, without_metadata
 from . import lineage
 from .connections import pragma
 

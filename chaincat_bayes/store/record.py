@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..data.bank import Bank
-from ..data.question import Question
+from ..data.questions.question import Question
 from ..data.results import as_json
 from ..data.sitting_state import StoredSitting
 from .migrations import unguarded

@@ -16,7 +16,7 @@ from ..data.bank import RANGES, Bank
 from ..data.errors import InputError, check_count, check_number
 from ..data.results import as_dataset, provenance, settle_seed
 from ..irt.items import Logistic
-from ..readers.bank import BankSource, read_bank
+from ..readers.banks.bank import BankSource, read_bank
 from .planning import measures
 from .scenarios import ScenarioSource
 from .simulation import simulate

@@ -4,11 +4,11 @@ import numpy as np
 import xarray as xr
 
 from ..adaptive.estimates import normal_estimates
-from ..adaptive.hierarchical import Hierarchical, HierarchicalChain
-from ..adaptive.priors import Calendar, Chain, Prior
+from ..adaptive.hierarchical import Hierarchical, HierarchicalForecaster
+from ..adaptive.priors import Calendar, Forecaster, Prior
 from ..data.attendance import Attendance
 from ..data.log import Answers
-from ..fitting.class_fit import Normals
+from ..fitting.classes.class_fit import Normals
 from ..irt.maths import Floats
 
 
@@ -29,13 +29,13 @@ class Hindsight:
         self,
         scenario: int,
         rows: slice,
-        chain: Chain,
+        forecaster: Forecaster,
         calendar: Calendar,
         tests: list[Answers],
         true_theta: Floats,
     ) -> None:
         """Fit some whole classes. `true_theta` is by test and student."""
-        as_of_last_test = chain.fit if isinstance(chain, HierarchicalChain) else None
+        as_of_last_test = forecaster.fit if isinstance(forecaster, HierarchicalForecaster) else None
         fit = self._prior.in_hindsight(calendar, tests, self.class_size, as_of_last_test)
         self._paths.mean[scenario, :, rows] = fit.paths.mean.T
         self._paths.sd[scenario, :, rows] = fit.paths.sd.T

@@ -23,7 +23,7 @@ from ..adaptive.priors import Prior
 from ..data.bank import Bank
 from ..data.errors import InputError, check_number, listed
 from ..data.results import as_dataset, as_json, provenance, settings, settle_seed
-from ..readers.bank import BankSource, read_bank
+from ..readers.banks.bank import BankSource, read_bank
 from .scenarios import ScenarioSource, make_scenarios
 from .simulation import DEFAULT_CLASS_SIZE, repeat_share, simulate
 from .sweeps import average_rmse, pre_post

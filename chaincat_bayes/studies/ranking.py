@@ -23,8 +23,8 @@ from ..data.bank import Bank
 from ..data.errors import InputError, listed
 from ..data.log import Log
 from ..irt.maths import Floats
-from ..readers.bank import BankSource
-from ..readers.log import LogOptions, LogSource, bank_for, read_with_columns
+from ..readers.banks.bank import BankSource
+from ..readers.logs.log import LogOptions, LogSource, bank_for, read_with_columns
 
 _BINS = 10
 

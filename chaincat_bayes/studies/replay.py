@@ -14,7 +14,7 @@ from ..data.results import provenance, settings
 from ..data.text import folded
 from ..irt.items import Logistic
 from ..irt.repeats import Habits
-from ..readers.bank import BankSource, read_bank
+from ..readers.banks.bank import BankSource, read_bank
 from ..readers.responses import ResponseOptions, ResponseSource, read_responses
 from .scenarios import Scenarios
 from .simulation import simulate

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from ..data.errors import InputError, check_count, check_number, listed
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import Habits
-from ..readers.long_form import numbered, numbered_students
-from ..readers.schedule import order_tests
-from ..readers.tables import HEADINGS, Source, read_table
+from ..readers.logs.schedule import order_tests
+from ..readers.marking.long_form import numbered, numbered_students
+from ..readers.tables.table import HEADINGS, Source, read_table
 
 DEFAULT_STUDENTS = 1000
 MAX_SITTINGS = 200_000_000

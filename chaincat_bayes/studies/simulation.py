@@ -19,10 +19,10 @@ from ..data.errors import InputError, check_count, check_level, check_number
 from ..data.log import Answers
 from ..data.results import Result, provenance, settle_seed
 from ..irt.maths import Floats, Ints
-from ..kernels.streams import student_keys
+from ..kernels.loop.streams import student_keys
+from ..kernels.loop.tally import count_covered, count_uses
 from ..kernels.summaries import sine_integrals
-from ..kernels.tally import count_covered, count_uses
-from ..readers.bank import BankSource, read_bank
+from ..readers.banks.bank import BankSource, read_bank
 from .hindsight import Hindsight
 from .scenarios import Scenarios, ScenarioSource, make_scenarios
 from .simulees import SimulatedClasses, TrueItems, drawn_items
@@ -89,7 +89,7 @@ class _Run:
         items = TrueItems(self.true_items.model, self.true_items.bank_start[rows])
         habits = self.scenarios.habits[scenario]
         simulees = SimulatedClasses(self.selector, keys, items, habits, self.absence)
-        chain = self.design.prior.start(self.calendar, self.grid, len(keys), self.class_size)
+        forecaster = self.design.prior.start(self.calendar, self.grid, len(keys), self.class_size)
 
         given = []
         covered = np.zeros(tests)
@@ -98,13 +98,13 @@ class _Run:
         at_least = np.zeros(tests + 1, np.int64)  # pairs that have met so many times, or more
         at_least[0] = simulees.exposure.uses.size
         for test, length in enumerate(self.design.lengths):
-            belief = chain.forecast()
-            answers = simulees.sit(chain, belief, truth[test], test, length)
-            belief = chain.update(answers, belief)
+            belief = forecaster.forecast()
+            answers = simulees.sit(forecaster, belief, truth[test], test, length)
+            belief = forecaster.update(answers, belief)
 
             given.append(answers)
             theta[test] = belief.mean
-            grid = chain.grid
+            grid = forecaster.grid
             integrals = sine_integrals(grid.width)
             plain = belief._replace(weights=plain_weights(grid, belief))
             covered[test] = count_covered(grid, plain, integrals, truth[test], self.level, sd[test])
@@ -114,7 +114,7 @@ class _Run:
                 self.log.asked[scenario, test, rows, :length] = answers.asked
                 self.log.right[scenario, test, rows, :length] = answers.right
         if self.hindsight:
-            self.hindsight.fill(scenario, rows, chain, self.calendar, given, truth)
+            self.hindsight.fill(scenario, rows, forecaster, self.calendar, given, truth)
         error = theta - truth
         return _Totals(
             error=error.sum(axis=1),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..adaptive.priors import Chain
+from ..adaptive.priors import Forecaster
 from ..adaptive.selector import Selector
 from ..data.bank import Bank
 from ..data.errors import InputError
@@ -13,11 +13,11 @@ from ..data.log import Answers
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import Habits
-from ..kernels.belief import Belief, condition_on_answers
-from ..kernels.ranking import LogisticItems
-from ..kernels.sitting import Simulees, sit
-from ..kernels.streams import ABSENCE_SLOT, Keys, lucks, uniforms
-from ..readers.bank import BankSource, read_bank, read_item_draws
+from ..kernels.loop.belief import Belief, condition_on_answers
+from ..kernels.loop.ranking import LogisticItems
+from ..kernels.loop.sitting import Simulees, sit
+from ..kernels.loop.streams import ABSENCE_SLOT, Keys, lucks, uniforms
+from ..readers.banks.bank import BankSource, read_bank, read_item_draws
 
 
 class TrueItems(NamedTuple):
@@ -56,7 +56,9 @@ class SimulatedClasses:
         self._absence = absence
         self.exposure = selector.nothing_asked(len(keys))
 
-    def sit(self, chain: Chain, belief: Belief, theta: Floats, test: int, length: int) -> Answers:
+    def sit(
+        self, forecaster: Forecaster, belief: Belief, theta: Floats, test: int, length: int
+    ) -> Answers:
         """Give one test to simulees of these true thetas, conditioning the forecast, `belief`."""
         students = len(self._keys)
         present = np.ones(students, bool)
@@ -65,8 +67,8 @@ class SimulatedClasses:
         answers = Answers(
             np.empty((students, length), np.int16), np.empty((students, length), np.int8)
         )
-        selector = self._selector.on(chain.grid)
-        memory = chain.memory()
+        selector = self._selector.on(forecaster.grid)
+        memory = forecaster.memory()
         model = self._items.model
         if type(model) is Logistic and selector.python_rule is None:
             items = LogisticItems(model.a, model.b, model.c)

@@ -13,7 +13,7 @@ from ..adaptive.priors import Prior
 from ..data.errors import InputError, check_count, listed
 from ..data.log import MAX_TESTS
 from ..data.results import provenance, settings, settle_seed
-from ..readers.bank import BankSource, read_bank
+from ..readers.banks.bank import BankSource, read_bank
 from .scenarios import ScenarioSource, make_scenarios
 from .simulation import simulate
 

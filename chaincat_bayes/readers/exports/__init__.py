@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..tables import Table
+from ..tables.table import Table
 from . import (
     blackboard,
     brightspace,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ...data.text import heading
-from ..tables import Table
+from ..tables.table import Table
 from .layout import Export, by_question, first_of_each, has, has_most, numbered_columns
 
 _PARTS = ("questionid", "question", "answer", "possiblepoints", "autoscore", "manualscore")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ..tables import Table
+from ..tables.table import Table
 from .layout import Export, by_question, first_of_each, has, has_most
 
 _OF_ANSWERS = (

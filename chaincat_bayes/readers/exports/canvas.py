@@ -7,8 +7,8 @@ import numpy as np
 
 from ...data.attendance import Flags
 from ...data.text import as_number, heading
-from ..headers import plain_name
-from ..tables import Table, counts_of
+from ..tables.headers import plain_name
+from ..tables.table import Table, counts_of
 from .layout import Export, Question, has, has_most, named_by_text
 
 _QUESTION_ID = re.compile(r"^(\d+:|X\d+\.\.)")  # the second is R's spelling

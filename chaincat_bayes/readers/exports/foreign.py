@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from ...data.text import folded, heading
-from ..renaming import pattern_of
-from ..tables import HEADINGS
+from ..marking.renaming import pattern_of
+from ..tables.table import HEADINGS
 
 EXPORT_IN_ENGLISH = (
     "Exports are known by their English headings, so set the tool to English and export it again."

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ...data.text import as_number
-from ..headers import plain_name
-from ..tables import Table
+from ..tables.headers import plain_name
+from ..tables.table import Table
 from .layout import Export, Question, columns_about, has, id_question, named_by_text
 
 

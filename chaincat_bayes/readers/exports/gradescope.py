@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ...data.text import as_number, heading
-from ..tables import Table
+from ..tables.table import Table
 from .layout import Export, Question, has, has_most, named_by_text, numbered_columns
 
 # The heading is 1: Title (2.0 pts), which R makes X1..Title..2.0.pts.

@@ -11,8 +11,8 @@ import pandas as pd
 from ...data.attendance import Flags
 from ...data.errors import listed
 from ...data.text import folded, heading
-from ..headers import distinct_names, plain_name
-from ..tables import Table
+from ..tables.headers import distinct_names, plain_name
+from ..tables.table import Table
 
 _ASKS_FOR_ID = re.compile(
     r"(whatis|please|enter|type|your)*((student|university|matriculation)(id|no|number)+"

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..headers import plain_name
-from ..tables import Table
+from ..tables.headers import plain_name
+from ..tables.table import Table
 from .layout import Export, Question, columns_about, has, has_most, id_question, named_by_text
 
 

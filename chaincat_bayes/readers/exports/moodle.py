@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ...data.text import as_number
-from ..tables import Table
+from ..tables.table import Table
 from .layout import Export, Question, by_question, has, has_most, numbered_columns
 
 # R turns the spaces and the slash of Q. 1 /1.00 into dots.

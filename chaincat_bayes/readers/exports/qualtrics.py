@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ...data.text import heading
-from ..tables import Table
+from ..tables.table import Table
 from .layout import Export, asks_for_id, has
 
 _ITS_OWN = re.compile(

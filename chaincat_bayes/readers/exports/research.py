@@ -7,7 +7,7 @@ import pandas as pd
 
 from ...data.responses import MAX_CELLS, MAX_STUDENTS
 from ...data.text import as_number, heading
-from ..tables import HEADINGS, Table
+from ..tables.table import HEADINGS, Table
 from .layout import Export, has
 
 _COUNTS = ("freq", "freqs", "frequency", "count", "counts", "n", "nobs")

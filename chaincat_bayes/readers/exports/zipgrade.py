@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...data.text import as_number
-from ..tables import Table
+from ..tables.table import Table
 from .layout import Export, Question, has, numbered_columns
 
 

@@ -1,0 +1,203 @@
+"""The hierarchical model's fast fit: a Laplace approximation to the likelihood that `track` samples.
+
+Tests are added one at a time, and each fit starts from the last. Classes are fitted side by side.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.attendance import Attendance, Flags
+from ...data.bank import Bank
+from ...data.log import Answers
+from ...irt.growth import departing_step
+from ...irt.hierarchical import HierarchicalPriors
+from ...irt.maths import Floats, Ints
+from ...irt.timeline import Timeline
+from ..item_tables import banks_log_odds
+from ..practice import PracticeEvidence
+from .laplace import Posterior
+from .likelihood import ClassLikelihood, ClassLog, vectors_prior
+from .linearise import average_along
+from .newton import SPARE, settle
+
+_LARGE_CLASS = 100  # students at each test
+_FIRST_SD = 0.3  # of the curve, where a fit starts afresh
+_FIRST_REACH = 5.0  # of `own`, likewise
+_Z, _Z_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)  # to average over a z score
+_Z_WEIGHTS /= _Z_WEIGHTS.sum()
+
+
+class Normals(NamedTuple):
+    mean: Floats
+    sd: Floats
+
+
+class ClassFit:
+    """The posterior of some classes, given the tests that were added before the last `refit`.
+
+    Args:
+        in_class: By student. They stand class by class.
+        attendance: It is known only in hindsight, and gives the offsets.
+        thorough: Whether to take no shortcut for a large class.
+
+    Attributes:
+        learns_practice: By class, whether the answers can tell practice from growth.
+    """
+
+    def __init__(
+        self,
+        priors: HierarchicalPriors,
+        bank: Bank,
+        timeline: Timeline,
+        in_class: Ints,
+        attendance: Attendance | None = None,
+        thorough: bool = False,
+    ) -> None:
+        self.priors = priors
+        self.in_class = in_class
+        self.learns_practice = np.zeros(in_class[-1] + 1, bool)
+        self._bank = bank
+        self._timeline = timeline
+        self._thorough = thorough
+        self._practice_evidence = PracticeEvidence(in_class, len(bank))
+        students = len(in_class)
+        self._most_information = np.zeros(students)
+        self._log = ClassLog(
+            in_class,
+            asked=np.zeros((students, 0, 1), np.int16),
+            right=np.zeros((students, 0, 1), np.int8),
+            tells_practice=np.zeros(students, bool),
+            attendance=attendance.covariates(in_class) if attendance else np.zeros((students, 0)),
+        )
+        self._scalars = self._new_likelihood().scalars
+        self._posterior = self._afresh(curve_points=1)
+        self._ranges = (np.full(students, -_FIRST_REACH), np.full(students, _FIRST_REACH))
+
+    @property
+    def tests(self) -> int:
+        return int(self._log.asked.shape[1])
+
+    def add(self, answers: Answers) -> None:
+        """Take in the next test."""
+        if self.priors.recalls:
+            self._practice_evidence.add(answers)
+            self.learns_practice = self._practice_evidence.is_enough()
+        at_most = np.append(self._bank.a**2 / 4, 0)  # by item, and for no answer
+        self._most_information += at_most[answers.asked].sum(axis=1)
+        self._log = self._log._replace(
+            asked=_with_test(self._log.asked, answers.asked, blank=-1),
+            right=_with_test(self._log.right, answers.right, blank=0),
+            tells_practice=self.learns_practice[self.in_class],
+        )
+
+    def refit(self) -> None:
+        """Fit the tests so far."""
+        break_sd = np.append(self._timeline.break_sd, 0.0)[: self.tests]
+        prior = vectors_prior(self.priors, len(self._scalars), tuple(break_sd))
+        start = self._afresh(curve_points=self.tests + 1)
+        if self._posterior.mean.shape[1] == start.mean.shape[1] - 1:  # it foresaw this test
+            start.mean[:, :-1], start.covariance[:, :-1, :-1] = self._posterior
+        self._likelihood = self._new_likelihood()
+        self._posterior, self._thetas = settle(
+            self._likelihood, prior, start, self._ranges, self._spacing(), self._are_large()
+        )
+        self._ranges = (self._thetas.low, self._thetas.high)
+
+    def _new_likelihood(self) -> ClassLikelihood:
+        gaps = self._timeline.gaps[: max(self.tests - 1, 0)]
+        return ClassLikelihood(self._log, banks_log_odds(self._bank), gaps, self.priors)
+
+    def _afresh(self, curve_points: int) -> Posterior:
+        classes = len(self.learns_practice)
+        variance = [1.0] * len(self._scalars) + [_FIRST_SD**2] * curve_points
+        return Posterior(
+            np.zeros((classes, len(variance))), np.tile(np.diag(variance), (classes, 1, 1))
+        )
+
+    def _spacing(self) -> float:
+        """The walk keeps its variance on any nodes, so only the answers' likelihood sets this."""
+        narrowest_sd = (1 + self._most_information.max()) ** -0.5
+        return float(min(1.8 * narrowest_sd, 1.5 / self._bank.a.max(), 0.6))
+
+    def _are_large(self) -> bool:
+        sitters = self._log.sum_by_class(self._log.asked[..., 0] >= 0)
+        return not self._thorough and bool(((sitters >= _LARGE_CLASS) | (sitters == 0)).all())
+
+    @property
+    def paths(self) -> Normals:
+        """By student and test."""
+        return Normals(self._thetas.mean, np.sqrt(self._thetas.variance))
+
+    @property
+    def skewness(self) -> Floats:
+        """By student, that of the last theta."""
+        return np.asarray(self._thetas.third_moment[:, -1] / self._thetas.variance[:, -1] ** 1.5)
+
+    @property
+    def departs(self) -> Floats:
+        """By student, the probability that they depart from the class's pattern."""
+        return self._thetas.departs
+
+    @property
+    def curve(self) -> Normals:
+        """By class and test, up to the next one."""
+        columns = slice(len(self._scalars), None)
+        mean = self.priors.start.mean + self._posterior.mean[:, columns]
+        return Normals(mean, self._posterior.sd[:, columns])
+
+    def forecast(self) -> Normals:
+        """By student, the next theta: the last, plus the curve's rise, plus their own step."""
+        thetas = self._thetas
+        mean, covariance = self._posterior
+        rise = mean[:, -1] - mean[:, -2]
+        rise_variance = covariance[:, -1, -1] + covariance[:, -2, -2] - 2 * covariance[:, -1, -2]
+        steps = self.quantiles("step", _Z)
+        usual = (steps**2 @ _Z_WEIGHTS)[self.in_class]
+        departing = (departing_step(steps) ** 2 @ _Z_WEIGHTS)[self.in_class]
+        step_variance = (1 - thetas.departs) * usual + thetas.departs * departing
+
+        variance = thetas.variance[:, -1] + 2 * thetas.with_next_rise + rise_variance[self.in_class]
+        variance += self._timeline.gaps[self.tests - 1] * step_variance
+        return Normals(thetas.mean[:, -1] + rise[self.in_class], np.sqrt(variance))
+
+    def quantiles(self, name: str, z: Floats) -> Floats:
+        """By class, those of a scalar's posterior that lie at these z scores of a normal."""
+        place = list(self._scalars).index(name)
+        mean = self._posterior.mean[:, place, None]
+        return self._scalars[name].at(mean + self._posterior.sd[:, place, None] * z)
+
+    def estimate(self, name: str) -> Floats:
+        """By class, a scalar's posterior mean. Practice is 0 unless it is learnt."""
+        mean = self.quantiles(name, _Z) @ _Z_WEIGHTS
+        return np.asarray(mean * self.learns_practice if name == "practice" else mean)
+
+    def gain(self, counted: Flags) -> Normals:
+        """By class, the `counted` students' mean of last theta minus first."""
+        mean, covariance = self._posterior
+        if self._are_large():  # one axis will do: the vector's regression on the curve's own gain
+            first = len(self._scalars)
+            with_gain = covariance[:, :, -2] - covariance[:, :, first]
+            variance = np.maximum(with_gain[:, -2] - with_gain[:, first], 1e-12)
+            axes = (with_gain / np.sqrt(variance)[:, None])[..., None]
+        else:
+            axes = np.linalg.cholesky(covariance)[..., :-1]
+        low, high = self._ranges
+        self._likelihood.set_windows(low - SPARE, high + SPARE, self._spacing())
+        found = average_along(self._likelihood, mean, axes, with_change=True)
+
+        by_class = self._log.sum_by_class
+        weight = counted / by_class(counted)[self.in_class]
+        gain = by_class(weight * (found.theta[:, -1] - found.theta[:, 0]))
+        change_by_axis = found.theta_by_axis[:, -1] - found.theta_by_axis[:, 0]
+        gain_by_axis = by_class(weight[:, None] * change_by_axis)
+        given_the_class = by_class(weight**2 * found.change_variance)
+        return Normals(gain, np.sqrt(given_the_class + np.vecdot(gain_by_axis, gain_by_axis)))
+
+
+def _with_test(earlier: Ints, test: Ints, blank: int) -> Ints:
+    students, tests, length = earlier.shape
+    joined = np.full((students, tests + 1, max(length, test.shape[1])), blank, earlier.dtype)
+    joined[:, :-1, :length] = earlier
+    joined[:, -1, : test.shape[1]] = test
+    return joined

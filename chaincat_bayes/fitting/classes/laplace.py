@@ -1,0 +1,61 @@
+"""Laplace's approximation of a likelihood, under a prior that is a mixture of normals.
+
+The log likelihood is taken to be quadratic, so each normal has a normal posterior in closed form. That
+integrates an SD such as the wiggle, whose joint mode with the effects that it scales would be at zero.
+Every array has a first axis for the classes, which are fitted side by side.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...irt.maths import Floats
+
+
+class MixturePrior(NamedTuple):
+    """Normals with a mean of zero."""
+
+    precision: Floats  # (component, parameter, parameter)
+    log_weight: Floats  # (component,) with half the log determinant of the precision added
+
+
+class Quadratic(NamedTuple):
+    """log likelihood(centre + x) = gradient . x - x' curvature x / 2, but for a constant."""
+
+    centre: Floats
+    gradient: Floats
+    curvature: Floats
+
+
+class Posterior(NamedTuple):
+    mean: Floats  # (class, parameter)
+    covariance: Floats  # (class, parameter, parameter)
+
+    @property
+    def sd(self) -> Floats:
+        return np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
+
+
+def posterior_of(likelihood: Quadratic, prior: MixturePrior) -> Posterior:
+    """The mean and covariance of the mixture. Its mean is one of Newton's steps from the centre."""
+    centre, gradient, curvature = likelihood
+    shift = gradient + np.matvec(curvature, centre)
+    precision = prior.precision + curvature[:, None]  # by class and component
+    covariances = np.linalg.inv(precision)
+    means = np.matvec(covariances, shift[:, None])
+
+    _, log_determinant = np.linalg.slogdet(precision)
+    log_weight = prior.log_weight + (np.vecdot(means, shift[:, None]) - log_determinant) / 2
+    weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True))
+    weight /= weight.sum(axis=1, keepdims=True)
+
+    mean = np.vecmat(weight, means)
+    apart = means - mean[:, None]
+    between = (weight[..., None] * apart).mT @ apart
+    return Posterior(mean, np.einsum("ck,ckij->cij", weight, covariances) + between)
+
+
+def without_negative_curvature(curvature: Floats) -> Floats:
+    """Where a log likelihood curves upwards it is taken to be straight, so the prior is not undone."""
+    values, axes = np.linalg.eigh((curvature + curvature.mT) / 2)
+    return np.asarray((axes * np.maximum(values, 0)[:, None]) @ axes.mT)

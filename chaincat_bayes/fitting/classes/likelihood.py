@@ -1,0 +1,119 @@
+"""The hierarchical model's likelihood for some classes, as a function of one vector a class.
+
+A class's vector has the z scores of its `scalars`, and then its curve less the prior's mean. The curve
+runs one test past the answers, for the forecast.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ...data.attendance import PATTERNS, Flags
+from ...irt.distributions import Distribution, value_and_slope
+from ...irt.hierarchical import HierarchicalPriors
+from ...irt.maths import Floats, Ints
+from ...kernels.likelihood.growth import Students, sum_out_paths
+from ...kernels.likelihood.log_outcomes import Parameters
+from ...kernels.repeats import LogOdds
+from ..layout import Answered, make_layout, rows_by_student
+from .laplace import MixturePrior
+
+_WALK = ("spread", "step", "departures", "consistency")
+_WIGGLE_Z = np.arange(-3.0, 3.7, 0.6)  # the z scores at which the wiggle is summed over
+_FIXED_ITEMS = np.zeros((0, 2))  # in place of a gradient in the items
+
+
+class ClassLog(NamedTuple):
+    """What is known of some students, who stand class by class."""
+
+    in_class: Ints
+    asked: Ints  # (student, test, position)
+    right: Ints
+    tells_practice: Flags  # whether their class's answers can tell practice from growth
+    attendance: Floats  # (student, pattern) the offsets' predictors; no columns if there are none
+
+    def of_classes(self, kept: Flags) -> Self:
+        log = type(self)._make(values[kept[self.in_class]] for values in self)
+        return log._replace(in_class=(np.cumsum(kept) - 1)[log.in_class])
+
+    def sum_by_class(self, by_student: Floats | Flags) -> Floats:
+        starts = np.searchsorted(self.in_class, np.arange(self.in_class[-1] + 1))
+        return np.add.reduceat(by_student, starts, dtype=float)
+
+
+class Evaluation(NamedTuple):
+    scores: Floats  # (student, parameter) the gradient of each one's log likelihood
+    expected: Floats  # (student, test) theta less `own`
+    students: Students
+
+
+class ClassLikelihood:
+    """Called with a vector for each class, once its windows are set.
+
+    Attributes:
+        scalars: The priors of all but the curve, by name, in the vector's order.
+    """
+
+    def __init__(
+        self, log: ClassLog, items: LogOdds, gaps: Floats, priors: HierarchicalPriors
+    ) -> None:
+        self.log = log
+        self._items = items
+        self._gaps = gaps
+        self._priors = priors
+        answered = Answered.of(log.asked, log.right, priors.recalls)
+        effects = answered.effects(priors, log.tells_practice)
+        self._rows = rows_by_student(answered, effects)
+        self.scalars: dict[str, Distribution] = {name: getattr(priors, name) for name in _WALK}
+        self.scalars |= {name: effect.prior for name, effect in effects.items()}
+        self.scalars |= dict.fromkeys(PATTERNS[: log.attendance.shape[1]], priors.offset)
+
+    def of_classes(self, kept: Flags) -> Self:
+        return type(self)(self.log.of_classes(kept), self._items, self._gaps, self._priors)
+
+    def set_windows(self, low: Floats, high: Floats, spacing: float) -> tuple[Floats, Floats]:
+        """Sum each student's `own` over this range at least. Gives the ranges that are used."""
+        students = np.arange(len(low))
+        self._layout = make_layout(self._rows, students, self._gaps, low, high, spacing)
+        nodes, first, width, *_ = self._layout.windows
+        return nodes[first], nodes[first + width - 1]
+
+    def __call__(self, vectors: Floats, with_change: bool = False) -> Evaluation:
+        in_class = self.log.in_class
+        students, tests, _ = self.log.asked.shape
+        scalars = len(self.scalars)
+        values, slopes = np.stack(
+            list(map(value_and_slope, self.scalars.values(), vectors.T)), axis=1
+        ).take(in_class, axis=-1)
+        first_offset = scalars - self.log.attendance.shape[1]
+        effects = values[len(_WALK) : first_offset].T.copy()
+        offset = np.vecdot(self.log.attendance, values[first_offset:].T)
+        curve = self._priors.start.mean + vectors[:, scalars:-1]
+        expected = curve[in_class] + offset[:, None]
+        parameters = Parameters(expected, effects, **dict(zip(_WALK, values, strict=False)))
+
+        found = Students.empty(students, tests, with_change)
+        gradient = Parameters(*(np.zeros(parameter.shape) for parameter in parameters))
+        sum_out_paths(self._layout, self._items, parameters, found, gradient, _FIXED_ITEMS)
+
+        by_walk = [getattr(gradient, name) for name in _WALK]
+        by_offsets = self.log.attendance * gradient.mean.sum(axis=1, keepdims=True)
+        scores = np.zeros((students, vectors.shape[1]))
+        scores[:, :scalars] = np.column_stack([*by_walk, gradient.effects, by_offsets]) * slopes.T
+        scores[:, scalars:-1] = gradient.mean
+        return Evaluation(scores, expected, found)
+
+
+@lru_cache(maxsize=64)  # every class of a simulation asks for the same
+def vectors_prior(
+    priors: HierarchicalPriors, scalars: int, break_sd: tuple[float, ...]
+) -> MixturePrior:
+    """A normal for each wiggle. Before its curve, the vector has so many z scores."""
+    size = scalars + len(break_sd) + 1
+    precision = np.tile(np.eye(size), (len(_WIGGLE_Z), 1, 1))
+    for matrix, wiggle in zip(precision, priors.wiggle.at(_WIGGLE_Z), strict=True):
+        covariance = priors.curve_covariance(wiggle, np.array(break_sd))
+        matrix[scalars:, scalars:] = np.linalg.inv(covariance)
+    _, log_determinant = np.linalg.slogdet(precision)
+    return MixturePrior(precision, (log_determinant - _WIGGLE_Z**2) / 2)

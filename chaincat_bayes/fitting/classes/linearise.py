@@ -1,0 +1,94 @@
+"""The class likelihood's gradient and curvature near a point, and its students' posteriors there.
+
+A small class's come from differences across its posterior, at two points a parameter. A large class
+knows its parameters so well that one point will do. Its curvature is then the sum of its students'
+squared scores (Berndt, Hall, Hall and Hausman 1974).
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ...irt.maths import Floats
+from .laplace import Quadratic, without_negative_curvature
+from .likelihood import ClassLikelihood
+
+_SDS_COVERED = 3.5  # of each posterior of `own`, by its student's window
+_LEAST_REACH = 1.2  # of a window beyond each posterior's mean, so that a departure can show
+
+
+class Averaged(NamedTuple):
+    """Over the points centre + axes @ z, where z is a standard normal."""
+
+    scores: Floats  # (student, parameter)
+    scores_by_axis: Floats  # (class, parameter, axis) the slope of the class's gradient in z
+    theta: Floats  # (student, test) the posterior mean
+    theta_by_axis: Floats  # (student, test, axis) its slope in z
+    variance: Floats  # (student, test) all but the part that those slopes give
+    third_moment: Floats
+    departs: Floats  # (student,)
+    change_variance: Floats  # (student,) of the last theta less the first, given the vector
+    low: Floats  # (student,) the range of `own` that their window should cover
+    high: Floats
+
+
+@lru_cache(maxsize=256)
+def _points(axes: int) -> Floats:
+    """By point and axis. Together they have the first three moments of a standard normal."""
+    if axes == 0:
+        return np.zeros((1, 0))
+    angles = 2 * np.pi * np.outer(range(axes), range(axes)) / axes
+    points = np.cos(angles) + np.sin(angles)  # Hartley's matrix, whose columns are orthogonal
+    return np.vstack([points, -points])
+
+
+def average_along(
+    likelihood: ClassLikelihood, centre: Floats, axes: Floats, with_change: bool = False
+) -> Averaged:
+    """`axes` is by class, parameter and axis. With no axes, the centre is the only point."""
+    points = _points(axes.shape[-1])
+    scores, expected, students = zip(
+        *(likelihood(centre + axes @ z, with_change) for z in points), strict=True
+    )
+    _, departs, own, variance, third_moment, change = map(np.array, zip(*students, strict=True))
+    theta = own + expected
+    mean = theta.mean(axis=0)
+    apart = theta - mean
+
+    def slopes_of(by_point: Floats) -> Floats:
+        return np.asarray(np.moveaxis(by_point, 0, -1) @ (points / len(points)))
+
+    theta_by_axis = slopes_of(apart)
+    unexplained = (apart**2).mean(axis=0) - np.vecdot(theta_by_axis, theta_by_axis)
+    reach = np.maximum(_SDS_COVERED * np.sqrt(variance), _LEAST_REACH)
+    return Averaged(
+        scores=np.mean(scores, axis=0),
+        scores_by_axis=slopes_of(np.array(list(map(likelihood.log.sum_by_class, scores)))),
+        theta=mean,
+        theta_by_axis=theta_by_axis,
+        variance=variance.mean(axis=0) + np.maximum(unexplained, 0),
+        third_moment=(third_moment + 3 * apart * variance).mean(axis=0),
+        departs=departs.mean(axis=0),
+        change_variance=change.mean(axis=0),
+        low=(own - reach).min(axis=0).min(axis=1),
+        high=(own + reach).max(axis=0).max(axis=1),
+    )
+
+
+def by_differences(
+    likelihood: ClassLikelihood, centre: Floats, root: Floats
+) -> tuple[Quadratic, Averaged]:
+    """`root` is the Cholesky factor of a covariance. Its last axis moves only the forecast."""
+    found = average_along(likelihood, centre, root[..., :-1])
+    gradient = likelihood.log.sum_by_class(found.scores)
+    curvature = -found.scores_by_axis @ np.linalg.inv(root)[:, :-1]
+    return Quadratic(centre, gradient, without_negative_curvature(curvature)), found
+
+
+def by_scores(likelihood: ClassLikelihood, centre: Floats) -> tuple[Quadratic, Averaged]:
+    found = average_along(likelihood, centre, np.zeros((*centre.shape, 0)))
+    by_class = np.split(found.scores, np.flatnonzero(np.diff(likelihood.log.in_class)) + 1)
+    centred = [scores - scores.mean(axis=0) for scores in by_class]
+    curvature = np.array([scores.T @ scores for scores in centred])
+    return Quadratic(centre, likelihood.log.sum_by_class(found.scores), curvature), found

@@ -1,0 +1,119 @@
+"""Newton's method for some classes' posteriors. A class takes no more steps once it has settled."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.attendance import Flags
+from ...irt.maths import Floats, Ints
+from .laplace import MixturePrior, Posterior, posterior_of
+from .likelihood import ClassLikelihood
+from .linearise import Averaged, by_differences, by_scores
+
+SPARE = 0.4  # by so much a window of `own` is laid wider than was needed, and may then fall short
+_MOST_STEPS = 60
+_MOST_STEPS_BY_SCORES = 8  # a class whose scores mislead goes on by differences
+_LONGEST_STEP = 1.5
+# A class has settled when a step moves no parameter further than this: a z score, or else the curve.
+# Differences allow more, as their slopes carry the students along.
+_SETTLED_BY_DIFFERENCES = (0.9, 0.3)
+_SETTLED_BY_SCORES = (0.35, 0.025)
+
+
+class Thetas(NamedTuple):
+    """Students' posteriors, with their class's parameters integrated out."""
+
+    mean: Floats  # (student, test)
+    variance: Floats
+    third_moment: Floats
+    departs: Floats  # (student,) the probability
+    with_next_rise: Floats  # (student,) the covariance of the last theta with the curve's next rise
+    low: Floats  # (student,) the range of `own` that their window should cover
+    high: Floats
+
+
+def settle(
+    likelihood: ClassLikelihood,
+    prior: MixturePrior,
+    start: Posterior,
+    ranges: tuple[Floats, Floats],
+    spacing: float,
+    are_large: bool,
+    steps_taken: int = 0,
+) -> tuple[Posterior, Thetas]:
+    """Take a step from `start`, and then more for the classes that need them.
+
+    `ranges` are the lows and highs of `own` that are expected to matter, by student.
+    """
+    log = likelihood.log
+    low, high = likelihood.set_windows(ranges[0] - SPARE, ranges[1] + SPARE, spacing)
+    root = np.linalg.cholesky(start.covariance)
+    uses_scores = are_large and steps_taken < _MOST_STEPS_BY_SCORES
+    if uses_scores:
+        quadratic, averaged = by_scores(likelihood, start.mean)
+    else:
+        quadratic, averaged = by_differences(likelihood, start.mean, root)
+    found = posterior_of(quadratic, prior)
+    thetas = _carried_along(averaged, log.in_class, start.mean, root, found)
+
+    is_cramped = (thetas.low < low - SPARE) | (thetas.high > high + SPARE)
+    unsettled = _has_moved(start, found, len(likelihood.scalars), uses_scores)
+    unsettled |= log.sum_by_class(is_cramped) > 0
+    if unsettled.any() and steps_taken < _MOST_STEPS:
+        rows = unsettled[log.in_class]
+        later_found, later_thetas = settle(
+            likelihood if unsettled.all() else likelihood.of_classes(unsettled),
+            prior,
+            Posterior(*(values[unsettled] for values in _towards(start, found, steps_taken))),
+            (thetas.low[rows], thetas.high[rows]),
+            spacing,
+            are_large,
+            steps_taken + 1,
+        )
+        for values, later in zip(found, later_found, strict=True):
+            values[unsettled] = later
+        for values, later in zip(thetas, later_thetas, strict=True):
+            values[rows] = later
+    return found, thetas
+
+
+def _carried_along(
+    averaged: Averaged, in_class: Ints, centre: Floats, root: Floats, posterior: Posterior
+) -> Thetas:
+    """Each theta is taken to be linear in z, where the vector is centre + root @ z."""
+    slopes = averaged.theta_by_axis
+    to_z = np.linalg.inv(root)[:, : slopes.shape[-1]]
+    z_mean = np.matvec(to_z, posterior.mean - centre)
+    z_with_vector = to_z @ posterior.covariance
+    z_covariance = z_with_vector @ to_z.mT
+    z_with_next_rise = z_with_vector[..., -1] - z_with_vector[..., -2]
+    return Thetas(
+        mean=averaged.theta + np.matvec(slopes, z_mean[in_class]),
+        variance=averaged.variance + np.vecdot(slopes @ z_covariance[in_class], slopes),
+        third_moment=averaged.third_moment,
+        departs=averaged.departs,
+        with_next_rise=np.vecdot(slopes[:, -1], z_with_next_rise[in_class]),
+        low=averaged.low,
+        high=averaged.high,
+    )
+
+
+def _has_moved(before: Posterior, after: Posterior, scalars: int, uses_scores: bool) -> Flags:
+    moved = abs(after.mean - before.mean)
+    if not uses_scores:
+        moved = np.hypot(moved, after.sd - before.sd)
+    in_z, in_theta = _SETTLED_BY_SCORES if uses_scores else _SETTLED_BY_DIFFERENCES
+    return np.asarray(
+        (moved[:, :scalars].max(axis=1) > in_z) | (moved[:, scalars:-1].max(axis=1) > in_theta)
+    )
+
+
+def _towards(start: Posterior, aim: Posterior, steps_taken: int) -> Posterior:
+    """Later steps are partial, and in the end ever shorter, so that no fit can swing for ever."""
+    step = aim.mean - start.mean
+    share = min(0.7, 7 / steps_taken) if steps_taken else 1.0
+    length = abs(step[:, :-1]).max(axis=1, keepdims=True)
+    return Posterior(
+        start.mean + share * step / np.maximum(length / _LONGEST_STEP, 1),
+        start.covariance + share * (aim.covariance - start.covariance),
+    )

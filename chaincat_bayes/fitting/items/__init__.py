@@ -1,0 +1,1 @@
+"""Items at their mode, for the review that comes before sampling: DIF, drift and booklets."""

@@ -1,0 +1,162 @@
+"""The likelihood of some answers in NumPy, for the fits at the mode that come before sampling.
+
+An item may have a version for each cohort, or for each part of a course. A table of the items has a
+row for each version and item.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ...data.log import Log
+from ...data.population import LOG_SPREAD_SD, MEAN_SD, Population
+from ...data.responses import MISSING
+from ...irt.distributions import Distribution, value_and_slope
+from ...irt.hierarchical import HierarchicalPriors
+from ...irt.items import Logistic, item_response_function
+from ...irt.maths import Floats, Ints
+from ...kernels.jit.rows import even_nodes
+from ...kernels.likelihood.growth import Students, sum_out_paths
+from ...kernels.likelihood.log_outcomes import Parameters
+from ...kernels.likelihood.marginal import marginal_likelihood
+from ...kernels.likelihood.runs import find_runs
+from ...kernels.repeats import LogOdds
+from ..item_tables import log_odds_nodes
+from ..layout import Answered, make_layout, rows_by_cell
+
+
+def _spacing(longest_test: int) -> float:
+    """A little over the narrowest posterior's SD, if an answer gives an information of up to 0.5."""
+    return min(0.25, 1.3 / np.sqrt(1 + 0.5 * longest_test))
+
+
+class Evidence(ABC):
+    """Answers, as a function of the items' table and of a vector that describes the `students`."""
+
+    answers: Ints  # (version, item) how many students gave one
+    nodes: Floats  # the thetas of the table
+    prior_sd: (
+        Floats  # of the students' vector, whose prior mean is 0; and 0 where it sets the scale
+    )
+
+    @abstractmethod
+    def means(self, students: Floats) -> Floats:
+        """Of theta, with a first axis for the cohorts."""
+
+    @abstractmethod
+    def table(self, logit: Floats, guessing: Floats) -> Floats:
+        """What the likelihood needs of the items, from their logits by row and node."""
+
+    @abstractmethod
+    def log_likelihood(self, table: Floats, students: Floats) -> tuple[float, Floats, Floats]:
+        """With its gradients in the two."""
+
+
+class OneSitting(Evidence):
+    """The students' vector is the cohorts' means, then their log SDs."""
+
+    def __init__(self, marks: Ints, cohort: Ints, by_cohort: bool, is_anchored: bool) -> None:
+        cohorts = int(cohort.max()) + 1
+        versions = np.arange(cohorts if by_cohort else 1)
+        is_own = cohort[:, None] * by_cohort == versions
+        by_version = np.where(is_own[:, :, None], marks[:, None], np.int8(MISSING))
+        self._runs = find_runs(by_version.reshape(len(marks), -1))
+        self._cohort = cohort.astype(np.int64)
+        self.answers = (by_version >= 0).sum(axis=0)
+        spacing = _spacing(int((marks >= 0).sum(axis=1).max()))
+        self.nodes = even_nodes(-8, 8, spacing)
+        is_learnt = (np.arange(cohorts) > 0) | is_anchored
+        self.prior_sd = np.concatenate([MEAN_SD * is_learnt, LOG_SPREAD_SD * is_learnt])
+
+    def population(self, students: Floats) -> Population:
+        mean, log_sd = students.reshape(2, -1)
+        return Population(self._cohort, mean, np.exp(log_sd))
+
+    def means(self, students: Floats) -> Floats:
+        return self.population(students).mean
+
+    def table(self, logit: Floats, guessing: Floats) -> Floats:
+        return np.asarray(item_response_function(logit, guessing))
+
+    def log_likelihood(self, table: Floats, students: Floats) -> tuple[float, Floats, Floats]:
+        _, mean, sd = population = self.population(students)
+        weights = population.weights(self.nodes)
+        by_student, by_table, by_weights = marginal_likelihood(
+            table, weights, self._cohort, *self._runs
+        )
+        counts = by_weights * weights
+        excess = counts - weights * counts.sum(axis=1, keepdims=True)
+        z = (self.nodes - mean[:, None]) / sd[:, None]
+        by_students = np.concatenate([(excess * z).sum(axis=1) / sd, (excess * z**2).sum(axis=1)])
+        return float(by_student.sum()), by_table, by_students
+
+
+class SeveralTests(Evidence):
+    """The hierarchical model without its classes and covariates, and with a free mean at each test.
+
+    A free mean lets no prior on the curve pass for a change in the items. The students' vector is the
+    means by cohort and test, the log spreads by cohort, and the z scores of the step, the departures,
+    the consistency and the effects. `version` is by test.
+    """
+
+    def __init__(
+        self,
+        log: Log,
+        cohort: Ints,
+        version: Ints,
+        priors: HierarchicalPriors,
+        is_anchored: bool,
+        has_guessing: bool,
+    ) -> None:
+        answered = Answered.of(*log.stacked(), priors.recalls)
+        asked = answered.asked
+        effects = answered.effects(priors, tells_practice=np.ones(len(asked), bool))
+        rows = rows_by_cell(answered, effects, cohort)
+        rows = rows._replace(item=version[rows.test] * len(log.items) + rows.item)
+        reach = np.full(len(asked), 6.0)
+        spacing = _spacing(asked.shape[-1])
+        self._layout = make_layout(rows, cohort, log.gaps, -reach, reach, spacing)
+        self._shape = (int(cohort.max()) + 1, len(log.tests))
+        self._shared: list[Distribution] = [priors.step, priors.departures, priors.consistency]
+        self._shared += [effect.prior for effect in effects.values()]
+
+        student, test, _ = where = np.nonzero(asked >= 0)
+        met = np.zeros((version.max() + 1, len(log.items)), np.int64)
+        meetings = np.unique([version[test], asked[where], student], axis=1)
+        np.add.at(met, tuple(meetings[:2]), 1)
+        self.answers = met
+        self.nodes = log_odds_nodes(not has_guessing, -8, 8, count=161)
+
+        mean_sd = np.full(self._shape, MEAN_SD)
+        log_spread_sd = np.full(self._shape[0], priors.spread.log_sd)
+        if not is_anchored:
+            mean_sd[0, log.counts[cohort == 0].any(axis=0).argmax()] = log_spread_sd[0] = 0
+        self.prior_sd = np.r_[mean_sd.ravel(), log_spread_sd, np.ones(len(self._shared))]
+
+    def means(self, students: Floats) -> Floats:
+        """By cohort and test."""
+        return students[: np.prod(self._shape)].reshape(self._shape)
+
+    def table(self, logit: Floats, guessing: Floats) -> Floats:
+        return np.asarray(Logistic(1.0, 0.0, guessing).log_odds(logit))
+
+    def log_likelihood(self, table: Floats, students: Floats) -> tuple[float, Floats, Floats]:
+        means = self.means(students)
+        log_spread, z_scores = np.split(students[means.size :], [len(means)])
+        values, slopes = np.transpose(list(map(value_and_slope, self._shared, z_scores)))
+        step, departures, consistency, *effects = np.outer(values, np.ones(len(means)))
+        parameters = Parameters(
+            means, np.column_stack(effects), np.exp(log_spread), step, departures, consistency
+        )
+        items = LogOdds(self.nodes[0], self.nodes[1] - self.nodes[0], np.ascontiguousarray(table))
+        found = Students.empty(len(self._layout.windows.first))
+        gradient = Parameters(*map(np.zeros_like, parameters))
+        by_table = np.zeros(table.shape)
+        sum_out_paths(self._layout, items, parameters, found, gradient, by_table)
+        by_shared = [gradient.step, gradient.departures, gradient.consistency, *gradient.effects.T]
+        by_students = np.r_[
+            gradient.mean.ravel(),
+            gradient.spread * parameters.spread,
+            np.sum(by_shared, axis=1) * slopes,
+        ]
+        return float(found.log_likelihood.sum()), by_table, by_students

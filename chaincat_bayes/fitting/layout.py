@@ -1,0 +1,128 @@
+"""Lay a log out for the hierarchical model's likelihood: its rows of answers, and its nodes."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data.attendance import Flags
+from ..data.errors import InputError
+from ..irt.hierarchical import Circumstances, Effect, HierarchicalPriors, effects
+from ..irt.maths import Floats, Ints
+from ..kernels.jit.rows import padded
+from ..kernels.likelihood.growth import Layout, Windows
+from ..kernels.likelihood.log_outcomes import Rows, find_spans, previous_meetings
+
+_MAX_NUMBERS = 400_000_000
+
+
+class Answered(NamedTuple):
+    """Some students' answers, each by student, test and position."""
+
+    asked: Ints  # the item, or -1
+    right: Ints
+    previous: Ints  # the same student's last answer to the item, counting through all; or -1
+
+    @classmethod
+    def of(cls, asked: Ints, right: Ints, recalls: bool) -> Self:
+        """Unless it `recalls`, every answer is a first meeting."""
+        asked = asked.astype(np.int64)
+        previous = np.full(asked.size, -1)
+        if recalls and asked.size:
+            previous = previous_meetings(asked.reshape(len(asked), -1))
+        return cls(asked, right.astype(np.int64), previous.reshape(asked.shape))
+
+    def effects(self, priors: HierarchicalPriors, tells_practice: Flags) -> dict[str, Effect]:
+        """The model's effects on these answers. `tells_practice` is by student."""
+        _, tests, length = self.asked.shape
+        circumstances = Circumstances(
+            test=np.arange(tests)[:, None],
+            position=np.arange(length),
+            item=self.asked,
+            met_before=self.previous >= 0,
+            tells_practice=tells_practice[:, None, None],
+        )
+        return effects(circumstances, priors)
+
+
+def rows_by_student(answered: Answered, effects: Mapping[str, Effect]) -> Rows:
+    """Each student is a cell, and each place in the log a row, even if it has no answer."""
+    asked = answered.asked
+    students, tests, length = asked.shape
+    predictors = np.empty((*asked.shape, len(effects)))
+    for column, effect in enumerate(effects.values()):
+        predictors[..., column] = effect.predictor
+    return Rows(
+        item=asked.ravel(),
+        mark=answered.right.ravel(),
+        test=np.tile(np.repeat(np.arange(tests), length), students),
+        parent=answered.previous.ravel(),
+        predictors=predictors.reshape(asked.size, len(effects)),
+        cell_starts=np.arange(students + 1) * (tests * length),
+        of_answer=np.where(asked >= 0, np.arange(asked.size).reshape(asked.shape), -1),
+    )
+
+
+def rows_by_cell(answered: Answered, effects: Mapping[str, Effect], cell: Ints) -> Rows:
+    """Answers share a row if they are alike in cell, item, mark, test, predictors and history."""
+    own = rows_by_student(answered, effects)
+    cell_of_answer = np.repeat(cell, np.diff(own.cell_starts))
+    row = np.full(len(own.item) + 1, -1)  # by answer; the spare last one is for no parent
+    examples = np.empty(0, np.int64)  # by row, one of its answers
+    these = np.flatnonzero((own.item >= 0) & (own.parent < 0))
+    while len(these):  # first meetings, then second meetings, and so on
+        keys = [cell_of_answer, own.item, own.mark, own.test, row[own.parent], own.predictors]
+        _, first, number = np.unique(
+            np.column_stack([key[these] for key in keys]),
+            axis=0,
+            return_index=True,
+            return_inverse=True,
+        )
+        row[these] = len(examples) + number
+        examples = np.concatenate([examples, these[first]])
+        these = np.flatnonzero(np.isin(own.parent, these))
+
+    order = np.argsort(cell_of_answer[examples], kind="stable")
+    examples = examples[order]
+    row = np.append(np.argsort(order), -1)[row]
+    return Rows(
+        item=own.item[examples],
+        mark=own.mark[examples],
+        test=own.test[examples],
+        parent=row[own.parent[examples]],
+        predictors=own.predictors[examples],
+        cell_starts=np.searchsorted(cell_of_answer[examples], np.arange(cell.max() + 2)),
+        of_answer=row[:-1].reshape(answered.asked.shape),
+    )
+
+
+def spacing_of(layout: Layout) -> float:
+    return float(layout.windows.nodes[1] - layout.windows.nodes[0])
+
+
+def cell_of(layout: Layout) -> Ints:
+    """By student."""
+    sizes = np.diff(layout.windows.cell_starts)
+    return np.repeat(np.arange(len(sizes)), sizes)[np.argsort(layout.windows.by_cell)]
+
+
+def as_arrays(layout: Layout) -> list[NDArray[Any]]:
+    """As `growth_likelihood` takes it."""
+    return [array for part in layout for array in part]
+
+
+def make_layout(
+    rows: Rows, cell: Ints, gaps: Floats, low: Floats, high: Floats, spacing: float
+) -> Layout:
+    """With windows of `own` that reach from `low` to `high`. Those and `cell` are by student."""
+    width = padded(((high - low) / spacing).astype(np.int64) + 2)
+    first = np.round((low + high) / (2 * spacing) - (width - 1) / 2).astype(np.int64)
+    nodes = spacing * np.arange(first.min(), (first + width).max())
+    first -= first.min()
+    by_cell = np.argsort(cell, kind="stable")
+    cell_starts = np.searchsorted(cell[by_cell], np.arange(len(rows.cell_starts)))
+    spans = find_spans(rows, first, width)
+    if max(7 * spans.start.max(), rows.of_answer[..., 0].size * width.max()) > _MAX_NUMBERS:
+        raise InputError("This log is too large for one fit. Take fewer classes at a time.")
+    return Layout(Windows(nodes, first, width, gaps, by_cell, cell_starts), rows, spans)

@@ -1,0 +1,245 @@
+"""What a calibration settles before it samples: which items are usable, which anchors hold, and DIF."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...adaptive.hierarchical import Hierarchical
+from ...checks.screening import (
+    LITTLE,
+    MAY_BE_REVERSED,
+    NOTHING,
+    REVERSED,
+    constant_items,
+    free_slopes,
+    judge_slopes,
+)
+from ...data.attendance import Flags
+from ...data.errors import InputError, listed
+from ...data.log import NOT_GIVEN
+from ...data.population import Population
+from ...data.text import check_excluded, folded, natural_key, places_among
+from ...fitting.items.evidence import Evidence, OneSitting, SeveralTests
+from ...fitting.items.invariance import FEWEST_ANSWERS, compare_items
+from ...fitting.items.modal_fit import ItemBelief, ModalFit
+from ...irt.items import ItemModel
+from ...irt.maths import Floats
+from ...readers.sample import Sample
+from ..models.known_items import ItemKnowledge
+from ..models.links import check_cohorts_linked, check_tests_linked
+
+MIN_ITEMS = 3
+FEWEST_TO_LINK = 50  # answers, for a new item to enter an existing bank
+ENOUGH_TO_LINK = 150  # with these, a typical item's b has a standard error of about 0.2
+TOO_FEW = "too few answers yet"
+NOT_SHOWN = "not yet shown to measure anything"
+NEW_STUDENTS = "new"  # the name of a cohort that is set against a bank
+
+
+class Differences(NamedTuple):
+    """Of one cohort from the reference, or of the new students from the bank."""
+
+    table: pd.DataFrame
+    pull: float  # how far the flagged items would raise its mean, were they taken as alike
+    doubt: str
+
+    @property
+    def flagged(self) -> pd.DataFrame:
+        return self.table[self.table["flagged"]]
+
+
+class Review(NamedTuple):
+    known: ItemKnowledge  # the anchors that hold, and the items to estimate
+    left_out: dict[str, str]  # the reason, by item
+    doubts: dict[str, str]  # of items that stay
+    unused: list[str]  # drifted anchors that keep their old values, as the answers give no others
+    drift: Differences | None = None
+    dif: dict[str, Differences] | None = None  # by cohort
+    # Where a fit at the mode puts one sitting's items and students, if it has anchors or cohorts.
+    rough: tuple[ItemModel, Population] | None = None
+    changed: Sequence[str] = ()  # during a course, so that only their early answers count
+
+    @property
+    def dif_table(self) -> pd.DataFrame:
+        tables = [each.table for each in (self.dif or {}).values()]
+        return pd.concat(tables) if tables else pd.DataFrame(columns=["item", "cohort", "flagged"])
+
+    @property
+    def split(self) -> list[tuple[str, str]]:
+        """Each item with DIF, and the cohort that it differs for."""
+        return [(row.item, row.cohort) for row in self.dif_table.itertuples() if row.flagged]
+
+
+def review_items(
+    sample: Sample, known: ItemKnowledge, exclude: Sequence[str], level: float
+) -> Review:
+    """`known` has any anchors, and as new all the sample's other items."""
+    name = sample.responses.name
+    check_excluded(name, known.items, exclude)
+    _check_spellings(name, known)
+    is_excluded = places_among(list(map(str, exclude)), known.items) >= 0
+    left_out = _unusable(sample, known) | dict.fromkeys(
+        compress(known.items, is_excluded), "excluded"
+    )
+    _check_enough(sample, known, left_out)
+    known = known.without(list(left_out))
+    if sample.course and known.bank is None:
+        check_tests_linked(sample.course.with_items(known.items))
+    if sample.by:
+        check_cohorts_linked(sample.with_items(known.items), known.anchors)
+
+    drift = _drift(sample, _answered(sample, known), level) if known.bank else None
+    drifted = list(drift.flagged["item"]) if drift else []
+    freed = known.freeing(drifted)
+    faults = _unusable(sample, freed)
+    usable = _answered(sample, freed.without(list(faults)))
+    slope, error = _slopes(sample, usable)
+    faults |= zip(usable.new, judge_slopes(slope, error), strict=True)
+    for item in compress(usable.new, slope < 1.645 * error) if known.bank else ():
+        if faults[item] not in (NOTHING, REVERSED):
+            faults[item] = NOT_SHOWN
+    doubts = {item: why for item, why in faults.items() if why}
+    unfit = [item for item, why in doubts.items() if why not in (LITTLE, MAY_BE_REVERSED)]
+    unused = [item for item in unfit if item in drifted]
+    left_out |= {item: doubts.pop(item) for item in unfit if item not in drifted}
+    _check_enough(sample, known, left_out)
+    known = known.freeing([item for item in drifted if item not in unused]).without(list(left_out))
+    review = Review(known, left_out, doubts, unused, drift)
+    if sample.course or not (known.bank or sample.by):
+        return review
+
+    usable = _answered(sample, known.without(unused))
+    items, population = _rough_fit(sample, usable)
+    dif = (
+        _dif(sample, usable, population.sd[0], level)
+        if sample.by and not sample.is_by_booklet
+        else None
+    )
+    return review._replace(dif=dif, rough=(items, population))
+
+
+def _answered(sample: Sample, known: ItemKnowledge) -> ItemKnowledge:
+    """Anchors that nobody answered would only slow the fits."""
+    return known.without(list(compress(known.items, _answers(sample, known.items) == 0)))
+
+
+def _answers(sample: Sample, items: Sequence[str]) -> Floats:
+    return np.asarray((sample.responses.with_items(items).marks >= 0).sum(axis=0))
+
+
+def _check_spellings(name: str, known: ItemKnowledge) -> None:
+    anchors = {natural_key(folded(item)): item for item in known.anchors}
+    for item in known.new:
+        if twin := anchors.get(natural_key(folded(item))):
+            raise InputError(
+                f"{name} has {item}, where the bank has {twin}. Spell the bank's items as it does, and "
+                "give new items clearly new names."
+            )
+
+
+def _unusable(sample: Sample, known: ItemKnowledge) -> dict[str, str]:
+    """The new items whose answers are too few, or all alike."""
+    marks = sample.responses.with_items(known.new).marks
+    reasons = dict(zip(known.new, constant_items(marks), strict=True))
+    if known.bank:
+        is_short = (marks >= 0).sum(axis=0) < FEWEST_TO_LINK
+        reasons |= dict.fromkeys(compress(known.new, is_short), TOO_FEW)
+    return {item: why for item, why in reasons.items() if why}
+
+
+def _check_enough(sample: Sample, known: ItemKnowledge, left_out: dict[str, str]) -> None:
+    name = sample.responses.name
+    if known.bank:
+        anchors = [item for item in known.anchors if item not in left_out]
+        if (shared := np.count_nonzero(_answers(sample, anchors))) < MIN_ITEMS:
+            raise InputError(
+                f"{name}: linking needs answers to {MIN_ITEMS} of the bank's items "
+                f"({listed(anchors, 4)}), and has {shared}. An item must have the same name in both."
+            )
+    elif (usable := len(set(known.new) - left_out.keys())) < MIN_ITEMS:
+        lost = listed(f"{item} ({why})" for item, why in left_out.items())
+        raise InputError(
+            f"{name}: calibration needs {MIN_ITEMS} usable items, and there are {usable}. "
+            + (f"Left out: {lost}. Check the scoring." if lost else "")
+        )
+
+
+def _evidence(sample: Sample, known: ItemKnowledge) -> Evidence:
+    sample = sample.with_items(known.items)
+    is_anchored = known.bank is not None
+    if (log := sample.course) is None:
+        return OneSitting(sample.responses.marks, sample.cohort, False, is_anchored)
+    one_cohort, one_version = (np.zeros(size, np.int64) for size in log.counts.shape)
+    priors = Hierarchical().priors(in_hindsight_on=len(log.tests))
+    return SeveralTests(log, one_cohort, one_version, priors, is_anchored, known.has_guessing)
+
+
+def _unshifted_fit(sample: Sample, known: ItemKnowledge) -> tuple[ModalFit, Floats]:
+    """With its mode."""
+    evidence = _evidence(sample, known)
+    fit = ModalFit(evidence, known.belief(), np.zeros(evidence.answers.shape, bool))
+    return fit, fit.mode(np.zeros(0, bool))
+
+
+def _slopes(sample: Sample, known: ItemKnowledge) -> tuple[Floats, Floats]:
+    """Those of the new items, free of sign, and their standard errors."""
+    if not (known.bank or sample.course or known.has_guessing):
+        return free_slopes(sample.responses.with_items(known.new).marks)
+    fit, mode = _unshifted_fit(sample, known)
+    new = slice(len(known.anchors), None)
+    return fit.items(mode).a[new], fit.slope_errors(mode)[new]
+
+
+def _rough_fit(sample: Sample, known: ItemKnowledge) -> tuple[ItemModel, Population]:
+    fit, mode = _unshifted_fit(sample, known)
+    assert isinstance(fit.evidence, OneSitting)
+    return fit.items(mode), fit.evidence.population(fit.students(mode))
+
+
+def _drift(sample: Sample, known: ItemKnowledge, level: float) -> Differences:
+    evidence = _evidence(sample, known)
+    is_anchor = np.arange(len(known.items)) < len(known.anchors)
+    may_shift = _if_enough(is_anchor & (evidence.answers[0] >= FEWEST_ANSWERS))[None]
+    found = compare_items(ModalFit(evidence, known.belief(with_bank_errors=True), may_shift))
+    pull = np.mean(found.fit.means(found.all_alike) - found.fit.means(found.freed))
+    return Differences(found.table(NEW_STUDENTS, known.items, level), float(pull), found.doubt)
+
+
+def _dif(sample: Sample, known: ItemKnowledge, unit: float, level: float) -> dict[str, Differences]:
+    """Each cohort beside the reference alone, whose spread is `unit`.
+
+    Other cohorts and the bank have no part in it, or their differences would be taken for this one's.
+    """
+    marks = sample.responses.with_items(known.items).marks
+    has_enough = {
+        name: (marks[sample.cohort == place] >= 0).sum(axis=0) >= FEWEST_ANSWERS
+        for place, name in enumerate(sample.cohorts)
+    }
+    reference, *others = sample.cohorts
+    compared = {
+        name: _if_enough(has_enough[name] & has_enough[reference])
+        for name in others
+        if name != NOT_GIVEN
+    }
+    tests = int(np.sum(list(compared.values())))
+    belief = ItemBelief.vague(len(known.items), known.has_guessing)
+    differences = {}
+    for name, may_shift in compared.items():
+        rows = np.isin(sample.cohort, [0, sample.cohorts.index(name)])
+        evidence = OneSitting(
+            marks[rows], np.sign(sample.cohort[rows]), by_cohort=True, is_anchored=False
+        )
+        found = compare_items(ModalFit(evidence, belief, np.outer([False, True], may_shift)), tests)
+        pull = found.fit.means(found.all_alike)[1] - found.fit.means(found.freed)[1]
+        differences[name] = Differences(
+            found.table(name, known.items, level, unit), unit * pull, found.doubt
+        )
+    return differences
+
+
+def _if_enough(compared: Flags) -> Flags:
+    """Of two items that differ, either may be the one that moved."""
+    return compared if compared.sum() >= MIN_ITEMS else np.zeros_like(compared)

@@ -1,0 +1,1 @@
+"""From a log to the full posterior of a class's paths and gain."""

@@ -1,0 +1,140 @@
+"""Gains by posterior draw: of the students themselves, of their classes, and of the cohorts."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...data.attendance import Flags
+from ...data.composition import NEARLY_ALL, Composition
+from ...irt.cohorts import EFFECTS, expected_theta, progress_through
+from ...irt.gains import gain_measures, percent_correct, pooled_sd
+from ...irt.maths import Floats
+from ..models.growth_model import Growth
+from ..tables import by_draw, intervals
+from .students import StudentDraws
+
+type Measures = dict[str, Floats]  # each measure's draws
+
+_ENDS = [0, -1]  # the first test and the last
+
+
+def students_gain(drawn: StudentDraws, these: Flags) -> Measures:
+    """The mean gain of these very students."""
+    first, last = (drawn.theta[:, these, test].astype(float) for test in (0, -1))
+    sd = np.full(len(first), np.nan)
+    if these.sum() > 1:
+        sd = pooled_sd(first.var(axis=1, ddof=1), last.var(axis=1, ddof=1))
+        sd = np.maximum(sd, drawn.spacing / 2)  # two students may draw the same node
+    before, after = drawn.percent_correct[:, these].mean(axis=1, dtype=float).T
+    return gain_measures((last - first).mean(axis=1), sd, before, after)
+
+
+def classes_table(drawn: StudentDraws, students: Composition, level: float) -> xr.Dataset | None:
+    """The start and gain of each class's followed students, and its `cohort` if it lies in one."""
+    in_headline = students.attendance.in_headline(students.cohort)
+    measures = {}
+    about = {}
+    for number, name in enumerate(students.classes):
+        these = in_headline & (students.in_class == number)
+        if students.attendance.spans_the_course(these):
+            start = drawn.theta[:, these, 0].mean(axis=1, dtype=float)
+            measures[name] = {"start": start} | students_gain(drawn, these)
+            shares = np.bincount(students.cohort[these]) / these.sum()
+            cohort = students.cohorts[shares.argmax()] if shares.max() >= NEARLY_ALL else ""
+            about[name] = {"students": these.sum(), "cohort": cohort}
+    if not measures:
+        return None
+    table = _table("class", measures, about, level)
+    return table if students.by else table.drop_vars("cohort")
+
+
+def cohorts_gains(
+    growth: Growth, posterior: xr.Dataset, drawn: StudentDraws, departs: Floats, seed: int
+) -> list[Measures]:
+    """For each cohort, the `start` and the gain of the population that its followed students stand for.
+
+    Their thetas give its shape, and its curve gives its mean. But the model takes departures to be as
+    often up as down, so what the students who did depart gained or lost is added. `departs` is each
+    one's probability. Every cohort's d has one SD, pooled within the cohorts.
+    """
+    students = growth.students
+    in_headline = students.attendance.in_headline(students.cohort)
+    members = [in_headline & (students.cohort == k) for k in range(len(students.cohorts))]
+    progress = progress_through(len(growth.log.tests))
+    random = np.random.default_rng(seed)
+    shape = (2, len(members), len(drawn.theta))  # by end of the course, cohort and draw
+    mean, variance, percent = np.empty((3, *shape))
+    draws = zip(growth.draws(posterior), by_draw(posterior, EFFECTS), drawn.theta, strict=True)
+    for number, (draw, effects, theta) in enumerate(draws):
+        own = (theta - expected_theta(students.predictors, effects, progress))[:, _ENDS]
+        beside_curve = own + _imbalance(students, effects)
+        # Random weights stand for the luck of how many departed (Rubin's Bayesian bootstrap).
+        departure = random.exponential(size=len(own)) * departs * (own[:, 1] - own[:, 0])
+        for cohort, these in enumerate(members):
+            ends = theta[these][:, _ENDS] - beside_curve[these].mean(axis=0)
+            ends[:, 1] += departure[these].mean()
+            mean[:, cohort, number] = ends.mean(axis=0)
+            variance[:, cohort, number] = ends.var(axis=0)
+            percent[:, cohort, number] = percent_correct(draw.items, ends).mean(axis=0)
+
+    # The population's variance is the sum of squares within cohorts, over a chi-square.
+    sizes = np.bincount(students.cohort, students.in_comparison)
+    freedom = sizes.sum() - np.count_nonzero(sizes)
+    chi_square = random.chisquare(freedom, len(drawn.theta)) if freedom else np.nan
+    first_variance, last_variance = sizes @ variance / chi_square
+    rise = mean[1] - mean[0]
+    gains = gain_measures(rise, pooled_sd(first_variance, last_variance), percent[0], percent[1])
+    measures = {"start": mean[0]} | gains
+    return [{name: values[k] for name, values in measures.items()} for k in range(len(members))]
+
+
+def _imbalance(students: Composition, effects: Mapping[str, Floats]) -> Floats:
+    """What each student's class and covariates add to their first and last thetas.
+
+    That is beside an average class, and the mean covariates of all the compared students.
+    """
+    rows = students.predictors
+    rows = rows._replace(
+        covariates=rows.covariates - rows.covariates[students.in_comparison].mean(0)
+    )
+    others = {name: values for name, values in effects.items() if name != "offset"}
+    no_curve = {"curve": np.zeros((len(students.cohorts), 2))}
+    return np.asarray(expected_theta(rows, others | no_curve, progress_through(2)))
+
+
+def cohort_tables(
+    gains: Sequence[Measures], students: Composition, level: float
+) -> dict[str, xr.Dataset]:
+    """`cohorts`, and the `contrasts` of each with the reference."""
+    compared = {students.cohorts[number]: gains[number] for number in students.compared}
+    sizes = np.bincount(students.cohort, students.in_comparison).astype(int)
+    about = {students.cohorts[number]: {"students": sizes[number]} for number in students.compared}
+    reference, *others = compared
+    contrasts = {
+        name: {
+            measure: draws - compared[reference][measure]
+            for measure, draws in compared[name].items()
+        }
+        for name in others
+    }
+    versus = {name: {"versus": reference} for name in others}
+    return {
+        "cohorts": _table("cohort", compared, about, level),
+        "contrasts": _table("cohort", contrasts, versus, level),
+    }
+
+
+def _table(
+    dim: str,
+    measures: Mapping[str, Measures],
+    about: Mapping[str, Mapping[str, object]],
+    level: float,
+) -> xr.Dataset:
+    """`estimate`, `lower` and `upper` by `dim` and measure, and what is known `about` each of `dim`."""
+    tables = [intervals(draws, level) for draws in measures.values()]
+    coords = {dim: np.array(list(measures), object), "measure": tables[0].index.to_numpy(object)}
+    ends = {end: ((dim, "measure"), [table[end] for table in tables]) for end in tables[0]}
+    facts = pd.DataFrame(about.values())
+    return xr.Dataset(ends | {name: (dim, facts[name].to_numpy()) for name in facts}, coords)

@@ -1,0 +1,284 @@
+"""The full posterior of a class's growth."""
+
+from collections.abc import Iterable, Sequence
+from typing import Unpack, cast
+
+import numpy as np
+import xarray as xr
+
+from ...adaptive.design import DesignSource, make_design
+from ...adaptive.estimates import summarise
+from ...adaptive.hierarchical import Hierarchical
+from ...adaptive.loop import Progress
+from ...adaptive.normal_priors import Chained
+from ...adaptive.scoring import scores_as_of
+from ...checks.class_findings import Interval, class_findings, repeats_table, students_table
+from ...checks.cohort_findings import cohort_findings, confounded_cohorts
+from ...checks.raw_gain import raw_findings, raw_table
+from ...data.bank import Bank
+from ...data.composition import Composition
+from ...data.errors import check_level, spelt
+from ...data.log import NOT_GIVEN, Log
+from ...data.option_text import as_list
+from ...data.results import as_dataset, provenance, settle_seed
+from ...fitting.items.invariance import as_group
+from ...fitting.layout import spacing_of
+from ...irt.maths import Floats
+from ...irt.repeats import Habits
+from ...readers.banks.bank import BankSource, read_bank
+from ...readers.logs.log import LogOptions, LogSource, read_with_columns
+from ..models.growth_means import ClassPriors
+from ..models.growth_model import Growth, read_growth
+from ..models.growth_windows import Smoothed, smooth
+from ..models.item_priors import ItemPriors
+from ..sampling.sample import SamplingOptions, check_sampling, prior_group, thinning
+from ..tables import bank_table, intervals
+from .gains import Measures, classes_table, cohort_tables, cohorts_gains, students_gain
+from .sampling import sample_growth
+from .students import StudentDraws, draw_students
+from .teaching_to_items import item_changes
+
+
+def track(
+    log: LogSource,
+    bank: BankSource | None = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    reference: object = None,
+    adjust: str | Iterable[str] = (),
+    prior: Hierarchical | None = None,
+    design: DesignSource = None,
+    memory: bool | None = None,
+    item_priors: ItemPriors | None = None,
+    class_priors: ClassPriors | None = None,
+    draws: int | None = None,
+    chains: int = 4,
+    seed: int | None = None,
+    level: float = 0.9,
+    progress: Progress | None = None,
+    **reading: Unpack[LogOptions],
+) -> xr.DataTree:
+    """Every student's path and the class's gain in hindsight: the smoothed posterior.
+
+    The model is that of `Hierarchical`. If the log has several classes, they differ in start and gain
+    by amounts that are learnt.
+
+    Args:
+        log: Anything that `read_log` takes, such as a list of a pre-test and a post-test.
+        bank: A table fixes the items, and a calibration keeps their uncertainty. A course file brings
+            its own. With none, a 2PL is estimated too, with a mean of 0 and an SD of 1 at the first
+            test; the tests must then share items.
+        by: A column whose values are cohorts, such as teaching methods. Each has its own curve and
+            spread. Several columns are crossed, into cohorts named like `lecture / f`.
+        reference: The cohort that the others are set against. By default it is the largest.
+        adjust: Columns that may affect the start and the gain, and that cohorts are made alike in.
+        prior: The growth model's priors.
+        design: A design or its file, whose hierarchical prior's options are used.
+        memory: Whether to allow for repeated answers. By default, yes.
+        item_priors: The items' priors, if there is no bank.
+        class_priors: Of how much classes differ.
+        draws: In each chain, on the first try. By default, enough to pass the checks of `sample`.
+        chains, seed, progress: As for `sample`.
+        level: The probability in the central intervals.
+        **reading: The options of `read_log`.
+
+    Returns:
+        An ArviZ tree. `posterior` has `theta`, `curve`, `spread`, `step`, `wiggle`, `drift`,
+        `departures` and `gain`; `consistency` and `practice`, if the log can tell them; and the
+        `offset` of any students who left or joined late. `log_likelihood` is by student. `scores`,
+        `gain`, `everyones_gain`, `repeats` and `students` are the summary tables, and
+        `settings(fit)["findings"]` are in words.
+
+        The gain is the followed students' mean of last theta minus first: in `theta`; as `cohens_d`,
+        over the pooled SD of the two; in points of expected `percent_correct` on the whole bank; and
+        as Hake's (1998) `normalised` gain, those points over the points that were left to gain.
+        `everyones_gain` extrapolates it to all the students. `raw` has the observed percents, unless
+        the tests were adaptive. `dif` has each item's change from the first tests to the last.
+
+        Classes add the table `classes`, and to the posterior `class_start`, `class_gain` and their
+        SDs. `adjust` adds `start_effect` and `gain_effect`. `by` adds the tables `cohorts` and
+        `contrasts`, their draws `cohort_start` and `cohort_gain`, and the dimension `cohort` to the
+        `curve`, `spread`, `drift` and `offset`.
+
+    Raises:
+        ConvergenceError: If the draws fail their checks.
+    """
+    check_level(level)
+    check_sampling(draws, chains)
+    if design is not None or memory is not None:
+        prior = cast(
+            Hierarchical, make_design(design, prior=prior or "hierarchical", memory=memory).prior
+        )
+    recorded = read_with_columns(log, bank, by, adjust, reading)
+    growth = read_growth(
+        recorded, bank, by, reference, as_list(adjust), prior, item_priors, class_priors
+    )
+    seed = settle_seed(seed)
+    log = growth.log
+    students = growth.students
+    known = growth.known
+    sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
+    tree, model, layout = sample_growth(growth, sampling)
+    posterior = tree["posterior"].to_dataset()
+    groups = prior_group(model, seed)
+    if known.bank is None:
+        groups["bank"] = as_dataset(bank_table(posterior), "item")
+    else:
+        recorded = recorded.within(known.bank)
+    used_bank = known.bank or read_bank(xr.DataTree.from_dict(groups))
+
+    kept = thinning(posterior, log.counts.size)
+    posterior = posterior.isel(kept).assign_coords(student=np.array(log.students, object))
+    drawn = draw_students(layout, growth.draws(posterior), seed)
+    posterior["theta"] = _by_chain(posterior, drawn.theta, "student", "test")
+    log_likelihood = _by_chain(posterior, drawn.log_likelihood, "student")
+    log_prior = tree["log_prior"].to_dataset().isel(kept)
+    # The model sums the drift out, but its prior is one that the user chose.
+    drift_sd = growth.priors.drift.sd
+    of_drifts = -0.5 * ((posterior["drift"] / drift_sd) ** 2 + np.log(2 * np.pi * drift_sd**2))
+    log_prior["drift"] = of_drifts.sum("cohort") if students.by else of_drifts
+
+    # In a large class a student's posterior varies little from draw to draw, so fewer will do.
+    enough = max(250, 200_000 // log.counts.size)
+    smoothed = smooth(layout, growth.draws(posterior, about=enough), of_theta=True)
+    groups |= _add_gains(growth, posterior, drawn, smoothed.departs, seed, level)
+    scores = _scores(log, used_bank, smoothed, spacing_of(layout), level)
+    by_student = students_table(recorded, students.attendance, smoothed.departs)
+    habits = {
+        name: _interval(posterior[name], level) for name in Habits._fields if name in posterior
+    }
+    repeats = repeats_table(log, **habits)
+    if (raw := raw_table(log, students)) is not None:
+        groups["raw"] = as_dataset(raw, "cohort")
+    offsets = {name: _offset(posterior, students, name, level) for name in students.patterns}
+    paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
+    changes = item_changes(log, students.cohort, known, growth.prior, level)
+    if changes.table is not None:
+        groups["dif"] = as_group(changes.table)
+    findings = [
+        *cohort_findings(log, students, growth.learns_guessing),
+        *class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student),
+        *raw_findings(log, raw),
+        *changes.findings,
+    ]
+    settings = growth.prior.settings() | {
+        "by": students.by,
+        "adjust": students.adjusted,
+        "classes": len(set(students.classes) - {NOT_GIVEN}),
+        "class_priors": growth.class_priors.described(),
+        "confounded": confounded_cohorts(log, students),
+        "items": known.kind,
+        "item_model": type(used_bank.model).__name__,
+        "level": level,
+        "draws": draws,
+        "log": log.name,
+        "bank": known.bank and known.bank.name,
+        "synthetic_bank": used_bank.synthetic,
+        "findings": list(map(spelt, findings)),
+        "notes": list(dict.fromkeys([*recorded.notes(), *students.remarks])),
+    }
+    return xr.DataTree.from_dict(
+        {
+            "/": xr.Dataset(attrs=provenance("track", settings, seed)),
+            "posterior": posterior,
+            "log_likelihood": log_likelihood.to_dataset(name="responses"),
+            "log_prior": log_prior,
+            "sample_stats": tree["sample_stats"].to_dataset().isel(kept),
+            "scores": scores,
+            "repeats": as_dataset(repeats, "quantity"),
+            "students": as_dataset(by_student, "student"),
+            **_data_groups(log, students, tree["constant_data"].to_dataset()),
+            **groups,
+        }
+    )
+
+
+def _by_chain(posterior: xr.Dataset, by_draw: np.ndarray, *dims: str) -> xr.DataArray:
+    """Draws that stand one chain after another, labelled like the posterior's."""
+    coords = [posterior[dim] for dim in ("chain", "draw", *dims)]
+    return xr.DataArray(by_draw.reshape([len(labels) for labels in coords]), coords)
+
+
+def _add_gains(
+    growth: Growth,
+    posterior: xr.Dataset,
+    drawn: StudentDraws,
+    departs: Floats,
+    seed: int,
+    level: float,
+) -> dict[str, xr.Dataset]:
+    """Put the gains' draws in the posterior, and give their tables."""
+    students = growth.students
+    in_headline = students.attendance.in_headline(np.zeros_like(students.cohort))
+    gain = students_gain(drawn, in_headline)
+    everyones_gain = students_gain(drawn, np.ones_like(in_headline))
+    tables = {
+        "gain": as_dataset(intervals(gain, level), "measure"),
+        "everyones_gain": as_dataset(intervals(everyones_gain, level), "measure"),
+    }
+    defined = [name for name, values in gain.items() if np.isfinite(values).all()]
+    posterior["measure"] = defined
+
+    def by_measure(measures: Measures) -> np.ndarray:
+        return np.column_stack([measures[name] for name in defined])
+
+    posterior["gain"] = _by_chain(posterior, by_measure(gain), "measure")
+    if (classes := classes_table(drawn, students, level)) is not None:
+        tables["classes"] = classes
+    if students.by:
+        gains = cohorts_gains(growth, posterior, drawn, departs, seed)
+        starts = np.column_stack([measures["start"] for measures in gains])
+        posterior["cohort_start"] = _by_chain(posterior, starts, "cohort")
+        by_cohort = np.stack(list(map(by_measure, gains)), axis=1)
+        posterior["cohort_gain"] = _by_chain(posterior, by_cohort, "cohort", "measure")
+        tables |= cohort_tables(gains, students, level)
+    return tables
+
+
+def _offset(posterior: xr.Dataset, students: Composition, pattern: str, level: float) -> Interval:
+    """How far those who left, or who joined, lie above the followed students of their own cohorts."""
+    offset = posterior["offset"].sel(pattern=pattern)
+    if students.by:
+        has_it = students.predictors.attendance[:, students.patterns.index(pattern)] > 0
+        counts = xr.DataArray(np.bincount(students.cohort, has_it), dims="cohort")
+        offset = offset.weighted(counts).mean("cohort")
+    return _interval(offset, level)
+
+
+def _interval(draws: xr.DataArray, level: float) -> Interval:
+    estimate, lower, upper = intervals({"": draws}, level).iloc[0]
+    return estimate, lower, upper
+
+
+def _scores(log: Log, bank: Bank, smoothed: Smoothed, spacing: float, level: float) -> xr.Dataset:
+    """The table of `score`, in hindsight, with the paper's estimate beside it.
+
+    It comes from the grids and not the draws, so that equal answers get equal scores.
+    """
+    scores = scores_as_of(log, bank, Chained()).drop_attrs()
+    scores["chained_theta"] = scores["theta"]
+    estimates = summarise(smoothed.weights, smoothed.lowest, spacing, level)
+    for name, values in estimates._asdict().items():
+        scores[name] = (("student", "test"), values)
+    return scores
+
+
+def _data_groups(log: Log, students: Composition, constants: xr.Dataset) -> dict[str, xr.Dataset]:
+    """What `predictive` needs of the log."""
+    asked, right = log.stacked()
+    dims = ("student", "test", "position")
+    coords = {"student": np.array(log.students, object), "test": log.test_labels}
+    marks = np.where(asked >= 0, right, np.nan).astype(np.float32)
+    cohort, in_class, subclass, covariates, attendance = students.predictors
+    memberships = {"in_cohort": cohort, "in_class": in_class, "in_subclass": subclass}
+    constants = constants.assign(
+        {name: ("student", values) for name, values in memberships.items()}
+    )
+    if students.adjusted:
+        constants["covariates"] = (("student", "covariate"), covariates)
+    if students.patterns:
+        constants["attendance"] = (("student", "pattern"), attendance)
+    return {
+        "observed_data": xr.Dataset({"responses": (dims, marks)}, coords),
+        "constant_data": constants.assign(asked=(dims, asked), gaps=("gap", log.gaps)),
+    }

@@ -1,0 +1,1 @@
+"""The PyMC models, and their parts."""

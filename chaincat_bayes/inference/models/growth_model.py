@@ -1,0 +1,341 @@
+"""The hierarchical model with students summed out. models/hierarchical.py is its textbook form."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import xarray as xr
+from pytensor.tensor import TensorVariable
+from threadpoolctl import threadpool_limits
+
+from ...adaptive.hierarchical import Hierarchical
+from ...checks.raw_gain import start_apart
+from ...data.composition import Composition
+from ...data.errors import InputError
+from ...data.log import Log
+from ...data.option_text import as_list
+from ...fitting.item_tables import log_odds_nodes, log_odds_table
+from ...fitting.layout import Answered, as_arrays, make_layout, rows_by_cell
+from ...fitting.practice import tells_practice
+from ...irt.cohorts import EFFECTS, Predictors, expected_theta, progress_through
+from ...irt.distributions import Zero
+from ...irt.growth import Walk
+from ...irt.hierarchical import Effect, HierarchicalPriors
+from ...irt.items import ItemModel, Logistic
+from ...irt.maths import Floats, Ints, Tensor
+from ...irt.repeats import Habits
+from ...kernels.likelihood.growth import Layout
+from ...kernels.likelihood.log_outcomes import Parameters, Rows, find_spans
+from ...readers.banks.bank import BankSource
+from ...readers.banks.posterior import item_draws
+from ...readers.logs.log import LogSource, read_with_columns
+from ..sampling.density import Density
+from ..sampling.whitening import climb, whiten_in_place
+from ..tables import by_draw
+from .fused import log_likelihood_by_student
+from .growth_means import ClassPriors, Means
+from .growth_windows import GrowthDraw, fitted_layout, is_accurate
+from .item_priors import ItemPriors, log_slope_noise
+from .known_items import ItemKnowledge, add_items, read_items
+from .links import check_linked
+from .new_students import draw_answers
+from .observed import Likelihood, observe_log
+from .prior_set import random_variable
+from .softplus import Softplus
+
+_SHARE = Softplus(0.02, share=True)
+_WIDE = 9.0  # a window that reaches this far assumes nothing of where a student is
+
+
+class _GrowthLikelihood(Likelihood):
+    """Its parameters are those of `Parameters`, and then any items'."""
+
+    def __init__(self, growth: "Growth", layout: Layout) -> None:
+        self.growth = growth
+        self.layout = layout
+        self.arrays = [pytensor.shared(array) for array in as_arrays(layout)]
+
+    def move_to(self, layout: Layout) -> None:
+        self.layout = layout
+        for shared, array in zip(self.arrays, as_arrays(layout), strict=True):
+            shared.set_value(array)
+
+    def log_likelihood(self, marks: Ints, *values: TensorVariable) -> TensorVariable:
+        growth = self.growth
+        parameters, items = _split(values)
+        if growth.fixed_items:
+            log_odds = pytensor.shared(log_odds_table(growth.fixed_items, growth.item_nodes).table)
+        else:
+            log_odds = Logistic(*items)[:, None].log_odds(pytensor.shared(growth.item_nodes))
+        arrays = self.arrays
+        if (marks != growth.answered.right)[marks >= 0].any():
+            windows = self.layout.windows
+            rows = growth.rows_for(marks)
+            arrays = as_arrays(
+                Layout(windows, rows, find_spans(rows, windows.first, windows.width))
+            )
+        data = [growth.item_nodes, int(bool(items)), *arrays]
+        return log_likelihood_by_student("growth", [*parameters, log_odds], data)
+
+    def draw(self, random: np.random.Generator, *values: Floats) -> Ints:
+        growth = self.growth
+        parameters, items = _split(values)
+        _, cell = growth.cells
+        asked = growth.answered.asked
+        walk = Walk(parameters.spread[cell], parameters.step[0], parameters.departures[0])
+        theta = parameters.mean[cell] + walk.draw(random, len(cell), growth.log.gaps)
+        student, test, _ = where = np.nonzero(asked >= 0)
+        predictors = growth.rows.predictors[growth.rows.of_answer[where]]
+        helped = theta[student, test] + predictors @ parameters.effects[0]
+        model = growth.fixed_items or Logistic(*items)
+        habits = Habits(consistency=parameters.consistency[0])
+        marks = np.zeros(asked.shape, np.int8)
+        marks[where] = draw_answers(random, model, helped, student, asked[where], habits)
+        return marks
+
+
+def _split(values: Sequence[Tensor]) -> tuple[Parameters, Sequence[Tensor]]:
+    count = len(Parameters._fields)
+    return Parameters(*values[:count]), values[count:]
+
+
+@dataclass(frozen=True)
+class Growth:
+    """A log, who its students are, what is known of its items, and the priors."""
+
+    log: Log
+    students: Composition
+    known: ItemKnowledge
+    prior: Hierarchical
+    item_priors: ItemPriors
+    class_priors: ClassPriors
+
+    @property
+    def fixed_items(self) -> ItemModel | None:
+        bank, draws, new, _ = self.known
+        return bank.model if bank and not (draws or new) else None
+
+    @cached_property
+    def item_nodes(self) -> Floats:
+        """The thetas at which the items' log odds are tabulated."""
+        is_linear = not (self.known.has_guessing or self.learns_guessing)
+        return log_odds_nodes(is_linear, self.prior.mean - 8, self.prior.mean + 8, count=321)
+
+    @cached_property
+    def priors(self) -> HierarchicalPriors:
+        priors = self.prior.priors(in_hindsight_on=len(self.log.tests))
+        return priors if self.log.repeat_share else priors._replace(consistency=Zero())
+
+    @cached_property
+    def cells(self) -> tuple[Predictors, Ints]:
+        return self.students.predictors.cells()
+
+    @cached_property
+    def answered(self) -> Answered:
+        return Answered.of(*self.log.stacked(), self.prior.memory)
+
+    @cached_property
+    def effects(self) -> dict[str, Effect]:
+        tells = tells_practice(self.log, self.students.cohort, self.known.bank is not None)
+        return self.answered.effects(self.priors, np.full(len(self.log.students), tells))
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.rows_for(self.answered.right)
+
+    def rows_for(self, marks: Ints) -> Rows:
+        _, cell = self.cells
+        return rows_by_cell(
+            self.answered._replace(right=marks.astype(np.int64)), self.effects, cell
+        )
+
+    @cached_property
+    def learns_guessing(self) -> bool:
+        """A 2PL takes guessing for slow growth among the weak, which favours a cohort that is ahead."""
+        return self.known.bank is None and start_apart(self.log, self.students)
+
+    def model(self, likelihood: _GrowthLikelihood) -> pm.Model:
+        """theta[i, t] = mean[cell(i), t] + own[i, t], where `own` is a random walk."""
+        coords = {"test": self.log.test_labels, "item": self.log.items}
+        priors = self.priors
+        cells, _ = self.cells
+        with pm.Model(coords=coords) as model:
+            has_bank = self.known.bank is not None
+            means = Means(self.log, self.students, priors, self.class_priors, has_bank)
+            mean, spread = means.by_cell(cells)
+            step = random_variable("step", priors.step, default_transform=Softplus(0.03))
+            departures = random_variable("departures", priors.departures, default_transform=_SHARE)
+            consistency = random_variable(
+                "consistency", priors.consistency, default_transform=_SHARE
+            )
+            effects = pt.stack([self._effect(name) for name in self.effects])
+            every_cell = pytensor.shared(np.ones(len(cells.cohort)))
+            parameters = Parameters(
+                mean=mean,
+                effects=every_cell[:, None] * effects,
+                spread=spread[pytensor.shared(cells.cohort)],
+                step=every_cell * step,
+                departures=every_cell * departures,
+                consistency=every_cell * consistency,
+            )
+            items = [] if self.fixed_items else self._items().parameters().values()
+            observe_log(self.log, likelihood, [*parameters, *filter(np.ndim, items)])
+        return model
+
+    def _effect(self, name: str) -> TensorVariable:
+        """One that touches no answer is left out."""
+        predictor, prior = self.effects[name]
+        is_felt = np.any(predictor * (self.answered.asked >= 0))
+        return random_variable(name, prior if is_felt else Zero())
+
+    def _items(self) -> Logistic:
+        asked = self.log.stacked().asked
+        answers = np.bincount(asked[asked >= 0], minlength=len(self.log.items))
+        noise = log_slope_noise(answers, 2 * self.log.counts.mean())
+        items = add_items(self.known, self.item_priors, noise)
+        if not self.learns_guessing:
+            return items
+        # One for all the items, which may well be 0.
+        shared = pm.Beta("guessing", 1, 4, default_transform=Softplus(0.03, share=True))
+        return Logistic(items.a, items.b, pm.Deterministic("c", shared + 0 * items.a, dims="item"))
+
+    def draws(self, posterior: xr.Dataset, about: int | None = None) -> list[GrowthDraw]:
+        """All the draws, one chain after another; or about so many, evenly spread."""
+        count = posterior.sizes["chain"] * posterior.sizes["draw"]
+        cells, _ = self.cells
+        progress = progress_through(len(self.log.tests))
+        on_theta = by_draw(posterior, EFFECTS)
+        spread = posterior["spread"].to_numpy().reshape(count, -1)
+        every_cell = np.ones(len(cells.cohort))
+
+        def draws_of(name: str) -> Floats:
+            return posterior[name].to_numpy().ravel() if name in posterior else np.zeros(count)
+
+        step, departures, consistency = map(draws_of, ("step", "departures", "consistency"))
+        effects = np.column_stack([draws_of(name) for name in self.effects])
+        items = self.fixed_items or item_draws(posterior)
+
+        def draw(number: int) -> GrowthDraw:
+            parameters = Parameters(
+                mean=np.ascontiguousarray(expected_theta(cells, on_theta[number], progress)),
+                effects=every_cell[:, None] * effects[number],
+                spread=spread[number, cells.cohort],
+                step=every_cell * step[number],
+                departures=every_cell * departures[number],
+                consistency=every_cell * consistency[number],
+            )
+            return GrowthDraw(parameters, self.fixed_items or items[number], self.item_nodes)
+
+        return list(map(draw, range(0, count, max(count // about, 1) if about else 1)))
+
+    def wide_layout(self, spacing: float) -> Layout:
+        _, cell = self.cells
+        reach = np.full(len(cell), _WIDE)
+        return make_layout(self.rows, cell, self.log.gaps, -reach, reach, spacing)
+
+
+class GrowthModel:
+    """The PyMC `model` and its `density`, on a layout that can be changed without compiling again."""
+
+    def __init__(self, growth: Growth) -> None:
+        self.growth = growth
+        self.likelihood = _GrowthLikelihood(growth, growth.wide_layout(0.25))
+        self.model = growth.model(self.likelihood)
+
+    @cached_property
+    def density(self) -> Density:
+        return Density(self.model, dense=True)
+
+    def fit_layout(self) -> None:
+        """Move from the coarse and wide layout to one that fits the Laplace approximation."""
+        density = self.density
+        wide = self.growth.wide_layout(0.15)
+        # In a large study a student's window varies little from draw to draw, so fewer will do.
+        count = np.clip(200_000 // self.growth.log.counts.size, 8, 24)
+        around = np.random.default_rng(0).normal(0, 1.3, (1, count, len(density.shift)))
+        with threadpool_limits(1):
+            climb(density, steps=100)
+            # Whitening takes a gradient a parameter, which is too many for the wide layout.
+            near_mode = self.growth.draws(density.groups(0 * around[:, :1])["posterior"])
+            self.likelihood.move_to(fitted_layout(wide, near_mode, slack=1.25))
+            whiten_in_place(density)
+        draws = self.growth.draws(density.groups(around)["posterior"])
+        layout = fitted_layout(wide, draws)
+        if not is_accurate(layout, fitted_layout(wide, draws, slack=1.5), draws):
+            layout = fitted_layout(wide, draws, slack=1.25)
+        self.likelihood.move_to(layout)
+
+
+def read_growth(
+    log: Log,
+    bank: BankSource | None,
+    by: str | Sequence[str] | None = None,
+    reference: object = None,
+    adjust: Iterable[str] = (),
+    prior: Hierarchical | None = None,
+    item_priors: ItemPriors | None = None,
+    class_priors: ClassPriors | None = None,
+) -> Growth:
+    known = read_items(log.bank if bank is None else bank)
+    if not isinstance(prior, Hierarchical | None):
+        raise InputError("The growth model's priors are given as prior=Hierarchical(...).")
+    if item_priors and known.bank:
+        raise InputError("Item priors are for a log with no bank. Leave one of them out.")
+    log = log.without_rushed()
+    if known.bank:
+        log = log.on(known.bank)
+    if log.counts.any(axis=0).sum() < 2:
+        raise InputError(
+            f"{log.name} has answers to fewer than two tests, so no growth to follow. Give a file "
+            "for each test, or one with a column `test`. If a quiz's attempts were the tests, say "
+            "--test-column 'attempt'."
+        )
+    log = log.as_sat()
+    students = Composition.of(log, by, reference, adjust)
+    if known.bank is None:
+        check_linked(log, students)
+    return Growth(
+        log,
+        students,
+        known,
+        prior or Hierarchical(),
+        item_priors or ItemPriors(),
+        class_priors or ClassPriors(),
+    )
+
+
+def build_growth_model(
+    log: LogSource,
+    bank: BankSource | None = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    reference: object = None,
+    adjust: str | Iterable[str] = (),
+    prior: Hierarchical | None = None,
+    item_priors: ItemPriors | None = None,
+    class_priors: ClassPriors | None = None,
+) -> pm.Model:
+    """The PyMC model that `track` samples, with every student's path integrated out.
+
+    Args:
+        log, bank, by, reference, adjust, prior, item_priors, class_priors: As for `track`.
+
+    Returns:
+        A model of the `curve`, `spread`, `step`, `wiggle`, `drift` and `departures` of `Hierarchical`;
+        of the other variables of `track`, where the log has need of them; and of any unknown items.
+        The observed `responses` are by student, test and position, where -1 is no answer. Their log
+        likelihood is by student. Their predictive draws are of new students in the same classes, who
+        are asked the same items. Paths are summed over windows that suit this log's posterior, so
+        far from it the log likelihood is too low.
+    """
+    read = read_with_columns(log, bank, by, adjust, {})
+    growth = read_growth(
+        read, bank, by, reference, as_list(adjust), prior, item_priors, class_priors
+    )
+    built = GrowthModel(growth)
+    built.fit_layout()
+    return built.model

@@ -1,0 +1,87 @@
+"""The priors of items that are to be estimated."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from pytensor.tensor import TensorVariable
+
+from ...irt.items import Logistic
+from ...irt.maths import Floats, Ints, Tensor
+from .prior_set import PriorSet
+
+MODELS = ("1pl", "2pl", "3pl")
+
+
+@dataclass(frozen=True)
+class ItemPriors(PriorSet):
+    """Priors for logit = a * theta + intercept, each an unnamed PyMC distribution.
+
+    Args:
+        intercept: By default N(0, 3).
+        log_slope_mean, log_slope_sd: Slopes are partially pooled, as log a ~ N(these two). In the
+            1PL the one slope is exp(log_slope_mean).
+        slope: A positive distribution, to have the slopes independent instead.
+        guessing: The 3PL's `c`; by default Beta(3, 13).
+    """
+
+    intercept: TensorVariable = field(default_factory=lambda: pm.Normal.dist(0.0, 3.0))
+    log_slope_mean: TensorVariable = field(default_factory=lambda: pm.Normal.dist(0.0, 0.7))
+    log_slope_sd: TensorVariable = field(
+        default_factory=lambda: pm.LogNormal.dist(np.log(0.35), 0.5)
+    )
+    slope: TensorVariable | None = None
+    guessing: TensorVariable = field(default_factory=lambda: pm.Beta.dist(3.0, 13.0))
+
+
+def partly_centred(
+    name: str, sd: TensorVariable, noise: ArrayLike, mean: Tensor = 0.0, **shape: object
+) -> TensorVariable:
+    """N(mean, sd) values, about each of which the data have a standard error of roughly `noise`.
+
+    The sampled variable is scaled by the width of the value's posterior, so it has no funnel,
+    whether the data are weak or strong. `noise` affects only how well it samples.
+    """
+    width = (sd**-2 + pm.Data(f"{name}_noise", np.asarray(noise, float)) ** -2) ** -0.5
+    return width * pm.Normal(name, mean / width, sd / width, **shape)
+
+
+def log_slope_noise(answers: Ints, answers_each: float) -> Floats:
+    """A rough standard error of each log slope, from the answers an item and a student.
+
+    It is a rule of thumb, which falls as 1 / sqrt(answers) and rises as short tests blur theta.
+    """
+    return np.asarray(np.sqrt(10 * (1 + 6 / answers_each) / np.maximum(answers, 1)))
+
+
+def is_nearly_normal(answers: Ints, model: str) -> bool:
+    """Whether the items' posterior is, when each student gave so many `answers`.
+
+    With a small sample, a very short test or free asymptotes, a slope can have a long and curved tail.
+    Split HMC would pass its checks and miss some of that, which NUTS does not.
+    """
+    return bool(answers.sum() >= 5000 and answers.mean() >= 8 and model != "3pl")
+
+
+def item_variables(
+    priors: ItemPriors, noise: Floats, model: str = "2pl", prefix: str = ""
+) -> Logistic:
+    """Add `a`, `intercept`, `b` and any `c`, by `item`, to the model. `prefix` starts each name."""
+    dim = f"{prefix}item"
+    intercept = priors.variable("intercept", dim, called=f"{prefix}intercept")
+    if model == "1pl":
+        pooled = priors.slope is None
+        common = pt.exp(priors.variable("log_slope_mean")) if pooled else priors.variable("slope")
+        slope = pm.Deterministic(f"{prefix}a", common * pt.ones_like(intercept), dims=dim)
+    elif priors.slope is not None:
+        slope = priors.variable("slope", dim, called=f"{prefix}a")
+    else:
+        mean = priors.variable("log_slope_mean")
+        sd = priors.variable("log_slope_sd")
+        offset = partly_centred("raw_slope", sd, noise, dims=dim)
+        slope = pm.Deterministic(f"{prefix}a", pt.exp(mean + offset), dims=dim)
+    difficulty = pm.Deterministic(f"{prefix}b", -intercept / slope, dims=dim)
+    guessing = priors.variable("guessing", dim, called=f"{prefix}c") if model == "3pl" else 0.0
+    return Logistic(slope, difficulty, guessing)

@@ -1,0 +1,1 @@
+"""The samplers. Every posterior is drawn and checked in sample.py."""

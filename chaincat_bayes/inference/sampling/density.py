@@ -1,0 +1,120 @@
+"""A PyMC model's log density as a plain function of one vector.
+
+nutpie can compile a model itself, but takes a quarter of a minute over it on every run. The
+functions that PyTensor compiles are cached on disk, and serve any data of the same kind.
+"""
+
+import timeit
+from collections.abc import Callable, Sequence
+
+import numba
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import xarray as xr
+from pymc.pytensorf import compile as compile_graph
+from pytensor.graph import graph_replace, rewrite_graph
+from pytensor.tensor import TensorVariable
+
+from ...irt.maths import Floats
+from ...kernels.jit.cache_repair import discard_broken_files
+
+MAX_DENSE = 2_500  # parameters; past this a dense matrix costs more than it saves
+
+discard_broken_files(str(pytensor.config.base_compiledir / "numba"))
+
+
+class Density:
+    """Called with a point, gives the log density and its gradient there.
+
+    The model's unconstrained parameters are `shift + scale @ point`. `shift` starts at the model's
+    initial values. `scale` is symmetric, and only a diagonal if `dense` is false. The model's shared
+    variables are read at each call, so new data of the same kind need no new density.
+    """
+
+    def __init__(self, model: pm.Model, dense: bool) -> None:
+        self.model = model
+        initial = model.initial_point()
+        values = [initial[variable.name] for variable in model.value_vars]
+        self.shift: Floats = np.concatenate([value.ravel() for value in values])
+        self.dense = dense and len(self.shift) <= MAX_DENSE
+        self.scale: Floats = (np.eye if self.dense else np.ones)(len(self.shift))
+        self.is_whitened = False
+
+        self._parameters = pt.dvector("parameters")
+        self._pieces = _pieces(model, self._parameters, values)
+
+        log_density = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
+        gradient = pt.concatenate([part.ravel() for part in pt.grad(log_density, model.value_vars)])
+        self._evaluate = self._compile([log_density, gradient])
+        wanted = {variable.name for variable in (*model.free_RVs, *model.deterministics)}
+        self._reported = [v for v in model.unobserved_value_vars if v.name in wanted]
+        # Power-scaling is for top-level priors (Kallioinen et al. 2024), and raw_* are none.
+        self._with_prior = [v for v in model.free_RVs if not v.name.startswith("raw_")]
+        log_priors = model.logp(self._with_prior, jacobian=False, sum=False)
+        self._report = self._compile([*self._reported, *(part.sum() for part in log_priors)])
+
+    def _compile(self, outputs: list[TensorVariable]) -> Callable[[Floats], Sequence[Floats]]:
+        outputs = graph_replace(outputs, self._pieces, strict=False)
+        function = compile_graph([self._parameters], outputs, mode="NUMBA")
+        storage = [shared.container.storage for shared in function.get_shared()]
+        # The bare Numba function keeps no state, so chains can share it once it lets go of the GIL.
+        bare = function.vm.jit_fn
+        bare.targetoptions["nogil"] = True
+
+        def call(parameters: Floats) -> Sequence[Floats]:
+            data = [cell[0] for cell in storage]
+            values: Sequence[Floats] = bare(parameters, *data)
+            return values
+
+        call(self.shift.copy())  # to compile it here, and not in each chain's thread
+        return call
+
+    def _scaled(self, vectors: Floats) -> Floats:
+        return vectors.dot(self.scale) if self.dense else vectors * self.scale
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        value, gradient = self._evaluate(self.shift + self._scaled(point))
+        return float(value), self._scaled(gradient)
+
+    def useful_cores(self) -> int:
+        """Chains take turns at the GIL between gradients, so very quick ones are best run alone."""
+        point = np.zeros(len(self.shift))
+        seconds = min(timeit.repeat(lambda: self(point), number=1, repeat=5))
+        return int(np.clip(seconds / 150e-6, 1, numba.config.NUMBA_NUM_THREADS))
+
+    def groups(self, points: Floats) -> dict[str, xr.Dataset]:
+        """ArviZ's `posterior` and `log_prior`, at points that are (chain, draw, parameter)."""
+        chains, draws, size = points.shape
+        parameters = self.shift + self._scaled(points.reshape(-1, size))
+        reports = [self._report(row) for row in parameters]
+        arrays = (
+            np.reshape(values, (chains, draws, *np.shape(values[0])))
+            for values in zip(*reports, strict=True)
+        )
+        sample_coords = {"chain": range(chains), "draw": range(draws)}
+        posterior = xr.Dataset(coords=sample_coords)
+        for variable in self._reported:
+            named = self.model.named_vars_to_dims.get(variable.name) or [None] * variable.ndim
+            dims = [dim or f"{variable.name}_dim_{axis}" for axis, dim in enumerate(named)]
+            posterior[variable.name] = (("chain", "draw", *dims), next(arrays))
+        for dim, labels in self.model.coords.items():
+            if labels and dim in posterior.dims:
+                posterior[dim] = list(labels)
+        log_prior = {v.name: (("chain", "draw"), next(arrays)) for v in self._with_prior}
+        return {"posterior": posterior, "log_prior": xr.Dataset(log_prior, sample_coords)}
+
+
+def _pieces(
+    model: pm.Model, flat: TensorVariable, values: list[Floats]
+) -> dict[TensorVariable, TensorVariable]:
+    """Each variable as a part of one vector. Sizes are data, so that they are not compiled in."""
+    ends = pytensor.shared(np.cumsum([0, *(value.size for value in values)]))
+    pieces = {}
+    for place, (variable, value) in enumerate(zip(model.value_vars, values, strict=True)):
+        piece = flat[ends[place] : ends[place + 1]] if value.ndim else flat[ends[place]]
+        if value.ndim > 1:
+            piece = piece.reshape((-1, *value.shape[1:]))
+        pieces[variable] = variable.type.filter_variable(piece)
+    return pieces

@@ -1,0 +1,146 @@
+"""Hamiltonian Monte Carlo for a posterior that is nearly a standard normal.
+
+Under that normal alone, position and momentum rotate, which is done exactly. Only the rest of the
+log density is left to the leapfrog (Shahbaba, Lan, Johnson and Neal 2014, Statistics and Computing
+24, 339). A quarter turn gives a fresh draw, and takes a few gradients however many parameters there
+are. The Metropolis step keeps the posterior exact, whether or not it is normal.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ...adaptive.loop import Progress, in_threads
+from ...irt.maths import Floats
+from .density import Density
+
+_STEPS = (1, 2, 3, 4, 6, 9)  # in a quarter turn
+_TARGET_ACCEPT = 0.85
+_ROUND = 20  # draws; the work goes in short rounds, so that Ctrl-C is heard
+_DIVERGENT = 1000.0  # an error in the energy, as for NUTS
+
+
+class _State(NamedTuple):
+    point: Floats
+    log_density: float
+    gradient: Floats
+
+
+class _Normal(NamedTuple):
+    """The normal that does the rotating."""
+
+    mean: Floats
+    sd: Floats
+
+
+class _Draw(NamedTuple):
+    """Its statistics have ArviZ's names."""
+
+    state: _State
+    energy: float
+    acceptance_rate: float
+    diverging: bool
+    n_steps: int
+
+
+class _Chain:
+    def __init__(self, density: Density, random: np.random.Generator) -> None:
+        self._density = density
+        self._random = random
+        start = random.uniform(-2, 2, len(density.shift))
+        self._state = _State(start, *density(start))
+        self.draws: list[_Draw] = []
+
+    def extend(self, normal: _Normal, steps: int, count: int) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):  # a divergence is counted
+            self.draws += [self._draw(normal, steps) for _ in range(count)]
+
+    def _draw(self, normal: _Normal, steps: int) -> _Draw:
+        state = self._state
+        z = (state.point - normal.mean) / normal.sd
+        momentum = self._random.standard_normal(len(z))
+        energy = float(momentum @ momentum / 2 - state.log_density)
+        angle = self._random.uniform(0.9, 1.2) * math.pi / 2 / steps
+        cosine, sine = math.cos(angle), math.sin(angle)
+        # The normal's own gradient is -z, so this is that of the rest.
+        half_kick = angle / 2 * (state.gradient * normal.sd + z)
+        for _ in range(steps):
+            momentum = momentum + half_kick
+            z, momentum = cosine * z + sine * momentum, cosine * momentum - sine * z
+            point = normal.mean + normal.sd * z
+            state = _State(point, *self._density(point))
+            half_kick = angle / 2 * (state.gradient * normal.sd + z)
+            momentum = momentum + half_kick
+        error = float(momentum @ momentum / 2 - state.log_density - energy)
+        error = math.inf if math.isnan(error) else error
+        acceptance = math.exp(min(-error, 0))
+        if self._random.random() < acceptance:
+            self._state = state
+        return _Draw(self._state, energy, acceptance, error > _DIVERGENT, steps)
+
+
+class SplitChains:
+    """Chains on a whitened density. `tune` them, and then `extend` them as often as need be."""
+
+    def __init__(self, density: Density, chains: int, seed: int) -> None:
+        streams = np.random.default_rng(seed).spawn(chains)
+        self._chains = [_Chain(density, random) for random in streams]
+        self._threads = density.useful_cores()
+        self._normal = _Normal(np.zeros(len(density.shift)), np.ones(len(density.shift)))
+        self._steps = _STEPS[-1]
+
+    def _advance(self, count: int) -> None:
+        work = partial(_Chain.extend, normal=self._normal, steps=self._steps, count=count)
+        in_threads(work, self._chains, self._threads)
+
+    def _try_out(self, steps: int, count: int) -> list[_Draw]:
+        """Draws that are not kept."""
+        self._steps = steps
+        self._advance(count)
+        draws = [draw for chain in self._chains for draw in chain.draws]
+        for chain in self._chains:
+            chain.draws.clear()
+        return draws
+
+    def tune(self) -> bool:
+        """Find the fewest steps that are accepted often enough. Gives whether any are."""
+        self._try_out(_STEPS[-1], 4)  # from the scattered starts into the posterior
+        self._normal = _nearest_normal(self._try_out(4, _ROUND))
+        for steps in _STEPS:
+            rates = [draw.acceptance_rate for draw in self._try_out(steps, _ROUND // 2)]
+            if np.mean(rates) < _TARGET_ACCEPT - 0.1:
+                continue
+            rates += [draw.acceptance_rate for draw in self._try_out(steps, _ROUND)]
+            if np.mean(rates) >= _TARGET_ACCEPT:
+                return True
+        return False
+
+    def extend(self, length: int, progress: Progress | None) -> tuple[Floats, xr.Dataset]:
+        """To so many draws a chain. Gives all the points by chain and draw, and their statistics."""
+        while (done := len(self._chains[0].draws)) < length:
+            self._advance(min(_ROUND, length - done))
+            if progress:
+                progress(min(done + _ROUND, length), length)
+        rows = [chain.draws for chain in self._chains]
+        statistics = {
+            name: [[getattr(d, name) for d in row] for row in rows] for name in _Draw._fields[1:]
+        }
+        statistics["lp"] = [[draw.state.log_density for draw in row] for row in rows]
+        variables = {name: (("chain", "draw"), values) for name, values in statistics.items()}
+        points = np.array([[draw.state.point for draw in row] for row in rows])
+        return points, xr.Dataset(variables, {"chain": range(len(rows)), "draw": range(length)})
+
+
+def _nearest_normal(draws: list[_Draw]) -> _Normal:
+    """A skewed posterior's bulk is not at its mode.
+
+    Of a normal, sd^4 = var(point) / var(gradient) and mean = point + sd^2 gradient, in any sample. So
+    these need only a few draws.
+    """
+    points = np.array([draw.state.point for draw in draws])
+    gradients = np.array([draw.state.gradient for draw in draws])
+    sd = (points.var(axis=0) / gradients.var(axis=0)) ** 0.25
+    return _Normal(points.mean(axis=0) + sd**2 * gradients.mean(axis=0), sd)

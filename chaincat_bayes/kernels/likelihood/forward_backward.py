@@ -1,0 +1,267 @@
+"""One student's path, by the forward-backward algorithm. It knows nothing of items.
+
+The hidden state is `own`, on a window of evenly spaced nodes. A student is a mixture of two kinds, the
+usual and the departing, which differ in their step. Each test enters as a likelihood by node.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...irt.growth import departing_step
+from ...irt.maths import Floats, Ints
+from ...irt.quadrature import width_on_nodes
+from ..jit.compiling import allocating, inlined, not_inlined
+from ..jit.lanes import LANES, Lanes, load, ramp, splat, store, total
+
+USUAL, DEPARTING = 0, 1
+_REACH = 6  # SDs; no move is longer
+_NEGLIGIBLE = 1e-5  # the probability of a kind that is left out of a student's posterior
+
+
+class Transitions(NamedTuple):
+    """The walk of `own` on the nodes. A move of m nodes is m columns past the middle one."""
+
+    initial: Floats  # (node,) its probability at the first test
+    initial_by_log_sd: Floats  # the derivative of that in the log of the spread
+    moves: Floats  # (kind, gap, move) its probability
+    moves_by_log_sd: Floats  # the derivative of that in the log of the kind's step
+    reach: Ints  # (kind, gap) the longest move
+    log_shares: Floats  # (kind,)
+
+
+class Messages(NamedTuple):
+    """One student's working rows, by node of their window."""
+
+    likelihood: Floats  # (test, node) p(test t | own[t]), up to a factor
+    filtered: Floats  # (kind, test, node) p(own[t] | tests ..t), up to a factor
+    later: Floats  # (2, node) p(tests t.. | own[t]) up to a factor, for this t and the next
+    smoothed: Floats  # (test, node) p(own[t] | all tests)
+    shares: Floats  # (kind,) their posterior probabilities
+    by_log_step: Floats  # (kind,) the log likelihood's derivative in the log of the kind's step
+
+
+@allocating
+def empty_transitions(nodes: int, gaps: int, widest: int) -> Transitions:
+    return Transitions(
+        initial=np.zeros(nodes),
+        initial_by_log_sd=np.zeros(nodes),
+        moves=np.zeros((2, gaps, 2 * widest + 1)),
+        moves_by_log_sd=np.zeros((2, gaps, 2 * widest + 1)),
+        reach=np.full((2, gaps), 0),
+        log_shares=np.zeros(2),
+    )
+
+
+@allocating
+def empty_messages(tests: int, widest: int) -> Messages:
+    return Messages(
+        likelihood=np.zeros((tests, widest)),
+        filtered=np.zeros((2, tests, widest)),
+        later=np.zeros((2, widest)),
+        smoothed=np.zeros((tests, widest)),
+        shares=np.zeros(2),
+        by_log_step=np.zeros(2),
+    )
+
+
+@not_inlined
+def _fill_normal(
+    sd: float, lowest: float, sds_reached: float, probability: Floats, by_log_sd: Floats
+) -> int:
+    """N(0, sd) at `lowest` and the nodes after it, all measured in nodes. Gives how far it reaches.
+
+    It keeps its variance however far apart the nodes are, and sums to 1 over nodes without end.
+    """
+    width = width_on_nodes(sd)
+    reach = int(min(sds_reached * width + 1, 10_000))
+    mass = 1.0
+    second = fourth = 0.0
+    for node in range(1, int(min(_REACH * width + 2, 10_000))):
+        both_sides = 2 * np.exp(-0.5 * (node / width) ** 2)
+        mass += both_sides
+        second += both_sides * node**2
+        fourth += both_sides * node**4
+    mean_square = second / mass
+    variance_of_squares = fourth / mass - mean_square**2
+    for node in range(len(probability)):
+        square = (lowest + node) ** 2
+        probability[node] = by_log_sd[node] = 0.0
+        if square <= reach**2:
+            probability[node] = np.exp(-0.5 * min(square / width**2, 200.0)) / mass
+            # This is an exponential family in the square. For a normal the score is z^2 - 1.
+            score = 2 * sd**2 * (square - mean_square) / variance_of_squares
+            by_log_sd[node] = probability[node] * score
+    return reach
+
+
+@not_inlined
+def fill_transitions(
+    spread: float, step: float, departures: float, nodes: Floats, gaps: Floats, walk: Transitions
+) -> None:
+    spacing = nodes[1] - nodes[0]
+    _fill_normal(spread / spacing, nodes[0] / spacing, np.inf, walk.initial, walk.initial_by_log_sd)
+    walk.log_shares[USUAL] = np.log(1 - departures)
+    walk.log_shares[DEPARTING] = np.log(departures)
+    widest = walk.moves.shape[2] // 2
+    for kind, kinds_step in enumerate((step, departing_step(step))):
+        moves = walk.moves[kind]
+        by_log_sd = walk.moves_by_log_sd[kind]
+        for gap in range(len(gaps)):
+            if gap > 0 and gaps[gap] == gaps[gap - 1]:
+                walk.reach[kind, gap] = walk.reach[kind, gap - 1]
+                for move in range(2 * widest + 1):
+                    moves[gap, move] = moves[gap - 1, move]
+                    by_log_sd[gap, move] = by_log_sd[gap - 1, move]
+            else:
+                sd = kinds_step * np.sqrt(gaps[gap]) / spacing
+                reach = _fill_normal(sd, float(-widest), float(_REACH), moves[gap], by_log_sd[gap])
+                walk.reach[kind, gap] = min(reach, widest)
+
+
+@inlined
+def _predict(weights: Floats, moves: Floats, reach: int, width: int, node: int) -> Lanes:
+    """The sum over x of weights(x) moves(y - x), for the LANES values of y from `node` on."""
+    from_node_0 = len(moves) // 2 + node
+    # Four sums keep the processor busy, and a multiple of four nodes can always be read.
+    first = second = third = fourth = splat(0.0)
+    for source in range(max(node - reach, 0) // 4 * 4, min(node + LANES + reach, width), 4):
+        first += weights[np.uint64(source)] * load(moves, from_node_0 - source)
+        second += weights[np.uint64(source + 1)] * load(moves, from_node_0 - source - 1)
+        third += weights[np.uint64(source + 2)] * load(moves, from_node_0 - source - 2)
+        fourth += weights[np.uint64(source + 3)] * load(moves, from_node_0 - source - 3)
+    return (first + second) + (third + fourth)
+
+
+@inlined
+def _filter(walk: Transitions, kind: int, first: int, width: int, messages: Messages) -> float:
+    """Filter a student as one kind, and give their log likelihood.
+
+    filtered[t](y) = likelihood[t](y) * sum over x of filtered[t-1](x) P(move from x to y)
+    """
+    filtered = messages.filtered[kind]
+    log_likelihood = 0.0
+    product = 1.0  # of the tests' predictive probabilities, since the last logarithm
+    normaliser = 1.0
+    for test in range(len(filtered)):
+        masses = splat(0.0)
+        for node in range(0, width, LANES):
+            if test == 0:
+                predicted = load(walk.initial, first + node)
+            else:
+                moves = walk.moves[kind, test - 1]
+                reach = walk.reach[kind, test - 1]
+                predicted = _predict(filtered[test - 1], moves, reach, width, node)
+            weight = predicted * normaliser * load(messages.likelihood[test], node)
+            store(filtered[test], node, weight)
+            masses += weight
+        mass = total(masses)
+        if not mass > 1e-300:
+            return -np.inf
+        normaliser = 1 / mass
+        if mass < 1e-100 or product < 1e-100:
+            log_likelihood += np.log(product)
+            product = 1.0
+        product *= mass
+    return float(log_likelihood + np.log(product))
+
+
+@not_inlined
+def forward(walk: Transitions, first: int, width: int, messages: Messages) -> float:
+    """Filter a student as each kind, and set the kinds' shares. Gives their log likelihood.
+
+    Their window has `width` nodes, from node `first` on.
+    """
+    log_joint = messages.shares
+    for kind in range(2):
+        log_joint[kind] = walk.log_shares[kind]
+        if log_joint[kind] > -np.inf:
+            log_joint[kind] += _filter(walk, kind, first, width, messages)
+    log_likelihood = np.logaddexp(log_joint[USUAL], log_joint[DEPARTING])
+    for kind in range(2):
+        messages.shares[kind] = np.exp(log_joint[kind] - log_likelihood)
+    return float(log_likelihood)
+
+
+@inlined
+def _smooth(walk: Transitions, kind: int, width: int, messages: Messages) -> float:
+    """Add one kind's share to `smoothed`. Gives its log likelihood's derivative in the log step.
+
+    later[t](x) = likelihood[t](x) * sum over y of P(move from x to y) later[t+1](y)
+    """
+    last = len(messages.smoothed) - 1
+    by_log_step = 0.0
+    rescale = 1.0
+    for test in range(last, -1, -1):
+        belief = messages.filtered[kind, test]
+        after = messages.later[(test + 1) % 2]
+        masses = scores = later_sums = splat(0.0)
+        for node in range(0, width, LANES):
+            ahead = splat(1.0)
+            if test < last:
+                reach = walk.reach[kind, test]
+                ahead = rescale * _predict(after, walk.moves[kind, test], reach, width, node)
+                by_step = _predict(after, walk.moves_by_log_sd[kind, test], reach, width, node)
+                scores += load(belief, node) * by_step
+            later = load(messages.likelihood[test], node) * ahead
+            store(messages.later[test % 2], node, later)
+            store(belief, node, load(belief, node) * ahead)
+            later_sums += later
+            masses += load(belief, node)
+        normaliser = 1 / total(masses)
+        for node in range(0, width, LANES):
+            added = load(belief, node) * (normaliser * messages.shares[kind])
+            store(messages.smoothed[test], node, load(messages.smoothed[test], node) + added)
+        if test < last:
+            by_log_step += total(scores) * normaliser * rescale
+        rescale = 1 / total(later_sums)
+    return by_log_step
+
+
+@not_inlined
+def backward(walk: Transitions, width: int, messages: Messages) -> None:
+    """After `forward`, fill in `smoothed` and `by_log_step`."""
+    for test in range(len(messages.smoothed)):
+        for node in range(0, width, LANES):
+            store(messages.smoothed[test], node, splat(0.0))
+    for kind in range(2):
+        messages.by_log_step[kind] = 0.0
+        if messages.shares[kind] > _NEGLIGIBLE:
+            by_log_step = _smooth(walk, kind, width, messages)
+            messages.by_log_step[kind] = messages.shares[kind] * by_log_step
+
+
+@inlined
+def central_moments(weights: Floats, width: int) -> tuple[float, float, float]:
+    """The mean, variance and third central moment of a node's number, under some weights."""
+    masses = firsts = seconds = thirds = splat(0.0)
+    for node in range(0, width, LANES):
+        number = ramp() + node
+        weight = load(weights, node)
+        masses += weight
+        firsts += weight * number
+        seconds += weight * number * number
+        thirds += weight * number * number * number
+    normaliser = 1 / total(masses)
+    mean = total(firsts) * normaliser
+    variance = total(seconds) * normaliser - mean**2
+    return mean, max(variance, 0.0), total(thirds) * normaliser - 3 * mean * variance - mean**3
+
+
+@not_inlined
+def variance_of_change(walk: Transitions, first: int, width: int, messages: Messages) -> float:
+    """After `backward`, the posterior variance of the last node less the first. It spoils `messages`.
+
+    Weighting each path by x, its first node's number from 1, moves the last node's mean by
+    Cov(first, last) / E[x].
+    """
+    first_mean, first_variance, _ = central_moments(messages.smoothed[0], width)
+    last_mean, last_variance, _ = central_moments(messages.smoothed[-1], width)
+    for node in range(width):
+        messages.likelihood[0, node] *= node + 1
+    forward(walk, first, width, messages)
+    moved = -last_mean
+    for kind in range(2):
+        if messages.shares[kind] > 0:
+            moved += messages.shares[kind] * central_moments(messages.filtered[kind, -1], width)[0]
+    return max(first_variance + last_variance - 2 * (first_mean + 1) * moved, 0.0)

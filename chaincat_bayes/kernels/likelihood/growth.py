@@ -1,0 +1,358 @@
+"""The hierarchical model's likelihood, with each student's path summed out.
+
+Cell by cell, the answers are tabulated by node, each student goes through forward-backward, and the
+gradient is the posterior mean of the complete data's (Fisher's identity).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...irt.growth import DEPARTING_STEPS, departing_step
+from ...irt.maths import Floats, Ints, Tensor
+from ..jit.compiling import allocating, inlined, kernel, not_inlined
+from ..jit.lanes import LANES, load, splat, store, total
+from ..repeats import LogOdds
+from .forward_backward import (
+    DEPARTING,
+    USUAL,
+    Messages,
+    Transitions,
+    backward,
+    central_moments,
+    empty_messages,
+    empty_transitions,
+    fill_transitions,
+    forward,
+    variance_of_change,
+)
+from .log_outcomes import (
+    OutcomeTable,
+    Parameters,
+    Rows,
+    Spans,
+    differentiate,
+    empty_table,
+    tabulate,
+)
+
+_ANSWERS_UNSCALED = 16  # so many probabilities above 1e-19 can be multiplied without underflow
+
+
+class Windows(NamedTuple):
+    """The nodes of `own`, and the run of them that each student's path is summed over."""
+
+    nodes: Floats  # evenly spaced, with one at 0
+    first: Ints  # (student,) the window's first node
+    width: Ints  # (student,) a multiple of LANES
+    gaps: Floats  # the variance of each move between tests, in steps
+    by_cell: Ints  # the students, cell by cell
+    cell_starts: Ints  # (cell + 1,) where each cell starts among those
+
+
+class Layout(NamedTuple):
+    """A log, laid out for its likelihood."""
+
+    windows: Windows
+    rows: Rows
+    spans: Spans
+
+
+class Students(NamedTuple):
+    """Their posteriors, given the parameters."""
+
+    log_likelihood: Floats  # (student,)
+    departs: Floats  # (student,) the probability
+    mean: Floats  # (student, test) of `own`
+    variance: Floats
+    third_moment: Floats  # the central one
+    change_variance: Floats  # (student,) of the last `own` less the first, if it was asked for
+
+    @classmethod
+    def empty(cls, students: int, tests: int = 0, with_change: bool = False) -> "Students":
+        """With no `tests`, it is only for the log likelihood."""
+        mean, variance, third_moment = np.empty((3, students if tests else 0, tests))
+        change_variance = np.empty(students if with_change else 0)
+        return cls(
+            np.empty(students), np.empty(students), mean, variance, third_moment, change_variance
+        )
+
+
+class _Workspace(NamedTuple):
+    walk: Transitions
+    table: OutcomeTable
+    messages: Messages
+    places: Ints  # (test, position) where a student's window starts in each answer's row, or -1
+
+
+@allocating
+def _workspace(layout: Layout) -> _Workspace:
+    windows, rows, spans = layout
+    _, tests, length = rows.of_answer.shape
+    widest = int(windows.width.max())
+    return _Workspace(
+        empty_transitions(len(windows.nodes), tests - 1, widest),
+        empty_table(rows, spans),
+        empty_messages(tests, widest),
+        np.full((tests, length), -1),
+    )
+
+
+@allocating
+def _students_of(windows: Windows, cell: int) -> Ints:
+    return windows.by_cell[windows.cell_starts[cell] : windows.cell_starts[cell + 1]]
+
+
+@inlined
+def _start_cell(
+    layout: Layout, items: LogOdds, parameters: Parameters, cell: int, work: _Workspace
+) -> None:
+    """Tabulate a cell's walk and answers."""
+    windows, rows, spans = layout
+    spread, step, departures = parameters.spread, parameters.step, parameters.departures
+    walk = (spread[cell], step[cell], departures[cell])
+    if cell == 0 or walk != (spread[cell - 1], step[cell - 1], departures[cell - 1]):
+        fill_transitions(*walk, windows.nodes, windows.gaps, work.walk)
+    tabulate(rows, spans, windows.nodes, items, parameters, cell, work.table)
+
+
+@inlined
+def _multiply_answers(places: Ints, outcomes: Floats, width: int, product: Floats) -> float:
+    """Set `product` to one test's likelihood by node, over a factor. Gives the factor's logarithm."""
+    log_factor = 0.0
+    rescale = 1.0
+    for position in range(0, len(places), _ANSWERS_UNSCALED):
+        masses = splat(0.0)
+        for node in range(0, width, LANES):
+            so_far = load(product, node) * rescale if position else splat(1.0)
+            for place in places[position : position + _ANSWERS_UNSCALED]:
+                if place >= 0:
+                    so_far *= load(outcomes, place + node)
+            store(product, node, so_far)
+            masses += so_far
+        if position + _ANSWERS_UNSCALED < len(places):
+            log_factor += np.log(total(masses))
+            rescale = 1 / total(masses)
+    return log_factor
+
+
+@not_inlined
+def _filter_student(layout: Layout, student: int, work: _Workspace) -> float:
+    """Gives their log likelihood."""
+    windows, rows, spans = layout
+    first = windows.first[student]
+    width = windows.width[student]
+    log_factor = 0.0
+    for test in range(len(work.places)):
+        places = work.places[test]
+        for position, row in enumerate(rows.of_answer[student, test]):
+            places[position] = spans.start[row] + first - spans.first[row] if row >= 0 else -1
+        likelihood = work.messages.likelihood[test]
+        log_factor += _multiply_answers(places, work.table.likelihood, width, likelihood)
+    return log_factor + forward(work.walk, first, width, work.messages)
+
+
+@not_inlined
+def _add_expectations(
+    windows: Windows,
+    student: int,
+    work: _Workspace,
+    parameters: Parameters,
+    cell: int,
+    gradient: Parameters,
+) -> None:
+    """Add a smoothed student to their answers' counts, and to the gradient in the walk."""
+    width = windows.width[student]
+    counts = work.table.counts
+    smoothed = work.messages.smoothed
+    for test in range(len(work.places)):
+        places = work.places[test]
+        for place in places:
+            for node in range(0, width if place >= 0 else 0, LANES):
+                store(counts, place + node, load(counts, place + node) + load(smoothed[test], node))
+
+    by_log_spread = splat(0.0)
+    for node in range(0, width, LANES):
+        at = windows.first[student] + node
+        score = load(work.walk.initial_by_log_sd, at) / load(work.walk.initial, at)
+        by_log_spread += load(smoothed[0], node) * score
+    gradient.spread[cell] += total(by_log_spread) / parameters.spread[cell]
+
+    step = parameters.step[cell]
+    by_log_step = work.messages.by_log_step
+    gradient.step[cell] += by_log_step[USUAL] / step
+    gradient.step[cell] += by_log_step[DEPARTING] * DEPARTING_STEPS / departing_step(step)
+
+    share = parameters.departures[cell]
+    if share > 0:
+        gradient.departures[cell] += (work.messages.shares[DEPARTING] - share) / (share - share**2)
+
+
+@not_inlined
+def _describe(windows: Windows, student: int, work: _Workspace, students: Students) -> None:
+    """Fill in a smoothed student's posterior."""
+    spacing = windows.nodes[1] - windows.nodes[0]
+    first = windows.first[student]
+    width = windows.width[student]
+    students.departs[student] = work.messages.shares[DEPARTING]
+    for test in range(len(work.places)):
+        mean, variance, third_moment = central_moments(work.messages.smoothed[test], width)
+        students.mean[student, test] = windows.nodes[first] + spacing * mean
+        students.variance[student, test] = spacing**2 * variance
+        students.third_moment[student, test] = spacing**3 * third_moment
+    if len(students.change_variance):
+        in_nodes = variance_of_change(work.walk, first, width, work.messages)
+        students.change_variance[student] = spacing**2 * in_nodes
+
+
+@kernel
+def sum_out_paths(
+    layout: Layout,
+    items: LogOdds,
+    parameters: Parameters,
+    students: Students,
+    gradient: Parameters,
+    by_items: Floats,
+) -> None:
+    """Fill in `students`, and add to the gradients of the log likelihood.
+
+    What is not wanted may have no rows: `by_items`, and any of `students` but the log likelihood.
+    """
+    windows, rows, spans = layout
+    work = _workspace(layout)
+    for cell in range(len(parameters.mean)):
+        _start_cell(layout, items, parameters, cell, work)
+        for student in _students_of(layout.windows, cell):
+            students.log_likelihood[student] = _filter_student(layout, student, work)
+            backward(work.walk, windows.width[student], work.messages)
+            _add_expectations(windows, student, work, parameters, cell, gradient)
+            if len(students.mean):
+                _describe(windows, student, work, students)
+        differentiate(
+            rows, spans, windows.nodes, items, parameters, cell, work.table, gradient, by_items
+        )
+
+
+@kernel
+def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
+    """`sum_out_paths` for PyTensor, which passes plain arrays in order.
+
+    They are the fields of `Parameters`; the items' log odds, their nodes, and whether they are free;
+    and the fields of `Windows`, `Rows` and `Spans`. Gives each student's log likelihood, and the
+    gradients of their sum in the parameters and the log odds.
+    """
+    mean, effects, spread, step, departures, consistency, log_odds, nodes, are_free = arrays[:9]
+    parameters = Parameters(
+        mean.copy(),
+        effects.copy(),
+        spread.copy(),
+        step.copy(),
+        departures.copy(),
+        consistency.copy(),
+    )
+    items = LogOdds(nodes[0], nodes[1] - nodes[0], log_odds.copy())
+    layout = Layout(Windows(*arrays[9:15]), Rows(*arrays[15:22]), Spans(*arrays[22:]))
+
+    log_likelihood = np.full(len(layout.windows.first), -np.inf)
+    none, no_table = np.zeros(0), np.zeros((0, 0))
+    students = Students(log_likelihood, none, no_table, no_table, no_table, none)
+    of_walk = np.zeros((4, len(mean)))
+    gradient = Parameters(
+        np.zeros(mean.shape),
+        np.zeros(effects.shape),
+        of_walk[0],
+        of_walk[1],
+        of_walk[2],
+        of_walk[3],
+    )
+    by_items = np.zeros(log_odds.shape)
+    is_finite = np.isfinite(mean.sum() + effects.sum() + spread.sum() + step.sum())
+    if is_finite and min(step.min(), spread.min()) > 1e-6:
+        wanted = by_items[: len(by_items) * are_free.item()]
+        sum_out_paths(layout, items, parameters, students, gradient, wanted)
+    if not np.isfinite(log_likelihood.sum() + of_walk.sum() + gradient.mean.sum()):
+        log_likelihood[:] = -np.inf
+        gradient.mean[:] = gradient.effects[:] = of_walk[:] = by_items[:] = 0
+    return (log_likelihood, *gradient[:], by_items)
+
+
+@inlined
+def _add_moved(weights: Floats, width: int, by: float, summed: Floats) -> None:
+    """Move weights up `by` + 1 nodes. Cubic interpolation keeps their first three moments."""
+    whole = int(by)
+    x = by - whole
+    lagrange = (
+        -x * (x - 1) * (x - 2) / 6,
+        (x + 1) * (x - 1) * (x - 2) / 2,
+        -(x + 1) * x * (x - 2) / 2,
+        (x + 1) * x * (x - 1) / 6,
+    )
+    for k, share in enumerate(lagrange):
+        for node in range(width):
+            summed[whole + k + node] += share * weights[node]
+
+
+@kernel
+def add_posteriors(
+    layout: Layout,
+    items: LogOdds,
+    parameters: Parameters,
+    moved_by: Floats,
+    summed: Floats,
+    departs: Floats,
+) -> float:
+    """Add each posterior to `summed`, (student, test, node), and each P(departing) to `departs`.
+
+    A posterior is first moved up by `moved_by` + 1 nodes, which is by cell and test. Gives the log
+    likelihood.
+    """
+    work = _workspace(layout)
+    log_likelihood = 0.0
+    for cell in range(len(parameters.mean)):
+        _start_cell(layout, items, parameters, cell, work)
+        for student in _students_of(layout.windows, cell):
+            width = layout.windows.width[student]
+            log_likelihood += _filter_student(layout, student, work)
+            backward(work.walk, width, work.messages)
+            departs[student] += work.messages.shares[DEPARTING]
+            for test, smoothed in enumerate(work.messages.smoothed):
+                _add_moved(smoothed, width, moved_by[cell, test], summed[student, test])
+    return log_likelihood
+
+
+@inlined
+def _draw_nodes(work: _Workspace, width: int, uniforms: Floats, path: Ints) -> None:
+    """After `forward`, draw a student's kind, and then their nodes from the last test back."""
+    kind = int(uniforms[-1] < work.messages.shares[DEPARTING])
+    middle = work.walk.moves.shape[2] // 2
+    cumulative = work.messages.later[0]
+    for test in range(len(path) - 1, -1, -1):
+        mass = 0.0
+        for node in range(width):
+            weight = work.messages.filtered[kind, test, node]
+            if test < len(path) - 1:
+                weight *= work.walk.moves[kind, test, middle + path[test + 1] - node]
+            mass += weight
+            cumulative[node] = mass
+        path[test] = 0
+        for node in range(width - 1):
+            path[test] += cumulative[node] < uniforms[test] * mass
+
+
+@kernel
+def draw_paths(
+    layout: Layout, items: LogOdds, parameters: Parameters, uniforms: Floats
+) -> tuple[Ints, Floats]:
+    """Each student's nodes, counted in their window; and their log likelihoods.
+
+    `uniforms` are random numbers: for each student, one a test and one more.
+    """
+    work = _workspace(layout)
+    paths = np.full(layout.rows.of_answer.shape[:2], 0)
+    log_likelihood = np.zeros(len(paths))
+    for cell in range(len(parameters.mean)):
+        _start_cell(layout, items, parameters, cell, work)
+        for student in _students_of(layout.windows, cell):
+            log_likelihood[student] = _filter_student(layout, student, work)
+            _draw_nodes(work, layout.windows.width[student], uniforms[student], paths[student])
+    return paths, log_likelihood

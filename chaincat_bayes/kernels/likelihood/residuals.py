@@ -1,0 +1,125 @@
+"""The two passes over a response matrix that the checks of fit need.
+
+Answers come one student after another, in the items' order, and `start` has each student's first.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...irt.maths import Floats, Ints
+from ..jit.compiling import inlined, kernel
+from ..jit.lanes import LANES, load, splat, store, total
+from ..summaries import moments
+from .outcomes import outcome_probabilities
+
+_ANSWERS_UNSCALED = 16  # so many probabilities can be multiplied without underflow
+
+
+class Bins(NamedTuple):
+    """Sums over an item's answers, by (item, bin) of the EAP from the student's other answers."""
+
+    answers: Floats
+    right: Floats
+    expected: Floats  # P(right | the student's other answers)
+    variance: Floats  # P (1 - P)
+    theta: Floats
+
+
+class PairSums(NamedTuple):
+    """By (item, later item): sums over the students who answered both."""
+
+    first_mark: Floats
+    second_mark: Floats
+    mark_product: Floats
+    first_residual: Floats
+    second_residual: Floats
+    residual_product: Floats
+    first_residual_squared: Floats
+    second_residual_squared: Floats
+
+
+@inlined
+def _joint(outcomes: Ints, prior: Floats, by_outcome: Floats, joint: Floats) -> float:
+    """joint = prior * likelihood, up to a factor. Gives its sum."""
+    width = len(prior)
+    mass = 1.0
+    for start in range(0, len(outcomes), _ANSWERS_UNSCALED):
+        masses = splat(0.0)
+        for node in range(0, width, LANES):
+            product = load(joint, node) * (1 / mass) if start else load(prior, node)
+            for outcome in outcomes[start : start + _ANSWERS_UNSCALED]:
+                product *= load(by_outcome, outcome * width + node)
+            store(joint, node, product)
+            masses += product
+        mass = total(masses)
+    return mass
+
+
+@kernel
+def posteriors_and_bins(
+    start: Ints, outcomes: Ints, table: Floats, prior: Floats, nodes: Floats, edges: Floats
+) -> tuple[Floats, Floats, Bins]:
+    """Each student's EAP and posterior variance, and the items' empirical curves.
+
+    `outcomes` are 2 * item + mark, and `table` is P(right) by item and node.
+    """
+    items, width = table.shape
+    by_outcome = outcome_probabilities(table, len(table))
+    reciprocal = 1 / by_outcome
+    joint = np.empty((1, width))
+    spacing = nodes[1] - nodes[0]
+    eap = np.empty(len(start) - 1)
+    variance = np.empty(len(start) - 1)
+    shape = (items, len(edges) + 1)
+    bins = Bins(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape))
+    for student in range(len(eap)):
+        own = outcomes[start[student] : start[student + 1]]
+        mass = _joint(own, prior, by_outcome, joint[0])
+        _, mean_node, sd_in_nodes = moments(joint, 0)
+        eap[student] = nodes[0] + spacing * mean_node
+        variance[student] = (spacing * sd_in_nodes) ** 2
+        for outcome in own:
+            # Dividing out one answer leaves the posterior given the others.
+            masses = splat(0.0)
+            first_moments = splat(0.0)
+            for node in range(0, width, LANES):
+                without = load(joint, node) * load(reciprocal, outcome * width + node)
+                masses += without
+                first_moments += without * load(nodes, node)
+            rest_eap = total(first_moments) / total(masses)
+            of_outcome = mass / total(masses)
+            item = outcome // 2
+            mark = outcome % 2
+            expected = of_outcome if mark else 1 - of_outcome
+            place = 0
+            for edge in edges:
+                place += rest_eap > edge
+            bins.answers[item, place] += 1
+            bins.right[item, place] += mark
+            bins.expected[item, place] += expected
+            bins.variance[item, place] += expected * (1 - expected)
+            bins.theta[item, place] += rest_eap
+    return eap, variance, bins
+
+
+@kernel
+def pair_sums(start: Ints, outcomes: Ints, residuals: Floats, items: int) -> Floats:
+    """The eight `PairSums` as (item, later item, sum): one vector multiplication a pair."""
+    as_first = np.ones((items, LANES))
+    as_second = np.ones(LANES)
+    sums = np.zeros((items, items, LANES))
+    for student in range(len(start) - 1):
+        own = outcomes[start[student] : start[student + 1]]
+        for place in range(len(own)):
+            mark = own[place] % 2
+            residual = residuals[start[student] + place]
+            # Each sum is of a factor from the first item times one from the second, in this order.
+            as_first[place, 0] = as_first[place, 2] = as_second[1] = as_second[2] = mark
+            as_first[place, 3] = as_first[place, 5] = as_second[4] = as_second[5] = residual
+            as_first[place, 6] = as_second[7] = residual**2
+            second = load(as_second, 0)
+            for earlier in range(np.uint64(place)):
+                cell = (own[earlier] // 2 * items + own[place] // 2) * LANES
+                store(sums, cell, load(sums, cell) + load(as_first, earlier * LANES) * second)
+    return sums

@@ -1,0 +1,1 @@
+"""The adaptive test: choose an item, take an answer, condition on it."""

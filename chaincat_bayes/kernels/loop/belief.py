@@ -1,0 +1,290 @@
+"""What is believed about students' theta, on a grid: start, condition, predict."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...irt.maths import Floats, Ints
+from ..jit.compiling import inlined, kernel, not_inlined, signed
+from ..jit.lanes import (
+    LANES,
+    Lanes,
+    exp,
+    halves,
+    highest,
+    joined,
+    larger,
+    load,
+    log,
+    ramp,
+    reaches,
+    splat,
+    store,
+    total,
+)
+from ..repeats import Memory, first_meeting, likelihood_of, recall
+
+_NEGLIGIBLE = 1e-14  # of a belief's greatest weight
+
+
+class Grid(NamedTuple):
+    """Evenly spaced nodes, and the probability of each answer at each of them."""
+
+    origin: float  # theta at node 0
+    spacing: float
+    width: int  # nodes in one student's window, a multiple of LANES
+    in_logs: bool  # probabilities and weights are logarithms, where their products could underflow
+    probability: Floats  # (item, outcome, node), where a wrong answer is 0 and a right one 1
+
+
+class Belief(NamedTuple):
+    """A prior or posterior for each student: unnormalised weights on a window of the grid."""
+
+    first: Ints  # (student,) the node at which the window starts
+    weights: Floats  # (student, width)
+    mean: Floats  # (student,) the EAP
+
+
+@inlined
+def window_start(grid: Grid, student: int) -> int:
+    """Where a student's weights start, counting through all students'."""
+    return signed(student) * grid.width
+
+
+@inlined
+def outcome_row(grid: Grid, item: int, outcome: int) -> int:
+    """Where an answer's probabilities start, counting through the whole table."""
+    _, outcomes, nodes = grid.probability.shape
+    return int((outcomes * item + outcome) * nodes)
+
+
+@inlined
+def fill_normal(grid: Grid, belief: Belief, sd: Floats) -> None:
+    """Make each belief a normal around its `mean`, in a window centred there."""
+    last_start = grid.probability.shape[2] - grid.width
+    nodes_per_unit = 1 / grid.spacing
+    floor = exp(splat(-np.inf))  # it is taken off: a true zero multiplies quickly, a near one not
+    for student in range(len(sd)):
+        centre = (belief.mean[student] - grid.origin) * nodes_per_unit
+        first = min(max(int(centre + 1.0) - grid.width // 2, 0), last_start)
+        belief.first[student] = first
+        deviation = ramp() + (first - centre)
+        curvature = -0.5 * (grid.spacing / sd[student]) ** 2
+        for node in range(student * grid.width, (student + 1) * grid.width, LANES):
+            log_weight = curvature * deviation * deviation
+            store(belief.weights, node, log_weight if grid.in_logs else exp(log_weight) - floor)
+            deviation += LANES
+
+
+@inlined
+def fill_skewed(grid: Grid, belief: Belief, sd: Floats, skewness: Floats) -> None:
+    """As `fill_normal`, but with a shifted gamma (Pearson's type III), which has this skewness too.
+
+    With h half the skewness, the log density at z is (1 / h^2 - 1) log(1 + h z) - z / h.
+    """
+    fill_normal(grid, belief, sd)
+    for student in range(len(sd)):
+        half = min(max(skewness[student] / 2, -0.4), 0.4)
+        if abs(half) < 0.001:
+            continue
+        lowest = grid.origin + grid.spacing * belief.first[student] - belief.mean[student]
+        for node in range(0, grid.width, LANES):
+            z = (lowest + grid.spacing * (ramp() + node)) * (1 / sd[student])
+            log_weight = (1 / half**2 - 1) * log(1 + half * z) - z * (1 / half)
+            weight = log_weight if grid.in_logs else exp(larger(log_weight, -100.0))
+            store(belief.weights, student * grid.width + node, weight)
+
+
+@inlined
+def log_peak(grid: Grid, belief: Belief, student: int) -> float:
+    """What to take from a window's logarithms so that their exponentials do not vanish."""
+    if not grid.in_logs:
+        return 0.0
+    window = window_start(grid, student)
+    peaks = splat(-np.inf)
+    for node in range(0, grid.width, LANES):
+        peaks = larger(peaks, load(belief.weights, window + node))
+    return float(highest(peaks))
+
+
+@inlined
+def load_plain(grid: Grid, values: Floats, offset: int, peak: float) -> Lanes:
+    """Weights or probabilities, out of logarithms if they are in them."""
+    return exp(load(values, offset) - peak) if grid.in_logs else load(values, offset)
+
+
+@not_inlined
+def precision_of(grid: Grid, belief: Belief, student: int) -> float:
+    """One over the variance of a student's theta."""
+    window = window_start(grid, student)
+    centre = (belief.mean[student] - grid.origin) / grid.spacing - belief.first[student]
+    peak = log_peak(grid, belief, student)
+    masses = squares = splat(0.0)
+    for node in range(0, grid.width, LANES):
+        weight = load_plain(grid, belief.weights, window + node, peak)
+        deviation = ramp() + (node - centre)
+        masses += weight
+        squares += weight * deviation * deviation
+    return float(total(masses) / (total(squares) * grid.spacing**2))
+
+
+@inlined
+def _log_mass(grid: Grid, belief: Belief, student: int) -> float:
+    window = window_start(grid, student)
+    peak = log_peak(grid, belief, student)
+    masses = splat(0.0)
+    for node in range(0, grid.width, LANES):
+        masses += load_plain(grid, belief.weights, window + node, peak)
+    return float(peak + np.log(total(masses)))
+
+
+@inlined
+def _update_eap(grid: Grid, belief: Belief, student: int) -> None:
+    window = window_start(grid, student)
+    peak = log_peak(grid, belief, student)
+    masses = first_moments = splat(0.0)
+    index = ramp()
+    for node in range(0, grid.width, LANES):
+        weight = load_plain(grid, belief.weights, window + node, peak)
+        masses += weight
+        first_moments += weight * index
+        index += LANES
+    mean_node = belief.first[student] + total(first_moments) / total(masses)
+    belief.mean[student] = grid.origin + grid.spacing * mean_node
+
+
+@inlined
+def condition(grid: Grid, belief: Belief, student: int, item: int, right: int) -> None:
+    """Bayes's rule for one answer: weights *= P(answer | theta). Also updates the EAP."""
+    first = belief.first[student]
+    window = window_start(grid, student)
+    row = outcome_row(grid, item, right) + first
+    if grid.in_logs:
+        for node in range(0, grid.width, LANES):
+            log_weight = load(belief.weights, window + node) + load(grid.probability, row + node)
+            store(belief.weights, window + node, log_weight)
+        _update_eap(grid, belief, student)
+        return
+    masses = first_moments = splat(0.0)  # the usual case finds the EAP in the same pass
+    index = ramp()
+    for node in range(0, grid.width, LANES):
+        weight = load(belief.weights, window + node) * load(grid.probability, row + node)
+        store(belief.weights, window + node, weight)
+        masses += weight
+        first_moments += weight * index
+        index += LANES
+    mean_node = first + total(first_moments) / total(masses)
+    belief.mean[student] = grid.origin + grid.spacing * mean_node
+
+
+@inlined
+def _times(grid: Grid, weight: Lanes, likelihood: Lanes) -> Lanes:
+    return weight + likelihood if grid.in_logs else weight * likelihood
+
+
+@inlined
+def _condition_on_repeat(
+    grid: Grid, belief: Belief, memory: Memory, student: int, first_place: int, right: int
+) -> None:
+    """Where the weights are negligible the bank's curve stands in, as it costs far less."""
+    first = belief.first[student]
+    window = window_start(grid, student)
+    row = outcome_row(grid, memory.history.asked[student, first_place], right) + first
+    eap_node = int((belief.mean[student] - grid.origin) / grid.spacing) - first
+    near_peak = belief.weights[student, min(max(eap_node, 0), grid.width - 1)]
+    least = near_peak + np.log(_NEGLIGIBLE) if grid.in_logs else near_peak * _NEGLIGIBLE
+    low = 0
+    while low < grid.width:
+        lower = load(belief.weights, window + low)
+        if not reaches(lower, least):
+            store(
+                belief.weights, window + low, _times(grid, lower, load(grid.probability, row + low))
+            )
+            low += LANES
+            continue
+        high = min(low + LANES, grid.width - LANES)  # a last vector is joined to itself
+        theta = grid.origin + grid.spacing * joined(ramp() + (first + low), ramp() + (first + high))
+        likelihood = likelihood_of(recall(memory, student, first_place, theta), right)
+        if grid.in_logs:
+            likelihood = log(likelihood)
+        weights = joined(lower, load(belief.weights, window + high))
+        lower, upper = halves(_times(grid, weights, likelihood))
+        store(belief.weights, window + low, lower)
+        store(belief.weights, window + high, upper)
+        low += 2 * LANES
+    _update_eap(grid, belief, student)
+
+
+@inlined
+def condition_with_memory(
+    grid: Grid, belief: Belief, memory: Memory | None, student: int, item: int, right: int
+) -> None:
+    """`condition`, given any earlier answers to the item. With no `memory`, there are none."""
+    if memory is not None:
+        first_place = first_meeting(memory, signed(student), item)
+        if first_place >= 0:
+            _condition_on_repeat(grid, belief, memory, signed(student), first_place, right)
+            return
+    condition(grid, belief, student, item, right)
+
+
+@inlined
+def condition_on_answers(
+    grid: Grid,
+    belief: Belief,
+    asked: Ints,
+    right: Ints,
+    memory: Memory | None,
+    log_predictive: Floats | None,
+) -> None:
+    """Take in recorded answers, each (student, position). Item -1 is no answer.
+
+    `log_predictive`, if given, gets the log probability of the answers up to each position.
+    """
+    for student in range(asked.shape[0]):
+        if log_predictive is not None:
+            log_mass_before = _log_mass(grid, belief, student)
+        for position in range(asked.shape[1]):
+            item = asked[student, position]
+            if item >= 0:
+                condition_with_memory(grid, belief, memory, student, item, right[student, position])
+            if log_predictive is not None:
+                log_mass = _log_mass(grid, belief, student)
+                log_predictive[student, position] = log_mass - log_mass_before
+
+
+@kernel
+def convolve(weights: Floats, log_moves: Floats, in_logs: bool) -> Floats:
+    """Predict across a random step: out(y) = sum over x of weights(x) P(move y - x), by row.
+
+    `log_moves` are the log probabilities of moving -reach..reach nodes.
+    """
+    reach = len(log_moves) // 2
+    students, width = weights.shape
+    moves = np.full(len(log_moves) + 2 * LANES, -np.inf)  # padded, as they are read LANES at a time
+    moves[LANES:-LANES] = log_moves
+    if not in_logs:
+        moves = np.exp(moves)
+    out = np.empty_like(weights)
+    for student in range(students):
+        row = weights[student]
+        for node in range(0, width, LANES):
+            sources = range(max(node - reach, 0), min(node + LANES + reach, width))
+            from_node_0 = LANES + reach + node  # the column of the move from node 0 to this one
+            place = student * width + node
+            masses = splat(0.0)
+            if in_logs:
+                peaks = splat(-np.inf)
+                for source in sources:
+                    peaks = larger(peaks, row[source] + load(moves, from_node_0 - source))
+                for source in sources:
+                    masses += exp(row[source] + load(moves, from_node_0 - source) - peaks)
+                store(out, place, masses)
+                for k in range(node, node + LANES):
+                    out[student, k] = np.log(out[student, k])
+                store(out, place, peaks + load(out, place))
+            else:
+                for source in sources:
+                    masses += row[np.uint64(source)] * load(moves, from_node_0 - source)
+                store(out, place, masses)
+    return out

@@ -1,0 +1,1 @@
+"""Item banks, from tables and from posteriors."""

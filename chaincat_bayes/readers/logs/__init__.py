@@ -1,0 +1,1 @@
+"""Several tests' answers, with their students, dates and classes."""

@@ -1,0 +1,32 @@
+"""A calibration's groups as tidy tables. They need no Matplotlib."""
+
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from ...data.results import table_of
+
+
+def differences_table(group: Any) -> pd.DataFrame:
+    """A result's `dif` or `drift`, with a row for each comparison that was made."""
+    return table_of(group, "item", "cohort").dropna(subset="effect")
+
+
+def calibration_tables(fit: xr.DataTree) -> dict[str, pd.DataFrame]:
+    """Those that it has, by file name."""
+    plain = {"bank", "items", "students", "models", "cohorts"} & set(fit.children)
+    tables = {name: table_of(fit[name]) for name in plain}
+    tables |= {name: differences_table(fit[name]) for name in {"dif", "drift"} & set(fit.children)}
+    if "options" in fit.children:
+        tables["options"] = table_of(fit["options"].to_dataset().drop_dims("theta")).drop(
+            columns="row"
+        )
+    return tables
+
+
+def worst_first(items: pd.DataFrame) -> pd.DataFrame:
+    """Those out of the bank, then the flagged ones, and then by fit."""
+    keys = items.filter(["in_bank", "misfit_p"])
+    keys.insert(1, "is_unflagged", items["flags"] == "")
+    return items.loc[keys.sort_values(list(keys)).index]
