@@ -4,6 +4,8 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 
 import chaincat_bayes as cc
@@ -13,6 +15,8 @@ FORMAT_2 = Path(__file__).parent / "files/format2"
 FORMAT_3 = Path(__file__).parent / "files/format3"
 FORMAT_4 = Path(__file__).parent / "files/format4"
 FORMAT_5 = Path(__file__).parent / "files/format5"
+FORMAT_6 = Path(__file__).parent / "files/format6"
+FIRST_RESULTS = Path(__file__).parent / "files/results_0.1.0"
 
 
 def test_a_calibration_of_format_1(tmp_path):
@@ -106,3 +110,28 @@ def test_a_migrated_course_counts_a_make_up_in_the_later_levels(tmp_path):
         course.answer("002", due, "A")
     with course.file.reading() as record:
         assert record.outdated_forecasts(record.student_with_id("002")) == [1]
+
+
+def test_each_test_of_format_6_keeps_the_parameters_that_it_was_opened_under(tmp_path):
+    """Every difficulty was raised by 1 after test 1. Both tests were answered all right."""
+    course = cc.Course(shutil.copy(FORMAT_6 / "course.db", tmp_path))
+    with course.file.reading() as record:
+        assert [record.version_of(test) for test in (0, 1)] == [0, 1]
+        first, second = record.bank(0), record.bank(1)
+    assert_allclose(second.b, first.b + 1)
+    assert_allclose(course.bank.b, second.b)
+    log = course.export().query("student == '001'")
+    told = [result.estimate.theta for result in course.feedback("001")]
+    by_version = [cc.score(log, bank, prior="independent").theta[0] for bank in (first, second)]
+    assert_allclose(told, [by_version[0][0], by_version[1][1]], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["class.nc", "track.nc"])
+def test_a_result_of_the_first_release_is_upgraded_whole_and_reported(tmp_path, name):
+    result = cc.load(FIRST_RESULTS / name)
+    for group in xr.load_datatree(FIRST_RESULTS / name).subtree:
+        loaded = result[group.name] if group.name else result
+        assert all(values.equals(loaded[key]) for key, values in group.data_vars.items())
+    assert "That is everyone." in cc.findings(result)[0]
+    cc.write_report(result, tmp_path / "report.html")
+    assert "Undated" in (tmp_path / "report.html").read_text()

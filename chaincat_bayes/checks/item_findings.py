@@ -41,16 +41,10 @@ def describe_bank(fit: xr.DataTree) -> str:
     return sentence + (" No item is flagged." if (items["flags"] == "").all() else "")
 
 
-def on_the_link(fit: xr.DataTree) -> list[str]:
-    """Of its anchors and cohorts. Results of 0.2.0 have only these as their `findings`."""
-    used = settings(fit)
-    return list(used.get("link_findings", used.get("findings", ())))
-
-
 def calibration_findings(fit: xr.DataTree) -> list[str]:
     """The most pressing come first."""
     lines = [*to_act_on(fit), *on_extreme_scores(fit["checks"].to_dataset())]
-    lines += [describe_bank(fit), *on_the_link(fit)]
+    lines += [describe_bank(fit), *settings(fit)["link_findings"]]
     if "students" in fit.children:
         students = table_of(fit["students"])
         if len(removed := students["student"][students["flags"].str.startswith("removed")]):

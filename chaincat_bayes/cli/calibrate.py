@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
@@ -7,8 +6,6 @@ from . import options as o
 from .console import progress_bar, say, show, store, writing
 
 if TYPE_CHECKING:
-    import xarray as xr
-
     from ..readers.logs.log import LogOptions
 
 
@@ -51,8 +48,13 @@ def calibrate(
     reading: o.Given,
 ) -> None:
     """Fit item parameters to some answers, and make a bank of them or add them to one."""
+    from ..checks.item_findings import calibration_findings
+    from ..data.results import save
+    from ..inference.calibration.item_posterior import item_posterior
     from ..readers.banks.bank import read_bank
     from ..readers.sample import read_sample
+    from ..report.items.tables import worst_first
+    from ..report.wording import sampling_summary
 
     exclude = reading.pop("exclude", ())
     read = read_sample(responses, anchor, by, reference, cast("LogOptions", reading))
@@ -75,24 +77,8 @@ def calibrate(
                 level=level,
                 progress=progress,
             )
-        store(fit, folder / "calibration.nc", report)
-        write_calibration(fit, folder)
-
-
-def write_calibration(fit: "xr.DataTree", folder: Path) -> None:
-    from ..checks.item_findings import calibration_findings
-    from ..data.results import save, write_csv
-    from ..inference.calibration.item_posterior import item_posterior
-    from ..readers.banks.bank import read_bank
-    from ..report.items.tables import calibration_tables, worst_first
-    from ..report.wording import sampling_summary
-
-    save(item_posterior(fit), folder / "bank.nc")
-    tables = calibration_tables(fit)
-    for style in ("mirt", "catr"):
-        tables[f"bank_{style}"] = read_bank(fit).to_frame(style)
-    for name, table in tables.items():
-        write_csv(table, folder / f"{name}.csv")
-    columns = ["item", "a", "b", "c", "a_sd", "b_sd", "item_rest", "misfit_p", "flags"]
-    show(worst_first(tables["items"]).filter(columns).dropna(axis=1, how="all"))
-    say(*calibration_findings(fit), sampling_summary(fit))
+        tables = store(fit, folder, report)
+        save(item_posterior(fit), folder / "bank.nc")
+        columns = ["item", "a", "b", "c", "a_sd", "b_sd", "item_rest", "misfit_p", "flags"]
+        show(worst_first(tables["items"]).filter(columns).dropna(axis=1, how="all"))
+        say(*calibration_findings(fit), sampling_summary(fit))

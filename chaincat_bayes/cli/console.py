@@ -119,16 +119,14 @@ def announce_compiling() -> None:
         log.addHandler(_CompilingNotice())
 
 
-def store(result: "xr.Dataset | xr.DataTree", path: Path, report: bool) -> None:
-    """Save a whole result, and its report beside it."""
-    from ..data.results import save
+def store(
+    result: "xr.Dataset | xr.DataTree", folder: Path, report: bool
+) -> "dict[str, pd.DataFrame]":
+    """Write a result's files. Gives its tables."""
+    from ..report.files import write_files
 
-    save(result, path)
-    if report:
-        from ..report.writing import write_report
-
-        with progress_bar("Drawing the report"):
-            write_report(result, path.with_name("report.html"))
+    with progress_bar("Drawing the report" if report else "Writing"):
+        return write_files(result, folder, report)
 
 
 @contextmanager

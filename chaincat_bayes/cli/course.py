@@ -332,26 +332,14 @@ def restore(
 def report(file: File, out: o.Out, level: o.Level = 0.9, *, reading: o.Given) -> None:
     """Report on the class: whom to remind and to help, the gain, topics, and each student."""
     from ..course.summary import class_summary
-    from ..data.results import settings, table_of, write_csv
-    from ..report.classes.class_gain import ClassGain
+    from ..data.results import settings
     from ..report.classes.course import verdict
-    from ..report.classes.this_week import sittings_of, to_help
     from ..report.wording import describe_run
 
     with _open(file) as course, writing("course report", out, [file]) as folder:
         summary = class_summary(course, level, **reading)
-        store(summary, folder / "class.nc", report=True)
-        tables = {"sittings": sittings_of(summary), "attention": to_help(summary)}
-        findings = []
-        if "theta" in summary:
-            findings = settings(summary)["findings"]
-            columns = [
-                c for c in ("theta", "sd", "lower", "upper", "sat", "rushed") if c in summary
-            ]
-            tables["scores"] = table_of(summary[columns], "student", "test")
-            tables |= ClassGain.of_summary(summary).tables()
-        for name, table in tables.items():
-            write_csv(table, folder / f"{name}.csv")
+        store(summary, folder, report=True)
+        findings = settings(summary)["findings"] if "theta" in summary else []
         say(*verdict(summary), *findings, *describe_run(summary))
 
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from ..data.option_text import word_or_number
 from . import options as o
 from .console import progress_bar, say, show, store, writing
-from .simulate import write_simulation
+from .simulate import print_simulation
 
 
 def _values(about: str) -> o.Parsed:
@@ -57,9 +57,8 @@ def plan(
     import xarray as xr
 
     from ..data.errors import check_count
-    from ..data.results import table_of, write_csv
     from ..readers.banks.bank import read_bank
-    from ..report.wording import describe_run, frontier_table, recommendation
+    from ..report.wording import describe_run, recommendation
     from ..studies import bank_gaps as gaps
     from ..studies import planning
 
@@ -92,16 +91,10 @@ def plan(
         whole = xr.DataTree.from_dict(
             {"/": xr.Dataset(attrs=found.attrs), "designs": found, "gaps": lacks}
         )
-        store(whole, folder / "plan.nc", report)
-        write_csv(frontier_table(found), folder / "designs.csv")
-        every_design = table_of(found).drop(columns=["design", "design_json"])
-        write_csv(every_design, folder / "all_designs.csv")
-        write_csv(table_of(lacks.drop_dims("added")), folder / "bank_gaps.csv")
-        write_csv(table_of(lacks.drop_dims("group")), folder / "new_items.csv")
+        shown = store(whole, folder, report)["designs"]
         (folder / "design.toml").write_text(design.to_toml(), "utf-8")
         say(*describe_run(found))
         say("The frontier of items against error at the first and last tests:")
-        shown = frontier_table(found)
         shown["cap"] = shown["max_exposure"].astype("Int64")
         columns = ["prior", "length", "tests", "balance", "cap", "items", "repeat_share", "rmse"]
         show(shown.filter([*columns, "gain_sd"]).rename(columns={"repeat_share": "repeats"}))
@@ -131,5 +124,4 @@ def replay(
     with writing("replay", out, inputs) as folder:
         items = read_bank(bank, scale=scale)
         result = replay_answers(read, items, seed=seed, **design)
-        store(result, folder / "replay.nc", report)
-        write_simulation(result, folder)
+        print_simulation(result, store(result, folder, report)["summary"])

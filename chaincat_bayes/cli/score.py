@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import options as o
@@ -36,15 +35,14 @@ def score(
                 **prior,
                 **reading,
             )
-        store(result, folder / "scores.nc", report)
-        write_scores(result, folder)
+        store(result, folder, report)
+        _print_scores(result)
 
 
-def write_scores(result: "xr.Dataset", folder: Path) -> None:
-    from ..data.results import table_of, write_csv
+def _print_scores(result: "xr.Dataset") -> None:
+    from ..data.results import table_of
     from ..report.wording import describe_run, means_by_test, scores_verdict
 
-    write_csv(table_of(result.drop_dims("item"), "student", "test"), folder / "scores.csv")
     say(*describe_run(result), "Means over the students who sat each test:")
     show(table_of(means_by_test(result)))
     say(*scores_verdict(result))

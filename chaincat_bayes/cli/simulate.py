@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -7,6 +6,7 @@ from . import options as o
 from .console import progress_bar, say, show, store, writing
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
 # Headings that fit a terminal.
@@ -64,27 +64,15 @@ def simulate(
                 progress=progress,
                 **design,
             )
-        store(result, folder / "simulation.nc", report)
-        write_simulation(result, folder)
+        print_simulation(result, store(result, folder, report)["summary"])
 
 
-def write_simulation(result: "xr.Dataset", folder: Path) -> None:
-    from ..data.results import table_of, write_csv
+def print_simulation(result: "xr.Dataset", summary: "pd.DataFrame") -> None:
+    from ..data.results import table_of
     from ..report.replay import is_replay, replay_verdict
     from ..report.wording import describe_hindsight, describe_run
-    from ..studies.simulation import simulated_log
 
     measures = [name for name in result if result[name].dims == ("scenario", "test")]
-    summary = table_of(
-        result[measures].assign(items=result["item_use"].sum("item")), "scenario", "test"
-    )
-    summary["repeat_share"] = summary.pop("repeat_share")  # beside the items
-    write_csv(summary, folder / "summary.csv")
-    if "gain" in result:
-        by_class = result[["true_gain", "gain", "gain_sd", "gain_lower", "gain_upper"]]
-        write_csv(table_of(by_class, "scenario", "class"), folder / "gains.csv")
-    if "asked" in result:
-        write_csv(simulated_log(result), folder / "log.csv")
     say(*describe_run(result))
     if is_replay(result):
         show(summary[["test", "items", "correlation"]].assign(rms_difference=summary["rmse"]))

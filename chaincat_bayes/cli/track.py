@@ -9,6 +9,7 @@ from . import options as o
 from .console import progress_bar, say, show, store, writing
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
     from ..readers.logs.log import LogOptions
@@ -65,31 +66,19 @@ def track(
                 level=level,
                 progress=progress,
             )
-        store(fit, folder / "track.nc", report)
-        _write_track(fit, folder)
+        _print_track(fit, store(fit, folder, report))
 
 
-def _write_track(fit: "xr.DataTree", folder: Path) -> None:
-    from ..data.results import table_of, write_csv
-    from ..report.classes.class_gain import ClassGain
-    from ..report.classes.contrasts import cohort_tables, in_words, opening
-    from ..report.items.tables import differences_table
+def _print_track(fit: "xr.DataTree", tables: "dict[str, pd.DataFrame]") -> None:
+    from ..data.results import settings
+    from ..report.classes.contrasts import in_words, opening
     from ..report.wording import describe_run, sampling_summary
 
-    gain = ClassGain.of_track(fit)
-    tables = gain.tables() | cohort_tables(fit)
-    tables["scores"] = table_of(fit["scores"].to_dataset().drop_dims("item"), "student", "test")
-    for name in {"gain", "everyones_gain", "bank"} & set(fit.children):
-        tables[name] = table_of(fit[name])
-    if "dif" in fit.children:
-        tables["dif"] = differences_table(fit["dif"])
-    for name, table in tables.items():
-        write_csv(table, folder / f"{name}.csv")
     say(*opening(fit))
     show(in_words(tables.get("cohorts", tables["gain"])))
     if "cohorts" in tables and "raw" in tables:
         show(in_words(tables["raw"]))
-    say(*gain.findings, "", *describe_run(fit), sampling_summary(fit))
+    say(*settings(fit)["findings"], "", *describe_run(fit), sampling_summary(fit))
 
 
 @o.with_options(reading=o.LOG)
@@ -106,7 +95,6 @@ def compare(
     reading: o.Given,
 ) -> None:
     """Rank the priors by how well they predict each next test, and estimate the chain's sigma."""
-    from ..data.results import table_of, write_csv
     from ..readers.banks.bank import read_bank
     from ..readers.logs.log import read_with_columns
     from ..report.classes.comparison import verdict
@@ -114,7 +102,6 @@ def compare(
         describe_memory,
         describe_ranking,
         describe_run,
-        ranking_table,
         sampling_summary,
     )
 
@@ -127,12 +114,9 @@ def compare(
             result = comparison.compare(
                 read, items, draws=draws, seed=seed, level=level, progress=progress
             )
-        store(result, folder / "comparison.nc", report)
-        write_csv(ranking_table(result), folder / "comparison.csv")
-        for name in {"sigma", "repeats", "bank"} & set(result.children):
-            write_csv(table_of(result[name]), folder / f"{name}.csv")
+        tables = store(result, folder, report)
         say(*describe_run(result), describe_ranking(result))
-        show(ranking_table(result).drop(columns="learnt_settings"))
+        show(tables["comparison"].drop(columns="learnt_settings"))
         say(*describe_memory(result))
-        show(table_of(result["sigma"]))
+        show(tables["sigma"])
         say(sampling_summary(result), "", *verdict(result))

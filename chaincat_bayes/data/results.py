@@ -18,6 +18,7 @@ from .errors import InputError, check_count
 from .files import FilePath, drafted, readable, without_folders, write_whole
 from .hdf5_file import write_netcdf
 from .text import guarded
+from .upgrades import upgrade
 
 FORMAT_VERSION = 1
 _PACKAGE_VERSION = version("chaincat_bayes")
@@ -74,7 +75,7 @@ def is_netcdf(source: object) -> TypeGuard[FilePath]:
 
 
 def load(path: FilePath, *, groups: Sequence[str] | None = None) -> Result:
-    """Read a saved result.
+    """Read a saved result. One of an earlier release is given what today's reports need of it.
 
     Args:
         path: A `.nc` file from `save` or from a command.
@@ -90,13 +91,14 @@ def load(path: FilePath, *, groups: Sequence[str] | None = None) -> Result:
                     f"{path} has format version {tree.attrs['format_version']}, and this release "
                     f"reads up to {FORMAT_VERSION}. Upgrade chaincat_bayes."
                 )
-            if not tree.children:
-                return tree.to_dataset().load()
             unwanted = [name for name in tree.children if groups and name not in groups]
-            return tree.drop_nodes(unwanted).load()
+            has_groups = bool(tree.children)
+            result = tree.drop_nodes(unwanted).load()
     except OSError:
         problem = "is not a netCDF result" if Path(path).exists() else "does not exist"
         raise InputError(f"{path} {problem}. Check the path.") from None
+    upgrade(result)
+    return result if has_groups else result.to_dataset()
 
 
 def is_personal(result: Result) -> bool:

@@ -9,6 +9,10 @@ def is_replay(result: xr.Dataset | xr.DataTree) -> bool:
     return "correlation" in result
 
 
+def kind_of(result: xr.Dataset | xr.DataTree) -> str:
+    return "replay" if is_replay(result) else str(result.attrs.get("kind"))
+
+
 def replay_verdict(result: xr.Dataset) -> list[str]:
     last = result.isel(scenario=0, test=-1)
     items = float(result["item_use"].sum())

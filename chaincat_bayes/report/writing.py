@@ -1,6 +1,5 @@
 """Any result's report."""
 
-import datetime
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
@@ -17,7 +16,7 @@ from .classes import contrasts, course, growth, scores
 from .drawing.page import Section, render
 from .drawing.style import styled
 from .items import calibration
-from .replay import is_replay, replay_verdict
+from .replay import kind_of, replay_verdict
 from .wording import describe_run, scores_verdict
 
 
@@ -53,7 +52,7 @@ def _subject(used: dict[str, Any]) -> str:
 
 
 def _report_of(result: Result) -> Report:
-    kind = "replay" if is_replay(result) else result.attrs.get("kind")
+    kind = kind_of(result)
     if kind not in _REPORTS:
         raise InputError(f"There are reports of these results only: {', '.join(_REPORTS)}.")
     return _REPORTS[kind]
@@ -95,7 +94,7 @@ def write_report(result: Result, path: FilePath) -> None:
             [*report.sections(result), Section("About this run", points=notes)],
             title=report.title,
             subject=_subject(used),
-            date=result.attrs.get("date") or f"Written {datetime.date.today()}",  # 0.1.0 kept none
+            date=result.attrs["date"],
             verdict=report.verdict(result),
             caution=STANDIN_NOTE if used.get("synthetic_bank") else "",
         )

@@ -158,14 +158,16 @@ def _clean_images(connection: sqlite3.Connection) -> None:
 def _add_versions(connection: sqlite3.Connection) -> None:
     """Format 6. The items' parameters are stored by version, and each test names the one it used."""
     connection.execute(
-        "CREATE TABLE parameters (version INTEGER NOT NULL, item INTEGER NOT NULL REFERENCES items, "
+        "CREATE TABLE revisions (version INTEGER NOT NULL, item INTEGER NOT NULL REFERENCES items, "
         "a REAL NOT NULL, b REAL NOT NULL, c REAL NOT NULL, PRIMARY KEY (version, item))"
     )
-    connection.execute("INSERT INTO parameters SELECT 0, item, a, b, c FROM items WHERE NOT pilot")
-    for guard in _guards("parameters"):
+    for guard in _guards("revisions"):
         connection.execute(guard)
-    for column in "abc":
-        connection.execute(f"ALTER TABLE items DROP COLUMN {column}")
+    # Version 0 is what the course began with.
+    connection.execute(
+        "CREATE VIEW parameters AS SELECT 0 AS version, item, a, b, c FROM items WHERE NOT pilot "
+        "UNION ALL SELECT version, item, a, b, c FROM revisions"
+    )
     connection.execute("ALTER TABLE tests ADD COLUMN version INTEGER NOT NULL DEFAULT 0")
 
 

@@ -130,31 +130,30 @@ class Record:
 
     def add_items(self, bank: Bank, questions: Sequence[Question], keys: Sequence[str]) -> None:
         groups = bank.groups or [None] * len(bank)
-        for name, group, question, key in zip(bank.items, groups, questions, keys, strict=True):
-            self._add_item((name, group, False), question, key)
-        self.add_version(bank)
+        for item, row in enumerate(zip(bank.items, bank.a, bank.b, bank.c, groups, strict=True)):
+            self._add_item((*row, False), questions[item], keys[item])
 
     def add_version(self, bank: Bank) -> None:
         """New parameters for the items, in their order. Tests that are opened later use them."""
-        version = self._value("SELECT ifnull(max(version) + 1, 0) FROM parameters")
+        version = self.latest_version() + 1
         for item, row in enumerate(zip(bank.a, bank.b, bank.c, strict=True)):
-            self._run("INSERT INTO parameters VALUES (?, ?, ?, ?, ?)", version, item, *row)
+            self._run("INSERT INTO revisions VALUES (?, ?, ?, ?, ?)", version, item, *row)
 
     def latest_version(self) -> int:
-        return int(self._value("SELECT max(version) FROM parameters"))
+        return int(self._value("SELECT ifnull(max(version), 0) FROM revisions"))
 
     def version_of(self, test: int) -> int:
         """That of the parameters under which it was opened."""
         return int(self._value("SELECT version FROM tests WHERE test = ?", test))
 
     def add_pilot(self, name: str, group: str, question: Question, key: str) -> None:
-        self._add_item((name, group, True), question, key)
+        self._add_item((name, 0, 0, 0, group, True), question, key)
 
     def _add_item(self, row: tuple[Any, ...], question: Question, key: str) -> None:
         item = self._value("SELECT count(*) FROM items")
         self._run(
-            "INSERT INTO items (item, name, content_group, pilot, text, choices, image_text) "
-            "VALUES (?, ?, ?, ?, '', '', '')",
+            "INSERT INTO items (item, name, a, b, c, content_group, pilot, text, choices, image_text) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, '', '', '')",
             *(item, *row),
         )
         self.set_question(row[0], question)
@@ -163,8 +162,8 @@ class Record:
     def bank(self, version: int | None = None) -> Bank:
         """By default the latest."""
         rows = self._run(
-            "SELECT name, a, b, c, content_group FROM items JOIN parameters USING (item) "
-            "WHERE version = ? ORDER BY item",
+            "SELECT name, own.a, own.b, own.c, content_group "
+            "FROM items JOIN parameters AS own USING (item) WHERE version = ? ORDER BY item",
             self.latest_version() if version is None else version,
         )
         names, a, b, c, groups = zip(*rows, strict=True)

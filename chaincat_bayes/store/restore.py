@@ -128,7 +128,7 @@ def _salvaged_students(damaged: Path, older: Record) -> list[_Student]:
             checks = (connection.execute(f"PRAGMA integrity_check({table})") for table in tables)
             return all(check.fetchall() == [("ok",)] for check in checks)
 
-        if are_sound("settings", "items", "parameters"):
+        if are_sound("settings", "items"):
             _check_is_same_course(Record(connection), older, damaged.name)
         if are_sound("students", "links", "ended_links") and lineage.is_unbroken(connection):
             return _students_in(connection)

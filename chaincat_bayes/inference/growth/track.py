@@ -164,6 +164,7 @@ def track(
     settings = growth.prior.settings() | {
         "by": students.by,
         "adjust": students.adjusted,
+        "effects": list(growth.effects),
         "classes": len(set(students.classes) - {NOT_GIVEN}),
         "class_priors": growth.class_priors.described(),
         "confounded": confounded_cohorts(log, students),

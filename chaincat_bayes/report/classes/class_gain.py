@@ -28,15 +28,13 @@ def _asides(summary: xr.Dataset) -> list[str]:
 
 
 class ClassGain(NamedTuple):
-    """A result of 0.1.0 has only the `gain`, which is then everyone's."""
-
     level: float
     gain: Sequence[float]  # in theta: the estimate and its interval
-    everyones_gain: Sequence[float] = ()
-    students: pd.DataFrame | None = None
-    repeats: pd.DataFrame | None = None
-    findings: Sequence[str] = ()
-    tests: int = 0
+    everyones_gain: Sequence[float]
+    students: pd.DataFrame
+    repeats: pd.DataFrame
+    findings: Sequence[str]
+    tests: int
     span: str = "the first test to the last"
     asides: Sequence[str] = ()
     gains_differ_by: Sequence[str] = ()
@@ -47,33 +45,39 @@ class ClassGain(NamedTuple):
             return [float(fit[group][end].sel(measure="theta")) for end in _ENDS]
 
         used = settings(fit)
-        if "students" not in fit.children:
-            return cls(used["level"], in_theta("gain"))
-        tables = (table_of(fit["students"]), table_of(fit["repeats"]))
-        gains = (in_theta("gain"), in_theta("everyones_gain"))
         columns = [used.get("by"), used.get("classes") and "class", *used.get("adjust", ())]
-        tests = fit["scores"].sizes["test"]
-        found = cls(used["level"], *gains, *tables, used["findings"], tests)
-        return found._replace(gains_differ_by=list(filter(None, columns)))
+        return cls(
+            level=used["level"],
+            gain=in_theta("gain"),
+            everyones_gain=in_theta("everyones_gain"),
+            students=table_of(fit["students"]),
+            repeats=table_of(fit["repeats"]),
+            findings=used["findings"],
+            tests=fit["scores"].sizes["test"],
+            gains_differ_by=list(filter(None, columns)),
+        )
 
     @classmethod
     def of_summary(cls, summary: xr.Dataset) -> Self:
         used = settings(summary)
-        tests = used.get("gain_tests", summary["test"].to_numpy())
+        tests = used["gain_tests"]
 
         def in_theta(name: str) -> list[float]:
             if len(tests) < 2:
                 return []
             return [float(summary[f"{name}_{end}"]) for end in ("theta", "lower", "upper")]
 
-        if "followed" not in summary:
-            return cls(used["level"], in_theta("gain"))
-        repeats = xr.Dataset({end: summary[f"repeats_{end}"] for end in _ENDS})
-        tables = (table_of(summary[["followed", "flags"]]), table_of(repeats))
-        gains = (in_theta("gain"), in_theta("everyones_gain"))
-        span = f"test {tests[0]} to test {tests[-1]}"
-        asides = _asides(summary) if "points" in summary else []
-        return cls(used["level"], *gains, *tables, used["findings"], len(tests), span, asides)
+        return cls(
+            level=used["level"],
+            gain=in_theta("gain"),
+            everyones_gain=in_theta("everyones_gain"),
+            students=table_of(summary[["followed", "flags"]]),
+            repeats=table_of(xr.Dataset({end: summary[f"repeats_{end}"] for end in _ENDS})),
+            findings=used["findings"],
+            tests=len(tests),
+            span=f"test {tests[0]} to test {tests[-1]}",
+            asides=_asides(summary) if "points" in summary else [],
+        )
 
     def _amount(self, gain: Sequence[float]) -> str:
         estimate, lower, upper = gain
@@ -83,8 +87,6 @@ class ClassGain(NamedTuple):
         if not self.gain:
             return "A gain needs a second test."
         gained = f"gained {self._amount(self.gain)}"
-        if self.students is None:
-            return f"From the first test to the last, these students {gained}."
         everyone = len(self.students)
         followed = int(self.students["followed"].sum())
         if not followed:
@@ -110,12 +112,5 @@ class ClassGain(NamedTuple):
             others += " It differs, as the others are another mix of those."
         return " ".join([sentence, *self.asides, others])
 
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """By file name."""
-        found = {"students": self.students, "repeats": self.repeats}
-        return {name: table for name, table in found.items() if table is not None}
-
     def flagged(self) -> pd.DataFrame:
-        if self.students is None:
-            return pd.DataFrame()
         return self.students[self.students["flags"] != ""]

@@ -19,7 +19,7 @@ _CLEAR = 2  # standard errors
 
 
 def verdict(summary: xr.Dataset) -> list[str]:
-    lines = this_week(summary) if "state" in summary else []  # a result of 0.1.0 has no states
+    lines = this_week(summary) if "state" in summary else []  # no upgrade can recover states
     if "theta" not in summary:
         return [*lines, *settings(summary)["findings"]]
     lines.append(ClassGain.of_summary(summary).headline())

@@ -29,7 +29,7 @@ _ITEMS = {
     "estimated": "The items were estimated too, with a mean of 0 and an SD of 1 at the first test.",
 }
 _LEARNT = (
-    *("spread", "step", "wiggle", "drift", "departures", "consistency", "practice"),
+    *("spread", "step", "wiggle", "drift", "departures", "consistency"),
     *("class_start_sd", "class_gain_sd", "subclass_start_sd", "subclass_gain_sd"),
     *("start_effect", "gain_effect", "guessing"),
 )
@@ -65,16 +65,16 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
             "change between tests. The curve rises by the drift a test, give or take the wiggle. "
             "Departures is the share of students who leave the class's pattern, with a far wider step. "
             f"{_ITEMS[used['items']]} {sampling_summary(fit)}",
-            table=_learnt(fit["posterior"].to_dataset(), used["level"]),
+            table=_learnt(fit["posterior"].to_dataset(), used["effects"], used["level"]),
         ),
         *flagged_sections(gain),
         paths_section(scores, used["level"]),
     ]
 
 
-def _learnt(posterior: xr.Dataset, level: float) -> pd.DataFrame:
+def _learnt(posterior: xr.Dataset, effects: list[str], level: float) -> pd.DataFrame:
     draws = {}
-    for name in filter(posterior.__contains__, _LEARNT):
+    for name in filter(posterior.__contains__, [*_LEARNT, *effects]):
         words = name.replace("_", " ").replace(" sd", " SD")
         if by := posterior[name].dims[2:]:
             for label in posterior[by[0]].to_numpy():

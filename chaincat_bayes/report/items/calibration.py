@@ -4,7 +4,7 @@ import pandas as pd
 import xarray as xr
 
 from ...checks.findings import dependent_pairs, is_adaptive, on_extreme_scores
-from ...checks.item_findings import calibration_findings, describe_bank, on_the_link, to_act_on
+from ...checks.item_findings import calibration_findings, describe_bank, to_act_on
 from ...checks.predictive import FAMILY_LEVEL
 from ...data.errors import counted, without_names
 from ...data.results import settings, table_of
@@ -26,7 +26,7 @@ def verdict(fit: xr.DataTree) -> list[str]:
     checks = fit["checks"].to_dataset()
     on_the_test = [line for line in checks["findings"].to_numpy() if "reliability is" in line]
     pressing = [*to_act_on(fit), *on_extreme_scores(checks)]
-    return [*pressing, describe_bank(fit), *on_the_link(fit), *on_the_test]
+    return [*pressing, describe_bank(fit), *settings(fit)["link_findings"], *on_the_test]
 
 
 def sections(fit: xr.DataTree) -> list[Section]:
