@@ -148,7 +148,9 @@ def samplers(seeds: int = 8) -> None:
     keep(pd.DataFrame(rows), HERE / "samplers.csv")
 
 
-def ranks_of_one_fit(seed: int, students: int, items: int) -> dict[str, float]:
+def ranks_of_one_fit(
+    seed: int, students: int, items: int, by_nuts: bool = False
+) -> dict[str, float]:
     """Draw from the default priors, answer, fit, and rank the truth among 99 thinned draws."""
     random = np.random.default_rng([1, seed])
     mean, sd = random.normal(0, 0.7), random.lognormal(np.log(0.35), 0.5)
@@ -161,7 +163,10 @@ def ranks_of_one_fit(seed: int, students: int, items: int) -> dict[str, float]:
     nearly_normal = is_nearly_normal(np.isfinite(marks).sum(axis=1), "2pl")
     try:
         density = Density(cc.build_item_model(marks), dense=True)
-        tree, converged = sample_quickly(density, nearly_normal, None, 4, seed, None), True
+        tree, converged = (
+            sample_quickly(density, nearly_normal and not by_nuts, None, 4, seed, None),
+            True,
+        )
     except cc.ConvergenceError as failure:
         tree, converged = failure.draws, False
     draws = tree["posterior"].to_dataset().stack(sample=("chain", "draw"))
@@ -205,7 +210,26 @@ def sbc(fits: int = 200) -> None:
     keep(pd.DataFrame(rows), HERE / "sbc.csv")
 
 
+def slope_sd(fits: int = 600) -> None:
+    """The ranks of `log_slope_sd` by each sampler, on the 200 data sets of `sbc` and on more."""
+    rows = []
+    for sampler, seeds in [
+        ("NUTS", range(200)),
+        ("default", range(200)),
+        ("default", range(200, fits)),
+    ]:
+        found = [ranks_of_one_fit(seed, 500, 15, sampler == "NUTS") for seed in seeds]
+        rank = pd.DataFrame(found)["log_slope_sd"]
+        count = np.bincount(rank // 10, minlength=10)
+        rows.append(
+            {"sampler": sampler, "first_seed": seeds[0], "fits": len(seeds)}
+            | {"uniformity_p": stats.chisquare(count).pvalue}
+            | {"coverage_90": rank.between(5, 94).mean()}
+        )
+        keep(pd.DataFrame(rows), HERE / "slope_sd.csv")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (real, sensitivity, samplers, sbc)}
+    parts = {part.__name__: part for part in (real, sensitivity, samplers, sbc, slope_sd)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -1,4 +1,4 @@
-"""Whole commands, beside R's mirt and release 0.1.0. It needs the git history, and Rscript with mirt.
+"""Whole commands, beside R's mirt and release 0.2.0. It needs the git history, and Rscript with mirt.
 
 The programs take turns at each case, each in a process of its own.
 """
@@ -21,7 +21,7 @@ from analyses.students.situations import answer, paths
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
-RELEASE = "2851aec"
+RELEASE = "7d84238"
 
 type Runs = dict[str, Callable[[], Usage]]  # by program
 
@@ -41,6 +41,25 @@ def both_versions(folder: Path, *words: object) -> Runs:
         shutil.rmtree(folder / "out", ignore_errors=True)
         command = [sys.executable, "-P", "-m", "chaincat_bayes", *words, "-o", folder / "out"]
         return measure(command, env=os.environ | {"PYTHONPATH": str(code)})
+
+    return {"now": partial(run, ROOT), "release": partial(run, released_code())}
+
+
+def opening(folder: Path, log: pd.DataFrame) -> Runs:
+    """`course open` for the last test, after a class has sat the others."""
+    log.to_csv(folder / "sat.csv", index=False)
+
+    def run(code: Path) -> Usage:
+        python = [sys.executable, "-P"]
+        environment = os.environ | {"PYTHONPATH": str(code)}
+        made = folder / f"{code.name}.db"
+        if not made.exists():
+            script = [*python, HERE / "sat_course.py", made, folder / "sat.csv"]
+            subprocess.run(script, env=os.environ | {"PYTHONPATH": str(released_code())}, check=True)
+            if code == ROOT:
+                cc.Course(made).file.checkpoint()  # so that no round pays for the migration
+        course = shutil.copy(made, tempfile.mkdtemp(dir=folder))
+        return measure([*python, "-m", "chaincat_bayes", "course", "open", course], env=environment)
 
     return {"now": partial(run, ROOT), "release": partial(run, released_code())}
 
@@ -78,14 +97,20 @@ def cases(folder: Path) -> dict[str, tuple[int, Runs]]:
     no_repeats = saved("no_repeats", cc.simulated_log(cc.simulate(large_bank, **once)))
     sparse = generated_answers(random_bank(300), 5000, each=30).reset_index(names="student")
     million = ["--students", 10**6, "--prior", "chained", "--no-report"]
+    default = ["--students", 10_000, "--threads", 1, "--no-report"]
+    large_log = answer(random, paths(random, 1000, np.linspace(0, 1, 9)), cap=3, consistency=0.4)
+    scoring = ["score", saved("large_log", large_log), "--bank", "fci-standin", "--no-report"]
     first = {"now": partial(first_command, "HEAD"), "release": partial(first_command, RELEASE)}
     found = {
         "track": (3, both_versions(folder, "track", log, "--bank", "fci-standin")),
         "track, no repeats": (3, both_versions(folder, "track", no_repeats, "--bank", large_bank)),
         "compare": (3, both_versions(folder, "compare", log, "--bank", "fci-standin")),
         "simulate a million": (3, both_versions(folder, "simulate", "fci-standin", *million)),
+        "simulate, default": (3, both_versions(folder, "simulate", "fci-standin", *default)),
+        "score": (5, both_versions(folder, *scoring)),
+        "course open": (5, opening(folder, large_log)),
         "sparse": (1, calibration(saved("sparse", sparse))),
-        "first command": (3, first),
+        "first command": (1, first),
     }
     if data := real_data():
         ecpe = pd.read_csv(data / "ecpe.csv").filter(like="Item").reset_index(names="student")
@@ -98,6 +123,7 @@ def compile_first(folder: Path) -> None:
     logs = [("compare", "log", "fci-standin"), ("track", "no_repeats", folder / "bank.csv")]
     commands = [(command, folder / f"{log}.csv", "--bank", bank) for command, log, bank in logs]
     commands.append(("simulate", "fci-standin", "--prior", "chained"))
+    commands.append(("simulate", "fci-standin"))
     for each in (10, None):
         generated_answers(random_bank(20), 300, each).to_csv(folder / f"{each}.csv", index=False)
         commands.append(("calibrate", folder / f"{each}.csv"))

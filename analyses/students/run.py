@@ -22,9 +22,9 @@ from chaincat_bayes.data.results import table_of
 
 HERE = Path(__file__).parent
 BANK = cc.read_bank("fci-standin")
-SEED = 20261231  # the defaults were chosen on other seeds
+SEED = 20270102  # the defaults were chosen on other seeds
 Z = 1.645
-RELEASED = cc.Hierarchical(memory=False, departures=0, step_prior=(0.2, 0.5))  # the model of 0.1.0
+NO_MEMORY = cc.Hierarchical(memory=False)
 SITUATIONS = [
     situations.repeats,
     situations.practice_only,
@@ -57,9 +57,9 @@ def judged(theta: np.ndarray, log: pd.DataFrame, prior: cc.Hierarchical) -> dict
 
 
 def over_classes(
-    size: int, classes: int, with_released: bool, **memory: Any
+    size: int, classes: int, with_no_memory: bool, **memory: Any
 ) -> list[dict[str, Any]]:
-    models = {"now": cc.Hierarchical()} | ({"0.1.0": RELEASED} if with_released else {})
+    models = {"default": cc.Hierarchical()} | ({"no memory": NO_MEMORY} if with_no_memory else {})
     rows = []
     for number in range(classes):
         random = np.random.default_rng([SEED, number])
@@ -80,8 +80,8 @@ def coverage() -> None:
         sizes, (9, 3), (0, 0.3, 0.6), (0, 0.4)
     ):
         case = {"cap": cap, "consistency": consistency, "practice": practice}
-        with_released = (consistency, practice) in [(0, 0), (0.6, 0.4)]
-        rows += [case | row for row in over_classes(size, classes, with_released, **case)]
+        with_no_memory = (consistency, practice) in [(0, 0), (0.6, 0.4)]
+        rows += [case | row for row in over_classes(size, classes, with_no_memory, **case)]
     keep(pd.DataFrame(rows), HERE / "coverage.csv")
 
 
@@ -152,9 +152,7 @@ def tracked() -> None:
             "named": fit["students"]["flags"].to_series().str.contains("departs").to_numpy(),
             "misfit": "does not fit" in " ".join(cc.settings(fit)["findings"]),
         }
-        apart = abs(in_hindsight(log, BANK).theta - fit["scores"]["theta"].to_numpy())
-        more = {"fast_apart": apart.mean(), "fast_apart_99": np.quantile(apart, 0.99)}
-        more |= {"tries": fit["sample_stats"].attrs["attempts"]}
+        more = {"tries": fit["sample_stats"].attrs["attempts"]}
         rows.append({"situation": situation.__name__} | _situation(theta, log, found) | more)
     keep(pd.DataFrame(rows), HERE / "tracked.csv")
 

@@ -30,9 +30,9 @@ from .grid import (
 from .memory import add_to_history, empty_history
 from .priors import MEAN_RANGE, SD_RANGE, Calendar, Forecaster, Prior
 
-_LEAST_SD = 0.05
-_GREATEST_SD = 2.5  # of a belief on the loop's grid,
-_REACH = 12.0  # whose mean is kept within this of the prior's mean
+_LEAST_SD = 0.05  # of a belief on the loop's grid
+_GREATEST_SD = 2.5
+_REACH = 12.0  # a belief's mean is kept within this of the prior's
 _DRIFT_SD = 0.2
 _STEP_PRIOR = (0.12, 0.75)
 _OFFSET_SD = 0.7

@@ -25,7 +25,7 @@ def rest_scores(marks: Ints) -> Floats:
 
 
 def point_biserial(chose: Flags, score: Floats) -> float:
-    """Their correlation, among the students who have a score."""
+    """The correlation of choosing an option with the score, among the students who have one."""
     has_score = np.isfinite(score)
     chose, score = chose[has_score], score[has_score]
     if chose.all() or not chose.any() or not score.std():
@@ -63,7 +63,7 @@ class ThetaBins:
         self._weights = posteriors.by_bin((self.centres[1:] + self.centres[:-1]) / 2)
 
     def share(self, chose: Flags, among: Flags) -> Floats:
-        """By bin. One with few students has none."""
+        """The share who chose it, by bin of score. A bin with few students has none."""
         students = self._weights[among].sum(axis=0)
         students[students < _FEWEST_IN_BIN] = np.nan
         return np.asarray(self._weights[chose & among].sum(axis=0) / students)

@@ -39,7 +39,7 @@ def theta_nodes(
 def marginal_log_likelihood(
     runs: Runs, table: Floats, nodes: Floats, population: Population
 ) -> tuple[float, Floats]:
-    """With its gradient in the items' table."""
+    """The marginal log likelihood, and its gradient in the items' table."""
     weights = population.weights(nodes)
     by_student, by_table, _ = marginal_likelihood(table, weights, population.cohort, *runs)
     return float(by_student.sum()), by_table

@@ -130,7 +130,7 @@ def reliability(eap: Floats, error_variance: Floats) -> float:
 
 
 def _mark_correlation(first: Floats, second: Floats, both: Floats) -> Floats:
-    """From the shares right. A mark is its own square."""
+    """Two items' correlation, from the shares right on each and on both."""
     return _correlation(first, second, both, first, second)
 
 

@@ -24,7 +24,7 @@ class Population(NamedTuple):
         return cls(np.zeros(students, np.int64), np.array([mean]), np.array([sd]))
 
     def weights(self, nodes: Floats) -> Floats:
-        """By cohort and node."""
+        """Each cohort's share of its students at each node."""
         return np.asarray(normal_weights(nodes, self.mean[:, None], self.sd[:, None]))
 
     def pooled(self) -> tuple[float, float]:

@@ -22,7 +22,7 @@ def upgrade(result: xr.DataTree) -> None:
 
 
 def _upgrade_kind(result: xr.DataTree, findings: list[str]) -> dict[str, object]:
-    """Gives the settings that it must have."""
+    """Add the variables that its kind lacks. Returns defaults for the settings that it may lack."""
     match result.attrs.get("kind"):
         case "calibration":  # in 0.2.0 its only findings were those on the link
             return {"link_findings": findings}

@@ -102,13 +102,13 @@ def spacing_of(layout: Layout) -> float:
 
 
 def cell_of(layout: Layout) -> Ints:
-    """By student."""
+    """Each student's cell."""
     sizes = np.diff(layout.windows.cell_starts)
     return np.repeat(np.arange(len(sizes)), sizes)[np.argsort(layout.windows.by_cell)]
 
 
 def as_arrays(layout: Layout) -> list[NDArray[Any]]:
-    """As `growth_likelihood` takes it."""
+    """A layout's arrays in one list, as `growth_likelihood` takes them."""
     return [array for part in layout for array in part]
 
 

@@ -49,7 +49,7 @@ class PracticeEvidence:
         self._has_sat |= answered[:, 0]
 
     def is_enough(self) -> Flags:
-        """By class."""
+        """For each class, whether its tests so far can tell practice from growth."""
         new = np.array(self._new)
         repeated = np.array(self._repeated)
         has_repeats = repeated > repeated.max(axis=0) / 10

@@ -64,7 +64,7 @@ def link_meetings(history: History, items: int, start: int) -> None:
 
 @inlined
 def first_meeting(memory: Memory, student: int, item: int) -> int:
-    """Its place in an earlier test, or -1."""
+    """The place where a student first met an item in an earlier test, or -1."""
     first = -1
     for place in range(memory.test * memory.history.length - 1, -1, -1):
         first = place if memory.history.asked[student, np.uint64(place)] == item else first
@@ -92,7 +92,7 @@ def log_odds_at(items: LogOdds, item: int, theta: Lanes) -> tuple[Lanes, Lanes]:
 
 @inlined
 def likelihood_of(meeting: Meeting, mark: int) -> Lanes:
-    """With this floor, sixteen answers can be multiplied without underflow."""
+    """The probability of this mark. Its floor lets sixteen be multiplied without underflow."""
     return larger(meeting.right if mark else meeting.wrong, 1e-19)
 
 

@@ -172,7 +172,7 @@ def rank_priors(
 
 
 def _standard_error(by_student: Floats) -> Floats:
-    """Of the sum along the last axis."""
+    """The standard error of a sum over students, who are the last axis."""
     students = by_student.shape[-1]
     if students < 2:
         return np.full(by_student.shape[:-1], np.nan)

@@ -126,12 +126,12 @@ class ClassFit:
 
     @property
     def paths(self) -> Normals:
-        """By student and test."""
+        """Each student's posterior mean and SD at each test, given all the tests so far."""
         return Normals(self._thetas.mean, np.sqrt(self._thetas.variance))
 
     @property
     def skewness(self) -> Floats:
-        """By student, that of the last theta."""
+        """The skewness of each student's posterior at the last test."""
         return np.asarray(self._thetas.third_moment[:, -1] / self._thetas.variance[:, -1] ** 1.5)
 
     @property
@@ -141,7 +141,7 @@ class ClassFit:
 
     @property
     def curve(self) -> Normals:
-        """By class and test, up to the next one."""
+        """Each class's mean theta at each test, and its forecast for the next."""
         columns = slice(len(self._scalars), None)
         mean = self.priors.start.mean + self._posterior.mean[:, columns]
         return Normals(mean, self._posterior.sd[:, columns])
@@ -162,7 +162,7 @@ class ClassFit:
         return Normals(thetas.mean[:, -1] + rise[self.in_class], np.sqrt(variance))
 
     def quantiles(self, name: str, z: Floats) -> Floats:
-        """By class, those of a scalar's posterior that lie at these z scores of a normal."""
+        """A scalar's posterior quantiles, by class. A `z` of 1.645 asks for the 95th percentile."""
         place = list(self._scalars).index(name)
         mean = self._posterior.mean[:, place, None]
         return self._scalars[name].at(mean + self._posterior.sd[:, place, None] * z)

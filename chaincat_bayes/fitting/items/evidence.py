@@ -41,7 +41,7 @@ class Evidence(ABC):
 
     @abstractmethod
     def means(self, students: Floats) -> Floats:
-        """Of theta, with a first axis for the cohorts."""
+        """The mean thetas, with a first axis for the cohorts."""
 
     @abstractmethod
     def table(self, logit: Floats, guessing: Floats) -> Floats:
@@ -49,7 +49,7 @@ class Evidence(ABC):
 
     @abstractmethod
     def log_likelihood(self, table: Floats, students: Floats) -> tuple[float, Floats, Floats]:
-        """With its gradients in the two."""
+        """The log likelihood, and its gradients in the table and in the students' vector."""
 
 
 class OneSitting(Evidence):
@@ -134,7 +134,7 @@ class SeveralTests(Evidence):
         self.prior_sd = np.r_[mean_sd.ravel(), log_spread_sd, np.ones(len(self._shared))]
 
     def means(self, students: Floats) -> Floats:
-        """By cohort and test."""
+        """The mean thetas, by cohort and test."""
         return students[: np.prod(self._shape)].reshape(self._shape)
 
     def table(self, logit: Floats, guessing: Floats) -> Floats:

@@ -206,7 +206,7 @@ class _ShiftsNormal:
 
 
 def _as_difficulty_and_slope(mean: Floats, covariance: Floats) -> Shifts:
-    """From each cell's shifts in slope and intercept."""
+    """Turn each cell's shifts in slope and intercept into shifts in difficulty and slope."""
     slope, intercept = mean.T
     (of_slope, between), (_, of_intercept) = covariance.T
     best_known_at = -between / of_slope

@@ -79,7 +79,7 @@ class ModalFit:
         return self.evidence.means(self.students(point))
 
     def _lines(self, point: Floats) -> Floats:
-        """By version, item, and slope or intercept."""
+        """The slope and intercept of each version of each item."""
         z, *_, shifts = np.split(point, self._ends)
         shared = self.belief.mean + (self.belief.root @ z).reshape(2, -1)
         lines = np.tile(shared.T, (len(self.may_shift), 1, 1))
@@ -91,12 +91,12 @@ class ModalFit:
         return np.where(np.isnan(self.belief.guessing), learnt, self.belief.guessing)
 
     def items(self, point: Floats) -> Logistic:
-        """Their first versions."""
+        """The items' first versions."""
         slope, intercept = self._lines(point)[0].T
         return Logistic(slope, -intercept / slope, self._guessing(point))
 
     def log_posterior(self, point: Floats) -> tuple[float, Floats]:
-        """With its gradient."""
+        """The log posterior and its gradient."""
         evidence = self.evidence
         powers = np.stack([evidence.nodes, np.ones_like(evidence.nodes)])
         logit = self._lines(point) @ powers
@@ -124,7 +124,7 @@ class ModalFit:
         return value - float(point @ point) / 2, gradient - point
 
     def mode(self, is_shifted: Flags, start: Floats | None = None) -> Floats:
-        """With the other pairs of shifts held at zero."""
+        """The posterior mode, with only these cells free to shift."""
         is_free = np.r_[np.ones(self.unshifted, bool), np.repeat(is_shifted, 2)]
         start = np.zeros(len(is_free)) if start is None else start * is_free
         return find_mode(self.log_posterior, start, self._unit * is_free)

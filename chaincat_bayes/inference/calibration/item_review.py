@@ -40,7 +40,7 @@ NEW_STUDENTS = "new"  # the name of a cohort that is set against a bank
 
 
 class Differences(NamedTuple):
-    """Of one cohort from the reference, or of the new students from the bank."""
+    """How the items differ between a cohort and the reference, or the new students and the bank."""
 
     table: pd.DataFrame
     pull: float  # how far the flagged items would raise its mean, were they taken as alike
@@ -178,14 +178,14 @@ def _evidence(sample: Sample, known: ItemKnowledge) -> Evidence:
 
 
 def _unshifted_fit(sample: Sample, known: ItemKnowledge) -> tuple[ModalFit, Floats]:
-    """With its mode."""
+    """A fit in which no item differs between cohorts or tests, and its mode."""
     evidence = _evidence(sample, known)
     fit = ModalFit(evidence, known.belief(), np.zeros(evidence.answers.shape, bool))
     return fit, fit.mode(np.zeros(0, bool))
 
 
 def _slopes(sample: Sample, known: ItemKnowledge) -> tuple[Floats, Floats]:
-    """Those of the new items, free of sign, and their standard errors."""
+    """The new items' slopes, which may be negative, and their standard errors."""
     if not (known.bank or sample.course or known.has_guessing):
         return free_slopes(sample.responses.with_items(known.new).marks)
     fit, mode = _unshifted_fit(sample, known)
@@ -241,5 +241,5 @@ def _dif(sample: Sample, known: ItemKnowledge, unit: float, level: float) -> dic
 
 
 def _if_enough(compared: Flags) -> Flags:
-    """Of two items that differ, either may be the one that moved."""
+    """Compare no items unless there are three: of two that differ, either may have moved."""
     return compared if compared.sum() >= MIN_ITEMS else np.zeros_like(compared)

@@ -122,7 +122,7 @@ def _bank(
 def _flags(
     review: Review, checks: xr.Dataset, suspects: dict[str, str], answers: pd.Series | None
 ) -> dict[str, list[str]]:
-    """By item. The `answers` are given when linking."""
+    """Each item's flags. The numbers of `answers` are given only when linking to a bank."""
     flags: dict[str, list[str]] = defaultdict(list)
     for item, why in review.left_out.items():
         flags[item].append(why)

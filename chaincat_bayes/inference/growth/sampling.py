@@ -1,4 +1,4 @@
-"""Sample the growth model, on a layout that is shown to be large enough."""
+"""Sample the growth model, and check that the students' windows of nodes were large enough."""
 
 import pymc as pm
 import xarray as xr
@@ -14,7 +14,10 @@ from ..sampling.sample import SamplingOptions, sample_quickly
 def sample_growth(
     growth: Growth, sampling: SamplingOptions
 ) -> tuple[xr.DataTree, pm.Model, Layout]:
-    """Sample, and again on a larger layout until one larger still would change nothing. Gives that."""
+    """Sample, and again with wider and finer windows until those would change nothing.
+
+    Returns the draws, the model, and the larger layout that the draws were checked on.
+    """
     built = GrowthModel(growth)
     built.fit_layout()
     known = growth.known

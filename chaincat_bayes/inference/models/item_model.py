@@ -85,7 +85,7 @@ def _populations(
 def nodes_for(
     marks: Ints, model: str, items: ItemModel | None = None, population: Population | None = None
 ) -> Floats:
-    """For rough values of the items and the population, if there are any."""
+    """Nodes that suit these answers, and any rough values of the items and the population."""
     # Allowing for guessing makes the slopes steeper than the quick 2PL's.
     sds_apart = 0.8 if model == "3pl" else 1.1
     return theta_nodes(marks, items or quick_fit(marks), sds_apart, population)

@@ -27,7 +27,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def log_likelihood(self, marks: Ints, *parameters: TensorVariable) -> TensorVariable:
-        """By student."""
+        """Each student's log likelihood."""
 
     @abstractmethod
     def draw(self, random: np.random.Generator, *parameters: Floats) -> Ints:

@@ -33,7 +33,7 @@ class _Knots(NamedTuple):
 
 
 class _RunSums(NamedTuple):
-    """By run."""
+    """Sums over the answers in each run."""
 
     slope: Floats  # over its right answers
     intercept: Floats

@@ -59,7 +59,7 @@ class Layout(NamedTuple):
 
 
 class Students(NamedTuple):
-    """Their posteriors, given the parameters."""
+    """The students' posteriors, given the parameters."""
 
     log_likelihood: Floats  # (student,)
     departs: Floats  # (student,) the probability
@@ -70,7 +70,7 @@ class Students(NamedTuple):
 
     @classmethod
     def empty(cls, students: int, tests: int = 0, with_change: bool = False) -> "Students":
-        """With no `tests`, it is only for the log likelihood."""
+        """Arrays to be filled in. With no `tests`, only the log likelihood will be."""
         mean, variance, third_moment = np.empty((3, students if tests else 0, tests))
         change_variance = np.empty(students if with_change else 0)
         return cls(
@@ -138,7 +138,7 @@ def _multiply_answers(places: Ints, outcomes: Floats, width: int, product: Float
 
 @not_inlined
 def _filter_student(layout: Layout, student: int, work: _Workspace) -> float:
-    """Gives their log likelihood."""
+    """Run a student's forward pass, and return their log likelihood."""
     windows, rows, spans = layout
     first = windows.first[student]
     width = windows.width[student]

@@ -16,7 +16,7 @@ from ..repeats import LogOdds, likelihood_of, log_odds_at, step_back
 
 
 class Parameters(NamedTuple):
-    """Those of the likelihood, each by cell; or its derivatives in them."""
+    """The likelihood's parameters, each by cell. The same type holds its derivatives in them."""
 
     mean: Floats  # (cell, test) theta less `own`
     effects: Floats  # (cell, effect)
@@ -101,7 +101,7 @@ def find_spans(rows: Rows, first: Ints, width: Ints) -> Spans:
 
 @allocating
 def empty_table(rows: Rows, spans: Spans) -> OutcomeTable:
-    """It is large enough for any cell."""
+    """A table that is large enough for any one cell."""
     size = 0
     for end in rows.cell_starts:
         if end > 0:

@@ -125,7 +125,7 @@ def _rows(export: Export, kept: Flags) -> Export:
 
 
 def _without_strangers(export: Export) -> tuple[Export, list[str]]:
-    """And words on the rows that went."""
+    """Drop the rows that are no student's. Also returns words that say which."""
     table = export.table
     is_summary = table.apply(table.cells.columns[0], lambda text: text.lower() in SUMMARIES, bool)
     is_stranger = np.zeros(len(is_summary), bool)

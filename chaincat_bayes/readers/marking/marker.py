@@ -74,7 +74,7 @@ class Marker:
         return cls(key, missing, 0 if blank == "wrong" else MISSING, right_from, wrong)
 
     def settled(self, marks: Marks) -> Marks:
-        """With each blank skipped, or wrong."""
+        """The marks, with each blank made missing or wrong, as the user chose."""
         return np.where(marks == BLANK, np.int8(self.blank_mark), marks)
 
     def values(self, table: Table, column: str) -> dict[str, int]:

@@ -19,7 +19,7 @@ def number_in(name: str, pattern: str) -> str | None:
 
 
 def pattern_of(name: str) -> str:
-    """With # for its last number."""
+    """A name with # for its last number: Q12 gives Q#."""
     return re.sub(r"\d+(?=\D*$)", "#", name)
 
 

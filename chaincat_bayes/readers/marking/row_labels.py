@@ -50,7 +50,7 @@ def without_other_rows(table: Table, ids: str | None, has_key: bool) -> tuple[Ta
 
 
 def _labels(table: Table, column: str, is_ids: bool) -> pd.Categorical:
-    """By row, what its cell in this column says that it is, if it is no student."""
+    """For each row, any label in this column that shows it to be no student, such as "the key"."""
     cells = table.columns[column]
     words = [text for text in cells.categories.tolist() if not _DIGIT.search(text)]
     # Key is also a family name, so it is taken for the key only among ids.

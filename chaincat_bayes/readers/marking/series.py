@@ -17,7 +17,7 @@ _TIMES = {"fall": -0.5, "autumn": -0.5, "winter": 0.0, "spring": 0.5, **dict.fro
 
 
 def strays(items: Sequence[str]) -> list[str]:
-    """Those that belong to no series, where most of the others do."""
+    """The items that belong to no series, where most of the others do."""
     stems = {item: folded(re.split(r"\d", item)[0]) for item in items if re.search(r"\d", item)}
     sizes = Counter(stems.values())
     longest = max(sizes.values(), default=0)
@@ -77,7 +77,7 @@ def second_copies(items: Sequence[str]) -> str | None:
 
 
 def _series_among(items: Sequence[str]) -> dict[str, dict[str, str]]:
-    """By pattern, its items, by what # or * stands for in each."""
+    """Each pattern's items, keyed by what its # or * stands for in them."""
     series: dict[str, dict[str, str]] = defaultdict(dict)
     for item in items:
         for pattern, member in _patterns_of(item):

@@ -102,7 +102,7 @@ def _read_delimited(name: str, data: bytes) -> pd.DataFrame:
 
 
 def _delimiter(text: str) -> tuple[str, list[list[str]]]:
-    """With the first rows, as it splits them."""
+    """A text table's delimiter, and its first rows as that splits them."""
     heads = {delimiter: _head(text, delimiter) for delimiter in "\t;,|"}
     delimiter = max(heads, key=lambda candidate: _regularity(heads[candidate]))
     if len(heads[delimiter]) > 1 and len(heads[delimiter][0]) == 1:

@@ -52,7 +52,7 @@ def sections(summary: xr.Dataset) -> list[Section]:
 
 
 def _name_first(table: pd.DataFrame) -> pd.DataFrame:
-    """With no column of names if the roster had none."""
+    """Put the students' names first, or drop that column if the roster had none."""
     if not table["name"].astype(bool).any():
         return table.drop(columns="name")
     others = table.columns.drop(["name", "student"])
@@ -124,7 +124,7 @@ def _topic_sections(summary: xr.Dataset) -> list[Section]:
 
 
 def _wrong_options(summary: xr.Dataset, topics: pd.DataFrame) -> list[str]:
-    """In the order of the topics."""
+    """A line for each common wrong option, in the order of the topics."""
     table = table_of(summary[[name for name in summary if str(name).startswith("wrong_")]])
     table = table.rename(columns=lambda name: name.removeprefix("wrong_"))
     place = pd.Index(topics["topic"]).get_indexer(table["group"])

@@ -14,7 +14,7 @@ def differences_table(group: Any) -> pd.DataFrame:
 
 
 def calibration_tables(fit: xr.DataTree) -> dict[str, pd.DataFrame]:
-    """Those that it has, by file name."""
+    """A calibration's tables, by file name."""
     plain = {"bank", "items", "students", "models", "cohorts"} & set(fit.children)
     tables = {name: table_of(fit[name]) for name in plain}
     tables |= {name: differences_table(fit[name]) for name in {"dif", "drift"} & set(fit.children)}
