@@ -63,7 +63,7 @@ def add_students(
     A few students depart, with a step of 2 step + 0.5. NUTS cannot sample a student's kind, so it is
     summed out of their likelihood, and drawn afterwards for their theta.
     """
-    students = answers["student"].max() + 1
+    students = int(answers["student"].max()) + 1
     departures = pm.Beta("departures", 1, 49)
     moves = np.sqrt(gaps) * pm.Normal("raw_moves", shape=(students, len(gaps)))
     walked = pt.cumsum(pt.concatenate([pt.zeros((students, 1)), moves], axis=1), axis=1)

@@ -15,7 +15,7 @@ from chaincat_bayes.checks.cohort_findings import cohort_findings, confounded_co
 from chaincat_bayes.data.composition import Composition
 from chaincat_bayes.inference.models.growth_model import read_growth
 from chaincat_bayes.inference.sampling.sample import Effort
-from chaincat_bayes.kernels.likelihood.growth import _initial
+from chaincat_bayes.kernels.likelihood.forward_backward import empty_transitions, fill_transitions
 from models import cohorts
 
 ADJUSTED = {
@@ -140,12 +140,17 @@ def test_students_who_fall_count_and_a_cohort_with_no_post_test_gains_like_the_r
 
 
 def test_no_spread_is_too_narrow_for_its_probabilities():
-    for spread, shift in itertools.product([1e-4, 0.02, 0.2, 0.9], [0, 0.03, 0.125]):
-        nodes = np.arange(-8, 8, 0.25) + shift
-        probability, score = _initial(spread * np.array([1 - 1e-6, 1, 1 + 1e-6]), nodes)
-        assert probability[1].sum() == pytest.approx(1)
-        by_log_spread = (probability[2] - probability[0]) / 2e-6
-        assert_allclose(spread * probability[1] * score[1], by_log_spread, atol=1e-6)
+    def initial(spread):
+        walk = empty_transitions(64, 0, 8)
+        fill_transitions(spread, 0.1, 0.0, np.arange(-8, 8, 0.25), np.zeros(0), walk)
+        return walk.initial, walk.initial_by_log_sd
+
+    for spread in [1e-4, 0.02, 0.2, 0.9]:
+        probability, by_log_spread = initial(spread)
+        assert probability.sum() == pytest.approx(1)
+        assert probability @ np.arange(-8, 8, 0.25) ** 2 == pytest.approx(spread**2, rel=1e-5)
+        rise = initial(spread * (1 + 1e-4))[0] - initial(spread * (1 - 1e-4))[0]
+        assert_allclose(by_log_spread, rise / 2e-4, atol=1e-6)
 
 
 def test_classes_that_hold_several_cohorts_have_subclasses():

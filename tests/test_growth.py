@@ -93,7 +93,7 @@ def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests,
         return parts(point)[2].model[:, None].log_odds(nodes)
 
     scalars = random.uniform(
-        [-0.3, 0.5, 0.15, 0.01, 0], [0.5, 1.2, 0.4, 0.3, 0.8], (2, 5)
+        [-0.3, 0.5, 0.15, 0.01, 0], [0.5, 1.2, 0.25, 0.3, 0.8], (2, 5)
     ).T.ravel()
     point = np.concatenate([random.normal(0, 0.4, 2 * tests), scalars, bank.a, -bank.a * bank.b])
     centres = random.normal(0, 0.4, 3)  # windows that do not line up

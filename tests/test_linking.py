@@ -38,7 +38,9 @@ def test_the_modal_fit_has_the_gradient_of_its_value(seed, is_course):
     log = cc.read_log(made.pre_and_post(random, students=12))
     cohort = np.arange(12) % 2
     if is_course:
-        evidence = SeveralTests(log, cohort, np.arange(2), cc.Hierarchical(), True, seed % 2)
+        evidence = SeveralTests(
+            log, cohort, np.arange(2), cc.Hierarchical().priors(), True, seed % 2
+        )
     else:
         evidence = OneSitting(log.answers[0].right, cohort, by_cohort=True, is_anchored=True)
     fit = ModalFit(evidence, ItemBelief.vague(20, seed % 2), random.random((2, 20)) < 0.3)

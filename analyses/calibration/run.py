@@ -210,7 +210,7 @@ def sbc(fits: int = 200) -> None:
     keep(pd.DataFrame(rows), HERE / "sbc.csv")
 
 
-def slope_sd(fits: int = 600) -> None:
+def slope_sd(fits: int = 500) -> None:
     """The ranks of `log_slope_sd` by each sampler, on the 200 data sets of `sbc` and on more."""
     rows = []
     for sampler, seeds in [

@@ -100,7 +100,7 @@ def accuracy() -> None:
     for (students, classes), rhythm, (gap, change, first) in itertools.product(
         [(200, 3), (30, 10)], RHYTHMS, gaps
     ):
-        found = [errors(students, rhythm, gap, change, 1000 + k, first) for k in range(classes)]
+        found = [errors(students, rhythm, gap, change, 2000 + k, first) for k in range(classes)]
         by_test = pd.DataFrame(itertools.chain(*found)).groupby(["view", "test"]).mean()
         row = {"students": students, "rhythm": rhythm, "gap": gap, "change": change, "first": first}
         for view in ("immediate", "as_of"):

@@ -55,7 +55,9 @@ def opening(folder: Path, log: pd.DataFrame) -> Runs:
         made = folder / f"{code.name}.db"
         if not made.exists():
             script = [*python, HERE / "sat_course.py", made, folder / "sat.csv"]
-            subprocess.run(script, env=os.environ | {"PYTHONPATH": str(released_code())}, check=True)
+            subprocess.run(
+                script, env=os.environ | {"PYTHONPATH": str(released_code())}, check=True
+            )
             if code == ROOT:
                 cc.Course(made).file.checkpoint()  # so that no round pays for the migration
         course = shutil.copy(made, tempfile.mkdtemp(dir=folder))

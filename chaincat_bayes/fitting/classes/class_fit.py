@@ -118,11 +118,11 @@ class ClassFit:
     def _spacing(self) -> float:
         """The walk keeps its variance on any nodes, so only the answers' likelihood sets this."""
         narrowest_sd = (1 + self._most_information.max()) ** -0.5
-        return float(min(1.8 * narrowest_sd, 1.5 / self._bank.a.max(), 0.6))
+        return float(min(1.8 * narrowest_sd, 1.2 / self._bank.a.max(), 0.45))
 
     def _are_large(self) -> bool:
         sitters = self._log.sum_by_class(self._log.asked[..., 0] >= 0)
-        return not self._thorough and bool(((sitters >= _LARGE_CLASS) | (sitters == 0)).all())
+        return not self._thorough and bool((sitters >= _LARGE_CLASS).all())
 
     @property
     def paths(self) -> Normals:
@@ -188,7 +188,7 @@ class ClassFit:
 
         by_class = self._log.sum_by_class
         weight = counted / by_class(counted)[self.in_class]
-        gain = by_class(weight * (found.theta[:, -1] - found.theta[:, 0]))
+        gain = by_class(weight * (self._thetas.mean[:, -1] - self._thetas.mean[:, 0]))
         change_by_axis = found.theta_by_axis[:, -1] - found.theta_by_axis[:, 0]
         gain_by_axis = by_class(weight[:, None] * change_by_axis)
         given_the_class = by_class(weight**2 * found.change_variance)

@@ -53,6 +53,7 @@ class ClassLikelihood:
 
     Attributes:
         scalars: The priors of all but the curve, by name, in the vector's order.
+        has_answers: By student. One who has none changes nothing for the rest.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class ClassLikelihood:
         answered = Answered.of(log.asked, log.right, priors.recalls)
         effects = answered.effects(priors, log.tells_practice)
         self._rows = rows_by_student(answered, effects)
+        self.has_answers = np.asarray((log.asked[..., 0] >= 0).any(axis=1))
         self.scalars: dict[str, Distribution] = {name: getattr(priors, name) for name in _WALK}
         self.scalars |= {name: effect.prior for name, effect in effects.items()}
         self.scalars |= dict.fromkeys(PATTERNS[: log.attendance.shape[1]], priors.offset)
@@ -102,6 +104,7 @@ class ClassLikelihood:
         scores = np.zeros((students, vectors.shape[1]))
         scores[:, :scalars] = np.column_stack([*by_walk, gradient.effects, by_offsets]) * slopes.T
         scores[:, scalars:-1] = gradient.mean
+        scores[~self.has_answers] = 0  # but for their windows' ends they would be
         return Evaluation(scores, expected, found)
 
 

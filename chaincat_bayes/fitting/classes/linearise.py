@@ -15,6 +15,7 @@ from .laplace import Quadratic, without_negative_curvature
 from .likelihood import ClassLikelihood
 
 _SDS_COVERED = 3.5  # of each posterior of `own`, by its student's window
+_LEAST_VARIANCE = 1e-4
 _LEAST_REACH = 1.2  # of a window beyond each posterior's mean, so that a departure can show
 
 
@@ -26,6 +27,7 @@ class Averaged(NamedTuple):
     theta: Floats  # (student, test) the posterior mean
     theta_by_axis: Floats  # (student, test, axis) its slope in z
     variance: Floats  # (student, test) all but the part that those slopes give
+    log_variance_by_axis: Floats  # (student, test, axis)
     third_moment: Floats
     departs: Floats  # (student,)
     change_variance: Floats  # (student,) of the last theta less the first, given the vector
@@ -68,6 +70,7 @@ def average_along(
         theta=mean,
         theta_by_axis=theta_by_axis,
         variance=variance.mean(axis=0) + np.maximum(unexplained, 0),
+        log_variance_by_axis=slopes_of(np.log(variance + _LEAST_VARIANCE)),
         third_moment=(third_moment + 3 * apart * variance).mean(axis=0),
         departs=departs.mean(axis=0),
         change_variance=change.mean(axis=0),
@@ -88,7 +91,8 @@ def by_differences(
 
 def by_scores(likelihood: ClassLikelihood, centre: Floats) -> tuple[Quadratic, Averaged]:
     found = average_along(likelihood, centre, np.zeros((*centre.shape, 0)))
-    by_class = np.split(found.scores, np.flatnonzero(np.diff(likelihood.log.in_class)) + 1)
+    in_class = likelihood.log.in_class[likelihood.has_answers]
+    by_class = np.split(found.scores[likelihood.has_answers], np.flatnonzero(np.diff(in_class)) + 1)
     centred = [scores - scores.mean(axis=0) for scores in by_class]
     curvature = np.array([scores.T @ scores for scores in centred])
     return Quadratic(centre, likelihood.log.sum_by_class(found.scores), curvature), found

@@ -16,7 +16,7 @@ _MOST_STEPS_BY_SCORES = 8  # a class whose scores mislead goes on by differences
 _LONGEST_STEP = 1.5
 # A class has settled when a step moves no parameter further than this: a z score, or else the curve.
 # Differences allow more, as their slopes carry the students along.
-_SETTLED_BY_DIFFERENCES = (0.9, 0.3)
+_SETTLED_BY_DIFFERENCES = (0.5, 0.15)
 _SETTLED_BY_SCORES = (0.35, 0.025)
 
 
@@ -58,7 +58,7 @@ def settle(
 
     is_cramped = (thetas.low < low - SPARE) | (thetas.high > high + SPARE)
     unsettled = _has_moved(start, found, len(likelihood.scalars), uses_scores)
-    unsettled |= log.sum_by_class(is_cramped) > 0
+    unsettled |= log.sum_by_class(is_cramped & likelihood.has_answers) > 0
     if unsettled.any() and steps_taken < _MOST_STEPS:
         rows = unsettled[log.in_class]
         later_found, later_thetas = settle(
@@ -80,16 +80,17 @@ def settle(
 def _carried_along(
     averaged: Averaged, in_class: Ints, centre: Floats, root: Floats, posterior: Posterior
 ) -> Thetas:
-    """Each theta is taken to be linear in z, where the vector is centre + root @ z."""
+    """Each theta and its log variance are taken as linear in z, for the vector centre + root @ z."""
     slopes = averaged.theta_by_axis
     to_z = np.linalg.inv(root)[:, : slopes.shape[-1]]
-    z_mean = np.matvec(to_z, posterior.mean - centre)
+    z_mean = np.matvec(to_z, posterior.mean - centre)[in_class]
     z_with_vector = to_z @ posterior.covariance
     z_covariance = z_with_vector @ to_z.mT
     z_with_next_rise = z_with_vector[..., -1] - z_with_vector[..., -2]
+    given_the_class = averaged.variance * np.exp(np.matvec(averaged.log_variance_by_axis, z_mean))
     return Thetas(
-        mean=averaged.theta + np.matvec(slopes, z_mean[in_class]),
-        variance=averaged.variance + np.vecdot(slopes @ z_covariance[in_class], slopes),
+        mean=averaged.theta + np.matvec(slopes, z_mean),
+        variance=given_the_class + np.vecdot(slopes @ z_covariance[in_class], slopes),
         third_moment=averaged.third_moment,
         departs=averaged.departs,
         with_next_rise=np.vecdot(slopes[:, -1], z_with_next_rise[in_class]),

@@ -77,25 +77,6 @@ def fill_normal(grid: Grid, belief: Belief, sd: Floats) -> None:
 
 
 @inlined
-def fill_skewed(grid: Grid, belief: Belief, sd: Floats, skewness: Floats) -> None:
-    """As `fill_normal`, but with a shifted gamma (Pearson's type III), which has this skewness too.
-
-    With h half the skewness, the log density at z is (1 / h^2 - 1) log(1 + h z) - z / h.
-    """
-    fill_normal(grid, belief, sd)
-    for student in range(len(sd)):
-        half = min(max(skewness[student] / 2, -0.4), 0.4)
-        if abs(half) < 0.001:
-            continue
-        lowest = grid.origin + grid.spacing * belief.first[student] - belief.mean[student]
-        for node in range(0, grid.width, LANES):
-            z = (lowest + grid.spacing * (ramp() + node)) * (1 / sd[student])
-            log_weight = (1 / half**2 - 1) * log(1 + half * z) - z * (1 / half)
-            weight = log_weight if grid.in_logs else exp(larger(log_weight, -100.0))
-            store(belief.weights, student * grid.width + node, weight)
-
-
-@inlined
 def log_peak(grid: Grid, belief: Belief, student: int) -> float:
     """What to take from a window's logarithms so that their exponentials do not vanish."""
     if not grid.in_logs:
@@ -151,6 +132,24 @@ def _update_eap(grid: Grid, belief: Belief, student: int) -> None:
         index += LANES
     mean_node = belief.first[student] + total(first_moments) / total(masses)
     belief.mean[student] = grid.origin + grid.spacing * mean_node
+
+
+@inlined
+def fill_skewed(grid: Grid, belief: Belief, sd: Floats, skewness: Floats) -> None:
+    """As `fill_normal`, but with a shifted gamma (Pearson's type III), which has this skewness too.
+
+    With h half the skewness, the log density at z is (1 / h^2 - 1) log(1 + h z) - z / h.
+    """
+    fill_normal(grid, belief, sd)
+    for student in range(len(sd)):
+        half = min(max(skewness[student] / 2, -0.4), 0.4)
+        lowest = grid.origin + grid.spacing * belief.first[student] - belief.mean[student]
+        for node in range(0, grid.width if abs(half) > 0.001 else 0, LANES):
+            z = (lowest + grid.spacing * (ramp() + node)) * (1 / sd[student])
+            log_weight = (1 / half**2 - 1) * log(1 + half * z) - z * (1 / half)
+            weight = log_weight if grid.in_logs else exp(larger(log_weight, -100.0))
+            store(belief.weights, student * grid.width + node, weight)
+        _update_eap(grid, belief, student)
 
 
 @inlined
