@@ -174,7 +174,11 @@ def test_cohorts_are_told_from_their_items_and_from_practice(standin):
 
     with pytest.raises(cc.InputError, match="connects a at test 0 with a at test 1, b at test 0"):
         read_growth(study({"a": (0, 1), "b": (1, 0)}), None, "method")
-    assert not read_growth(study({"a": (0, 0), "b": (0, 1)}), standin, "method").learns_practice
+    assert (
+        not read_growth(study({"a": (0, 0), "b": (0, 1)}), standin, "method")
+        .effects["practice"]
+        .predictor.any()
+    )
 
 
 def test_guessing_is_learnt_where_cohorts_start_apart():

@@ -46,7 +46,6 @@ def test_a_students_page_is_right_after_a_long_gap(tmp_path, standin):
     assert abs(np.mean(shown[:, 0] - theta[:, 5])) < 0.3
 
     # The study's own arithmetic, and a Stepper that is told the date, give what the page shows.
-    # The study's forecast has had one more of Newton's steps.
     answers = live.export().astype({"item": pd.CategoricalDtype(standin.items)})
     assert_allclose(immediate(answers, 6, **plain).T, shown[:, [0, 2, 3]], atol=0.02)
     stepper = cc.Stepper(

@@ -52,7 +52,7 @@ def fit(log):
 def answers_and_effects(log):
     answered = Answered.of(*log.stacked(), recalls=True)
     tells_practice = np.ones(len(log.students), bool)
-    return answered, answered.effects(cc.Hierarchical().priors(), tells_practice)
+    return answered, answered.effects(log.items, cc.Hierarchical().priors(), tells_practice)
 
 
 @given(st.integers(0, 999), st.integers(2, 4), st.sampled_from([3, 20]), st.booleans())

@@ -77,6 +77,16 @@ def test_a_skewed_belief_is_pearsons(standin, skewness, sd):
     assert_allclose(estimates(grid, belief, 0.9).only(), [0.4, sd, *ends], atol=2e-3)
 
 
+def test_an_effect_knows_items_by_name_and_may_not_take_a_variables_name(standin, log, monkeypatch):
+    answered = layout.Answered.of(np.array([[[1, 0, -1]]]), np.zeros((1, 1, 3)), recalls=False)
+    given = (["x", "y"], cc.Hierarchical().priors(), np.ones(1, bool))
+    monkeypatch.setattr(layout, "effects", lambda at, _: {"leak": Effect(at.is_item("y"), None)})
+    assert answered.effects(*given)["leak"].predictor.ravel().tolist() == [True, False, False]
+    monkeypatch.setattr(layout, "effects", lambda at, _: {"step": Effect(at.test, Normal(0, 1))})
+    with pytest.raises(ValueError, match="variable step already"):
+        cc.score(log, standin)
+
+
 @given(st.integers(0, 999), st.integers(1, 6))
 def test_a_normal_likelihood_gives_the_dense_mixture_over_the_wiggle(seed, tests):
     random = np.random.default_rng(seed)
@@ -284,6 +294,21 @@ def test_strained_logs_give_finite_scores_within_the_steps_allowed(
     assert max(steps, default=0) < 40
     if answers.startswith("all"):
         assert (scores.theta * (1 if answers == "all right" else -1) > 2).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_student_who_misfits_very_steep_items_stays_among_them():
+    names, difficulty = [f"I{k}" for k in range(30)], np.linspace(-2, 2, 30)
+    log = pd.DataFrame(
+        {"student": "s", "test": 1, "item": names, "response": 1 * (difficulty > 0.3)}
+    )
+    assert abs(cc.score(log, cc.Bank(names, 20, difficulty)).theta.item()) < 4
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_answers_overrule_a_vague_prior_that_is_far_away(standin, log):
+    near, far = (cc.score(log, standin, mean=mean, mean_sd=10).theta for mean in (0, 15))
+    assert abs(far - near).mean() < 0.05
 
 
 def test_long_tests_in_tiny_classes_give_no_wild_score(standin):

@@ -15,6 +15,8 @@ from test_files_by_test import answers_of
 import chaincat_bayes as cc
 from chaincat_bayes.data.errors import IN_COMMAND
 from chaincat_bayes.fitting.items.routing import were_routed
+from chaincat_bayes.inference.models.growth_model import read_growth
+from chaincat_bayes.readers.logs.log import read_with_columns
 from chaincat_bayes.readers.sample import read_sample
 
 HERE = Path(__file__).parent / "files/misread"
@@ -431,8 +433,6 @@ def test_sections_that_recur_are_told_apart_or_asked_about():
     assert set(as_advised(cc.read_log, by_method).classes) == apart
     assert set(cc.read_log(by_method, class_column="section").classes) == {"1", "2"}
     with pytest.raises(cc.InputError, match="numbers its own classes"):
-        cc.build_growth_model(two_tests(section=sections, arm=halves), HERE / "bank.csv", by="arm")
-    model = cc.build_growth_model(
-        two_tests(section=sections, sex=halves), HERE / "bank.csv", by="sex"
-    )
-    assert len(model.coords["class"]) == 2
+        cc.track(two_tests(section=sections, arm=halves), HERE / "bank.csv", by="arm")
+    by_sex = read_with_columns(two_tests(section=sections, sex=halves), None, "sex", (), {})
+    assert len(read_growth(by_sex, HERE / "bank.csv", "sex").students.classes) == 2

@@ -12,6 +12,7 @@ from scipy.special import expit
 
 import chaincat_bayes as cc
 from analyses.common import keep
+from chaincat_bayes.fitting.classes.class_fit import ClassFit
 
 HERE = Path(__file__).parent
 BANK = cc.read_bank("fci-standin")
@@ -64,8 +65,14 @@ def dated_log(theta: NDArray[np.float64], dates: pd.DatetimeIndex, seed: int) ->
 def immediate(log: pd.DataFrame, test: int, **prior: float) -> NDArray[np.float64]:
     """Rows of theta, lower and upper: the forecast for a test, given each student's own answers."""
     unanswered = log.assign(response=log["response"].where(log["test"] < test))
-    forecast = cc.score(unanswered[log["test"] <= test], BANK, **prior).isel(test=-1)
-    z = (NODES - forecast["theta"].to_numpy()[:, None]) / forecast["sd"].to_numpy()[:, None]
+    so_far = cc.read_log(unanswered[log["test"] <= test]).on(BANK)
+    one_class = np.zeros(len(so_far.students), int)
+    fit = ClassFit(cc.Hierarchical(**prior).priors(), BANK, so_far.timeline, one_class)
+    for answers in so_far.answers[:-1]:
+        fit.add(answers)
+        fit.refit()
+    mean, sd = fit.forecast() if fit.tests else (0.0 * one_class, 1.0 + one_class)
+    z = (NODES - mean[:, None]) / sd[:, None]
     weights = np.exp(-0.5 * z**2)
     for _, rows in log[log["test"] == test].groupby("position"):
         item = rows["item"].cat.codes.to_numpy()[:, None]

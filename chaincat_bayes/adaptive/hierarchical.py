@@ -32,11 +32,11 @@ from .priors import MEAN_RANGE, SD_RANGE, Calendar, Forecaster, Prior
 
 _LEAST_SD = 0.05  # of a belief on the loop's grid
 _GREATEST_SD = 2.5
-_REACH = 12.0  # a belief's mean is kept within this of the prior's
+_REACH = 12.0  # a forecast's mean is kept within this of the prior's. The grid reaches twice as far
 _DRIFT_SD = 0.2
 _STEP_PRIOR = (0.12, 0.75)
 _OFFSET_SD = 0.7
-_SDS_SHOWN = 6.0  # of an estimate, on each side
+_SDS_SHOWN = 9.0  # of an estimate, on each side
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class HierarchicalForecaster(Forecaster):
     def forecast(self) -> Belief:
         each = np.ones(len(self.fit.in_class))
         at_first = Normals(self.fit.priors.start.mean * each, each)
-        mean, sd = self._within_reach(self.fit.forecast() if self.fit.tests else at_first)
+        mean, sd = self._within_reach(self.fit.forecast() if self.fit.tests else at_first, _REACH)
         self._choose_grid(sd.min(), reach_of_test(self._bank, self._length, sd.max()))
         return normal(self.grid, mean, sd)
 
@@ -212,13 +212,13 @@ class HierarchicalForecaster(Forecaster):
         self.fit.add(answers)
         self.fit.refit()
         paths = self.fit.paths
-        mean, sd = self._within_reach(Normals(paths.mean[:, -1], paths.sd[:, -1]))
+        mean, sd = self._within_reach(Normals(paths.mean[:, -1], paths.sd[:, -1]), 2 * _REACH)
         self._choose_grid(sd.min(), _SDS_SHOWN * sd.max())
         return skewed(self.grid, mean, sd, self.fit.skewness)
 
-    def _within_reach(self, thetas: Normals) -> Normals:
+    def _within_reach(self, thetas: Normals, reach: float) -> Normals:
         centre = self.fit.priors.start.mean
-        mean = np.clip(thetas.mean, centre - _REACH, centre + _REACH)
+        mean = np.clip(thetas.mean, centre - reach, centre + reach)
         return Normals(mean, np.clip(thetas.sd, _LEAST_SD, _GREATEST_SD))
 
     def _choose_grid(self, least_sd: float, reach: float) -> None:

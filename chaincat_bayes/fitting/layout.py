@@ -1,13 +1,14 @@
 """Lay a log out for the hierarchical model's likelihood: its rows of answers, and its nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.attendance import Flags
+from ..data.attendance import PATTERNS, Flags
 from ..data.errors import InputError
+from ..irt.cohorts import EFFECTS
 from ..irt.hierarchical import Circumstances, Effect, HierarchicalPriors, effects
 from ..irt.maths import Floats, Ints
 from ..kernels.jit.rows import padded
@@ -15,6 +16,7 @@ from ..kernels.likelihood.growth import Layout, Windows
 from ..kernels.likelihood.log_outcomes import Rows, find_spans, previous_meetings
 
 _MAX_NUMBERS = 400_000_000
+_TAKEN_NAMES = {*HierarchicalPriors._fields, *PATTERNS, *EFFECTS, "theta", "gain"} - {"practice"}
 
 
 class Answered(NamedTuple):
@@ -22,7 +24,7 @@ class Answered(NamedTuple):
 
     asked: Ints  # the item, or -1
     right: Ints
-    previous: Ints  # the same student's last answer to the item, counting through all; or -1
+    previous: Ints  # the flat index of the student's previous answer to the item, or -1
 
     @classmethod
     def of(cls, asked: Ints, right: Ints, recalls: bool) -> Self:
@@ -33,7 +35,9 @@ class Answered(NamedTuple):
             previous = previous_meetings(asked.reshape(len(asked), -1))
         return cls(asked, right.astype(np.int64), previous.reshape(asked.shape))
 
-    def effects(self, priors: HierarchicalPriors, tells_practice: Flags) -> dict[str, Effect]:
+    def effects(
+        self, item_names: Sequence[str], priors: HierarchicalPriors, tells_practice: Flags
+    ) -> dict[str, Effect]:
         """The model's effects on these answers. `tells_practice` is by student."""
         _, tests, length = self.asked.shape
         circumstances = Circumstances(
@@ -42,8 +46,12 @@ class Answered(NamedTuple):
             item=self.asked,
             met_before=self.previous >= 0,
             tells_practice=tells_practice[:, None, None],
+            item_names=item_names,
         )
-        return effects(circumstances, priors)
+        found = effects(circumstances, priors)
+        if taken := found.keys() & _TAKEN_NAMES:
+            raise ValueError(f"The model has a variable {min(taken)} already. Rename that effect.")
+        return found
 
 
 def rows_by_student(answered: Answered, effects: Mapping[str, Effect]) -> Rows:
@@ -66,13 +74,20 @@ def rows_by_student(answered: Answered, effects: Mapping[str, Effect]) -> Rows:
 
 def rows_by_cell(answered: Answered, effects: Mapping[str, Effect], cell: Ints) -> Rows:
     """Answers share a row if they are alike in cell, item, mark, test, predictors and history."""
-    own = rows_by_student(answered, effects)
-    cell_of_answer = np.repeat(cell, np.diff(own.cell_starts))
-    row = np.full(len(own.item) + 1, -1)  # by answer; the spare last one is for no parent
+    alone = rows_by_student(answered, effects)
+    cell_of_answer = np.repeat(cell, np.diff(alone.cell_starts))
+    row = np.full(len(alone.item) + 1, -1)  # by answer; the spare last one is for no parent
     examples = np.empty(0, np.int64)  # by row, one of its answers
-    these = np.flatnonzero((own.item >= 0) & (own.parent < 0))
+    these = np.flatnonzero((alone.item >= 0) & (alone.parent < 0))
     while len(these):  # first meetings, then second meetings, and so on
-        keys = [cell_of_answer, own.item, own.mark, own.test, row[own.parent], own.predictors]
+        keys = [
+            cell_of_answer,
+            alone.item,
+            alone.mark,
+            alone.test,
+            row[alone.parent],
+            alone.predictors,
+        ]
         _, first, number = np.unique(
             np.column_stack([key[these] for key in keys]),
             axis=0,
@@ -81,17 +96,17 @@ def rows_by_cell(answered: Answered, effects: Mapping[str, Effect], cell: Ints) 
         )
         row[these] = len(examples) + number
         examples = np.concatenate([examples, these[first]])
-        these = np.flatnonzero(np.isin(own.parent, these))
+        these = np.flatnonzero(np.isin(alone.parent, these))
 
     order = np.argsort(cell_of_answer[examples], kind="stable")
     examples = examples[order]
     row = np.append(np.argsort(order), -1)[row]
     return Rows(
-        item=own.item[examples],
-        mark=own.mark[examples],
-        test=own.test[examples],
-        parent=row[own.parent[examples]],
-        predictors=own.predictors[examples],
+        item=alone.item[examples],
+        mark=alone.mark[examples],
+        test=alone.test[examples],
+        parent=row[alone.parent[examples]],
+        predictors=alone.predictors[examples],
         cell_starts=np.searchsorted(cell_of_answer[examples], np.arange(cell.max() + 2)),
         of_answer=row[:-1].reshape(answered.asked.shape),
     )

@@ -1,12 +1,13 @@
 """The hierarchical model's class-level unknowns and their priors, for `score` and `track` alike.
 
-    P(right) = the item's curve at theta[i, t] + the sum over `effects` of effect * predictor
+    P(right) = P_j(theta[i, t] + the sum over `effects` of effect * predictor)
     theta[i, t] = curve[t] + own[i, t]
 
 irt/growth.py has `own`, irt/repeats.py how an answer depends on earlier ones to its item, and
 irt/cohorts.py what classes, covariates and attendance add to the curve.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,17 +44,21 @@ class HierarchicalPriors(NamedTuple):
 
 
 class Circumstances(NamedTuple):
-    """What an effect may depend on. Each broadcasts to (student, test, position)."""
+    """What an effect may depend on. Each array broadcasts to (student, test, position)."""
 
     test: Ints  # from 0
-    position: Ints  # in the test, from 0
-    item: Ints  # its place in the bank, or -1 for no answer
+    position: Ints  # among the student's answers to the test, from 0, in the log's order
+    item: Ints  # its place in `item_names`, or -1 for no answer
     met_before: NDArray[np.bool_]
     tells_practice: NDArray[np.bool_]  # whether the class's answers can tell practice from growth
+    item_names: Sequence[str]
+
+    def is_item(self, *names: str) -> NDArray[np.bool_]:
+        return np.append(np.isin(self.item_names, names), False)[self.item]
 
 
 class Effect(NamedTuple):
-    """An unknown that a class shares. It makes an answer easier by effect * predictor, in theta."""
+    """A class-level unknown. It makes an answer easier by effect * predictor, in units of theta."""
 
     predictor: NDArray[np.generic]
     prior: Normal

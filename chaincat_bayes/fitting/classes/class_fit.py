@@ -14,7 +14,6 @@ from ...irt.growth import departing_step
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
 from ...irt.timeline import Timeline
-from ..item_tables import banks_log_odds
 from ..practice import PracticeEvidence
 from .laplace import Posterior
 from .likelihood import ClassLikelihood, ClassLog, vectors_prior
@@ -37,7 +36,7 @@ class ClassFit:
     """The posterior of some classes, given the tests that were added before the last `refit`.
 
     Args:
-        in_class: By student. They stand class by class.
+        in_class: Each student's class, in rising order.
         attendance: It is known only in hindsight, and gives the offsets.
         thorough: Whether to take no shortcut for a large class.
 
@@ -106,7 +105,7 @@ class ClassFit:
 
     def _new_likelihood(self) -> ClassLikelihood:
         gaps = self._timeline.gaps[: max(self.tests - 1, 0)]
-        return ClassLikelihood(self._log, banks_log_odds(self._bank), gaps, self.priors)
+        return ClassLikelihood(self._log, self._bank, gaps, self.priors)
 
     def _afresh(self, curve_points: int) -> Posterior:
         classes = len(self.learns_practice)
@@ -116,7 +115,11 @@ class ClassFit:
         )
 
     def _spacing(self) -> float:
-        """The walk keeps its variance on any nodes, so only the answers' likelihood sets this."""
+        """The nodes are spaced for the narrowest posterior that the answers allow.
+
+        At 1.8 of its SDs, 1.2 logits of the steepest item and 0.45 in theta, the sums over them move
+        an estimate by about 0.01 at most.
+        """
         narrowest_sd = (1 + self._most_information.max()) ** -0.5
         return float(min(1.8 * narrowest_sd, 1.2 / self._bank.a.max(), 0.45))
 
@@ -175,7 +178,7 @@ class ClassFit:
     def gain(self, counted: Flags) -> Normals:
         """By class, the `counted` students' mean of last theta minus first."""
         mean, covariance = self._posterior
-        if self._are_large():  # one axis will do: the vector's regression on the curve's own gain
+        if self._are_large():  # only the direction in which the curve's gain changes matters
             first = len(self._scalars)
             with_gain = covariance[:, :, -2] - covariance[:, :, first]
             variance = np.maximum(with_gain[:, -2] - with_gain[:, first], 1e-12)

@@ -1,7 +1,7 @@
 """Laplace's approximation of a likelihood, under a prior that is a mixture of normals.
 
-The log likelihood is taken to be quadratic, so each normal has a normal posterior in closed form. That
-integrates an SD such as the wiggle, whose joint mode with the effects that it scales would be at zero.
+The log likelihood is taken to be quadratic, so each normal has a normal posterior in closed form.
+Summing over them integrates the wiggle out, where maximising would drive it to zero.
 Every array has a first axis for the classes, which are fitted side by side.
 """
 

@@ -10,12 +10,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ...data.attendance import PATTERNS, Flags
+from ...data.bank import Bank
 from ...irt.distributions import Distribution, value_and_slope
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
 from ...kernels.likelihood.growth import Students, sum_out_paths
 from ...kernels.likelihood.log_outcomes import Parameters
-from ...kernels.repeats import LogOdds
+from ..item_tables import banks_log_odds
 from ..layout import Answered, make_layout, rows_by_student
 from .laplace import MixturePrior
 
@@ -25,7 +26,7 @@ _FIXED_ITEMS = np.zeros((0, 2))  # in place of a gradient in the items
 
 
 class ClassLog(NamedTuple):
-    """What is known of some students, who stand class by class."""
+    """What is known of some students, who are sorted by class."""
 
     in_class: Ints
     asked: Ints  # (student, test, position)
@@ -56,15 +57,14 @@ class ClassLikelihood:
         has_answers: By student. One who has none changes nothing for the rest.
     """
 
-    def __init__(
-        self, log: ClassLog, items: LogOdds, gaps: Floats, priors: HierarchicalPriors
-    ) -> None:
+    def __init__(self, log: ClassLog, bank: Bank, gaps: Floats, priors: HierarchicalPriors) -> None:
         self.log = log
-        self._items = items
+        self._bank = bank
+        self._items = banks_log_odds(bank)
         self._gaps = gaps
         self._priors = priors
         answered = Answered.of(log.asked, log.right, priors.recalls)
-        effects = answered.effects(priors, log.tells_practice)
+        effects = answered.effects(bank.items, priors, log.tells_practice)
         self._rows = rows_by_student(answered, effects)
         self.has_answers = np.asarray((log.asked[..., 0] >= 0).any(axis=1))
         self.scalars: dict[str, Distribution] = {name: getattr(priors, name) for name in _WALK}
@@ -72,7 +72,7 @@ class ClassLikelihood:
         self.scalars |= dict.fromkeys(PATTERNS[: log.attendance.shape[1]], priors.offset)
 
     def of_classes(self, kept: Flags) -> Self:
-        return type(self)(self.log.of_classes(kept), self._items, self._gaps, self._priors)
+        return type(self)(self.log.of_classes(kept), self._bank, self._gaps, self._priors)
 
     def set_windows(self, low: Floats, high: Floats, spacing: float) -> tuple[Floats, Floats]:
         """Sum each student's `own` over this range at least. Gives the ranges that are used."""
@@ -104,7 +104,7 @@ class ClassLikelihood:
         scores = np.zeros((students, vectors.shape[1]))
         scores[:, :scalars] = np.column_stack([*by_walk, gradient.effects, by_offsets]) * slopes.T
         scores[:, scalars:-1] = gradient.mean
-        scores[~self.has_answers] = 0  # but for their windows' ends they would be
+        scores[~self.has_answers] = 0  # they are zero already, apart from truncation error
         return Evaluation(scores, expected, found)
 
 
@@ -112,7 +112,7 @@ class ClassLikelihood:
 def vectors_prior(
     priors: HierarchicalPriors, scalars: int, break_sd: tuple[float, ...]
 ) -> MixturePrior:
-    """A normal for each wiggle. Before its curve, the vector has so many z scores."""
+    """A component for each value of the wiggle. `scalars` counts the entries before the curve."""
     size = scalars + len(break_sd) + 1
     precision = np.tile(np.eye(size), (len(_WIGGLE_Z), 1, 1))
     for matrix, wiggle in zip(precision, priors.wiggle.at(_WIGGLE_Z), strict=True):

@@ -1,8 +1,8 @@
 """The class likelihood's gradient and curvature near a point, and its students' posteriors there.
 
 A small class's come from differences across its posterior, at two points a parameter. A large class
-knows its parameters so well that one point will do. Its curvature is then the sum of its students'
-squared scores (Berndt, Hall, Hall and Hausman 1974).
+knows its parameters so well that one point will do. Its curvature is then taken from how its students'
+gradients vary. Those are called scores, as in a score test (Berndt, Hall, Hall and Hausman 1974).
 """
 
 from functools import lru_cache

@@ -1,5 +1,6 @@
 """Newton's method for some classes' posteriors. A class takes no more steps once it has settled."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,19 @@ from .laplace import MixturePrior, Posterior, posterior_of
 from .likelihood import ClassLikelihood
 from .linearise import Averaged, by_differences, by_scores
 
-SPARE = 0.4  # by so much a window of `own` is laid wider than was needed, and may then fall short
+# This margin is added to each window of `own`. It is also the overrun that needs no further step.
+SPARE = 0.4
 _MOST_STEPS = 60
 _MOST_STEPS_BY_SCORES = 8  # a class whose scores mislead goes on by differences
 _LONGEST_STEP = 1.5
 # A class has settled when a step moves no parameter further than this: a z score, or else the curve.
-# Differences allow more, as their slopes carry the students along.
+# Under differences that may be further, as the students' estimates are extrapolated to the new mean.
 _SETTLED_BY_DIFFERENCES = (0.5, 0.15)
 _SETTLED_BY_SCORES = (0.35, 0.025)
+_UNSETTLED = (
+    "A class's fit was still moving after its last step, so its estimates are rough. Check that the "
+    "bank and the prior's mean suit these students, or use `track`."
+)
 
 
 class Thetas(NamedTuple):
@@ -54,12 +60,14 @@ def settle(
     else:
         quadratic, averaged = by_differences(likelihood, start.mean, root)
     found = posterior_of(quadratic, prior)
-    thetas = _carried_along(averaged, log.in_class, start.mean, root, found)
+    thetas = _extrapolated(averaged, log.in_class, start.mean, root, found)
 
     is_cramped = (thetas.low < low - SPARE) | (thetas.high > high + SPARE)
     unsettled = _has_moved(start, found, len(likelihood.scalars), uses_scores)
     unsettled |= log.sum_by_class(is_cramped & likelihood.has_answers) > 0
-    if unsettled.any() and steps_taken < _MOST_STEPS:
+    if unsettled.any() and steps_taken == _MOST_STEPS:
+        warnings.warn(_UNSETTLED, stacklevel=2)
+    elif unsettled.any():
         rows = unsettled[log.in_class]
         later_found, later_thetas = settle(
             likelihood if unsettled.all() else likelihood.of_classes(unsettled),
@@ -77,7 +85,7 @@ def settle(
     return found, thetas
 
 
-def _carried_along(
+def _extrapolated(
     averaged: Averaged, in_class: Ints, centre: Floats, root: Floats, posterior: Posterior
 ) -> Thetas:
     """Each theta and its log variance are taken as linear in z, for the vector centre + root @ z."""
@@ -87,7 +95,8 @@ def _carried_along(
     z_with_vector = to_z @ posterior.covariance
     z_covariance = z_with_vector @ to_z.mT
     z_with_next_rise = z_with_vector[..., -1] - z_with_vector[..., -2]
-    given_the_class = averaged.variance * np.exp(np.matvec(averaged.log_variance_by_axis, z_mean))
+    log_ratio = np.clip(np.matvec(averaged.log_variance_by_axis, z_mean), -1, 1)
+    given_the_class = averaged.variance * np.exp(log_ratio)
     return Thetas(
         mean=averaged.theta + np.matvec(slopes, z_mean),
         variance=given_the_class + np.vecdot(slopes @ z_covariance[in_class], slopes),

@@ -110,7 +110,7 @@ class SeveralTests(Evidence):
     ) -> None:
         answered = Answered.of(*log.stacked(), priors.recalls)
         asked = answered.asked
-        effects = answered.effects(priors, tells_practice=np.ones(len(asked), bool))
+        effects = answered.effects(log.items, priors, tells_practice=np.ones(len(asked), bool))
         rows = rows_by_cell(answered, effects, cohort)
         rows = rows._replace(item=version[rows.test] * len(log.items) + rows.item)
         reach = np.full(len(asked), 6.0)

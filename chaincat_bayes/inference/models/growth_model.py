@@ -141,7 +141,9 @@ class Growth:
     @cached_property
     def effects(self) -> dict[str, Effect]:
         tells = tells_practice(self.log, self.students.cohort, self.known.bank is not None)
-        return self.answered.effects(self.priors, np.full(len(self.log.students), tells))
+        return self.answered.effects(
+            self.log.items, self.priors, np.full(len(self.log.students), tells)
+        )
 
     @cached_property
     def rows(self) -> Rows:

@@ -11,8 +11,11 @@ import numpy as np
 from ...irt.maths import Floats, Ints
 from ...irt.repeats import Leaning, Meeting, after_answer, meet, meet_first
 from ..jit.compiling import allocating, inlined, kernel, not_inlined
-from ..jit.lanes import LANES, Lanes, lane, load, padded, ramp, splat, store, total
-from ..repeats import LogOdds, likelihood_of, log_odds_at, step_back
+from ..jit.lanes import LANES, Lanes, clip, lane, load, padded, ramp, splat, store, total
+from ..repeats import MOST_LOG_ODDS, LogOdds, likelihood_of, log_odds_at, step_back
+
+# Beyond the greatest log odds an answer's likelihood is flat, and so its gradient must be zero.
+_OVER_FLOOR = float(np.exp(MOST_LOG_ODDS))
 
 
 class Parameters(NamedTuple):
@@ -227,7 +230,8 @@ def differentiate(
             log_odds, slope = log_odds_at(items, item, theta)
             likelihood = load(table.likelihood, start + node)
             right = likelihood if mark else 1.0 - likelihood
-            by_log_odds = load(table.counts, start + node) * (mark - right)
+            is_above_floor = clip(likelihood * _OVER_FLOOR - 1.0, 0.0, 1.0)
+            by_log_odds = load(table.counts, start + node) * (mark - right) * is_above_floor
             if before >= 0 or is_parent:
                 leaning = Leaning(splat(0.0), splat(consistency))
                 if before >= 0:
