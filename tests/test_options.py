@@ -12,6 +12,7 @@ from test_files_by_test import answers_of
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive.design import DesignOptions
 from chaincat_bayes.cli.main import app
+from chaincat_bayes.inference.models.growth_model import read_growth
 
 MISREAD = Path(__file__).parent / "files/misread"
 API = (Path(__file__).parents[1] / "docs/api.md").read_text()
@@ -85,5 +86,7 @@ def test_two_columns_of_by_are_crossed(run, tmp_path):
     assert run("track", *files, "--by", "method", "--by", "sex", *options)[0] == 0
     crossed = ["a / f", "a / m", "b / f", "b / m"]
     assert list(pd.read_csv(tmp_path / "out/cohorts.csv").cohort.unique()) == crossed
-    model = cc.build_growth_model(files, MISREAD / "bank.csv", by=["method", "sex"])
-    assert list(model.coords["cohort"]) == crossed
+    log = cc.read_log(files)
+    assert (
+        list(read_growth(log, MISREAD / "bank.csv", ["method", "sex"]).students.cohorts) == crossed
+    )

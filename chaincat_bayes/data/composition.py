@@ -45,6 +45,11 @@ class Composition:
     attendance: Attendance
     remarks: tuple[str, ...]
 
+    @cached_property
+    def cells(self) -> tuple[Predictors, Ints]:
+        """The distinct rows of the `predictors`, and each student's place among them."""
+        return self.predictors.cells()
+
     @classmethod
     def of(
         cls,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..irt.maths import Floats, Ints
+from ..irt.maths import Floats, Ints, Tensor
 from ..irt.timeline import Timeline, timeline
 from .bank import Bank
 from .errors import InputError, counted, listed, naming, spelt
@@ -18,7 +18,12 @@ from .text import check_excluded, folded, places_among
 
 MAX_TESTS = 200
 NOT_GIVEN = "(not given)"  # stands for a student's missing class, cohort or covariate
-FORM_SHARE = 0.6  # a test is one form if its students answered this share of all the items in it
+_FORM_SHARE = 0.6  # of a form's cells must be answered
+
+
+def is_a_form(answers: Tensor, students: Tensor, items: Tensor) -> Tensor:
+    """Whether so many answers to a test show that its students were all given the same items."""
+    return answers >= _FORM_SHARE * students * items
 
 
 class Answers(NamedTuple):
@@ -35,7 +40,7 @@ class Answers(NamedTuple):
     def is_one_form(self) -> bool:
         """Whether its students were all given the same items, as opposed to an adaptive test."""
         items = len(np.unique(self.asked[self.asked >= 0]))
-        return bool(self.counts.sum() >= FORM_SHARE * items * np.count_nonzero(self.counts))
+        return bool(is_a_form(self.counts.sum(), np.count_nonzero(self.counts), items))
 
     def closed_up(self) -> "Answers":
         """With each student's answers moved ahead of their padding."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data.attendance import Flags
-from ..data.log import FORM_SHARE, Answers, Log
+from ..data.log import Answers, Log, is_a_form
 from ..irt.maths import Ints
 
 
@@ -42,8 +42,8 @@ class PracticeEvidence:
         self._repeated.append(self._by_item(cell[is_repeat]).sum(axis=1))
 
         in_test = given > 0
-        possible = np.bincount(self._in_class, answered[:, 0]) * in_test.sum(axis=1)
-        is_form = given.sum(axis=1) >= FORM_SHARE * possible
+        sitters = np.bincount(self._in_class, answered[:, 0])
+        is_form = is_a_form(given.sum(axis=1), sitters, in_test.sum(axis=1))
         self._on_a_form |= in_test & is_form[:, None]
         self._is_known |= in_test
         self._has_sat |= answered[:, 0]

@@ -6,7 +6,9 @@ from typing import Any, Unpack, cast
 import xarray as xr
 
 from ..adaptive.design import DesignSource, PriorOptions, make_design, make_prior
+from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import Progress
+from ..adaptive.priors import Prior
 from ..adaptive.scoring import scores_as_of
 from ..data.bank import Bank
 from ..data.errors import InputError, check_level
@@ -61,12 +63,12 @@ def score(
         design = make_design(**log.design)
     prior = make_prior(base=make_design(design).prior, **given)
     if bank is None and log.bank is None:
-        bank = _own_bank(log, progress)
+        bank = _own_bank(log, prior, progress)
         log = replace(log, remarks=(*log.remarks, _OWN_BANK))
     return scores_as_of(log, bank_for(log, bank), prior, level, threads, progress)
 
 
-def _own_bank(log: Log, progress: Progress | None) -> Bank:
+def _own_bank(log: Log, prior: Prior, progress: Progress | None) -> Bank:
     if len(log.tests) < 2:
         raise InputError(
             f"{log.name} is one test, and there is no --bank. `calibrate` makes one, and scores these "
@@ -74,4 +76,6 @@ def _own_bank(log: Log, progress: Progress | None) -> Bank:
         )
     from .growth.track import track
 
-    return read_bank(track(log, seed=0, progress=progress))  # a score is the same on every run
+    own_priors = prior if isinstance(prior, Hierarchical) else None
+    # The seed is fixed, so that a score is the same on every run.
+    return read_bank(track(log, prior=own_priors, seed=0, progress=progress))

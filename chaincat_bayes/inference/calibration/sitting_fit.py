@@ -74,7 +74,8 @@ class SittingFit:
             built = sitting_model(
                 self.responses, known, priors, nodes, self.cohorts, self.sample.cohort
             )
-            tree = sample_quickly(Density(built, dense=True), nearly_normal, **sampling)
+            density = Density(built, dense=True)
+            tree = sample_quickly(density, nearly_normal, **sampling, items=marks.shape[1])
             posterior = tree["posterior"].to_dataset()
             items = item_draws(posterior).point_estimate()
             population = self._population(posterior)

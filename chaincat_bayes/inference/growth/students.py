@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from ...adaptive.loop import in_threads
 from ...fitting.layout import cell_of, spacing_of
 from ...irt.gains import percent_correct
-from ...kernels.likelihood.growth import Layout, draw_paths
+from ...kernels.likelihood.growth import Layout
+from ...kernels.likelihood.paths import draw_paths
 from ..models.growth_windows import GrowthDraw
 
 

@@ -143,7 +143,7 @@ class Means:
 
     def _standardised(self, first: dict[str, TensorVariable]) -> dict[str, TensorVariable]:
         """On the scale where all the students together start with a mean of 0 and an SD of 1."""
-        cells, cell = self.students.predictors.cells()
+        cells, cell = self.students.cells
         has_answers = self.log.counts.any(axis=1)
         weights = pytensor.shared(np.bincount(cell, has_answers) / has_answers.sum())
         cells = Predictors(*map(pytensor.shared, cells))
@@ -196,7 +196,7 @@ class Means:
         regression. Then X beta + Z u = X (beta + B u) + R u, so the information on u alone is R' R.
         """
         students = self.students
-        cells, cell = students.predictors.cells()
+        cells, cell = students.cells
         _, first_student = np.unique(cell, return_index=True)
         root = np.sqrt(np.bincount(cell, weights))[:, None]
         cohorts = len(students.cohorts)

@@ -21,7 +21,7 @@ from ...data.option_text import as_list
 from ...fitting.item_tables import log_odds_nodes, log_odds_table
 from ...fitting.layout import Answered, as_arrays, make_layout, rows_by_cell
 from ...fitting.practice import tells_practice
-from ...irt.cohorts import EFFECTS, Predictors, expected_theta, progress_through
+from ...irt.cohorts import EFFECTS, expected_theta, progress_through
 from ...irt.distributions import Zero
 from ...irt.growth import Walk
 from ...irt.hierarchical import Effect, HierarchicalPriors
@@ -84,7 +84,7 @@ class _GrowthLikelihood(Likelihood):
     def draw(self, random: np.random.Generator, *values: Floats) -> Ints:
         growth = self.growth
         parameters, items = _split(values)
-        _, cell = growth.cells
+        _, cell = growth.students.cells
         asked = growth.answered.asked
         walk = Walk(parameters.spread[cell], parameters.step[0], parameters.departures[0])
         theta = parameters.mean[cell] + walk.draw(random, len(cell), growth.log.gaps)
@@ -131,10 +131,6 @@ class Growth:
         return priors if self.log.repeat_share else priors._replace(consistency=Zero())
 
     @cached_property
-    def cells(self) -> tuple[Predictors, Ints]:
-        return self.students.predictors.cells()
-
-    @cached_property
     def answered(self) -> Answered:
         return Answered.of(*self.log.stacked(), self.prior.memory)
 
@@ -150,7 +146,7 @@ class Growth:
         return self.rows_for(self.answered.right)
 
     def rows_for(self, marks: Ints) -> Rows:
-        _, cell = self.cells
+        _, cell = self.students.cells
         return rows_by_cell(
             self.answered._replace(right=marks.astype(np.int64)), self.effects, cell
         )
@@ -164,7 +160,7 @@ class Growth:
         """theta[i, t] = mean[cell(i), t] + own[i, t], where `own` is a random walk."""
         coords = {"test": self.log.test_labels, "item": self.log.items}
         priors = self.priors
-        cells, _ = self.cells
+        cells, _ = self.students.cells
         with pm.Model(coords=coords) as model:
             has_bank = self.known.bank is not None
             means = Means(self.log, self.students, priors, self.class_priors, has_bank)
@@ -208,7 +204,7 @@ class Growth:
     def draws(self, posterior: xr.Dataset, about: int | None = None) -> list[GrowthDraw]:
         """All the draws, one chain after another; or about so many, evenly spread."""
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
-        cells, _ = self.cells
+        cells, _ = self.students.cells
         progress = progress_through(len(self.log.tests))
         on_theta = by_draw(posterior, EFFECTS)
         spread = posterior["spread"].to_numpy().reshape(count, -1)
@@ -235,7 +231,7 @@ class Growth:
         return list(map(draw, range(0, count, max(count // about, 1) if about else 1)))
 
     def wide_layout(self, spacing: float) -> Layout:
-        _, cell = self.cells
+        _, cell = self.students.cells
         reach = np.full(len(cell), _WIDE)
         return make_layout(self.rows, cell, self.log.gaps, -reach, reach, spacing)
 

@@ -12,8 +12,9 @@ from ...irt.items import ItemModel
 from ...irt.maths import Floats
 from ...irt.quadrature import node_spacing
 from ...kernels.jit.rows import padded
-from ...kernels.likelihood.growth import Layout, add_posteriors
+from ...kernels.likelihood.growth import Layout
 from ...kernels.likelihood.log_outcomes import Parameters
+from ...kernels.likelihood.paths import add_posteriors
 from ...kernels.repeats import LogOdds
 
 _FINEST = 0.02

@@ -88,18 +88,21 @@ def sample_quickly(
     chains: int,
     seed: int,
     progress: Progress | None,
+    items: int = 0,
 ) -> xr.DataTree:
     """`sample`, for this package's models.
 
     If the posterior should be `nearly_normal`, split HMC goes first, and draws until the checks pass
-    with a margin. NUTS takes over if it cannot.
+    with a margin. NUTS takes over if it cannot. The more `items` are estimated, the more it draws, as a
+    bank's draws must give its covariance too, to serve as a prior later.
     """
     began = time.process_time()
     tree = None
     if nearly_normal and density.dense:
         with threadpool_limits(1):  # each chain has a core already
             whiten_in_place(density)
-            tree = _by_split_hmc(density, draws, chains, seed, progress)
+            length = draws or max(int(np.clip(10 * items, 1200, 4000)) // chains, 150)
+            tree = _by_split_hmc(density, length, chains, seed, progress)
     if tree is None:
         tree = _by_nuts(density, draws or _NUTS_DRAWS, chains, seed, progress, EFFORTS)
     tree["sample_stats"].attrs["cpu_seconds"] = time.process_time() - began
@@ -122,19 +125,12 @@ def _shortfall(found: Diagnostics) -> float:
     return float(max(_ESS_MARGIN * MIN_ESS / least_ess, (found["rhat"] - 1) / (MAX_RHAT - 1)))
 
 
-def _first_draws(model: pm.Model) -> int:
-    """Over all the chains. A large bank's must give its covariance too, to serve as a prior later."""
-    items = len(model.coords["item"]) if "a" in model else 0
-    return int(np.clip(10 * items, 1200, 4000))
-
-
 def _by_split_hmc(
-    density: Density, draws: int | None, chains: int, seed: int, progress: Progress | None
+    density: Density, length: int, chains: int, seed: int, progress: Progress | None
 ) -> xr.DataTree | None:
     running = SplitChains(density, chains, seed)
     if not running.tune():
         return None
-    length = draws or max(_first_draws(density.model) // chains, 150)
     longest = _MOST_GROWTH * length
     while length <= longest:
         points, statistics = running.extend(length, progress)

@@ -78,7 +78,7 @@ class Students(NamedTuple):
         )
 
 
-class _Workspace(NamedTuple):
+class Workspace(NamedTuple):
     walk: Transitions
     table: OutcomeTable
     messages: Messages
@@ -86,11 +86,11 @@ class _Workspace(NamedTuple):
 
 
 @allocating
-def _workspace(layout: Layout) -> _Workspace:
+def empty_workspace(layout: Layout) -> Workspace:
     windows, rows, spans = layout
     _, tests, length = rows.of_answer.shape
     widest = int(windows.width.max())
-    return _Workspace(
+    return Workspace(
         empty_transitions(len(windows.nodes), tests - 1, widest),
         empty_table(rows, spans),
         empty_messages(tests, widest),
@@ -99,13 +99,13 @@ def _workspace(layout: Layout) -> _Workspace:
 
 
 @allocating
-def _students_of(windows: Windows, cell: int) -> Ints:
+def students_of(windows: Windows, cell: int) -> Ints:
     return windows.by_cell[windows.cell_starts[cell] : windows.cell_starts[cell + 1]]
 
 
 @inlined
-def _start_cell(
-    layout: Layout, items: LogOdds, parameters: Parameters, cell: int, work: _Workspace
+def start_cell(
+    layout: Layout, items: LogOdds, parameters: Parameters, cell: int, work: Workspace
 ) -> None:
     """Tabulate a cell's walk and answers."""
     windows, rows, spans = layout
@@ -137,7 +137,7 @@ def _multiply_answers(places: Ints, outcomes: Floats, width: int, product: Float
 
 
 @not_inlined
-def _filter_student(layout: Layout, student: int, work: _Workspace) -> float:
+def filter_student(layout: Layout, student: int, work: Workspace) -> float:
     """Run a student's forward pass, and return their log likelihood."""
     windows, rows, spans = layout
     first = windows.first[student]
@@ -156,7 +156,7 @@ def _filter_student(layout: Layout, student: int, work: _Workspace) -> float:
 def _add_expectations(
     windows: Windows,
     student: int,
-    work: _Workspace,
+    work: Workspace,
     parameters: Parameters,
     cell: int,
     gradient: Parameters,
@@ -189,7 +189,7 @@ def _add_expectations(
 
 
 @not_inlined
-def _describe(windows: Windows, student: int, work: _Workspace, students: Students) -> None:
+def _describe(windows: Windows, student: int, work: Workspace, students: Students) -> None:
     """Fill in a smoothed student's posterior."""
     spacing = windows.nodes[1] - windows.nodes[0]
     first = windows.first[student]
@@ -219,11 +219,11 @@ def sum_out_paths(
     What is not wanted may have no rows: `by_items`, and any of `students` but the log likelihood.
     """
     windows, rows, spans = layout
-    work = _workspace(layout)
+    work = empty_workspace(layout)
     for cell in range(len(parameters.mean)):
-        _start_cell(layout, items, parameters, cell, work)
-        for student in _students_of(layout.windows, cell):
-            students.log_likelihood[student] = _filter_student(layout, student, work)
+        start_cell(layout, items, parameters, cell, work)
+        for student in students_of(layout.windows, cell):
+            students.log_likelihood[student] = filter_student(layout, student, work)
             backward(work.walk, windows.width[student], work.messages)
             _add_expectations(windows, student, work, parameters, cell, gradient)
             if len(students.mean):
@@ -274,85 +274,3 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
         log_likelihood[:] = -np.inf
         gradient.mean[:] = gradient.effects[:] = of_walk[:] = by_items[:] = 0
     return (log_likelihood, *gradient[:], by_items)
-
-
-@inlined
-def _add_moved(weights: Floats, width: int, by: float, summed: Floats) -> None:
-    """Move weights up `by` + 1 nodes. Cubic interpolation keeps their first three moments."""
-    whole = int(by)
-    x = by - whole
-    lagrange = (
-        -x * (x - 1) * (x - 2) / 6,
-        (x + 1) * (x - 1) * (x - 2) / 2,
-        -(x + 1) * x * (x - 2) / 2,
-        (x + 1) * x * (x - 1) / 6,
-    )
-    for k, share in enumerate(lagrange):
-        for node in range(width):
-            summed[whole + k + node] += share * weights[node]
-
-
-@kernel
-def add_posteriors(
-    layout: Layout,
-    items: LogOdds,
-    parameters: Parameters,
-    moved_by: Floats,
-    summed: Floats,
-    departs: Floats,
-) -> float:
-    """Add each posterior to `summed`, (student, test, node), and each P(departing) to `departs`.
-
-    A posterior is first moved up by `moved_by` + 1 nodes, which is by cell and test. Gives the log
-    likelihood.
-    """
-    work = _workspace(layout)
-    log_likelihood = 0.0
-    for cell in range(len(parameters.mean)):
-        _start_cell(layout, items, parameters, cell, work)
-        for student in _students_of(layout.windows, cell):
-            width = layout.windows.width[student]
-            log_likelihood += _filter_student(layout, student, work)
-            backward(work.walk, width, work.messages)
-            departs[student] += work.messages.shares[DEPARTING]
-            for test, smoothed in enumerate(work.messages.smoothed):
-                _add_moved(smoothed, width, moved_by[cell, test], summed[student, test])
-    return log_likelihood
-
-
-@inlined
-def _draw_nodes(work: _Workspace, width: int, uniforms: Floats, path: Ints) -> None:
-    """After `forward`, draw a student's kind, and then their nodes from the last test back."""
-    kind = int(uniforms[-1] < work.messages.shares[DEPARTING])
-    middle = work.walk.moves.shape[2] // 2
-    cumulative = work.messages.later[0]
-    for test in range(len(path) - 1, -1, -1):
-        mass = 0.0
-        for node in range(width):
-            weight = work.messages.filtered[kind, test, node]
-            if test < len(path) - 1:
-                weight *= work.walk.moves[kind, test, middle + path[test + 1] - node]
-            mass += weight
-            cumulative[node] = mass
-        path[test] = 0
-        for node in range(width - 1):
-            path[test] += cumulative[node] < uniforms[test] * mass
-
-
-@kernel
-def draw_paths(
-    layout: Layout, items: LogOdds, parameters: Parameters, uniforms: Floats
-) -> tuple[Ints, Floats]:
-    """Each student's nodes, counted in their window; and their log likelihoods.
-
-    `uniforms` are random numbers: for each student, one a test and one more.
-    """
-    work = _workspace(layout)
-    paths = np.full(layout.rows.of_answer.shape[:2], 0)
-    log_likelihood = np.zeros(len(paths))
-    for cell in range(len(parameters.mean)):
-        _start_cell(layout, items, parameters, cell, work)
-        for student in _students_of(layout.windows, cell):
-            log_likelihood[student] = _filter_student(layout, student, work)
-            _draw_nodes(work, layout.windows.width[student], uniforms[student], paths[student])
-    return paths, log_likelihood

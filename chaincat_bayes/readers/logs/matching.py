@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
 
 from ...data.errors import InputError, listed, naming
 from ...data.log import Log
@@ -60,6 +59,8 @@ def students_across_tests(
 
 def check_same_students(log: Log) -> None:
     """Refuse a file for each test, if the files are about different people."""
+    from scipy.sparse.csgraph import connected_components  # a single file's score need not load it
+
     sat = (log.counts > 0).astype(int)
     _, part = connected_components(sat.T @ sat)
     if 1 < len(set(part)) < len(part):

@@ -1,0 +1,92 @@
+"""Students' paths, given one draw of the class's parameters: their posteriors by node, or a draw."""
+
+import numpy as np
+
+from ...irt.maths import Floats, Ints
+from ..jit.compiling import inlined, kernel
+from ..repeats import LogOdds
+from .forward_backward import DEPARTING, backward
+from .growth import Layout, Workspace, empty_workspace, filter_student, start_cell, students_of
+from .log_outcomes import Parameters
+
+
+@inlined
+def _add_moved(weights: Floats, width: int, by: float, summed: Floats) -> None:
+    """Move weights up `by` + 1 nodes. Cubic interpolation keeps their first three moments."""
+    whole = int(by)
+    x = by - whole
+    lagrange = (
+        -x * (x - 1) * (x - 2) / 6,
+        (x + 1) * (x - 1) * (x - 2) / 2,
+        -(x + 1) * x * (x - 2) / 2,
+        (x + 1) * x * (x - 1) / 6,
+    )
+    for k, share in enumerate(lagrange):
+        for node in range(width):
+            summed[whole + k + node] += share * weights[node]
+
+
+@kernel
+def add_posteriors(
+    layout: Layout,
+    items: LogOdds,
+    parameters: Parameters,
+    moved_by: Floats,
+    summed: Floats,
+    departs: Floats,
+) -> float:
+    """Add each posterior to `summed`, (student, test, node), and each P(departing) to `departs`.
+
+    A posterior is first moved up by `moved_by` + 1 nodes, which is by cell and test. Gives the log
+    likelihood.
+    """
+    work = empty_workspace(layout)
+    log_likelihood = 0.0
+    for cell in range(len(parameters.mean)):
+        start_cell(layout, items, parameters, cell, work)
+        for student in students_of(layout.windows, cell):
+            width = layout.windows.width[student]
+            log_likelihood += filter_student(layout, student, work)
+            backward(work.walk, width, work.messages)
+            departs[student] += work.messages.shares[DEPARTING]
+            for test, smoothed in enumerate(work.messages.smoothed):
+                _add_moved(smoothed, width, moved_by[cell, test], summed[student, test])
+    return log_likelihood
+
+
+@inlined
+def _draw_nodes(work: Workspace, width: int, uniforms: Floats, path: Ints) -> None:
+    """After `forward`, draw a student's kind, and then their nodes from the last test back."""
+    kind = int(uniforms[-1] < work.messages.shares[DEPARTING])
+    middle = work.walk.moves.shape[2] // 2
+    cumulative = work.messages.later[0]
+    for test in range(len(path) - 1, -1, -1):
+        mass = 0.0
+        for node in range(width):
+            weight = work.messages.filtered[kind, test, node]
+            if test < len(path) - 1:
+                weight *= work.walk.moves[kind, test, middle + path[test + 1] - node]
+            mass += weight
+            cumulative[node] = mass
+        path[test] = 0
+        for node in range(width - 1):
+            path[test] += cumulative[node] < uniforms[test] * mass
+
+
+@kernel
+def draw_paths(
+    layout: Layout, items: LogOdds, parameters: Parameters, uniforms: Floats
+) -> tuple[Ints, Floats]:
+    """Each student's nodes, counted in their window; and their log likelihoods.
+
+    `uniforms` are random numbers: for each student, one a test and one more.
+    """
+    work = empty_workspace(layout)
+    paths = np.full(layout.rows.of_answer.shape[:2], 0)
+    log_likelihood = np.zeros(len(paths))
+    for cell in range(len(parameters.mean)):
+        start_cell(layout, items, parameters, cell, work)
+        for student in students_of(layout.windows, cell):
+            log_likelihood[student] = filter_student(layout, student, work)
+            _draw_nodes(work, layout.windows.width[student], uniforms[student], paths[student])
+    return paths, log_likelihood
