@@ -17,7 +17,7 @@ from chaincat_bayes.adaptive.grid import estimates, grid_on, nested_grids, skewe
 from chaincat_bayes.adaptive.priors import Calendar
 from chaincat_bayes.fitting import layout as layout
 from chaincat_bayes.fitting.classes import newton
-from chaincat_bayes.fitting.classes.laplace import Quadratic, posterior_of
+from chaincat_bayes.fitting.classes.laplace import Quadratic, posterior_of, with_secant
 from chaincat_bayes.fitting.classes.likelihood import vectors_prior
 from chaincat_bayes.irt.distributions import Beta, Normal
 from chaincat_bayes.irt.hierarchical import Effect, effects
@@ -138,6 +138,14 @@ def test_a_students_moments_are_those_of_their_dense_posterior(seed, tests):
     assert_allclose(
         np.ravel(fit.gain(np.ones(1, bool))), moments(own - own[:, None])[:2], atol=0.01
     )
+
+
+@pytest.mark.parametrize(("stated", "expected"), [(2.0, 8.0), (6.0, 6.0)])
+def test_a_curvature_that_is_far_too_low_is_raised_to_the_gradients(stated, expected):
+    earlier, later = (
+        Quadratic(np.array([[x]]), np.array([[-8 * x]]), np.array([[[stated]]])) for x in (1.0, 0.5)
+    )
+    assert with_secant(later, earlier).curvature.item() == pytest.approx(expected)
 
 
 def test_a_large_classs_shortcut_gives_what_differences_give(standin):

@@ -59,3 +59,17 @@ def without_negative_curvature(curvature: Floats) -> Floats:
     """Where a log likelihood curves upwards it is taken to be straight, so the prior is not undone."""
     values, axes = np.linalg.eigh((curvature + curvature.mT) / 2)
     return np.asarray((axes * np.maximum(values, 0)[:, None]) @ axes.mT)
+
+
+def with_secant(likelihood: Quadratic, earlier: Quadratic) -> Quadratic:
+    """Raise the curvature along the last step, if it was under half of what the gradients show.
+
+    Newton's steps would then swing ever wider.
+    """
+    step = likelihood.centre - earlier.centre
+    foretold = np.matvec(likelihood.curvature, step)
+    along = np.maximum(np.vecdot(step, foretold), 1e-12)
+    ratio = np.vecdot(step, earlier.gradient - likelihood.gradient) / along
+    raised_by = np.where(ratio > 2, np.minimum(ratio - 1, 10), 0) / along
+    added = raised_by[:, None, None] * foretold[:, :, None] * foretold[:, None]
+    return likelihood._replace(curvature=likelihood.curvature + added)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data.attendance import Flags
 from ...irt.maths import Floats, Ints
-from .laplace import MixturePrior, Posterior, posterior_of
+from .laplace import MixturePrior, Posterior, Quadratic, posterior_of, with_secant
 from .likelihood import ClassLikelihood
 from .linearise import Averaged, by_differences, by_scores
 
@@ -45,11 +45,13 @@ def settle(
     ranges: tuple[Floats, Floats],
     spacing: float,
     are_large: bool,
+    earlier: Quadratic | None = None,
     steps_taken: int = 0,
 ) -> tuple[Posterior, Thetas]:
     """Take a step from `start`, and then more for the classes that need them.
 
-    `ranges` are the lows and highs of `own` that are expected to matter, by student.
+    `ranges` are the lows and highs of `own` that are expected to matter, by student. `earlier` is
+    the likelihood's expansion at the last step.
     """
     log = likelihood.log
     low, high = likelihood.set_windows(ranges[0] - SPARE, ranges[1] + SPARE, spacing)
@@ -57,6 +59,9 @@ def settle(
     uses_scores = are_large and steps_taken < _MOST_STEPS_BY_SCORES
     if uses_scores:
         quadratic, averaged = by_scores(likelihood, start.mean)
+        # Scores understate the curvature of a class that misfits the model, which is slow to settle.
+        if earlier is not None and steps_taken > 2:
+            quadratic = with_secant(quadratic, earlier)
     else:
         quadratic, averaged = by_differences(likelihood, start.mean, root)
     found = posterior_of(quadratic, prior)
@@ -76,6 +81,7 @@ def settle(
             (thetas.low[rows], thetas.high[rows]),
             spacing,
             are_large,
+            Quadratic(*(values[unsettled] for values in quadratic)),
             steps_taken + 1,
         )
         for values, later in zip(found, later_found, strict=True):
