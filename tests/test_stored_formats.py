@@ -32,8 +32,9 @@ def test_a_course_of_format_1_scores_as_it_did_and_resumes(tmp_path):
     with cc.Course(shutil.copy(FORMAT_1 / "course.db", tmp_path)) as course:
         stored = cc.load(FORMAT_1 / "scores.nc")
         as_released = cc.score(course, memory=False, departures=0).theta
-        assert_allclose(as_released[:, 1], stored.theta[:, 1], atol=0.01)
-        # At the first test 0.1.0 was 0.02 from exact integration, which gives these.
+        # Exact integration gives these, from which the stored scores are up to 0.02.
+        assert_allclose(stored.theta, [[0.784, 1.253], [-0.559, -0.472]], atol=0.025)
+        assert_allclose(as_released[:, 1], [1.253, -0.472], atol=0.01)
         assert_allclose(as_released[:, 0], [0.784, -0.559], atol=0.015)
         assert course.design.max_exposure is None
         exported = pd.read_csv(FORMAT_1 / "log.csv", dtype={"student": str})

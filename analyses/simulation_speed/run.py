@@ -5,10 +5,8 @@ through `cc.simulate`, with its tables, random paths, coverage and result.
 """
 
 import json
-import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 import chaincat_bayes as cc
-from analyses.common import keep, measure_process, random_bank
+from analyses.common import keep, random_bank
 
 HERE = Path(__file__).parent
-BANK, LENGTH, ROUNDS = cc.read_bank("fci-standin"), 10, 7
+BANK, LENGTH, ROUNDS = cc.read_bank("fci-standin"), 10, 3
 
 type Case = Callable[[], int]  # does its work, and gives the number of items administered
 
@@ -95,41 +93,5 @@ def loop() -> None:
     keep(table.reset_index(), HERE / "loop.csv")
 
 
-def commands() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        chaincat, quiet = ["-m", "chaincat_bayes"], ["--no-report", "-o", folder]
-        simulate = [*chaincat, "simulate", "fci-standin", *quiet, "--students"]
-        measure_process([*simulate, 200, "--keep-log"])
-        cases = {
-            "import Numba, pandas and xarray": ["-c", "import numba, pandas, xarray"],
-            "score a class of 200": [
-                *chaincat,
-                "score",
-                f"{folder}/log.csv",
-                "--bank",
-                "fci-standin",
-                *quiet,
-            ],
-        }
-        runs = [
-            {name: measure_process(words) for name, words in cases.items()} for _ in range(ROUNDS)
-        ]
-        rows = {
-            name: [statistics.median(run[name][k] for run in runs) for k in range(3)]
-            for name in cases
-        }
-        rows["simulate a million, chained"] = list(
-            measure_process([*simulate, 10**6, "--prior", "chained"])
-        )
-    table = pd.DataFrame(
-        rows.values(),
-        pd.Index(rows, name="command"),
-        ["cpu_seconds", "wall_seconds", "peak_megabytes"],
-    )
-    table["wall_against_import"] = table.wall_seconds / table.wall_seconds.iloc[0]
-    keep(table.reset_index(), HERE / "commands.csv")
-
-
 if __name__ == "__main__":
     loop()
-    commands()
