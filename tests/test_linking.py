@@ -38,16 +38,14 @@ def test_the_modal_fit_has_the_gradient_of_its_value(seed, is_course):
     log = cc.read_log(made.pre_and_post(random, students=12))
     cohort = np.arange(12) % 2
     if is_course:
-        evidence = SeveralTests(
-            log, cohort, np.arange(2), cc.Hierarchical().priors(), True, seed % 2
-        )
+        evidence = SeveralTests(log, cohort, np.arange(2), cc.Hierarchical().priors(), True)
     else:
         evidence = OneSitting(log.answers[0].right, cohort, by_cohort=True, is_anchored=True)
     fit = ModalFit(evidence, ItemBelief.vague(20, seed % 2), random.random((2, 20)) < 0.3)
     point = random.normal(0, 0.2, fit.unshifted + 2 * fit.may_shift.sum())
     nudge = 1e-6 * random.normal(size=len(point))
     rise = fit.log_posterior(point + nudge)[0] - fit.log_posterior(point - nudge)[0]
-    assert fit.log_posterior(point)[1] @ nudge * 1e6 == pytest.approx(rise / 2e-6, abs=0.02)
+    assert fit.log_posterior(point)[1] @ nudge * 1e6 == pytest.approx(rise / 2e-6, abs=2e-3)
 
 
 def test_an_items_effect_is_that_of_a_fit_in_which_it_is_freed(random):

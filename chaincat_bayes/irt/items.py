@@ -17,6 +17,11 @@ def item_response_function(logit: Tensor, guessing: Tensor) -> Tensor:
     return guessing + (1 - guessing) * expit(logit)
 
 
+def log_odds_with_guessing(logit: Tensor, guessing: Tensor) -> Tensor:
+    """log(P / (1 - P)) for the same P. The odds are (c + exp(logit)) / (1 - c)."""
+    return log((guessing + exp(logit)) / (1 - guessing))
+
+
 def fisher_information(a: Tensor, logit: Tensor, guessing: Tensor) -> Tensor:
     """I = P'^2 / (P (1 - P)) = (1 - c) a^2 o^2 / ((c + o) (1 + o)^2), where o = exp(logit)."""
     odds = np.exp(np.minimum(np.maximum(logit, -230.0), 230.0))  # its cube must not overflow
@@ -131,9 +136,8 @@ class Logistic(ItemModel):
     def log_odds(self, theta: Tensor) -> Tensor:
         if type(self) is not Logistic:  # a subclass may have another curve
             return super().log_odds(theta)
-        if self.is_linear:
-            return self.logit(theta)
-        return log((self.c + exp(self.logit(theta)) + _TINY) / (1 - self.c))
+        logit = self.logit(theta)
+        return logit if self.is_linear else log_odds_with_guessing(np.maximum(logit, -700), self.c)
 
     @property
     def is_linear(self) -> bool:

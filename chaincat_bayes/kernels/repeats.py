@@ -7,20 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..irt.items import log_odds_with_guessing
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import LOGITS_SQUARED, Leaning, Meeting, after_answer, meet, meet_first
 from .jit.compiling import inlined, kernel
-from .jit.lanes import Lanes, clip, filled, floor, gather, larger
+from .jit.lanes import Lanes, clip, exp, filled, floor, gather, larger
 
 MOST_LOG_ODDS = 40.0  # beyond this an answer is taken to be no surer
 
 
 class LogOdds(NamedTuple):
-    """The items' log odds, which are taken to be straight between nodes and beyond the last."""
+    """The items' log odds. Those of logistic items are computed, and any other model's looked up."""
 
-    origin: float
+    logistic: Floats  # (item, 3) slope, intercept and guessing; no rows for another model
+    table: Floats  # (item, node) taken to be straight between nodes, and beyond the last
+    origin: float  # the first node
     spacing: float
-    table: Floats  # (item, node)
 
 
 class History(NamedTuple):
@@ -74,13 +76,17 @@ def first_meeting(memory: Memory, student: int, item: int) -> int:
 @inlined
 def log_odds_at(items: LogOdds, item: int, theta: Lanes) -> tuple[Lanes, Lanes]:
     """An item's log odds, and their slope in theta."""
-    nodes = items.table.shape[1]
-    if nodes == 2:  # one straight line
-        line = items.table[np.uint64(item)]
-        steepness = (line[1] - line[0]) * (1 / items.spacing)
-        log_odds = (line[0] - steepness * items.origin) + steepness * theta
-        slope = filled(theta, steepness)
+    if len(items.logistic):
+        a = items.logistic[np.uint64(item), 0]
+        guessing = items.logistic[np.uint64(item), 2]
+        log_odds = a * theta + items.logistic[np.uint64(item), 1]
+        slope = filled(theta, a)
+        if guessing > 0:
+            odds = exp(log_odds)
+            slope *= odds / (guessing + odds)
+            log_odds = log_odds_with_guessing(log_odds, guessing)
     else:
+        nodes = items.table.shape[1]
         position = (theta - items.origin) * (1 / items.spacing)
         node = clip(floor(position), 0.0, nodes - 2.0)
         below = gather(items.table, node, item * nodes)

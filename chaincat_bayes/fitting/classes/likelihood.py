@@ -22,7 +22,7 @@ from .laplace import MixturePrior
 
 _WALK = ("spread", "step", "departures", "consistency")
 _WIGGLE_Z = np.arange(-3.0, 3.7, 0.6)  # the z scores at which the wiggle is summed over
-_FIXED_ITEMS = np.zeros((0, 2))  # in place of a gradient in the items
+_FIXED_ITEMS = np.zeros((0, 3))  # in place of a gradient in the items
 
 
 class ClassLog(NamedTuple):

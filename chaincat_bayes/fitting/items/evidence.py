@@ -1,7 +1,7 @@
 """The likelihood of some answers in NumPy, for the fits at the mode that come before sampling.
 
-An item may have a version for each cohort, or for each part of a course. A table of the items has a
-row for each version and item.
+An item may have a version for each cohort, or for each part of a course. `items` has a row for each
+version and item: its slope, intercept and guessing.
 """
 
 from abc import ABC, abstractmethod
@@ -13,15 +13,14 @@ from ...data.population import LOG_SPREAD_SD, MEAN_SD, Population
 from ...data.responses import MISSING
 from ...irt.distributions import Distribution, value_and_slope
 from ...irt.hierarchical import HierarchicalPriors
-from ...irt.items import Logistic, item_response_function
-from ...irt.maths import Floats, Ints
+from ...irt.items import item_response_function
+from ...irt.maths import Floats, Ints, expit
 from ...kernels.jit.rows import even_nodes
 from ...kernels.likelihood.growth import Students, sum_out_paths
 from ...kernels.likelihood.log_outcomes import Parameters
 from ...kernels.likelihood.marginal import marginal_likelihood
 from ...kernels.likelihood.runs import find_runs
-from ...kernels.repeats import LogOdds
-from ..item_tables import log_odds_nodes
+from ..item_tables import logistic_log_odds
 from ..layout import Answered, make_layout, rows_by_cell
 
 
@@ -31,25 +30,19 @@ def _spacing(longest_test: int) -> float:
 
 
 class Evidence(ABC):
-    """Answers, as a function of the items' table and of a vector that describes the `students`."""
+    """Answers, as a function of the `items` and of a vector that describes the `students`."""
 
     answers: Ints  # (version, item) how many students gave one
-    nodes: Floats  # the thetas of the table
-    prior_sd: (
-        Floats  # of the students' vector, whose prior mean is 0; and 0 where it sets the scale
-    )
+    # The prior SDs of the students' vector, whose prior mean is 0. An SD of 0 sets the scale.
+    prior_sd: Floats
 
     @abstractmethod
     def means(self, students: Floats) -> Floats:
         """The mean thetas, with a first axis for the cohorts."""
 
     @abstractmethod
-    def table(self, logit: Floats, guessing: Floats) -> Floats:
-        """What the likelihood needs of the items, from their logits by row and node."""
-
-    @abstractmethod
-    def log_likelihood(self, table: Floats, students: Floats) -> tuple[float, Floats, Floats]:
-        """The log likelihood, and its gradients in the table and in the students' vector."""
+    def log_likelihood(self, items: Floats, students: Floats) -> tuple[float, Floats, Floats]:
+        """The log likelihood, and its gradients in the items and in the students' vector."""
 
 
 class OneSitting(Evidence):
@@ -64,7 +57,7 @@ class OneSitting(Evidence):
         self._cohort = cohort.astype(np.int64)
         self.answers = (by_version >= 0).sum(axis=0)
         spacing = _spacing(int((marks >= 0).sum(axis=1).max()))
-        self.nodes = even_nodes(-8, 8, spacing)
+        self._nodes = even_nodes(-8, 8, spacing)
         is_learnt = (np.arange(cohorts) > 0) | is_anchored
         self.prior_sd = np.concatenate([MEAN_SD * is_learnt, LOG_SPREAD_SD * is_learnt])
 
@@ -75,20 +68,27 @@ class OneSitting(Evidence):
     def means(self, students: Floats) -> Floats:
         return self.population(students).mean
 
-    def table(self, logit: Floats, guessing: Floats) -> Floats:
-        return np.asarray(item_response_function(logit, guessing))
-
-    def log_likelihood(self, table: Floats, students: Floats) -> tuple[float, Floats, Floats]:
+    def log_likelihood(self, items: Floats, students: Floats) -> tuple[float, Floats, Floats]:
+        nodes = self._nodes
+        slope, intercept, guessing = items.T[..., None]
+        logit = slope * nodes + intercept
         _, mean, sd = population = self.population(students)
-        weights = population.weights(self.nodes)
+        weights = population.weights(nodes)
         by_student, by_table, by_weights = marginal_likelihood(
-            table, weights, self._cohort, *self._runs
+            item_response_function(logit, guessing), weights, self._cohort, *self._runs
         )
+
+        by_guessing = by_table * expit(-logit)
+        by_logit = by_guessing * expit(logit) * (1 - guessing)
+        by_items = np.column_stack(
+            [by_logit @ nodes, by_logit.sum(axis=1), by_guessing.sum(axis=1)]
+        )
+
         counts = by_weights * weights
         excess = counts - weights * counts.sum(axis=1, keepdims=True)
-        z = (self.nodes - mean[:, None]) / sd[:, None]
+        z = (nodes - mean[:, None]) / sd[:, None]
         by_students = np.concatenate([(excess * z).sum(axis=1) / sd, (excess * z**2).sum(axis=1)])
-        return float(by_student.sum()), by_table, by_students
+        return float(by_student.sum()), by_items, by_students
 
 
 class SeveralTests(Evidence):
@@ -100,13 +100,7 @@ class SeveralTests(Evidence):
     """
 
     def __init__(
-        self,
-        log: Log,
-        cohort: Ints,
-        version: Ints,
-        priors: HierarchicalPriors,
-        is_anchored: bool,
-        has_guessing: bool,
+        self, log: Log, cohort: Ints, version: Ints, priors: HierarchicalPriors, is_anchored: bool
     ) -> None:
         answered = Answered.of(*log.stacked(), priors.recalls)
         asked = answered.asked
@@ -125,7 +119,6 @@ class SeveralTests(Evidence):
         meetings = np.unique([version[test], asked[where], student], axis=1)
         np.add.at(met, tuple(meetings[:2]), 1)
         self.answers = met
-        self.nodes = log_odds_nodes(not has_guessing, -8, 8, count=161)
 
         mean_sd = np.full(self._shape, MEAN_SD)
         log_spread_sd = np.full(self._shape[0], priors.spread.log_sd)
@@ -137,10 +130,7 @@ class SeveralTests(Evidence):
         """The mean thetas, by cohort and test."""
         return students[: np.prod(self._shape)].reshape(self._shape)
 
-    def table(self, logit: Floats, guessing: Floats) -> Floats:
-        return np.asarray(Logistic(1.0, 0.0, guessing).log_odds(logit))
-
-    def log_likelihood(self, table: Floats, students: Floats) -> tuple[float, Floats, Floats]:
+    def log_likelihood(self, items: Floats, students: Floats) -> tuple[float, Floats, Floats]:
         means = self.means(students)
         log_spread, z_scores = np.split(students[means.size :], [len(means)])
         values, slopes = np.transpose(list(map(value_and_slope, self._shared, z_scores)))
@@ -148,15 +138,14 @@ class SeveralTests(Evidence):
         parameters = Parameters(
             means, np.column_stack(effects), np.exp(log_spread), step, departures, consistency
         )
-        items = LogOdds(self.nodes[0], self.nodes[1] - self.nodes[0], np.ascontiguousarray(table))
         found = Students.empty(len(self._layout.windows.first))
         gradient = Parameters(*map(np.zeros_like, parameters))
-        by_table = np.zeros(table.shape)
-        sum_out_paths(self._layout, items, parameters, found, gradient, by_table)
+        by_items = np.zeros(items.shape)
+        sum_out_paths(self._layout, logistic_log_odds(items), parameters, found, gradient, by_items)
         by_shared = [gradient.step, gradient.departures, gradient.consistency, *gradient.effects.T]
         by_students = np.r_[
             gradient.mean.ravel(),
             gradient.spread * parameters.spread,
             np.sum(by_shared, axis=1) * slopes,
         ]
-        return float(found.log_likelihood.sum()), by_table, by_students
+        return float(found.log_likelihood.sum()), by_items, by_students

@@ -21,7 +21,6 @@ FREE_ITEM_MEAN = np.array([[1.0], [0.0]])
 FREE_ITEM_SD = np.array([[1.0], [3.0]])
 SHIFT_SD = np.array([1.0, 2.0])  # of the priors of a shift in slope, and in intercept
 _GUESSING_LOGIT = -2.0  # the prior's mean; its SD is 1
-_NUDGE = 1e-5
 
 
 class ItemBelief(NamedTuple):
@@ -98,23 +97,16 @@ class ModalFit:
     def log_posterior(self, point: Floats) -> tuple[float, Floats]:
         """The log posterior and its gradient."""
         evidence = self.evidence
-        powers = np.stack([evidence.nodes, np.ones_like(evidence.nodes)])
-        logit = self._lines(point) @ powers
-        guessing = self._guessing(point)[:, None]
-        table = evidence.table(logit, guessing)
-        value, by_table, by_students = evidence.log_likelihood(
-            table.reshape(-1, len(evidence.nodes)), self.students(point)
+        lines = self._lines(point)
+        guessing = self._guessing(point)
+        items = np.dstack([lines, np.tile(guessing, (len(lines), 1))])
+        value, by_items, by_students = evidence.log_likelihood(
+            items.reshape(-1, 3), self.students(point)
         )
-        by_table = by_table.reshape(table.shape)
-
-        # The table's own derivatives are central differences, so that any table will do.
-        rise = evidence.table(logit + _NUDGE, guessing) - evidence.table(logit - _NUDGE, guessing)
-        by_lines = (by_table * rise / (2 * _NUDGE)) @ powers.T
-        by_guessing = 0.0
-        if (is_learnt := np.isnan(self.belief.guessing)[:, None]).any():
-            nudge = _NUDGE * guessing * (1 - guessing) * is_learnt
-            rise = evidence.table(logit, guessing + nudge) - evidence.table(logit, guessing - nudge)
-            by_guessing = (by_table * rise).sum() / (2 * _NUDGE)
+        by_items = by_items.reshape(items.shape)
+        by_lines = by_items[..., :2]
+        is_learnt = np.isnan(self.belief.guessing)
+        by_guessing = (by_items[..., 2] * guessing * (1 - guessing))[:, is_learnt].sum()
         gradient = np.r_[
             self.belief.root.T @ by_lines.sum(axis=0).T.ravel(),
             by_students * evidence.prior_sd,

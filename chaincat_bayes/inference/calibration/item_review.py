@@ -174,7 +174,7 @@ def _evidence(sample: Sample, known: ItemKnowledge) -> Evidence:
         return OneSitting(sample.responses.marks, sample.cohort, False, is_anchored)
     one_cohort, one_version = (np.zeros(size, np.int64) for size in log.counts.shape)
     priors = Hierarchical().priors(in_hindsight_on=len(log.tests))
-    return SeveralTests(log, one_cohort, one_version, priors, is_anchored, known.has_guessing)
+    return SeveralTests(log, one_cohort, one_version, priors, is_anchored)
 
 
 def _unshifted_fit(sample: Sample, known: ItemKnowledge) -> tuple[ModalFit, Floats]:

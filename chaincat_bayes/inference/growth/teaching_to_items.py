@@ -43,9 +43,8 @@ def item_changes(
     early, late = _called(log, slice(third)), _called(log, slice(-third, None))
     bank = known.bank
     # With no bank, a 2PL would take the guessing of a pre-test for a change in the hard items.
-    has_guessing = bank is None or not bank.model.is_linear
     priors = prior.priors(in_hindsight_on=len(log.tests))
-    evidence = SeveralTests(log, cohort, part, priors, bank is not None, has_guessing)
+    evidence = SeveralTests(log, cohort, part, priors, bank is not None)
     has_enough = evidence.answers >= FEWEST_ANSWERS
     is_compared = has_enough[0] & has_enough[-1]
     if is_compared.sum() < _FEWEST_ITEMS or (bank and not bank.is_logistic):

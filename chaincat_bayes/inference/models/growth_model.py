@@ -18,7 +18,7 @@ from ...data.composition import Composition
 from ...data.errors import InputError
 from ...data.log import Log
 from ...data.option_text import as_list
-from ...fitting.item_tables import log_odds_nodes, log_odds_table
+from ...fitting.item_tables import log_odds_of, logistic_log_odds
 from ...fitting.layout import Answered, as_arrays, make_layout, rows_by_cell
 from ...fitting.practice import tells_practice
 from ...irt.cohorts import EFFECTS, expected_theta, progress_through
@@ -68,9 +68,12 @@ class _GrowthLikelihood(Likelihood):
         growth = self.growth
         parameters, items = _split(values)
         if growth.fixed_items:
-            log_odds = pytensor.shared(log_odds_table(growth.fixed_items, growth.item_nodes).table)
+            fixed, *table = log_odds_of(growth.fixed_items)
+            logistic = pytensor.shared(fixed)
         else:
-            log_odds = Logistic(*items)[:, None].log_odds(pytensor.shared(growth.item_nodes))
+            _, *table = logistic_log_odds(np.zeros((0, 3)))
+            free = Logistic(*items)
+            logistic = pt.stack([free.a, free.intercept, free.c * pt.ones_like(free.a)], axis=1)
         arrays = self.arrays
         if (marks != growth.answered.right)[marks >= 0].any():
             windows = self.layout.windows
@@ -78,8 +81,8 @@ class _GrowthLikelihood(Likelihood):
             arrays = as_arrays(
                 Layout(windows, rows, find_spans(rows, windows.first, windows.width))
             )
-        data = [growth.item_nodes, int(bool(items)), *arrays]
-        return log_likelihood_by_student("growth", [*parameters, log_odds], data)
+        data = [*table, int(bool(items)), *arrays]
+        return log_likelihood_by_student("growth", [*parameters, logistic], data)
 
     def draw(self, random: np.random.Generator, *values: Floats) -> Ints:
         growth = self.growth
@@ -118,12 +121,6 @@ class Growth:
     def fixed_items(self) -> ItemModel | None:
         bank, draws, new, _ = self.known
         return bank.model if bank and not (draws or new) else None
-
-    @cached_property
-    def item_nodes(self) -> Floats:
-        """The thetas at which the items' log odds are tabulated."""
-        is_linear = not (self.known.has_guessing or self.learns_guessing)
-        return log_odds_nodes(is_linear, self.prior.mean - 8, self.prior.mean + 8, count=321)
 
     @cached_property
     def priors(self) -> HierarchicalPriors:
@@ -226,7 +223,7 @@ class Growth:
                 departures=every_cell * departures[number],
                 consistency=every_cell * consistency[number],
             )
-            return GrowthDraw(parameters, self.fixed_items or items[number], self.item_nodes)
+            return GrowthDraw(parameters, self.fixed_items or items[number])
 
         return list(map(draw, range(0, count, max(count // about, 1) if about else 1)))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...adaptive.estimates import summarise
-from ...fitting.item_tables import log_odds_table
+from ...fitting.item_tables import log_odds_of
 from ...fitting.layout import cell_of, make_layout, spacing_of
 from ...irt.items import ItemModel
 from ...irt.maths import Floats
@@ -28,11 +28,10 @@ class GrowthDraw(NamedTuple):
 
     parameters: Parameters
     items: ItemModel
-    item_nodes: Floats  # where their log odds are tabulated
 
     @property
     def log_odds(self) -> LogOdds:
-        return log_odds_table(self.items, self.item_nodes)
+        return log_odds_of(self.items)
 
 
 class Smoothed(NamedTuple):

@@ -13,6 +13,7 @@ from .compiling import INLINED_PART
 for _formula in (
     maths.expit,
     items.item_response_function,
+    items.log_odds_with_guessing,
     items.fisher_information,
     quadrature.node_spacing,
     quadrature.width_on_nodes,
@@ -29,6 +30,11 @@ def _exp(x: types.Type) -> Callable[[float], float]:
     if isinstance(x, types.Float):
         return lambda x: np.exp(x)
     return lambda x: lanes.exp(x)
+
+
+@overload(maths.log, jit_options=INLINED_PART, strict=False)
+def _log(x: types.Type) -> Callable[[float], float]:
+    return lambda x: lanes.log(x)
 
 
 @overload(maths.sqrt, jit_options=INLINED_PART, strict=False)

@@ -237,11 +237,12 @@ def sum_out_paths(
 def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
     """`sum_out_paths` for PyTensor, which passes plain arrays in order.
 
-    They are the fields of `Parameters`; the items' log odds, their nodes, and whether they are free;
-    and the fields of `Windows`, `Rows` and `Spans`. Gives each student's log likelihood, and the
-    gradients of their sum in the parameters and the log odds.
+    They are the fields of `Parameters` and of `LogOdds`, whether the items are free, and the fields
+    of `Windows`, `Rows` and `Spans`. Gives each student's log likelihood, and the gradients of their
+    sum in the parameters and in the logistic items.
     """
-    mean, effects, spread, step, departures, consistency, log_odds, nodes, are_free = arrays[:9]
+    mean, effects, spread, step, departures, consistency = arrays[:6]
+    logistic, table, origin, spacing, are_free = arrays[6:11]
     parameters = Parameters(
         mean.copy(),
         effects.copy(),
@@ -250,8 +251,8 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
         departures.copy(),
         consistency.copy(),
     )
-    items = LogOdds(nodes[0], nodes[1] - nodes[0], log_odds.copy())
-    layout = Layout(Windows(*arrays[9:15]), Rows(*arrays[15:22]), Spans(*arrays[22:]))
+    items = LogOdds(logistic.copy(), table, origin.item(), spacing.item())
+    layout = Layout(Windows(*arrays[11:17]), Rows(*arrays[17:24]), Spans(*arrays[24:]))
 
     log_likelihood = np.full(len(layout.windows.first), -np.inf)
     none, no_table = np.zeros(0), np.zeros((0, 0))
@@ -265,7 +266,7 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
         of_walk[2],
         of_walk[3],
     )
-    by_items = np.zeros(log_odds.shape)
+    by_items = np.zeros(logistic.shape)
     is_finite = np.isfinite(mean.sum() + effects.sum() + spread.sum() + step.sum())
     if is_finite and min(step.min(), spread.min()) > 1e-6:
         wanted = by_items[: len(by_items) * are_free.item()]

@@ -11,7 +11,7 @@ import numpy as np
 from ...irt.maths import Floats, Ints
 from ...irt.repeats import Leaning, Meeting, after_answer, meet, meet_first
 from ..jit.compiling import allocating, inlined, kernel, not_inlined
-from ..jit.lanes import LANES, Lanes, clip, lane, load, padded, ramp, splat, store, total
+from ..jit.lanes import LANES, Lanes, clip, exp, load, padded, ramp, splat, store, total
 from ..repeats import MOST_LOG_ODDS, LogOdds, likelihood_of, log_odds_at, step_back
 
 # Beyond the greatest log odds an answer's likelihood is flat, and so its gradient must be zero.
@@ -182,20 +182,20 @@ def tabulate(
 
 
 @inlined
-def _add_to_items(
+def _add_to_item(
     items: LogOdds, item: int, theta: Lanes, by_log_odds: Lanes, by_items: Floats
 ) -> None:
-    """Share each derivative between the two nodes that its log odds came from."""
-    position = (theta - items.origin) * (1 / items.spacing)
-    if by_items.shape[1] == 2:
-        by_items[item, 0] += total(by_log_odds * (1.0 - position))
-        by_items[item, 1] += total(by_log_odds * position)
-        return
-    for number in range(LANES):
-        at = lane(position, number)
-        node = min(max(int(np.floor(at)), 0), by_items.shape[1] - 2)
-        by_items[item, node] += lane(by_log_odds, number) * (node + 1 - at)
-        by_items[item, node + 1] += lane(by_log_odds, number) * (at - node)
+    """The chain rule, through log odds = log(c + exp(a theta + intercept)) - log(1 - c)."""
+    a = items.logistic[item, 0]
+    guessing = items.logistic[item, 2]
+    by_logit = by_log_odds
+    if guessing > 0:
+        odds = exp(a * theta + items.logistic[item, 1])
+        by_sum = by_log_odds / (guessing + odds)
+        by_logit = by_sum * odds
+        by_items[item, 2] += total(by_sum + by_log_odds * (1 / (1 - guessing)))
+    by_items[item, 0] += total(by_logit * theta)
+    by_items[item, 1] += total(by_logit)
 
 
 @not_inlined
@@ -212,7 +212,7 @@ def differentiate(
 ) -> None:
     """Add the gradient of a cell's sum of counts * log likelihood (Bock and Aitkin 1981).
 
-    `by_items` is that in the items' log odds. It has no rows if they are fixed.
+    `by_items` is that in logistic items' parameters. It has no rows if the items are fixed.
     """
     spacing = nodes[1] - nodes[0]
     consistency = parameters.consistency[cell]
@@ -254,7 +254,7 @@ def differentiate(
                     by_consistency += by_before.variance  # a leaning starts with that variance
             by_theta += by_log_odds * slope
             if len(by_items):
-                _add_to_items(items, item, theta, by_log_odds, by_items)
+                _add_to_item(items, item, theta, by_log_odds, by_items)
         by_shift = total(by_theta)
         gradient.mean[cell, rows.test[row]] += by_shift
         for effect in range(rows.predictors.shape[1]):
