@@ -16,7 +16,6 @@ from ..data.errors import listed
 from ..data.log import Log
 from ..irt.maths import Floats, expit
 from ..irt.quadrature import normal_weights
-from ..irt.repeats import earlier_meetings
 
 _FALSE_ALARM = 0.002  # for each of the three checks
 _FEWEST_STUDENTS = 15  # with fewer, a variance between students cannot be trusted
@@ -40,9 +39,7 @@ def _critical(tests: int) -> float:
 def _first_meetings(log: Log, bank: Bank, theta: Floats, sd: Floats) -> pd.DataFrame:
     """A row each, with the posterior means of the terms that the checks add up."""
     asked, right = log.stacked()
-    where = np.nonzero(asked >= 0)
-    is_first = (earlier_meetings(where[0], asked[where])[:1] < 0).all(axis=0)
-    student, test, position = (index[is_first] for index in where)
+    student, test, position = np.nonzero(log.first_meetings)
     item = asked[student, test, position]
     mark = right[student, test, position]
     items = bank.model[item]

@@ -1,17 +1,16 @@
 """A quick look at the items before sampling: which cannot be fitted, and how sharp the rest are."""
 
 import numpy as np
-from scipy.special import logit
 
 from ..data.population import Population
-from ..fitting.items.modal_fit import FREE_ITEM_MEAN, FREE_ITEM_SD
-from ..fitting.mode import find_mode
+from ..fitting.items.evidence import OneSitting
+from ..fitting.items.modal_fit import ItemBelief, ModalFit
 from ..irt.items import ItemModel, Logistic
-from ..irt.maths import Floats, Ints, expit
+from ..irt.maths import Floats, Ints
 from ..irt.quadrature import node_spacing
 from ..kernels.jit.rows import even_nodes
 from ..kernels.likelihood.marginal import marginal_likelihood
-from ..kernels.likelihood.runs import Runs, find_runs
+from ..kernels.likelihood.runs import Runs
 from .posteriors import Posteriors
 
 THETA_LIMIT = 6.0  # in SDs; a normal has 2e-9 of its mass beyond
@@ -47,27 +46,10 @@ def marginal_log_likelihood(
 
 def quick_fit(marks: Ints) -> Logistic:
     """The 2PL at its posterior mode, with slopes that are free to be negative."""
-    answered = (marks >= 0).sum(axis=0)
-    first_intercept = logit(((marks == 1).sum(axis=0) + 1) / (answered + 2))
-    runs = find_runs(marks)
-    nodes = theta_nodes(marks, Logistic(np.full(len(answered), 1.5), -first_intercept / 1.5))
-    standard = Population.normal(len(marks))
-    unit = 1 / np.sqrt(answered / 6 + 1)  # about one standard error
-
-    def log_posterior(point: Floats) -> tuple[float, Floats]:
-        slope, intercept = lines = point.reshape(2, -1)
-        table = expit(np.outer(slope, nodes) + intercept[:, None])
-        log_likelihood, by_table = marginal_log_likelihood(runs, table, nodes, standard)
-        by_logit = by_table * table * (1 - table)
-        gradient = np.stack([by_logit @ nodes, by_logit.sum(axis=1)])
-        z = (lines - FREE_ITEM_MEAN) / FREE_ITEM_SD
-        return log_likelihood - 0.5 * (z**2).sum(), (gradient - z / FREE_ITEM_SD).ravel()
-
-    start = np.concatenate([np.ones(len(answered)), first_intercept])
-    slope, intercept = find_mode(log_posterior, start, np.tile(unit, 2)).reshape(2, -1)
-    if (slope > 0).mean() < 0.5:
-        slope = -slope
-    return Logistic(slope, -intercept / slope)
+    evidence = OneSitting(marks, np.zeros(len(marks), int), by_cohort=False, is_anchored=False)
+    fit = ModalFit(evidence, ItemBelief.vague(marks.shape[1], learns_guessing=False))
+    items = fit.items(fit.mode())
+    return items if (items.a > 0).mean() >= 0.5 else Logistic(-items.a, -items.b)
 
 
 def constant_items(marks: Ints) -> list[str]:

@@ -53,6 +53,16 @@ class Answers(NamedTuple):
         return Answers(np.pad(self.asked, spare, constant_values=-1), np.pad(self.right, spare))
 
 
+def stacked(tests: Sequence[Answers]) -> Answers:
+    """Several tests' answers, as (student, test, position)."""
+    shape = (len(tests[0].asked), len(tests), max(test.asked.shape[1] for test in tests))
+    whole = Answers(np.full(shape, -1, np.int16), np.zeros(shape, np.int8))
+    for test, (asked, right) in enumerate(tests):
+        whole.asked[:, test, : asked.shape[1]] = asked
+        whole.right[:, test, : asked.shape[1]] = right
+    return whole
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Log:
     """A course's answers, as `read_log` gives them.
@@ -130,20 +140,24 @@ class Log:
 
     def stacked(self) -> Answers:
         """All the answers as (student, test, position)."""
-        longest = max(answers.asked.shape[1] for answers in self.answers)
-        shape = (len(self.students), len(self.tests), longest)
-        whole = Answers(np.full(shape, -1, np.int16), np.zeros(shape, np.int8))
-        for test, (asked, right) in enumerate(self.answers):
-            whole.asked[:, test, : asked.shape[1]] = asked
-            whole.right[:, test, : asked.shape[1]] = right
-        return whole
+        return stacked(self.answers)
+
+    @property
+    def first_meetings(self) -> NDArray[np.bool_]:
+        """By student, test and position: whether it is the student's first answer to its item."""
+        asked = self.stacked().asked
+        in_a_row = asked.reshape(len(asked), -1)
+        order = np.argsort(in_a_row, axis=1, kind="stable")
+        by_item = np.take_along_axis(in_a_row, order, axis=1)
+        is_first = np.empty(in_a_row.shape, bool)
+        np.put_along_axis(is_first, order, np.diff(by_item, prepend=-1) > 0, axis=1)
+        return is_first.reshape(asked.shape)
 
     @property
     def repeat_share(self) -> float:
         """Of the answers, the share that are to an item which the student met in an earlier test."""
-        asked = np.sort(np.hstack([answers.asked for answers in self.answers]), axis=1)
-        repeats = (asked[:, 1:] == asked[:, :-1]) & (asked[:, 1:] >= 0)
-        return float(repeats.sum() / max((asked >= 0).sum(), 1))
+        answers = self.counts.sum()
+        return float((answers - self.first_meetings.sum()) / max(answers, 1))
 
     def without_rushed(self) -> "Log":
         """The answers that estimates use: a rushed sitting counts as a missed one."""

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..irt.maths import Ints
-from ..irt.repeats import earlier_meetings
 from .errors import InputError
 from .log import Answers, Log
 from .responses import MAX_CELLS, MISSING, Responses
@@ -36,9 +35,7 @@ def first_meetings(log: Log) -> tuple[Responses, Ints]:
     Also gives each row's sitting, counting through the log by student and then by test.
     """
     asked, right = log.stacked()
-    where = np.nonzero(asked >= 0)
-    is_first = (earlier_meetings(where[0], asked[where])[:1] < 0).all(axis=0)
-    student, test, position = (index[is_first] for index in where)
+    student, test, position = np.nonzero(log.first_meetings)
     item = asked[student, test, position]
     sittings, row = np.unique(student * len(log.tests) + test, return_inverse=True)
     if len(sittings) * len(log.items) > MAX_CELLS:

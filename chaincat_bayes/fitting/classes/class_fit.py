@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data.attendance import Attendance, Flags
 from ...data.bank import Bank
-from ...data.log import Answers
+from ...data.log import Answers, stacked
 from ...irt.growth import departing_step
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
@@ -61,6 +61,7 @@ class ClassFit:
         self._thorough = thorough
         self._practice_evidence = PracticeEvidence(in_class, len(bank))
         students = len(in_class)
+        self._tests: list[Answers] = []
         self._most_information = np.zeros(students)
         self._log = ClassLog(
             in_class,
@@ -75,7 +76,7 @@ class ClassFit:
 
     @property
     def tests(self) -> int:
-        return int(self._log.asked.shape[1])
+        return len(self._tests)
 
     def add(self, answers: Answers) -> None:
         """Take in the next test."""
@@ -84,11 +85,10 @@ class ClassFit:
             self.learns_practice = self._practice_evidence.is_enough()
         at_most = np.append(self._bank.a**2 / 4, 0)  # by item, and for no answer
         self._most_information += at_most[answers.asked].sum(axis=1)
-        self._log = self._log._replace(
-            asked=_with_test(self._log.asked, answers.asked, blank=-1),
-            right=_with_test(self._log.right, answers.right, blank=0),
-            tells_practice=self.learns_practice[self.in_class],
-        )
+        self._tests.append(answers)
+        asked, right = stacked(self._tests)
+        tells_practice = self.learns_practice[self.in_class]
+        self._log = self._log._replace(asked=asked, right=right, tells_practice=tells_practice)
 
     def refit(self) -> None:
         """Fit the tests so far."""
@@ -196,11 +196,3 @@ class ClassFit:
         gain_by_axis = by_class(weight[:, None] * change_by_axis)
         given_the_class = by_class(weight**2 * found.change_variance)
         return Normals(gain, np.sqrt(given_the_class + np.vecdot(gain_by_axis, gain_by_axis)))
-
-
-def _with_test(earlier: Ints, test: Ints, blank: int) -> Ints:
-    students, tests, length = earlier.shape
-    joined = np.full((students, tests + 1, max(length, test.shape[1])), blank, earlier.dtype)
-    joined[:, :-1, :length] = earlier
-    joined[:, -1, : test.shape[1]] = test
-    return joined

@@ -53,13 +53,15 @@ class ItemBelief(NamedTuple):
 class ModalFit:
     """A point is the items' z, the students' vector, the shared guessing, and then the shifts.
 
-    `may_shift` is by version and item. Each such cell has a pair of shifts.
+    `may_shift` is by version and item. Each such cell has a pair of shifts. By default none has.
     """
 
-    def __init__(self, evidence: Evidence, belief: ItemBelief, may_shift: Flags) -> None:
+    def __init__(
+        self, evidence: Evidence, belief: ItemBelief, may_shift: Flags | None = None
+    ) -> None:
         self.evidence = evidence
         self.belief = belief
-        self.may_shift = may_shift
+        self.may_shift = np.zeros(evidence.answers.shape, bool) if may_shift is None else may_shift
         sizes = [belief.root.shape[1], len(evidence.prior_sd), 1]
         self._ends = np.cumsum(sizes)
         self.unshifted = sum(sizes)  # the number of parameters before the shifts
@@ -68,7 +70,7 @@ class ModalFit:
         information = evidence.answers / 6
         of_items = belief.root.power(2).T @ np.tile(information.sum(axis=0), 2)
         of_students = evidence.prior_sd**2 * information.sum() / (5 * len(evidence.prior_sd))
-        of_shifts = np.outer(information[may_shift], SHIFT_SD**2).ravel()
+        of_shifts = np.outer(information[self.may_shift], SHIFT_SD**2).ravel()
         self._unit = (1 + np.r_[of_items, of_students, information.sum() / 50, of_shifts]) ** -0.5
 
     def students(self, point: Floats) -> Floats:
@@ -115,9 +117,9 @@ class ModalFit:
         ]
         return value - float(point @ point) / 2, gradient - point
 
-    def mode(self, is_shifted: Flags, start: Floats | None = None) -> Floats:
+    def mode(self, is_shifted: Flags | tuple[()] = (), start: Floats | None = None) -> Floats:
         """The posterior mode, with only these cells free to shift."""
-        is_free = np.r_[np.ones(self.unshifted, bool), np.repeat(is_shifted, 2)]
+        is_free = np.r_[np.ones(self.unshifted), np.repeat(is_shifted, 2)]
         start = np.zeros(len(is_free)) if start is None else start * is_free
         return find_mode(self.log_posterior, start, self._unit * is_free)
 

@@ -46,6 +46,6 @@ def _gain_from(score: Ints, booklet: Ints) -> float:
 def _log_posterior(marks: Ints, cohort: Ints) -> float:
     evidence = OneSitting(marks, cohort, by_cohort=False, is_anchored=False)
     belief = ItemBelief.vague(marks.shape[1], learns_guessing=False)
-    fit = ModalFit(evidence, belief, np.zeros(evidence.answers.shape, bool))
-    value, _ = fit.log_posterior(fit.mode(np.zeros(0, bool)))
+    fit = ModalFit(evidence, belief)
+    value, _ = fit.log_posterior(fit.mode())
     return value

@@ -177,24 +177,19 @@ def _evidence(sample: Sample, known: ItemKnowledge) -> Evidence:
     return SeveralTests(log, one_cohort, one_version, priors, is_anchored)
 
 
-def _unshifted_fit(sample: Sample, known: ItemKnowledge) -> tuple[ModalFit, Floats]:
-    """A fit in which no item differs between cohorts or tests, and its mode."""
-    evidence = _evidence(sample, known)
-    fit = ModalFit(evidence, known.belief(), np.zeros(evidence.answers.shape, bool))
-    return fit, fit.mode(np.zeros(0, bool))
-
-
 def _slopes(sample: Sample, known: ItemKnowledge) -> tuple[Floats, Floats]:
     """The new items' slopes, which may be negative, and their standard errors."""
     if not (known.bank or sample.course or known.has_guessing):
         return free_slopes(sample.responses.with_items(known.new).marks)
-    fit, mode = _unshifted_fit(sample, known)
+    fit = ModalFit(_evidence(sample, known), known.belief())
+    mode = fit.mode()
     new = slice(len(known.anchors), None)
     return fit.items(mode).a[new], fit.slope_errors(mode)[new]
 
 
 def _rough_fit(sample: Sample, known: ItemKnowledge) -> tuple[ItemModel, Population]:
-    fit, mode = _unshifted_fit(sample, known)
+    fit = ModalFit(_evidence(sample, known), known.belief())
+    mode = fit.mode()
     assert isinstance(fit.evidence, OneSitting)
     return fit.items(mode), fit.evidence.population(fit.students(mode))
 
