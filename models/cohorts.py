@@ -1,6 +1,6 @@
 """The growth model with classes, cohorts and a covariate, as a textbook states it.
 
-    theta[i, t] = curve[cohort(i), t] + start[i] + gain[i] progress[t] + own[i, t]
+    theta[i, t] = curve[cohort(i), t] + start[i] + gain[i] progress[t] + fan[cohort(i), t] own[i, t]
 
 `cc.track(by=, adjust=)` has the same posterior. The students' own walks and their repeats are those of
 hierarchical.py. Where classes hold several cohorts, `track` adds class effects of the same form for
@@ -56,7 +56,8 @@ def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str) -> pm.Model:
         step = pm.LogNormal("step", np.log(max(0.12, 0.33 / np.sqrt(len(gaps)))), 0.75)
         first = spread[cohort] * pm.Normal("raw_first", shape=students)
         practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 for one form sat twice
-        add_students(answers, bank, gaps, expected, first, step, practice)
+        fan = pm.LogNormal("fan", 0, 0.3, dims="cohort")
+        add_students(answers, bank, gaps, expected, first, fan[cohort], step, practice)
     return model
 
 

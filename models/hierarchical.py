@@ -1,7 +1,8 @@
 """The hierarchical growth model as a textbook states it, with one theta a student and test.
 
-`cc.track` has the same posterior, but sums the students out. It also leaves out rushed sittings, and
-any practice or offset that a log cannot tell. Copy this file to try a variant.
+`cc.track` has nearly the same posterior, but sums the students out, for which it must approximate the
+theta of an earlier answer. It also learns from blanks, and leaves out rushed sittings and any practice
+or offset that a log cannot tell. Copy this file to try a variant.
 Run it for a fit to a simulated class: python models/hierarchical.py
 """
 
@@ -37,7 +38,8 @@ def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
         step = pm.LogNormal("step", np.log(max(0.12, 0.33 / np.sqrt(len(gaps)))), 0.75)
         first = spread * pm.Normal("raw_first", shape=students)
         practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 if no late items are new
-        add_students(answers, bank, gaps, expected, first, step, practice)
+        fan = pm.LogNormal("fan", 0, 0.3) * pt.ones(students)
+        add_students(answers, bank, gaps, expected, first, fan, step, practice)
     return model
 
 
@@ -55,6 +57,7 @@ def add_students(
     gaps: np.ndarray,
     expected: pt.TensorVariable,
     first: pt.TensorVariable,
+    fan: pt.TensorVariable,
     step: pt.TensorVariable,
     practice: pt.TensorVariable,
 ) -> None:
@@ -69,53 +72,47 @@ def add_students(
     walked = pt.cumsum(pt.concatenate([pt.zeros((students, 1)), moves], axis=1), axis=1)
     own = first[:, None] + pt.stack([step, 2 * step + 0.5])[:, None, None] * walked  # by kind
 
-    logit = logit_given_earlier_answers(answers, bank, own, expected, practice)
-    by_answer = pm.logp(pm.Bernoulli.dist(logit_p=logit), answers["right"].to_numpy())
+    progress = np.linspace(0, 1, len(gaps) + 1)
+    theta = expected + (1 + (fan[:, None] - 1) * progress) * own
+
+    by_answer = pt.log(chance_given_earlier_answers(answers, bank, theta, practice))
     by_student = by_answer @ np.eye(students)[answers["student"]]
     log_joint = pt.log(pt.stack([1 - departures, departures]))[:, None] + by_student
     pm.Potential("responses", pt.logsumexp(log_joint, axis=0))
 
     departs = pm.Logistic("raw_kind", shape=students) < log_joint[1] - log_joint[0]
-    theta = expected + pt.switch(departs[:, None], own[1], own[0])
-    pm.Deterministic("theta", theta, dims=("student", "test"))
+    pm.Deterministic(
+        "theta", pt.switch(departs[:, None], theta[1], theta[0]), dims=("student", "test")
+    )
 
 
-def logit_given_earlier_answers(
-    answers: pd.DataFrame,
-    bank: cc.Bank,
-    own: pt.TensorVariable,
-    expected: pt.TensorVariable,
-    practice: pt.TensorVariable | float,
+def chance_given_earlier_answers(
+    answers: pd.DataFrame, bank: cc.Bank, theta: pt.TensorVariable, practice: pt.TensorVariable
 ) -> pt.TensorVariable:
-    """For each answer, go through the student's earlier ones to that item, and learn their leaning.
+    """The probability of each mark, given the student's earlier ones to that item.
 
-    Theta is `own` + `expected`, each by student and test, and `own` also by kind. docs/models.md has
-    the equations.
+    `theta` is by kind, student and test. docs/models.md has the equations.
     """
     consistency = pm.Beta("consistency", 1, 2)
-    student = answers["student"].to_numpy()
-    own_now = own[:, student, answers["test"].to_numpy()]
-    item = answers["item"].to_numpy()
+    student, test, item, right = answers[["student", "test", "item", "right"]].to_numpy().T
     meetings = answers.groupby(["student", "item"])
     times_met = meetings.cumcount().to_numpy()
+    helped = theta[:, student, test] + practice * (times_met > 0)
+    p = bank.c[item] + (1 - bank.c[item]) * pt.sigmoid(bank.a[item] * (helped - bank.b[item]))
+    chance = pt.switch(right, p, 1 - p)
 
-    def log_odds(test: np.ndarray, met_before: np.ndarray | bool) -> pt.TensorVariable:
-        theta = own_now + expected[student, test] + practice * np.asarray(met_before, float)
-        odds = pt.exp(bank.a[item] * (theta - bank.b[item]))
-        return pt.log((bank.c[item] + odds) / (1 - bank.c[item]))
-
-    mean = pt.zeros(len(answers))
-    variance = pt.full(len(answers), consistency)
+    pair = meetings.ngroup().to_numpy()
     for meeting in range(times_met.max()):
-        then = answers[times_met == meeting].set_index(["student", "item"])
-        then = then.reindex(pd.MultiIndex.from_frame(answers[["student", "item"]]), fill_value=0)
-        sd = pt.sqrt(1 - consistency + variance)
-        p = pt.sigmoid((log_odds(then["test"].to_numpy(), meeting > 0) + mean) / sd)
-        gain = pt.switch(meeting < times_met, variance / sd, 0)
-        mean += 2.7 * gain * (then["right"].to_numpy() - p)
-        variance -= 2.7 * gain**2 * p * (1 - p)
-    now = log_odds(answers["test"].to_numpy(), times_met > 0)
-    return (now + mean) / pt.sqrt(1 - consistency + variance)
+        then = np.zeros(pair.max() + 1, int)
+        then[pair[times_met == meeting]] = np.flatnonzero(times_met == meeting)
+        earlier = then[pair]
+        correlation = consistency / (1 + 0.45 * meeting * consistency)
+        log_ratio = 4 / 3 * pt.log((1 + correlation) / (1 - correlation))
+        ratio = pt.exp(log_ratio * np.where(right == right[earlier], 1, -1))
+        total = 1 + (ratio - 1) * (chance + chance[:, earlier])
+        root = pt.sqrt(total**2 - 4 * ratio * (ratio - 1) * chance * chance[:, earlier])
+        chance = pt.switch(times_met > meeting, 2 * ratio * chance / (total + root), chance)
+    return chance
 
 
 if __name__ == "__main__":

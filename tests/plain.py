@@ -103,17 +103,33 @@ def estimates_of(scores):
     return scores[["theta", "sd", "lower", "upper"]].isel(student=0).to_dataarray().T.to_numpy()
 
 
-def chance_of_repeat(bank, item, thetas, earlier_marks, consistency, practice):
-    """P(right) at the last of these thetas, given the marks at the others, by the docs' equations."""
-    mean, variance = 0.0, consistency
-    for meeting, theta in enumerate(thetas):
-        odds = np.exp(bank.a[item] * (theta + practice * (meeting > 0) - bank.b[item]))
-        sd = np.sqrt(1 - consistency + variance)
-        p = expit((np.log((bank.c[item] + odds) / (1 - bank.c[item])) + mean) / sd)
-        if meeting == len(earlier_marks):
-            return p
-        mean = mean + 2.7 * variance / sd * (earlier_marks[meeting] - p)
-        variance = variance - 2.7 * (variance / sd) ** 2 * p * (1 - p)
+def both_right(p, q, ratio):
+    """The joint probability of two events that have this odds ratio, by bisection."""
+    low, high = np.maximum(p + q - 1, 0), np.minimum(p, q)
+    for _ in range(60):
+        both = (low + high) / 2
+        is_over = both * (1 - p - q + both) > ratio * (p - both) * (q - both)
+        low, high = np.where(is_over, low, both), np.where(is_over, both, high)
+    return both
+
+
+def chance_of_repeat(bank, item, thetas, earlier_marks, consistency, practice, omits=None):
+    """P(right) at the last of these thetas, given the marks at the others, by the docs' equations.
+
+    A mark of 2 is a blank, and `omits` has each earlier meeting's rates for wrong and right answers.
+    """
+    a, b, c = bank.a[item], bank.b[item], bank.c[item]
+    right = [c + (1 - c) * expit(a * (x + practice * (k > 0) - b)) for k, x in enumerate(thetas)]
+    for meeting, mark in enumerate(earlier_marks[:12]):
+        correlation = consistency / (1 + 0.45 * meeting * consistency)
+        ratio = ((1 + correlation) / (1 - correlation)) ** (4 / 3)
+        if_wrong, if_right = omits[meeting] if mark == 2 else (1 - mark, mark)
+        p = np.clip(right[meeting], 1e-9, 1 - 1e-9)
+        for later in range(meeting + 1, len(right)):
+            both = both_right(p, right[later], ratio)
+            with_mark = if_right * both + if_wrong * (right[later] - both)
+            right[later] = np.clip(with_mark / (if_right * p + if_wrong * (1 - p)), 0, 1)
+    return right[-1]
 
 
 def likelihood_with_memory(bank, tests, own, curve, consistency, practice):

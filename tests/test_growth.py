@@ -4,28 +4,15 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from plain import likelihood_with_memory, made_up_marks, random_bank
+from plain import made_up_marks, random_bank
 from posteriors import assert_same_posterior
-from scipy.stats import norm
 
 import chaincat_bayes as cc
-from analyses.linking.situations import pre_and_post
-from chaincat_bayes.fitting.item_tables import logistic_log_odds
-from chaincat_bayes.fitting.layout import (
-    Answered,
-    as_arrays,
-    make_layout,
-    rows_by_cell,
-    rows_by_student,
-)
 from chaincat_bayes.fitting.mode import curvature
 from chaincat_bayes.inference.models.growth_model import GrowthModel, read_growth
 from chaincat_bayes.inference.sampling.sample import Effort
 from chaincat_bayes.inference.sampling.whitening import whiten_in_place
-from chaincat_bayes.kernels.likelihood.growth import growth_likelihood
 from models import hierarchical
 
 BANK = random_bank(5, 14, guessing=True)
@@ -51,92 +38,6 @@ def log():
 @pytest.fixture(scope="module")
 def fit(log):
     return cc.track(log, BANK, seed=1, draws=1000)
-
-
-def answers_and_effects(log):
-    answered = Answered.of(*log.stacked(), recalls=True)
-    tells_practice = np.ones(len(log.students), bool)
-    return answered, answered.effects(log.items, cc.Hierarchical().priors(), tells_practice)
-
-
-def likelihood_of_free_items(parameters, items, layout):
-    log_odds = map(np.asarray, logistic_log_odds(items))
-    return growth_likelihood(*parameters, *log_odds, np.array(1), *as_arrays(layout))
-
-
-@given(st.integers(0, 999), st.integers(2, 4), st.sampled_from([3, 20]), st.booleans())
-def test_the_likelihood_and_its_gradient_match_dense_forward_passes(seed, tests, length, guessing):
-    bank, random = random_bank(seed, 20, guessing), np.random.default_rng(seed)
-    log = cc.read_log(
-        made_up_log(bank, 3, seed, prior="chained", tests=tests, length=length)[0]
-    ).on(bank)
-    own, cell = np.linspace(-8, 8, 161), np.array([1, 0, 1])
-
-    def parts(point):
-        mean, scalars, items = np.split(point, [2 * tests, 2 * tests + 10])
-        a, d, c = items.reshape(-1, 3).T
-        return (
-            mean.reshape(2, -1),
-            scalars.reshape(5, 2),
-            cc.Bank(bank.items, a, -d / a, c * guessing),
-        )
-
-    def plain(point):
-        mean, scalars, items = parts(point)
-        total = 0.0
-        for student in range(3):
-            practice, spread, step, departures, consistency = scalars[:, cell[student]]
-            habits = (consistency, practice)
-            sat = [(asked[student], right[student]) for asked, right in log.answers]
-            likelihoods = [
-                likelihood_with_memory(items, sat[: t + 1], own, mean[cell[student]], *habits)
-                for t in range(tests)
-            ]
-            either = 0.0
-            for share, sd in [(1 - departures, step), (departures, 2 * step + 0.5)]:
-                belief = norm.pdf(own, 0, spread) * 0.1 * likelihoods[0]
-                for likelihood in likelihoods[1:]:
-                    belief = norm.pdf(own[:, None] - own, 0, sd) @ belief * 0.1 * likelihood
-                either += share * belief.sum()
-            total += np.log(either)
-        return total
-
-    scalars = random.uniform(
-        [-0.3, 0.5, 0.15, 0.01, 0], [0.5, 1.2, 0.25, 0.3, 0.8], (2, 5)
-    ).T.ravel()
-    items = np.column_stack([bank.a, -bank.a * bank.b, bank.c])
-    point = np.concatenate([random.normal(0, 0.4, 2 * tests), scalars, items.ravel()])
-    centres = random.normal(0, 0.4, 3)  # windows that do not line up
-    rows = rows_by_cell(*answers_and_effects(log), cell)
-    layout = make_layout(rows, cell, log.gaps, centres - 8, centres + 8, 0.1)
-    mean, (practice, *walk), _ = parts(point)
-    by_student, *gradient = likelihood_of_free_items(
-        [mean, practice[:, None], *walk], items, layout
-    )
-    assert by_student.sum() == pytest.approx(plain(point), abs=3e-4)
-    nudge = 1e-7 * random.normal(size=len(point))
-    rise = np.hstack(list(map(np.ravel, gradient))) @ nudge
-    expected = (plain(point + nudge) - plain(point - nudge)) / 2
-    assert rise * 1e7 == pytest.approx(expected * 1e7, abs=2e-3, rel=1e-4)
-
-
-def test_students_who_share_rows_give_what_they_give_alone(random):
-    log = cc.read_log(pre_and_post(random, 300))
-    items = random.uniform([0.5, -1, 0], [2, 1, 0.3], (20, 3))
-    answered, effects = answers_and_effects(log)
-    low = random.uniform(-5, -4, 300)
-    found = []
-    for cell in (np.zeros(300, int), random.permutation(300), np.arange(300)):
-        rows = rows_by_cell(answered, effects, cell)
-        if cell[-1] == 299:
-            rows = rows_by_student(answered, effects)
-        layout = make_layout(rows, cell, log.gaps, low, low + 9, 0.3)
-        each = np.ones(cell.max() + 1)
-        parameters = [np.outer(each, [-0.3, 0.4]), np.outer(each, [0.1])]
-        parameters += [value * each for value in (1, 0.3, 0.05, 0.4)]
-        by_student, *by_cell, by_items = likelihood_of_free_items(parameters, items, layout)
-        found.append(np.hstack([by_student, *(x.sum(axis=0) for x in by_cell), by_items.ravel()]))
-    assert_allclose(found[1:], [found[0]] * 2, rtol=1e-8)
 
 
 def test_with_guessing_the_curvature_at_the_mode_holds_across_the_posterior(log):

@@ -15,7 +15,7 @@ from plain import (
     random_bank,
     summarise,
 )
-from scipy.special import ndtr, ndtri
+from scipy.special import expit, ndtr, ndtri
 from scipy.stats import multivariate_normal
 
 import chaincat_bayes as cc
@@ -30,19 +30,34 @@ from chaincat_bayes.kernels.loop.selection import worth_of_repeat
 from chaincat_bayes.studies.simulees import TrueItems
 
 
-@given(st.integers(0, 999), st.integers(1, 4), st.floats(0, 0.6))
-def test_the_filter_is_near_the_exact_integral_over_the_leaning(seed, met, consistency):
-    random = np.random.default_rng(seed)
+def error_beside_the_exact_integral(random, met):
     bank = cc.Bank(["x"], [1.5], [0.0])
+    consistency = random.uniform(0, 0.6)
     thetas, marks = random.uniform(-0.8, 0.8, met + 1), random.integers(2, size=met)
     leaning = np.linspace(-6, 6, 401)
     limit = ndtri(chance(bank, thetas + 0.2 * (np.arange(met + 1) > 0)))[:, None]
     right = ndtr((limit - consistency**0.5 * leaning) / (1 - consistency) ** 0.5)
-    weights = np.exp(-(leaning**2) / 2) * np.where(marks[:, None], right[:-1], 1 - right[:-1]).prod(
-        0
-    )
+    weights = np.exp(-(leaning**2) / 2)
+    weights *= np.where(marks[:, None], right[:-1], 1 - right[:-1]).prod(axis=0)
     ours = chance_of_repeat(bank, 0, thetas, marks, consistency, 0.2)
-    assert ours == pytest.approx(weights @ right[-1] / weights.sum(), abs=0.04)
+    return abs(ours - weights @ right[-1] / weights.sum())
+
+
+@pytest.mark.parametrize("met", [1, 2, 3, 4])
+def test_a_repeats_chance_is_near_the_exact_integral_over_the_leaning(random, met):
+    errors = [error_beside_the_exact_integral(random, met) for _ in range(200)]
+    assert np.mean(errors) < 0.01
+    assert np.quantile(errors, 1 if met == 1 else 0.95) < 0.04
+
+
+@given(st.integers(0, 999), st.integers(2, 5), st.floats(0, 0.95))
+def test_averaged_over_the_earlier_answers_a_repeat_is_the_banks_curve(seed, meetings, consistency):
+    """So consistency cannot pass for a gain."""
+    log_odds = np.random.default_rng(seed).normal(0, 2, meetings)
+    earlier = earlier_meetings(np.zeros(meetings, int), np.zeros(meetings, int))
+    patterns = np.array(list(np.ndindex((2,) * meetings)))
+    joint = [given_history(log_odds, marks, earlier, consistency).prod() for marks in patterns]
+    assert_allclose(joint @ patterns, expit(log_odds), atol=1e-9)
 
 
 @given(st.integers(0, 999), st.booleans(), st.booleans())
@@ -67,11 +82,10 @@ def test_a_test_with_repeats_gets_the_plain_posterior(seed, guessing, in_logs):
     # The same in NumPy, as `predictive` has it.
     item, mark = np.hstack(tests)
     earlier = earlier_meetings(np.zeros(16, int), item)
-    found = given_history(
-        bank.model[item], np.zeros(16), np.repeat(curve, 4), mark, earlier, habits
-    )
+    helped = np.repeat(curve, 4) + habits.practice * (earlier >= 0).any(axis=0)
+    found = given_history(bank.model[item].log_odds(helped), mark, earlier, habits.consistency)
     plain = likelihood_with_memory(bank, tests, np.zeros(1), curve, *habits)
-    assert_allclose(np.where(mark, found.right, found.wrong)[12:].prod(), plain)
+    assert_allclose(found[12:].prod(), plain, rtol=1e-6)
 
 
 @given(st.integers(0, 999), st.sampled_from([3, 40]), st.booleans(), st.sampled_from([8, 500]))

@@ -20,8 +20,11 @@ def paths(random, students, shape, gain=0.8, gain_sd=0.4):
     return start + random.normal(gain, gain_sd, (students, 1)) * np.asarray(shape)
 
 
-def answer(random, theta, length=5, cap=99, consistency=0.0, practice=0.0, recall=None):
-    """A log of maximum-information tests. A first meeting with an item is exactly the 2PL.
+def answer(
+    random, theta, length=5, cap=99, consistency=0.0, practice=0.0, recall=None, guessing=0.0
+):
+    """A log of maximum-information tests. A first meeting with an item is exactly the bank's curve,
+    above a lower asymptote of `guessing`, which may be by item.
 
     `recall(last_mark, tests_since)` is the probability of simply giving the last answer again.
     """
@@ -40,7 +43,8 @@ def answer(random, theta, length=5, cap=99, consistency=0.0, practice=0.0, recal
             lasting, fresh = leaning[who, item], random.normal(size=students)
             luck = ndtr(consistency**0.5 * lasting + (1 - consistency) ** 0.5 * fresh)
             helped = theta[:, test] + practice * (uses[who, item] > 0)
-            right = luck < expit(A[item] * (helped - B[item]))
+            floor = np.broadcast_to(guessing, len(A))[item]
+            right = luck < floor + (1 - floor) * expit(A[item] * (helped - B[item]))
             if recall:
                 before = last_mark[who, item]
                 copies = random.random(students) < recall(before, test - last_test[who, item])

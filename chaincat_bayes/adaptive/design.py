@@ -47,6 +47,7 @@ class PriorOptions(TypedDict, total=False):
     practice_prior: Sequence[float] | None
     memory: bool | None
     departures: float | None
+    fan_prior: Sequence[float] | None
 
 
 class DesignOptions(PriorOptions, total=False):

@@ -37,7 +37,9 @@ class Estimates(NamedTuple):
         return Estimate(*(values.item() for values in self))
 
 
-def summarise(weights: Floats, lowest: Floats | float, spacing: float, level: float) -> Estimates:
+def summarise(
+    weights: Floats, lowest: Floats | float, spacing: Floats | float, level: float
+) -> Estimates:
     """`weights` are unnormalised, with a last axis for the nodes. The first node is at `lowest`."""
     rows = weights.reshape(-1, weights.shape[-1])
     integrals = sine_integrals(rows.shape[1])

@@ -12,9 +12,9 @@ from ..data.bank import Bank
 from ..data.errors import InputError, check_number
 from ..data.log import Answers
 from ..fitting.classes.class_fit import ClassFit, Normals
-from ..fitting.item_tables import banks_log_odds
 from ..irt.distributions import Beta, LogNormal, Normal, Zero
 from ..irt.hierarchical import HierarchicalPriors
+from ..irt.repeats import Habits
 from ..kernels.jit.rows import padded
 from ..kernels.loop.belief import Belief, Grid
 from ..kernels.repeats import Memory, link_meetings
@@ -27,7 +27,7 @@ from .grid import (
     reach_of_test,
     skewed,
 )
-from .memory import add_to_history, empty_history
+from .memory import add_to_history, empty_history, make_memory
 from .priors import MEAN_RANGE, SD_RANGE, Calendar, Forecaster, Prior
 
 _LEAST_SD = 0.05  # of a belief on the loop's grid
@@ -36,6 +36,7 @@ _REACH = 12.0  # a forecast's mean is kept within this of the prior's. The grid 
 _DRIFT_SD = 0.2
 _STEP_PRIOR = (0.12, 0.75)
 _OFFSET_SD = 0.7
+_USUAL_GAPS = 8  # between the tests of a whole course
 _SDS_SHOWN = 9.0  # of an estimate, on each side
 
 
@@ -43,14 +44,14 @@ _SDS_SHOWN = 9.0  # of an estimate, on each side
 class Hierarchical(Prior):
     """Students walk at random around a class curve, and all of it is learnt from earlier tests.
 
-        theta[i, t] = curve[t] + own[i, t]
+        theta[i, t] = curve[t] + fan[t] own[i, t]
         own[i, 1] ~ N(0, spread)       own[i, t] - own[i, t-1] ~ N(0, step)
         curve[1] ~ N(mean, mean_sd)    curve[t] - curve[t-1] ~ N(drift, wiggle)
         drift ~ N(0, drift_sd)
 
     It is a dynamic item response model (Wang, Berger and Burdick 2013, Annals of Applied Statistics
     7, 126). A repeated answer depends on the student's earlier answers to its item, by a `consistency`
-    and a `practice` that are learnt too. docs/models.md has those, and how dates enter.
+    and a `practice` that are learnt too. docs/models.md has those, and how blanks and dates enter.
 
     Args:
         mean, mean_sd: The prior of the class's first mean.
@@ -62,6 +63,8 @@ class Hierarchical(Prior):
         memory: Whether to allow for repeats. If not, every answer counts as a first meeting.
         departures: The prior mean of the share of students who depart from the class's pattern,
             with a far wider step.
+        fan_prior: A log-normal prior of the fan at the end of the course. It is 1 at the start, and
+            falls if the weakest catch up. An SD of 0.001 holds it at its median.
     """
 
     mean: float = 0.0
@@ -74,6 +77,7 @@ class Hierarchical(Prior):
     practice_prior: Sequence[float] = (0.05, 0.2)
     memory: bool = True
     departures: float = 0.02
+    fan_prior: Sequence[float] = (1.0, 0.3)
     name: ClassVar[str] = "hierarchical"
     couples_classmates: ClassVar[bool] = True
 
@@ -82,7 +86,7 @@ class Hierarchical(Prior):
         check_number("mean_sd", self.mean_sd, 0.001, SD_RANGE[1])
         if self.drift_sd is not None:
             check_number("drift_sd", self.drift_sd, 0.001, SD_RANGE[1])
-        for name in ("spread_prior", "step_prior", "wiggle_prior"):
+        for name in ("spread_prior", "step_prior", "wiggle_prior", "fan_prior"):
             if name != "step_prior" or self.step_prior is not None:
                 self._check_pair(name, "a median, and the SD of the log", (0.001, 3), (0.001, 3))
         self._check_pair("consistency_prior", "a beta's alpha and beta", (0.5, 1e4), (0.5, 1e4))
@@ -106,25 +110,31 @@ class Hierarchical(Prior):
     def priors(self, in_hindsight_on: int | None = None) -> HierarchicalPriors:
         """Those as of a test, or else those in hindsight on a course of so many tests.
 
-        However few its tests, a course may bring a gain of 1, and students' gains may differ by 0.33.
-        Only hindsight may allow for that, as no estimate as of a test may depend on the later ones.
+        However few its tests, a course may bring a gain of 1, gains that differ by 0.33, and the whole
+        fan. Only hindsight may allow for that, as no estimate as of a test may depend on the later
+        ones.
         """
         drift_sd = _DRIFT_SD
         median_step, log_step_sd = _STEP_PRIOR
+        fan_gaps = _USUAL_GAPS
         if in_hindsight_on is not None:
             gaps = max(in_hindsight_on - 1, 1)
             drift_sd = max(drift_sd, 1 / gaps)
             median_step = max(median_step, 0.33 / gaps**0.5)
+            fan_gaps = min(fan_gaps, gaps)
         return HierarchicalPriors(
             start=Normal(self.mean, self.mean_sd),
             drift=Normal(0.0, self.drift_sd or drift_sd),
             wiggle=LogNormal(*self.wiggle_prior),
             spread=LogNormal(*self.spread_prior),
             step=LogNormal(*self.step_prior or (median_step, log_step_sd)),
+            fan=LogNormal(*self.fan_prior),
+            fan_gaps=fan_gaps,
             departures=Beta(1.0, 1 / self.departures - 1) if self.departures else Zero(),
             consistency=Beta(*self.consistency_prior) if self.memory else Zero(),
             practice=Normal(*self.practice_prior),
             offset=Normal(0.0, _OFFSET_SD),
+            omits=Beta(1.0, 9.0),
         )
 
     def extent(self, calendar: Calendar) -> Extent:
@@ -132,7 +142,8 @@ class Hierarchical(Prior):
 
     def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Forecaster:
         in_class = np.arange(students) // class_size
-        fit = ClassFit(self.priors(), calendar.bank, calendar.timeline, in_class)
+        bank, _, timeline, left_blank = calendar
+        fit = ClassFit(self.priors(), bank, timeline, in_class, left_blank=left_blank)
         return HierarchicalForecaster(fit, calendar, grid)
 
     def in_hindsight(
@@ -152,7 +163,8 @@ class Hierarchical(Prior):
         if as_of_last_test and attendance.followed.all() and priors == as_of_last_test.priors:
             return as_of_last_test
         in_class = np.arange(len(tests[0].asked)) // class_size
-        fit = ClassFit(priors, calendar.bank, calendar.timeline, in_class, attendance, thorough)
+        bank, _, timeline, left_blank = calendar
+        fit = ClassFit(priors, bank, timeline, in_class, attendance, thorough, left_blank)
         for answers in tests:
             fit.add(answers)
         fit.refit()
@@ -196,14 +208,15 @@ class HierarchicalForecaster(Forecaster):
         fit = self.fit
         if not fit.priors.recalls:
             return None
-        return Memory(
-            test=fit.tests,
-            items=banks_log_odds(self._bank),
-            history=self._history,
-            in_class=fit.in_class,
-            curve=np.ascontiguousarray(fit.curve.mean),
-            consistency=fit.estimate("consistency"),
-            practice=fit.estimate("practice"),
+        consistency, practice = map(fit.estimate, Habits._fields)
+        return make_memory(
+            self._bank,
+            fit.tests,
+            self._history,
+            fit.in_class,
+            fit.curve.mean,
+            consistency,
+            practice,
         )
 
     def update(self, answers: Answers, posterior: Belief) -> Belief:

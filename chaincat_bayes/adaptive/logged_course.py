@@ -40,7 +40,10 @@ class LoggedCourse:
         return [everyone[rows] for rows in chunks(len(everyone), 1, self._grid)]
 
     def _tests(self, rows: Ints) -> tuple[Forecaster, list[Answers]]:
-        forecaster = self._prior.start(self._calendar, self._grid, len(rows), len(rows))
+        calendar = self._calendar
+        if calendar.left_blank is not None:
+            calendar = calendar._replace(left_blank=calendar.left_blank[rows])
+        forecaster = self._prior.start(calendar, self._grid, len(rows), len(rows))
         return forecaster, [Answers(asked[rows], right[rows]) for asked, right in self._log.answers]
 
     def filtered(self, rows: Ints, level: float) -> Iterator[Estimates]:

@@ -7,8 +7,9 @@ import numpy as np
 from ..data.bank import Bank
 from ..data.log import Answers
 from ..fitting.item_tables import banks_log_odds
-from ..irt.repeats import Habits
-from ..kernels.repeats import History, Memory, link_meetings
+from ..irt.maths import Floats, Ints
+from ..irt.repeats import MOST_RECALLED, Habits, odds_ratio
+from ..kernels.repeats import RECALLED_AT_ONCE, History, Memory, link_meetings
 
 
 def empty_history(students: int, tests: int, length: int) -> History:
@@ -30,12 +31,41 @@ def add_to_history(history: History, test: int, answers: Answers) -> slice:
     return places
 
 
+def make_memory(
+    bank: Bank,
+    test: int,
+    history: History,
+    in_class: Ints,
+    curve: Floats,
+    consistency: Floats,
+    practice: Floats,
+) -> Memory:
+    """The last three are by class. A memory has working rows, so threads cannot share one."""
+    return Memory(
+        test,
+        banks_log_odds(bank),
+        history,
+        in_class,
+        np.ascontiguousarray(curve, float),
+        consistency,
+        practice,
+        odds_ratios=odds_ratio(consistency[:, None], np.arange(MOST_RECALLED)),
+        thetas=np.empty(RECALLED_AT_ONCE),
+        chances=np.empty((MOST_RECALLED + 1, RECALLED_AT_ONCE)),
+    )
+
+
 def only(memory: Memory, student: int) -> Memory:
     """The memory of one student, who is then number 0."""
     asked, right, first, following, length = memory.history
     row = [student]
     history = History(asked[row], right[row], first[row], following[row], length)
-    return memory._replace(history=history, in_class=memory.in_class[row])
+    return memory._replace(
+        history=history,
+        in_class=memory.in_class[row],
+        thetas=memory.thetas.copy(),
+        chances=memory.chances.copy(),
+    )
 
 
 def students_memory(
@@ -46,12 +76,8 @@ def students_memory(
     for test, answers in enumerate(earlier):
         add_to_history(history, test, Answers(*np.reshape(answers, (-1, 2)).T[:, None]))
     link_meetings(history, len(bank), 0)
-    return Memory(
-        len(earlier),
-        banks_log_odds(bank),
-        history,
-        in_class=np.zeros(1, np.int64),
-        curve=np.array([curve], float),
-        consistency=np.array([habits.consistency]),
-        practice=np.array([habits.practice]),
+    consistency, practice = np.array(habits, float)[:, None]
+    in_class = np.zeros(1, np.int64)
+    return make_memory(
+        bank, len(earlier), history, in_class, np.array([curve]), consistency, practice
     )

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from ..data.bank import Bank
 from ..data.log import Answers, Log
-from ..irt.maths import Floats
+from ..irt.maths import Floats, Ints
 from ..irt.timeline import Timeline
 from ..kernels.loop.belief import Belief, Grid, condition_on_answers
 from ..kernels.repeats import Memory
@@ -26,10 +26,12 @@ class Calendar(NamedTuple):
     bank: Bank
     lengths: Sequence[int]  # the most answers that each test can have
     timeline: Timeline
+    left_blank: Ints | None = None  # as a `Log` has them
 
     @classmethod
     def of(cls, log: Log, bank: Bank) -> Self:
-        return cls(bank, [answers.asked.shape[1] for answers in log.answers], log.timeline)
+        lengths = [answers.asked.shape[1] for answers in log.answers]
+        return cls(bank, lengths, log.timeline, log.left_blank)
 
 
 class Forecaster(ABC):

@@ -13,7 +13,6 @@ from ..irt.maths import Floats
 from .bank_fit import misfit
 
 NAMED_FROM = 1 / 3  # the probability of a departure at which a student is named
-_HIGH_CONSISTENCY = 0.7  # beyond this, the normal that stands for a leaning is a poor one
 _DEPARTS = "departs from the class"
 
 type Interval = tuple[float, float, float]  # an estimate, and its lower and upper ends
@@ -59,10 +58,6 @@ def _repeat_findings(repeats: pd.DataFrame) -> list[str]:
         f"The consistency of a student's answers to one item is {consistency}, where 0 is no memory "
         "and 1 is always the same answer."
     ]
-    if repeats["estimate"]["consistency"] > _HIGH_CONSISTENCY:
-        findings[0] += (
-            " That is so high that the gain may be overstated by a tenth or more of itself."
-        )
     if is_held["practice"]:
         findings.append(
             "This log cannot tell practice from growth, as no test has enough new items beside its "
@@ -74,6 +69,19 @@ def _repeat_findings(repeats: pd.DataFrame) -> list[str]:
             f"Practice on an item is worth {practice} in theta, and is not counted in the gain."
         )
     return findings
+
+
+def gap_findings(slope: Interval, sds: tuple[float, float] | None = None) -> list[str]:
+    """Whether the course closed the gap, from the slope of true gains on true starts."""
+    _, lower, upper = slope
+    verdict = "It is not clear whether the weaker or the stronger students gained more"
+    if lower > 0 or upper < 0:
+        verdict = f"The {'stronger' if lower > 0 else 'weaker'} students gained more"
+    spread = f" The SD of theta went from {sds[0]:.2f} to {sds[1]:.2f}." if sds else ""
+    return [
+        f"{verdict}: the slope of gain on start is {_with_interval(*slope)}, free of regression to "
+        f"the mean.{spread}"
+    ]
 
 
 def _attendance_findings(

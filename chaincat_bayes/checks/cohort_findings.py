@@ -23,7 +23,7 @@ def confounded_cohorts(log: Log, students: Composition) -> list[str]:
     return [students.cohorts[number] for number in sizes.index[is_confounded]]
 
 
-def cohort_findings(log: Log, students: Composition, learns_guessing: bool = False) -> list[str]:
+def cohort_findings(log: Log, students: Composition) -> list[str]:
     if not students.by:
         return []
     findings = _on_classes(log, students)
@@ -33,11 +33,10 @@ def cohort_findings(log: Log, students: Composition, learns_guessing: bool = Fal
             "those different names, or the intervals will be too narrow."
         )
     if start_apart(log, students):
-        guessing = " So the items were given a chance of guessing, which is learnt."
         findings.append(
             "The cohorts started apart, so their contrast depends on the scale on which gains are "
-            f"measured.{guessing if learns_guessing else ''} If the first test decided who joined "
-            "which, regression to the mean is part of the contrast."
+            "measured. If the first test decided who joined which, regression to the mean is part of "
+            "the contrast."
         )
     return [*findings, *_on_attendance(log, students)]
 

@@ -29,9 +29,13 @@ def to_act_on(fit: xr.DataTree) -> list[str]:
     return lines
 
 
+def _called(model: str) -> str:
+    return model.replace("pl", "PL")
+
+
 def describe_bank(fit: xr.DataTree) -> str:
     used = settings(fit)
-    model = used["model"].upper()
+    model = _called(used["model"])
     items = table_of(fit["items"])
     size = counted(int(items["in_bank"].sum()), "item")
     if used.get("anchor"):
@@ -44,7 +48,7 @@ def describe_bank(fit: xr.DataTree) -> str:
 def calibration_findings(fit: xr.DataTree) -> list[str]:
     """The most pressing come first."""
     lines = [*to_act_on(fit), *on_extreme_scores(fit["checks"].to_dataset())]
-    lines += [describe_bank(fit), *settings(fit)["link_findings"]]
+    lines += [describe_bank(fit), *settings(fit)["model_findings"], *settings(fit)["link_findings"]]
     if "students" in fit.children:
         students = table_of(fit["students"])
         if len(removed := students["student"][students["flags"].str.startswith("removed")]):
@@ -52,7 +56,7 @@ def calibration_findings(fit: xr.DataTree) -> list[str]:
                 f"Removed as aberrant, with reasons in students.csv: {naming(removed, 20)}."
             )
     if "models" in fit.children:
-        best, *tied = table_of(fit["models"]).query("tied")["model"].str.upper()
+        best, *tied = table_of(fit["models"]).query("tied")["model"].map(_called)
         ties = f", tied with the {' and '.join(tied)}" if tied else ""
         lines.append(f"The {best} predicts best{ties}.")
     return list(dict.fromkeys([*lines, *fit["checks"]["findings"].to_numpy()]))

@@ -30,12 +30,12 @@ def calibrate(
     ] = None,
     reference: o.Reference = None,
     groups: Annotated[str | None, Option(help="A table item,group of content groups.")] = None,
-    model: Annotated[
-        str | None, Option(help="1pl, 2pl or 3pl: 2pl, unless the anchors have guessing.")
+    model: Annotated[str | None, Option(help=o.MODEL_HELP)] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="ITEM", help="Keep it in the bank, whatever its slope. Repeatable."),
     ] = None,
-    compare_models: Annotated[
-        bool, Option("--compare-models", help="Also rank all three.")
-    ] = False,
+    compare_models: Annotated[bool, Option("--compare-models", help="Also rank all four.")] = False,
     drop_aberrant: Annotated[
         bool, Option("--drop-aberrant", help="Refit without students whose answers are unlikely.")
     ] = False,
@@ -70,6 +70,7 @@ def calibrate(
                 groups=groups,
                 exclude=exclude,
                 model=model,
+                keep=keep or (),
                 compare_models=compare_models,
                 drop_aberrant=drop_aberrant,
                 draws=draws,

@@ -59,6 +59,10 @@ Consistency = Annotated[
 Practice = Annotated[
     float | None, Option(help="What having met an item adds to theta: 0.15 in classroom, else 0.")
 ]
+MODEL_HELP = (
+    "auto (the default) is the 2PL, with one lower asymptote if the answers show guessing. "
+    "Or 1pl, 2pl, 2pl+c or 3pl."
+)
 Reference = Annotated[
     str | None, Option(metavar="VALUE", help="The cohort to compare with: the largest.")
 ]
@@ -113,7 +117,7 @@ _ANSWERS = {
     "key": _reading(str, "A table item,key, when answers are chosen options."),
     "missing": _reading(list[str], "A code that stands for no answer. Repeatable."),
     "wrong": _reading(list[str], "A code for a wrong answer, such as don't know. Repeatable."),
-    "blank": _reading(str, "skip (the default) or wrong."),
+    "blank": _reading(str, "auto (the default) learns what one means in a log. Or skip, or wrong."),
     "right_from": _reading(float, "With partial credit, the share of the points that is right."),
     "attempt": _reading(str, "Which finished attempt counts in an export: first or last."),
     "rename": _reading(

@@ -35,6 +35,9 @@ def track(
     memory: Annotated[
         bool | None, Option(help="Whether to allow for repeated answers: yes.", show_default=False)
     ] = None,
+    model: Annotated[
+        str, Option(help=f"With no bank. {o.MODEL_HELP}", show_default=False)
+    ] = "auto",
     draws: o.Draws = None,
     seed: o.Seed = None,
     report: o.Report = True,
@@ -61,6 +64,7 @@ def track(
                 adjust=adjust or (),
                 design=design,
                 memory=memory,
+                model=model,
                 draws=draws,
                 seed=seed,
                 level=level,

@@ -10,7 +10,13 @@ from numpy.polynomial.hermite_e import hermegauss
 from ..adaptive.estimates import normal_estimates, weighted_likelihood_estimates
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.priors import Calendar
-from ..checks.class_findings import Interval, class_findings, repeats_table, students_table
+from ..checks.class_findings import (
+    Interval,
+    class_findings,
+    gap_findings,
+    repeats_table,
+    students_table,
+)
 from ..data.attendance import PATTERNS, Attendance, Flags
 from ..data.bank import Bank
 from ..data.log import Log
@@ -83,8 +89,12 @@ def gain(
         as_dataset(students, "student"),
         as_dataset(repeats.add_prefix("repeats_"), "quantity"),
     ]
+    findings = class_findings(recorded, log, bank, fit.paths, repeats, offsets, students)
+    fan, lower, upper = _interval(fit, "fan", level)
+    if not lower < 1 < upper:
+        findings += gap_findings((fan - 1, lower - 1, upper - 1))
     return xr.merge(parts), {
-        "findings": class_findings(recorded, log, bank, fit.paths, repeats, offsets, students),
+        "findings": findings,
         "gain_tests": log.test_labels,
         "open_test": open_test,
     }

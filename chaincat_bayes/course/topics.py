@@ -26,13 +26,14 @@ def by_group(bank: Bank, log: Log, fit: ClassFit) -> xr.Dataset:
     answered = asked >= 0
     student, test, _ = np.nonzero(answered)
     item = asked[answered]
-    curve = fit.curve.mean[0, test]
-    own = fit.paths.mean[student, test] - curve
-    habits = Habits(*(fit.estimate(name)[0] for name in Habits._fields))
+    consistency, practice = (fit.estimate(name)[0] for name in Habits._fields)
+    theta = fit.paths.mean[student, test] + practice * ~log.first_meetings[answered]
+    marks = right[answered]
     earlier = earlier_meetings(student, item)
-    expected = given_history(bank.model[item], own, curve, right[answered], earlier, habits).right
+    chance = given_history(bank.model[item].log_odds(theta), marks, earlier, consistency)
+    expected = np.where(marks, chance, 1 - chance)
     rows = pd.DataFrame(
-        {"right": right[answered], "expected": expected, "variance": expected * (1 - expected)}
+        {"right": marks, "expected": expected, "variance": expected * (1 - expected)}
     )
     groups = rows.groupby(_groups(bank).to_numpy()[item])
     mean = groups.mean()

@@ -76,6 +76,8 @@ class Log:
         rushed: By student and test, whether a sitting was far too fast, if the answers have times.
         excused: By student and test, whether a course's test is still open to them, or was given
             before they joined. Such a test is not missed.
+        left_blank: By student and test, the items of a form that they were given and left blank, padded
+            with -1. It is None if no blank is to be learnt from.
         remarks: Sentences on how it was read, for `notes`.
         details: A row for each answer: `student`, `test`, `item`, the `choice` if it is known, and
             the table's other columns that vary within a student, such as times.
@@ -107,6 +109,7 @@ class Log:
     excused: NDArray[np.bool_] | None = None
     are_classes_stated: bool = False
     missing: frozenset[str] = frozenset()
+    left_blank: Ints | None = None
 
     def __repr__(self) -> str:
         return f"<Log: {' '.join(self.notes())}>"
@@ -115,6 +118,11 @@ class Log:
     def counts(self) -> NDArray[np.intp]:
         """The number of answers, (student, test)."""
         return np.column_stack([answers.counts for answers in self.answers])
+
+    @property
+    def answers_by_item(self) -> Ints:
+        asked = self.stacked().asked
+        return np.bincount(asked[asked >= 0], minlength=len(self.items))
 
     @property
     def timeline(self) -> Timeline:
@@ -156,8 +164,8 @@ class Log:
     @property
     def repeat_share(self) -> float:
         """Of the answers, the share that are to an item which the student met in an earlier test."""
-        answers = self.counts.sum()
-        return float((answers - self.first_meetings.sum()) / max(answers, 1))
+        answers = int(self.counts.sum())
+        return (answers - int(self.first_meetings.sum())) / max(answers, 1)
 
     def without_rushed(self) -> "Log":
         """The answers that estimates use: a rushed sitting counts as a missed one."""
@@ -167,7 +175,14 @@ class Log:
             Answers(np.where(rushed[:, None], -1, asked), right)
             for (asked, right), rushed in zip(self.answers, self.rushed.T, strict=True)
         )
-        return replace(self, answers=answers)
+        return replace(self, answers=answers).without_blanks(self.rushed[..., None])
+
+    def without_blanks(self, where: NDArray[np.bool_] | bool = True) -> "Log":
+        """With these of `left_blank` taken to say nothing; by default, all of them."""
+        if self.left_blank is None:
+            return self
+        left_blank = np.where(where, np.int16(-1), self.left_blank)
+        return replace(self, left_blank=left_blank if (left_blank >= 0).any() else None)
 
     def _note_on_rushed(self) -> list[str]:
         if self.rushed is None or not self.rushed.any():
@@ -236,7 +251,7 @@ class Log:
 
     def _masks(self, index: Any) -> dict[str, Any]:
         """Part of each array by student and test that it has."""
-        masks = {"rushed": self.rushed, "excused": self.excused}
+        masks = {"rushed": self.rushed, "excused": self.excused, "left_blank": self.left_blank}
         return {name: mask[index] for name, mask in masks.items() if mask is not None}
 
     def of_students(self, kept: NDArray[np.bool_]) -> "Log":
@@ -280,7 +295,10 @@ class Log:
         )
         if (new_number[:-1] < 0).any():
             answers = (test.closed_up() for test in answers)
-        return replace(self, items=tuple(items), answers=tuple(answers))
+        log = replace(self, items=tuple(items), answers=tuple(answers))
+        if self.left_blank is None:
+            return log
+        return replace(log, left_blank=new_number.astype(np.int16)[self.left_blank])
 
     def excluding(self, items: Sequence[str], why: str = "as asked") -> "Log":
         """Without these items and their answers."""

@@ -25,13 +25,13 @@ def _upgrade_kind(result: xr.DataTree, findings: list[str]) -> dict[str, object]
     """Add the variables that its kind lacks. Returns defaults for the settings that it may lack."""
     match result.attrs.get("kind"):
         case "calibration":  # in 0.2.0 its only findings were those on the link
-            return {"link_findings": findings}
+            return {"link_findings": findings, "model_findings": []}
         case "track":
             if "students" not in result.children and "gain" in result.children:
                 result["students"] = _all_followed(result["scores"].dataset["student"])
                 result["repeats"] = _no_repeats()
                 result["everyones_gain"] = result["gain"].to_dataset()
-            return {"findings": [], "effects": ["practice"]}
+            return {"findings": [], "effects": ["practice"], "blank_findings": []}
         case "course" if "theta" in result:
             if "followed" not in result:
                 result.update(_all_followed(result.dataset["student"]))

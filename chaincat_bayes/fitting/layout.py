@@ -8,32 +8,43 @@ from numpy.typing import NDArray
 
 from ..data.attendance import PATTERNS, Flags
 from ..data.errors import InputError
+from ..irt.blanks import LEFT_BLANK, OMISSIONS
 from ..irt.cohorts import EFFECTS
 from ..irt.hierarchical import Circumstances, Effect, HierarchicalPriors, effects
 from ..irt.maths import Floats, Ints
 from ..kernels.jit.rows import padded
 from ..kernels.likelihood.growth import Layout, Windows
-from ..kernels.likelihood.log_outcomes import Rows, find_spans, previous_meetings
+from ..kernels.likelihood.rows import Rows, find_spans, previous_meetings
+from .recalled import RoughPaths, with_recalled
 
 _MAX_NUMBERS = 400_000_000
-_TAKEN_NAMES = {*HierarchicalPriors._fields, *PATTERNS, *EFFECTS, "theta", "gain"} - {"practice"}
+_ANCHOR_GRAIN = 0.25  # anchors are rounded to this, to share rows. That moves a theta by about 0.02
+_TAKEN_NAMES = {*HierarchicalPriors._fields, *PATTERNS, *EFFECTS, *OMISSIONS, "theta", "gain"}
+_TAKEN_NAMES.remove("practice")
 
 
 class Answered(NamedTuple):
     """Some students' answers, each by student, test and position."""
 
     asked: Ints  # the item, or -1
-    right: Ints
+    marks: Ints  # 0, 1 or LEFT_BLANK
     previous: Ints  # the flat index of the student's previous answer to the item, or -1
 
     @classmethod
-    def of(cls, asked: Ints, right: Ints, recalls: bool) -> Self:
-        """Unless it `recalls`, every answer is a first meeting."""
+    def of(cls, asked: Ints, right: Ints, recalls: bool, left_blank: Ints | None = None) -> Self:
+        """Unless it `recalls`, every answer is a first meeting. Blanks come after a test's answers."""
+        if left_blank is not None:
+            asked = np.dstack([asked, left_blank])
+            right = np.dstack([right, np.full(left_blank.shape, LEFT_BLANK)])
         asked = asked.astype(np.int64)
         previous = np.full(asked.size, -1)
         if recalls and asked.size:
             previous = previous_meetings(asked.reshape(len(asked), -1))
         return cls(asked, right.astype(np.int64), previous.reshape(asked.shape))
+
+    @property
+    def tests_with_blanks(self) -> Ints:
+        return np.flatnonzero(((self.marks == LEFT_BLANK) & (self.asked >= 0)).any(axis=(0, 2)))
 
     def effects(
         self, item_names: Sequence[str], priors: HierarchicalPriors, tells_practice: Flags
@@ -54,27 +65,35 @@ class Answered(NamedTuple):
         return found
 
 
-def rows_by_student(answered: Answered, effects: Mapping[str, Effect]) -> Rows:
+def rows_by_student(
+    answered: Answered, effects: Mapping[str, Effect], paths: RoughPaths | None = None
+) -> Rows:
     """Each student is a cell, and each place in the log a row, even if it has no answer."""
     asked = answered.asked
     students, tests, length = asked.shape
     predictors = np.empty((*asked.shape, len(effects)))
     for column, effect in enumerate(effects.values()):
         predictors[..., column] = effect.predictor
-    return Rows(
+    rows = Rows(
         item=asked.ravel(),
-        mark=answered.right.ravel(),
+        mark=answered.marks.ravel(),
         test=np.tile(np.repeat(np.arange(tests), length), students),
         parent=answered.previous.ravel(),
         predictors=predictors.reshape(asked.size, len(effects)),
+        anchor=np.zeros(asked.size),
+        weight=np.ones(asked.size),
         cell_starts=np.arange(students + 1) * (tests * length),
         of_answer=np.where(asked >= 0, np.arange(asked.size).reshape(asked.shape), -1),
     )
+    return rows if paths is None else with_recalled(rows, paths)
 
 
-def rows_by_cell(answered: Answered, effects: Mapping[str, Effect], cell: Ints) -> Rows:
+def rows_by_cell(
+    answered: Answered, effects: Mapping[str, Effect], cell: Ints, paths: RoughPaths | None = None
+) -> Rows:
     """Answers share a row if they are alike in cell, item, mark, test, predictors and history."""
-    alone = rows_by_student(answered, effects)
+    alone = rows_by_student(answered, effects, paths)
+    anchor = _ANCHOR_GRAIN * np.round(alone.anchor / _ANCHOR_GRAIN) + 0.0  # adding 0 turns -0 to 0
     cell_of_answer = np.repeat(cell, np.diff(alone.cell_starts))
     row = np.full(len(alone.item) + 1, -1)  # by answer; the spare last one is for no parent
     examples = np.empty(0, np.int64)  # by row, one of its answers
@@ -87,6 +106,8 @@ def rows_by_cell(answered: Answered, effects: Mapping[str, Effect], cell: Ints) 
             alone.test,
             row[alone.parent],
             alone.predictors,
+            anchor,
+            alone.weight,
         ]
         _, first, number = np.unique(
             np.column_stack([key[these] for key in keys]),
@@ -107,8 +128,10 @@ def rows_by_cell(answered: Answered, effects: Mapping[str, Effect], cell: Ints) 
         test=alone.test[examples],
         parent=row[alone.parent[examples]],
         predictors=alone.predictors[examples],
+        anchor=anchor[examples],
+        weight=alone.weight[examples],
         cell_starts=np.searchsorted(cell_of_answer[examples], np.arange(cell.max() + 2)),
-        of_answer=row[:-1].reshape(answered.asked.shape),
+        of_answer=row[alone.of_answer],
     )
 
 
@@ -138,6 +161,6 @@ def make_layout(
     by_cell = np.argsort(cell, kind="stable")
     cell_starts = np.searchsorted(cell[by_cell], np.arange(len(rows.cell_starts)))
     spans = find_spans(rows, first, width)
-    if max(7 * spans.start.max(), rows.of_answer[..., 0].size * width.max()) > _MAX_NUMBERS:
+    if max(4 * spans.start.max(), rows.of_answer[..., 0].size * width.max()) > _MAX_NUMBERS:
         raise InputError("This log is too large for one fit. Take fewer classes at a time.")
     return Layout(Windows(nodes, first, width, gaps, by_cell, cell_starts), rows, spans)

@@ -63,7 +63,8 @@ def compare(
     known = None if bank is None and log.bank is None else bank_for(log, bank)
     with_rivals(rivals)  # refuses a bad one before any sampling
     sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
-    growth = track(log, known, level=level, **sampling)
+    # The rivals take the items as exact, so the paths that they are set against must do so too.
+    growth = track(log, known and known.with_errors(None), level=level, **sampling)
     bank = known or read_bank(growth)
     notes = log.within(bank).notes()
     log = log.without_rushed().on(bank)

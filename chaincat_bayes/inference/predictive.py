@@ -11,10 +11,11 @@ from ..data.errors import InputError
 from ..data.files import FilePath
 from ..data.population import Population
 from ..data.results import load, settings, settle_seed
+from ..irt.blanks import OMISSIONS, given_an_answer
 from ..irt.cohorts import EFFECTS, Predictors, expected_theta, progress_through
-from ..irt.growth import Walk
+from ..irt.growth import Walk, fan_by_test
 from ..irt.items import ItemModel, Logistic
-from ..irt.maths import Floats, Ints, log_expit
+from ..irt.maths import Floats, Ints
 from ..irt.repeats import Habits, earlier_meetings, given_history
 from ..readers.banks.bank import BankSource, read_bank
 from ..readers.banks.posterior import item_draws
@@ -86,15 +87,23 @@ def predictive(
     replicated = np.empty((len(thetas), len(answers.mark)), np.int8)
     log_likelihood = np.empty(replicated.shape, np.float32)
     earlier = earlier_meetings(answers.cell[0], answers.item)
+    is_repeat = (earlier >= 0).any(axis=0)
+    if "omits_wrong" in posterior:
+        rates = posterior[list(OMISSIONS)].reindex(
+            test_with_blanks=posterior["test"].to_numpy(), fill_value=0
+        )
     for draw, items in enumerate(_items_by_draw(tree, posterior, bank)):
         theta = thetas[draw][answers.cell].astype(float)
-        curve = _expected(tree, posterior, draw)[answers.cell] if len(earlier) else 0 * theta
         habits = _habits(posterior, draw)
-        meeting = given_history(
-            items[answers.item], theta - curve, curve, answers.mark, earlier, habits
-        )
-        log_likelihood[draw] = log_expit(np.where(answers.mark, meeting.logit, -meeting.logit))
-        replicated[draw] = random.random(len(theta)) < meeting.right
+        log_odds = items[answers.item].log_odds(theta + habits.practice * is_repeat)
+        chance = given_history(log_odds, answers.mark, earlier, habits.consistency)
+        if "omits_wrong" in posterior:
+            wrong, right = (_value(rates, name, draw)[answers.cell[1]] for name in OMISSIONS)
+            chance = given_an_answer(
+                chance, *np.where(answers.mark, [right, wrong], [wrong, right])
+            )
+        log_likelihood[draw] = np.log(chance)
+        replicated[draw] = (random.random(len(theta)) < chance) == answers.mark
     groups["observed_data"] = xr.Dataset({"responses": ("answer", answers.mark)}, labels)
     groups["posterior_predictive"] = group(replicated, posterior)
     groups["log_likelihood"] = group(log_likelihood, posterior)
@@ -183,4 +192,8 @@ def _new_students(
     departures = float(_value(prior, "departures", draw)) if "departures" in prior else 0.0
     walk = Walk(spread, step, departures)
     gaps = tree["constant_data"]["gaps"].to_numpy()
-    return _expected(tree, prior, draw) + walk.draw(random, students, gaps)
+    own = walk.draw(random, students, gaps)
+    if "fan" in prior:
+        fan = np.atleast_1d(_value(prior, "fan", draw))[_predictors(tree).cohort]
+        own *= fan_by_test(fan, progress_through(len(gaps) + 1))
+    return _expected(tree, prior, draw) + own

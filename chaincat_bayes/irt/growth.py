@@ -14,6 +14,28 @@ def departing_step(step: Tensor) -> Tensor:
     return DEPARTING_STEPS * step + 0.5
 
 
+def fan_by_test(fan: Tensor, progress: Tensor) -> Tensor:
+    """What `own` is multiplied by in theta, with a last axis for the tests.
+
+    It runs from 1 at the first test to `fan` at a progress of 1. So the slope of a student's gain on
+    their start is fan - 1, which is negative where the weakest catch up.
+    """
+    return 1 + (fan[..., None] - 1) * progress
+
+
+def smoother_weights(variance: Floats, step_variance: Floats) -> Floats:
+    """By student and gap, the slope of `own` before the gap on `own` after it, given the earlier tests.
+
+    It is near 1 where students change little beside their error of measurement. `variance` is the
+    smoothed one, by student and test. The slope w is the gain of the Kalman smoother, which satisfies
+    variance[t] = w step_variance + w^2 variance[t + 1].
+    """
+    before = variance[:, :-1]
+    after = variance[:, 1:]
+    root = np.sqrt(step_variance**2 + 4 * before * after)
+    return np.asarray(np.minimum(2 * before / (step_variance + root), 1))
+
+
 class Walk(NamedTuple):
     """own[1] ~ N(0, spread) and own[t] - own[t-1] ~ N(0, step), but for a share of `departures`."""
 

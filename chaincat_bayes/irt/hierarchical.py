@@ -1,10 +1,10 @@
 """The hierarchical model's class-level unknowns and their priors, for `score` and `track` alike.
 
     P(right) = P_j(theta[i, t] + the sum over `effects` of effect * predictor)
-    theta[i, t] = curve[t] + own[i, t]
+    theta[i, t] = curve[t] + fan[t] own[i, t]
 
-irt/growth.py has `own`, irt/repeats.py how an answer depends on earlier ones to its item, and
-irt/cohorts.py what classes, covariates and attendance add to the curve.
+irt/growth.py has `own` and the fan, irt/repeats.py how an answer depends on earlier ones to its item,
+irt/blanks.py what a blank means, and irt/cohorts.py what classes, covariates and attendance add.
 """
 
 from collections.abc import Sequence
@@ -25,15 +25,24 @@ class HierarchicalPriors(NamedTuple):
     wiggle: LogNormal  # the SD of those rises
     spread: LogNormal  # the SD of `own` at the first test
     step: LogNormal  # the SD of its change from one test to the next
+    fan: LogNormal  # what `own` is multiplied by at the end of the course
+    fan_gaps: (
+        int  # until a course has so many gaps between tests, only a part of the fan is reached
+    )
     departures: Beta | Zero  # the share of students who have a far wider step
     consistency: Beta | Zero
     practice: Normal
     offset: Normal  # how far those who left, or who joined late, lie from the rest
+    omits: Beta  # each rate at which answers are left blank
 
     @property
     def recalls(self) -> bool:
         """Whether a repeat depends on the earlier answers to its item."""
         return not isinstance(self.consistency, Zero)
+
+    def fan_progress(self, tests: int) -> Floats:
+        """By test, the share of the fan that is reached."""
+        return np.arange(tests) / max(tests - 1, self.fan_gaps)
 
     def curve_covariance(self, wiggle: float, break_sd: Floats) -> Floats:
         """By test and test, with the drift integrated out. `break_sd` is by gap between tests."""

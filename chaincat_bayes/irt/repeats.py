@@ -8,21 +8,20 @@ The leaning and the noise are standard normal, and practice counts from the seco
 meeting is exactly the bank's curve, and `consistency` is the tetrachoric correlation of two answers
 to one item, given theta.
 
-To estimate, each answer is conditioned on the student's earlier answers to its item. What those say
-of the leaning is kept as a normal, which each answer updates (assumed-density filtering), and the
-logistic curve stands in for the normal ogive.
+To estimate, an answer is conditioned on the student's earlier ones to its item, one at a time and the
+oldest first. At each step the two answers have a constant odds ratio (Plackett 1965), which is a vine
+of pairs (Panagiotelis, Czado and Joe 2012, JASA 107, 1063). Averaged over the earlier answers, a repeat
+then follows the bank's curve exactly, so no consistency can pass for a gain.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .items import ItemModel
 from .maths import Floats, Ints, Tensor, exp, sqrt
 
-# The square of the logits in a probit. It is 8 / pi at P = 1/2, and grows towards the tails. With this
-# value, the consistency of simulated adaptive tests is recovered without bias.
-LOGITS_SQUARED = 2.7
+MOST_RECALLED = 12  # an answer is conditioned on so many first meetings with its item, at most
+_TOLD_BY_A_MARK = 0.45  # about what a mark says of the leaning, beside knowing the luck behind it
 
 
 class Habits(NamedTuple):
@@ -32,43 +31,29 @@ class Habits(NamedTuple):
     practice: float = 0.0
 
 
-class Leaning(NamedTuple):
-    """What is known of one. Before a first meeting it is Leaning(0, consistency)."""
-
-    mean: Tensor  # in logits
-    variance: Tensor  # as a share of the variance of a first meeting's luck
+def chance_of(mark: Tensor, log_odds: Tensor) -> Tensor:
+    """The probability of a right answer (1) or a wrong one (0), from the log odds of a right one."""
+    return 1 / (1 + exp((1 - 2 * mark) * log_odds))
 
 
-class Meeting(NamedTuple):
-    """An answer's probabilities, given the earlier answers to its item."""
+def odds_ratio(consistency: Tensor, meeting: Tensor) -> Tensor:
+    """Between the answer at a meeting, from 0, and any later one, given the answers before it.
 
-    right: Tensor
-    wrong: Tensor
-    logit: Tensor
-    sharpening: Tensor  # one over the SD of the luck that is still unknown
-
-
-def meet(log_odds: Tensor, leaning: Leaning, consistency: Tensor) -> Meeting:
-    """logit = (the bank's log odds + E[leaning]) / sqrt(1 - consistency + Var[leaning])."""
-    unknown = 1 - consistency + leaning.variance
-    sharpening = sqrt(unknown) * (1 / unknown)  # 1 / sqrt, in two parts that are computed at once
-    right, wrong, logit, _ = meet_first((log_odds + leaning.mean) * sharpening)
-    return Meeting(right, wrong, logit, sharpening)
+    The partial correlation falls as those answers tell of the leaning. Digby's (1983) approximation
+    turns it into an odds ratio.
+    """
+    correlation = consistency / (1 + _TOLD_BY_A_MARK * meeting * consistency)
+    return ((1 + correlation) / (1 - correlation)) ** (4 / 3)
 
 
-def meet_first(log_odds: Tensor) -> Meeting:
-    """What `meet` comes to while nothing is known of the leaning: the bank's curve."""
-    odds_against = exp(-log_odds)
-    right = 1 / (1 + odds_against)
-    return Meeting(right, odds_against * right, log_odds, 0 * log_odds + 1)
+def given_earlier(chance: Tensor, earlier_chance: Tensor, ratio: Tensor) -> Tensor:
+    """P(B | A), where P(B) is `chance`, P(A) is `earlier_chance`, and A and B have this odds ratio.
 
-
-def after_answer(leaning: Leaning, meeting: Meeting, mark: Tensor) -> Leaning:
-    """A surprising answer moves the leaning's mean, and an informative one shrinks its variance."""
-    gain = leaning.variance * meeting.sharpening
-    mean = leaning.mean + LOGITS_SQUARED * gain * (mark - meeting.right)
-    variance = leaning.variance - LOGITS_SQUARED * gain * gain * meeting.right * meeting.wrong
-    return Leaning(mean, variance)
+    For two marks that differ, the ratio is one over their `odds_ratio`.
+    """
+    total = 1 + (ratio - 1) * (chance + earlier_chance)
+    root = sqrt(total * total - 4 * ratio * (ratio - 1) * chance * earlier_chance)
+    return 2 * ratio * chance / (total + root)
 
 
 def earlier_meetings(student: Ints, item: Ints) -> Ints:
@@ -82,26 +67,17 @@ def earlier_meetings(student: Ints, item: Ints) -> Ints:
     )
     run_start = np.flatnonzero(starts_run)[np.cumsum(starts_run) - 1]
     times_met = np.arange(len(order)) - run_start
-    places = np.full((times_met.max(initial=0), len(order)), -1)
+    places = np.full((min(times_met.max(initial=0), MOST_RECALLED), len(order)), -1)
     for meeting in range(len(places)):
         has_one = times_met > meeting
         places[meeting, order[has_one]] = order[run_start[has_one] + meeting]
     return places
 
 
-def given_history(
-    items: ItemModel, own: Floats, curve: Floats, marks: Ints, earlier: Ints, habits: Habits
-) -> Meeting:
-    """Each answer's probabilities. All arrays are by answer, and `earlier` is `earlier_meetings`.
-
-    Theta is own + curve. An earlier answer is judged as if `own` had then been what it is now.
-    """
-    leaning = Leaning(np.zeros(len(own)), np.full(len(own), habits.consistency))
-    practice = np.zeros(len(own))
-    for places in earlier:
-        met = places >= 0
-        log_odds = items.log_odds(own + curve[places] + practice)
-        updated = after_answer(leaning, meet(log_odds, leaning, habits.consistency), marks[places])
-        leaning = Leaning(*np.where(met, updated, leaning))
-        practice[met] = habits.practice
-    return meet(items.log_odds(own + curve + practice), leaning, habits.consistency)
+def given_history(log_odds: Floats, marks: Ints, earlier: Ints, consistency: float) -> Floats:
+    """The probability of each mark, given those of its `earlier_meetings`. All are by answer."""
+    chance = np.asarray(chance_of(marks, np.clip(log_odds, -40, 40)))
+    for meeting, places in enumerate(earlier):
+        ratio = odds_ratio(consistency, meeting) ** np.where(marks == marks[places], 1, -1)
+        chance = np.where(places >= 0, given_earlier(chance, chance[places], ratio), chance)
+    return chance

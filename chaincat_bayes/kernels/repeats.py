@@ -1,4 +1,4 @@
-"""The probability of a repeated answer, and its derivatives. irt/repeats.py has the model.
+"""The probability of a repeated answer, in the loop. irt/repeats.py has the model.
 
 A student's answers stand in one row, test after test, and an answer's `place` is its column.
 """
@@ -9,10 +9,12 @@ import numpy as np
 
 from ..irt.items import log_odds_with_guessing
 from ..irt.maths import Floats, Ints
-from ..irt.repeats import LOGITS_SQUARED, Leaning, Meeting, after_answer, meet, meet_first
-from .jit.compiling import inlined, kernel
-from .jit.lanes import Lanes, clip, exp, filled, floor, gather, larger
+from ..irt.repeats import MOST_RECALLED, chance_of, given_earlier
+from .jit.compiling import inlined, kernel, not_inlined, signed
+from .jit.lanes import LANES, Lanes, clip, exp, floor, gather, load, splat, store
 
+LEAST_LIKELIHOOD = 1e-19  # of an answer, so that sixteen can be multiplied without underflow
+RECALLED_AT_ONCE = 4 * LANES  # so many thetas
 MOST_LOG_ODDS = 40.0  # beyond this an answer is taken to be no surer
 
 
@@ -45,6 +47,9 @@ class Memory(NamedTuple):
     curve: Floats  # (class, test)
     consistency: Floats  # (class,)
     practice: Floats
+    odds_ratios: Floats  # (class, meeting) which follow from the consistency
+    thetas: Floats  # (RECALLED_AT_ONCE,) where `recall` is asked to work
+    chances: Floats  # (meeting, RECALLED_AT_ONCE) its working rows
 
 
 @kernel
@@ -80,7 +85,7 @@ def log_odds_at(items: LogOdds, item: int, theta: Lanes) -> tuple[Lanes, Lanes]:
         a = items.logistic[np.uint64(item), 0]
         guessing = items.logistic[np.uint64(item), 2]
         log_odds = a * theta + items.logistic[np.uint64(item), 1]
-        slope = filled(theta, a)
+        slope = splat(a)
         if guessing > 0:
             odds = exp(log_odds)
             slope *= odds / (guessing + odds)
@@ -96,66 +101,39 @@ def log_odds_at(items: LogOdds, item: int, theta: Lanes) -> tuple[Lanes, Lanes]:
     return clip(log_odds, -MOST_LOG_ODDS, MOST_LOG_ODDS), slope
 
 
-@inlined
-def likelihood_of(meeting: Meeting, mark: int) -> Lanes:
-    """The probability of this mark. Its floor lets sixteen be multiplied without underflow."""
-    return larger(meeting.right if mark else meeting.wrong, 1e-19)
+@not_inlined
+def recall(memory: Memory, student: int, first: int, mark: int, count: int) -> int:
+    """The probability of this mark today, at the first `count` of `memory.thetas`.
 
-
-@inlined
-def recall(memory: Memory, student: int, first: int, theta: Lanes) -> Meeting:
-    """The present meeting with the item that was first met at place `first`.
-
-    Each earlier answer is judged at today's theta, less what the class has gained since.
+    The item was first met at place `first`. Each earlier answer is judged at today's theta, less what
+    the class has gained since. Gives the row of `memory.chances` that has the result.
     """
     history = memory.history
     marks = history.right[student]
     following = history.following[student]
     number = memory.in_class[student]
     curve = memory.curve[number]
-    consistency = memory.consistency[number]
     item = history.asked[student, first]
-    own = theta - curve[memory.test]
-    leaning = Leaning(filled(theta, 0.0), filled(theta, consistency))
-    # Unsigned numbers spare Numba's checks for negative ones, and put place -1 after all others.
-    length = np.uint64(history.length)
-    now = np.uint64(memory.test) * length
-    practice = 0.0
-    place = np.uint64(first)
-    meetings = np.uint64(0)
-    while True:
-        is_earlier = place < now
-        place = min(place, now)
-        helped = own + (curve[place // length] + practice)
-        log_odds, _ = log_odds_at(memory.items, item, helped)
-        meeting = meet(log_odds, leaning, consistency) if meetings else meet_first(log_odds)
-        if not is_earlier:
-            return meeting
-        leaning = after_answer(leaning, meeting, marks[place])
-        practice = memory.practice[number]
-        place = np.uint64(np.int64(following[place]))
-        meetings += np.uint64(1)
+    place = first
+    for meeting in range(MOST_RECALLED + 1):
+        is_today = meeting == MOST_RECALLED or not 0 <= place < memory.test * history.length
+        its_mark = mark if is_today else marks[place]
+        test = memory.test if is_today else place // history.length
+        shift = curve[test] - curve[memory.test] + memory.practice[number] * (meeting > 0)
+        chances = memory.chances[meeting]
+        for node in range(0, count, LANES):
+            log_odds, _ = log_odds_at(memory.items, item, load(memory.thetas, node) + shift)
+            store(chances, node, chance_of(its_mark, log_odds))
 
-
-@inlined
-def step_back(
-    meeting: Meeting, variance: Lanes, mark: int, by_logit: Lanes, by_leaning: Leaning
-) -> tuple[Lanes, Leaning, Lanes]:
-    """The chain rule, back through `after_answer` and `meet`.
-
-    It takes a quantity's derivatives in this meeting's logit and in the leaning after it. It gives
-    those in the bank's log odds, in the leaning before it, and directly in the consistency.
-    """
-    gain = variance * meeting.sharpening
-    information = meeting.right * meeting.wrong
-    by_gain = by_leaning.mean * (mark - meeting.right)
-    by_gain -= 2 * by_leaning.variance * gain * information
-    by_gain *= LOGITS_SQUARED
-    by_right = by_leaning.mean + by_leaning.variance * gain * (meeting.wrong - meeting.right)
-    by_logit -= LOGITS_SQUARED * gain * information * by_right
-
-    by_log_odds = by_logit * meeting.sharpening
-    by_log_sharpening = by_gain * gain + by_logit * meeting.logit
-    by_consistency = 0.5 * meeting.sharpening * meeting.sharpening * by_log_sharpening
-    by_variance = by_leaning.variance + by_gain * meeting.sharpening - by_consistency
-    return by_log_odds, Leaning(by_leaning.mean + by_log_odds, by_variance), by_consistency
+        earlier_place = first
+        for earlier in range(meeting):
+            ratio = memory.odds_ratios[number, earlier]
+            ratio = ratio if marks[earlier_place] == its_mark else 1 / ratio
+            for node in range(0, count, LANES):
+                earlier_chance = load(memory.chances[earlier], node)
+                store(chances, node, given_earlier(load(chances, node), earlier_chance, ratio))
+            earlier_place = signed(following[earlier_place])
+        if is_today:
+            break
+        place = signed(following[place])
+    return meeting

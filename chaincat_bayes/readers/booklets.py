@@ -30,10 +30,11 @@ def booklet_of_each(responses: Responses) -> np.ndarray | None:
             met = pd.DataFrame(answered[responses.present]).groupby(names[responses.present]).any()
             if 1 < len(met) <= MAX_COHORTS and not met.all(axis=None):
                 return np.where(responses.present, names, met.index[0])
-    return _by_blocks(answered, responses.present)
+    return by_blocks(answered, responses.present)
 
 
-def _by_blocks(answered: np.ndarray, present: np.ndarray) -> np.ndarray | None:
+def by_blocks(answered: np.ndarray, present: np.ndarray) -> np.ndarray | None:
+    """By student, a name for the blocks of items that they met; or None if all met the same."""
     some = answered[present][:: -(-len(answered) // 5000)]  # these are enough to find the blocks
     varies = np.flatnonzero(some.any(axis=0) & ~some.all(axis=0))
     if len(varies) < _FEWEST_ITEMS:

@@ -38,7 +38,7 @@ class ResponseOptions(TypedDict, total=False):
     key: KeySource | None  # `item,key`, when the answers are chosen options
     missing: Iterable[object]  # codes that stand for a blank
     wrong: Iterable[object]  # codes that stand for a wrong answer, beside 0
-    blank: str  # "skip" (the default) or "wrong"
+    blank: str  # "auto" (the default), "skip" or "wrong"
     right_from: float | None
     attempt: str | None  # "first" (the default) or "last"
     rename: Mapping[str, str] | str | None
@@ -61,7 +61,8 @@ def read_responses(source: ResponseSource, **options: Unpack[ResponseOptions]) -
         key: A table `item,key`, or the right options in order, if the answers are chosen options.
         missing: Codes that stand for a blank.
         wrong: Codes that stand for a wrong answer, such as 2 for "don't know".
-        blank: "skip", the default, or "wrong".
+        blank: "skip" or "wrong". Under "auto", the default, one sitting's blanks are skipped, and the
+            hierarchical model learns what those of a log's forms mean.
         right_from: The share of an item's points that counts as right, if there is partial credit.
         attempt: Which of a student's finished attempts counts in an export: "first" or "last".
         rename: Items' new names by their old, where # is a number: `{"qp#": "q#"}`. `{"*": "Q#"}`

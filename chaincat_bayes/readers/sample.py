@@ -83,6 +83,9 @@ class Sample:
             for asked, right in self.log.answers[third:]
         ]
         log = replace(self.log, answers=(*self.log.answers[:third], *later))
+        if log.left_blank is not None:
+            is_later = np.arange(len(log.tests))[:, None] >= third
+            log = log.without_blanks(np.isin(log.left_blank, places) & is_later)
         marks = self.responses.marks.copy()
         later_rows = np.flatnonzero(self.sittings % len(log.tests) >= third)
         marks[later_rows[:, None], places] = MISSING

@@ -113,7 +113,8 @@ def rank_priors(
     """Rank priors by how well each predicts the next test from the earlier ones, without sampling.
 
     This is leave-future-out validation, or Dawid's (1984) prequential score. All the priors are ranked
-    under one likelihood, that of the published ones, in which a repeat counts as a first meeting.
+    under one likelihood, that of the published ones, in which a repeat counts as a first meeting and a
+    blank is skipped.
 
     Args:
         log: Anything that `read_log` takes.
@@ -132,7 +133,7 @@ def rank_priors(
     ranked = with_rivals(rivals)
     log = read_with_columns(log, bank, None, (), reading)
     bank = bank_for(log, bank)
-    log = log.without_rushed().on(bank)
+    log = log.without_rushed().without_blanks().on(bank)
     if not log.counts[:, 1:].any():
         raise InputError(
             f"{log.name} has answers to one test only. A comparison needs two or more."

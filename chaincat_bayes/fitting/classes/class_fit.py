@@ -10,15 +10,16 @@ import numpy as np
 from ...data.attendance import Attendance, Flags
 from ...data.bank import Bank
 from ...data.log import Answers, stacked
-from ...irt.growth import departing_step
+from ...irt.growth import departing_step, fan_by_test
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
 from ...irt.timeline import Timeline
 from ..practice import PracticeEvidence
-from .laplace import Posterior
+from ..recalled import ROUNDS, RoughPaths
+from .laplace import MixturePrior, Posterior
 from .likelihood import ClassLikelihood, ClassLog, vectors_prior
 from .linearise import average_along
-from .newton import SPARE, settle
+from .newton import SPARE, overwrite, settle
 
 _LARGE_CLASS = 100  # students at each test
 _FIRST_SD = 0.3  # of the curve, where a fit starts afresh
@@ -39,6 +40,7 @@ class ClassFit:
         in_class: Each student's class, in rising order.
         attendance: It is known only in hindsight, and gives the offsets.
         thorough: Whether to take no shortcut for a large class.
+        left_blank: As a `Log` has them. Each test's count once it is added.
 
     Attributes:
         learns_practice: By class, whether the answers can tell practice from growth.
@@ -52,6 +54,7 @@ class ClassFit:
         in_class: Ints,
         attendance: Attendance | None = None,
         thorough: bool = False,
+        left_blank: Ints | None = None,
     ) -> None:
         self.priors = priors
         self.in_class = in_class
@@ -61,12 +64,14 @@ class ClassFit:
         self._thorough = thorough
         self._practice_evidence = PracticeEvidence(in_class, len(bank))
         students = len(in_class)
+        self._left_blank = left_blank
         self._tests: list[Answers] = []
         self._most_information = np.zeros(students)
         self._log = ClassLog(
             in_class,
             asked=np.zeros((students, 0, 1), np.int16),
             right=np.zeros((students, 0, 1), np.int8),
+            left_blank=np.zeros((students, 0, 0), np.int16),
             tells_practice=np.zeros(students, bool),
             attendance=attendance.covariates(in_class) if attendance else np.zeros((students, 0)),
         )
@@ -87,25 +92,61 @@ class ClassFit:
         self._most_information += at_most[answers.asked].sum(axis=1)
         self._tests.append(answers)
         asked, right = stacked(self._tests)
-        tells_practice = self.learns_practice[self.in_class]
-        self._log = self._log._replace(asked=asked, right=right, tells_practice=tells_practice)
+        self._log = self._log._replace(
+            asked=asked,
+            right=right,
+            left_blank=asked[..., :0]
+            if self._left_blank is None
+            else self._left_blank[:, : self.tests],
+            tells_practice=self.learns_practice[self.in_class],
+        )
 
     def refit(self) -> None:
         """Fit the tests so far."""
+        self._likelihood = self._new_likelihood()
+        self._scalars = self._likelihood.scalars
         break_sd = np.append(self._timeline.break_sd, 0.0)[: self.tests]
         prior = vectors_prior(self.priors, len(self._scalars), tuple(break_sd))
         start = self._afresh(curve_points=self.tests + 1)
         if self._posterior.mean.shape[1] == start.mean.shape[1] - 1:  # it foresaw this test
             start.mean[:, :-1], start.covariance[:, :-1, :-1] = self._posterior
-        self._likelihood = self._new_likelihood()
         self._posterior, self._thetas = settle(
             self._likelihood, prior, start, self._ranges, self._spacing(), self._are_large()
         )
+        for _ in range(ROUNDS if self._likelihood.has_repeats else 0):
+            paths = self._rough_paths()
+            if not paths.changes_much.any():
+                break
+            self._fit_again(paths, prior)
         self._ranges = (self._thetas.low, self._thetas.high)
 
-    def _new_likelihood(self) -> ClassLikelihood:
+    def _rough_paths(self) -> RoughPaths:
+        parameters, _ = self._likelihood.parameters(self._posterior.mean)
+        step_variance = np.outer(parameters.step**2, self._timeline.gaps[: self.tests - 1])
+        theta, variance, *_ = self._thetas
+        return RoughPaths.of(
+            theta, variance, parameters.mean, parameters.fan, step_variance, self.in_class
+        )
+
+    def _fit_again(self, paths: RoughPaths, prior: MixturePrior) -> None:
+        """Fit the classes whose students change much, judging their earlier answers by these paths."""
+        rows = paths.changes_much
+        classes = self._log.sum_by_class(rows) > 0
+        self._likelihood = self._new_likelihood(paths)
+        posterior, thetas = settle(
+            self._likelihood.of_classes(classes),
+            prior,
+            Posterior(*(values[classes] for values in self._posterior)),
+            (self._thetas.low[rows], self._thetas.high[rows]),
+            self._spacing(),
+            self._are_large(),
+        )
+        overwrite(self._posterior, classes, posterior)
+        overwrite(self._thetas, rows, thetas)
+
+    def _new_likelihood(self, paths: RoughPaths | None = None) -> ClassLikelihood:
         gaps = self._timeline.gaps[: max(self.tests - 1, 0)]
-        return ClassLikelihood(self._log, self._bank, gaps, self.priors)
+        return ClassLikelihood(self._log, self._bank, gaps, self.priors, paths)
 
     def _afresh(self, curve_points: int) -> Posterior:
         classes = len(self.learns_practice)
@@ -161,7 +202,8 @@ class ClassFit:
         step_variance = (1 - thetas.departs) * usual + thetas.departs * departing
 
         variance = thetas.variance[:, -1] + 2 * thetas.with_next_rise + rise_variance[self.in_class]
-        variance += self._timeline.gaps[self.tests - 1] * step_variance
+        fan = fan_by_test(self.estimate("fan"), self.priors.fan_progress(self.tests))[:, -1]
+        variance += self._timeline.gaps[self.tests - 1] * step_variance * fan[self.in_class] ** 2
         return Normals(thetas.mean[:, -1] + rise[self.in_class], np.sqrt(variance))
 
     def quantiles(self, name: str, z: Floats) -> Floats:

@@ -11,16 +11,17 @@ import numpy as np
 
 from ...data.attendance import PATTERNS, Flags
 from ...data.bank import Bank
-from ...irt.distributions import Distribution, value_and_slope
+from ...irt.distributions import Distribution
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
 from ...kernels.likelihood.growth import Students, sum_out_paths
 from ...kernels.likelihood.log_outcomes import Parameters
 from ..item_tables import banks_log_odds
 from ..layout import Answered, make_layout, rows_by_student
+from ..recalled import RoughPaths
+from ..scalars import Scalars
 from .laplace import MixturePrior
 
-_WALK = ("spread", "step", "departures", "consistency")
 _WIGGLE_Z = np.arange(-3.0, 3.7, 0.6)  # the z scores at which the wiggle is summed over
 _FIXED_ITEMS = np.zeros((0, 3))  # in place of a gradient in the items
 
@@ -31,6 +32,7 @@ class ClassLog(NamedTuple):
     in_class: Ints
     asked: Ints  # (student, test, position)
     right: Ints
+    left_blank: Ints  # (student, test, any number) items, or -1
     tells_practice: Flags  # whether their class's answers can tell practice from growth
     attendance: Floats  # (student, pattern) the offsets' predictors; no columns if there are none
 
@@ -45,7 +47,7 @@ class ClassLog(NamedTuple):
 
 class Evaluation(NamedTuple):
     scores: Floats  # (student, parameter) the gradient of each one's log likelihood
-    expected: Floats  # (student, test) theta less `own`
+    parameters: Parameters  # by student
     students: Students
 
 
@@ -57,22 +59,33 @@ class ClassLikelihood:
         has_answers: By student. One who has none changes nothing for the rest.
     """
 
-    def __init__(self, log: ClassLog, bank: Bank, gaps: Floats, priors: HierarchicalPriors) -> None:
+    def __init__(
+        self,
+        log: ClassLog,
+        bank: Bank,
+        gaps: Floats,
+        priors: HierarchicalPriors,
+        paths: RoughPaths | None = None,
+    ) -> None:
         self.log = log
         self._bank = bank
         self._items = banks_log_odds(bank)
         self._gaps = gaps
         self._priors = priors
-        answered = Answered.of(log.asked, log.right, priors.recalls)
+        self._paths = paths
+        answered = Answered.of(log.asked, log.right, priors.recalls, log.left_blank)
         effects = answered.effects(bank.items, priors, log.tells_practice)
-        self._rows = rows_by_student(answered, effects)
+        self._rows = rows_by_student(answered, effects, paths)
+        self._scalars = Scalars(priors, answered, effects)
         self.has_answers = np.asarray((log.asked[..., 0] >= 0).any(axis=1))
-        self.scalars: dict[str, Distribution] = {name: getattr(priors, name) for name in _WALK}
-        self.scalars |= {name: effect.prior for name, effect in effects.items()}
-        self.scalars |= dict.fromkeys(PATTERNS[: log.attendance.shape[1]], priors.offset)
+        self.has_repeats = bool((answered.previous >= 0).any())
+        offsets = dict.fromkeys(PATTERNS[: log.attendance.shape[1]], priors.offset)
+        self.scalars: dict[str, Distribution] = self._scalars.priors | offsets
 
     def of_classes(self, kept: Flags) -> Self:
-        return type(self)(self.log.of_classes(kept), self._bank, self._gaps, self._priors)
+        rows = kept[self.log.in_class]
+        paths = self._paths and RoughPaths(*(values[rows] for values in self._paths))
+        return type(self)(self.log.of_classes(kept), self._bank, self._gaps, self._priors, paths)
 
     def set_windows(self, low: Floats, high: Floats, spacing: float) -> tuple[Floats, Floats]:
         """Sum each student's `own` over this range at least. Gives the ranges that are used."""
@@ -81,31 +94,27 @@ class ClassLikelihood:
         nodes, first, width, *_ = self._layout.windows
         return nodes[first], nodes[first + width - 1]
 
-    def __call__(self, vectors: Floats, with_change: bool = False) -> Evaluation:
+    def parameters(self, vectors: Floats) -> tuple[Parameters, Floats]:
+        """By student: the parameters, and the derivatives of those of `Scalars` in their z scores."""
         in_class = self.log.in_class
-        students, tests, _ = self.log.asked.shape
-        scalars = len(self.scalars)
-        values, slopes = np.stack(
-            list(map(value_and_slope, self.scalars.values(), vectors.T)), axis=1
-        ).take(in_class, axis=-1)
-        first_offset = scalars - self.log.attendance.shape[1]
-        effects = values[len(_WALK) : first_offset].T.copy()
-        offset = np.vecdot(self.log.attendance, values[first_offset:].T)
-        curve = self._priors.start.mean + vectors[:, scalars:-1]
-        expected = curve[in_class] + offset[:, None]
-        parameters = Parameters(expected, effects, **dict(zip(_WALK, values, strict=False)))
+        z, offsets_z, curve = np.split(vectors, [len(self._scalars.priors), len(self.scalars)], 1)
+        offset = np.vecdot(self.log.attendance, self._priors.offset.at(offsets_z)[in_class])
+        mean = self._priors.start.mean + curve[in_class, :-1] + offset[:, None]
+        return self._scalars.parameters(z, in_class, mean)
 
+    def __call__(self, vectors: Floats, with_change: bool = False) -> Evaluation:
+        students, tests, _ = self.log.asked.shape
+        parameters, slopes = self.parameters(vectors)
         found = Students.empty(students, tests, with_change)
         gradient = Parameters(*(np.zeros(parameter.shape) for parameter in parameters))
         sum_out_paths(self._layout, self._items, parameters, found, gradient, _FIXED_ITEMS)
 
-        by_walk = [getattr(gradient, name) for name in _WALK]
-        by_offsets = self.log.attendance * gradient.mean.sum(axis=1, keepdims=True)
-        scores = np.zeros((students, vectors.shape[1]))
-        scores[:, :scalars] = np.column_stack([*by_walk, gradient.effects, by_offsets]) * slopes.T
-        scores[:, scalars:-1] = gradient.mean
+        by_scalars = self._scalars.gradient(gradient) * slopes
+        by_shift = gradient.mean.sum(axis=1, keepdims=True)
+        by_offsets = self.log.attendance * self._priors.offset.sd * by_shift
+        scores = np.hstack([by_scalars, by_offsets, gradient.mean, np.zeros((students, 1))])
         scores[~self.has_answers] = 0  # they are zero already, apart from truncation error
-        return Evaluation(scores, expected, found)
+        return Evaluation(scores, parameters, found)
 
 
 @lru_cache(maxsize=64)  # every class of a simulation asks for the same

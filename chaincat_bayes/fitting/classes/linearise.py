@@ -50,11 +50,14 @@ def average_along(
 ) -> Averaged:
     """`axes` is by class, parameter and axis. With no axes, the centre is the only point."""
     points = _points(axes.shape[-1])
-    scores, expected, students = zip(
+    scores, parameters, students = zip(
         *(likelihood(centre + axes @ z, with_change) for z in points), strict=True
     )
-    _, departs, own, variance, third_moment, change = map(np.array, zip(*students, strict=True))
-    theta = own + expected
+    _, departs, own, own_variance, own_third, change = map(np.array, zip(*students, strict=True))
+    fan = np.array([each.fan for each in parameters])
+    theta = np.array([each.mean for each in parameters]) + fan * own
+    variance = own_variance * fan * fan
+    third_moment = own_third * fan * fan * fan
     mean = theta.mean(axis=0)
     apart = theta - mean
 
@@ -63,7 +66,7 @@ def average_along(
 
     theta_by_axis = slopes_of(apart)
     unexplained = (apart**2).mean(axis=0) - np.vecdot(theta_by_axis, theta_by_axis)
-    reach = np.maximum(_SDS_COVERED * np.sqrt(variance), _LEAST_REACH)
+    reach = np.maximum(_SDS_COVERED * np.sqrt(own_variance), _LEAST_REACH)
     return Averaged(
         scores=np.mean(scores, axis=0),
         scores_by_axis=slopes_of(np.array(list(map(likelihood.log.sum_by_class, scores)))),

@@ -1,6 +1,7 @@
 """Newton's method for some classes' posteriors. A class takes no more steps once it has settled."""
 
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -84,11 +85,15 @@ def settle(
             Quadratic(*(values[unsettled] for values in quadratic)),
             steps_taken + 1,
         )
-        for values, later in zip(found, later_found, strict=True):
-            values[unsettled] = later
-        for values, later in zip(thetas, later_thetas, strict=True):
-            values[rows] = later
+        overwrite(found, unsettled, later_found)
+        overwrite(thetas, rows, later_thetas)
     return found, thetas
+
+
+def overwrite(arrays: Sequence[Floats], rows: Flags, later: Sequence[Floats]) -> None:
+    """Put a later fit of some classes, or of their students, in their rows of the whole."""
+    for values, later_values in zip(arrays, later, strict=True):
+        values[rows] = later_values
 
 
 def _extrapolated(

@@ -11,7 +11,7 @@ import numpy as np
 from ...data.log import Log
 from ...data.population import LOG_SPREAD_SD, MEAN_SD, Population
 from ...data.responses import MISSING
-from ...irt.distributions import Distribution, value_and_slope
+from ...irt.blanks import LEFT_BLANK
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.items import item_response_function
 from ...irt.maths import Floats, Ints, expit
@@ -22,6 +22,9 @@ from ...kernels.likelihood.marginal import marginal_likelihood
 from ...kernels.likelihood.runs import find_runs
 from ..item_tables import logistic_log_odds
 from ..layout import Answered, make_layout, rows_by_cell
+from ..scalars import Scalars
+
+_BY_COHORT = 2  # the first of the `Scalars`, which are the spread and the fan
 
 
 def _spacing(longest_test: int) -> float:
@@ -95,14 +98,14 @@ class SeveralTests(Evidence):
     """The hierarchical model without its classes and covariates, and with a free mean at each test.
 
     A free mean lets no prior on the curve pass for a change in the items. The students' vector is the
-    means by cohort and test, the log spreads by cohort, and the z scores of the step, the departures,
-    the consistency and the effects. `version` is by test.
+    means by cohort and test, and then the z scores of the `Scalars`: of the spread and the fan by
+    cohort, and of the rest once for all. `version` is by test.
     """
 
     def __init__(
         self, log: Log, cohort: Ints, version: Ints, priors: HierarchicalPriors, is_anchored: bool
     ) -> None:
-        answered = Answered.of(*log.stacked(), priors.recalls)
+        answered = Answered.of(*log.stacked(), priors.recalls, log.left_blank)
         asked = answered.asked
         effects = answered.effects(log.items, priors, tells_practice=np.ones(len(asked), bool))
         rows = rows_by_cell(answered, effects, cohort)
@@ -111,20 +114,20 @@ class SeveralTests(Evidence):
         spacing = _spacing(asked.shape[-1])
         self._layout = make_layout(rows, cohort, log.gaps, -reach, reach, spacing)
         self._shape = (int(cohort.max()) + 1, len(log.tests))
-        self._shared: list[Distribution] = [priors.step, priors.departures, priors.consistency]
-        self._shared += [effect.prior for effect in effects.values()]
+        self._scalars = Scalars(priors, answered, effects)
+        self._shared = len(self._scalars.priors) - _BY_COHORT
 
-        student, test, _ = where = np.nonzero(asked >= 0)
+        student, test, _ = where = np.nonzero((asked >= 0) & (answered.marks != LEFT_BLANK))
         met = np.zeros((version.max() + 1, len(log.items)), np.int64)
         meetings = np.unique([version[test], asked[where], student], axis=1)
         np.add.at(met, tuple(meetings[:2]), 1)
         self.answers = met
 
         mean_sd = np.full(self._shape, MEAN_SD)
-        log_spread_sd = np.full(self._shape[0], priors.spread.log_sd)
+        z_sd = np.ones((self._shape[0], _BY_COHORT))
         if not is_anchored:
-            mean_sd[0, log.counts[cohort == 0].any(axis=0).argmax()] = log_spread_sd[0] = 0
-        self.prior_sd = np.r_[mean_sd.ravel(), log_spread_sd, np.ones(len(self._shared))]
+            mean_sd[0, log.counts[cohort == 0].any(axis=0).argmax()] = z_sd[0, 0] = 0
+        self.prior_sd = np.r_[mean_sd.ravel(), z_sd.ravel(), np.ones(self._shared)]
 
     def means(self, students: Floats) -> Floats:
         """The mean thetas, by cohort and test."""
@@ -132,20 +135,13 @@ class SeveralTests(Evidence):
 
     def log_likelihood(self, items: Floats, students: Floats) -> tuple[float, Floats, Floats]:
         means = self.means(students)
-        log_spread, z_scores = np.split(students[means.size :], [len(means)])
-        values, slopes = np.transpose(list(map(value_and_slope, self._shared, z_scores)))
-        step, departures, consistency, *effects = np.outer(values, np.ones(len(means)))
-        parameters = Parameters(
-            means, np.column_stack(effects), np.exp(log_spread), step, departures, consistency
-        )
+        own_z, shared_z = np.split(students[means.size :], [-self._shared])
+        z = np.hstack([own_z.reshape(-1, _BY_COHORT), np.tile(shared_z, (len(means), 1))])
+        parameters, slopes = self._scalars.parameters(z, np.arange(len(means)), means)
         found = Students.empty(len(self._layout.windows.first))
         gradient = Parameters(*map(np.zeros_like, parameters))
         by_items = np.zeros(items.shape)
         sum_out_paths(self._layout, logistic_log_odds(items), parameters, found, gradient, by_items)
-        by_shared = [gradient.step, gradient.departures, gradient.consistency, *gradient.effects.T]
-        by_students = np.r_[
-            gradient.mean.ravel(),
-            gradient.spread * parameters.spread,
-            np.sum(by_shared, axis=1) * slopes,
-        ]
+        by_own, by_shared = np.split(self._scalars.gradient(gradient) * slopes, [_BY_COHORT], 1)
+        by_students = np.r_[gradient.mean.ravel(), by_own.ravel(), by_shared.sum(axis=0)]
         return float(found.log_likelihood.sum()), by_items, by_students

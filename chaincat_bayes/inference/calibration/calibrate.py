@@ -1,6 +1,6 @@
 """From answers to a bank."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any, Unpack
 
@@ -21,7 +21,8 @@ from ...readers.logs.log import LogOptions
 from ...readers.sample import Sample, SampleSource, read_sample
 from ...readers.tables.table import Source
 from ..growth.teaching_to_items import item_changes
-from ..models.item_priors import MODELS, ItemPriors
+from ..models.guessing import guessing_findings
+from ..models.item_priors import AUTO, MODELS, ItemPriors
 from ..models.known_items import ItemKnowledge, read_items
 from ..models.links import are_cohorts_linked
 from ..sampling.sample import SamplingOptions, check_sampling
@@ -42,6 +43,7 @@ def calibrate(
     reference: object = None,
     groups: Source | Mapping[Any, Any] | None = None,
     model: str | None = None,
+    keep: str | Iterable[str] = (),
     priors: ItemPriors | None = None,
     drop_aberrant: bool = False,
     compare_models: bool = False,
@@ -68,10 +70,14 @@ def calibrate(
             that went to unequal groups get their own means and spreads; "none" pools them.
         reference: The cohort that the others are set against. By default it is the largest.
         groups: Content groups, as a table `item,group` or a dict.
-        model: "1pl", "2pl" or "3pl". By default the 2PL, or the 3PL if the anchors have guessing.
+        model: "auto", the default, is the 2PL, with one lower asymptote for all the items if the
+            answers show guessing. New items follow anchors that have guessing. Or "1pl", "2pl", "2pl+c"
+            (that shared asymptote) or "3pl".
+        keep: Items that stay in the bank whatever their slopes. They keep their flags.
         priors: The items' priors.
         drop_aberrant: Refit once, without the students whose answers are unlikely.
-        compare_models: Also fit the other two models, and rank all three in the group `models`.
+        compare_models: Also fit the other models to the same items, and rank all four in the group
+            `models`.
         draws: In each chain, on the first try. By default, enough to pass the checks of `sample`.
         chains, seed, progress: As for `sample`.
         level: The probability in the central intervals.
@@ -122,7 +128,9 @@ def calibrate(
     aberrant = removed
     for may_remove in [True, False] if drop_aberrant else [False]:
         sample = read.with_rows(~pd.Index(read.responses.students).isin(removed.index))
-        review = review_items(sample, given, excluded, level)._replace(changed=changed)
+        review = review_items(sample, given, excluded, level, as_list(keep))._replace(
+            changed=changed
+        )
         group_of = content_groups(read, given, review.known.items, groups)
         used = [item for item in review.known.items if item not in review.unused]
         sample = sample.with_rows(sample.responses.with_items(used).present)
@@ -143,18 +151,21 @@ def calibrate(
         students = student_table(read, review.known.items, fit, aberrant, removed)
         fit["students"] = as_dataset(students, "student")
     fit["fitted_to"] = xr.Dataset({"fingerprint": ("row", fingerprints)})
+    model = review.known.new_model
     if compare_models:
-        others = [name for name in MODELS if name != given.new_model]
+        others = [name for name in MODELS if name != model]
         fits = {name: sitting.draws(name, priors, level, sampling)[0] for name in others}
-        ranked = model_comparison.compare_models(fits | {given.new_model: fit})
+        ranked = model_comparison.compare_models(fits | {model: fit})
         fit["models"] = as_dataset(ranked.set_index("model"), "model")
     settings = {
-        "model": given.new_model,
+        "model": model,
+        "model_findings": guessing_findings(review.known, fitted.bank.get("c", pd.Series(0)).max()),
         "priors": priors.described(),
         "level": level,
         "draws": draws,
         "chains": chains,
         "exclude": excluded,
+        "keep": as_list(keep),
         "drop_aberrant": drop_aberrant,
         "responses": read.responses.name,
         "anchor": given.bank and given.bank.name,
@@ -188,8 +199,8 @@ def _items_given(sample: Sample, anchor: BankSource | None, model: str | None) -
     known = read_items(sample.log.bank if anchor is None and sample.log else anchor)
     if known.bank:
         known.bank.require_logistic("Linking")
-    model = model or ("3pl" if known.has_guessing else "2pl")
-    check_choice("model", model, MODELS)
+    model = model or AUTO
+    check_choice("model", model, [AUTO, *MODELS])
     items = sample.responses.items
     new = compress(items, places_among(known.anchors, items) < 0)
     return known._replace(new=tuple(new), new_model=model)

@@ -8,7 +8,6 @@ from ...checks.population import fit_population, run_checks, run_score_checks
 from ...checks.posteriors import Posteriors
 from ...data.composition import Composition
 from ...data.log import Log
-from ...fitting.layout import spacing_of
 from ...kernels.likelihood.growth import Layout
 from ...readers.banks.posterior import item_draws
 from ...readers.sample import Sample
@@ -41,9 +40,10 @@ def fit_course(
         tree[name] = group
     tree["cohorts"] = _by_test(log, growth, posterior, layout, seed)
 
-    weights, lowest, *_ = smooth(layout, growth.draws(posterior, about=100), of_theta=True)
-    theta = lowest.reshape(-1, 1)[sample.sittings] + spacing_of(layout) * np.arange(
-        weights.shape[-1]
+    weights, lowest, spacing, *_ = smooth(layout, growth.draws(posterior, about=100), of_theta=True)
+    nodes = np.arange(weights.shape[-1])
+    theta = lowest.ravel()[sample.sittings, None] + np.outer(
+        spacing.ravel()[sample.sittings], nodes
     )
     posteriors = Posteriors(theta, weights.reshape(-1, weights.shape[-1])[sample.sittings])
     is_asked = (sample.responses.marks >= 0).any(axis=0)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...adaptive.hierarchical import Hierarchical
 from ...checks.screening import (
     LITTLE,
     MAY_BE_REVERSED,
@@ -22,12 +21,13 @@ from ...data.errors import InputError, listed
 from ...data.log import NOT_GIVEN
 from ...data.population import Population
 from ...data.text import check_excluded, folded, natural_key, places_among
-from ...fitting.items.evidence import Evidence, OneSitting, SeveralTests
+from ...fitting.items.evidence import Evidence, OneSitting
 from ...fitting.items.invariance import FEWEST_ANSWERS, compare_items
 from ...fitting.items.modal_fit import ItemBelief, ModalFit
 from ...irt.items import ItemModel
 from ...irt.maths import Floats
 from ...readers.sample import Sample
+from ..models.guessing import several_tests, with_model_settled
 from ..models.known_items import ItemKnowledge
 from ..models.links import check_cohorts_linked, check_tests_linked
 
@@ -74,9 +74,13 @@ class Review(NamedTuple):
 
 
 def review_items(
-    sample: Sample, known: ItemKnowledge, exclude: Sequence[str], level: float
+    sample: Sample,
+    known: ItemKnowledge,
+    exclude: Sequence[str],
+    level: float,
+    keep: Sequence[str] = (),
 ) -> Review:
-    """`known` has any anchors, and as new all the sample's other items."""
+    """`known` has any anchors, and as new all the sample's other items. Those to `keep` stay in."""
     name = sample.responses.name
     check_excluded(name, known.items, exclude)
     _check_spellings(name, known)
@@ -84,12 +88,17 @@ def review_items(
     left_out = _unusable(sample, known) | dict.fromkeys(
         compress(known.items, is_excluded), "excluded"
     )
+    kept = _kept(name, known, keep, left_out)
+    left_out = {item: why for item, why in left_out.items() if item not in kept}
     _check_enough(sample, known, left_out)
     known = known.without(list(left_out))
     if sample.course and known.bank is None:
         check_tests_linked(sample.course.with_items(known.items))
     if sample.by:
         check_cohorts_linked(sample.with_items(known.items), known.anchors)
+    answered = _answered(sample, known)
+    settled = with_model_settled(answered, _evidence(sample, answered))
+    known = known._replace(new_model=settled.new_model, guessing_gain=settled.guessing_gain)
 
     drift = _drift(sample, _answered(sample, known), level) if known.bank else None
     drifted = list(drift.flagged["item"]) if drift else []
@@ -103,6 +112,7 @@ def review_items(
             faults[item] = NOT_SHOWN
     doubts = {item: why for item, why in faults.items() if why}
     unfit = [item for item, why in doubts.items() if why not in (LITTLE, MAY_BE_REVERSED)]
+    unfit = [item for item in unfit if item not in kept or doubts[item].startswith("constant")]
     unused = [item for item in unfit if item in drifted]
     left_out |= {item: doubts.pop(item) for item in unfit if item not in drifted}
     _check_enough(sample, known, left_out)
@@ -119,6 +129,23 @@ def review_items(
         else None
     )
     return review._replace(dif=dif, rough=(items, population))
+
+
+def _kept(
+    name: str, known: ItemKnowledge, keep: Sequence[str], left_out: dict[str, str]
+) -> list[str]:
+    """The items to `keep`, as they are spelt. One that cannot be fitted is refused."""
+    places = places_among(known.items, list(map(str, keep)))
+    if unknown := list(compress(keep, places < 0)):
+        raise InputError(
+            f"{name} has no item {listed(unknown)} to --keep. It has {listed(known.items)}."
+        )
+    kept = [known.items[place] for place in places]
+    if unfit := [
+        f"{item} ({left_out[item]})" for item in kept if left_out.get(item, TOO_FEW) != TOO_FEW
+    ]:
+        raise InputError(f"{name}: --keep cannot keep {listed(unfit)}.")
+    return kept
 
 
 def _answered(sample: Sample, known: ItemKnowledge) -> ItemKnowledge:
@@ -172,15 +199,26 @@ def _evidence(sample: Sample, known: ItemKnowledge) -> Evidence:
     is_anchored = known.bank is not None
     if (log := sample.course) is None:
         return OneSitting(sample.responses.marks, sample.cohort, False, is_anchored)
-    one_cohort, one_version = (np.zeros(size, np.int64) for size in log.counts.shape)
-    priors = Hierarchical().priors(in_hindsight_on=len(log.tests))
-    return SeveralTests(log, one_cohort, one_version, priors, is_anchored)
+    return several_tests(log, np.zeros(len(log.students), np.int64), is_anchored)
 
 
 def _slopes(sample: Sample, known: ItemKnowledge) -> tuple[Floats, Floats]:
     """The new items' slopes, which may be negative, and their standard errors."""
-    if not (known.bank or sample.course or known.has_guessing):
-        return free_slopes(sample.responses.with_items(known.new).marks)
+    if known.bank or sample.course:
+        slope, error = _modal_slopes(sample, known._replace(new_model="2pl"))
+    else:
+        slope, error = free_slopes(sample.responses.with_items(known.new).marks)
+    if not known.has_guessing:
+        return slope, error
+    # The 2PL takes a hard item, which weak students can only guess at, for one that measures nothing.
+    # But with guessing, a miskeyed item would pass for a hard one.
+    is_reversed = slope < -2.33 * error
+    sound = known.without(list(compress(known.new, is_reversed)))
+    slope[~is_reversed], error[~is_reversed] = _modal_slopes(sample, sound)
+    return slope, error
+
+
+def _modal_slopes(sample: Sample, known: ItemKnowledge) -> tuple[Floats, Floats]:
     fit = ModalFit(_evidence(sample, known), known.belief())
     mode = fit.mode()
     new = slice(len(known.anchors), None)

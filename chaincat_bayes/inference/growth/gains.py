@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...checks.raw_gain import EVERYONE
 from ...data.attendance import Flags
 from ...data.composition import NEARLY_ALL, Composition
 from ...irt.cohorts import EFFECTS, expected_theta, progress_through
@@ -18,6 +19,7 @@ from .students import StudentDraws
 type Measures = dict[str, Floats]  # each measure's draws
 
 _ENDS = [0, -1]  # the first test and the last
+_FEWEST_FOR_A_SLOPE = 10  # students
 
 
 def students_gain(drawn: StudentDraws, these: Flags) -> Measures:
@@ -29,6 +31,29 @@ def students_gain(drawn: StudentDraws, these: Flags) -> Measures:
         sd = np.maximum(sd, drawn.spacing / 2)  # two students may draw the same node
     before, after = drawn.percent_correct[:, these].mean(axis=1, dtype=float).T
     return gain_measures((last - first).mean(axis=1), sd, before, after)
+
+
+def spread_table(drawn: StudentDraws, students: Composition, level: float) -> xr.Dataset | None:
+    """Of all the followed students and each cohort's: their SDs, and the slope of gain on start.
+
+    These are of their true thetas, so the slope is free of regression to the mean.
+    """
+    followed = students.attendance.followed
+    members = {EVERYONE: followed}
+    for number in students.compared if students.by else []:
+        members[students.cohorts[number]] = followed & (students.cohort == number)
+    measures = {}
+    for name, these in members.items():
+        if these.sum() >= _FEWEST_FOR_A_SLOPE:
+            first, last = (drawn.theta[:, these, test].astype(float) for test in _ENDS)
+            centred = first - first.mean(axis=1, keepdims=True)
+            measures[name] = {
+                "first_sd": first.std(axis=1, ddof=1),
+                "last_sd": last.std(axis=1, ddof=1),
+                "gain_on_start": np.vecdot(centred, last - first) / np.vecdot(centred, centred),
+            }
+    about = {name: {"students": members[name].sum()} for name in measures}
+    return _table("cohort", measures, about, level) if measures else None
 
 
 def classes_table(drawn: StudentDraws, students: Composition, level: float) -> xr.Dataset | None:
@@ -63,6 +88,7 @@ def cohorts_gains(
     in_headline = students.attendance.in_headline(students.cohort)
     members = [in_headline & (students.cohort == k) for k in range(len(students.cohorts))]
     progress = progress_through(len(growth.log.tests))
+    _, cell = students.cells
     random = np.random.default_rng(seed)
     shape = (2, len(members), len(drawn.theta))  # by end of the course, cohort and draw
     mean, variance, percent = np.empty((3, *shape))
@@ -71,7 +97,8 @@ def cohorts_gains(
         own = (theta - expected_theta(students.predictors, effects, progress))[:, _ENDS]
         beside_curve = own + _imbalance(students, effects)
         # Random weights stand for the luck of how many departed (Rubin's Bayesian bootstrap).
-        departure = random.exponential(size=len(own)) * departs * (own[:, 1] - own[:, 0])
+        walked = own[:, 1] - draw.parameters.fan[cell, -1] * own[:, 0]
+        departure = random.exponential(size=len(own)) * departs * walked
         for cohort, these in enumerate(members):
             ends = theta[these][:, _ENDS] - beside_curve[these].mean(axis=0)
             ends[:, 1] += departure[these].mean()

@@ -25,11 +25,11 @@ def sample_growth(
     nearly_normal = not estimates_items or is_nearly_normal(
         growth.log.counts.sum(axis=1), known.new_model
     )
-    items = 0 if growth.fixed_items else len(growth.log.items)
+    items = len(growth.log.items) if estimates_items else 0
     for slack in (1.5, 2.2, 3.3):
         tree = sample_quickly(built.density, nearly_normal, **sampling, items=items)
         draws = growth.draws(tree["posterior"].to_dataset(), about=24)
-        larger = fitted_layout(growth.wide_layout(0.15), draws, slack)
+        larger = fitted_layout(built.growth.wide_layout(0.15), draws, slack)
         if is_accurate(built.likelihood.layout, larger, draws):
             return tree, built.model, larger
         built.likelihood.move_to(larger)

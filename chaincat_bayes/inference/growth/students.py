@@ -40,7 +40,8 @@ def draw_students(layout: Layout, draws: Sequence[GrowthDraw], seed: int) -> Stu
         uniforms = random.random((students, tests + 1))
         paths, log_likelihood = draw_paths(slid, draw.log_odds, draw.parameters, uniforms)
         found.log_likelihood[number] = log_likelihood
-        theta = nodes[slid.windows.first[:, None] + paths] + draw.parameters.mean[cell]
+        own = nodes[slid.windows.first[:, None] + paths]
+        theta = draw.parameters.mean[cell] + draw.parameters.fan[cell] * own
         found.theta[number] = theta
         found.percent_correct[number] = percent_correct(draw.items, theta[:, [0, -1]])
 

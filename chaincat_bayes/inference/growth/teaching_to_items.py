@@ -7,7 +7,6 @@ import pandas as pd
 
 from ...adaptive.hierarchical import Hierarchical
 from ...data.attendance import Flags, a_third_of
-from ...data.bank import Bank
 from ...data.log import Log
 from ...data.text import places_among
 from ...fitting.items.evidence import SeveralTests
@@ -42,7 +41,6 @@ def item_changes(
     part[-third:] = 2 if len(log.tests) > 2 else 1
     early, late = _called(log, slice(third)), _called(log, slice(-third, None))
     bank = known.bank
-    # With no bank, a 2PL would take the guessing of a pre-test for a change in the hard items.
     priors = prior.priors(in_hindsight_on=len(log.tests))
     evidence = SeveralTests(log, cohort, part, priors, bank is not None)
     has_enough = evidence.answers >= FEWEST_ANSWERS
@@ -55,7 +53,7 @@ def item_changes(
         )
         return ItemChanges(None, [f"Items cannot be compared between {early} and {late}: {why}."])
 
-    belief = _belief(log, bank, is_compared)
+    belief = _belief(log, known, is_compared)
     may_shift = has_enough & is_compared
     may_shift[0] = False
     found = compare_items(ModalFit(evidence, belief, may_shift))
@@ -74,9 +72,9 @@ def item_changes(
     return ItemChanges(table, [finding])
 
 
-def _belief(log: Log, bank: Bank | None, is_compared: Flags) -> ItemBelief:
-    if bank is None:
-        return ItemBelief.vague(len(log.items), learns_guessing=True)
+def _belief(log: Log, known: ItemKnowledge, is_compared: Flags) -> ItemBelief:
+    if (bank := known.bank) is None:
+        return ItemBelief.vague(len(log.items), known.has_guessing)
     places = places_among(bank.items, log.items)
     is_old = places >= 0
     mean = np.where(is_old, [bank.a[places], bank.model.intercept[places]], FREE_ITEM_MEAN)

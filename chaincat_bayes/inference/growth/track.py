@@ -12,7 +12,14 @@ from ...adaptive.hierarchical import Hierarchical
 from ...adaptive.loop import Progress
 from ...adaptive.normal_priors import Chained
 from ...adaptive.scoring import scores_as_of
-from ...checks.class_findings import Interval, class_findings, repeats_table, students_table
+from ...checks.blanks import blank_findings, blanks_table
+from ...checks.class_findings import (
+    Interval,
+    class_findings,
+    gap_findings,
+    repeats_table,
+    students_table,
+)
 from ...checks.cohort_findings import cohort_findings, confounded_cohorts
 from ...checks.raw_gain import raw_findings, raw_table
 from ...data.bank import Bank
@@ -22,7 +29,6 @@ from ...data.log import NOT_GIVEN, Log
 from ...data.option_text import as_list
 from ...data.results import as_dataset, provenance, settle_seed
 from ...fitting.items.invariance import as_group
-from ...fitting.layout import spacing_of
 from ...irt.maths import Floats
 from ...irt.repeats import Habits
 from ...readers.banks.bank import BankSource, read_bank
@@ -30,10 +36,18 @@ from ...readers.logs.log import LogOptions, LogSource, read_with_columns
 from ..models.growth_means import ClassPriors
 from ..models.growth_model import Growth, read_growth
 from ..models.growth_windows import Smoothed, smooth
-from ..models.item_priors import ItemPriors
+from ..models.guessing import guessing_findings
+from ..models.item_priors import AUTO, ItemPriors
 from ..sampling.sample import SamplingOptions, check_sampling, prior_group, thinning
 from ..tables import bank_table, intervals
-from .gains import Measures, classes_table, cohort_tables, cohorts_gains, students_gain
+from .gains import (
+    Measures,
+    classes_table,
+    cohort_tables,
+    cohorts_gains,
+    spread_table,
+    students_gain,
+)
 from .sampling import sample_growth
 from .students import StudentDraws, draw_students
 from .teaching_to_items import item_changes
@@ -49,6 +63,7 @@ def track(
     prior: Hierarchical | None = None,
     design: DesignSource = None,
     memory: bool | None = None,
+    model: str = AUTO,
     item_priors: ItemPriors | None = None,
     class_priors: ClassPriors | None = None,
     draws: int | None = None,
@@ -65,9 +80,9 @@ def track(
 
     Args:
         log: Anything that `read_log` takes, such as a list of a pre-test and a post-test.
-        bank: A table fixes the items, and a calibration keeps their uncertainty. A course file brings
-            its own. With none, a 2PL is estimated too, with a mean of 0 and an SD of 1 at the first
-            test; the tests must then share items.
+        bank: A calibration keeps the items' uncertainty, and so does a table that has `a_sd` and
+            `b_sd`. A course file brings its own bank. With none, the items are estimated too, with a
+            mean of 0 and an SD of 1 at the first test; the tests must then share items.
         by: A column whose values are cohorts, such as teaching methods. Each has its own curve and
             spread. Several columns are crossed, into cohorts named like `lecture / f`.
         reference: The cohort that the others are set against. By default it is the largest.
@@ -75,6 +90,7 @@ def track(
         prior: The growth model's priors.
         design: A design or its file, whose hierarchical prior's options are used.
         memory: Whether to allow for repeated answers. By default, yes.
+        model: The item model, as for `calibrate`, if there is no bank.
         item_priors: The items' priors, if there is no bank.
         class_priors: Of how much classes differ.
         draws: In each chain, on the first try. By default, enough to pass the checks of `sample`.
@@ -83,7 +99,7 @@ def track(
         **reading: The options of `read_log`.
 
     Returns:
-        An ArviZ tree. `posterior` has `theta`, `curve`, `spread`, `step`, `wiggle`, `drift`,
+        An ArviZ tree. `posterior` has `theta`, `curve`, `spread`, `fan`, `step`, `wiggle`, `drift`,
         `departures` and `gain`; `consistency` and `practice`, if the log can tell them; and the
         `offset` of any students who left or joined late. `log_likelihood` is by student. `scores`,
         `gain`, `everyones_gain`, `repeats` and `students` are the summary tables, and
@@ -95,10 +111,13 @@ def track(
         `everyones_gain` extrapolates it to all the students. `raw` has the observed percents, unless
         the tests were adaptive. `dif` has each item's change from the first tests to the last.
 
+        `spread` has the followed students' `first_sd` and `last_sd`, and the slope `gain_on_start`.
+        If questions were left blank, `blanks` has the rates `omits_wrong` and `omits_right` by test.
+
         Classes add the table `classes`, and to the posterior `class_start`, `class_gain` and their
         SDs. `adjust` adds `start_effect` and `gain_effect`. `by` adds the tables `cohorts` and
         `contrasts`, their draws `cohort_start` and `cohort_gain`, and the dimension `cohort` to the
-        `curve`, `spread`, `drift` and `offset`.
+        `curve`, `spread`, `fan`, `drift` and `offset`.
 
     Raises:
         ConvergenceError: If the draws fail their checks.
@@ -111,16 +130,16 @@ def track(
         )
     recorded = read_with_columns(log, bank, by, adjust, reading)
     growth = read_growth(
-        recorded, bank, by, reference, as_list(adjust), prior, item_priors, class_priors
+        recorded, bank, by, reference, as_list(adjust), prior, item_priors, class_priors, model
     )
     seed = settle_seed(seed)
     log = growth.log
     students = growth.students
     known = growth.known
     sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
-    tree, model, layout = sample_growth(growth, sampling)
+    tree, built, layout = sample_growth(growth, sampling)
     posterior = tree["posterior"].to_dataset()
-    groups = prior_group(model, seed)
+    groups = prior_group(built, seed)
     if known.bank is None:
         groups["bank"] = as_dataset(bank_table(posterior), "item")
     else:
@@ -142,7 +161,7 @@ def track(
     enough = max(250, 200_000 // log.counts.size)
     smoothed = smooth(layout, growth.draws(posterior, about=enough), of_theta=True)
     groups |= _add_gains(growth, posterior, drawn, smoothed.departs, seed, level)
-    scores = _scores(log, used_bank, smoothed, spacing_of(layout), level)
+    scores = _scores(log, used_bank, smoothed, level)
     by_student = students_table(recorded, students.attendance, smoothed.departs)
     habits = {
         name: _interval(posterior[name], level) for name in Habits._fields if name in posterior
@@ -150,15 +169,19 @@ def track(
     repeats = repeats_table(log, **habits)
     if (raw := raw_table(log, students)) is not None:
         groups["raw"] = as_dataset(raw, "cohort")
+    if (blanks := blanks_table(log, posterior, level)) is not None:
+        groups["blanks"] = blanks
     offsets = {name: _offset(posterior, students, name, level) for name in students.patterns}
     paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
     changes = item_changes(log, students.cohort, known, growth.prior, level)
     if changes.table is not None:
         groups["dif"] = as_group(changes.table)
     findings = [
-        *cohort_findings(log, students, growth.learns_guessing),
+        *cohort_findings(log, students),
+        *_gap_findings(groups.get("spread")),
         *class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student),
         *raw_findings(log, raw),
+        *guessing_findings(known, used_bank.c.max()),
         *changes.findings,
     ]
     settings = growth.prior.settings() | {
@@ -169,6 +192,7 @@ def track(
         "class_priors": growth.class_priors.described(),
         "confounded": confounded_cohorts(log, students),
         "items": known.kind,
+        "model": None if known.bank else known.new_model,
         "item_model": type(used_bank.model).__name__,
         "level": level,
         "draws": draws,
@@ -176,6 +200,7 @@ def track(
         "bank": known.bank and known.bank.name,
         "synthetic_bank": used_bank.synthetic,
         "findings": list(map(spelt, findings)),
+        "blank_findings": list(map(spelt, blank_findings(blanks))),
         "notes": list(dict.fromkeys([*recorded.notes(), *students.remarks])),
     }
     return xr.DataTree.from_dict(
@@ -226,6 +251,8 @@ def _add_gains(
     posterior["gain"] = _by_chain(posterior, by_measure(gain), "measure")
     if (classes := classes_table(drawn, students, level)) is not None:
         tables["classes"] = classes
+    if (spread := spread_table(drawn, students, level)) is not None:
+        tables["spread"] = spread
     if students.by:
         gains = cohorts_gains(growth, posterior, drawn, departs, seed)
         starts = np.column_stack([measures["start"] for measures in gains])
@@ -234,6 +261,15 @@ def _add_gains(
         posterior["cohort_gain"] = _by_chain(posterior, by_cohort, "cohort", "measure")
         tables |= cohort_tables(gains, students, level)
     return tables
+
+
+def _gap_findings(spread: xr.Dataset | None) -> list[str]:
+    if spread is None:
+        return []
+    everyone = spread.isel(cohort=0).to_dataframe()
+    slope, lower, upper = everyone.loc["gain_on_start", ["estimate", "lower", "upper"]]
+    first_sd, last_sd = everyone.loc[["first_sd", "last_sd"], "estimate"]
+    return gap_findings((slope, lower, upper), (first_sd, last_sd))
 
 
 def _offset(posterior: xr.Dataset, students: Composition, pattern: str, level: float) -> Interval:
@@ -251,14 +287,14 @@ def _interval(draws: xr.DataArray, level: float) -> Interval:
     return estimate, lower, upper
 
 
-def _scores(log: Log, bank: Bank, smoothed: Smoothed, spacing: float, level: float) -> xr.Dataset:
+def _scores(log: Log, bank: Bank, smoothed: Smoothed, level: float) -> xr.Dataset:
     """The table of `score`, in hindsight, with the paper's estimate beside it.
 
     It comes from the grids and not the draws, so that equal answers get equal scores.
     """
     scores = scores_as_of(log, bank, Chained()).drop_attrs()
     scores["chained_theta"] = scores["theta"]
-    estimates = summarise(smoothed.weights, smoothed.lowest, spacing, level)
+    estimates = summarise(smoothed.weights, smoothed.lowest, smoothed.spacing, level)
     for name, values in estimates._asdict().items():
         scores[name] = (("student", "test"), values)
     return scores

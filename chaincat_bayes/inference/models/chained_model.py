@@ -95,7 +95,8 @@ def build_chain_model(
     grids = nested_grids(bank, asked.shape[-1], 0.0, SD_RANGE[0])
     with pm.Model() as model:
         sigmas = [priors.variable(name) for name in SIGMAS]
-        observe_log(log, _ChainLikelihood(asked, bank.model, grids), sigmas)
+        marks = np.where(asked >= 0, log.stacked().right, -1)
+        observe_log(log, _ChainLikelihood(asked, bank.model, grids), sigmas, marks)
     return model
 
 

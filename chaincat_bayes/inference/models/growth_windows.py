@@ -1,6 +1,7 @@
 """Choose the nodes and windows on which `track` sums the students' paths out."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ...adaptive.estimates import summarise
 from ...fitting.item_tables import log_odds_of
 from ...fitting.layout import cell_of, make_layout, spacing_of
+from ...fitting.recalled import RoughPaths
 from ...irt.items import ItemModel
 from ...irt.maths import Floats
 from ...irt.quadrature import node_spacing
@@ -20,7 +22,7 @@ from ...kernels.repeats import LogOdds
 _FINEST = 0.02
 _NEGLIGIBLE = 1e-4  # of a theta's posterior, left outside its window
 _LAYOUT_ERROR = 0.1  # the SD, over draws, of the log likelihood's error
-_CUBIC_MARGIN = 3  # the nodes that `add_posteriors` adds to a window
+_CUBIC_MARGIN = 3  # the nodes past a window's last that `add_posteriors` may need
 
 
 class GrowthDraw(NamedTuple):
@@ -37,6 +39,7 @@ class GrowthDraw(NamedTuple):
 class Smoothed(NamedTuple):
     weights: Floats  # (student, test, node) each posterior, averaged over the draws
     lowest: Floats  # (student, test) the value at its first node
+    spacing: Floats  # (student, test) of its nodes
     departs: Floats  # (student,) the probability
     log_likelihood: Floats  # (draw,)
 
@@ -45,19 +48,45 @@ def smooth(layout: Layout, draws: Sequence[GrowthDraw], of_theta: bool = False) 
     """The posteriors of `own`, or of theta."""
     windows = layout.windows
     cell = cell_of(layout)
-    spacing = spacing_of(layout)
-    means = np.array([draw.parameters.mean for draw in draws]) * of_theta
-    least = means.min(axis=0)
-    moved_by = (means - least) / spacing
-    nodes = windows.width.max() + int(moved_by.max()) + _CUBIC_MARGIN
-    summed = np.zeros((*layout.rows.of_answer.shape[:2], padded(nodes)))
+    own_spacing = spacing_of(layout)
+    first_own = windows.nodes[windows.first, None]
+    ones = np.ones(layout.rows.of_answer.shape[:2])
+
+    def fan_of(draw: GrowthDraw) -> Floats:
+        return draw.parameters.fan[cell] if of_theta else ones
+
+    def first_of(draw: GrowthDraw) -> Floats:
+        """The value at each window's first node."""
+        return np.asarray(draw.parameters.mean[cell] * of_theta + fan_of(draw) * first_own)
+
+    mean_fan = reduce(np.add, map(fan_of, draws)) / len(draws)
+    spacing = own_spacing * mean_fan
+    lowest = reduce(np.minimum, map(first_of, draws)) - 1.001 * spacing
+
+    def moved(draw: GrowthDraw) -> tuple[Floats, Floats]:
+        """Where a draw's first nodes lie among the common nodes, and how far apart its nodes are."""
+        return (first_of(draw) - lowest) / spacing, fan_of(draw) / mean_fan
+
+    last = windows.width[:, None] - 1
+    furthest = max((first + stretch * last).max() for first, stretch in map(moved, draws))
+    summed = np.zeros((*ones.shape, padded(int(furthest) + _CUBIC_MARGIN)))
     departs = np.zeros(len(cell))
     log_likelihood = [
-        add_posteriors(layout, draw.log_odds, draw.parameters, moved, summed, departs)
-        for draw, moved in zip(draws, moved_by, strict=True)
+        add_posteriors(layout, draw.log_odds, draw.parameters, *moved(draw), summed, departs)
+        for draw in draws
     ]
-    lowest = windows.nodes[windows.first, None] - spacing + least[cell]
-    return Smoothed(summed / len(draws), lowest, departs / len(draws), np.array(log_likelihood))
+    count = len(draws)
+    return Smoothed(summed / count, lowest, spacing, departs / count, np.array(log_likelihood))
+
+
+def rough_paths(layout: Layout, draw: GrowthDraw) -> RoughPaths:
+    """The students' paths given one draw. All of them count as one class."""
+    weights, lowest, spacing, *_ = smooth(layout, [draw], of_theta=True)
+    theta, sd, *_ = summarise(weights, lowest, spacing, 0.9)
+    cell = cell_of(layout)
+    mean, fan, *_ = parameters = draw.parameters
+    step_variance = np.outer(parameters.step[cell] ** 2, layout.windows.gaps)
+    return RoughPaths.of(theta, sd**2, mean[cell], fan[cell], step_variance, np.zeros_like(cell))
 
 
 def fitted_layout(wide: Layout, draws: Sequence[GrowthDraw], slack: float = 1.0) -> Layout:
@@ -72,7 +101,7 @@ def fitted_layout(wide: Layout, draws: Sequence[GrowthDraw], slack: float = 1.0)
     margin = 2 * (slack - 1) * sd
 
     spread = np.quantile([draw.parameters.spread.min() for draw in draws], 0.1)
-    steepest = np.mean([draw.items.a for draw in draws], axis=0).max()
+    steepest = np.mean([draw.items.a * draw.parameters.fan.max() for draw in draws], axis=0).max()
     # A step keeps its variance on any nodes, so only the posteriors set the spacing.
     spacing = node_spacing(min(spread, sd.min()), steepest, sds_apart=1.4)
     ends = ((low - margin).min(axis=1), (high + margin).max(axis=1))

@@ -13,7 +13,7 @@ from ...data.responses import Responses
 from ...irt.items import ItemModel
 from ...irt.maths import Floats, Ints
 from ...readers.responses import ResponseSource, read_responses
-from .item_priors import MODELS, ItemPriors, log_slope_noise
+from .item_priors import MODELS, SHARED, ItemPriors, log_slope_noise
 from .known_items import ItemKnowledge, add_items
 from .marginal import marginal_responses
 
@@ -29,7 +29,7 @@ def build_item_model(
 
     Args:
         responses: Anything that `read_responses` takes.
-        model: "1pl", "2pl" or "3pl".
+        model: "1pl", "2pl", "2pl+c" (one lower asymptote for all the items) or "3pl".
         priors: The items' priors.
         nodes: As for `marginal_responses`, which also describes the observed variable.
 
@@ -87,5 +87,5 @@ def nodes_for(
 ) -> Floats:
     """Nodes that suit these answers, and any rough values of the items and the population."""
     # Allowing for guessing makes the slopes steeper than the quick 2PL's.
-    sds_apart = 0.8 if model == "3pl" else 1.1
+    sds_apart = 0.8 if model in (SHARED, "3pl") else 1.1
     return theta_nodes(marks, items or quick_fit(marks), sds_apart, population)

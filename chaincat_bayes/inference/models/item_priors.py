@@ -11,8 +11,11 @@ from pytensor.tensor import TensorVariable
 from ...irt.items import Logistic
 from ...irt.maths import Floats, Ints, Tensor
 from .prior_set import PriorSet
+from .softplus import Softplus
 
-MODELS = ("1pl", "2pl", "3pl")
+SHARED = "2pl+c"  # the 2PL with one lower asymptote that all the items share
+AUTO = "auto"  # the 2PL, or SHARED if the answers show guessing
+MODELS = ("1pl", "2pl", SHARED, "3pl")
 
 
 @dataclass(frozen=True)
@@ -66,9 +69,16 @@ def is_nearly_normal(answers: Ints, model: str) -> bool:
 
 
 def item_variables(
-    priors: ItemPriors, noise: Floats, model: str = "2pl", prefix: str = ""
+    priors: ItemPriors,
+    noise: Floats,
+    model: str = "2pl",
+    prefix: str = "",
+    shared_guessing: TensorVariable | None = None,
 ) -> Logistic:
-    """Add `a`, `intercept`, `b` and any `c`, by `item`, to the model. `prefix` starts each name."""
+    """Add `a`, `intercept`, `b` and any `c`, by `item`, to the model. `prefix` starts each name.
+
+    A model with one asymptote for all learns it, unless `shared_guessing` is given.
+    """
     dim = f"{prefix}item"
     intercept = priors.variable("intercept", dim, called=f"{prefix}intercept")
     if model == "1pl":
@@ -83,5 +93,11 @@ def item_variables(
         offset = partly_centred("raw_slope", sd, noise, dims=dim)
         slope = pm.Deterministic(f"{prefix}a", pt.exp(mean + offset), dims=dim)
     difficulty = pm.Deterministic(f"{prefix}b", -intercept / slope, dims=dim)
-    guessing = priors.variable("guessing", dim, called=f"{prefix}c") if model == "3pl" else 0.0
+    if model == "3pl":
+        return Logistic(slope, difficulty, priors.variable("guessing", dim, called=f"{prefix}c"))
+    if model != SHARED:
+        return Logistic(slope, difficulty)
+    if shared_guessing is None:  # it may well be near 0
+        shared_guessing = pm.Beta("guessing", 1, 4, default_transform=Softplus(0.03, share=True))
+    guessing = pm.Deterministic(f"{prefix}c", shared_guessing * pt.ones_like(slope), dims=dim)
     return Logistic(slope, difficulty, guessing)

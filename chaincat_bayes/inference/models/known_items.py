@@ -1,6 +1,7 @@
 """What is known of some items before their answers are seen, and those items in a PyMC model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple, Self
 
@@ -19,7 +20,7 @@ from ...fitting.items.modal_fit import ItemBelief
 from ...irt.items import ItemModel, Logistic
 from ...irt.maths import Floats
 from ...readers.banks.bank import BankSource, read_bank, read_item_draws
-from .item_priors import ItemPriors, item_variables
+from .item_priors import SHARED, ItemPriors, item_variables
 
 
 class ItemKnowledge(NamedTuple):
@@ -29,10 +30,14 @@ class ItemKnowledge(NamedTuple):
     draws: ItemModel | None  # of the bank's calibration, as (draw, item)
     new: tuple[str, ...] = ()
     new_model: str = "2pl"
+    guessing_gain: float | None = None  # what the rule in guessing.py found, if it chose the model
+    table_errors: Floats | None = None  # a root of their covariance, if they are to be kept
 
     @property
     def kind(self) -> str:
-        return "estimated" if self.bank is None else "fixed" if self.draws is None else "uncertain"
+        if self.bank is None:
+            return "estimated"
+        return "fixed" if self.draws is None and self.table_errors is None else "uncertain"
 
     @property
     def anchors(self) -> tuple[str, ...]:
@@ -44,7 +49,16 @@ class ItemKnowledge(NamedTuple):
 
     @property
     def has_guessing(self) -> bool:
-        return self.new_model == "3pl" or bool(self.bank and not self.bank.model.is_linear)
+        return self._new_may_guess or bool(self.bank and not self.bank.model.is_linear)
+
+    @property
+    def _new_may_guess(self) -> bool:
+        return self.new_model not in ("1pl", "2pl")
+
+    @property
+    def bank_shares_guessing(self) -> bool:
+        """Whether the bank's items have one asymptote, which new ones can then share."""
+        return bool(self.bank and self.bank.c.all() and np.ptp(self.bank.c) == 0)
 
     def without(self, items: Sequence[str]) -> Self:
         new = tuple(compress(self.new, places_among(items, self.new) < 0))
@@ -60,9 +74,11 @@ class ItemKnowledge(NamedTuple):
 
     def belief(self, with_bank_errors: bool = False) -> ItemBelief:
         """The same as a normal prior. A table's standard errors count only if asked for."""
-        of_new = ItemBelief.vague(len(self.new), learns_guessing=self.new_model == "3pl")
+        of_new = ItemBelief.vague(len(self.new), learns_guessing=self._new_may_guess)
         if (bank := self.bank) is None:
             return of_new
+        if self.new_model == SHARED and self.bank_shares_guessing:
+            of_new.guessing[:] = bank.c[0]
         mean = np.array([bank.a, bank.model.intercept])
         if self.draws is not None:
             root = _covariance_root(np.hstack([self.draws.a, self.draws.intercept]))
@@ -85,10 +101,21 @@ def add_items(known: ItemKnowledge, priors: ItemPriors, noise: Floats) -> Logist
     """Add `a`, `intercept`, `b` and any `c` to the model in context. `noise` is by item."""
     if known.bank is None:
         return item_variables(priors, noise, known.new_model)
-    parts = [_from_draws(known.draws) if known.draws else known.bank.model.map(pytensor.shared)]
+    old: ItemModel
+    if known.draws:
+        old = _from_draws(known.draws)
+    elif known.table_errors is not None:
+        mean = np.concatenate([np.log(known.bank.a), known.bank.model.intercept])
+        old = _jointly_normal(mean, known.table_errors, 2)
+        old = replace(old, c=pytensor.shared(known.bank.c))
+    else:
+        old = known.bank.model.map(pytensor.shared)
+    parts = [old]
     if known.new:
         pm.modelcontext(None).add_coord("new_item", known.new)
-        parts.append(item_variables(priors, noise[len(known.bank) :], known.new_model, "new_"))
+        shared = old.parameters()["c"][0] if known.bank_shares_guessing else None
+        of_new = noise[len(known.bank) :]
+        parts.append(item_variables(priors, of_new, known.new_model, "new_", shared))
 
     def joined(name: str) -> TensorVariable:
         values = [getattr(part, name) * pt.ones_like(part.a) for part in parts]
@@ -110,17 +137,21 @@ def _from_draws(items: ItemModel) -> Logistic:
     if not (items.a > 0).all():
         raise InputError(
             "Some draws of the slopes are not positive, so their uncertainty cannot be kept. "
-            "Give read_bank(fit), which fixes the items."
+            "Give read_bank(fit), which is a table of their means."
         )
     unbounded = [np.log(items.a), items.intercept]
     guessing = items.parameters()["c"]
     if np.any(guessing):
         unbounded.append(logit(np.clip(guessing, 1e-9, None)))
     draws = np.hstack(unbounded)
-    root = _covariance_root(draws)
+    return _jointly_normal(draws.mean(axis=0), _covariance_root(draws), len(unbounded))
+
+
+def _jointly_normal(mean: Floats, root: Floats, parameters: int) -> Logistic:
+    """Items whose log slopes, intercepts and any logits of guessing are mean + root @ z."""
     pm.modelcontext(None).add_coord("raw_axis", range(root.shape[1]))
     z = pm.Normal("raw_items", dims="raw_axis")
-    flat = pytensor.shared(draws.mean(axis=0)) + pt.dot(pytensor.shared(root), z)
-    rows = flat.reshape((len(unbounded), -1))
+    flat = pytensor.shared(mean) + pt.dot(pytensor.shared(root), z)
+    rows = flat.reshape((parameters, -1))
     slope = pt.exp(rows[0])
-    return Logistic(slope, -rows[1] / slope, pt.sigmoid(rows[2]) if np.any(guessing) else 0.0)
+    return Logistic(slope, -rows[1] / slope, pt.sigmoid(rows[2]) if parameters == 3 else 0.0)

@@ -59,19 +59,21 @@ def observe(
     )
     op.likelihood = likelihood
     op.answered = marks >= 0
+    op.marks_allowed = np.union1d([-1, 0, 1], marks)
     return model.register_rv(op(rng, *parameters), name, observed=marks, dims=tuple(coords))
 
 
-def observe_log(log: Log, likelihood: Likelihood, parameters: Sequence[TensorVariable]) -> None:
+def observe_log(
+    log: Log, likelihood: Likelihood, parameters: Sequence[TensorVariable], marks: Ints
+) -> None:
     """Add a log's marks to the model in context, by student, test and position."""
-    asked, right = log.stacked()
-    positions = range(1, asked.shape[-1] + 1)
+    positions = range(1, marks.shape[-1] + 1)
     coords: dict[str, Sequence[object]] = {
         "student": log.students,
         "test": log.test_labels,
         "position": positions,
     }
-    observe("responses", likelihood, parameters, np.where(asked >= 0, right, -1), coords)
+    observe("responses", likelihood, parameters, marks, coords)
 
 
 class _Responses(SymbolicRandomVariable):
@@ -80,6 +82,7 @@ class _Responses(SymbolicRandomVariable):
     _print_name = ("Responses", "\\operatorname{Responses}")
     likelihood: Likelihood
     answered: NDArray[np.bool_]
+    marks_allowed: Ints
 
 
 @_logprob.register(_Responses)
@@ -92,7 +95,7 @@ def _log_likelihood(
 ) -> TensorVariable:
     # The kernels lay the answers out beforehand, so these must be data and not a symbol.
     marks = values[0].eval(mode="FAST_COMPILE").astype(np.int8)
-    is_valid = marks.shape == op.answered.shape and np.isin(marks, [-1, 0, 1]).all()
+    is_valid = marks.shape == op.answered.shape and np.isin(marks, op.marks_allowed).all()
     if not (is_valid and np.array_equal(marks >= 0, op.answered)):
         raise InputError(
             "Other answers must be 0 or 1 in the same cells as the model's own, and -1 in the rest. "

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload, register_jitable
 
-from ...irt import growth, items, maths, quadrature, repeats
+from ...irt import blanks, growth, items, maths, quadrature, repeats
 from . import lanes
 from .compiling import INLINED_PART
 
@@ -18,9 +18,10 @@ for _formula in (
     quadrature.node_spacing,
     quadrature.width_on_nodes,
     growth.departing_step,
-    repeats.meet,
-    repeats.meet_first,
-    repeats.after_answer,
+    blanks.chance_of_blank,
+    repeats.chance_of,
+    repeats.odds_ratio,
+    repeats.given_earlier,
 ):
     register_jitable(**INLINED_PART)(_formula)
 

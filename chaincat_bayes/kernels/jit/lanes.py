@@ -4,9 +4,6 @@ Rows of a grid are a few dozen numbers long. At that length an automatically vec
 spends most of its time getting started, so the hot loops name their vectors. LLVM maps them onto
 whatever registers the processor has. Offsets count elements of a C-contiguous array and are not
 checked: every row that is read this way is padded to a multiple of `LANES`.
-
-Two vectors can be `joined`. A long formula then takes both through each step together, so that one's
-arithmetic hides the other's waits.
 """
 
 import math
@@ -27,25 +24,23 @@ from ...irt.maths import Ints
 from .compiling import INLINED_PART, inlined
 
 LANES = 8
-type Lanes = Any  # eight floats, or sixteen if joined, which exist only in compiled code
+type Lanes = Any  # eight floats, which exist only in compiled code
 type _Build = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 
 
 class _VectorType(types.Type):
-    def __init__(self, count: int) -> None:
-        super().__init__(name=f"Lanes{count}")
-        self.count = count
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
 
 
-_vector = _VectorType(LANES)
-_joined = _VectorType(2 * LANES)
+_vector = _VectorType()
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: DataModelManager, vector: _VectorType) -> None:
-        super().__init__(manager, vector, ir.VectorType(ir.DoubleType(), vector.count))
+        super().__init__(manager, vector, _FLOATS)
 
 
 @register_jitable(**INLINED_PART)
@@ -61,16 +56,16 @@ def _address(
     return builder.bitcast(builder.gep(data, [args[1]]), _FLOATS.as_pointer())
 
 
-def _shuffle(builder: ir.IRBuilder, order: Iterable[int], *vectors: ir.Value) -> ir.Value:
-    """Some lanes of one vector, or of two end to end."""
+def _shuffle(builder: ir.IRBuilder, order: Iterable[int], vector: ir.Value) -> ir.Value:
+    """Some lanes of a vector."""
     lanes = list(order)
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
-    return builder.shuffle_vector(vectors[0], vectors[-1], mask)
+    return builder.shuffle_vector(vector, vector, mask)
 
 
-def _repeated(builder: ir.IRBuilder, number: ir.Value, count: int) -> ir.Value:
+def _repeated(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
     first = builder.insert_element(ir.Constant(_FLOATS, None), number, ir.IntType(32)(0))
-    return _shuffle(builder, [0] * count, first)
+    return _shuffle(builder, [0] * LANES, first)
 
 
 def _is_rows(array: types.Array) -> bool:
@@ -98,35 +93,9 @@ def store(_: Context, array: types.Array, offset: types.Integer, vector: _Vector
 
 
 @intrinsic
-def lane(_: Context, vector: _VectorType, number: types.Integer) -> Any:
-    signature = types.float64(_vector, types.intp)
-    return signature, lambda _, builder, __, args: builder.extract_element(*args)
-
-
-@intrinsic
 def splat(_: Context, value: types.Number) -> Any:
     """The same number in every lane."""
-    return _vector(types.float64), lambda _, builder, __, args: _repeated(builder, args[0], LANES)
-
-
-@intrinsic
-def joined(_: Context, first: _VectorType, second: _VectorType) -> Any:
-    signature = _joined(_vector, _vector)
-    return signature, lambda _, builder, __, args: _shuffle(builder, range(2 * LANES), *args)
-
-
-@intrinsic
-def halves(_: Context, vector: _VectorType) -> Any:
-    """The two vectors that were `joined`."""
-    pair = types.UniTuple(_vector, 2)
-
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        both = [_shuffle(builder, range(start, start + LANES), *args) for start in (0, LANES)]
-        return context.make_tuple(builder, pair, both)
-
-    return pair(_joined), emit
+    return _vector(types.float64), lambda _, builder, __, args: _repeated(builder, args[0])
 
 
 @intrinsic
@@ -155,16 +124,14 @@ def _folded(build: _Build) -> Any:
 def _between(left: types.Type, right: types.Type) -> Signature | None:
     """Of an operation on two vectors, or on a vector and a number."""
     operands = [types.float64 if isinstance(x, types.Number) else x for x in (left, right)]
-    vectors = set(operands) - {types.float64}
-    return vectors.pop()(*operands) if vectors in ({_vector}, {_joined}) else None
+    return _vector(*operands) if set(operands) - {types.float64} == {_vector} else None
 
 
 def _emitter(build: _Build) -> Callable[..., ir.Value]:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
     ) -> ir.Value:
-        count = signature.return_type.count
-        vectors = [_repeated(builder, x, count) if x.type == ir.DoubleType() else x for x in args]
+        vectors = [_repeated(builder, x) if x.type == ir.DoubleType() else x for x in args]
         return build(builder, *vectors)
 
     return emit
@@ -209,7 +176,6 @@ def _pick(comparison: str) -> _Build:
 
 larger = _lanewise(_pick(">"))
 smaller = _lanewise(_pick("<"))
-filled = _lanewise(lambda _, shape, value: value)  # as `splat`, but as wide as the first argument
 total = _folded(lambda builder, x, y: builder.fadd(x, y))
 highest = _folded(_pick(">"))
 
@@ -221,8 +187,8 @@ def reaches(_: Context, vector: _VectorType, level: types.Number) -> Any:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
     ) -> ir.Value:
-        each = builder.fcmp_ordered(">=", args[0], _repeated(builder, args[1], vector.count))
-        bits = builder.bitcast(each, ir.IntType(vector.count))
+        each = builder.fcmp_ordered(">=", args[0], _repeated(builder, args[1]))
+        bits = builder.bitcast(each, ir.IntType(LANES))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
     return types.boolean(vector, types.float64), emit
@@ -232,9 +198,8 @@ def _by_llvm(name: str) -> Any:
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
     ) -> ir.Value:
-        floats = args[0].type
-        kind = ir.FunctionType(floats, [floats])
-        full_name = f"llvm.{name}.v{floats.count}f64"
+        kind = ir.FunctionType(_FLOATS, [_FLOATS])
+        full_name = f"llvm.{name}.v{LANES}f64"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), args)
 
     @intrinsic
@@ -257,9 +222,9 @@ def gather(_: Context, array: types.Array, offsets: _VectorType, start: types.In
     ) -> ir.Value:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
         data = builder.gep(data, [args[2]])
-        whole = builder.fptosi(args[1], ir.VectorType(ir.IntType(32), offsets.count))
+        whole = builder.fptosi(args[1], ir.VectorType(ir.IntType(32), LANES))
         found = ir.Constant(args[1].type, None)
-        for lane in map(ir.IntType(32), range(offsets.count)):
+        for lane in map(ir.IntType(32), range(LANES)):
             address = builder.gep(data, [builder.extract_element(whole, lane)])
             found = builder.insert_element(found, builder.load(address), lane)
         return found

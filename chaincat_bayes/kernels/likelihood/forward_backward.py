@@ -249,8 +249,10 @@ def central_moments(weights: Floats, width: int) -> tuple[float, float, float]:
 
 
 @not_inlined
-def variance_of_change(walk: Transitions, first: int, width: int, messages: Messages) -> float:
-    """After `backward`, the posterior variance of the last node less the first. It spoils `messages`.
+def variance_of_change(
+    walk: Transitions, first: int, width: int, fan: float, messages: Messages
+) -> float:
+    """After `backward`, the variance of `fan` * the last node - the first. It spoils `messages`.
 
     Weighting each path by x, its first node's number from 1, moves the last node's mean by
     Cov(first, last) / E[x].
@@ -264,4 +266,5 @@ def variance_of_change(walk: Transitions, first: int, width: int, messages: Mess
     for kind in range(2):
         if messages.shares[kind] > 0:
             moved += messages.shares[kind] * central_moments(messages.filtered[kind, -1], width)[0]
-    return max(first_variance + last_variance - 2 * (first_mean + 1) * moved, 0.0)
+    covariance = (first_mean + 1) * moved
+    return max(first_variance + fan**2 * last_variance - 2 * fan * covariance, 0.0)

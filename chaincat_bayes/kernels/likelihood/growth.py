@@ -29,12 +29,12 @@ from .forward_backward import (
 from .log_outcomes import (
     OutcomeTable,
     Parameters,
-    Rows,
-    Spans,
     differentiate,
     empty_table,
+    fill_odds_ratios,
     tabulate,
 )
+from .rows import Rows, Spans
 
 _ANSWERS_UNSCALED = 16  # so many probabilities above 1e-19 can be multiplied without underflow
 
@@ -66,7 +66,7 @@ class Students(NamedTuple):
     mean: Floats  # (student, test) of `own`
     variance: Floats
     third_moment: Floats  # the central one
-    change_variance: Floats  # (student,) of the last `own` less the first, if it was asked for
+    change_variance: Floats  # (student,) of the last theta less the first, if it was asked for
 
     @classmethod
     def empty(cls, students: int, tests: int = 0, with_change: bool = False) -> "Students":
@@ -113,6 +113,8 @@ def start_cell(
     walk = (spread[cell], step[cell], departures[cell])
     if cell == 0 or walk != (spread[cell - 1], step[cell - 1], departures[cell - 1]):
         fill_transitions(*walk, windows.nodes, windows.gaps, work.walk)
+    if cell == 0 or parameters.consistency[cell] != parameters.consistency[cell - 1]:
+        fill_odds_ratios(parameters.consistency[cell], work.table)
     tabulate(rows, spans, windows.nodes, items, parameters, cell, work.table)
 
 
@@ -189,8 +191,10 @@ def _add_expectations(
 
 
 @not_inlined
-def _describe(windows: Windows, student: int, work: Workspace, students: Students) -> None:
-    """Fill in a smoothed student's posterior."""
+def _describe(
+    windows: Windows, student: int, work: Workspace, fan: float, students: Students
+) -> None:
+    """Fill in a smoothed student's posterior. `fan` is that of the last test."""
     spacing = windows.nodes[1] - windows.nodes[0]
     first = windows.first[student]
     width = windows.width[student]
@@ -201,7 +205,7 @@ def _describe(windows: Windows, student: int, work: Workspace, students: Student
         students.variance[student, test] = spacing**2 * variance
         students.third_moment[student, test] = spacing**3 * third_moment
     if len(students.change_variance):
-        in_nodes = variance_of_change(work.walk, first, width, work.messages)
+        in_nodes = variance_of_change(work.walk, first, width, fan, work.messages)
         students.change_variance[student] = spacing**2 * in_nodes
 
 
@@ -227,7 +231,7 @@ def sum_out_paths(
             backward(work.walk, windows.width[student], work.messages)
             _add_expectations(windows, student, work, parameters, cell, gradient)
             if len(students.mean):
-                _describe(windows, student, work, students)
+                _describe(windows, student, work, parameters.fan[cell, -1], students)
         differentiate(
             rows, spans, windows.nodes, items, parameters, cell, work.table, gradient, by_items
         )
@@ -241,25 +245,34 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
     of `Windows`, `Rows` and `Spans`. Gives each student's log likelihood, and the gradients of their
     sum in the parameters and in the logistic items.
     """
-    mean, effects, spread, step, departures, consistency = arrays[:6]
-    logistic, table, origin, spacing, are_free = arrays[6:11]
+    mean, fan, omits_wrong, omits_right, effects = arrays[:5]
+    spread, step, departures, consistency = arrays[5:9]
+    logistic, table, origin, spacing, are_free = arrays[9:14]
+    layout = Layout(Windows(*arrays[14:20]), Rows(*arrays[20:29]), Spans(*arrays[29:]))
+    # Copies are contiguous, so the parts of the kernel need only be compiled for such arrays.
+    items = LogOdds(logistic.copy(), table, origin.item(), spacing.item())
     parameters = Parameters(
         mean.copy(),
+        fan.copy(),
+        omits_wrong.copy(),
+        omits_right.copy(),
         effects.copy(),
         spread.copy(),
         step.copy(),
         departures.copy(),
         consistency.copy(),
     )
-    items = LogOdds(logistic.copy(), table, origin.item(), spacing.item())
-    layout = Layout(Windows(*arrays[11:17]), Rows(*arrays[17:24]), Spans(*arrays[24:]))
 
     log_likelihood = np.full(len(layout.windows.first), -np.inf)
     none, no_table = np.zeros(0), np.zeros((0, 0))
     students = Students(log_likelihood, none, no_table, no_table, no_table, none)
+    by_test = np.zeros((4, *mean.shape))
     of_walk = np.zeros((4, len(mean)))
     gradient = Parameters(
-        np.zeros(mean.shape),
+        by_test[0],
+        by_test[1],
+        by_test[2],
+        by_test[3],
         np.zeros(effects.shape),
         of_walk[0],
         of_walk[1],
@@ -267,11 +280,11 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
         of_walk[3],
     )
     by_items = np.zeros(logistic.shape)
-    is_finite = np.isfinite(mean.sum() + effects.sum() + spread.sum() + step.sum())
+    is_finite = np.isfinite(mean.sum() + fan.sum() + effects.sum() + spread.sum() + step.sum())
     if is_finite and min(step.min(), spread.min()) > 1e-6:
         wanted = by_items[: len(by_items) * are_free.item()]
         sum_out_paths(layout, items, parameters, students, gradient, wanted)
-    if not np.isfinite(log_likelihood.sum() + of_walk.sum() + gradient.mean.sum()):
+    if not np.isfinite(log_likelihood.sum() + of_walk.sum() + by_test.sum()):
         log_likelihood[:] = -np.inf
-        gradient.mean[:] = gradient.effects[:] = of_walk[:] = by_items[:] = 0
+        by_test[:] = gradient.effects[:] = of_walk[:] = by_items[:] = 0
     return (log_likelihood, *gradient[:], by_items)

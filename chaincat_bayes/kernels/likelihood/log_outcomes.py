@@ -1,27 +1,34 @@
 """The probability of each answer in a log, as a function of `own`; and the gradient back.
 
-A cell is some students who share all their parameters. Those of them who answered an item alike, at
-the same tests, share a row. So the same form twice has six rows an item and cell, however many sat it.
+It starts as the bank's chance of the mark, is conditioned on each earlier answer to the item as
+irt/repeats.py says, and then allows for blanks as irt/blanks.py says. A blank's `chance` is that of the
+answer's being wrong, had it been given.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ...irt.blanks import LEFT_BLANK, chance_of_blank
 from ...irt.maths import Floats, Ints
-from ...irt.repeats import Leaning, Meeting, after_answer, meet, meet_first
-from ..jit.compiling import allocating, inlined, kernel, not_inlined
-from ..jit.lanes import LANES, Lanes, clip, exp, load, padded, ramp, splat, store, total
-from ..repeats import MOST_LOG_ODDS, LogOdds, likelihood_of, log_odds_at, step_back
+from ...irt.repeats import MOST_RECALLED, chance_of, given_earlier, odds_ratio
+from ..jit.compiling import allocating, inlined, not_inlined
+from ..jit.lanes import LANES, Lanes, clip, exp, larger, load, ramp, splat, store, total
+from ..repeats import LEAST_LIKELIHOOD, MOST_LOG_ODDS, LogOdds, log_odds_at
+from .rows import Rows, Spans
 
-# Beyond the greatest log odds an answer's likelihood is flat, and so its gradient must be zero.
+# Beyond the greatest log odds an answer's chance is flat, and so its gradient must be zero.
 _OVER_FLOOR = float(np.exp(MOST_LOG_ODDS))
+_NUDGE = 1e-7
 
 
 class Parameters(NamedTuple):
     """The likelihood's parameters, each by cell. The same type holds its derivatives in them."""
 
-    mean: Floats  # (cell, test) theta less `own`
+    mean: Floats  # (cell, test) theta where `own` is 0
+    fan: Floats  # (cell, test) what `own` is multiplied by
+    omits_wrong: Floats  # (cell, test)
+    omits_right: Floats  # (cell, test)
     effects: Floats  # (cell, effect)
     spread: Floats
     step: Floats
@@ -29,77 +36,16 @@ class Parameters(NamedTuple):
     consistency: Floats
 
 
-class Rows(NamedTuple):
-    """Answers, each with its history. They go cell by cell, and a parent comes before its children."""
-
-    item: Ints
-    mark: Ints
-    test: Ints
-    parent: Ints  # the row of the previous meeting with the item, or -1
-    predictors: Floats  # (row, effect)
-    cell_starts: Ints  # (cell + 1,) the first row of each
-    of_answer: Ints  # (student, test, position) its row, or -1
-
-
-class Spans(NamedTuple):
-    """The nodes at which each row is needed, and its place in its cell's table."""
-
-    first: Ints
-    width: Ints  # a multiple of LANES
-    start: Ints
-    is_parent: Ints
-
-
 class OutcomeTable(NamedTuple):
     """One cell's rows at their nodes, laid out by the `Spans`."""
 
     likelihood: Floats  # of the row's mark
     counts: Floats  # how many students gave it from the node, a posteriori
-    sharpening: Floats
-    leaning: Leaning  # after the answer, for the rows that are parents
-    by_leaning: Leaning  # the log likelihood's derivatives in that
-
-
-@kernel
-def previous_meetings(asked: Ints) -> Ints:
-    """For each answer, that of the same student and item before it, or -1.
-
-    `asked` is by student and place. Answers are counted through the whole of it.
-    """
-    students, places = asked.shape
-    previous = np.full(students * places, -1)
-    latest = np.full(asked.max() + 1, -1)
-    for student in range(students):
-        for place, item in enumerate(asked[student]):
-            if item >= 0:
-                if latest[item] >= student * places:
-                    previous[student * places + place] = latest[item]
-                latest[item] = student * places + place
-    return previous
-
-
-@kernel
-def find_spans(rows: Rows, first: Ints, width: Ints) -> Spans:
-    """A row spans the windows of all its students, which start at `first`."""
-    count = len(rows.item)
-    low = np.full(count, np.iinfo(np.int32).max)
-    end = np.full(count, 0)
-    for student in range(len(first)):
-        for row in rows.of_answer[student].flat:
-            if row >= 0:
-                low[row] = min(low[row], first[student])
-                end[row] = max(end[row], first[student] + width[student])
-    spans = Spans(low, np.full(count, 0), np.full(count, 0), np.full(count, 0))
-    for row in range(count - 1, -1, -1):
-        spans.width[row] = padded(max(end[row] - low[row], 0))
-        parent = rows.parent[row]
-        if parent >= 0:  # padding may have made the child reach further than its parent
-            end[parent] = max(end[parent], low[row] + spans.width[row])
-            spans.is_parent[parent] = 1
-    for cell in range(len(rows.cell_starts) - 1):
-        for row in range(rows.cell_starts[cell] + 1, rows.cell_starts[cell + 1]):
-            spans.start[row] = spans.start[row - 1] + spans.width[row - 1]
-    return spans
+    chance: Floats  # given all the earlier meetings; in the next run given one fewer, and so on
+    by_log_chance: Floats  # the log likelihood's derivative in the log of the first run
+    odds_ratios: Floats  # (meeting,)
+    log_ratios_by_consistency: Floats  # (meeting,) the derivatives of their logarithms
+    earlier_rows: Ints  # (meeting,) of the row in hand
 
 
 @allocating
@@ -108,41 +54,84 @@ def empty_table(rows: Rows, spans: Spans) -> OutcomeTable:
     size = 0
     for end in rows.cell_starts:
         if end > 0:
-            size = max(size, spans.start[end - 1] + spans.width[end - 1])
-    table = np.empty((7, size))
+            last = end - 1
+            size = max(size, spans.start[last] + (1 + spans.meetings[last]) * spans.width[last])
+    table = np.empty((4, size))
+    by_meeting = np.empty((2, MOST_RECALLED))
+    earlier_rows = np.full(MOST_RECALLED, 0)
     return OutcomeTable(
-        table[0], table[1], table[2], Leaning(table[3], table[4]), Leaning(table[5], table[6])
+        table[0], table[1], table[2], table[3], by_meeting[0], by_meeting[1], earlier_rows
     )
 
 
+@not_inlined
+def fill_odds_ratios(consistency: float, table: OutcomeTable) -> None:
+    for meeting in range(MOST_RECALLED):
+        ratio = odds_ratio(consistency, meeting)
+        nudged = odds_ratio(consistency - _NUDGE, meeting)
+        table.odds_ratios[meeting] = ratio
+        table.log_ratios_by_consistency[meeting] = np.log(ratio / nudged) / _NUDGE
+
+
 @inlined
-def _theta_at_first_node(
-    rows: Rows, spans: Spans, nodes: Floats, parameters: Parameters, cell: int, row: int
-) -> float:
-    """own + mean + effects . predictors"""
-    theta = nodes[0] + (nodes[1] - nodes[0]) * spans.first[row]
-    theta += parameters.mean[cell, rows.test[row]]
+def _theta_by_own(rows: Rows, parameters: Parameters, cell: int, row: int) -> tuple[float, float]:
+    """The intercept and slope of: anchor + weight (mean + fan own) + effects . predictors"""
+    test = rows.test[row]
+    intercept = rows.anchor[row] + rows.weight[row] * parameters.mean[cell, test]
     for effect in range(rows.predictors.shape[1]):
-        theta += parameters.effects[cell, effect] * rows.predictors[row, effect]
-    return float(theta)
+        intercept += parameters.effects[cell, effect] * rows.predictors[row, effect]
+    return float(intercept), float(rows.weight[row] * parameters.fan[cell, test])
 
 
 @inlined
-def _place_in_parent(rows: Rows, spans: Spans, row: int) -> int:
-    """Where the parent's values at this row's first node are, or -1 for a first meeting."""
-    parent = rows.parent[row]
-    return int(spans.start[parent] + spans.first[row] - spans.first[parent] if parent >= 0 else -1)
+def _own_at(nodes: Floats, node: int) -> Lanes:
+    """LANES values from this node on. Padding may take a row past the last of the `nodes`."""
+    return nodes[0] + (nodes[1] - nodes[0]) * (ramp() + node)
 
 
 @inlined
-def _load_leaning(leanings: Leaning, place: int) -> Leaning:
-    return Leaning(load(leanings.mean, place), load(leanings.variance, place))
+def _agree(rows: Rows, row: int, other_row: int) -> bool:
+    return bool((rows.mark[row] == 1) == (rows.mark[other_row] == 1))
 
 
 @inlined
-def _store_leaning(leanings: Leaning, place: int, leaning: Leaning) -> None:
-    store(leanings.mean, place, leaning.mean)
-    store(leanings.variance, place, leaning.variance)
+def _ratio_between(rows: Rows, row: int, earlier_row: int, ratio: float) -> float:
+    """The odds ratio between two rows' own marks."""
+    return ratio if _agree(rows, row, earlier_row) else 1 / ratio
+
+
+@inlined
+def _place_in(spans: Spans, earlier_row: int, row: int) -> int:
+    """Where an earlier row's values at this row's first node are."""
+    return int(spans.start[earlier_row] + spans.first[row] - spans.first[earlier_row])
+
+
+@inlined
+def _condition_on_earlier(
+    rows: Rows, spans: Spans, omits_right: Floats, row: int, table: OutcomeTable
+) -> None:
+    """Fill in a row's chances, from the bank's own on. `omits_right` is by test."""
+    width = spans.width[row]
+    meetings = spans.meetings[row]
+    earlier_row = row
+    for meeting in range(meetings - 1, -1, -1):
+        earlier_row = table.earlier_rows[meeting] = rows.parent[earlier_row]
+    for meeting in range(meetings):
+        earlier_row = table.earlier_rows[meeting]
+        ratio = _ratio_between(rows, row, earlier_row, table.odds_ratios[meeting])
+        earlier = _place_in(spans, earlier_row, row)
+        before = spans.start[row] + (meetings - meeting) * width
+        is_after_blank = rows.mark[earlier_row] == LEFT_BLANK
+        for node in range(0, width, LANES):
+            chance = load(table.chance, before + node)
+            given = given_earlier(chance, load(table.chance, earlier + node), ratio)
+            if is_after_blank:
+                # A share of blanks fall whatever the answer would be, and those tell nothing.
+                silent = omits_right[rows.test[earlier_row]] / load(
+                    table.likelihood, earlier + node
+                )
+                given += silent * (chance - given)
+            store(table.chance, before - width + node, given)
 
 
 @not_inlined
@@ -156,29 +145,144 @@ def tabulate(
     table: OutcomeTable,
 ) -> None:
     """Fill in a cell's likelihoods, and set its counts to zero. The `nodes` are of `own`."""
-    spacing = nodes[1] - nodes[0]
-    consistency = parameters.consistency[cell]
     for row in range(rows.cell_starts[cell], rows.cell_starts[cell + 1]):
-        before = _place_in_parent(rows, spans, row)
-        lowest = _theta_at_first_node(rows, spans, nodes, parameters, cell, row)
+        test = rows.test[row]
         item = rows.item[row]
         mark = rows.mark[row]
         start = spans.start[row]
-        is_parent = spans.is_parent[row]
-        for node in range(0, spans.width[row], LANES):
-            log_odds, _ = log_odds_at(items, item, lowest + spacing * (ramp() + node))
-            if before >= 0:
-                leaning = _load_leaning(table.leaning, before + node)
-                meeting = meet(log_odds, leaning, consistency)
+        width = spans.width[row]
+        at_zero, by_own = _theta_by_own(rows, parameters, cell, row)
+        of_bank = start + spans.meetings[row] * width
+        for node in range(0, width, LANES):
+            own = _own_at(nodes, spans.first[row] + node)
+            log_odds, _ = log_odds_at(items, item, at_zero + by_own * own)
+            store(table.chance, of_bank + node, chance_of(mark == 1, log_odds))
+        _condition_on_earlier(rows, spans, parameters.omits_right[cell], row, table)
+
+        omits_wrong = parameters.omits_wrong[cell, test]
+        omits_right = parameters.omits_right[cell, test]
+        answered = 1 - (omits_right if mark else omits_wrong)
+        for place in range(start, start + width, LANES):
+            chance = load(table.chance, place)
+            if mark == LEFT_BLANK:
+                likelihood = chance_of_blank(chance, omits_wrong, omits_right)
             else:
-                leaning = Leaning(splat(0.0), splat(consistency))
-                meeting = meet_first(log_odds)
-            store(table.likelihood, start + node, likelihood_of(meeting, mark))
-            store(table.sharpening, start + node, meeting.sharpening)
-            store(table.counts, start + node, splat(0.0))
-            if is_parent:
-                _store_leaning(table.leaning, start + node, after_answer(leaning, meeting, mark))
-                _store_leaning(table.by_leaning, start + node, Leaning(splat(0.0), splat(0.0)))
+                likelihood = answered * chance
+            store(table.likelihood, place, larger(likelihood, LEAST_LIKELIHOOD))
+            store(table.counts, place, splat(0.0))
+            store(table.by_log_chance, place, splat(0.0))
+
+
+@inlined
+def _add(values: Floats, place: int, added: Lanes) -> None:
+    store(values, place, load(values, place) + added)
+
+
+@inlined
+def _back_through_blanks(
+    rows: Rows,
+    spans: Spans,
+    parameters: Parameters,
+    cell: int,
+    row: int,
+    table: OutcomeTable,
+    gradient: Parameters,
+) -> None:
+    """From a row's counts to its `by_log_chance`, and to the gradient in the rates of blanks."""
+    test = rows.test[row]
+    mark = rows.mark[row]
+    places = range(spans.start[row], spans.start[row] + spans.width[row], LANES)
+    omits_wrong = parameters.omits_wrong[cell, test]
+    omits_right = parameters.omits_right[cell, test]
+    if mark == LEFT_BLANK:
+        by_omits_wrong = by_omits_right = splat(0.0)
+        for place in places:
+            chance = load(table.chance, place)
+            by_likelihood = load(table.counts, place) / load(table.likelihood, place)
+            _add(table.by_log_chance, place, by_likelihood * (omits_wrong - omits_right) * chance)
+            by_omits_wrong += by_likelihood * chance
+            by_omits_right += by_likelihood * (1 - chance)
+        gradient.omits_wrong[cell, test] += total(by_omits_wrong)
+        gradient.omits_right[cell, test] += total(by_omits_right)
+        return
+    counts = splat(0.0)
+    for place in places:
+        _add(table.by_log_chance, place, load(table.counts, place))
+        counts += load(table.counts, place)
+    if mark == 1 and omits_right > 0:
+        gradient.omits_right[cell, test] -= total(counts) / (1 - omits_right)
+    elif mark == 0 and omits_wrong > 0:
+        gradient.omits_wrong[cell, test] -= total(counts) / (1 - omits_wrong)
+
+
+@inlined
+def _elasticities(
+    chance: Lanes, earlier_chance: Lanes, ratio: float, given: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """The derivatives of log `given_earlier` in the logarithms of its three arguments.
+
+    They come from its quadratic, (ratio - 1) earlier_chance given^2 - total given + ratio chance = 0.
+    """
+    total = 1 + (ratio - 1) * (chance + earlier_chance)
+    root = total - 2 * (ratio - 1) * earlier_chance * given
+    over_root = 1 / root
+    chance_over_given = (total + root) * (0.5 / ratio)
+    return (
+        chance_over_given * (ratio - (ratio - 1) * given) * over_root,
+        (ratio - 1) * earlier_chance * (given - 1) * over_root,
+        ratio * (1 - given) * (chance_over_given - earlier_chance) * over_root,
+    )
+
+
+@inlined
+def _back_through_earlier(
+    rows: Rows,
+    spans: Spans,
+    omits_right: Floats,
+    row: int,
+    table: OutcomeTable,
+    by_omits_right: Floats,
+) -> Lanes:
+    """Undo `_condition_on_earlier`, so that the row's `by_log_chance` is in the bank's own chance.
+
+    It adds to the earlier rows' derivatives, and gives terms that sum to that in the consistency.
+    """
+    start = spans.start[row]
+    width = spans.width[row]
+    by_consistency = splat(0.0)
+    earlier_row = row
+    for meeting in range(spans.meetings[row] - 1, -1, -1):
+        earlier_row = rows.parent[earlier_row]
+        ratio = _ratio_between(rows, row, earlier_row, table.odds_ratios[meeting])
+        log_ratio_by_consistency = table.log_ratios_by_consistency[meeting]
+        if not _agree(rows, row, earlier_row):
+            log_ratio_by_consistency *= -1
+        earlier = _place_in(spans, earlier_row, row)
+        before = start + (spans.meetings[row] - meeting) * width
+        is_after_blank = rows.mark[earlier_row] == LEFT_BLANK
+        for node in range(0, width, LANES):
+            chance = load(table.chance, before + node)
+            earlier_chance = load(table.chance, earlier + node)
+            given = load(table.chance, before - width + node)
+            by_log_given = load(table.by_log_chance, start + node)
+            directly = splat(0.0)
+            if is_after_blank:
+                # What was stored is (1 - silent) given + silent chance.
+                test = rows.test[earlier_row]
+                over_likelihood = 1 / load(table.likelihood, earlier + node)
+                silent = omits_right[test] * over_likelihood
+                by_stored = by_log_given / given
+                given = given_earlier(chance, earlier_chance, ratio)
+                by_silent = by_stored * (chance - given)
+                by_omits_right[test] += total(by_silent * over_likelihood)
+                _add(table.counts, earlier + node, -by_silent * silent)
+                by_log_given = by_stored * (1 - silent) * given
+                directly = by_stored * silent * chance
+            of_chance, of_earlier, of_ratio = _elasticities(chance, earlier_chance, ratio, given)
+            store(table.by_log_chance, start + node, by_log_given * of_chance + directly)
+            _add(table.by_log_chance, earlier + node, by_log_given * of_earlier)
+            by_consistency += by_log_given * of_ratio * log_ratio_by_consistency
+    return by_consistency
 
 
 @inlined
@@ -214,49 +318,35 @@ def differentiate(
 
     `by_items` is that in logistic items' parameters. It has no rows if the items are fixed.
     """
-    spacing = nodes[1] - nodes[0]
-    consistency = parameters.consistency[cell]
     by_consistency = splat(0.0)
     for row in range(rows.cell_starts[cell + 1] - 1, rows.cell_starts[cell] - 1, -1):
-        before = _place_in_parent(rows, spans, row)
-        lowest = _theta_at_first_node(rows, spans, nodes, parameters, cell, row)
+        _back_through_blanks(rows, spans, parameters, cell, row, table, gradient)
+        by_consistency += _back_through_earlier(
+            rows, spans, parameters.omits_right[cell], row, table, gradient.omits_right[cell]
+        )
+
+        test = rows.test[row]
         item = rows.item[row]
-        mark = rows.mark[row]
         start = spans.start[row]
-        is_parent = spans.is_parent[row]
-        by_theta = splat(0.0)
+        of_bank = start + spans.meetings[row] * spans.width[row]
+        sign = 1.0 if rows.mark[row] == 1 else -1.0
+        at_zero, by_own = _theta_by_own(rows, parameters, cell, row)
+        by_theta = by_fan = splat(0.0)
         for node in range(0, spans.width[row], LANES):
-            theta = lowest + spacing * (ramp() + node)
-            log_odds, slope = log_odds_at(items, item, theta)
-            likelihood = load(table.likelihood, start + node)
-            right = likelihood if mark else 1.0 - likelihood
-            is_above_floor = clip(likelihood * _OVER_FLOOR - 1.0, 0.0, 1.0)
-            by_log_odds = load(table.counts, start + node) * (mark - right) * is_above_floor
-            if before >= 0 or is_parent:
-                leaning = Leaning(splat(0.0), splat(consistency))
-                if before >= 0:
-                    leaning = _load_leaning(table.leaning, before + node)
-                by_after = Leaning(splat(0.0), splat(0.0))
-                if is_parent:
-                    by_after = _load_leaning(table.by_leaning, start + node)
-                sharpening = load(table.sharpening, start + node)
-                logit = (log_odds + leaning.mean) * sharpening
-                meeting = Meeting(right, 1.0 - right, logit, sharpening)
-                by_log_odds, by_before, directly = step_back(
-                    meeting, leaning.variance, mark, by_log_odds, by_after
-                )
-                by_consistency += directly
-                if before >= 0:
-                    mean, variance = _load_leaning(table.by_leaning, before + node)
-                    summed = Leaning(mean + by_before.mean, variance + by_before.variance)
-                    _store_leaning(table.by_leaning, before + node, summed)
-                else:
-                    by_consistency += by_before.variance  # a leaning starts with that variance
+            own = _own_at(nodes, spans.first[row] + node)
+            theta = at_zero + by_own * own
+            _, slope = log_odds_at(items, item, theta)
+            chance = load(table.chance, of_bank + node)
+            is_above_floor = clip(chance * _OVER_FLOOR - 1.0, 0.0, 1.0)
+            by_log_chance = load(table.by_log_chance, start + node) * is_above_floor
+            by_log_odds = by_log_chance * sign * (1 - chance)
             by_theta += by_log_odds * slope
+            by_fan += by_log_odds * slope * own
             if len(by_items):
                 _add_to_item(items, item, theta, by_log_odds, by_items)
         by_shift = total(by_theta)
-        gradient.mean[cell, rows.test[row]] += by_shift
+        gradient.mean[cell, test] += by_shift * rows.weight[row]
+        gradient.fan[cell, test] += total(by_fan) * rows.weight[row]
         for effect in range(rows.predictors.shape[1]):
             gradient.effects[cell, effect] += by_shift * rows.predictors[row, effect]
     gradient.consistency[cell] += total(by_consistency)

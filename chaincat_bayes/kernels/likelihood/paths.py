@@ -11,19 +11,19 @@ from .log_outcomes import Parameters
 
 
 @inlined
-def _add_moved(weights: Floats, width: int, by: float, summed: Floats) -> None:
-    """Move weights up `by` + 1 nodes. Cubic interpolation keeps their first three moments."""
-    whole = int(by)
-    x = by - whole
-    lagrange = (
-        -x * (x - 1) * (x - 2) / 6,
-        (x + 1) * (x - 1) * (x - 2) / 2,
-        -(x + 1) * x * (x - 2) / 2,
-        (x + 1) * x * (x - 1) / 6,
-    )
-    for k, share in enumerate(lagrange):
-        for node in range(width):
-            summed[whole + k + node] += share * weights[node]
+def _add_moved(weights: Floats, width: int, lowest: float, stretch: float, summed: Floats) -> None:
+    """Move each node's weight to `lowest` + `stretch` * node, which must be at least 1.
+
+    It is shared among four nodes by cubic interpolation, which keeps the first three moments.
+    """
+    for node in range(width):
+        place = lowest + stretch * node
+        whole = int(place)
+        x = place - whole
+        summed[whole - 1] -= weights[node] * x * (x - 1) * (x - 2) / 6
+        summed[whole] += weights[node] * (x + 1) * (x - 1) * (x - 2) / 2
+        summed[whole + 1] -= weights[node] * (x + 1) * x * (x - 2) / 2
+        summed[whole + 2] += weights[node] * (x + 1) * x * (x - 1) / 6
 
 
 @kernel
@@ -31,14 +31,15 @@ def add_posteriors(
     layout: Layout,
     items: LogOdds,
     parameters: Parameters,
-    moved_by: Floats,
+    lowest: Floats,
+    stretch: Floats,
     summed: Floats,
     departs: Floats,
 ) -> float:
     """Add each posterior to `summed`, (student, test, node), and each P(departing) to `departs`.
 
-    A posterior is first moved up by `moved_by` + 1 nodes, which is by cell and test. Gives the log
-    likelihood.
+    A window's first node goes to `lowest` there, and its nodes lie `stretch` apart. Both are by student
+    and test. Gives the log likelihood.
     """
     work = empty_workspace(layout)
     log_likelihood = 0.0
@@ -50,7 +51,8 @@ def add_posteriors(
             backward(work.walk, width, work.messages)
             departs[student] += work.messages.shares[DEPARTING]
             for test, smoothed in enumerate(work.messages.smoothed):
-                _add_moved(smoothed, width, moved_by[cell, test], summed[student, test])
+                at = (student, test)
+                _add_moved(smoothed, width, lowest[at], stretch[at], summed[at])
     return log_likelihood
 
 

@@ -10,9 +10,7 @@ from ..jit.lanes import (
     LANES,
     Lanes,
     exp,
-    halves,
     highest,
-    joined,
     larger,
     load,
     log,
@@ -22,7 +20,7 @@ from ..jit.lanes import (
     store,
     total,
 )
-from ..repeats import Memory, first_meeting, likelihood_of, recall
+from ..repeats import LEAST_LIKELIHOOD, RECALLED_AT_ONCE, Memory, first_meeting, recall
 
 _NEGLIGIBLE = 1e-14  # of a belief's greatest weight
 
@@ -182,6 +180,11 @@ def _times(grid: Grid, weight: Lanes, likelihood: Lanes) -> Lanes:
 
 
 @inlined
+def _multiply(grid: Grid, belief: Belief, place: int, likelihood: Lanes) -> None:
+    store(belief.weights, place, _times(grid, load(belief.weights, place), likelihood))
+
+
+@not_inlined
 def _condition_on_repeat(
     grid: Grid, belief: Belief, memory: Memory, student: int, first_place: int, right: int
 ) -> None:
@@ -193,24 +196,23 @@ def _condition_on_repeat(
     near_peak = belief.weights[student, min(max(eap_node, 0), grid.width - 1)]
     least = near_peak + np.log(_NEGLIGIBLE) if grid.in_logs else near_peak * _NEGLIGIBLE
     low = 0
-    while low < grid.width:
-        lower = load(belief.weights, window + low)
-        if not reaches(lower, least):
-            store(
-                belief.weights, window + low, _times(grid, lower, load(grid.probability, row + low))
-            )
-            low += LANES
-            continue
-        high = min(low + LANES, grid.width - LANES)  # a last vector is joined to itself
-        theta = grid.origin + grid.spacing * joined(ramp() + (first + low), ramp() + (first + high))
-        likelihood = likelihood_of(recall(memory, student, first_place, theta), right)
-        if grid.in_logs:
-            likelihood = log(likelihood)
-        weights = joined(lower, load(belief.weights, window + high))
-        lower, upper = halves(_times(grid, weights, likelihood))
-        store(belief.weights, window + low, lower)
-        store(belief.weights, window + high, upper)
-        low += 2 * LANES
+    high = grid.width
+    while low < high and not reaches(load(belief.weights, window + low), least):
+        _multiply(grid, belief, window + low, load(grid.probability, row + low))
+        low += LANES
+    while low < high and not reaches(load(belief.weights, window + high - LANES), least):
+        high -= LANES
+        _multiply(grid, belief, window + high, load(grid.probability, row + high))
+
+    for start in range(low, high, RECALLED_AT_ONCE):
+        count = min(high - start, RECALLED_AT_ONCE)
+        for node in range(0, count, LANES):
+            store(memory.thetas, node, grid.origin + grid.spacing * (ramp() + first + start + node))
+        chances = memory.chances[recall(memory, student, first_place, signed(right), count)]
+        for node in range(0, count, LANES):
+            likelihood = larger(load(chances, node), LEAST_LIKELIHOOD)
+            likelihood = log(likelihood) if grid.in_logs else likelihood
+            _multiply(grid, belief, window + start + node, likelihood)
     _update_eap(grid, belief, student)
 
 

@@ -5,9 +5,9 @@ from enum import IntEnum
 import numpy as np
 
 from ...irt.maths import Floats
-from ...irt.repeats import meet_first
-from ..jit.compiling import inlined
-from ..jit.lanes import LANES, halves, joined, load, padded, ramp, splat, total
+from ...irt.repeats import chance_of
+from ..jit.compiling import inlined, signed
+from ..jit.lanes import LANES, larger, load, padded, ramp, splat, store, total
 from ..repeats import Memory, log_odds_at, recall
 from .belief import Belief, Grid, load_plain, outcome_row, window_start
 
@@ -79,24 +79,30 @@ def expected_variance_reduction(
 def worth_of_repeat(memory: Memory, student: int, first: int, mean: float, sd: float) -> float:
     """A repeat's Fisher information as a share of a first meeting's, each averaged over N(mean, sd).
 
-    The information is P (1 - P) times the squared slope of the logit. The slope is less for a repeat,
-    as part of what the answer says of theta has been said already.
+    The information is P'^2 / (P (1 - P)). It is less for a repeat, as part of what the answer says of
+    theta has been said already.
     """
-    nudge = 0.01
+    nudge = 0.005
+    count = len(_NORMAL_NODES)
+    for node in range(0, count, LANES):
+        theta = mean + sd * load(_NORMAL_NODES, node)
+        store(memory.thetas, node, theta - nudge)
+        store(memory.thetas, count + node, theta + nudge)
+    chances = memory.chances[recall(memory, student, first, signed(1), 2 * count)]
+
     item = memory.history.asked[student, first]
     at_first = again = splat(0.0)
-    for node in range(0, len(_NORMAL_NODES), LANES):
-        theta = mean + sd * load(_NORMAL_NODES, node)
+    for node in range(0, count, LANES):
         weights = load(_NORMAL_WEIGHTS, node)
-        log_odds, slope = log_odds_at(memory.items, item, theta)
-        fresh = meet_first(log_odds)
-        at_first += weights * fresh.right * fresh.wrong * slope * slope
+        log_odds, slope = log_odds_at(memory.items, item, load(memory.thetas, node) + nudge)
+        right = chance_of(1, log_odds)
+        at_first += weights * right * (1 - right) * slope * slope
 
-        repeat = recall(memory, student, first, joined(theta, theta + nudge))
-        logit, nudged = halves(repeat.logit)
-        variance, _ = halves(repeat.right * repeat.wrong)
-        slope = (nudged - logit) * (1 / nudge)
-        again += weights * variance * slope * slope
+        below = load(chances, node)
+        above = load(chances, count + node)
+        right = (below + above) * 0.5
+        slope = (above - below) * (0.5 / nudge)
+        again += weights * slope * slope / larger(right * (1 - right), 1e-12)
     return float(_CAUTION * min(total(again) / max(total(at_first), 1e-300), 1.0))
 
 

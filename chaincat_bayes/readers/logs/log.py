@@ -25,6 +25,7 @@ from ..marking.marker import BLANK, Marker
 from ..responses import ResponseOptions
 from ..tables.table import Source, Table
 from .background import check_classes_under, with_classes, with_roster
+from .blanks import reached_blanks, with_blanks_on_forms
 from .by_test import LongTable, Sitting, Sittings, from_a_file_for_each_test, from_one_table
 from .matching import check_same_students, students_across_tests
 from .schedule import days_of, order_tests
@@ -115,6 +116,8 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
     stated = log.class_column.split(" / ") if log.are_classes_stated else None
     if roster is not None or class_column or not isinstance(source, Log):
         log = with_classes(log, class_column or stated)
+    if not is_read:
+        log = with_blanks_on_forms(log)
     if excluded := options.get("exclude"):
         log = log.excluding(as_list(excluded))
     return replace(log, rushed=None) if options.get("keep_rushed") else log
@@ -157,12 +160,22 @@ def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[objec
     is_kept = first_rows(table, [ids, test, item], sitting * len(items) + item_of, marks)
     is_kept &= np.isin(sitting, sitting[~blanks])  # a test of blanks alone was not sat
     kept = np.flatnonzero(is_kept)
-    if position := table.find("position"):
-        kept = kept[np.argsort(table.apply(position, as_number, float)[kept], kind="stable")]
-    answers = []
-    for place in order:
-        rows = kept[test_of[kept] == place]
-        answers.append(by_student(len(students), student_of[rows], item_of[rows], marks[rows]))
+    column = table.find("position")
+    position = table.apply(column, as_number, float) if column else np.zeros(len(marks))
+    kept = kept[np.argsort(position[kept], kind="stable")]
+
+    def by_test(rows: Ints) -> list[Answers]:
+        of_tests = (rows[test_of[rows] == place] for place in order)
+        return [by_student(len(students), student_of[r], item_of[r], marks[r]) for r in of_tests]
+
+    left_blank = None
+    if marker.blank == "auto" and blanks.any():
+        cell = sitting * len(items) + item_of
+        rows = np.concatenate([kept, np.flatnonzero(blanks)])
+        rows = np.sort(rows[~pd.Index(cell[rows]).duplicated()])  # an answer outranks a blank
+        if np.isfinite(position[rows]).all():
+            rows = rows[np.argsort(position[rows], kind="stable")]
+        left_blank = reached_blanks(by_test(rows))
 
     in_order = tuple(tests[place] for place in order)
     rushed = None
@@ -187,7 +200,7 @@ def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[objec
         students=tuple(students),
         tests=in_order,
         items=tuple(items),
-        answers=tuple(answers),
+        answers=tuple(by_test(kept)),
         days=days,
         rushed=rushed,
         remarks=(*remarks, *on_ids, *on_times),
@@ -195,6 +208,7 @@ def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[objec
         background=background,
         blanks=int(blanks.sum()),
         missing=marker.missing,
+        left_blank=left_blank,
     )
 
 

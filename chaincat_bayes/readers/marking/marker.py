@@ -53,7 +53,7 @@ class Marker:
 
     key: Key | None
     missing: frozenset[str]
-    blank_mark: int
+    blank: str  # "auto", "skip" or "wrong"
     right_from: float | None
     wrong: frozenset[str]  # codes for a wrong answer, beside 0
     is_typed: bool = True  # or else a tool wrote each option in one way
@@ -64,18 +64,18 @@ class Marker:
             raise TypeError(
                 f"Unknown option {listed(sorted(unknown))}; there are {listed(known, 30)}."
             )
-        check_choice("blank", blank := options.get("blank", "skip"), ["skip", "wrong"])
+        check_choice("blank", blank := options.get("blank", "auto"), ["auto", "skip", "wrong"])
         if (right_from := options.get("right_from")) is not None:
             check_number("right_from", right_from, 0.01, 1)
         missing, wrong = (_codes(options.get(name)) for name in ("missing", "wrong"))
         if both := missing & wrong:
             raise InputError(f"{listed(both)} cannot be both --missing and --wrong.")
         key = None if options.get("key") is None else read_key(options["key"])
-        return cls(key, missing, 0 if blank == "wrong" else MISSING, right_from, wrong)
+        return cls(key, missing, blank, right_from, wrong)
 
     def settled(self, marks: Marks) -> Marks:
         """The marks, with each blank made missing or wrong, as the user chose."""
-        return np.where(marks == BLANK, np.int8(self.blank_mark), marks)
+        return np.where(marks == BLANK, np.int8(0 if self.blank == "wrong" else MISSING), marks)
 
     def values(self, table: Table, column: str) -> dict[str, int]:
         """How often a column holds each text, `loosely`, that is no blank."""

@@ -52,13 +52,33 @@ def cohort_sections(fit: xr.DataTree) -> list[Section]:
 
 
 def raw_sections(fit: xr.DataTree) -> list[Section]:
-    if "raw" not in fit.children:
+    """The raw scores, and the blanks that they leave out."""
+    texts = {
+        "raw": (
+            "Raw scores",
+            "The observed percent correct of the students who sat both the first and the last test. "
+            "Nothing is adjusted, and the standard error takes the students to be independent.",
+        ),
+        "blanks": (
+            "What a blank means",
+            "If wrong and right answers are left blank at equal rates, a blank says nothing of a "
+            "student. If only wrong ones are, it is a wrong answer. All are shares, from 0 to 1.",
+        ),
+    }
+    tables = cohort_tables(fit)
+    return [Section(*texts[name], table=in_words(tables[name])) for name in texts if name in tables]
+
+
+def spread_sections(fit: xr.DataTree) -> list[Section]:
+    if "spread" not in fit.children:
         return []
     text = (
-        "The observed percent correct of the students who sat both the first and the last test. "
-        "Nothing is adjusted, and the standard error takes the students to be independent."
+        "Of the followed students' true thetas. A slope of -0.3 means that one who started 1 lower "
+        "gained 0.3 more. The same slope of raw scores is negative even if all gained alike."
     )
-    return [Section("Raw scores", text, table=in_words(cohort_tables(fit)["raw"]))]
+    table = in_words(cohort_tables(fit)["spread"])
+    table = table if settings(fit)["by"] else table.drop(columns="cohort")
+    return [Section("Did the course close the gap?", text, table=table)]
 
 
 def _class_gains(fit: xr.DataTree) -> pd.DataFrame:

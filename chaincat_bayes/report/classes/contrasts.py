@@ -15,6 +15,8 @@ _COLUMNS = {
     "cohorts": ["cohort", "measure", *_ENDS, "students"],
     "contrasts": ["cohort", "versus", "measure", *_ENDS],
     "classes": ["class", "measure", *_ENDS, "students", "cohort"],
+    "spread": ["cohort", "measure", *_ENDS, "students"],
+    "blanks": ["test", "measure", *_ENDS, "share_blank"],
 }
 _IN_WORDS = {
     "start": "start, theta",
@@ -22,6 +24,12 @@ _IN_WORDS = {
     "cohens_d": "latent d",
     "percent_correct": "points",
     "normalised": "Hake's g",
+    "first_sd": "first SD",
+    "last_sd": "last SD",
+    "gain_on_start": "slope of gain on start",
+    "omits_wrong": "of wrong answers, left blank",
+    "omits_right": "of right answers, left blank",
+    "would_be_wrong": "of blanks, would be wrong",
 }
 _RAW_IN_WORDS = {
     "first_percent": "first %",
@@ -33,7 +41,7 @@ _RAW_IN_WORDS = {
 
 
 def cohort_tables(fit: xr.DataTree) -> dict[str, pd.DataFrame]:
-    """Those of `cohorts`, `contrasts`, `classes` and `raw` that it has, by file name."""
+    """Those that it has of its tables by cohort, class or test, by file name."""
     tables = {
         name: table_of(fit[name], columns[0], "measure").filter(columns)
         for name, columns in _COLUMNS.items()
@@ -52,7 +60,8 @@ def in_words(table: pd.DataFrame) -> pd.DataFrame:
 def opening(fit: xr.DataTree) -> list[str]:
     """The sentences that a track opens with."""
     of_cohorts = _cohort_sentences(fit) if "cohorts" in fit.children else []
-    return [*of_cohorts, ClassGain.of_track(fit).headline(), *_raw_sentences(fit)]
+    of_raw = [*_raw_sentences(fit), *settings(fit)["blank_findings"]]
+    return [*of_cohorts, ClassGain.of_track(fit).headline(), *of_raw]
 
 
 def _with_interval(row: xr.Dataset, measure: str, digits: int = 2, called: str = "") -> str:

@@ -19,7 +19,7 @@ from ..items.plots import plot_dif
 from ..items.tables import differences_table
 from ..wording import describe_memory, describe_ranking, ranking_table, sampling_summary
 from .class_gain import ClassGain
-from .cohorts import class_sections, cohort_sections, raw_sections
+from .cohorts import class_sections, cohort_sections, raw_sections, spread_sections
 from .contrasts import in_words
 from .scores import flagged_sections, paths_section
 
@@ -29,7 +29,7 @@ _ITEMS = {
     "estimated": "The items were estimated too, with a mean of 0 and an SD of 1 at the first test.",
 }
 _LEARNT = (
-    *("spread", "step", "wiggle", "drift", "departures", "consistency"),
+    *("spread", "fan", "step", "wiggle", "drift", "departures", "consistency"),
     *("class_start_sd", "class_gain_sd", "subclass_start_sd", "subclass_gain_sd"),
     *("start_effect", "gain_effect", "guessing"),
 )
@@ -56,13 +56,15 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
             table=in_words(table_of(fit["gain"])),
         ),
         *raw_sections(fit),
+        *spread_sections(fit),
         *([] if "cohort" in curve.dims else [_CURVE]),
         *class_sections(fit),
         *_item_sections(fit),
         Section(
             "What the model learnt",
             "Spread is the SD among a class's students at the start, and step that of a student's own "
-            "change between tests. The curve rises by the drift a test, give or take the wiggle. "
+            "change between tests. The fan multiplies their differences by the last test. "
+            "The curve rises by the drift a test, give or take the wiggle. "
             "Departures is the share of students who leave the class's pattern, with a far wider step. "
             f"{_ITEMS[used['items']]} {sampling_summary(fit)}",
             table=_learnt(fit["posterior"].to_dataset(), used["effects"], used["level"]),

@@ -1,0 +1,65 @@
+"""The joint error of a bank's items, rebuilt from a table's `a_sd` and `b_sd`.
+
+Those do not say how errors go together, and a gain depends on that most. So they are taken to come from
+a calibration on some number n of N(0, 1) students, which the table itself implies. Then:
+
+- All items share the errors of those students' mean and log SD, of variances 1 / n and 1 / (2 n).
+- An item's own errors are independent: one in log a, and one in the position of its curve at the theta
+  where those students told most about it.
+"""
+
+import numpy as np
+
+from ...data.bank import Bank
+from ...irt.maths import Floats, Ints
+from ...irt.quadrature import normal_weights
+
+_MOST_ITEMS = 200  # with errors of their own. Those of the many that are asked less average out
+_NODES = np.linspace(-4, 4, 41)
+
+
+def error_root(bank: Bank, answers: Ints) -> Floats | None:
+    """R, where R R' is the covariance of the log slopes and then the intercepts; or None if exact.
+
+    `answers` is by item, in the log that the bank is to serve.
+    """
+    if bank.errors is None or not bank.is_logistic:
+        return None
+    a_sd, b_sd = np.nan_to_num(bank.errors[:2])
+    if not (has_errors := b_sd > 0).any():
+        return None
+    weights = normal_weights(_NODES)[:, None] * bank.information(_NODES)
+    information = weights.sum(axis=0) + 1e-9
+    best_known_at = _NODES @ weights / information
+
+    # b is extrapolated from there, so its variance is the position's and a part of the slope's.
+    log_a_variance = (a_sd / bank.a) ** 2
+    position_variance = b_sd**2 - (bank.b - best_known_at) ** 2 * log_a_variance
+    # A position's variance is (1 / information + 1) / n, which the informative items show best.
+    is_informative = has_errors & (information >= np.median(information[has_errors]))
+    one_over_n = max(np.median((position_variance / (1 / information + 1))[is_informative]), 0)
+    # If most items are exact, it is they that set the scale.
+    origin_variance = one_over_n * (has_errors.mean() > 0.5)
+    log_unit_variance = origin_variance / 2
+
+    own_position = np.maximum(position_variance - origin_variance, one_over_n / information)
+    position_sd = np.minimum(np.sqrt(own_position), b_sd)
+    log_a_sd = np.sqrt(np.maximum(log_a_variance - log_unit_variance, log_a_variance / 4))
+
+    most_asked = np.argsort(-answers, kind="stable")[: min(np.count_nonzero(answers), _MOST_ITEMS)]
+    own = np.arange(len(bank))[:, None] == most_asked
+    each = np.ones((len(bank), 1))
+    by_log_a = own * log_a_sd[:, None]
+    by_position = own * position_sd[:, None]
+    a = bank.a[:, None]
+    return np.block(
+        [
+            [by_log_a, 0 * own, 0 * each, each * log_unit_variance**0.5],
+            [
+                -a * best_known_at[:, None] * by_log_a,
+                a * by_position,
+                a * origin_variance**0.5,
+                0 * each,
+            ],
+        ]
+    )

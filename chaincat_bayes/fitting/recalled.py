@@ -1,0 +1,100 @@
+"""The theta at which an earlier answer is judged, when a repeat is conditioned on it.
+
+Forward-backward knows only today's `own`, so the earlier theta must be a function of that. Where
+students change little between tests, `own` is taken to have been the same. Where they change much, as
+from a pre-test to a post-test, that would overstate each one's change. The earlier theta is then its
+regression on today's `own`, from a rough fit:
+
+    earlier theta = anchor + weight (the earlier test's mean + its fan * today's own)
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..data.attendance import Flags
+from ..irt.growth import smoother_weights
+from ..irt.maths import Floats, Ints
+from ..kernels.likelihood.rows import Rows
+
+ROUNDS = 2  # of fitting again, as the first rough fit overstates the step
+_CHANGES_MUCH = 0.7  # a weight across one gap. Above it, a class's SD would be off by under 0.02
+
+
+class RoughPaths(NamedTuple):
+    """Each is by student and test."""
+
+    theta: Floats
+    mean: Floats  # theta where `own` is 0
+    fan: Floats
+    log_weight: Floats  # from the first test to this one. It is 0 in a class that changes little
+
+    @classmethod
+    def of(
+        cls,
+        theta: Floats,
+        variance: Floats,
+        mean: Floats,
+        fan: Floats,
+        step_variance: Floats,
+        in_class: Ints,
+    ) -> Self:
+        """`step_variance` is by student and gap. Classmates get the same weights, to share rows."""
+        weights = smoother_weights(variance / fan**2, step_variance)
+        by_class = np.zeros((in_class.max() + 1, weights.shape[1]))
+        np.add.at(by_class, in_class, weights)
+        by_class /= np.bincount(in_class)[:, None]
+        by_class[(by_class > _CHANGES_MUCH).all(axis=1)] = 1
+        log_weight = np.cumsum(np.log(np.insert(by_class, 0, 1, axis=1)), axis=1)
+        return cls(theta, mean, fan, log_weight[in_class])
+
+    @property
+    def changes_much(self) -> Flags:
+        """By student, whether their class does."""
+        return np.asarray(self.log_weight[:, -1] < 0)
+
+    def regression(self, student: Ints, then: Ints, now: Ints) -> tuple[Floats, Floats]:
+        """The anchors and weights, for answers at the tests `then` as they are recalled `now`."""
+        weight = np.exp(self.log_weight[student, now] - self.log_weight[student, then])
+        own_now = (self.theta - self.mean)[student, now] / self.fan[student, now]
+        if_unchanged = self.mean[student, then] + self.fan[student, then] * own_now
+        return self.theta[student, then] - weight * if_unchanged, weight
+
+
+def with_recalled(rows: Rows, paths: RoughPaths) -> Rows:
+    """Give each repeat of a student who changes much its own copies of its earlier answers' rows.
+
+    Each student must be a cell.
+    """
+    student = np.repeat(np.arange(len(paths.theta)), np.diff(rows.cell_starts))
+    copied = np.arange(len(student))  # by row, the answer that it stands for
+    recalled_by = copied.copy()  # and the answer that recalls it, which may be the same
+    how_far_back = np.zeros_like(copied)
+    parent = rows.parent.copy()
+    children = np.flatnonzero((parent >= 0) & paths.changes_much[student])
+    while len(children):  # the previous meetings, then those before them, and so on
+        copies = len(copied) + np.arange(len(children))
+        earlier = parent[children]
+        parent[children] = copies
+        parent = np.append(parent, rows.parent[earlier])
+        copied = np.append(copied, earlier)
+        recalled_by = np.append(recalled_by, recalled_by[children])
+        how_far_back = np.append(how_far_back, how_far_back[children] + 1)
+        children = copies[parent[copies] >= 0]
+
+    order = np.lexsort((-how_far_back, student[copied]))
+    new_number = np.append(np.argsort(order), -1)  # -1, which is no row, stays -1
+    copied = copied[order]
+    test = rows.test[copied]
+    anchor, weight = paths.regression(student[copied], test, rows.test[recalled_by[order]])
+    return Rows(
+        item=rows.item[copied],
+        mark=rows.mark[copied],
+        test=test,
+        parent=new_number[parent[order]],
+        predictors=rows.predictors[copied],
+        anchor=anchor,
+        weight=weight,
+        cell_starts=np.searchsorted(student[copied], np.arange(len(rows.cell_starts))),
+        of_answer=new_number[rows.of_answer],
+    )

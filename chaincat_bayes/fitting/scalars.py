@@ -1,0 +1,61 @@
+"""The likelihood's parameters other than the means, as z scores, for the fits at the mode."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..irt.blanks import OMISSIONS
+from ..irt.distributions import Distribution, value_and_slope
+from ..irt.growth import fan_by_test
+from ..irt.hierarchical import Effect, HierarchicalPriors
+from ..irt.maths import Floats, Ints
+from ..kernels.likelihood.log_outcomes import Parameters
+from .layout import Answered
+
+_BY_NAME = ("spread", "fan", "step", "departures", "consistency")
+
+
+class Scalars:
+    """Their `priors` are by name, in the order of the z scores."""
+
+    def __init__(
+        self, priors: HierarchicalPriors, answered: Answered, effects: Mapping[str, Effect]
+    ) -> None:
+        self._progress = priors.fan_progress(answered.asked.shape[1])
+        self._with_blanks = answered.tests_with_blanks
+        self._ends = np.cumsum([len(_BY_NAME), len(effects), len(self._with_blanks)])
+        self.priors: dict[str, Distribution] = {name: getattr(priors, name) for name in _BY_NAME}
+        self.priors |= {name: effect.prior for name, effect in effects.items()}
+        for name in OMISSIONS:
+            self.priors |= {f"{name} {test}": priors.omits for test in self._with_blanks}
+
+    def parameters(self, z: Floats, group: Ints, mean: Floats) -> tuple[Parameters, Floats]:
+        """By cell: the parameters, and each scalar's derivative in its z score.
+
+        `z` has a row for each group of cells. `group` and `mean` are by cell.
+        """
+        by_scalar = list(map(value_and_slope, self.priors.values(), z.T))
+        values, slopes = np.stack(by_scalar, axis=1).take(group, axis=-1)
+        (spread, fan, step, departures, consistency), effects, *rates = np.split(values, self._ends)
+        omits_wrong, omits_right = omits = np.zeros((2, *mean.shape))
+        omits[..., self._with_blanks] = np.transpose(rates, (0, 2, 1))
+        parameters = Parameters(
+            mean=mean,
+            fan=fan_by_test(fan, self._progress),
+            omits_wrong=omits_wrong,
+            omits_right=omits_right,
+            effects=effects.T.copy(),
+            spread=spread,
+            step=step,
+            departures=departures,
+            consistency=consistency,
+        )
+        return parameters, slopes.T
+
+    def gradient(self, by_parameters: Parameters) -> Floats:
+        """By cell and scalar, the derivative in its value."""
+        by_name = by_parameters._replace(fan=by_parameters.fan @ self._progress)._asdict()
+        by_rates = [by_name[name][:, self._with_blanks] for name in OMISSIONS]
+        return np.column_stack(
+            [*(by_name[name] for name in _BY_NAME), by_parameters.effects, *by_rates]
+        )

@@ -1,0 +1,62 @@
+"""The one rule for whether items that are to be estimated get a lower asymptote.
+
+An asymptote for each item is hard to see, but one that all share is easy. It is added if it fits
+better than the 2PL by a likelihood ratio test, at the mode and under mild priors.
+"""
+
+import numpy as np
+
+from ...adaptive.hierarchical import Hierarchical
+from ...data.log import Log
+from ...fitting.items.evidence import Evidence, SeveralTests
+from ...fitting.items.modal_fit import ModalFit
+from ...irt.maths import Ints
+from .item_priors import AUTO, SHARED
+from .known_items import ItemKnowledge
+
+# Of twice the log likelihood. It is the 5% point for a parameter that cannot be negative.
+_ENOUGH_GAIN = 2.7
+
+
+def several_tests(log: Log, cohort: Ints, is_anchored: bool) -> Evidence:
+    """A log's answers, where each item stays the same through the course."""
+    one_version = np.zeros(len(log.tests), np.int64)
+    priors = Hierarchical().priors(in_hindsight_on=len(log.tests))
+    return SeveralTests(log, cohort, one_version, priors, is_anchored)
+
+
+def with_model_settled(known: ItemKnowledge, evidence: Evidence) -> ItemKnowledge:
+    """With a `new_model` in place of AUTO. New items follow a bank that has guessing."""
+    if known.new_model != AUTO:
+        return known
+    if known.bank and known.bank.c.any():
+        return known._replace(new_model=SHARED if known.bank_shares_guessing else "3pl")
+    if not known.new:
+        return known._replace(new_model="2pl")
+
+    plain = ModalFit(evidence, known._replace(new_model="2pl").belief())
+    plain_mode = plain.mode()
+    belief = known._replace(new_model=SHARED).belief()
+    # A miskeyed item is answered right less often than by guessing, and would hide the asymptote.
+    belief.guessing[plain.items(plain_mode).a < 0] = 0
+    shared = ModalFit(evidence, belief)
+    shared_mode = shared.mode(start=plain_mode)
+    gain = 2 * (shared.log_posterior(shared_mode)[0] - plain.log_posterior(plain_mode)[0])
+    return known._replace(new_model=SHARED if gain > _ENOUGH_GAIN else "2pl", guessing_gain=gain)
+
+
+def guessing_findings(known: ItemKnowledge, estimate: float) -> list[str]:
+    """Which model the rule chose, and why. `estimate` is that of any shared asymptote."""
+    if known.guessing_gain is None:
+        return []
+    items = "the new items" if known.bank else "the items"
+    if known.new_model == SHARED:
+        return [
+            f"The answers show guessing, so {items} share one lower asymptote, c = {estimate:.2f}. It "
+            f"raises twice the log likelihood by {known.guessing_gain:,.1f}, where {_ENOUGH_GAIN} is "
+            "enough. --model 2pl leaves it out."
+        ]
+    return [
+        f"The answers show no guessing, so {items} are 2PL. A shared lower asymptote would change "
+        f"twice the log likelihood by {known.guessing_gain:+z,.1f}, where it takes +{_ENOUGH_GAIN}."
+    ]

@@ -1,0 +1,96 @@
+"""A log's answers as rows, and the nodes at which each is needed.
+
+A cell is some students who share all their parameters. Those of them who answered an item alike, at
+the same tests, share a row. So the same form twice has few rows an item, however many sat it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...irt.maths import Floats, Ints
+from ...irt.repeats import MOST_RECALLED
+from ..jit.compiling import kernel
+from ..jit.lanes import padded
+
+
+class Rows(NamedTuple):
+    """Answers, each with its history. They go cell by cell, and a parent comes before its children.
+
+    A row is judged at `anchor` + `weight` * theta. That is theta itself, but for a row that only stands
+    for an earlier answer as a later test recalls it: see fitting/recalled.py.
+    """
+
+    item: Ints
+    mark: Ints  # 0, 1 or LEFT_BLANK
+    test: Ints
+    parent: Ints  # the row of the previous meeting with the item, or -1
+    predictors: Floats  # (row, effect)
+    anchor: Floats
+    weight: Floats
+    cell_starts: Ints  # (cell + 1,) the first row of each
+    of_answer: Ints  # (student, test, position) its row, or -1
+
+
+class Spans(NamedTuple):
+    """The nodes at which each row is needed, and its place in its cell's table.
+
+    A row has one run of `width` places there, and one more for each of its earlier `meetings`.
+    """
+
+    first: Ints
+    width: Ints  # a multiple of LANES
+    start: Ints
+    meetings: Ints
+
+
+@kernel
+def previous_meetings(asked: Ints) -> Ints:
+    """For each answer, the last that is recalled of the same student and item, or -1.
+
+    `asked` is by student and place. Answers are counted through the whole of it.
+    """
+    students, places = asked.shape
+    previous = np.full(students * places, -1)
+    latest = np.full(asked.max() + 1, -1)
+    times_met = np.full(asked.max() + 1, 0)
+    for student in range(students):
+        for place, item in enumerate(asked[student]):
+            if item < 0:
+                continue
+            if latest[item] >= student * places:
+                previous[student * places + place] = latest[item]
+            else:
+                times_met[item] = 0
+            if times_met[item] < MOST_RECALLED:
+                latest[item] = student * places + place
+            times_met[item] += 1
+    return previous
+
+
+@kernel
+def find_spans(rows: Rows, first: Ints, width: Ints) -> Spans:
+    """A row spans the windows of all its students, which start at `first`, and its children."""
+    count = len(rows.item)
+    low = np.full(count, np.iinfo(np.int32).max)
+    end = np.full(count, 0)
+    for student in range(len(first)):
+        for row in rows.of_answer[student].flat:
+            if row >= 0:
+                low[row] = min(low[row], first[student])
+                end[row] = max(end[row], first[student] + width[student])
+    spans = Spans(low, np.full(count, 0), np.full(count, 0), np.full(count, 0))
+    for row in range(count - 1, -1, -1):
+        spans.width[row] = padded(max(end[row] - low[row], 0))
+        parent = rows.parent[row]
+        if parent >= 0:
+            low[parent] = min(low[parent], low[row])
+            end[parent] = max(end[parent], low[row] + spans.width[row])
+    for cell in range(len(rows.cell_starts) - 1):
+        start = 0
+        for row in range(rows.cell_starts[cell], rows.cell_starts[cell + 1]):
+            if rows.parent[row] >= 0:
+                spans.meetings[row] = spans.meetings[rows.parent[row]] + 1
+            spans.start[row] = start
+            start += (1 + spans.meetings[row]) * spans.width[row]
+    return spans
