@@ -184,7 +184,7 @@ def test_leaving_out_students_picks_the_model_that_made_the_answers():
         compare_models=True,
         seed=1,
     )
-    assert list(fit["models"]["model"]) == ["3pl", "2pl", "1pl"]
+    assert list(fit["models"]["model"]) == ["2pl+c", "3pl", "2pl", "1pl"]  # the truth has one c
     assert not fit["models"]["tied"][-1]
     for name in "abc":
         assert (

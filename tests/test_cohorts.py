@@ -181,11 +181,10 @@ def test_cohorts_are_told_from_their_items_and_from_practice(standin):
     )
 
 
-def test_guessing_is_learnt_where_cohorts_start_apart():
+def test_guessing_is_learnt_whether_or_not_cohorts_start_apart():
     table, _ = situations.guessing(np.random.default_rng(1), 100)
-    assert read_growth(cc.read_log(table), None, "method").learns_guessing
-    alike = cc.read_log(table.assign(method=table.student % 2))
-    assert not read_growth(alike, None, "method").learns_guessing
+    for log in (table, table.assign(method=table.student % 2)):
+        assert read_growth(cc.read_log(log), None, "method").known.new_model == "2pl+c"
 
 
 def test_one_class_a_cohort_is_said_to_settle_nothing():

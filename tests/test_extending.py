@@ -145,9 +145,15 @@ def test_a_rule_that_gives_no_merits_is_refused(returned):
 
 @pytest.mark.parametrize("rule", ["information", "weighted-information"])
 def test_a_4pl_that_never_slips_is_the_3pl(rule):
-    general, tuned = (cc.simulate(b, selection=rule, **RUN) for b in (four_pl_bank(1.0), BANK))
+    class Tabulated(cc.Logistic):
+        """Not `Logistic` itself, so its log odds come from a table, as the 4PL's do."""
+
+    twin = cc.Bank.from_model(BANK.items, Tabulated(BANK.a, BANK.b, BANK.c), BANK.groups)
+    banks = (four_pl_bank(1.0), twin, BANK)
+    general, tabulated, tuned = (cc.simulate(bank, selection=rule, **RUN) for bank in banks)
     assert (general.asked == tuned.asked).all()
-    assert_allclose(general.hindsight_theta, tuned.hindsight_theta, atol=1e-6)
+    assert_allclose(general.hindsight_theta, tabulated.hindsight_theta, atol=1e-6)
+    assert_allclose(general.hindsight_theta, tuned.hindsight_theta, atol=1e-3)
 
 
 def test_a_4pl_is_scored_exactly(log):

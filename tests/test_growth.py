@@ -114,7 +114,7 @@ def test_a_calibrations_uncertainty_is_kept():
     table, _ = made_up_log(cc.read_bank(calibration), 60, seed=5, tests=3)
     fixed, kept = (
         cc.track(table, items, seed=1)["posterior"]
-        for items in (cc.read_bank(calibration), calibration)
+        for items in (cc.read_bank(calibration).with_errors(None), calibration)
     )
     assert kept["curve"][..., 0].std() > 1.15 * fixed["curve"][..., 0].std()
     # On the log scale, as a slope that the log pulls upwards gets a wider SD.

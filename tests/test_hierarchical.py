@@ -53,9 +53,8 @@ def test_tilted_moments_are_exact(seed, size, guessing, mean, sd):
 
 @numba.njit
 def exp_and_log(x):
-    return lanes.lane(lanes.exp(lanes.splat(x)), 3), lanes.lane(
-        lanes.log(lanes.splat(np.exp(x))), 5
-    )
+    exponential = lanes.exp(lanes.splat(x))
+    return lanes.highest(exponential), lanes.highest(lanes.log(lanes.splat(np.exp(x))))
 
 
 @given(st.floats(-690, 690))

@@ -4,6 +4,7 @@ import inspect
 import typing
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import typer
@@ -80,8 +81,13 @@ def test_two_columns_of_by_are_crossed(run, tmp_path):
         method=["a", "b"] * 12, sex=["f"] * 12 + ["m"] * 12
     )
     files = [tmp_path / name for name in ("pre.csv", "post.csv")]
-    for file in files:
-        table.to_csv(file, index=False)
+    later = (
+        table.copy()
+    )  # the same answers twice would be a consistency of 1, which is slow to sample
+    items = list(cc.read_bank(MISREAD / "bank.csv").items)
+    later[items] = np.roll(table[items], 1, axis=0)
+    for file, answers in zip(files, (table, later), strict=True):
+        answers.to_csv(file, index=False)
     options = ["--bank", MISREAD / "bank.csv", "--seed", 1, "--no-report", "-o", tmp_path / "out"]
     assert run("track", *files, "--by", "method", "--by", "sex", *options)[0] == 0
     crossed = ["a / f", "a / m", "b / f", "b / m"]

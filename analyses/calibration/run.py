@@ -35,7 +35,7 @@ def real_sets() -> dict[str, cc.Responses]:
 def real() -> None:
     rows, models = [], []
     for name, read in real_sets().items():
-        fit = cc.calibrate(read, compare_models=True, seed=1)
+        fit = cc.calibrate(read, model="2pl", compare_models=True, seed=1)
         means = fit["posterior"].mean(["chain", "draw"])
         mirt = MIRT[MIRT.data == name].set_index("item").loc[means["item"].values]
         z = [
@@ -83,9 +83,9 @@ def sensitivity() -> None:
             students=np.random.default_rng(1).permutation(516)[:40]
         )
     for name, read in cases.items():
-        default = cc.calibrate(read, seed=1)
+        default = cc.calibrate(read, model="2pl", seed=1)
         for label, priors in {"default": None, **others}.items():
-            fit = cc.calibrate(read, priors=priors, seed=2)
+            fit = cc.calibrate(read, model="2pl", priors=priors, seed=2)
             moved = abs(fit["bank"]["a"] - default["bank"]["a"]) / default["bank"]["a_sd"]
             theta = abs(fit["students"]["theta"] - default["students"]["theta"])
             rows.append(
@@ -126,7 +126,7 @@ def samplers(seeds: int = 8) -> None:
     rows = []
     for name, marks in sets.items():
         answers = pd.DataFrame(marks).add_prefix("Q")
-        fits = [cc.calibrate(answers, seed=seed) for seed in range(seeds)]
+        fits = [cc.calibrate(answers, model="2pl", seed=seed) for seed in range(seeds)]
         model = cc.build_item_model(answers[fits[0]["posterior"]["item"].values])
         long_run = cc.sample(model, draws=5000, seed=1)["posterior"]
         for parameter in ("a", "intercept", "log_slope_sd"):

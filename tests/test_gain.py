@@ -1,0 +1,175 @@
+"""Classes that guess, skip questions or catch up. They are drawn without the package."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import chaincat_bayes as cc
+from analyses.gain import situations
+from analyses.gain.run import chosen_model
+from analyses.students.fits import in_hindsight
+from chaincat_bayes.fitting.items.table_errors import error_root
+from chaincat_bayes.inference.calibration.item_review import review_items
+from chaincat_bayes.inference.models.known_items import ItemKnowledge
+from chaincat_bayes.readers.sample import read_sample
+
+
+def true_gain(theta):
+    return np.mean(theta[:, -1] - theta[:, 0])
+
+
+def sds(fit):
+    return np.sqrt(fit.theta.var(axis=0) + (fit.sd**2).mean(axis=0))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["leaves_blanks", "blanks at random", "habits of blanks", "gains_vary", "gains_vary at 0.8", "weak_catch_up"],
+)  # fmt: skip
+def test_the_fast_fit_finds_the_gain_and_both_sds(standin, random, name):
+    theta, log, *_ = situations.SITUATIONS[name](random, students=1000)
+    fit = in_hindsight(log, standin)
+    assert fit.gain == pytest.approx(true_gain(theta), abs=0.045)
+    assert_allclose(sds(fit), theta.std(axis=0), atol=0.05)
+
+
+def test_track_learns_what_a_blank_means_and_that_the_weak_caught_up(run, random, tmp_path):
+    theta, log, *_ = situations.weak_catch_up(random)
+    rate = np.where(log["test"] == 1, 0.25, 0.05) * (log["response"] == 0)
+    situations.blanked(log, random.random(len(log)) < rate).to_csv(
+        tmp_path / "log.csv", index=False
+    )
+    out = tmp_path / "out"
+    status, said = run(
+        "track", tmp_path / "log.csv", "--bank", "fci-standin", "--seed", 1, "-o", out
+    )
+    assert status == 0
+    assert "Students left blank 1" in said
+    assert "The weaker students gained more" in said
+    assert pd.read_csv(out / "gain.csv")["estimate"][0] == pytest.approx(true_gain(theta), abs=0.07)
+    spread = pd.read_csv(out / "spread.csv")["estimate"]
+    assert_allclose(spread, [*theta.std(axis=0), -0.35], atol=0.08)
+    rates = pd.read_csv(out / "blanks.csv").query("measure != 'would_be_wrong'")["estimate"]
+    assert_allclose(rates, [0.25, 0, 0.05, 0], atol=0.03)
+    drawn = cc.predictive(out / "track.nc")
+    replicated = float(drawn["posterior_predictive"]["responses"].mean())
+    assert replicated == pytest.approx(
+        log["response"].sum() / drawn["observed_data"].sizes["answer"], abs=0.01
+    )
+
+
+def test_a_score_learns_from_blanks_unless_it_is_overruled(standin, random):
+    theta, log, *_ = situations.leaves_blanks(random)
+
+    def bias(**options):
+        return float(cc.score(log, standin, **options)["theta"][:, 0].mean()) - theta[:, 0].mean()
+
+    assert abs(bias()) < 0.05
+    assert bias(blank="skip") > 0.15
+    assert bias(prior="independent") == bias(prior="independent", blank="skip")
+    alone = cc.score(log[log["test"] == 1], standin)["theta"][:, 0]
+    assert_allclose(cc.score(log, standin)["theta"][:, 0], alone, atol=1e-3)
+
+
+def wide_form(random, students=80):
+    table = situations.one_sitting(random, students).astype("Int64")
+    return table.mask((table == 0) & (random.random(table.shape) < 0.1))
+
+
+def blanks_in(table):
+    """By student and item, whether a cell of this wide table is learnt from."""
+    log = cc.read_log([table.rename_axis("id").rename("s{}".format).reset_index()] * 2)
+    is_learnt = np.zeros((len(table), len(log.items) + 1), bool)
+    if log.left_blank is not None:
+        is_learnt[np.arange(len(table))[:, None], log.left_blank[:, 0]] = True
+    return pd.DataFrame(is_learnt[:, :-1], columns=log.items)
+
+
+def test_only_questions_that_were_given_and_reached_are_blanks(random):
+    table = wide_form(random)
+    skipped = table.isna()
+    assert (blanks_in(table) == skipped).all(axis=None)
+
+    is_missing = np.zeros(table.shape, bool)
+    is_missing[0] = True  # absent
+    is_missing[1, -6:] = True  # out of time
+    is_missing[40:, 3] = True  # not on one class's paper
+    found = blanks_in(table.mask(is_missing).assign(section=np.arange(80) // 40))
+    assert (found == (skipped & ~is_missing)).drop(1).all(axis=None)
+    assert not found.iloc[1, -6:].any()
+
+    in_other_booklet = np.zeros(table.shape, bool)
+    in_other_booklet[::2, :6] = in_other_booklet[1::2, 6:12] = True
+    assert (blanks_in(table.mask(in_other_booklet)) == (skipped & ~in_other_booklet)).all(axis=None)
+
+
+@pytest.mark.parametrize("length", [8, 25])
+def test_an_adaptive_log_in_a_wide_table_has_no_blanks(random, length):
+    log = situations.answer(random, random.normal(size=(80, 1)), length)
+    assert not blanks_in(log.pivot(index="student", columns="item", values="response")).any(
+        axis=None
+    )
+
+
+def test_the_rule_finds_guessing_only_where_there_is_some(random):
+    def chosen(guessing):
+        return [
+            chosen_model(situations.one_sitting(random, 500, guessing)).new_model for _ in range(10)
+        ]
+
+    assert chosen(0.0) == ["2pl"] * 10
+    assert chosen(0.2) == ["2pl+c"] * 10
+
+
+def test_real_answers_get_an_asymptote_but_for_the_fci(real_data):
+    for name, model in {"fci_sphere": "2pl", "psvtr": "2pl+c", "ecpe": "2pl+c"}.items():
+        assert chosen_model(real_data / f"{name}.csv").new_model == model
+
+
+def test_a_hard_item_is_kept_and_a_miskeyed_one_only_on_request(random):
+    answers = situations.one_sitting(random, 1000, guessing=0.2)
+    answers["hard"] = (random.random(1000) < 0.2).astype(int)
+    answers["miskeyed"] = (answers.pop("Q12") == 0) & (random.random(1000) < 0.25)
+    answers["constant"] = 1
+    items = list(answers)
+    sample = read_sample(answers.astype(int), None, None, None, {"known_items": items})
+
+    def left_out(model, keep=()):
+        known = ItemKnowledge(None, None, sample.responses.items, model)
+        return set(review_items(sample, known, [], 0.9, keep).left_out) - {"constant"}
+
+    assert left_out("2pl") == {"hard", "miskeyed"}
+    assert left_out("auto") == {"miskeyed"}
+    assert left_out("2pl", keep=["HARD", "miskeyed"]) == set()
+    for item, message in {"constant": "cannot keep constant", "Q99": "has no item Q99"}.items():
+        with pytest.raises(cc.InputError, match=message):
+            left_out("auto", keep=[item])
+
+
+def test_a_calibration_says_that_it_found_guessing_and_new_items_share_it(random):
+    answers = situations.one_sitting(random, 1000, guessing=0.2)
+    fit = cc.calibrate(answers.iloc[:, :25], seed=1)
+    bank = cc.read_bank(fit)
+    assert_allclose(bank.c, 0.2, atol=0.05)
+    assert "The answers show guessing" in " ".join(cc.findings(fit))
+    grown = cc.calibrate(situations.one_sitting(random, 400, guessing=0.2), anchor=bank, seed=1)
+    assert_allclose(cc.read_bank(grown).c, np.full(30, bank.c[0]))
+
+
+@pytest.mark.parametrize("students", [200, 1000])
+def test_a_tables_errors_give_nearly_the_posteriors_error_of_a_gain(random, students):
+    fit = cc.calibrate(situations.one_sitting(random, students), model="2pl", seed=1)
+    bank = cc.read_bank(fit)
+    posterior = fit["posterior"].to_dataset().sel(item=list(bank.items))
+    draws = np.dstack([np.log(posterior["a"]), posterior["intercept"]]).reshape(-1, 2 * len(bank))
+    root = error_root(bank, np.ones(len(bank), int))
+
+    def moves_theta(theta):
+        """The derivative of a student's estimate in the log slopes and intercepts."""
+        weights = bank.information(theta) / bank.information(theta).sum()
+        return -np.concatenate([weights * theta, weights / bank.a])
+
+    for contrast in (moves_theta(0.0), moves_theta(0.5) - moves_theta(-1.0)):
+        assert np.linalg.norm(contrast @ root) == pytest.approx((draws @ contrast).std(), rel=0.2)
+    assert error_root(bank.with_errors(None), np.ones(len(bank), int)) is None
