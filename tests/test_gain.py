@@ -1,5 +1,7 @@
 """Classes that guess, skip questions or catch up. They are drawn without the package."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,9 +26,8 @@ def sds(fit):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["leaves_blanks", "blanks at random", "habits of blanks", "gains_vary", "gains_vary at 0.8", "weak_catch_up"],
-)  # fmt: skip
+    "name", [name for name in situations.SITUATIONS if not re.search("guess|bank|asymptote", name)]
+)
 def test_the_fast_fit_finds_the_gain_and_both_sds(standin, random, name):
     theta, log, *_ = situations.SITUATIONS[name](random, students=1000)
     fit = in_hindsight(log, standin)
@@ -54,9 +55,7 @@ def test_track_learns_what_a_blank_means_and_that_the_weak_caught_up(run, random
     assert_allclose(rates, [0.25, 0, 0.05, 0], atol=0.03)
     drawn = cc.predictive(out / "track.nc")
     replicated = float(drawn["posterior_predictive"]["responses"].mean())
-    assert replicated == pytest.approx(
-        log["response"].sum() / drawn["observed_data"].sizes["answer"], abs=0.01
-    )
+    assert replicated == pytest.approx(drawn["observed_data"]["responses"].mean().item(), abs=0.01)
 
 
 def test_a_score_learns_from_blanks_unless_it_is_overruled(standin, random):
@@ -114,9 +113,8 @@ def test_an_adaptive_log_in_a_wide_table_has_no_blanks(random, length):
 
 def test_the_rule_finds_guessing_only_where_there_is_some(random):
     def chosen(guessing):
-        return [
-            chosen_model(situations.one_sitting(random, 500, guessing)).new_model for _ in range(10)
-        ]
+        samples = [situations.one_sitting(random, 500, guessing) for _ in range(10)]
+        return [chosen_model(answers).new_model for answers in samples]
 
     assert chosen(0.0) == ["2pl"] * 10
     assert chosen(0.2) == ["2pl+c"] * 10

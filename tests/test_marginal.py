@@ -150,9 +150,8 @@ def test_the_likelihood_at_mirts_values_is_mirts(real_data, name):
 
 @pytest.mark.parametrize("name", REAL_SETS)
 def test_posterior_means_are_near_mirts(real_data, name):
-    means = cc.calibrate(read_real(real_data, name), model="2pl", seed=1)["posterior"].mean(
-        ["chain", "draw"]
-    )
+    fit = cc.calibrate(read_real(real_data, name), model="2pl", seed=1)
+    means = fit["posterior"].mean(["chain", "draw"])
     items = mirt_items(name).set_index("item")
     assert (items.drop(means["item"].values).slope < 0.2).all()  # those measure nothing
     items = items.loc[means["item"].values]

@@ -78,7 +78,8 @@ def misfit(log: Log, bank: Bank, theta: Floats, sd: Floats) -> list[str]:
         expected = sums["hard_expected"] / sums["hard"]
         findings.append(
             f"on items that are hard for them, students were right {expected + excess:.0%} of the "
-            f"time, where it expects {expected:.0%}. They may be guessing, which a 3PL bank allows for."
+            f"time, where it expects {expected:.0%}. They may be guessing, which a bank with a "
+            "lower asymptote allows for: calibrate with --model 2pl+c."
         )
     change = sums["slope_score"] / max(sums["slope_information"], 1)
     if abs(_z(by_student["slope_score"])) > _critical(1) and abs(change) > _LEAST_SLOPE_CHANGE:

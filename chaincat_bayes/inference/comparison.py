@@ -11,7 +11,7 @@ from ..adaptive.normal_priors import Chained
 from ..data.bank import Bank
 from ..data.errors import check_level
 from ..data.log import Log
-from ..data.results import as_dataset, provenance, settle_seed
+from ..data.results import as_dataset, provenance, settings, settle_seed
 from ..readers.banks.bank import BankSource, read_bank
 from ..readers.logs.log import LogOptions, LogSource, bank_for, read_with_columns
 from ..studies.ranking import Rivals, rank_priors, with_rivals
@@ -66,7 +66,7 @@ def compare(
     # The rivals take the items as exact, so the paths that they are set against must do so too.
     growth = track(log, known and known.with_errors(None), level=level, **sampling)
     bank = known or read_bank(growth)
-    notes = log.within(bank).notes()
+    notes = [*log.within(bank).notes(), *settings(growth)["model_findings"]]
     log = log.without_rushed().on(bank)
     ranking = rank_priors(log, bank, rivals=rivals, progress=progress)
     model = build_chain_model(log, bank, priors=priors)
@@ -80,11 +80,11 @@ def compare(
     for name in SIGMAS:
         table.loc[f"{name}_on_grid", "estimate"] = float((on_grid * on_grid[name]).sum())
     table.loc["paper", "estimate"] = Chained().sigma
-    settings = {"priors": priors.described(), "level": level, "draws": draws, "notes": notes}
-    settings |= {"log": log.name, "bank": bank.name, "synthetic_bank": bank.synthetic}
+    used = {"priors": priors.described(), "level": level, "draws": draws, "notes": notes}
+    used |= {"log": log.name, "bank": bank.name, "synthetic_bank": bank.synthetic}
     return xr.DataTree.from_dict(
         {
-            "/": xr.Dataset(attrs=provenance("comparison", settings, seed)),
+            "/": xr.Dataset(attrs=provenance("comparison", used, seed)),
             "posterior": posterior,
             "sample_stats": drawn["sample_stats"].to_dataset(),
             "comparison": ranking,

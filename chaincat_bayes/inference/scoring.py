@@ -10,15 +10,22 @@ from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import Progress
 from ..adaptive.priors import Prior
 from ..adaptive.scoring import scores_as_of
-from ..data.bank import Bank
 from ..data.errors import InputError, check_level
 from ..data.log import Log
+from ..data.results import settings
 from ..readers.banks.bank import BankSource, read_bank
 from ..readers.logs.log import LogOptions, LogSource, bank_for, read_with_columns
 
 _OWN_BANK = (
     "With no bank, the items were estimated from these same answers, with a mean of 0 and an SD of 1 "
     "at the first test. So the scale is this log's own, and later tests had a say in it."
+)
+_BLANKS_LEARNT = (
+    "What a blank means was learnt from each class's answers, test by test. `track` reports it, and "
+    "--blank wrong or --blank skip overrules it."
+)
+_BLANKS_SKIPPED = (
+    "This prior skips blanks, which flatters a student who left out what they did not know."
 )
 
 
@@ -63,12 +70,16 @@ def score(
         design = make_design(**log.design)
     prior = make_prior(base=make_design(design).prior, **given)
     if bank is None and log.bank is None:
-        bank = _own_bank(log, prior, progress)
-        log = replace(log, remarks=(*log.remarks, _OWN_BANK))
+        fit = _fit_with_own_bank(log, prior, progress)
+        bank = read_bank(fit)
+        log = replace(log, remarks=(*log.remarks, _OWN_BANK, *settings(fit)["model_findings"]))
+    if log.left_blank is not None:
+        on_blanks = _BLANKS_LEARNT if isinstance(prior, Hierarchical) else _BLANKS_SKIPPED
+        log = replace(log, remarks=(*log.remarks, on_blanks))
     return scores_as_of(log, bank_for(log, bank), prior, level, threads, progress)
 
 
-def _own_bank(log: Log, prior: Prior, progress: Progress | None) -> Bank:
+def _fit_with_own_bank(log: Log, prior: Prior, progress: Progress | None) -> xr.DataTree:
     if len(log.tests) < 2:
         raise InputError(
             f"{log.name} is one test, and there is no --bank. `calibrate` makes one, and scores these "
@@ -78,4 +89,4 @@ def _own_bank(log: Log, prior: Prior, progress: Progress | None) -> Bank:
 
     own_priors = prior if isinstance(prior, Hierarchical) else None
     # The seed is fixed, so that a score is the same on every run.
-    return read_bank(track(log, prior=own_priors, seed=0, progress=progress))
+    return track(log, prior=own_priors, seed=0, progress=progress)

@@ -176,12 +176,13 @@ def track(
     changes = item_changes(log, students.cohort, known, growth.prior, level)
     if changes.table is not None:
         groups["dif"] = as_group(changes.table)
+    on_model = list(map(spelt, guessing_findings(known, used_bank.c.max())))
     findings = [
         *cohort_findings(log, students),
         *_gap_findings(groups.get("spread")),
         *class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student),
         *raw_findings(log, raw),
-        *guessing_findings(known, used_bank.c.max()),
+        *on_model,
         *changes.findings,
     ]
     settings = growth.prior.settings() | {
@@ -200,6 +201,7 @@ def track(
         "bank": known.bank and known.bank.name,
         "synthetic_bank": used_bank.synthetic,
         "findings": list(map(spelt, findings)),
+        "model_findings": on_model,
         "blank_findings": list(map(spelt, blank_findings(blanks))),
         "notes": list(dict.fromkeys([*recorded.notes(), *students.remarks])),
     }

@@ -12,6 +12,7 @@ import pandas as pd
 
 from ...data.attendance import Flags
 from ...data.log import Answers, Log, stacked
+from ...data.responses import MAX_CELLS, MAX_ITEMS
 from ...irt.maths import Ints
 from ..booklets import by_blocks
 
@@ -55,6 +56,8 @@ def _on_a_form(log: Log, test: int, left_blank: Ints) -> Flags:
     asked = log.answers[test].asked
     sat = asked[:, 0] >= 0
     items = np.union1d(asked, -1)
+    if len(items) > MAX_ITEMS or len(items) * len(asked) > MAX_CELLS:  # no form is so large
+        return np.zeros(left_blank.shape, bool)
     students = np.arange(len(asked))[:, None]
     answered = np.zeros((len(asked), len(items)), bool)
     answered[students, np.searchsorted(items, asked)] = asked >= 0
