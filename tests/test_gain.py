@@ -47,6 +47,7 @@ def test_track_learns_what_a_blank_means_and_that_the_weak_caught_up(run, random
     )
     assert status == 0
     assert "Students left blank 1" in said
+    assert "does not fit" not in said
     assert "The weaker students gained more" in said
     assert pd.read_csv(out / "gain.csv")["estimate"][0] == pytest.approx(true_gain(theta), abs=0.07)
     spread = pd.read_csv(out / "spread.csv")["estimate"]
@@ -101,6 +102,18 @@ def test_only_questions_that_were_given_and_reached_are_blanks(random):
     in_other_booklet = np.zeros(table.shape, bool)
     in_other_booklet[::2, :6] = in_other_booklet[1::2, 6:12] = True
     assert (blanks_in(table.mask(in_other_booklet)) == (skipped & ~in_other_booklet)).all(axis=None)
+
+
+def test_a_small_class_with_two_forms_has_no_blanks(random):
+    table = situations.one_sitting(random, 24).astype("Int64")
+    table.iloc[::2, -8:-4] = table.iloc[1::2, -4:] = pd.NA
+    assert not blanks_in(table).any(axis=None)
+
+
+def test_many_blanks_on_one_form_do_not_tell_practice_from_growth(standin, random):
+    log = situations.pre_and_post(random, situations.paths(random, 100, [0, 1]))
+    is_skipped = (log["test"] == 1) & (log["response"] == 0) & (random.random(len(log)) < 0.8)
+    assert in_hindsight(situations.blanked(log, is_skipped), standin).practice == 0
 
 
 @pytest.mark.parametrize("length", [8, 25])

@@ -94,8 +94,8 @@ def test_the_likelihood_and_its_gradient_match_dense_passes(seed, shape, guessin
         for student in range(3):
 
             def judged_at(theta, then, now, student=student):
-                anchor, weight = paths.regression(student, then, now) if paths else (0, 1)
-                return anchor + weight * theta
+                base, weight = paths.regression(student, then, now) if paths else (0, 1)
+                return base + weight * theta
 
             own = [values[cell[student]] for values in parameters]
             total += plain_log_likelihood(items, asked[student], marks[student], own, judged_at)

@@ -14,6 +14,8 @@ import pandas as pd
 from ..data.bank import Bank
 from ..data.errors import listed
 from ..data.log import Log
+from ..fitting.layout import Answered
+from ..irt.blanks import given_an_answer
 from ..irt.maths import Floats, expit
 from ..irt.quadrature import normal_weights
 
@@ -36,10 +38,12 @@ def _critical(tests: int) -> float:
     return NormalDist().inv_cdf(1 - _FALSE_ALARM / (2 * tests))
 
 
-def _first_meetings(log: Log, bank: Bank, theta: Floats, sd: Floats) -> pd.DataFrame:
+def _first_meetings(log: Log, bank: Bank, theta: Floats, sd: Floats, omits: Floats) -> pd.DataFrame:
     """A row each, with the posterior means of the terms that the checks add up."""
     asked, right = log.stacked()
-    student, test, position = np.nonzero(log.first_meetings)
+    previous = Answered.of(asked, right, True, log.left_blank).previous[..., : asked.shape[-1]]
+    student, test, position = np.nonzero((asked >= 0) & (previous < 0))
+    omits_wrong, omits_right = omits[:, test]
     item = asked[student, test, position]
     mark = right[student, test, position]
     items = bank.model[item]
@@ -47,7 +51,7 @@ def _first_meetings(log: Log, bank: Bank, theta: Floats, sd: Floats) -> pd.DataF
     sums = 0.0
     for node, weight in zip(z, normal_weights(z), strict=True):
         at = theta[student, test] + sd[student, test] * node
-        expected = items.probability(at)
+        expected = given_an_answer(items.probability(at), omits_right, omits_wrong)
         is_hard = expit(20 * (_HARD - expected))  # a smooth step, so that few nodes integrate it
         logit = items.a * (at - items.b)
         terms = {
@@ -66,9 +70,15 @@ def _first_meetings(log: Log, bank: Bank, theta: Floats, sd: Floats) -> pd.DataF
     )
 
 
-def misfit(log: Log, bank: Bank, theta: Floats, sd: Floats) -> list[str]:
-    """What does not fit, in sentences. `theta` and `sd` are in hindsight, by student and test."""
-    answers = _first_meetings(log, bank, theta, sd)
+def misfit(
+    log: Log, bank: Bank, theta: Floats, sd: Floats, omits: Floats | None = None
+) -> list[str]:
+    """What does not fit, in sentences. `theta` and `sd` are in hindsight, by student and test.
+
+    `omits` has the rates at which wrong and right answers were left blank, each by test.
+    """
+    omits = np.zeros((2, len(log.tests))) if omits is None else omits
+    answers = _first_meetings(log, bank, theta, sd, omits)
     by_student = answers.groupby("student").sum()
     sums = by_student.sum()
     findings = []

@@ -6,8 +6,18 @@ import xarray as xr
 
 from ..data.log import Log
 from ..irt.blanks import OMISSIONS, chance_of_blank
+from ..irt.maths import Floats
 
 _MOST_TESTS_NAMED = 3
+
+
+def rates_by_test(draws: xr.Dataset) -> Floats:
+    """`omits_wrong` and `omits_right`, each by draw and test. They are 0 at a test with no blanks."""
+    tests = draws["test"].to_numpy()
+    if "omits_wrong" not in draws:
+        return np.zeros((2, draws.sizes["chain"] * draws.sizes["draw"], len(tests)))
+    rates = draws[list(OMISSIONS)].reindex(test_with_blanks=tests, fill_value=0)
+    return np.reshape([rates[name] for name in OMISSIONS], (2, -1, len(tests)))
 
 
 def blanks_table(log: Log, posterior: xr.Dataset, level: float) -> xr.Dataset | None:

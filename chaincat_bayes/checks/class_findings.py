@@ -12,6 +12,7 @@ from ..data.log import Log
 from ..irt.maths import Floats
 from .bank_fit import misfit
 
+FEWEST_FOR_A_SLOPE = 10  # followed students, to say how their gains go with their starts
 NAMED_FROM = 1 / 3  # the probability of a departure at which a student is named
 _DEPARTS = "departs from the class"
 
@@ -119,12 +120,13 @@ def class_findings(
     repeats: pd.DataFrame,
     offsets: Mapping[str, Interval],
     students: pd.DataFrame,
+    omits: Floats | None = None,
 ) -> list[str]:
     """In sentences, the most pressing first.
 
     `log` is the part of the `recorded` answers that was fitted.
     `paths` are the thetas' means and SDs in hindsight. `offsets` are how far those who "left" or
-    "joined" lie above the followed students.
+    "joined" lie above the followed students. `omits` is as for `misfit`.
     """
     any_rushed = recorded.rushed is not None and bool(recorded.rushed.any())
     span = []
@@ -134,7 +136,7 @@ def class_findings(
         )
     return [
         *span,
-        *misfit(log, bank, *paths),
+        *misfit(log, bank, *paths, omits),
         *_attendance_findings(Attendance.of(log.counts > 0), offsets, any_rushed),
         *_repeat_findings(repeats),
         *_departure_findings(students),

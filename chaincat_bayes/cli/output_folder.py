@@ -35,7 +35,7 @@ _TABLES = {
     "class.nc": ("scores", "students", "repeats", "sittings", "attention"),
     "track.nc": (
         *("scores", "gain", "everyones_gain", "students", "repeats", "bank"),
-        *("cohorts", "contrasts", "classes", "raw", "dif"),
+        *("cohorts", "contrasts", "classes", "raw", "dif", "spread", "blanks"),
     ),
     "comparison.nc": ("comparison", "sigma", "repeats", "bank"),
     "plan.nc": ("designs", "all_designs", "bank_gaps", "new_items"),

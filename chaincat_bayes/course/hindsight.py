@@ -11,6 +11,7 @@ from ..adaptive.estimates import normal_estimates, weighted_likelihood_estimates
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.priors import Calendar
 from ..checks.class_findings import (
+    FEWEST_FOR_A_SLOPE,
     Interval,
     class_findings,
     gap_findings,
@@ -91,7 +92,7 @@ def gain(
     ]
     findings = class_findings(recorded, log, bank, fit.paths, repeats, offsets, students)
     fan, lower, upper = _interval(fit, "fan", level)
-    if not lower < 1 < upper:
+    if attendance.followed.sum() >= FEWEST_FOR_A_SLOPE and not lower < 1 < upper:
         findings += gap_findings((fan - 1, lower - 1, upper - 1))
     return xr.merge(parts), {
         "findings": findings,

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..irt.blanks import LEFT_BLANK
 from ..irt.maths import Floats, Ints, Tensor
 from ..irt.timeline import Timeline, timeline
 from .bank import Bank
@@ -46,6 +47,13 @@ class Answers(NamedTuple):
         """With each student's answers moved ahead of their padding."""
         order = np.argsort(self.asked < 0, axis=1, kind="stable")[:, : max(self.counts.max(), 1)]
         return Answers(*(np.take_along_axis(values, order, axis=1) for values in self))
+
+    def with_blanks(self, left_blank: Ints | None) -> "Answers":
+        """With these items after the answers, marked as left blank."""
+        if left_blank is None:
+            return self
+        marks = np.full(left_blank.shape, LEFT_BLANK, np.int8)
+        return Answers(np.append(self.asked, left_blank, -1), np.append(self.right, marks, -1))
 
     def with_a_newcomer(self) -> "Answers":
         """One more student, who has no answers and so changes nothing for the rest."""
@@ -298,7 +306,8 @@ class Log:
         log = replace(self, items=tuple(items), answers=tuple(answers))
         if self.left_blank is None:
             return log
-        return replace(log, left_blank=new_number.astype(np.int16)[self.left_blank])
+        left_blank = new_number.astype(np.int16)[self.left_blank]
+        return replace(log, left_blank=left_blank if (left_blank >= 0).any() else None)
 
     def excluding(self, items: Sequence[str], why: str = "as asked") -> "Log":
         """Without these items and their answers."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..data.attendance import PATTERNS, Flags
 from ..data.errors import InputError
+from ..data.log import Answers
 from ..irt.blanks import LEFT_BLANK, OMISSIONS
 from ..irt.cohorts import EFFECTS
 from ..irt.hierarchical import Circumstances, Effect, HierarchicalPriors, effects
@@ -18,7 +19,9 @@ from ..kernels.likelihood.rows import Rows, find_spans, previous_meetings
 from .recalled import RoughPaths, with_recalled
 
 _MAX_NUMBERS = 400_000_000
-_ANCHOR_GRAIN = 0.25  # anchors are rounded to this, to share rows. That moves a theta by about 0.02
+# The base of a recalled row is rounded to this, so that students share rows. That adds an error
+# of about 0.07 to the earlier theta, and so of about 0.02 to the estimate of today's.
+_BASE_GRAIN = 0.25
 _TAKEN_NAMES = {*HierarchicalPriors._fields, *PATTERNS, *EFFECTS, *OMISSIONS, "theta", "gain"}
 _TAKEN_NAMES.remove("practice")
 
@@ -33,9 +36,7 @@ class Answered(NamedTuple):
     @classmethod
     def of(cls, asked: Ints, right: Ints, recalls: bool, left_blank: Ints | None = None) -> Self:
         """Unless it `recalls`, every answer is a first meeting. Blanks come after a test's answers."""
-        if left_blank is not None:
-            asked = np.dstack([asked, left_blank])
-            right = np.dstack([right, np.full(left_blank.shape, LEFT_BLANK)])
+        asked, right = Answers(asked, right).with_blanks(left_blank)
         asked = asked.astype(np.int64)
         previous = np.full(asked.size, -1)
         if recalls and asked.size:
@@ -80,7 +81,7 @@ def rows_by_student(
         test=np.tile(np.repeat(np.arange(tests), length), students),
         parent=answered.previous.ravel(),
         predictors=predictors.reshape(asked.size, len(effects)),
-        anchor=np.zeros(asked.size),
+        base=np.zeros(asked.size),
         weight=np.ones(asked.size),
         cell_starts=np.arange(students + 1) * (tests * length),
         of_answer=np.where(asked >= 0, np.arange(asked.size).reshape(asked.shape), -1),
@@ -93,7 +94,7 @@ def rows_by_cell(
 ) -> Rows:
     """Answers share a row if they are alike in cell, item, mark, test, predictors and history."""
     alone = rows_by_student(answered, effects, paths)
-    anchor = _ANCHOR_GRAIN * np.round(alone.anchor / _ANCHOR_GRAIN) + 0.0  # adding 0 turns -0 to 0
+    base = _BASE_GRAIN * np.round(alone.base / _BASE_GRAIN) + 0.0  # adding 0 turns -0 to 0
     cell_of_answer = np.repeat(cell, np.diff(alone.cell_starts))
     row = np.full(len(alone.item) + 1, -1)  # by answer; the spare last one is for no parent
     examples = np.empty(0, np.int64)  # by row, one of its answers
@@ -106,7 +107,7 @@ def rows_by_cell(
             alone.test,
             row[alone.parent],
             alone.predictors,
-            anchor,
+            base,
             alone.weight,
         ]
         _, first, number = np.unique(
@@ -128,7 +129,7 @@ def rows_by_cell(
         test=alone.test[examples],
         parent=row[alone.parent[examples]],
         predictors=alone.predictors[examples],
-        anchor=anchor[examples],
+        base=base[examples],
         weight=alone.weight[examples],
         cell_starts=np.searchsorted(cell_of_answer[examples], np.arange(cell.max() + 2)),
         of_answer=row[alone.of_answer],

@@ -60,6 +60,7 @@ class PracticeEvidence:
 def tells_practice(log: Log, cohort: Ints, items_known: bool) -> bool:
     """Each cohort has its own curve, so only a comparison within one tells practice from growth."""
     evidence = PracticeEvidence(cohort, len(log.items), items_known)
-    for answers in log.answers:
-        evidence.add(answers)
+    asked, right = log.stacked().with_blanks(log.left_blank)  # a blank was met, as an answer was
+    for test in range(len(log.tests)):
+        evidence.add(Answers(asked[:, test], right[:, test]))
     return bool(evidence.is_enough().any())

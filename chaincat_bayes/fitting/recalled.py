@@ -5,7 +5,7 @@ students change little between tests, `own` is taken to have been the same. Wher
 from a pre-test to a post-test, that would overstate each one's change. The earlier theta is then its
 regression on today's `own`, from a rough fit:
 
-    earlier theta = anchor + weight (the earlier test's mean + its fan * today's own)
+    earlier theta = base + weight (the earlier test's mean + its fan * today's own)
 """
 
 from typing import NamedTuple, Self
@@ -15,6 +15,7 @@ import numpy as np
 from ..data.attendance import Flags
 from ..irt.growth import smoother_weights
 from ..irt.maths import Floats, Ints
+from ..kernels.likelihood.log_outcomes import Parameters
 from ..kernels.likelihood.rows import Rows
 
 ROUNDS = 2  # of fitting again, as the first rough fit overstates the step
@@ -34,16 +35,24 @@ class RoughPaths(NamedTuple):
         cls,
         theta: Floats,
         variance: Floats,
-        mean: Floats,
-        fan: Floats,
+        parameters: Parameters,
         step_variance: Floats,
+        sat: Flags,
         in_class: Ints,
     ) -> Self:
-        """`step_variance` is by student and gap. Classmates get the same weights, to share rows."""
+        """All are by student, and `step_variance` also by gap.
+
+        Classmates get the same weights, so that they can share rows. Across a gap, those are the mean
+        weights of the students who sat a test both before it and after it.
+        """
+        mean, fan, *_ = parameters
+        tests_sat = np.cumsum(sat, axis=1)
+        spans_gap = (tests_sat[:, :-1] > 0) & (tests_sat[:, :-1] < tests_sat[:, -1:])
         weights = smoother_weights(variance / fan**2, step_variance)
-        by_class = np.zeros((in_class.max() + 1, weights.shape[1]))
-        np.add.at(by_class, in_class, weights)
-        by_class /= np.bincount(in_class)[:, None]
+        totals = np.zeros((in_class.max() + 1, 2, weights.shape[1]))
+        np.add.at(totals, in_class, np.stack([weights * spans_gap, spans_gap], axis=1))
+        summed, counts = totals.transpose(1, 0, 2)
+        by_class = np.where(counts > 0, summed / np.maximum(counts, 1), 1)
         by_class[(by_class > _CHANGES_MUCH).all(axis=1)] = 1
         log_weight = np.cumsum(np.log(np.insert(by_class, 0, 1, axis=1)), axis=1)
         return cls(theta, mean, fan, log_weight[in_class])
@@ -54,7 +63,7 @@ class RoughPaths(NamedTuple):
         return np.asarray(self.log_weight[:, -1] < 0)
 
     def regression(self, student: Ints, then: Ints, now: Ints) -> tuple[Floats, Floats]:
-        """The anchors and weights, for answers at the tests `then` as they are recalled `now`."""
+        """The bases and weights, for answers at the tests `then` as they are recalled `now`."""
         weight = np.exp(self.log_weight[student, now] - self.log_weight[student, then])
         own_now = (self.theta - self.mean)[student, now] / self.fan[student, now]
         if_unchanged = self.mean[student, then] + self.fan[student, then] * own_now
@@ -86,14 +95,14 @@ def with_recalled(rows: Rows, paths: RoughPaths) -> Rows:
     new_number = np.append(np.argsort(order), -1)  # -1, which is no row, stays -1
     copied = copied[order]
     test = rows.test[copied]
-    anchor, weight = paths.regression(student[copied], test, rows.test[recalled_by[order]])
+    base, weight = paths.regression(student[copied], test, rows.test[recalled_by[order]])
     return Rows(
         item=rows.item[copied],
         mark=rows.mark[copied],
         test=test,
         parent=new_number[parent[order]],
         predictors=rows.predictors[copied],
-        anchor=anchor,
+        base=base,
         weight=weight,
         cell_starts=np.searchsorted(student[copied], np.arange(len(rows.cell_starts))),
         of_answer=new_number[rows.of_answer],

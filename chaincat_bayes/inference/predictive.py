@@ -7,11 +7,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from ..checks.blanks import rates_by_test
 from ..data.errors import InputError
 from ..data.files import FilePath
+from ..data.log import Answers
 from ..data.population import Population
 from ..data.results import load, settings, settle_seed
-from ..irt.blanks import OMISSIONS, given_an_answer
+from ..irt.blanks import LEFT_BLANK, given_an_answer
 from ..irt.cohorts import EFFECTS, Predictors, expected_theta, progress_through
 from ..irt.growth import Walk, fan_by_test
 from ..irt.items import ItemModel, Logistic
@@ -86,24 +88,21 @@ def predictive(
     thetas = posterior["theta"].to_numpy().reshape(-1, *posterior["theta"].shape[2:])
     replicated = np.empty((len(thetas), len(answers.mark)), np.int8)
     log_likelihood = np.empty(replicated.shape, np.float32)
-    earlier = earlier_meetings(answers.cell[0], answers.item)
+    met = _answers(tree, with_blanks=True)
+    is_answer = met.mark != LEFT_BLANK
+    earlier = earlier_meetings(met.cell[0], met.item)
     is_repeat = (earlier >= 0).any(axis=0)
-    if "omits_wrong" in posterior:
-        rates = posterior[list(OMISSIONS)].reindex(
-            test_with_blanks=posterior["test"].to_numpy(), fill_value=0
-        )
+    rates = None if is_answer.all() else rates_by_test(posterior)
     for draw, items in enumerate(_items_by_draw(tree, posterior, bank)):
-        theta = thetas[draw][answers.cell].astype(float)
         habits = _habits(posterior, draw)
-        log_odds = items[answers.item].log_odds(theta + habits.practice * is_repeat)
-        chance = given_history(log_odds, answers.mark, earlier, habits.consistency)
-        if "omits_wrong" in posterior:
-            wrong, right = (_value(rates, name, draw)[answers.cell[1]] for name in OMISSIONS)
-            chance = given_an_answer(
-                chance, *np.where(answers.mark, [right, wrong], [wrong, right])
-            )
-        log_likelihood[draw] = np.log(chance)
-        replicated[draw] = (random.random(len(theta)) < chance) == answers.mark
+        theta = thetas[draw][met.cell].astype(float) + habits.practice * is_repeat
+        omits = None if rates is None else tuple(rates[:, draw, met.cell[1]])
+        log_odds = items[met.item].log_odds(theta)
+        chance = given_history(log_odds, met.mark, earlier, habits.consistency, omits)
+        if omits is not None:
+            chance = given_an_answer(chance, *np.where(met.mark == 1, omits[::-1], omits))
+        log_likelihood[draw] = np.log(chance[is_answer])
+        replicated[draw] = (random.random(len(answers.mark)) < chance[is_answer]) == answers.mark
     groups["observed_data"] = xr.Dataset({"responses": ("answer", answers.mark)}, labels)
     groups["posterior_predictive"] = group(replicated, posterior)
     groups["log_likelihood"] = group(log_likelihood, posterior)
@@ -126,13 +125,17 @@ def predictive(
     return xr.DataTree.from_dict({"/": tree.to_dataset(), **groups})
 
 
-def _answers(tree: xr.DataTree) -> _Answers:
+def _answers(tree: xr.DataTree, with_blanks: bool = False) -> _Answers:
     marks = tree["observed_data"]["responses"].to_numpy()
-    answered = np.isfinite(marks)
-    *cell, column = np.nonzero(answered)
+    constants = tree.children.get("constant_data", xr.DataTree())
     is_log = tree.attrs["kind"] == "track"
-    item = tree["constant_data"]["asked"].to_numpy()[answered] if is_log else column
-    return _Answers(tuple(cell), item, marks[answered].astype(np.int8))
+    items = constants["asked"].to_numpy() if is_log else np.arange(marks.shape[-1])
+    asked = np.where(np.isfinite(marks), items, -1)
+    answers = Answers(asked, np.nan_to_num(marks).astype(np.int8))
+    if with_blanks and "left_blank" in constants:
+        answers = answers.with_blanks(constants["left_blank"].to_numpy())
+    *cell, _ = where = np.nonzero(answers.asked >= 0)
+    return _Answers(tuple(cell), answers.asked[where], answers.right[where])
 
 
 def _items_by_draw(

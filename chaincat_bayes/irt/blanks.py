@@ -18,6 +18,15 @@ def chance_of_blank(chance_of_wrong: Tensor, omits_wrong: Tensor, omits_right: T
     return omits_right + (omits_wrong - omits_right) * chance_of_wrong
 
 
+def given_blank(chance: Tensor, given_wrong: Tensor, silent: Tensor) -> Tensor:
+    """A repeat's chance after a blank, from its `chance` before and that after a wrong answer.
+
+    `silent` is omits_right / P(blank). That share of blanks fall whatever the answer would have been,
+    and so tell nothing. The rest are wrong answers.
+    """
+    return given_wrong + silent * (chance - given_wrong)
+
+
 def given_an_answer(chance: Tensor, omits_this: Tensor, omits_other: Tensor) -> Tensor:
     """A mark's chance given that there was no blank, from the rates for it and for the other mark."""
     answered_so = (1 - omits_this) * chance

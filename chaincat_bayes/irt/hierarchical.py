@@ -40,9 +40,9 @@ class HierarchicalPriors(NamedTuple):
         """Whether a repeat depends on the earlier answers to its item."""
         return not isinstance(self.consistency, Zero)
 
-    def fan_progress(self, tests: int) -> Floats:
-        """By test, the share of the fan that is reached."""
-        return np.arange(tests) / max(tests - 1, self.fan_gaps)
+    def fan_progress(self, tests: int, ahead: int = 0) -> Floats:
+        """The share of the fan that is reached at each of these tests, and at so many `ahead`."""
+        return np.arange(tests + ahead) / max(tests - 1, self.fan_gaps)
 
     def curve_covariance(self, wiggle: float, break_sd: Floats) -> Floats:
         """By test and test, with the drift integrated out. `break_sd` is by gap between tests."""

@@ -18,10 +18,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .blanks import LEFT_BLANK, chance_of_blank, given_blank
 from .maths import Floats, Ints, Tensor, exp, sqrt
 
 MOST_RECALLED = 12  # an answer is conditioned on so many first meetings with its item, at most
-_TOLD_BY_A_MARK = 0.45  # about what a mark says of the leaning, beside knowing the luck behind it
+# Were the luck behind each earlier answer known, the partial correlation in `odds_ratio` would have 1
+# here. A mark tells less, and this value comes nearest to the exact integral over the leaning.
+_TOLD_BY_A_MARK = 0.45
 
 
 class Habits(NamedTuple):
@@ -74,10 +77,25 @@ def earlier_meetings(student: Ints, item: Ints) -> Ints:
     return places
 
 
-def given_history(log_odds: Floats, marks: Ints, earlier: Ints, consistency: float) -> Floats:
-    """The probability of each mark, given those of its `earlier_meetings`. All are by answer."""
-    chance = np.asarray(chance_of(marks, np.clip(log_odds, -40, 40)))
+def given_history(
+    log_odds: Floats,
+    marks: Ints,
+    earlier: Ints,
+    consistency: float,
+    omits: tuple[Floats, Floats] | None = None,
+) -> Floats:
+    """The probability of each mark, given those of its `earlier_meetings`. All are by answer.
+
+    Any blanks need the rates `omits`, of wrong and of right answers. They get the chance of a wrong
+    one.
+    """
+    is_right = marks == 1
+    chance = np.asarray(chance_of(is_right, np.clip(log_odds, -40, 40)))
     for meeting, places in enumerate(earlier):
-        ratio = odds_ratio(consistency, meeting) ** np.where(marks == marks[places], 1, -1)
-        chance = np.where(places >= 0, given_earlier(chance, chance[places], ratio), chance)
+        ratio = odds_ratio(consistency, meeting) ** np.where(is_right == is_right[places], 1, -1)
+        given = given_earlier(chance, chance[places], ratio)
+        if omits is not None:
+            silent = omits[1] / np.maximum(chance_of_blank(chance, *omits), 1e-300)
+            given = given_blank(chance, given, (silent * (marks == LEFT_BLANK))[places])
+        chance = np.where(places >= 0, given, chance)
     return chance

@@ -21,20 +21,28 @@ _FALSE_ALARMS = 0.01
 
 def booklet_of_each(responses: Responses) -> np.ndarray | None:
     """By student, their booklet's name: from a column, or else from which blocks of items they met."""
-    answered = responses.marks >= 0
-    if answered[responses.present].all():
+    return booklets_in(responses.marks >= 0, responses.present, responses.background)
+
+
+def booklets_in(
+    answered: np.ndarray,
+    present: np.ndarray,
+    background: pd.DataFrame,
+    fewest: int = _FEWEST_STUDENTS,
+) -> np.ndarray | None:
+    """The same, from which cells were `answered`. An unnamed booklet needs the `fewest` students."""
+    if answered[present].all():
         return None
-    for column in responses.background:
-        names = responses.background[column].to_numpy(object)
-        if heading(column) in _HEADINGS and not any(map(is_blank, names[responses.present])):
-            met = pd.DataFrame(answered[responses.present]).groupby(names[responses.present]).any()
+    for column in background:
+        names = background[column].to_numpy(object)
+        if heading(column) in _HEADINGS and not any(map(is_blank, names[present])):
+            met = pd.DataFrame(answered[present]).groupby(names[present]).any()
             if 1 < len(met) <= MAX_COHORTS and not met.all(axis=None):
-                return np.where(responses.present, names, met.index[0])
-    return by_blocks(answered, responses.present)
+                return np.where(present, names, met.index[0])
+    return _by_blocks(answered, present, fewest)
 
 
-def by_blocks(answered: np.ndarray, present: np.ndarray) -> np.ndarray | None:
-    """By student, a name for the blocks of items that they met; or None if all met the same."""
+def _by_blocks(answered: np.ndarray, present: np.ndarray, fewest: int) -> np.ndarray | None:
     some = answered[present][:: -(-len(answered) // 5000)]  # these are enough to find the blocks
     varies = np.flatnonzero(some.any(axis=0) & ~some.all(axis=0))
     if len(varies) < _FEWEST_ITEMS:
@@ -45,7 +53,7 @@ def by_blocks(answered: np.ndarray, present: np.ndarray) -> np.ndarray | None:
         return None
     met = np.column_stack([answered[:, items].any(axis=1) for items in blocks])
     patterns, sizes = np.unique(met[present], axis=0, return_counts=True)
-    is_usual = sizes >= _FEWEST_STUDENTS
+    is_usual = sizes >= fewest
     if not 1 < is_usual.sum() <= MAX_COHORTS or sizes[is_usual].sum() < 0.9 * sizes.sum():
         return None
     # The few others, who left a whole block blank, join the nearest.

@@ -40,7 +40,7 @@ class ClassFit:
         in_class: Each student's class, in rising order.
         attendance: It is known only in hindsight, and gives the offsets.
         thorough: Whether to take no shortcut for a large class.
-        left_blank: As a `Log` has them. Each test's count once it is added.
+        left_blank: As a `Log` has them. Those of a test are used from when it is added.
 
     Attributes:
         learns_practice: By class, whether the answers can tell practice from growth.
@@ -85,19 +85,20 @@ class ClassFit:
 
     def add(self, answers: Answers) -> None:
         """Take in the next test."""
+        self._tests.append(answers)
+        asked, right = stacked(self._tests)
+        left_blank = asked[..., :0]
+        if self._left_blank is not None:
+            left_blank = self._left_blank[:, : self.tests]
         if self.priors.recalls:
-            self._practice_evidence.add(answers)
+            self._practice_evidence.add(answers.with_blanks(left_blank[:, -1]))
             self.learns_practice = self._practice_evidence.is_enough()
         at_most = np.append(self._bank.a**2 / 4, 0)  # by item, and for no answer
         self._most_information += at_most[answers.asked].sum(axis=1)
-        self._tests.append(answers)
-        asked, right = stacked(self._tests)
         self._log = self._log._replace(
             asked=asked,
             right=right,
-            left_blank=asked[..., :0]
-            if self._left_blank is None
-            else self._left_blank[:, : self.tests],
+            left_blank=left_blank,
             tells_practice=self.learns_practice[self.in_class],
         )
 
@@ -108,7 +109,8 @@ class ClassFit:
         break_sd = np.append(self._timeline.break_sd, 0.0)[: self.tests]
         prior = vectors_prior(self.priors, len(self._scalars), tuple(break_sd))
         start = self._afresh(curve_points=self.tests + 1)
-        if self._posterior.mean.shape[1] == start.mean.shape[1] - 1:  # it foresaw this test
+        # The last fit is the start, if all that it lacks is the next point of the curve.
+        if self._posterior.mean.shape[1] == start.mean.shape[1] - 1:
             start.mean[:, :-1], start.covariance[:, :-1, :-1] = self._posterior
         self._posterior, self._thetas = settle(
             self._likelihood, prior, start, self._ranges, self._spacing(), self._are_large()
@@ -124,9 +126,8 @@ class ClassFit:
         parameters, _ = self._likelihood.parameters(self._posterior.mean)
         step_variance = np.outer(parameters.step**2, self._timeline.gaps[: self.tests - 1])
         theta, variance, *_ = self._thetas
-        return RoughPaths.of(
-            theta, variance, parameters.mean, parameters.fan, step_variance, self.in_class
-        )
+        sat = self._log.asked[..., 0] >= 0
+        return RoughPaths.of(theta, variance, parameters, step_variance, sat, self.in_class)
 
     def _fit_again(self, paths: RoughPaths, prior: MixturePrior) -> None:
         """Fit the classes whose students change much, judging their earlier answers by these paths."""
@@ -191,7 +192,7 @@ class ClassFit:
         return Normals(mean, self._posterior.sd[:, columns])
 
     def forecast(self) -> Normals:
-        """By student, the next theta: the last, plus the curve's rise, plus their own step."""
+        """By student, the next theta: the last, plus the curve's rise, the fan's and their own step."""
         thetas = self._thetas
         mean, covariance = self._posterior
         rise = mean[:, -1] - mean[:, -2]
@@ -201,10 +202,16 @@ class ClassFit:
         departing = (departing_step(steps) ** 2 @ _Z_WEIGHTS)[self.in_class]
         step_variance = (1 - thetas.departs) * usual + thetas.departs * departing
 
-        variance = thetas.variance[:, -1] + 2 * thetas.with_next_rise + rise_variance[self.in_class]
-        fan = fan_by_test(self.estimate("fan"), self.priors.fan_progress(self.tests))[:, -1]
-        variance += self._timeline.gaps[self.tests - 1] * step_variance * fan[self.in_class] ** 2
-        return Normals(thetas.mean[:, -1] + rise[self.in_class], np.sqrt(variance))
+        progress = self.priors.fan_progress(self.tests, ahead=1)[-2:]
+        last_fan, next_fan = fan_by_test(self.estimate("fan"), progress)[self.in_class].T
+        widening = np.maximum(next_fan / last_fan, 0)
+        off_curve = thetas.mean[:, -1] - self.curve.mean[self.in_class, -2]
+        next_mean = thetas.mean[:, -1] + rise[self.in_class] + (widening - 1) * off_curve
+
+        variance = widening**2 * thetas.variance[:, -1] + 2 * widening * thetas.with_next_rise
+        variance += rise_variance[self.in_class]
+        variance += self._timeline.gaps[self.tests - 1] * step_variance * next_fan**2
+        return Normals(next_mean, np.sqrt(variance))
 
     def quantiles(self, name: str, z: Floats) -> Floats:
         """A scalar's posterior quantiles, by class. A `z` of 1.645 asks for the 95th percentile."""

@@ -42,24 +42,23 @@ def error_root(bank: Bank, answers: Ints) -> Floats | None:
     origin_variance = one_over_n * (has_errors.mean() > 0.5)
     log_unit_variance = origin_variance / 2
 
+    # What is left of an error is the item's own. Where subtraction leaves too little, as it can for an
+    # extreme item, it is what n answers would give for the position, and half of the table's for log a.
     own_position = np.maximum(position_variance - origin_variance, one_over_n / information)
     position_sd = np.minimum(np.sqrt(own_position), b_sd)
     log_a_sd = np.sqrt(np.maximum(log_a_variance - log_unit_variance, log_a_variance / 4))
 
     most_asked = np.argsort(-answers, kind="stable")[: min(np.count_nonzero(answers), _MOST_ITEMS)]
     own = np.arange(len(bank))[:, None] == most_asked
-    each = np.ones((len(bank), 1))
     by_log_a = own * log_a_sd[:, None]
     by_position = own * position_sd[:, None]
-    a = bank.a[:, None]
-    return np.block(
-        [
-            [by_log_a, 0 * own, 0 * each, each * log_unit_variance**0.5],
-            [
-                -a * best_known_at[:, None] * by_log_a,
-                a * by_position,
-                a * origin_variance**0.5,
-                0 * each,
-            ],
-        ]
-    )
+    each = np.ones((len(bank), 1))
+    # The columns are the errors: the items' in log a and in position, the origin's, and the unit's.
+    of_log_a = [by_log_a, 0 * own, 0 * each, each * log_unit_variance**0.5]
+    of_curve = [
+        -best_known_at[:, None] * by_log_a,
+        by_position,
+        each * origin_variance**0.5,
+        0 * each,
+    ]
+    return np.vstack([np.hstack(of_log_a), bank.a[:, None] * np.hstack(of_curve)])

@@ -88,7 +88,7 @@ def review_items(
     left_out = _unusable(sample, known) | dict.fromkeys(
         compress(known.items, is_excluded), "excluded"
     )
-    kept = _kept(name, known, keep, left_out)
+    kept = _kept(sample, known, keep, is_excluded)
     left_out = {item: why for item, why in left_out.items() if item not in kept}
     _check_enough(sample, known, left_out)
     known = known.without(list(left_out))
@@ -132,19 +132,20 @@ def review_items(
 
 
 def _kept(
-    name: str, known: ItemKnowledge, keep: Sequence[str], left_out: dict[str, str]
+    sample: Sample, known: ItemKnowledge, keep: Sequence[str], is_excluded: Flags
 ) -> list[str]:
     """The items to `keep`, as they are spelt. One that cannot be fitted is refused."""
+    name = sample.responses.name
     places = places_among(known.items, list(map(str, keep)))
     if unknown := list(compress(keep, places < 0)):
         raise InputError(
             f"{name} has no item {listed(unknown)} to --keep. It has {listed(known.items)}."
         )
     kept = [known.items[place] for place in places]
-    if unfit := [
-        f"{item} ({left_out[item]})" for item in kept if left_out.get(item, TOO_FEW) != TOO_FEW
-    ]:
-        raise InputError(f"{name}: --keep cannot keep {listed(unfit)}.")
+    for item, place in zip(kept, places, strict=True):
+        (why,) = constant_items(sample.responses.with_items([item]).marks)
+        if is_excluded[place] or (why and item in known.new):
+            raise InputError(f"{name}: --keep cannot keep {item} ({why or 'excluded'}).")
     return kept
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...checks.class_findings import FEWEST_FOR_A_SLOPE
 from ...checks.raw_gain import EVERYONE
 from ...data.attendance import Flags
 from ...data.composition import NEARLY_ALL, Composition
@@ -19,7 +20,6 @@ from .students import StudentDraws
 type Measures = dict[str, Floats]  # each measure's draws
 
 _ENDS = [0, -1]  # the first test and the last
-_FEWEST_FOR_A_SLOPE = 10  # students
 
 
 def students_gain(drawn: StudentDraws, these: Flags) -> Measures:
@@ -44,7 +44,7 @@ def spread_table(drawn: StudentDraws, students: Composition, level: float) -> xr
         members[students.cohorts[number]] = followed & (students.cohort == number)
     measures = {}
     for name, these in members.items():
-        if these.sum() >= _FEWEST_FOR_A_SLOPE:
+        if these.sum() >= FEWEST_FOR_A_SLOPE:
             first, last = (drawn.theta[:, these, test].astype(float) for test in _ENDS)
             centred = first - first.mean(axis=1, keepdims=True)
             measures[name] = {

@@ -12,7 +12,7 @@ from ...adaptive.hierarchical import Hierarchical
 from ...adaptive.loop import Progress
 from ...adaptive.normal_priors import Chained
 from ...adaptive.scoring import scores_as_of
-from ...checks.blanks import blank_findings, blanks_table
+from ...checks.blanks import blank_findings, blanks_table, rates_by_test
 from ...checks.class_findings import (
     Interval,
     class_findings,
@@ -173,6 +173,7 @@ def track(
         groups["blanks"] = blanks
     offsets = {name: _offset(posterior, students, name, level) for name in students.patterns}
     paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
+    omits = rates_by_test(posterior).mean(axis=1)
     changes = item_changes(log, students.cohort, known, growth.prior, level)
     if changes.table is not None:
         groups["dif"] = as_group(changes.table)
@@ -180,7 +181,7 @@ def track(
     findings = [
         *cohort_findings(log, students),
         *_gap_findings(groups.get("spread")),
-        *class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student),
+        *class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student, omits),
         *raw_findings(log, raw),
         *on_model,
         *changes.findings,
@@ -313,6 +314,8 @@ def _data_groups(log: Log, students: Composition, constants: xr.Dataset) -> dict
     constants = constants.assign(
         {name: ("student", values) for name, values in memberships.items()}
     )
+    if log.left_blank is not None:
+        constants["left_blank"] = (("student", "test", "blank"), log.left_blank)
     if students.adjusted:
         constants["covariates"] = (("student", "covariate"), covariates)
     if students.patterns:

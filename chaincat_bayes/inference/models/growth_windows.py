@@ -84,9 +84,10 @@ def rough_paths(layout: Layout, draw: GrowthDraw) -> RoughPaths:
     weights, lowest, spacing, *_ = smooth(layout, [draw], of_theta=True)
     theta, sd, *_ = summarise(weights, lowest, spacing, 0.9)
     cell = cell_of(layout)
-    mean, fan, *_ = parameters = draw.parameters
-    step_variance = np.outer(parameters.step[cell] ** 2, layout.windows.gaps)
-    return RoughPaths.of(theta, sd**2, mean[cell], fan[cell], step_variance, np.zeros_like(cell))
+    parameters = Parameters(*(values[cell] for values in draw.parameters))
+    step_variance = np.outer(parameters.step**2, layout.windows.gaps)
+    sat = layout.rows.of_answer[..., 0] >= 0
+    return RoughPaths.of(theta, sd**2, parameters, step_variance, sat, np.zeros_like(cell))
 
 
 def fitted_layout(wide: Layout, draws: Sequence[GrowthDraw], slack: float = 1.0) -> Layout:

@@ -14,7 +14,8 @@ from ...irt.maths import Ints
 from .item_priors import AUTO, SHARED
 from .known_items import ItemKnowledge
 
-# Of twice the log likelihood. It is the 5% point for a parameter that cannot be negative.
+# Of twice the log likelihood, penalised by the priors. Without them it would be the 5% point for a
+# parameter that cannot be negative, and with them it is more cautious.
 _ENOUGH_GAIN = 2.7
 
 
@@ -50,13 +51,13 @@ def guessing_findings(known: ItemKnowledge, estimate: float) -> list[str]:
     if known.guessing_gain is None:
         return []
     items = "the new items" if known.bank else "the items"
+    gain = f"twice the penalised log likelihood by {known.guessing_gain:+z,.1f}"
     if known.new_model == SHARED:
         return [
             f"The answers show guessing, so {items} share one lower asymptote, c = {estimate:.2f}. It "
-            f"raises twice the log likelihood by {known.guessing_gain:,.1f}, where {_ENOUGH_GAIN} is "
-            "enough. --model 2pl leaves it out."
+            f"changes {gain}, where +{_ENOUGH_GAIN} is enough."
         ]
     return [
         f"The answers show no guessing, so {items} are 2PL. A shared lower asymptote would change "
-        f"twice the log likelihood by {known.guessing_gain:+z,.1f}, where it takes +{_ENOUGH_GAIN}."
+        f"{gain}, where it takes +{_ENOUGH_GAIN}."
     ]

@@ -19,6 +19,7 @@ for _formula in (
     quadrature.width_on_nodes,
     growth.departing_step,
     blanks.chance_of_blank,
+    blanks.given_blank,
     repeats.chance_of,
     repeats.odds_ratio,
     repeats.given_earlier,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...irt.blanks import LEFT_BLANK, chance_of_blank
+from ...irt.blanks import LEFT_BLANK, chance_of_blank, given_blank
 from ...irt.maths import Floats, Ints
 from ...irt.repeats import MOST_RECALLED, chance_of, given_earlier, odds_ratio
 from ..jit.compiling import allocating, inlined, not_inlined
@@ -75,9 +75,9 @@ def fill_odds_ratios(consistency: float, table: OutcomeTable) -> None:
 
 @inlined
 def _theta_by_own(rows: Rows, parameters: Parameters, cell: int, row: int) -> tuple[float, float]:
-    """The intercept and slope of: anchor + weight (mean + fan own) + effects . predictors"""
+    """The intercept and slope of: base + weight (mean + fan own) + effects . predictors"""
     test = rows.test[row]
-    intercept = rows.anchor[row] + rows.weight[row] * parameters.mean[cell, test]
+    intercept = rows.base[row] + rows.weight[row] * parameters.mean[cell, test]
     for effect in range(rows.predictors.shape[1]):
         intercept += parameters.effects[cell, effect] * rows.predictors[row, effect]
     return float(intercept), float(rows.weight[row] * parameters.fan[cell, test])
@@ -126,11 +126,8 @@ def _condition_on_earlier(
             chance = load(table.chance, before + node)
             given = given_earlier(chance, load(table.chance, earlier + node), ratio)
             if is_after_blank:
-                # A share of blanks fall whatever the answer would be, and those tell nothing.
-                silent = omits_right[rows.test[earlier_row]] / load(
-                    table.likelihood, earlier + node
-                )
-                given += silent * (chance - given)
+                of_blank = load(table.likelihood, earlier + node)
+                given = given_blank(chance, given, omits_right[rows.test[earlier_row]] / of_blank)
             store(table.chance, before - width + node, given)
 
 
@@ -267,7 +264,7 @@ def _back_through_earlier(
             by_log_given = load(table.by_log_chance, start + node)
             directly = splat(0.0)
             if is_after_blank:
-                # What was stored is (1 - silent) given + silent chance.
+                # What `given_blank` stored is (1 - silent) given + silent chance.
                 test = rows.test[earlier_row]
                 over_likelihood = 1 / load(table.likelihood, earlier + node)
                 silent = omits_right[test] * over_likelihood

@@ -17,7 +17,7 @@ from ..jit.lanes import padded
 class Rows(NamedTuple):
     """Answers, each with its history. They go cell by cell, and a parent comes before its children.
 
-    A row is judged at `anchor` + `weight` * theta. That is theta itself, but for a row that only stands
+    A row is judged at `base` + `weight` * theta. That is theta itself, but for a row that only stands
     for an earlier answer as a later test recalls it: see fitting/recalled.py.
     """
 
@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     test: Ints
     parent: Ints  # the row of the previous meeting with the item, or -1
     predictors: Floats  # (row, effect)
-    anchor: Floats
+    base: Floats
     weight: Floats
     cell_starts: Ints  # (cell + 1,) the first row of each
     of_answer: Ints  # (student, test, position) its row, or -1

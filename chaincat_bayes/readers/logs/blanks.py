@@ -14,7 +14,7 @@ from ...data.attendance import Flags
 from ...data.log import Answers, Log, stacked
 from ...data.responses import MAX_CELLS, MAX_ITEMS
 from ...irt.maths import Ints
-from ..booklets import by_blocks
+from ..booklets import booklets_in
 
 _NOT_REACHED = 4  # so many blanks in a row, at the end of a sitting
 _FEWEST_STUDENTS = 5  # in a class or booklet that shows by its silence that it lacked an item
@@ -65,17 +65,20 @@ def _on_a_form(log: Log, test: int, left_blank: Ints) -> Flags:
     if not is_blank.any():
         return is_blank
 
-    booklet = by_blocks(answered, sat)
+    booklet = booklets_in(answered[:, 1:], sat, log.background, _FEWEST_STUDENTS)
     groups = pd.DataFrame({"class": log.classes or "", "booklet": booklet}, range(len(asked)))
     group = groups.groupby(list(groups), dropna=False).ngroup().to_numpy()
     was_given = pd.DataFrame(answered).groupby(group).any().to_numpy(copy=True)
     was_given[np.bincount(group, sat) < _FEWEST_STUDENTS] = True
     is_blank &= was_given[group[:, None], np.searchsorted(items, left_blank * is_blank)]
-    return is_blank & _is_a_form(answered.sum(axis=1)[sat], is_blank.sum(axis=1)[sat])
+    return is_blank & _look_skipped(answered.sum(axis=1)[sat], is_blank.sum(axis=1)[sat])
 
 
-def _is_a_form(answers: Ints, blanks: Ints) -> bool:
-    """By the counts of each sitting. A test that chose some items for each has one usual length."""
+def _look_skipped(answers: Ints, blanks: Ints) -> bool:
+    """Whether a test's blanks were its students' choice, and enough to matter. Counts are by sitting.
+
+    A test that chose some of its items for each student has one usual length, and nobody answers all.
+    """
     given = answers + blanks
     share_blank = blanks.sum() / given.sum()
     has_usual_length = np.bincount(answers[blanks > 0]).max(initial=0) > max(len(answers) / 2, 2)

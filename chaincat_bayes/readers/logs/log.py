@@ -116,10 +116,10 @@ def read_log(source: LogSource, **options: Unpack[LogOptions]) -> Log:
     stated = log.class_column.split(" / ") if log.are_classes_stated else None
     if roster is not None or class_column or not isinstance(source, Log):
         log = with_classes(log, class_column or stated)
-    if not is_read:
-        log = with_blanks_on_forms(log)
     if excluded := options.get("exclude"):
         log = log.excluding(as_list(excluded))
+    if not is_read:
+        log = with_blanks_on_forms(log)
     return replace(log, rushed=None) if options.get("keep_rushed") else log
 
 
