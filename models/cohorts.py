@@ -56,7 +56,7 @@ def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str) -> pm.Model:
         step = pm.LogNormal("step", np.log(max(0.12, 0.33 / np.sqrt(len(gaps)))), 0.75)
         first = spread[cohort] * pm.Normal("raw_first", shape=students)
         practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 for one form sat twice
-        fan = pm.LogNormal("fan", 0, 0.3, dims="cohort")
+        fan = pm.LogNormal("fan", 0, 0.25, dims="cohort")
         add_students(answers, bank, gaps, expected, first, fan[cohort], step, practice)
     return model
 

@@ -38,7 +38,7 @@ def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
         step = pm.LogNormal("step", np.log(max(0.12, 0.33 / np.sqrt(len(gaps)))), 0.75)
         first = spread * pm.Normal("raw_first", shape=students)
         practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 if no late items are new
-        fan = pm.LogNormal("fan", 0, 0.3) * pt.ones(students)
+        fan = pm.LogNormal("fan", 0, 0.25) * pt.ones(students)
         add_students(answers, bank, gaps, expected, first, fan, step, practice)
     return model
 
@@ -106,7 +106,7 @@ def chance_given_earlier_answers(
         then = np.zeros(pair.max() + 1, int)
         then[pair[times_met == meeting]] = np.flatnonzero(times_met == meeting)
         earlier = then[pair]
-        correlation = consistency / (1 + 0.45 * meeting * consistency)
+        correlation = 0.99 * consistency / (1 + 0.45 * meeting * consistency)
         log_ratio = 4 / 3 * pt.log((1 + correlation) / (1 - correlation))
         ratio = pt.exp(log_ratio * np.where(right == right[earlier], 1, -1))
         total = 1 + (ratio - 1) * (chance + chance[:, earlier])

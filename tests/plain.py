@@ -121,7 +121,7 @@ def chance_of_repeat(bank, item, thetas, earlier_marks, consistency, practice, o
     a, b, c = bank.a[item], bank.b[item], bank.c[item]
     right = [c + (1 - c) * expit(a * (x + practice * (k > 0) - b)) for k, x in enumerate(thetas)]
     for meeting, mark in enumerate(earlier_marks[:12]):
-        correlation = consistency / (1 + 0.45 * meeting * consistency)
+        correlation = 0.99 * consistency / (1 + 0.45 * meeting * consistency)
         ratio = ((1 + correlation) / (1 - correlation)) ** (4 / 3)
         if_wrong, if_right = omits[meeting] if mark == 2 else (1 - mark, mark)
         p = np.clip(right[meeting], 1e-9, 1 - 1e-9)

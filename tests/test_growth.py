@@ -9,6 +9,7 @@ from plain import made_up_marks, random_bank
 from posteriors import assert_same_posterior
 
 import chaincat_bayes as cc
+from analyses.students.fits import in_hindsight
 from chaincat_bayes.fitting.mode import curvature
 from chaincat_bayes.inference.models.growth_model import GrowthModel, read_growth
 from chaincat_bayes.inference.sampling.sample import Effort
@@ -74,11 +75,10 @@ def test_the_scores_and_gains_summarise_the_draws(fit):
 
 def test_the_fast_path_agrees_with_the_full_posterior(log, fit, standin):
     full = fit["scores"].to_dataset().isel(test=-1)
-    as_in_hindsight = {"drift_sd": 1 / 3, "step_prior": (0.33 / 3**0.5, 0.75)}  # for four tests
-    fast = cc.score(log, BANK, **as_in_hindsight).isel(test=-1)
-    assert_allclose(fast.theta, full.theta, atol=0.06)
-    assert_allclose(fast.sd, full.sd, rtol=0.1)
-    assert_allclose(fast.upper - fast.lower, full.upper - full.lower, rtol=0.15)
+    fast = in_hindsight(log, BANK)
+    assert_allclose(fast.theta[:, -1], full.theta, atol=0.06)
+    assert_allclose(fast.sd[:, -1], full.sd, rtol=0.1)
+    assert_allclose(3.29 * fast.sd[:, -1], full.upper - full.lower, rtol=0.15)
 
     table, course = made_up_log(standin, 30, seed=3, balance=True, max_exposure=3, departures=0)
     fit = cc.track(table, standin, prior=cc.Hierarchical(departures=0), seed=1)

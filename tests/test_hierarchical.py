@@ -116,11 +116,15 @@ def test_a_students_moments_are_those_of_their_dense_posterior(seed, tests):
     asked, right = np.arange(3 * tests).reshape(-1, 3), random.integers(2, size=(tests, 3))
     table = pd.DataFrame({"item": np.array(bank.items)[asked.ravel()], "response": right.ravel()})
     log = cc.read_log(table.assign(student="a", test=1 + asked.ravel() // 3)).on(bank)
-    prior = cc.Hierarchical(0, 0.001, 0.001, (1, 0.001), (0.4, 0.001), (0.001, 0.001), departures=0)
+    fixed = (0, 0.001, 0.001, (1, 0.001), (0.4, 0.001), (0.001, 0.001))
+    prior = cc.Hierarchical(*fixed, departures=0, fan_prior=(0.7, 0.001))
     fit = prior.in_hindsight(Calendar.of(log, bank), log.answers, 1)
 
     own = np.linspace(-6, 6, 121)
-    by_test = [np.exp(log_likelihood(bank, *test, own)) for test in zip(asked, right, strict=True)]
+    tested = zip(asked, right, np.linspace(1, 0.7, tests), strict=True)
+    by_test = [
+        np.exp(log_likelihood(bank, items, marks, fan * own)) for items, marks, fan in tested
+    ]
     joint = np.diag(norm.pdf(own) * by_test[0])  # by the first theta and the latest
     for likelihood in by_test[1:]:
         joint = joint @ norm.pdf(own[:, None] - own, 0, 0.4) * likelihood
@@ -132,10 +136,10 @@ def test_a_students_moments_are_those_of_their_dense_posterior(seed, tests):
         return mean, variance**0.5, third / variance**1.5
 
     last = (fit.paths.mean[0, -1], fit.paths.sd[0, -1], fit.skewness[0])
-    assert_allclose(last[:2], moments(own)[:2], atol=0.01)
+    assert_allclose(last[:2], moments(0.7 * own)[:2], atol=0.01)
     assert last[2] == pytest.approx(moments(own)[2], abs=0.08)  # 0.02 SD at an interval's end
     assert_allclose(
-        np.ravel(fit.gain(np.ones(1, bool))), moments(own - own[:, None])[:2], atol=0.01
+        np.ravel(fit.gain(np.ones(1, bool))), moments(0.7 * own - own[:, None])[:2], atol=0.01
     )
 
 

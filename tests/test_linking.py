@@ -135,9 +135,8 @@ def test_ets_classes_need_both_size_and_evidence():
 
 
 def test_msatb_agrees_with_mirt_and_its_known_item_is_flagged(real_data, run, tmp_path):
-    status, said = run(
-        "calibrate", real_data / "msatb.csv", "--by", "gender", "--seed", 1, "-o", tmp_path
-    )
+    options = ["--by", "gender", "--model", "2pl", "--seed", 1, "-o", tmp_path]
+    status, said = run("calibrate", real_data / "msatb.csv", *options)
     assert status == 0
     dif = pd.read_csv(tmp_path / "dif.csv")
     assert list(dif.columns[:6]) == ["item", "cohort", "effect", "lower", "upper", "flagged"]
@@ -153,7 +152,11 @@ def test_msatb_agrees_with_mirt_and_its_known_item_is_flagged(real_data, run, tm
 
 def test_hci_cohorts_agree_with_mirt(real_data):
     fit = cc.calibrate(
-        real_data / "hci_raw.csv", key=real_data / "hci_key.csv", by="school_type", seed=1
+        real_data / "hci_raw.csv",
+        key=real_data / "hci_key.csv",
+        by="school_type",
+        model="2pl",
+        seed=1,
     )
     mirt = pd.read_csv(REFERENCE / "mirt_cohorts.csv", index_col="cohort").iloc[-3:]
     assert (abs(fit["cohorts"]["mean"].to_series()[mirt.index] - mirt["mean"]) < mirt.mean_se).all()
@@ -231,8 +234,9 @@ def test_a_calibration_as_anchor_carries_its_uncertainty(linking):
 
 def test_ecpes_last_items_linked_from_half_agree_with_the_joint_fit(real_data):
     ecpe = pd.read_csv(real_data / "ecpe.csv")
-    old = cc.calibrate(ecpe.iloc[::2, :20].reset_index(drop=True), seed=1)
-    linked = cc.calibrate(ecpe[1::2].reset_index(drop=True), anchor=old, seed=1)["bank"]
+    old = cc.calibrate(ecpe.iloc[::2, :20].reset_index(drop=True), model="2pl", seed=1)
+    other_half = ecpe[1::2].reset_index(drop=True)
+    linked = cc.calibrate(other_half, anchor=old, model="2pl", seed=1)["bank"]
     mirt = pd.read_csv(REFERENCE / "mirt_items.csv").query("data == 'ecpe'")[20:]
     for name, joint in [("a", mirt.slope), ("b", -mirt.intercept / mirt.slope)]:
         assert (abs(linked[name][20:] - joint.to_numpy()) < 2 * linked[f"{name}_sd"][20:]).all()

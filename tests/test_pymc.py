@@ -67,7 +67,7 @@ def test_pymcs_own_tools_work_in_new_processes(kind, log, calibration):
         part.sum([dim for dim in part.dims if dim not in ("chain", "draw")])
         for part in trace["log_prior"].data_vars.values()
     )
-    scales = {"item": ["log_slope_sd"], "growth": ["spread", "wiggle"]}
+    scales = {"item": ["log_slope_sd"], "growth": ["spread", "wiggle", "fan"]}
     jacobian = sum(
         np.log(trace["posterior"][x]) for x in scales.get(kind, ["sigma", "first_sigma"])
     )
@@ -95,7 +95,7 @@ def test_draws_follow_the_log_likelihood(kind):
             built = GrowthModel(read_growth(log, bank))
             built.likelihood.move_to(built.growth.wide_layout(0.1))
             values = {"curve": np.array([-0.3, 0.4]), "spread": 0.9, "step": 0.3, "departures": 0.2}
-            model = pm.do(built.model, values)
+            model = pm.do(built.model, values | {"fan": 0.6})
     probability = np.exp(
         model.logp(model["responses"], sum=False)[0].eval(mode="FAST_COMPILE")[:16]
     )
@@ -165,11 +165,10 @@ def test_a_saved_result_serves_arvizs_checks_and_plots(kind, calibration, log, t
         draw = fit["posterior"].to_dataset().isel(chain=0, draw=0)
         habits = [float(draw.get(name, 0)) for name in ("consistency", "practice")]
         answers = pd.DataFrame({"student": observed["student"], "item": item, "mark": observed})
-        answers["curve"] = draw["curve"].sel(test=observed["test"])
         right = np.empty(len(log))
         for (_, number), met in answers.groupby(["student", "item"]):
             for k, row in enumerate(met.index):
-                thetas = theta.values[0, 0, row] + (met.curve - met.curve[row]).values
+                thetas = theta.values[0, 0, met.index[: k + 1]]
                 right[row] = chance_of_repeat(BANK, number, thetas, met.mark.values[:k], *habits)
         of_answer = np.where(observed, right, 1 - right)
         assert_allclose(fit["log_likelihood"]["responses"][0, 0], np.log(of_answer), atol=1e-5)

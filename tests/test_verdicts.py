@@ -77,12 +77,14 @@ def test_the_expected_extreme_scores_are_those_of_many_simulees(random):
 
 
 def test_real_calibrations_lead_with_what_to_act_on(real_data):
-    def calibrated(name):
+    def calibrated(name, model="auto"):
         key = real_data / f"{name}_key.csv"
-        return cc.calibrate(real_data / f"{name}_raw.csv", key=key, missing=[8], seed=1)
+        return cc.calibrate(
+            real_data / f"{name}_raw.csv", key=key, missing=[8], model=model, seed=1
+        )
 
     assert cc.findings(calibrated("sat12"))[0].startswith("Check the key. Item.32")
-    hci = calibrated("hci")
+    hci = calibrated("hci", "2pl")
     found = cc.findings(hci)
     assert found == cc.settings(hci)["findings"] == list(cc.check(hci).findings.values)
     assert "Q17 is kept out of the bank" in found[0]

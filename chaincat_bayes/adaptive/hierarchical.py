@@ -36,7 +36,6 @@ _REACH = 12.0  # a forecast's mean is kept within this of the prior's. The grid 
 _DRIFT_SD = 0.2
 _STEP_PRIOR = (0.12, 0.75)
 _OFFSET_SD = 0.7
-_USUAL_GAPS = 8  # between the tests of a whole course
 _SDS_SHOWN = 9.0  # of an estimate, on each side
 
 
@@ -63,8 +62,8 @@ class Hierarchical(Prior):
         memory: Whether to allow for repeats. If not, every answer counts as a first meeting.
         departures: The prior mean of the share of students who depart from the class's pattern,
             with a far wider step.
-        fan_prior: A log-normal prior of the fan at the end of the course. It is 1 at the start, and
-            falls if the weakest catch up. An SD of 0.001 holds it at its median.
+        fan_prior: A log-normal prior of the fan at the last test, which is learnt only in hindsight. It
+            is 1 at the first, and falls if the weakest catch up.
     """
 
     mean: float = 0.0
@@ -77,7 +76,7 @@ class Hierarchical(Prior):
     practice_prior: Sequence[float] = (0.05, 0.2)
     memory: bool = True
     departures: float = 0.02
-    fan_prior: Sequence[float] = (1.0, 0.3)
+    fan_prior: Sequence[float] = (1.0, 0.25)
     name: ClassVar[str] = "hierarchical"
     couples_classmates: ClassVar[bool] = True
 
@@ -110,26 +109,25 @@ class Hierarchical(Prior):
     def priors(self, in_hindsight_on: int | None = None) -> HierarchicalPriors:
         """Those as of a test, or else those in hindsight on a course of so many tests.
 
-        However few its tests, a course may bring a gain of 1, gains that differ by 0.33, and the whole
-        fan. Only hindsight may allow for that, as no estimate as of a test may depend on the later
-        ones.
+        However few its tests, a course may bring a gain of 1, and students' gains may differ by 0.33.
+        Only hindsight may allow for that, as no estimate as of a test may depend on the later ones. So
+        it is for the fan, which opens over the whole course.
         """
         drift_sd = _DRIFT_SD
         median_step, log_step_sd = _STEP_PRIOR
-        fan_gaps = _USUAL_GAPS
+        fan = LogNormal(1.0, 0.0)
         if in_hindsight_on is not None:
             gaps = max(in_hindsight_on - 1, 1)
             drift_sd = max(drift_sd, 1 / gaps)
             median_step = max(median_step, 0.33 / gaps**0.5)
-            fan_gaps = min(fan_gaps, gaps)
+            fan = LogNormal(*self.fan_prior)
         return HierarchicalPriors(
             start=Normal(self.mean, self.mean_sd),
             drift=Normal(0.0, self.drift_sd or drift_sd),
             wiggle=LogNormal(*self.wiggle_prior),
             spread=LogNormal(*self.spread_prior),
             step=LogNormal(*self.step_prior or (median_step, log_step_sd)),
-            fan=LogNormal(*self.fan_prior),
-            fan_gaps=fan_gaps,
+            fan=fan,
             departures=Beta(1.0, 1 / self.departures - 1) if self.departures else Zero(),
             consistency=Beta(*self.consistency_prior) if self.memory else Zero(),
             practice=Normal(*self.practice_prior),
@@ -156,12 +154,12 @@ class Hierarchical(Prior):
     ) -> ClassFit:
         """The fit to a whole course at once: the smoothed posterior.
 
-        The fit `as_of_last_test` under this prior is used again, if its model is the same.
+        It starts from the fit `as_of_last_test` under this prior, if no offsets must be added.
         """
         priors = self.priors(in_hindsight_on=len(tests))
         attendance = Attendance.of(np.column_stack([test.asked[:, 0] >= 0 for test in tests]))
-        if as_of_last_test and attendance.followed.all() and priors == as_of_last_test.priors:
-            return as_of_last_test
+        if as_of_last_test and attendance.followed.all():
+            return as_of_last_test.under(priors)
         in_class = np.arange(len(tests[0].asked)) // class_size
         bank, _, timeline, left_blank = calendar
         fit = ClassFit(priors, bank, timeline, in_class, attendance, thorough, left_blank)

@@ -19,7 +19,9 @@ from ..kernels.likelihood.log_outcomes import Parameters
 from ..kernels.likelihood.rows import Rows
 
 ROUNDS = 2  # of fitting again, as the first rough fit overstates the step
-_CHANGES_MUCH = 0.7  # a weight across one gap. Above it, a class's SD would be off by under 0.02
+# Students change much across a gap if its weight is this low, and their step across it this wide.
+_LOW_WEIGHT = 0.7
+_WIDE_STEP = 0.25
 
 
 class RoughPaths(NamedTuple):
@@ -53,9 +55,10 @@ class RoughPaths(NamedTuple):
         np.add.at(totals, in_class, np.stack([weights * spans_gap, spans_gap], axis=1))
         summed, counts = totals.transpose(1, 0, 2)
         by_class = np.where(counts > 0, summed / np.maximum(counts, 1), 1)
-        by_class[(by_class > _CHANGES_MUCH).all(axis=1)] = 1
-        log_weight = np.cumsum(np.log(np.insert(by_class, 0, 1, axis=1)), axis=1)
-        return cls(theta, mean, fan, log_weight[in_class])
+        weights = by_class[in_class]
+        changes_much = ((weights < _LOW_WEIGHT) & (step_variance > _WIDE_STEP**2)).any(axis=1)
+        weights[~changes_much] = 1
+        return cls(theta, mean, fan, np.cumsum(np.log(np.insert(weights, 0, 1, axis=1)), axis=1))
 
     @property
     def changes_much(self) -> Flags:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..irt.blanks import OMISSIONS
+from ..irt.cohorts import progress_through
 from ..irt.distributions import Distribution, value_and_slope
 from ..irt.growth import fan_by_test
 from ..irt.hierarchical import Effect, HierarchicalPriors
@@ -21,7 +22,7 @@ class Scalars:
     def __init__(
         self, priors: HierarchicalPriors, answered: Answered, effects: Mapping[str, Effect]
     ) -> None:
-        self._progress = priors.fan_progress(answered.asked.shape[1])
+        self._progress = progress_through(answered.asked.shape[1])
         self._with_blanks = answered.tests_with_blanks
         self._ends = np.cumsum([len(_BY_NAME), len(effects), len(self._with_blanks)])
         self.priors: dict[str, Distribution] = {name: getattr(priors, name) for name in _BY_NAME}

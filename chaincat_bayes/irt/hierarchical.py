@@ -25,10 +25,7 @@ class HierarchicalPriors(NamedTuple):
     wiggle: LogNormal  # the SD of those rises
     spread: LogNormal  # the SD of `own` at the first test
     step: LogNormal  # the SD of its change from one test to the next
-    fan: LogNormal  # what `own` is multiplied by at the end of the course
-    fan_gaps: (
-        int  # until a course has so many gaps between tests, only a part of the fan is reached
-    )
+    fan: LogNormal  # what `own` is multiplied by at the last test
     departures: Beta | Zero  # the share of students who have a far wider step
     consistency: Beta | Zero
     practice: Normal
@@ -39,10 +36,6 @@ class HierarchicalPriors(NamedTuple):
     def recalls(self) -> bool:
         """Whether a repeat depends on the earlier answers to its item."""
         return not isinstance(self.consistency, Zero)
-
-    def fan_progress(self, tests: int, ahead: int = 0) -> Floats:
-        """The share of the fan that is reached at each of these tests, and at so many `ahead`."""
-        return np.arange(tests + ahead) / max(tests - 1, self.fan_gaps)
 
     def curve_covariance(self, wiggle: float, break_sd: Floats) -> Floats:
         """By test and test, with the drift integrated out. `break_sd` is by gap between tests."""

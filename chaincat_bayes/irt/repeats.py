@@ -25,6 +25,7 @@ MOST_RECALLED = 12  # an answer is conditioned on so many first meetings with it
 # Were the luck behind each earlier answer known, the partial correlation in `odds_ratio` would have 1
 # here. A mark tells less, and this value comes nearest to the exact integral over the leaning.
 _TOLD_BY_A_MARK = 0.45
+_GREATEST_CORRELATION = 0.99  # so that the odds ratio stays finite if every answer is given again
 
 
 class Habits(NamedTuple):
@@ -45,7 +46,9 @@ def odds_ratio(consistency: Tensor, meeting: Tensor) -> Tensor:
     The partial correlation falls as those answers tell of the leaning. Digby's (1983) approximation
     turns it into an odds ratio.
     """
-    correlation = consistency / (1 + _TOLD_BY_A_MARK * meeting * consistency)
+    correlation = (
+        _GREATEST_CORRELATION * consistency / (1 + _TOLD_BY_A_MARK * meeting * consistency)
+    )
     return ((1 + correlation) / (1 - correlation)) ** (4 / 3)
 
 

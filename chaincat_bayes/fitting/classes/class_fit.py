@@ -3,14 +3,15 @@
 Tests are added one at a time, and each fit starts from the last. Classes are fitted side by side.
 """
 
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ...data.attendance import Attendance, Flags
 from ...data.bank import Bank
 from ...data.log import Answers, stacked
-from ...irt.growth import departing_step, fan_by_test
+from ...irt.growth import departing_step
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
 from ...irt.timeline import Timeline
@@ -24,6 +25,7 @@ from .newton import SPARE, overwrite, settle
 _LARGE_CLASS = 100  # students at each test
 _FIRST_SD = 0.3  # of the curve, where a fit starts afresh
 _FIRST_REACH = 5.0  # of `own`, likewise
+_CLASSES_ABOUT_A_BANK = 2.0  # roughly, the SD of classes' means about its median difficulty
 _Z, _Z_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)  # to average over a z score
 _Z_WEIGHTS /= _Z_WEIGHTS.sum()
 
@@ -109,9 +111,10 @@ class ClassFit:
         break_sd = np.append(self._timeline.break_sd, 0.0)[: self.tests]
         prior = vectors_prior(self.priors, len(self._scalars), tuple(break_sd))
         start = self._afresh(curve_points=self.tests + 1)
-        # The last fit is the start, if all that it lacks is the next point of the curve.
-        if self._posterior.mean.shape[1] == start.mean.shape[1] - 1:
-            start.mean[:, :-1], start.covariance[:, :-1, :-1] = self._posterior
+        # The last fit is the start, unless this test has blanks and so brings further scalars.
+        known = self._posterior.mean.shape[1]
+        if known >= start.mean.shape[1] - 1:
+            start.mean[:, :known], start.covariance[:, :known, :known] = self._posterior
         self._posterior, self._thetas = settle(
             self._likelihood, prior, start, self._ranges, self._spacing(), self._are_large()
         )
@@ -121,6 +124,13 @@ class ClassFit:
                 break
             self._fit_again(paths, prior)
         self._ranges = (self._thetas.low, self._thetas.high)
+
+    def under(self, priors: HierarchicalPriors) -> Self:
+        """The fit of the same tests under other priors. It starts from this one."""
+        other = copy(self)
+        other.priors = priors
+        other.refit()
+        return other
 
     def _rough_paths(self) -> RoughPaths:
         parameters, _ = self._likelihood.parameters(self._posterior.mean)
@@ -150,11 +160,14 @@ class ClassFit:
         return ClassLikelihood(self._log, self._bank, gaps, self.priors, paths)
 
     def _afresh(self, curve_points: int) -> Posterior:
+        """The curve starts between the prior's mean and the bank's, in case those are far apart."""
         classes = len(self.learns_practice)
+        prior = self.priors.start
+        towards_bank = prior.sd**2 / (prior.sd**2 + _CLASSES_ABOUT_A_BANK**2)
+        curve = towards_bank * (np.median(self._bank.b) - prior.mean)
+        mean = [0.0] * len(self._scalars) + [curve] * curve_points
         variance = [1.0] * len(self._scalars) + [_FIRST_SD**2] * curve_points
-        return Posterior(
-            np.zeros((classes, len(variance))), np.tile(np.diag(variance), (classes, 1, 1))
-        )
+        return Posterior(np.tile(mean, (classes, 1)), np.tile(np.diag(variance), (classes, 1, 1)))
 
     def _spacing(self) -> float:
         """The nodes are spaced for the narrowest posterior that the answers allow.
@@ -192,7 +205,7 @@ class ClassFit:
         return Normals(mean, self._posterior.sd[:, columns])
 
     def forecast(self) -> Normals:
-        """By student, the next theta: the last, plus the curve's rise, the fan's and their own step."""
+        """By student, the next theta: the last, plus the curve's rise, plus their own step."""
         thetas = self._thetas
         mean, covariance = self._posterior
         rise = mean[:, -1] - mean[:, -2]
@@ -202,16 +215,9 @@ class ClassFit:
         departing = (departing_step(steps) ** 2 @ _Z_WEIGHTS)[self.in_class]
         step_variance = (1 - thetas.departs) * usual + thetas.departs * departing
 
-        progress = self.priors.fan_progress(self.tests, ahead=1)[-2:]
-        last_fan, next_fan = fan_by_test(self.estimate("fan"), progress)[self.in_class].T
-        widening = np.maximum(next_fan / last_fan, 0)
-        off_curve = thetas.mean[:, -1] - self.curve.mean[self.in_class, -2]
-        next_mean = thetas.mean[:, -1] + rise[self.in_class] + (widening - 1) * off_curve
-
-        variance = widening**2 * thetas.variance[:, -1] + 2 * widening * thetas.with_next_rise
-        variance += rise_variance[self.in_class]
-        variance += self._timeline.gaps[self.tests - 1] * step_variance * next_fan**2
-        return Normals(next_mean, np.sqrt(variance))
+        variance = thetas.variance[:, -1] + 2 * thetas.with_next_rise + rise_variance[self.in_class]
+        variance += self._timeline.gaps[self.tests - 1] * step_variance
+        return Normals(thetas.mean[:, -1] + rise[self.in_class], np.sqrt(variance))
 
     def quantiles(self, name: str, z: Floats) -> Floats:
         """A scalar's posterior quantiles, by class. A `z` of 1.645 asks for the 95th percentile."""
@@ -240,7 +246,7 @@ class ClassFit:
 
         by_class = self._log.sum_by_class
         weight = counted / by_class(counted)[self.in_class]
-        gain = by_class(weight * (self._thetas.mean[:, -1] - self._thetas.mean[:, 0]))
+        gain = by_class(weight * (found.theta[:, -1] - found.theta[:, 0]))
         change_by_axis = found.theta_by_axis[:, -1] - found.theta_by_axis[:, 0]
         gain_by_axis = by_class(weight[:, None] * change_by_axis)
         given_the_class = by_class(weight**2 * found.change_variance)

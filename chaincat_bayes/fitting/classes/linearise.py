@@ -22,6 +22,7 @@ _LEAST_REACH = 1.2  # of a window beyond each posterior's mean, so that a depart
 class Averaged(NamedTuple):
     """Over the points centre + axes @ z, where z is a standard normal."""
 
+    log_likelihood: Floats  # (student,)
     scores: Floats  # (student, parameter)
     scores_by_axis: Floats  # (class, parameter, axis) the slope of the class's gradient in z
     theta: Floats  # (student, test) the posterior mean
@@ -53,7 +54,9 @@ def average_along(
     scores, parameters, students = zip(
         *(likelihood(centre + axes @ z, with_change) for z in points), strict=True
     )
-    _, departs, own, own_variance, own_third, change = map(np.array, zip(*students, strict=True))
+    by_student, departs, own, own_variance, own_third, change = map(
+        np.array, zip(*students, strict=True)
+    )
     fan = np.array([each.fan for each in parameters])
     theta = np.array([each.mean for each in parameters]) + fan * own
     variance = own_variance * fan * fan
@@ -68,6 +71,7 @@ def average_along(
     unexplained = (apart**2).mean(axis=0) - np.vecdot(theta_by_axis, theta_by_axis)
     reach = np.maximum(_SDS_COVERED * np.sqrt(own_variance), _LEAST_REACH)
     return Averaged(
+        log_likelihood=by_student.mean(axis=0),
         scores=np.mean(scores, axis=0),
         scores_by_axis=slopes_of(np.array(list(map(likelihood.log.sum_by_class, scores)))),
         theta=mean,

@@ -39,6 +39,21 @@ class Thetas(NamedTuple):
     high: Floats
 
 
+class Likeliest(NamedTuple):
+    """By class, the best place that a step by scores has started from."""
+
+    mean: Floats
+    covariance: Floats
+    log_likelihood: Floats
+
+    def or_else(self, other: "Likeliest") -> "Likeliest":
+        """Whichever is the likelier, for each class."""
+        best = Likeliest(*map(np.copy, self))
+        is_worse = self.log_likelihood < other.log_likelihood
+        overwrite(best, is_worse, [values[is_worse] for values in other])
+        return best
+
+
 def settle(
     likelihood: ClassLikelihood,
     prior: MixturePrior,
@@ -46,6 +61,7 @@ def settle(
     ranges: tuple[Floats, Floats],
     spacing: float,
     are_large: bool,
+    likeliest: Likeliest | None = None,
     earlier: Quadratic | None = None,
     steps_taken: int = 0,
 ) -> tuple[Posterior, Thetas]:
@@ -55,11 +71,15 @@ def settle(
     the likelihood's expansion at the last step.
     """
     log = likelihood.log
+    if likeliest and steps_taken == _MOST_STEPS_BY_SCORES:  # scores may have led far astray
+        start = Posterior(likeliest.mean, likeliest.covariance)
     low, high = likelihood.set_windows(ranges[0] - SPARE, ranges[1] + SPARE, spacing)
     root = np.linalg.cholesky(start.covariance)
     uses_scores = are_large and steps_taken < _MOST_STEPS_BY_SCORES
     if uses_scores:
         quadratic, averaged = by_scores(likelihood, start.mean)
+        here = Likeliest(*start, log.sum_by_class(averaged.log_likelihood))
+        likeliest = here.or_else(likeliest or here)
         # Scores understate the curvature of a class that misfits the model, which is slow to settle.
         if earlier is not None and steps_taken > 2:
             quadratic = with_secant(quadratic, earlier)
@@ -82,6 +102,7 @@ def settle(
             (thetas.low[rows], thetas.high[rows]),
             spacing,
             are_large,
+            likeliest and Likeliest(*(values[unsettled] for values in likeliest)),
             Quadratic(*(values[unsettled] for values in quadratic)),
             steps_taken + 1,
         )
@@ -132,7 +153,7 @@ def _has_moved(before: Posterior, after: Posterior, scalars: int, uses_scores: b
 def _towards(start: Posterior, aim: Posterior, steps_taken: int) -> Posterior:
     """Later steps are partial, and in the end ever shorter, so that no fit can swing for ever."""
     step = aim.mean - start.mean
-    share = min(0.7, 7 / steps_taken) if steps_taken else 1.0
+    share = min(0.7, 10 / steps_taken) if steps_taken else 1.0
     length = abs(step[:, :-1]).max(axis=1, keepdims=True)
     return Posterior(
         start.mean + share * step / np.maximum(length / _LONGEST_STEP, 1),

@@ -197,7 +197,7 @@ class Growth:
         omits = [values[name] @ onto_tests if name in values else 0.0 for name in OMISSIONS]
         columns = zip(self.effects, np.eye(len(self.effects)), strict=True)
         effects = sum(values.get(name, 0.0) * column for name, column in columns)
-        progress = as_data(self.priors.fan_progress(tests))
+        progress = as_data(progress_through(tests))
         return Parameters(
             mean=mean,
             fan=fan_by_test(values["fan"].ravel()[cohort], progress),
