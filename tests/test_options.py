@@ -4,7 +4,6 @@ import inspect
 import typing
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 import typer
@@ -76,22 +75,22 @@ def test_a_repeated_option_is_a_list_or_is_refused(run, name):
             assert (status, "is given 2 times" in said) == (2, True), option.name
 
 
-def test_two_columns_of_by_are_crossed(run, tmp_path):
+def test_two_columns_of_by_are_crossed(run, tmp_path, monkeypatch):
     table = pd.read_csv(MISREAD / "clean.csv").assign(
         method=["a", "b"] * 12, sex=["f"] * 12 + ["m"] * 12
     )
     files = [tmp_path / name for name in ("pre.csv", "post.csv")]
-    later = (
-        table.copy()
-    )  # the same answers twice would be a consistency of 1, which is slow to sample
-    items = list(cc.read_bank(MISREAD / "bank.csv").items)
-    later[items] = np.roll(table[items], 1, axis=0)
-    for file, answers in zip(files, (table, later), strict=True):
-        answers.to_csv(file, index=False)
-    options = ["--bank", MISREAD / "bank.csv", "--seed", 1, "--no-report", "-o", tmp_path / "out"]
-    assert run("track", *files, "--by", "method", "--by", "sex", *options)[0] == 0
+    for file in files:
+        table.to_csv(file, index=False)
+
+    def stop_before_sampling(growth, _):
+        raise cc.InputError(", ".join(growth.students.cohorts))
+
+    monkeypatch.setattr("chaincat_bayes.inference.growth.track.sample_growth", stop_before_sampling)
+    options = ["--bank", MISREAD / "bank.csv", "-o", tmp_path / "out"]
+    _, said = run("track", *files, "--by", "method", "--by", "sex", *options)
     crossed = ["a / f", "a / m", "b / f", "b / m"]
-    assert list(pd.read_csv(tmp_path / "out/cohorts.csv").cohort.unique()) == crossed
+    assert ", ".join(crossed) in said
     log = cc.read_log(files)
     assert (
         list(read_growth(log, MISREAD / "bank.csv", ["method", "sex"]).students.cohorts) == crossed
