@@ -3,7 +3,6 @@
 import os
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -42,9 +41,7 @@ def bank_of(made, seed):
 def one_class(name, seed):
     made = situations.SITUATIONS[name](np.random.default_rng(seed))
     bank = bank_of(made, seed)
-    began = time.perf_counter()
     fit = cc.track(made.log[made.log["item"].isin(bank.items)], bank, seed=seed)
-    seconds = time.perf_counter() - began
 
     first, last = ends = made.theta[:, [0, -1]].T
     in_bank = situations.BANK["item"].isin(bank.items)
@@ -69,7 +66,6 @@ def one_class(name, seed):
         "half_width": (found["upper"] - found["lower"])["theta"] / 2,
         "thetas_held": float(held.mean()),
         "by_nuts": fit["sample_stats"].attrs["sampler"] == "NUTS",
-        "seconds": seconds,
     }
 
 

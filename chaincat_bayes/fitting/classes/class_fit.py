@@ -246,7 +246,9 @@ class ClassFit:
 
         by_class = self._log.sum_by_class
         weight = counted / by_class(counted)[self.in_class]
-        gain = by_class(weight * (found.theta[:, -1] - found.theta[:, 0]))
+        # A large class's paths were taken one short step before its estimate, which a mean would show.
+        theta = found.theta if self._are_large() else self._thetas.mean
+        gain = by_class(weight * (theta[:, -1] - theta[:, 0]))
         change_by_axis = found.theta_by_axis[:, -1] - found.theta_by_axis[:, 0]
         gain_by_axis = by_class(weight[:, None] * change_by_axis)
         given_the_class = by_class(weight**2 * found.change_variance)

@@ -141,6 +141,10 @@ class Growth:
         return Answered.of(*self.log.stacked(), self.prior.memory, self.log.left_blank)
 
     @cached_property
+    def _tests_with_blanks(self) -> Ints:
+        return self.answered.tests_with_blanks
+
+    @cached_property
     def effects(self) -> dict[str, Effect]:
         tells = tells_practice(self.log, self.students.cohort, self.known.bank is not None)
         return self.answered.effects(
@@ -193,7 +197,7 @@ class Growth:
         cohort = as_data(cells.cohort)
         every_cell = as_data(np.ones(len(cells.cohort)))
         none_by_test = as_data(np.zeros((len(cells.cohort), tests)))
-        onto_tests = as_data(np.eye(tests)[self.answered.tests_with_blanks])
+        onto_tests = as_data(np.eye(tests)[self._tests_with_blanks])
         omits = [values[name] @ onto_tests if name in values else 0.0 for name in OMISSIONS]
         columns = zip(self.effects, np.eye(len(self.effects)), strict=True)
         effects = sum(values.get(name, 0.0) * column for name, column in columns)
@@ -212,7 +216,7 @@ class Growth:
 
     def _omissions(self) -> dict[str, TensorVariable]:
         """The rates at which answers are left blank, for each test that has blanks."""
-        tests = [self.log.test_labels[test] for test in self.answered.tests_with_blanks]
+        tests = [self.log.test_labels[test] for test in self._tests_with_blanks]
         if not tests:
             return {}
         pm.modelcontext(None).add_coord("test_with_blanks", tests)
