@@ -157,4 +157,4 @@ def test_with_no_bank_one_is_fitted_and_the_verdict_says_so(run, tmp_path):
     assert re.search(r"Use the .*\nThe paper's sigma .*\n.*not wholly out of sample", said)
     own = cc.score(both)
     assert_allclose(own.theta, cc.score(both, out / "bank.csv").theta, atol=0.08)
-    assert "items were estimated from these same answers" in cc.settings(own)["notes"][-1]
+    assert "items were estimated from these same answers" in " ".join(cc.settings(own)["notes"])

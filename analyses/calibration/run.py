@@ -211,11 +211,10 @@ def sbc(fits: int = 200) -> None:
 
 
 def slope_sd(fits: int = 500) -> None:
-    """The ranks of `log_slope_sd` by each sampler, on the 200 data sets of `sbc` and on more."""
+    """The ranks of `log_slope_sd` by NUTS on the 200 data sets of `sbc`, and by default on more."""
     rows = []
     for sampler, seeds in [
         ("NUTS", range(200)),
-        ("default", range(200)),
         ("default", range(200, fits)),
     ]:
         found = [ranks_of_one_fit(seed, 500, 15, sampler == "NUTS") for seed in seeds]

@@ -109,14 +109,14 @@ def cases(folder: Path) -> dict[str, tuple[int, Runs]]:
         "compare": (3, both_versions(folder, "compare", log, "--bank", "fci-standin")),
         "simulate a million": (3, both_versions(folder, "simulate", "fci-standin", *million)),
         "simulate, default": (3, both_versions(folder, "simulate", "fci-standin", *default)),
-        "score": (5, both_versions(folder, *scoring)),
-        "course open": (5, opening(folder, large_log)),
+        "score": (3, both_versions(folder, *scoring)),
+        "course open": (3, opening(folder, large_log)),
         "sparse": (1, calibration(saved("sparse", sparse))),
         "first command": (1, first),
     }
     if data := real_data():
         ecpe = pd.read_csv(data / "ecpe.csv").filter(like="Item").reset_index(names="student")
-        found = {"ecpe": (7, calibration(saved("ecpe", ecpe), "checks"))} | found
+        found = {"ecpe": (3, calibration(saved("ecpe", ecpe), "checks"))} | found
     return found
 
 
