@@ -69,7 +69,7 @@ def one_class(name, seed):
     }
 
 
-def gains(classes=40):
+def gains(classes=6):
     rows = []
     for name in situations.SITUATIONS:
         found = side_by_side(one_class, [name] * classes, range(FIRST_SEED, FIRST_SEED + classes))
@@ -91,7 +91,7 @@ def one_study(seed, has_bank):
     }
 
 
-def methods(studies=40):
+def methods(studies=6):
     seeds = [*range(FIRST_SEED, FIRST_SEED + studies)]
     found = side_by_side(one_study, seeds * 2, [True] * studies + [False] * studies)
     keep(
