@@ -69,7 +69,7 @@ def one_class(name, seed):
     }
 
 
-def gains(classes=6):
+def gains(classes=13):
     rows = []
     for name in situations.SITUATIONS:
         found = side_by_side(one_class, [name] * classes, range(FIRST_SEED, FIRST_SEED + classes))
@@ -91,7 +91,7 @@ def one_study(seed, has_bank):
     }
 
 
-def methods(studies=6):
+def methods(studies=13):
     seeds = [*range(FIRST_SEED, FIRST_SEED + studies)]
     found = side_by_side(one_study, seeds * 2, [True] * studies + [False] * studies)
     keep(
