@@ -307,7 +307,7 @@ class Log:
         if self.left_blank is None:
             return log
         left_blank = new_number.astype(np.int16)[self.left_blank]
-        return replace(log, left_blank=left_blank if (left_blank >= 0).any() else None)
+        return replace(log, left_blank=left_blank).without_blanks(left_blank < 0)
 
     def excluding(self, items: Sequence[str], why: str = "as asked") -> "Log":
         """Without these items and their answers."""

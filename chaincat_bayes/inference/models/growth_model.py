@@ -365,10 +365,9 @@ def build_growth_model(
         A model of the `curve`, `spread`, `fan`, `step`, `wiggle`, `drift` and `departures` of
         `Hierarchical`; of the other variables of `track`, where the log has need of them; and of any
         unknown items. The observed `responses` are by student, test and position, where -1 is no answer
-        and 2 a blank that is learnt from. Their log
-        likelihood is by student. Their predictive draws are of new students in the same classes, who
-        are asked the same items. Paths are summed over windows that suit this log's posterior, so
-        far from it the log likelihood is too low.
+        and 2 a blank that is learnt from. Their log likelihood is by student. Their predictive draws
+        are of new students in the same classes, who are asked the same items. Paths are summed over
+        windows that suit this log's posterior, so far from it the log likelihood is too low.
     """
     read = read_with_columns(log, bank, by, adjust, {})
     growth = read_growth(
