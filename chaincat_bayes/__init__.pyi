@@ -28,8 +28,8 @@ from .inference.comparison import compare as compare
 from .inference.growth.track import track as track
 from .inference.models.chained_model import SigmaPriors as SigmaPriors
 from .inference.models.chained_model import build_chain_model as build_chain_model
-from .inference.models.growth_means import ClassPriors as ClassPriors
-from .inference.models.growth_model import build_growth_model as build_growth_model
+from .inference.models.growth.building import build_growth_model as build_growth_model
+from .inference.models.growth.means import ClassPriors as ClassPriors
 from .inference.models.item_model import build_item_model as build_item_model
 from .inference.models.item_priors import ItemPriors as ItemPriors
 from .inference.models.marginal import marginal_responses as marginal_responses

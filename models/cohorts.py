@@ -2,9 +2,9 @@
 
     theta[i, t] = curve[cohort(i), t] + start[i] + gain[i] progress[t] + fan[cohort(i), t] own[i, t]
 
-`cc.track(by=, adjust=)` has the same posterior. The students' own walks and their repeats are those of
-hierarchical.py. Where classes hold several cohorts, `track` adds class effects of the same form for
-each cohort within each class.
+`cc.track(by=, adjust=)` has the same posterior. The students' own walks, their repeats and
+`approximate` are those of hierarchical.py. Where classes hold several cohorts, `track` adds class
+effects of the same form for each cohort within each class.
 Run it for a fit to a simulated study: python -m models.cohorts
 """
 
@@ -19,7 +19,7 @@ from analyses.cohorts.situations import confounded
 from models.hierarchical import add_students, attendance
 
 
-def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str) -> pm.Model:
+def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str, approximate: bool = False) -> pm.Model:
     asked, right = log.on(bank).stacked()  # each (student, test, position)
     student, test, _ = where = np.nonzero(asked >= 0)
     answers = pd.DataFrame({"student": student, "test": test, "item": asked[where]})
@@ -57,7 +57,7 @@ def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str) -> pm.Model:
         first = spread[cohort] * pm.Normal("raw_first", shape=students)
         practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 for one form sat twice
         fan = pm.LogNormal("fan", 0, 0.25, dims="cohort")
-        add_students(answers, bank, gaps, expected, first, fan[cohort], step, practice)
+        add_students(answers, bank, gaps, expected, first, fan[cohort], step, practice, approximate)
     return model
 
 

@@ -1,8 +1,8 @@
 """The hierarchical growth model as a textbook states it, with one theta a student and test.
 
-`cc.track` has nearly the same posterior, but sums the students out, for which it must approximate the
-theta of an earlier answer. It also learns from blanks, and leaves out rushed sittings and any practice
-or offset that a log cannot tell. Copy this file to try a variant.
+`cc.track` has the same posterior but for one approximation, which lets it sum the students out: it
+judges an earlier answer to an item at today's `own`. It also learns from blanks, and leaves out rushed
+sittings and any practice or offset that a log cannot tell. Copy this file to try a variant.
 Run it for a fit to a simulated class: python models/hierarchical.py
 """
 
@@ -15,7 +15,8 @@ import pytensor.tensor as pt
 import chaincat_bayes as cc
 
 
-def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
+def build(log: cc.Log, bank: cc.Bank, approximate: bool = False) -> pm.Model:
+    """With `approximate`, it makes the approximation of `track` too."""
     asked, right = log.on(bank).stacked()  # each (student, test, position)
     student, test, _ = where = np.nonzero(asked >= 0)
     answers = pd.DataFrame({"student": student, "test": test, "item": asked[where]})
@@ -39,7 +40,7 @@ def build(log: cc.Log, bank: cc.Bank) -> pm.Model:
         first = spread * pm.Normal("raw_first", shape=students)
         practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 if no late items are new
         fan = pm.LogNormal("fan", 0, 0.25) * pt.ones(students)
-        add_students(answers, bank, gaps, expected, first, fan, step, practice)
+        add_students(answers, bank, gaps, expected, first, fan, step, practice, approximate)
     return model
 
 
@@ -60,6 +61,7 @@ def add_students(
     fan: pt.TensorVariable,
     step: pt.TensorVariable,
     practice: pt.TensorVariable,
+    approximate: bool = False,
 ) -> None:
     """Their walks from `first` on, their thetas, and their answers' likelihood.
 
@@ -72,10 +74,16 @@ def add_students(
     walked = pt.cumsum(pt.concatenate([pt.zeros((students, 1)), moves], axis=1), axis=1)
     own = first[:, None] + pt.stack([step, 2 * step + 0.5])[:, None, None] * walked  # by kind
 
-    progress = np.linspace(0, 1, len(gaps) + 1)
-    theta = expected + (1 + (fan[:, None] - 1) * progress) * own
+    fan_by_test = 1 + (fan[:, None] - 1) * np.linspace(0, 1, len(gaps) + 1)
+    theta = expected + fan_by_test * own
 
-    by_answer = pt.log(chance_given_earlier_answers(answers, bank, theta, practice))
+    # Each of these is by meeting and answer: the answer's earlier ones to its item, and then itself.
+    history = histories(answers)
+    student, test = (answers[name].to_numpy()[history] for name in ("student", "test"))
+    test_of_own = pm.Data("test_of_own", test[[-1] * len(test)] if approximate else test)
+    theta_then = expected[student, test] + fan_by_test[student, test] * own[:, student, test_of_own]
+
+    by_answer = pt.log(chance_given_earlier_answers(answers, history, bank, theta_then, practice))
     by_student = by_answer @ np.eye(students)[answers["student"]]
     log_joint = pt.log(pt.stack([1 - departures, departures]))[:, None] + by_student
     pm.Potential("responses", pt.logsumexp(log_joint, axis=0))
@@ -86,33 +94,45 @@ def add_students(
     )
 
 
-def chance_given_earlier_answers(
-    answers: pd.DataFrame, bank: cc.Bank, theta: pt.TensorVariable, practice: pt.TensorVariable
-) -> pt.TensorVariable:
-    """The probability of each mark, given the student's earlier ones to that item.
+def histories(answers: pd.DataFrame) -> np.ndarray:
+    """By meeting and answer, the row of that meeting with its item. Its own row fills the rest."""
+    meetings = answers.groupby(["student", "item"]).indices.values()
+    history = np.tile(np.arange(len(answers)), (max(map(len, meetings)), 1))
+    for rows in meetings:
+        for times_met, row in enumerate(rows):
+            history[:times_met, row] = rows[:times_met]
+    return history
 
-    `theta` is by kind, student and test. docs/models.md has the equations.
+
+def chance_given_earlier_answers(
+    answers: pd.DataFrame,
+    history: np.ndarray,
+    bank: cc.Bank,
+    theta: pt.TensorVariable,
+    practice: pt.TensorVariable,
+) -> pt.TensorVariable:
+    """By kind and answer, the probability of its mark given the student's earlier ones to that item.
+
+    `theta` is by kind, meeting and answer. docs/models.md has the equations.
     """
     consistency = pm.Beta("consistency", 1, 2)
-    student, test, item, right = answers[["student", "test", "item", "right"]].to_numpy().T
-    meetings = answers.groupby(["student", "item"])
-    times_met = meetings.cumcount().to_numpy()
-    helped = theta[:, student, test] + practice * (times_met > 0)
+    item = answers["item"].to_numpy()
+    right = answers["right"].to_numpy()[history]
+    helped = theta + practice * (history != history[0])
     p = bank.c[item] + (1 - bank.c[item]) * pt.sigmoid(bank.a[item] * (helped - bank.b[item]))
     chance = pt.switch(right, p, 1 - p)
 
-    pair = meetings.ngroup().to_numpy()
-    for meeting in range(times_met.max()):
-        then = np.zeros(pair.max() + 1, int)
-        then[pair[times_met == meeting]] = np.flatnonzero(times_met == meeting)
-        earlier = then[pair]
+    for meeting in range(len(history) - 1):
+        earlier, later = chance[:, :1], chance[:, 1:]
         correlation = 0.99 * consistency / (1 + 0.45 * meeting * consistency)
-        log_ratio = 4 / 3 * pt.log((1 + correlation) / (1 - correlation))
-        ratio = pt.exp(log_ratio * np.where(right == right[earlier], 1, -1))
-        total = 1 + (ratio - 1) * (chance + chance[:, earlier])
-        root = pt.sqrt(total**2 - 4 * ratio * (ratio - 1) * chance * chance[:, earlier])
-        chance = pt.switch(times_met > meeting, 2 * ratio * chance / (total + root), chance)
-    return chance
+        # The sign is 0, for an odds ratio of 1, once the answer has no earlier meeting left.
+        sign = np.where(right[meeting + 1 :] == right[meeting], 1, -1)
+        sign *= history[meeting] != history[-1]
+        ratio = pt.exp(sign * 4 / 3 * pt.log((1 + correlation) / (1 - correlation)))
+        total = 1 + (ratio - 1) * (later + earlier)
+        root = pt.sqrt(total**2 - 4 * ratio * (ratio - 1) * later * earlier)
+        chance = 2 * ratio * later / (total + root)
+    return chance[:, 0]
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from chaincat_bayes.course.attention import in_lowest_share
 from chaincat_bayes.course.students.level_picture import height_in_zones
 from chaincat_bayes.readers.logs.roster import name_in
 from chaincat_bayes.report.classes.this_week import not_done, sittings_of, this_week, to_help
-from chaincat_bayes.store import record
+from chaincat_bayes.store.record import Record
 
 BANK = random_bank(1, 40, groups=2)
 QUESTIONS = pd.DataFrame({"item": BANK.items, "key": "A"})
@@ -150,7 +150,7 @@ def test_a_rushed_and_unfinished_test_is_unfinished_until_it_is_made_up(
         course.open(f"2026-09-0{test + 1}")
         for student in course.students:
             clock = itertools.count(10**5 * test, pace if student == "a" else 40)
-            monkeypatch.setattr(record, "_now", lambda c=clock: str(np.datetime64(next(c), "s")))
+            monkeypatch.setattr(Record, "_now", lambda _, c=clock: str(np.datetime64(next(c), "s")))
             sit(course, student, -1, random, most=5 if (student, test) == ("a", 1) else 8)
         course.close()
     summary = cc.class_summary(course)

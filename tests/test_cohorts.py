@@ -13,7 +13,7 @@ import chaincat_bayes as cc
 from analyses.cohorts import situations
 from chaincat_bayes.checks.cohort_findings import cohort_findings, confounded_cohorts
 from chaincat_bayes.data.composition import Composition
-from chaincat_bayes.inference.models.growth_model import read_growth
+from chaincat_bayes.inference.models.growth.building import read_growth
 from chaincat_bayes.inference.sampling.sample import Effort
 from chaincat_bayes.kernels.likelihood.forward_backward import empty_transitions, fill_transitions
 from models import cohorts
@@ -30,7 +30,7 @@ def test_the_fast_and_textbook_models_have_one_posterior(standin):
     log, _ = situations.confounded(np.random.default_rng(1), classes=4, size=6, length=6)
     log = cc.read_log(log[(log.test == 1) | (log.student % 7 > 0)])
     fast = cc.track(log, standin, **ADJUSTED | {"prior": None}, seed=1)
-    model = cohorts.build(log, standin, "method", "prepared")
+    model = cohorts.build(log, standin, "method", "prepared", approximate=True)
     small_steps = [Effort(500, 1, 0.97), Effort(1500, 2, 0.99)]  # the textbook form has funnels
     textbook = cc.sample(model, whiten=False, efforts=small_steps, seed=2)
     names = ["curve", "spread", "step", "practice", "theta", "start_effect", "gain_effect"]

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 
+from chaincat_bayes.inference.sampling import compiled
 from chaincat_bayes.inference.sampling.density import Density
 
 
@@ -62,3 +63,19 @@ def test_cache_files_that_a_power_cut_emptied_are_compiled_again(tmp_path):
         for file in files:
             file.write_bytes(damage(file.read_bytes()))
         assert printed() == first
+
+
+def test_a_function_is_used_again_for_other_data_but_not_for_other_constants():
+    def density(data, constant):
+        with pm.Model() as model:
+            pm.Normal("x", pm.Data("mean", np.array(data)), constant)
+        return Density(model, dense=True)
+
+    first = density([0.0, 0.0], 1.0)
+    kept = len(compiled._RECENT), compiled._RECENT[-1]
+    other_data = density([1.0, 2.0, 3.0], 1.0)
+    assert (len(compiled._RECENT), compiled._RECENT[-1]) == kept
+    other_constant = density([0.0, 0.0], 2.0)
+    assert_allclose(other_data(-other_data.shift)[1], [1, 2, 3])
+    assert_allclose(other_constant(np.ones(2))[1], -0.25)
+    assert_allclose(first(np.ones(2))[1], -1)

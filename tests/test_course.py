@@ -12,7 +12,7 @@ from plain import chance, exact_posterior, random_bank
 
 import chaincat_bayes as cc
 from chaincat_bayes.course.feedback import level_of
-from chaincat_bayes.store import record
+from chaincat_bayes.store.record import Record
 
 BANK = random_bank(1, 20, groups=2)
 QUESTIONS = pd.DataFrame({"item": BANK.items, "key": "A"})
@@ -80,7 +80,7 @@ def test_a_new_course_is_capped_under_any_prior(make):
 
 def test_a_sitting_that_was_clicked_through_counts_as_missed(make, monkeypatch):
     course, seconds = make(students="abcdef"), [0]
-    monkeypatch.setattr(record, "_now", lambda: str(np.datetime64(seconds[0], "s")))
+    monkeypatch.setattr(Record, "_now", lambda _: str(np.datetime64(seconds[0], "s")))
     for test in range(3):
         course.open(f"2026-09-0{test + 1}")
         for student in course.students:

@@ -11,6 +11,7 @@ import chaincat_bayes as cc
 from analyses.gain import situations
 from analyses.gain.run import chosen_model
 from analyses.students.fits import in_hindsight
+from chaincat_bayes.course import hindsight
 from chaincat_bayes.fitting.items.table_errors import error_root
 from chaincat_bayes.inference.calibration.item_review import review_items
 from chaincat_bayes.inference.models.known_items import ItemKnowledge
@@ -184,3 +185,27 @@ def test_a_tables_errors_give_nearly_the_posteriors_error_of_a_gain(random, stud
     for contrast in (moves_theta(0.0), moves_theta(0.5) - moves_theta(-1.0)):
         assert np.linalg.norm(contrast @ root) == pytest.approx((draws @ contrast).std(), rel=0.2)
     assert error_root(bank.with_errors(None), np.ones(len(bank), int)) is None
+
+
+def test_the_class_reports_gain_is_as_unsure_as_refits_on_other_likely_banks_show(standin, random):
+    made = situations.small_bank(random)
+    bank = standin.with_errors(np.array([0.25 * standin.a, 0.3 / standin.a + 0.1, np.zeros(30)]))
+    log = cc.read_log(made.log).on(bank)
+    root = error_root(bank, log.answers_by_item)
+
+    def report(bank):
+        fit = hindsight.fitted(cc.Hierarchical(), bank, log)
+        return hindsight.gain(cc.Hierarchical(), bank, log, fit, False, 0.9)[0]
+
+    def gain_if(errors):
+        log_slope, intercept = (root @ errors).reshape(2, -1)
+        a = bank.a * np.exp(log_slope)
+        return report(cc.Bank(bank.items, a, -(bank.model.intercept + intercept) / a))["gain_theta"]
+
+    exact, unsure = report(standin), report(bank)
+    assert unsure["gain_theta"] == exact["gain_theta"]
+    by_error = hindsight.fitted(cc.Hierarchical(), bank, log).gain_by_items() @ root
+    worst = by_error / np.linalg.norm(by_error)
+    by_refits = (gain_if(worst) - gain_if(-worst)) / 2
+    assert_allclose(unsure["gain_sd"], np.hypot(exact["gain_sd"], by_refits), rtol=0.1)
+    assert unsure["gain_sd"] > 1.3 * exact["gain_sd"]

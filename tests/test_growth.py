@@ -11,7 +11,7 @@ from posteriors import assert_same_posterior
 import chaincat_bayes as cc
 from analyses.students.fits import in_hindsight
 from chaincat_bayes.fitting.mode import curvature
-from chaincat_bayes.inference.models.growth_model import GrowthModel, read_growth
+from chaincat_bayes.inference.models.growth.building import GrowthModel, read_growth
 from chaincat_bayes.inference.sampling.sample import Effort
 from chaincat_bayes.inference.sampling.whitening import whiten_in_place
 from models import hierarchical
@@ -51,11 +51,24 @@ def test_with_guessing_the_curvature_at_the_mode_holds_across_the_posterior(log)
     assert_allclose(curvatures, 1, atol=0.25)
 
 
-def test_the_fast_and_textbook_models_have_one_posterior(log, fit):
+def textbook(log, approximate):
     small_steps = [Effort(500, 1, 0.97), Effort(1500, 2, 0.99)]  # the textbook form has funnels
-    textbook = cc.sample(hierarchical.build(log, BANK), whiten=False, efforts=small_steps, seed=2)
+    model = hierarchical.build(log, BANK, approximate)
+    return cc.sample(model, whiten=False, efforts=small_steps, seed=2)
+
+
+def test_the_fast_and_textbook_models_have_one_posterior(log, fit):
     names = ["curve", "spread", "step", "wiggle", "drift", "consistency", "practice", "theta"]
-    assert_same_posterior(fit, textbook, [*names, "departures"])
+    assert_same_posterior(fit, textbook(log, approximate=True), [*names, "fan", "departures"])
+
+
+def test_judging_earlier_answers_at_todays_own_moves_the_posterior_little(log, fit):
+    exact = textbook(log, approximate=False)
+    for name in ["curve", "spread", "step", "consistency", "practice", "theta"]:
+        ours, theirs = (tree["posterior"][name].to_numpy() for tree in (fit, exact))
+        sd = theirs.std(axis=(0, 1))
+        assert_allclose(ours.mean(axis=(0, 1)) / sd, theirs.mean(axis=(0, 1)) / sd, atol=0.25)
+        assert_allclose(ours.std(axis=(0, 1)), sd, rtol=0.2)
 
 
 def test_the_scores_and_gains_summarise_the_draws(fit):

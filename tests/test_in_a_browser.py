@@ -18,7 +18,7 @@ from served import other_program
 import chaincat_bayes as cc
 from analyses.live.client import serving
 from chaincat_bayes.course.demo import demo_course
-from chaincat_bayes.store import record
+from chaincat_bayes.store.record import Record
 
 PHONE = {"width": 390, "height": 760}
 ZOOMED = {"width": 195, "height": 380}  # that phone at 200%
@@ -146,7 +146,7 @@ def test_a_whole_test_by_touch_and_keyboard(page, tmp_path):
 def test_each_student_is_told_what_happened(page, tmp_path, monkeypatch):
     students = ["strong", "weak", "cut", "absent", "made up", "resumes", "rushes"]
     course, clock = new_course(tmp_path, students), iter(range(0, 10**6, 40))
-    monkeypatch.setattr(record, "_now", lambda: str(np.datetime64(next(clock), "s")))
+    monkeypatch.setattr(Record, "_now", lambda _: str(np.datetime64(next(clock), "s")))
     with serving(course.path) as server:
         links = links_of(course, server)
 

@@ -15,7 +15,7 @@ from test_files_by_test import answers_of
 import chaincat_bayes as cc
 from chaincat_bayes.data.errors import IN_COMMAND
 from chaincat_bayes.fitting.items.routing import were_routed
-from chaincat_bayes.inference.models.growth_model import read_growth
+from chaincat_bayes.inference.models.growth.building import read_growth
 from chaincat_bayes.readers.logs.log import read_with_columns
 from chaincat_bayes.readers.sample import read_sample
 

@@ -12,7 +12,7 @@ from test_files_by_test import answers_of
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive.design import DesignOptions
 from chaincat_bayes.cli.main import app
-from chaincat_bayes.inference.models.growth_model import read_growth
+from chaincat_bayes.inference.models.growth.building import read_growth
 
 MISREAD = Path(__file__).parent / "files/misread"
 API = (Path(__file__).parents[1] / "docs/api.md").read_text()

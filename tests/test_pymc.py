@@ -14,7 +14,7 @@ from scipy.stats import lognorm, norm
 
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive.logged_course import LoggedCourse
-from chaincat_bayes.inference.models.growth_model import GrowthModel, read_growth
+from chaincat_bayes.inference.models.growth.building import GrowthModel, read_growth
 
 mpl.use("agg")
 pytestmark = pytest.mark.filterwarnings(

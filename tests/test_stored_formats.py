@@ -16,6 +16,7 @@ FORMAT_3 = Path(__file__).parent / "files/format3"
 FORMAT_4 = Path(__file__).parent / "files/format4"
 FORMAT_5 = Path(__file__).parent / "files/format5"
 FORMAT_6 = Path(__file__).parent / "files/format6"
+FORMAT_7 = Path(__file__).parent / "files/format7"
 FIRST_RESULTS = Path(__file__).parent / "files/results_0.1.0"
 
 
@@ -127,6 +128,13 @@ def test_each_test_of_format_6_keeps_the_parameters_that_it_was_opened_under(tmp
     told = [result.estimate.theta for result in course.feedback("001")]
     by_version = [cc.score(log, bank, prior="independent").theta[0] for bank in (first, second)]
     assert_allclose(told, [by_version[0][0], by_version[1][1]], atol=1e-3)
+
+
+def test_a_course_of_format_7_keeps_its_banks_errors_and_an_older_one_has_none(tmp_path):
+    course = cc.Course(shutil.copy(FORMAT_7 / "course.db", tmp_path / "7.db"))
+    assert_allclose(course.bank.errors, cc.read_bank(FORMAT_7 / "bank.csv").errors)
+    assert course.next_item("001")[:2] == (1, 2)
+    assert cc.Course(shutil.copy(FORMAT_6 / "course.db", tmp_path / "6.db")).bank.errors is None
 
 
 @pytest.mark.parametrize("name", ["class.nc", "track.nc"])

@@ -10,8 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from chaincat_bayes.inference.growth.gains import cohorts_gains
 from chaincat_bayes.inference.growth.students import draw_students
-from chaincat_bayes.inference.models.growth_model import Growth, GrowthModel
-from chaincat_bayes.inference.models.growth_windows import smooth
+from chaincat_bayes.inference.models.growth.building import GrowthModel
+from chaincat_bayes.inference.models.growth.model import Growth
+from chaincat_bayes.inference.models.growth.windows import smooth
 from chaincat_bayes.inference.sampling.nuts import Effort, run_chains
 
 

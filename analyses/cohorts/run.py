@@ -16,7 +16,7 @@ from analyses.cohorts import situations
 from analyses.cohorts.quick import QuickFits
 from analyses.common import keep, measure_process, real_data
 from chaincat_bayes.data.results import table_of
-from chaincat_bayes.inference.models.growth_model import read_growth
+from chaincat_bayes.inference.models.growth.building import read_growth
 from chaincat_bayes.report.classes.contrasts import cohort_tables
 
 HERE = Path(__file__).parent

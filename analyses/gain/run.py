@@ -13,11 +13,16 @@ import pandas as pd
 import chaincat_bayes as cc
 from analyses.common import keep, real_data
 from analyses.gain import situations
+from chaincat_bayes.course import hindsight
 from chaincat_bayes.fitting.items.evidence import OneSitting
 from chaincat_bayes.inference.models.guessing import with_model_settled
 from chaincat_bayes.inference.models.known_items import ItemKnowledge
 
 HERE = Path(__file__).parent
+SLOW_OR_EXTRA = [
+    *("low_and_guessing", "small_bank", "asymptotes by item", "low_and_guessing at 0.8"),
+    "habits of blanks",
+]
 FIRST_SEED = 1000  # the model was built on seeds below 100
 
 
@@ -38,15 +43,11 @@ def bank_of(made, seed):
         return cc.read_bank(Path(folder, "bank.csv"))
 
 
-def one_class(name, seed):
-    made = situations.SITUATIONS[name](np.random.default_rng(seed))
-    bank = bank_of(made, seed)
-    fit = cc.track(made.log[made.log["item"].isin(bank.items)], bank, seed=seed)
-
+def truth_of(made, bank):
     first, last = ends = made.theta[:, [0, -1]].T
     in_bank = situations.BANK["item"].isin(bank.items)
     before, after = 100 * situations.chance(ends, made.guessing)[..., in_bank].mean(axis=(1, 2))
-    truth = {
+    return {
         "theta": np.mean(last - first),
         "cohens_d": np.mean(last - first) / np.sqrt(ends.var(axis=1, ddof=1).mean()),
         "percent_correct": after - before,
@@ -54,10 +55,16 @@ def one_class(name, seed):
         "last_sd": last.std(ddof=1),
         "gain_on_start": np.polyfit(first, last - first, 1)[0],
     }
+
+
+def one_class(name, seed):
+    made = situations.SITUATIONS[name](np.random.default_rng(seed))
+    bank = bank_of(made, seed)
+    fit = cc.track(made.log[made.log["item"].isin(bank.items)], bank, seed=seed)
     spread = fit["spread"].to_dataset().isel(cohort=0).to_dataframe()
     found = pd.concat([fit["gain"].to_dataset().to_dataframe(), spread])
     row = {"situation": name}
-    for measure, value in truth.items():
+    for measure, value in truth_of(made, bank).items():
         estimate, lower, upper = found.loc[measure, ["estimate", "lower", "upper"]]
         row |= {f"{measure}_error": estimate - value, f"{measure}_held": lower <= value <= upper}
     scores = fit["scores"].to_dataset()
@@ -69,13 +76,36 @@ def one_class(name, seed):
     }
 
 
-def gains(classes=13):
+def gains():
     rows = []
     for name in situations.SITUATIONS:
+        classes = 40 if name in SLOW_OR_EXTRA else 100
         found = side_by_side(one_class, [name] * classes, range(FIRST_SEED, FIRST_SEED + classes))
         summary = {"situation": name, "classes": classes, "error_sd": found["theta_error"].std()}
         rows.append(summary | found.mean(numeric_only=True).to_dict())
         keep(pd.DataFrame(rows), HERE / "gains.csv")
+
+
+def one_report(seed):
+    """The class report's gain from a small calibration, with the bank's errors and without them."""
+    made = situations.small_bank(np.random.default_rng(seed))
+    bank = bank_of(made, seed)
+    truth = truth_of(made, bank)
+    log = cc.read_log(made.log[made.log["item"].isin(bank.items)]).on(bank)
+    prior = cc.Hierarchical()
+    fit = hindsight.fitted(prior, bank, log)
+    row = {}
+    for name, given in {"kept": bank, "ignored": bank.with_errors(None)}.items():
+        found, _ = hindsight.gain(prior, given, log, fit, is_pending=False, level=0.9)
+        for prefix, measure in {"gain": "theta", "points": "percent_correct"}.items():
+            lower, upper = (float(found[f"{prefix}_{end}"]) for end in ("lower", "upper"))
+            row[f"{measure}_held_if_{name}"] = lower <= truth[measure] <= upper
+    return row | {"theta_error": float(found["gain_theta"]) - truth["theta"]}
+
+
+def report(classes=60):
+    found = side_by_side(one_report, range(FIRST_SEED, FIRST_SEED + classes))
+    keep(pd.DataFrame([{"classes": classes, **found.mean()}]), HERE / "report.csv")
 
 
 def one_study(seed, has_bank):
@@ -91,7 +121,7 @@ def one_study(seed, has_bank):
     }
 
 
-def methods(studies=13):
+def methods(studies=40):
     seeds = [*range(FIRST_SEED, FIRST_SEED + studies)]
     found = side_by_side(one_study, seeds * 2, [True] * studies + [False] * studies)
     keep(
@@ -143,6 +173,6 @@ def real():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gains, methods, rule, real)}
+    parts = {part.__name__: part for part in (gains, report, methods, rule, real)}
     for name in sys.argv[1:] or parts:
         parts[name]()

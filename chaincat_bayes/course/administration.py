@@ -19,7 +19,9 @@ from ..data.errors import InputError, listed
 from ..data.sitting_state import State
 from ..irt.repeats import Habits
 from ..kernels.loop.belief import condition_on_answers
-from ..store.record import GridShape, Record, Shown, Start
+from ..store.record import Record
+from ..store.record.sittings import Shown, Start
+from ..store.record.tests import GridShape
 from .feedback import FEWEST_SHOWN, Result, level_of
 from .forecasts import RevisedForecasts, stored_forecast
 from .pilot import is_pilots_turn, next_pilot

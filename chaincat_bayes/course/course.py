@@ -1,10 +1,8 @@
 """A course as its instructor runs it."""
 
 import datetime
-import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Self, Unpack
 
 import pandas as pd
@@ -12,23 +10,22 @@ import pandas as pd
 from ..adaptive.design import DesignOptions, DesignSource, make_design
 from ..adaptive.feasibility import feasible
 from ..data.bank import STANDIN
-from ..data.errors import InputError, check_count, listed, spelt
+from ..data.errors import InputError, listed, spelt
 from ..data.files import FilePath, write_whole
 from ..data.questions.question import Question
 from ..data.results import settle_seed
-from ..data.text import cell_text, folded, is_blank, plain_id
+from ..data.text import cell_text, folded
 from ..readers.banks.bank import BankSource, read_bank
-from ..readers.logs.roster import read_roster
-from ..readers.logs.schedule import iso_date
 from ..readers.marking.key import KeySource, read_key
 from ..readers.questions import listed_items, other_items, read_pilots, read_questions, right_labels
 from ..readers.tables.table import Source
 from ..store.course_file import CourseFile, creating
 from ..store.record import Record
 from ..store.restore import Restored, restore
+from . import enrolment, openings
 from .administration import Administration, Due
 from .feedback import THRESHOLDS, Result, checked_thresholds
-from .forecasts import add_test, note_rushed, set_date
+from .forecasts import note_rushed
 from .participation import participation, sittings_table
 from .pilot import booklet_labels, pilot_warnings
 from .students.pages import Pages
@@ -37,22 +34,6 @@ SYNTHETIC_WARNING = (
     f"{STANDIN} is a synthetic bank: its numbers describe no real question, so this course's "
     "scores will mean nothing. Calibrate a bank on real answers before testing real students."
 )
-_TO_REINSTATE = "To bring a student back, use `chaincat course withdraw --undo`."
-
-
-def _checked_date(date: str | datetime.date | None, before: list[str], after: list[str]) -> str:
-    """A test's date, given those of the tests next to it, if any."""
-    today = datetime.date.today()
-    day = iso_date(date or today)
-    dates = [*before, day, *after]
-    if dates != sorted(dates):
-        raise InputError(
-            f"The tests' dates would run {listed(dates)}. Give another --date, or correct an earlier "
-            "one with `chaincat course redate`."
-        )
-    if day > iso_date(today + datetime.timedelta(days=366)):
-        raise InputError(f"{day} is over a year ahead. Check the year.")
-    return day
 
 
 class Course:
@@ -194,7 +175,7 @@ class Course:
                 f"{self.file.name} has no student {student}. Check the id, or enrol them."
             )
         if record.is_withdrawn(number) and not or_withdrawn:
-            raise InputError(f"{student} has withdrawn. {_TO_REINSTATE}")
+            raise InputError(f"{student} has withdrawn. {enrolment.TO_REINSTATE}")
         return number
 
     def enrol(
@@ -205,17 +186,10 @@ class Course:
         Its other columns, such as names and addresses, are kept for the table of links.
         """
         with self.file.writing() as record:
-            known = frozenset(record.students())
-            details = read_roster(roster, student_column, known)
-            new = [name for name in details if name not in known]
-            for number, name in enumerate(new, len(known)):
-                record.add_student(number, name)
-            for name, columns in details.items():
-                record.add_details(name, columns)
-            withdrawn = details.keys() - set(record.enrolled().values())
+            new, withdrawn = enrolment.enrol(record, roster, student_column)
         if withdrawn:
             warnings.warn(
-                f"In the roster, but still withdrawn: {listed(sorted(withdrawn))}. {_TO_REINSTATE}",
+                f"In the roster, but still withdrawn: {listed(withdrawn)}. {enrolment.TO_REINSTATE}",
                 stacklevel=2,
             )
         return new
@@ -235,18 +209,8 @@ class Course:
 
     def rename(self, student: object, new_id: object) -> None:
         """Correct a student's id. Their link and their answers stay theirs."""
-        name = cell_text(new_id)
-        if is_blank(name) or not name.isprintable():
-            raise InputError(f"{name!r} cannot be an id.")
         with self.file.writing() as record:
-            number = self._number(record, student, or_withdrawn=True)
-            for other, taken in enumerate(record.students()):
-                if other != number and plain_id(taken) == plain_id(name):
-                    raise InputError(
-                        f"The course has a student {taken} already. If that is a spare entry for the "
-                        "same person, first rename it to anything else, and withdraw it."
-                    )
-            record.set_id(number, name)
+            enrolment.rename(record, self._number(record, student, or_withdrawn=True), new_id)
 
     def revoke(self, student: object) -> None:
         """End a student's link at once, and give them a new one."""
@@ -255,41 +219,13 @@ class Course:
 
     def links(self, base_url: str) -> pd.DataFrame:
         """Each student's personal link, with the roster's other columns, for a mail merge."""
-        if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", base_url):
-            raise InputError(
-                f"--base-url must be like https://tests.example.edu, not {base_url!r}."
-            )
         with self.file.reading() as record:
-            enrolled = record.enrolled()
-            tokens = record.tokens()
-            rosters = record.details()
-        links = [f"{base_url.rstrip('/')}/s/{tokens[student]}" for student in enrolled]
-        table = pd.DataFrame({"student": enrolled.values(), "link": links})
-        details = pd.DataFrame([rosters[student] for student in enrolled])
-        for heading, values in details.items():
-            name = str(heading)
-            while folded(name) in map(folded, table.columns):
-                name += " in the roster"
-            table[name] = values
-        return table
+            return enrolment.links_table(record, base_url)
 
     def open(self, date: str | datetime.date | None = None) -> int:
         """Freeze the forecast and open the next test, dated today unless told. Gives its number."""
         with self.file.writing() as record:
-            dates = record.dates()
-            if still_open := [test + 1 for test in record.open_tests()]:
-                raise InputError(f"Test {listed(still_open)} is still open. Close it first.")
-            if record.is_taken_back():  # some have started it, so its forecasts stay
-                test = len(dates) - 1
-                set_date(record, test, _checked_date(date, dates[:test][-1:], []))
-            elif len(dates) == self.design.tests:
-                raise InputError(f"All {len(dates)} tests of this course have been given.")
-            else:
-                test = len(dates)
-                day = _checked_date(date, dates[-1:], [])
-                add_test(record, self.design, day)
-            record.open_test(test)
-        return test + 1
+            return openings.open_next(record, self.design, date)
 
     def undo_open(self, test: int | None = None) -> int:
         """Take back the latest test's opening, even after `close`; or the open make-up of a `test`.
@@ -297,55 +233,17 @@ class Course:
         Nobody has then missed it, and `open` gives it again. Any answers stay. Gives its number.
         """
         with self.file.writing() as record:
-            latest = len(record.dates())
-            if not latest:
-                raise InputError("No test has been opened, so there is nothing to take back.")
-            if test is not None:
-                check_count("test", test, 1, latest)
-                if not record.take_back_make_ups(int(test) - 1):
-                    raise InputError(
-                        f"No make-up of test {test} is open. "
-                        f"To take back test {latest} itself, name no test."
-                    )
-                return int(test)
-            if record.is_taken_back() or record.setting("removed_test") == latest:
-                raise InputError("The last opening has been taken back already.")
-            if make_ups := [test + 1 for test in record.open_make_ups()]:
-                raise InputError(
-                    f"A make-up is open. To take it back, add --test {make_ups[0]}. To take back "
-                    f"test {latest} itself, close the make-up first."
-                )
-            finished = participation(record)["finished"].iloc[-1]
-            if finished > len(record.enrolled()) / 2:
-                raise InputError(
-                    f"Most of the class has finished test {latest}, so it has been given. For the "
-                    "others, open a make-up."
-                )
-            record.take_back_test()
-        return latest
+            return openings.take_back(record, test)
 
     def redate(self, test: int, date: str | datetime.date) -> None:
         """Correct a test's date. Scores and levels follow it."""
         with self.file.writing() as record:
-            dates = record.dates()
-            check_count("test", test, 1, len(dates))
-            earlier = dates[: test - 1]
-            later = dates[test:]
-            set_date(record, int(test) - 1, _checked_date(date, earlier[-1:], later[:1]))
+            openings.redate(record, test, date)
 
     def make_up(self, test: int, students: Sequence[object] | None = None) -> None:
         """Open a past test again until `close`, to these students or all who have not finished it."""
         with self.file.writing() as record:
-            lengths = list(self.design.lengths[: len(record.dates())])
-            if not lengths:
-                raise InputError("No test has been given yet, so there is none to make up.")
-            check_count("test", test, 1, len(lengths))
-            if students is not None and test == len(lengths) and record.is_taken_back():
-                raise InputError(f"Test {test} is not open yet, so nobody can make it up.")
-            lengths.append(lengths.pop(test - 1))  # it is sat after the later tests
-            feasible(
-                self.bank, replace(self.design, length=lengths, tests=len(lengths), min_length=None)
-            )
+            openings.check_make_up(record, self.design, test, is_for_some=students is not None)
             if students is None:
                 record.open_test(int(test) - 1)
                 return

@@ -17,7 +17,9 @@ from ..kernels.loop.belief import Belief
 from ..kernels.repeats import Memory
 from ..readers.logs.log import by_student, stored_log
 from ..readers.logs.schedule import days_of
-from ..store.record import NEWCOMER, GridShape, Record, Shown, StoredForecast, StoredMemory
+from ..store.record import Record
+from ..store.record.sittings import Shown
+from ..store.record.tests import NEWCOMER, GridShape, StoredForecast, StoredMemory
 from .feedback import FEWEST_SHOWN
 
 

@@ -1,5 +1,6 @@
 """A class's paths and gain in hindsight, by the hierarchical model's fast fit."""
 
+import math
 from statistics import NormalDist
 from typing import Any
 
@@ -23,6 +24,7 @@ from ..data.bank import Bank
 from ..data.log import Log
 from ..data.results import as_dataset
 from ..fitting.classes.class_fit import ClassFit, Normals
+from ..fitting.items.table_errors import OF_THE_SCALE, error_root
 from ..irt.gains import percent_correct
 
 
@@ -83,10 +85,13 @@ def gain(
     counted = attendance.in_headline(fit.in_class)
     headline = _only(fit.gain(counted))
     everyones = headline if counted.all() else _only(fit.gain(np.ones_like(counted)))
-    gains = _estimates("gain_", (), headline, level)
-    gains |= _estimates("everyones_gain_", (), everyones, level)
+    of_items, of_scale = _errors_from_bank(bank, log, fit)
+    gains = _estimates("gain_", (), _widened(headline, of_items, of_scale), level)
+    gains |= _estimates("everyones_gain_", (), _widened(everyones, of_items, of_scale), level)
+    # Percent correct is the same on any scale.
+    points = _in_points(bank, fit, counted, _widened(headline, of_items), level)
     parts = [
-        xr.Dataset(gains | _in_points(bank, fit, counted, headline, level)),
+        xr.Dataset(gains | points),
         as_dataset(students, "student"),
         as_dataset(repeats.add_prefix("repeats_"), "quantity"),
     ]
@@ -99,6 +104,19 @@ def gain(
         "gain_tests": log.test_labels,
         "open_test": open_test,
     }
+
+
+def _errors_from_bank(bank: Bank, log: Log, fit: ClassFit) -> tuple[float, float]:
+    """The SDs of the gain that come from the items' own errors, and from those of their scale."""
+    root = error_root(bank, log.answers_by_item)
+    if root is None:
+        return 0.0, 0.0
+    by_error = fit.gain_by_items() @ root
+    return math.hypot(*by_error[:-OF_THE_SCALE]), math.hypot(*by_error[-OF_THE_SCALE:])
+
+
+def _widened(gain: Normals, *sds: float) -> Normals:
+    return Normals(gain.mean, np.sqrt(gain.sd**2 + np.square(sds).sum()))
 
 
 def _in_points(

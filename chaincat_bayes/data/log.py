@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..irt.blanks import LEFT_BLANK
 from ..irt.maths import Floats, Ints, Tensor
+from ..irt.repeats import times_met_before
 from ..irt.timeline import Timeline, timeline
 from .bank import Bank
 from .errors import InputError, counted, listed, naming, spelt
@@ -158,16 +160,14 @@ class Log:
         """All the answers as (student, test, position)."""
         return stacked(self.answers)
 
-    @property
+    @cached_property
     def first_meetings(self) -> NDArray[np.bool_]:
         """By student, test and position: whether it is the student's first answer to its item."""
         asked = self.stacked().asked
-        in_a_row = asked.reshape(len(asked), -1)
-        order = np.argsort(in_a_row, axis=1, kind="stable")
-        by_item = np.take_along_axis(in_a_row, order, axis=1)
-        is_first = np.empty(in_a_row.shape, bool)
-        np.put_along_axis(is_first, order, np.diff(by_item, prepend=-1) > 0, axis=1)
-        return is_first.reshape(asked.shape)
+        is_first = asked >= 0
+        student, _, _ = where = np.nonzero(is_first)
+        is_first[where] = times_met_before(student, asked[where]) == 0
+        return is_first
 
     @property
     def repeat_share(self) -> float:

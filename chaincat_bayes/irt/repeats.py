@@ -23,7 +23,7 @@ from .maths import Floats, Ints, Tensor, exp, sqrt
 
 MOST_RECALLED = 12  # an answer is conditioned on so many first meetings with its item, at most
 # Were the luck behind each earlier answer known, the partial correlation in `odds_ratio` would have 1
-# here. A mark tells less, and this value comes nearest to the exact integral over the leaning.
+# here. A mark tells less. This value was tuned against the exact integral over the leaning.
 _TOLD_BY_A_MARK = 0.45
 _GREATEST_CORRELATION = 0.99  # so that the odds ratio stays finite if every answer is given again
 
@@ -62,20 +62,33 @@ def given_earlier(chance: Tensor, earlier_chance: Tensor, ratio: Tensor) -> Tens
     return 2 * ratio * chance / (total + root)
 
 
+def _runs_of_meetings(student: Ints, item: Ints) -> tuple[Ints, Ints]:
+    """The answers' order by student and item; and in that order, how many of its run precede each."""
+    order = np.lexsort((item, student))
+    starts_run = np.diff(student[order], prepend=-1) != 0
+    starts_run |= np.diff(item[order], prepend=-1) != 0
+    run_start = np.flatnonzero(starts_run)[np.cumsum(starts_run) - 1]
+    return order, np.arange(len(order)) - run_start
+
+
+def times_met_before(student: Ints, item: Ints) -> Ints:
+    """For answers in the order given: how many of the same student and item came before each."""
+    order, in_run = _runs_of_meetings(student, item)
+    times = np.empty_like(in_run)
+    times[order] = in_run
+    return times
+
+
 def earlier_meetings(student: Ints, item: Ints) -> Ints:
     """For answers in the order given: those of the same student and item before each, the first first.
 
     Gives their places, by (meeting, answer), padded with -1.
     """
-    order = np.lexsort((item, student))
-    starts_run = (np.diff(student[order], prepend=-1) != 0) | (
-        np.diff(item[order], prepend=-1) != 0
-    )
-    run_start = np.flatnonzero(starts_run)[np.cumsum(starts_run) - 1]
-    times_met = np.arange(len(order)) - run_start
-    places = np.full((min(times_met.max(initial=0), MOST_RECALLED), len(order)), -1)
+    order, in_run = _runs_of_meetings(student, item)
+    run_start = np.arange(len(order)) - in_run
+    places = np.full((min(int(in_run.max(initial=0)), MOST_RECALLED), len(order)), -1)
     for meeting in range(len(places)):
-        has_one = times_met > meeting
+        has_one = in_run > meeting
         places[meeting, order[has_one]] = order[run_start[has_one] + meeting]
     return places
 

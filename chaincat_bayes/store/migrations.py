@@ -171,6 +171,19 @@ def _add_versions(connection: sqlite3.Connection) -> None:
     connection.execute("ALTER TABLE tests ADD COLUMN version INTEGER NOT NULL DEFAULT 0")
 
 
+def _add_errors(connection: sqlite3.Connection) -> None:
+    """Format 7. The parameters' standard errors, which are NULL if the bank had none."""
+    for table in ("items", "revisions"):
+        for column in ("a_sd", "b_sd", "c_sd"):
+            connection.execute(f"ALTER TABLE {table} ADD COLUMN {column} REAL")
+    connection.execute("DROP VIEW parameters")
+    connection.execute(
+        "CREATE VIEW parameters AS "
+        "SELECT 0 AS version, item, a, b, c, a_sd, b_sd, c_sd FROM items WHERE NOT pilot "
+        "UNION ALL SELECT version, item, a, b, c, a_sd, b_sd, c_sd FROM revisions"
+    )
+
+
 # Entry 0 takes a file from format 1 to format 2, and so on. A new file starts at format 1 and takes
 # every step, so new and migrated files are alike. A step must use `execute`: `executescript` commits.
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
@@ -179,6 +192,7 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     _add_enrolment,
     _to_format_5,
     _add_versions,
+    _add_errors,
 ]
 
 

@@ -230,18 +230,37 @@ class ClassFit:
         mean = self.quantiles(name, _Z) @ _Z_WEIGHTS
         return np.asarray(mean * self.learns_practice if name == "practice" else mean)
 
-    def gain(self, counted: Flags) -> Normals:
-        """By class, the `counted` students' mean of last theta minus first."""
-        mean, covariance = self._posterior
-        if self._are_large():  # only the direction in which the curve's gain changes matters
-            first = len(self._scalars)
-            with_gain = covariance[:, :, -2] - covariance[:, :, first]
-            variance = np.maximum(with_gain[:, -2] - with_gain[:, first], 1e-12)
-            axes = (with_gain / np.sqrt(variance)[:, None])[..., None]
-        else:
-            axes = np.linalg.cholesky(covariance)[..., :-1]
+    def _along_gain(self) -> Normals:
+        """By class, the vector's expected move when its curve's gain rises by one SD; and that SD."""
+        covariance = self._posterior.covariance
+        first = len(self._scalars)
+        with_gain = covariance[:, :, -2] - covariance[:, :, first]
+        sd = np.sqrt(np.maximum(with_gain[:, -2] - with_gain[:, first], 1e-12))
+        return Normals(with_gain / sd[:, None], sd)
+
+    def _widen_windows(self) -> None:
         low, high = self._ranges
         self._likelihood.set_windows(low - SPARE, high + SPARE, self._spacing())
+
+    def gain_by_items(self) -> Floats:
+        """For one class, its gain's derivatives in the items' log slopes and then their intercepts.
+
+        The derivative of a posterior mean is its covariance with the log likelihood's derivative.
+        """
+        move, sd = self._along_gain()
+        self._widen_windows()
+        ahead = self._likelihood.gradient_in_items(self._posterior.mean + move)
+        behind = self._likelihood.gradient_in_items(self._posterior.mean - move)
+        return np.asarray(sd * (ahead - behind) / 2)
+
+    def gain(self, counted: Flags) -> Normals:
+        """By class, the `counted` students' mean of last theta minus first, given the items."""
+        mean, covariance = self._posterior
+        if self._are_large():  # only the direction in which the curve's gain changes matters
+            axes = self._along_gain().mean[..., None]
+        else:
+            axes = np.linalg.cholesky(covariance)[..., :-1]
+        self._widen_windows()
         found = average_along(self._likelihood, mean, axes, with_change=True)
 
         by_class = self._log.sum_by_class

@@ -116,6 +116,16 @@ class ClassLikelihood:
         scores[~self.has_answers] = 0  # they are zero already, apart from truncation error
         return Evaluation(scores, parameters, found)
 
+    def gradient_in_items(self, vectors: Floats) -> Floats:
+        """Of all the classes' log likelihood, in logistic items' log slopes and then intercepts."""
+        parameters, _ = self.parameters(vectors)
+        unwanted = Parameters(*(np.zeros(parameter.shape) for parameter in parameters))
+        by_items = np.zeros(self._items.logistic.shape)
+        students = Students.empty(len(self.has_answers))
+        sum_out_paths(self._layout, self._items, parameters, students, unwanted, by_items)
+        by_slope, by_intercept, _ = by_items.T
+        return np.concatenate([self._bank.a * by_slope, by_intercept])
+
 
 @lru_cache(maxsize=64)  # every class of a simulation asks for the same
 def vectors_prior(

@@ -15,6 +15,7 @@ from ...irt.maths import Floats, Ints
 from ...irt.quadrature import normal_weights
 
 _MOST_ITEMS = 200  # with errors of their own. Those of the many that are asked less average out
+OF_THE_SCALE = 2  # the root's last so many columns are the errors that all the items share
 _NODES = np.linspace(-4, 4, 41)
 
 

@@ -14,9 +14,9 @@ from ...readers.banks.posterior import item_draws
 from ...readers.sample import Sample
 from ..growth.sampling import sample_growth
 from ..growth.students import draw_students
-from ..models.growth_means import ClassPriors
-from ..models.growth_model import Growth
-from ..models.growth_windows import smooth
+from ..models.growth.means import ClassPriors
+from ..models.growth.model import Growth
+from ..models.growth.windows import smooth
 from ..models.item_priors import ItemPriors
 from ..models.known_items import ItemKnowledge
 from ..sampling.sample import SamplingOptions, prior_group

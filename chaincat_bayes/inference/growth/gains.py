@@ -13,7 +13,7 @@ from ...data.composition import NEARLY_ALL, Composition
 from ...irt.cohorts import EFFECTS, expected_theta, progress_through
 from ...irt.gains import gain_measures, percent_correct, pooled_sd
 from ...irt.maths import Floats
-from ..models.growth_model import Growth
+from ..models.growth.model import Growth
 from ..tables import by_draw, intervals
 from .students import StudentDraws
 

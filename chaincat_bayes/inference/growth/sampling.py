@@ -5,8 +5,9 @@ import xarray as xr
 
 from ...data.errors import ConvergenceError
 from ...kernels.likelihood.growth import Layout
-from ..models.growth_model import Growth, GrowthModel
-from ..models.growth_windows import fitted_layout, is_accurate
+from ..models.growth.building import GrowthModel
+from ..models.growth.model import Growth
+from ..models.growth.windows import fitted_layout, is_accurate
 from ..models.item_priors import is_nearly_normal
 from ..sampling.sample import SamplingOptions, sample_quickly
 

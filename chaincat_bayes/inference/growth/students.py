@@ -11,7 +11,7 @@ from ...fitting.layout import cell_of, spacing_of
 from ...irt.gains import percent_correct
 from ...kernels.likelihood.growth import Layout
 from ...kernels.likelihood.paths import draw_paths
-from ..models.growth_windows import GrowthDraw
+from ..models.growth.windows import GrowthDraw
 
 
 class StudentDraws(NamedTuple):

@@ -7,11 +7,8 @@ import numpy as np
 import xarray as xr
 
 from ...adaptive.design import DesignSource, make_design
-from ...adaptive.estimates import summarise
 from ...adaptive.hierarchical import Hierarchical
 from ...adaptive.loop import Progress
-from ...adaptive.normal_priors import Chained
-from ...adaptive.scoring import scores_as_of
 from ...checks.blanks import blank_findings, blanks_table, rates_by_test
 from ...checks.class_findings import (
     Interval,
@@ -22,34 +19,25 @@ from ...checks.class_findings import (
 )
 from ...checks.cohort_findings import cohort_findings, confounded_cohorts
 from ...checks.raw_gain import raw_findings, raw_table
-from ...data.bank import Bank
 from ...data.composition import Composition
 from ...data.errors import check_level, spelt
-from ...data.log import NOT_GIVEN, Log
+from ...data.log import NOT_GIVEN
 from ...data.option_text import as_list
 from ...data.results import as_dataset, provenance, settle_seed
 from ...fitting.items.invariance import as_group
-from ...irt.maths import Floats
 from ...irt.repeats import Habits
 from ...readers.banks.bank import BankSource, read_bank
 from ...readers.logs.log import LogOptions, LogSource, read_with_columns
-from ..models.growth_means import ClassPriors
-from ..models.growth_model import Growth, read_growth
-from ..models.growth_windows import Smoothed, smooth
+from ..models.growth.building import read_growth
+from ..models.growth.means import ClassPriors
+from ..models.growth.windows import smooth
 from ..models.guessing import guessing_findings
 from ..models.item_priors import AUTO, ItemPriors
 from ..sampling.sample import SamplingOptions, check_sampling, prior_group, thinning
 from ..tables import bank_table, intervals
-from .gains import (
-    Measures,
-    classes_table,
-    cohort_tables,
-    cohorts_gains,
-    spread_table,
-    students_gain,
-)
+from .groups import add_gains, by_chain, data_groups, scores_group
 from .sampling import sample_growth
-from .students import StudentDraws, draw_students
+from .students import draw_students
 from .teaching_to_items import item_changes
 
 
@@ -149,8 +137,8 @@ def track(
     kept = thinning(posterior, log.counts.size)
     posterior = posterior.isel(kept).assign_coords(student=np.array(log.students, object))
     drawn = draw_students(layout, growth.draws(posterior), seed)
-    posterior["theta"] = _by_chain(posterior, drawn.theta, "student", "test")
-    log_likelihood = _by_chain(posterior, drawn.log_likelihood, "student")
+    posterior["theta"] = by_chain(posterior, drawn.theta, "student", "test")
+    log_likelihood = by_chain(posterior, drawn.log_likelihood, "student")
     log_prior = tree["log_prior"].to_dataset().isel(kept)
     # The model sums the drift out, but its prior is one that the user chose.
     drift_sd = growth.priors.drift.sd
@@ -160,8 +148,8 @@ def track(
     # In a large class a student's posterior varies little from draw to draw, so fewer will do.
     enough = max(250, 200_000 // log.counts.size)
     smoothed = smooth(layout, growth.draws(posterior, about=enough), of_theta=True)
-    groups |= _add_gains(growth, posterior, drawn, smoothed.departs, seed, level)
-    scores = _scores(log, used_bank, smoothed, level)
+    groups |= add_gains(growth, posterior, drawn, smoothed.departs, seed, level)
+    scores = scores_group(log, used_bank, smoothed, level)
     by_student = students_table(recorded, students.attendance, smoothed.departs)
     habits = {
         name: _interval(posterior[name], level) for name in Habits._fields if name in posterior
@@ -216,54 +204,10 @@ def track(
             "scores": scores,
             "repeats": as_dataset(repeats, "quantity"),
             "students": as_dataset(by_student, "student"),
-            **_data_groups(log, students, tree["constant_data"].to_dataset()),
+            **data_groups(log, students, tree["constant_data"].to_dataset()),
             **groups,
         }
     )
-
-
-def _by_chain(posterior: xr.Dataset, by_draw: np.ndarray, *dims: str) -> xr.DataArray:
-    """Draws that stand one chain after another, labelled like the posterior's."""
-    coords = [posterior[dim] for dim in ("chain", "draw", *dims)]
-    return xr.DataArray(by_draw.reshape([len(labels) for labels in coords]), coords)
-
-
-def _add_gains(
-    growth: Growth,
-    posterior: xr.Dataset,
-    drawn: StudentDraws,
-    departs: Floats,
-    seed: int,
-    level: float,
-) -> dict[str, xr.Dataset]:
-    """Put the gains' draws in the posterior, and give their tables."""
-    students = growth.students
-    in_headline = students.attendance.in_headline(np.zeros_like(students.cohort))
-    gain = students_gain(drawn, in_headline)
-    everyones_gain = students_gain(drawn, np.ones_like(in_headline))
-    tables = {
-        "gain": as_dataset(intervals(gain, level), "measure"),
-        "everyones_gain": as_dataset(intervals(everyones_gain, level), "measure"),
-    }
-    defined = [name for name, values in gain.items() if np.isfinite(values).all()]
-    posterior["measure"] = defined
-
-    def by_measure(measures: Measures) -> np.ndarray:
-        return np.column_stack([measures[name] for name in defined])
-
-    posterior["gain"] = _by_chain(posterior, by_measure(gain), "measure")
-    if (classes := classes_table(drawn, students, level)) is not None:
-        tables["classes"] = classes
-    if (spread := spread_table(drawn, students, level)) is not None:
-        tables["spread"] = spread
-    if students.by:
-        gains = cohorts_gains(growth, posterior, drawn, departs, seed)
-        starts = np.column_stack([measures["start"] for measures in gains])
-        posterior["cohort_start"] = _by_chain(posterior, starts, "cohort")
-        by_cohort = np.stack(list(map(by_measure, gains)), axis=1)
-        posterior["cohort_gain"] = _by_chain(posterior, by_cohort, "cohort", "measure")
-        tables |= cohort_tables(gains, students, level)
-    return tables
 
 
 def _gap_findings(spread: xr.Dataset | None) -> list[str]:
@@ -288,39 +232,3 @@ def _offset(posterior: xr.Dataset, students: Composition, pattern: str, level: f
 def _interval(draws: xr.DataArray, level: float) -> Interval:
     estimate, lower, upper = intervals({"": draws}, level).iloc[0]
     return estimate, lower, upper
-
-
-def _scores(log: Log, bank: Bank, smoothed: Smoothed, level: float) -> xr.Dataset:
-    """The table of `score`, in hindsight, with the paper's estimate beside it.
-
-    It comes from the grids and not the draws, so that equal answers get equal scores.
-    """
-    scores = scores_as_of(log, bank, Chained()).drop_attrs()
-    scores["chained_theta"] = scores["theta"]
-    estimates = summarise(smoothed.weights, smoothed.lowest, smoothed.spacing, level)
-    for name, values in estimates._asdict().items():
-        scores[name] = (("student", "test"), values)
-    return scores
-
-
-def _data_groups(log: Log, students: Composition, constants: xr.Dataset) -> dict[str, xr.Dataset]:
-    """What `predictive` needs of the log."""
-    asked, right = log.stacked()
-    dims = ("student", "test", "position")
-    coords = {"student": np.array(log.students, object), "test": log.test_labels}
-    marks = np.where(asked >= 0, right, np.nan).astype(np.float32)
-    cohort, in_class, subclass, covariates, attendance = students.predictors
-    memberships = {"in_cohort": cohort, "in_class": in_class, "in_subclass": subclass}
-    constants = constants.assign(
-        {name: ("student", values) for name, values in memberships.items()}
-    )
-    if log.left_blank is not None:
-        constants["left_blank"] = (("student", "test", "blank"), log.left_blank)
-    if students.adjusted:
-        constants["covariates"] = (("student", "covariate"), covariates)
-    if students.patterns:
-        constants["attendance"] = (("student", "pattern"), attendance)
-    return {
-        "observed_data": xr.Dataset({"responses": (dims, marks)}, coords),
-        "constant_data": constants.assign(asked=(dims, asked), gaps=("gap", log.gaps)),
-    }

@@ -5,7 +5,6 @@ functions that PyTensor compiles are cached on disk, and serve any data of the s
 """
 
 import timeit
-from collections.abc import Callable, Sequence
 
 import numba
 import numpy as np
@@ -13,16 +12,13 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
-from pymc.pytensorf import compile as compile_graph
 from pytensor.graph import graph_replace, rewrite_graph
 from pytensor.tensor import TensorVariable
 
 from ...irt.maths import Floats
-from ...kernels.jit.cache_repair import discard_broken_files
+from .compiled import as_function
 
 MAX_DENSE = 2_500  # parameters; past this a dense matrix costs more than it saves
-
-discard_broken_files(str(pytensor.config.base_compiledir / "numba"))
 
 
 class Density:
@@ -42,34 +38,28 @@ class Density:
         self.scale: Floats = (np.eye if self.dense else np.ones)(len(self.shift))
         self.is_whitened = False
 
-        self._parameters = pt.dvector("parameters")
-        self._pieces = _pieces(model, self._parameters, values)
+        vector = pt.dvector("parameters")
+        pieces = _pieces(model, vector, values)
 
-        log_density = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
-        gradient = pt.concatenate([part.ravel() for part in pt.grad(log_density, model.value_vars)])
-        self._evaluate = self._compile([log_density, gradient])
+        def of_vector(outputs: list[TensorVariable]) -> list[TensorVariable]:
+            return list(graph_replace(outputs, pieces, strict=False))
+
+        log_density = model.logp()
+
+        def with_gradient() -> list[TensorVariable]:
+            stable = rewrite_graph(log_density, include=["canonicalize", "stabilize"])
+            parts = [part.ravel() for part in pt.grad(stable, model.value_vars)]
+            return of_vector([stable, pt.concatenate(parts)])
+
+        self._evaluate = as_function(vector, of_vector([log_density]), with_gradient)
         wanted = {variable.name for variable in (*model.free_RVs, *model.deterministics)}
         self._reported = [v for v in model.unobserved_value_vars if v.name in wanted]
         # Power-scaling is for top-level priors (Kallioinen et al. 2024), and raw_* are none.
         self._with_prior = [v for v in model.free_RVs if not v.name.startswith("raw_")]
         log_priors = model.logp(self._with_prior, jacobian=False, sum=False)
-        self._report = self._compile([*self._reported, *(part.sum() for part in log_priors)])
-
-    def _compile(self, outputs: list[TensorVariable]) -> Callable[[Floats], Sequence[Floats]]:
-        outputs = graph_replace(outputs, self._pieces, strict=False)
-        function = compile_graph([self._parameters], outputs, mode="NUMBA")
-        storage = [shared.container.storage for shared in function.get_shared()]
-        # The bare Numba function keeps no state, so chains can share it once it lets go of the GIL.
-        bare = function.vm.jit_fn
-        bare.targetoptions["nogil"] = True
-
-        def call(parameters: Floats) -> Sequence[Floats]:
-            data = [cell[0] for cell in storage]
-            values: Sequence[Floats] = bare(parameters, *data)
-            return values
-
-        call(self.shift.copy())  # to compile it here, and not in each chain's thread
-        return call
+        reported = [*self._reported, *(part.sum() for part in log_priors)]
+        self._report = as_function(vector, of_vector(reported))
+        self._evaluate(self.shift.copy())  # to compile it here, and not in each chain's thread
 
     def _scaled(self, vectors: Floats) -> Floats:
         return vectors.dot(self.scale) if self.dense else vectors * self.scale
@@ -115,6 +105,6 @@ def _pieces(
     for place, (variable, value) in enumerate(zip(model.value_vars, values, strict=True)):
         piece = flat[ends[place] : ends[place + 1]] if value.ndim else flat[ends[place]]
         if value.ndim > 1:
-            piece = piece.reshape((-1, *value.shape[1:]))
+            piece = piece.reshape(pytensor.shared(np.array(value.shape)), ndim=value.ndim)
         pieces[variable] = variable.type.filter_variable(piece)
     return pieces

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...adaptive.estimates import summarise
-from ...fitting.item_tables import log_odds_of
-from ...fitting.layout import cell_of, make_layout, spacing_of
-from ...fitting.recalled import RoughPaths
-from ...irt.items import ItemModel
-from ...irt.maths import Floats
-from ...irt.quadrature import node_spacing
-from ...kernels.jit.rows import padded
-from ...kernels.likelihood.growth import Layout
-from ...kernels.likelihood.log_outcomes import Parameters
-from ...kernels.likelihood.paths import add_posteriors
-from ...kernels.repeats import LogOdds
+from ....adaptive.estimates import summarise
+from ....fitting.item_tables import log_odds_of
+from ....fitting.layout import cell_of, make_layout, spacing_of
+from ....fitting.recalled import RoughPaths
+from ....irt.items import ItemModel
+from ....irt.maths import Floats
+from ....irt.quadrature import node_spacing
+from ....kernels.jit.rows import padded
+from ....kernels.likelihood.growth import Layout
+from ....kernels.likelihood.log_outcomes import Parameters
+from ....kernels.likelihood.paths import add_posteriors
+from ....kernels.repeats import LogOdds
 
 _FINEST = 0.02
 _NEGLIGIBLE = 1e-4  # of a theta's posterior, left outside its window

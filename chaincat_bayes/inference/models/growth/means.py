@@ -14,13 +14,13 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ...data.composition import Composition
-from ...data.log import Log
-from ...irt.cohorts import Predictors, expected_theta, progress_through
-from ...irt.hierarchical import HierarchicalPriors
-from ...irt.maths import Floats, Ints
-from .item_priors import partly_centred
-from .prior_set import PriorSet, random_variable
+from ....data.composition import Composition
+from ....data.log import Log
+from ....irt.cohorts import Predictors, expected_theta, progress_through
+from ....irt.hierarchical import HierarchicalPriors
+from ....irt.maths import Floats, Ints
+from ..item_priors import partly_centred
+from ..prior_set import PriorSet, random_variable
 
 COVARIATE_SD = 1.0  # of the prior of a covariate's effect on the start, and on the gain
 _ANSWERS_INFORMATION = 0.4  # roughly; it affects only how well the model samples

@@ -1,0 +1,1 @@
+"""The hierarchical model in PyMC: the model of `track`."""

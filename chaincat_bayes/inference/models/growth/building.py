@@ -1,0 +1,151 @@
+"""From a log and the user's options to the growth model, on a layout that suits its posterior."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pymc as pm
+from threadpoolctl import threadpool_limits
+
+from ....adaptive.hierarchical import Hierarchical
+from ....data.composition import Composition
+from ....data.errors import InputError, check_choice
+from ....data.log import Log
+from ....data.option_text import as_list
+from ....fitting.items.table_errors import error_root
+from ....fitting.recalled import ROUNDS
+from ....readers.banks.bank import BankSource
+from ....readers.logs.log import LogSource, read_with_columns
+from ...sampling.density import Density
+from ...sampling.whitening import climb, whiten_in_place
+from ..guessing import several_tests, with_model_settled
+from ..item_priors import AUTO, MODELS, ItemPriors
+from ..known_items import read_items
+from ..links import check_linked
+from .means import ClassPriors
+from .model import Growth, GrowthLikelihood
+from .windows import GrowthDraw, fitted_layout, is_accurate, rough_paths
+
+
+class GrowthModel:
+    """The PyMC `model` and its `density`, on a layout that can be changed without compiling again."""
+
+    def __init__(self, growth: Growth) -> None:
+        self.growth = growth
+        self.likelihood = GrowthLikelihood(growth, growth.wide_layout(0.25))
+        self.model = growth.model(self.likelihood)
+
+    @cached_property
+    def density(self) -> Density:
+        return Density(self.model, dense=True)
+
+    def fit_layout(self) -> None:
+        """Move from the coarse and wide layout to one that fits the Laplace approximation."""
+        density = self.density
+        # In a large study a student's window varies little from draw to draw, so fewer will do.
+        count = np.clip(200_000 // self.growth.log.counts.size, 8, 24)
+        around = np.random.default_rng(0).normal(0, 1.3, (1, count, len(density.shift)))
+        with threadpool_limits(1):
+            climb(density, steps=100)
+            # Whitening takes a gradient a parameter, which is too many for the wide layout.
+            self._fit_windows_to_mode()
+            whiten_in_place(density)
+            for _ in range(ROUNDS if self.growth.priors.recalls else 0):
+                paths = rough_paths(self.likelihood.layout, self._mode())
+                if not paths.changes_much.any():
+                    break
+                self.growth = self.likelihood.growth = replace(self.growth, paths=paths)
+                self._fit_windows_to_mode()
+                climb(density)
+                density.is_whitened = False
+            if not density.is_whitened:
+                whiten_in_place(density)
+        wide = self.growth.wide_layout(0.15)
+        draws = self.growth.draws(density.groups(around)["posterior"])
+        layout = fitted_layout(wide, draws)
+        if not is_accurate(layout, fitted_layout(wide, draws, slack=1.5), draws):
+            layout = fitted_layout(wide, draws, slack=1.25)
+        self.likelihood.move_to(layout)
+
+    def _mode(self) -> GrowthDraw:
+        at_shift = np.zeros((1, 1, len(self.density.shift)))
+        return self.growth.draws(self.density.groups(at_shift)["posterior"])[0]
+
+    def _fit_windows_to_mode(self) -> None:
+        wide = self.growth.wide_layout(0.15)
+        self.likelihood.move_to(fitted_layout(wide, [self._mode()], slack=1.25))
+
+
+def read_growth(
+    log: Log,
+    bank: BankSource | None,
+    by: str | Sequence[str] | None = None,
+    reference: object = None,
+    adjust: Iterable[str] = (),
+    prior: Hierarchical | None = None,
+    item_priors: ItemPriors | None = None,
+    class_priors: ClassPriors | None = None,
+    model: str = AUTO,
+) -> Growth:
+    known = read_items(log.bank if bank is None else bank)
+    check_choice("model", model, [AUTO, *MODELS])
+    if model != AUTO and known.bank:
+        raise InputError("--model is for a log with no bank. Leave one of them out.")
+    if not isinstance(prior, Hierarchical | None):
+        raise InputError("The growth model's priors are given as prior=Hierarchical(...).")
+    if item_priors and known.bank:
+        raise InputError("Item priors are for a log with no bank. Leave one of them out.")
+    log = log.without_rushed()
+    if known.bank:
+        log = log.on(known.bank)
+    if log.counts.any(axis=0).sum() < 2:
+        raise InputError(
+            f"{log.name} has answers to fewer than two tests, so no growth to follow. Give a file "
+            "for each test, or one with a column `test`. If a quiz's attempts were the tests, say "
+            "--test-column 'attempt'."
+        )
+    log = log.as_sat()
+    students = Composition.of(log, by, reference, adjust)
+    if known.bank is None:
+        check_linked(log, students)
+        known = known._replace(new=log.items, new_model=model)
+        known = with_model_settled(known, several_tests(log, students.cohort, is_anchored=False))
+    elif known.draws is None:
+        known = known._replace(table_errors=error_root(known.bank, log.answers_by_item))
+    priors = (prior or Hierarchical(), item_priors or ItemPriors(), class_priors or ClassPriors())
+    return Growth(log, students, known, *priors)
+
+
+def build_growth_model(
+    log: LogSource,
+    bank: BankSource | None = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    reference: object = None,
+    adjust: str | Iterable[str] = (),
+    prior: Hierarchical | None = None,
+    item_priors: ItemPriors | None = None,
+    class_priors: ClassPriors | None = None,
+    model: str = AUTO,
+) -> pm.Model:
+    """The PyMC model that `track` samples, with every student's path integrated out.
+
+    Args:
+        log, bank, by, reference, adjust, prior, item_priors, class_priors, model: As for `track`.
+
+    Returns:
+        A model of the `curve`, `spread`, `fan`, `step`, `wiggle`, `drift` and `departures` of
+        `Hierarchical`; of the other variables of `track`, where the log has need of them; and of any
+        unknown items. The observed `responses` are by student, test and position, where -1 is no answer
+        and 2 a blank that is learnt from. Their log likelihood is by student. Their predictive draws
+        are of new students in the same classes, who are asked the same items. Paths are summed over
+        windows that suit this log's posterior, so far from it the log likelihood is too low.
+    """
+    read = read_with_columns(log, bank, by, adjust, {})
+    growth = read_growth(
+        read, bank, by, reference, as_list(adjust), prior, item_priors, class_priors, model
+    )
+    built = GrowthModel(growth)
+    built.fit_layout()
+    return built.model

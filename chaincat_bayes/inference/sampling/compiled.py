@@ -1,0 +1,79 @@
+"""A PyTensor graph as a plain function of one vector, which is compiled once for all data of its kind.
+
+PyTensor keeps compiled code on disk, but takes seconds to find out which code a graph needs. So the
+functions are also kept here, for the next model whose graph is the same but for its shared variables.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+import pytensor
+from pymc.pytensorf import compile as compile_graph
+from pytensor.compile import SharedVariable
+from pytensor.graph import graph_inputs, graph_replace
+from pytensor.graph.basic import Variable, equal_computations
+from pytensor.tensor import TensorVariable
+
+from ...irt.maths import Floats
+from ...kernels.jit.cache_repair import discard_broken_files
+
+discard_broken_files(str(pytensor.config.base_compiledir / "numba"))
+
+
+class _Graph(NamedTuple):
+    """It has a plain input in place of each shared variable, so that it holds no data."""
+
+    inputs: list[Variable]
+    outputs: list[Variable]
+
+    @classmethod
+    def of(
+        cls, vector: TensorVariable, data: Sequence[SharedVariable], outputs: list[TensorVariable]
+    ) -> Self:
+        plain = {shared: shared.type() for shared in data}
+        return cls([vector, *plain.values()], graph_replace(outputs, plain))
+
+    def equals(self, other: "_Graph") -> bool:
+        if list(map(len, self)) != list(map(len, other)):
+            return False
+        return bool(equal_computations(self.outputs, other.outputs, self.inputs, other.inputs))
+
+
+class _Compiled(NamedTuple):
+    graph: _Graph
+    function: Callable[..., Sequence[Floats]]
+    data_places: list[int]  # of the function's later arguments, among the graph's shared variables
+
+
+_RECENT: deque[_Compiled] = deque(maxlen=64)
+
+
+def as_function(
+    vector: TensorVariable,
+    outputs: list[TensorVariable],
+    derive: Callable[[], list[TensorVariable]] | None = None,
+) -> Callable[[Floats], Sequence[Floats]]:
+    """The function reads the shared variables at each call, and threads may share it.
+
+    With `derive`, it computes what that gives, such as the outputs and their gradient. That must
+    depend on nothing but the `outputs`.
+    """
+    data = [variable for variable in graph_inputs(outputs) if isinstance(variable, SharedVariable)]
+    graph = _Graph.of(vector, data, outputs)
+    compiled = next((each for each in list(_RECENT) if graph.equals(each.graph)), None)
+    if compiled is None:
+        function = compile_graph([vector], derive() if derive else outputs, mode="NUMBA")
+        # The bare Numba function keeps no state, so chains can share it once it lets go of the GIL.
+        bare = function.vm.jit_fn
+        bare.targetoptions["nogil"] = True
+        compiled = _Compiled(graph, bare, list(map(data.index, function.get_shared())))
+        _RECENT.append(compiled)
+    bare = compiled.function
+    storage = [data[place].container.storage for place in compiled.data_places]
+
+    def call(values: Floats) -> Sequence[Floats]:
+        found: Sequence[Floats] = bare(values, *[cell[0] for cell in storage])
+        return found
+
+    return call
