@@ -67,8 +67,8 @@ def test_judging_earlier_answers_at_todays_own_moves_the_posterior_little(log, f
     for name in ["curve", "spread", "step", "consistency", "practice", "theta"]:
         ours, theirs = (tree["posterior"][name].to_numpy() for tree in (fit, exact))
         sd = theirs.std(axis=(0, 1))
-        assert_allclose(ours.mean(axis=(0, 1)) / sd, theirs.mean(axis=(0, 1)) / sd, atol=0.25)
-        assert_allclose(ours.std(axis=(0, 1)), sd, rtol=0.2)
+        assert_allclose(ours.mean(axis=(0, 1)) / sd, theirs.mean(axis=(0, 1)) / sd, atol=0.2)
+        assert_allclose(ours.std(axis=(0, 1)), sd, rtol=0.15)
 
 
 def test_the_scores_and_gains_summarise_the_draws(fit):
