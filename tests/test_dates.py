@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import chaincat_bayes as cc
-from analyses.dates.run import course, dated_log, errors, immediate
+from analyses.dates.run import course, dated_log, errors, forecasts, immediate
 from analyses.live.run import new_course
 
 
@@ -47,7 +47,8 @@ def test_a_students_page_is_right_after_a_long_gap(tmp_path, standin):
 
     # The study's own arithmetic, and a Stepper that is told the date, give what the page shows.
     answers = live.export().astype({"item": pd.CategoricalDtype(standin.items)})
-    assert_allclose(immediate(answers, 6, **plain).T, shown[:, [0, 2, 3]], atol=0.02)
+    *_, forecast = forecasts(answers, **plain)
+    assert_allclose(immediate(answers, 6, *forecast).T, shown[:, [0, 2, 3]], atol=0.02)
     stepper = cc.Stepper(
         standin, log=answers[answers.test < 6], student="1", dates=[dates[5]], design=live.design
     )

@@ -3,6 +3,7 @@
 import itertools
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -62,16 +63,24 @@ def dated_log(theta: NDArray[np.float64], dates: pd.DatetimeIndex, seed: int) ->
     return log.assign(date=dates[log["test"] - 1])
 
 
-def immediate(log: pd.DataFrame, test: int, **prior: float) -> NDArray[np.float64]:
-    """Rows of theta, lower and upper: the forecast for a test, given each student's own answers."""
-    unanswered = log.assign(response=log["response"].where(log["test"] < test))
-    so_far = cc.read_log(unanswered[log["test"] <= test]).on(BANK)
-    one_class = np.zeros(len(so_far.students), int)
-    fit = ClassFit(cc.Hierarchical(**prior).priors(), BANK, so_far.timeline, one_class)
-    for answers in so_far.answers[:-1]:
+def forecasts(
+    log: pd.DataFrame, **prior: float
+) -> Iterator[tuple[NDArray[np.float64], NDArray[np.float64]]]:
+    """For each test, the students' means and SDs from the earlier tests."""
+    read = cc.read_log(log).on(BANK)
+    students = len(read.students)
+    fit = ClassFit(cc.Hierarchical(**prior).priors(), BANK, read.timeline, np.zeros(students, int))
+    yield np.zeros(students), np.ones(students)
+    for answers in read.answers[:-1]:
         fit.add(answers)
         fit.refit()
-    mean, sd = fit.forecast() if fit.tests else (0.0 * one_class, 1.0 + one_class)
+        yield fit.forecast()
+
+
+def immediate(
+    log: pd.DataFrame, test: int, mean: NDArray[np.float64], sd: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Rows of theta, lower and upper: the forecast for a test, given each student's own answers."""
     z = (NODES - mean[:, None]) / sd[:, None]
     weights = np.exp(-0.5 * z**2)
     for _, rows in log[log["test"] == test].groupby("position"):
@@ -92,8 +101,8 @@ def errors(
     log = dated_log(theta, dates, seed)
     as_of = cc.score(log, BANK)[["theta", "lower", "upper"]].to_dataarray().to_numpy()
     rows = []
-    for test, truth in enumerate(theta.T):
-        views = {"immediate": immediate(log, test + 1), "as_of": as_of[..., test]}
+    for test, (truth, forecast) in enumerate(zip(theta.T, forecasts(log), strict=True)):
+        views = {"immediate": immediate(log, test + 1, *forecast), "as_of": as_of[..., test]}
         for view, (estimate, lower, upper) in views.items():
             covered = (lower <= truth) & (truth <= upper)
             bias = np.mean(estimate - truth)

@@ -40,19 +40,21 @@ class ClassLog(NamedTuple):
         log = type(self)._make(values[kept[self.in_class]] for values in self)
         return log._replace(in_class=(np.cumsum(kept) - 1)[log.in_class])
 
-    def sum_by_class(self, by_student: Floats | Flags) -> Floats:
+    def sum_by_class(self, by_student: Floats | Flags, axis: int = 0) -> Floats:
         starts = np.searchsorted(self.in_class, np.arange(self.in_class[-1] + 1))
-        return np.add.reduceat(by_student, starts, dtype=float)
+        return np.add.reduceat(by_student, starts, axis, dtype=float)
 
 
 class Evaluation(NamedTuple):
-    scores: Floats  # (student, parameter) the gradient of each one's log likelihood
-    parameters: Parameters  # by student
+    """Every array here has a first axis for the points, and then one for the students."""
+
+    scores: Floats  # (point, student, parameter) the gradient of each one's log likelihood
+    parameters: Parameters
     students: Students
 
 
 class ClassLikelihood:
-    """Called with a vector for each class, once its windows are set.
+    """Called with vectors by point and class, once its windows are set.
 
     Attributes:
         scalars: The priors of all but the curve, by name, in the vector's order.
@@ -95,25 +97,47 @@ class ClassLikelihood:
         return nodes[first], nodes[first + width - 1]
 
     def parameters(self, vectors: Floats) -> tuple[Parameters, Floats]:
-        """By student: the parameters, and the derivatives of those of `Scalars` in their z scores."""
-        in_class = self.log.in_class
+        """By student: the parameters, and the derivatives of those of `Scalars` in their z scores.
+
+        The `vectors` are by class, or by point and class. The students then come once for each point.
+        """
+        classes, size = vectors.shape[-2:]
+        vectors = vectors.reshape(-1, size)
+        first_rows = np.arange(0, len(vectors), classes)
+        row = np.add.outer(first_rows, self.log.in_class)  # (point, student)
         z, offsets_z, curve = np.split(vectors, [len(self._scalars.priors), len(self.scalars)], 1)
-        offset = np.vecdot(self.log.attendance, self._priors.offset.at(offsets_z)[in_class])
-        mean = self._priors.start.mean + curve[in_class, :-1] + offset[:, None]
-        return self._scalars.parameters(z, in_class, mean)
+        offset = np.vecdot(self.log.attendance, self._priors.offset.at(offsets_z)[row])
+        mean = self._priors.start.mean + curve[row.ravel(), :-1] + offset.reshape(-1, 1)
+        return self._scalars.parameters(z, row.ravel(), mean)
 
     def __call__(self, vectors: Floats, with_change: bool = False) -> Evaluation:
+        points = len(vectors)
         students, tests, _ = self.log.asked.shape
-        parameters, slopes = self.parameters(vectors)
-        found = Students.empty(students, tests, with_change)
-        gradient = Parameters(*(np.zeros(parameter.shape) for parameter in parameters))
-        sum_out_paths(self._layout, self._items, parameters, found, gradient, _FIXED_ITEMS)
 
-        by_scalars = self._scalars.gradient(gradient) * slopes
-        by_shift = gradient.mean.sum(axis=1, keepdims=True)
+        def by_point(values: Floats) -> Floats:
+            return values.reshape(points, len(values) // points, *values.shape[1:])
+
+        in_a_row, slopes = self.parameters(vectors)
+        gradient_in_a_row = Parameters(*(np.zeros(values.shape) for values in in_a_row))
+        parameters = Parameters(*map(by_point, in_a_row))
+        gradient = Parameters(*map(by_point, gradient_in_a_row))
+        found = Students(*map(by_point, Students.empty(points * students, tests, with_change)))
+        for point in range(points):
+            sum_out_paths(
+                self._layout,
+                self._items,
+                Parameters(*[values[point] for values in parameters]),
+                Students(*[values[point] for values in found]),
+                Parameters(*[values[point] for values in gradient]),
+                _FIXED_ITEMS,
+            )
+
+        by_scalars = by_point(self._scalars.gradient(gradient_in_a_row) * slopes)
+        by_shift = gradient.mean.sum(axis=-1, keepdims=True)
         by_offsets = self.log.attendance * self._priors.offset.sd * by_shift
-        scores = np.hstack([by_scalars, by_offsets, gradient.mean, np.zeros((students, 1))])
-        scores[~self.has_answers] = 0  # they are zero already, apart from truncation error
+        by_forecast = np.zeros((points, students, 1))
+        scores = np.concatenate([by_scalars, by_offsets, gradient.mean, by_forecast], axis=-1)
+        scores[:, ~self.has_answers] = 0  # they are zero already, apart from truncation error
         return Evaluation(scores, parameters, found)
 
     def gradient_in_items(self, vectors: Floats) -> Floats:

@@ -51,14 +51,11 @@ def average_along(
 ) -> Averaged:
     """`axes` is by class, parameter and axis. With no axes, the centre is the only point."""
     points = _points(axes.shape[-1])
-    scores, parameters, students = zip(
-        *(likelihood(centre + axes @ z, with_change) for z in points), strict=True
-    )
-    by_student, departs, own, own_variance, own_third, change = map(
-        np.array, zip(*students, strict=True)
-    )
-    fan = np.array([each.fan for each in parameters])
-    theta = np.array([each.mean for each in parameters]) + fan * own
+    vectors = centre + np.moveaxis(axes @ points.T, -1, 0)
+    scores, parameters, students = likelihood(vectors, with_change)
+    by_student, departs, own, own_variance, own_third, change = students
+    fan = parameters.fan
+    theta = parameters.mean + fan * own
     variance = own_variance * fan * fan
     third_moment = own_third * fan * fan * fan
     mean = theta.mean(axis=0)
@@ -72,8 +69,8 @@ def average_along(
     reach = np.maximum(_SDS_COVERED * np.sqrt(own_variance), _LEAST_REACH)
     return Averaged(
         log_likelihood=by_student.mean(axis=0),
-        scores=np.mean(scores, axis=0),
-        scores_by_axis=slopes_of(np.array(list(map(likelihood.log.sum_by_class, scores)))),
+        scores=scores.mean(axis=0),
+        scores_by_axis=slopes_of(likelihood.log.sum_by_class(scores, axis=1)),
         theta=mean,
         theta_by_axis=theta_by_axis,
         variance=variance.mean(axis=0) + np.maximum(unexplained, 0),

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import pytensor
 from pymc.pytensorf import compile as compile_graph
 from pytensor.compile import SharedVariable
-from pytensor.graph import graph_inputs, graph_replace
+from pytensor.graph import clone_replace, graph_inputs
 from pytensor.graph.basic import Variable, equal_computations
 from pytensor.tensor import TensorVariable
 
@@ -22,7 +22,7 @@ discard_broken_files(str(pytensor.config.base_compiledir / "numba"))
 
 
 class _Graph(NamedTuple):
-    """It has a plain input in place of each shared variable, so that it holds no data."""
+    """A copy with a plain input in place of each shared variable, so that it holds no data."""
 
     inputs: list[Variable]
     outputs: list[Variable]
@@ -32,10 +32,13 @@ class _Graph(NamedTuple):
         cls, vector: TensorVariable, data: Sequence[SharedVariable], outputs: list[TensorVariable]
     ) -> Self:
         plain = {shared: shared.type() for shared in data}
-        return cls([vector, *plain.values()], graph_replace(outputs, plain))
+        return cls([vector, *plain.values()], clone_replace(outputs, plain))
 
     def equals(self, other: "_Graph") -> bool:
-        if list(map(len, self)) != list(map(len, other)):
+        types = [
+            [variable.type for variable in (*each.inputs, *each.outputs)] for each in (self, other)
+        ]
+        if types[0] != types[1] or len(self.inputs) != len(other.inputs):
             return False
         return bool(equal_computations(self.outputs, other.outputs, self.inputs, other.inputs))
 
