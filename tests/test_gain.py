@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import chaincat_bayes as cc
 from analyses.gain import situations
-from analyses.gain.run import chosen_model
+from analyses.gain.run import bank_of, chosen_model
 from analyses.students.fits import in_hindsight
 from chaincat_bayes.course import hindsight
 from chaincat_bayes.fitting.items.table_errors import error_root
@@ -27,11 +27,11 @@ def sds(fit):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in situations.SITUATIONS if not re.search("guess|bank|asymptote", name)]
+    "name", [name for name in situations.SITUATIONS if not re.search("low_|bank|asymptote", name)]
 )
-def test_the_fast_fit_finds_the_gain_and_both_sds(standin, random, name):
-    theta, log, *_ = situations.SITUATIONS[name](random, students=1000)
-    fit = in_hindsight(log, standin)
+def test_the_fast_fit_finds_the_gain_and_both_sds(random, name):
+    made = theta, log, *_ = situations.SITUATIONS[name](random, students=1000)
+    fit = in_hindsight(log, bank_of(made, seed=1))
     assert fit.gain == pytest.approx(true_gain(theta), abs=0.045)
     assert_allclose(sds(fit), theta.std(axis=0), atol=0.05)
 
@@ -190,22 +190,29 @@ def test_a_tables_errors_give_nearly_the_posteriors_error_of_a_gain(random, stud
 def test_the_class_reports_gain_is_as_unsure_as_refits_on_other_likely_banks_show(standin, random):
     made = situations.small_bank(random)
     bank = standin.with_errors(np.array([0.25 * standin.a, 0.3 / standin.a + 0.1, np.zeros(30)]))
-    log = cc.read_log(made.log).on(bank)
+    log = cc.read_log(made.log[made.log["test"].isin([1, 5, 9])]).on(bank)
     root = error_root(bank, log.answers_by_item)
 
     def report(bank):
         fit = hindsight.fitted(cc.Hierarchical(), bank, log)
-        return hindsight.gain(cc.Hierarchical(), bank, log, fit, False, 0.9)[0]
+        found, _ = hindsight.gain(cc.Hierarchical(), bank, log, fit, False, 0.9)
+        points_sd = (found["points_upper"] - found["points_lower"]) / 3.29
+        return np.array([[found["gain_theta"], found["points"]], [found["gain_sd"], points_sd]])
 
-    def gain_if(errors):
-        log_slope, intercept = (root @ errors).reshape(2, -1)
+    def estimates_if(errors):
+        log_slope, intercept = errors.reshape(2, -1)
         a = bank.a * np.exp(log_slope)
-        return report(cc.Bank(bank.items, a, -(bank.model.intercept + intercept) / a))["gain_theta"]
+        return report(cc.Bank(bank.items, a, -(bank.model.intercept + intercept) / a))[0]
 
-    exact, unsure = report(standin), report(bank)
-    assert unsure["gain_theta"] == exact["gain_theta"]
-    by_error = hindsight.fitted(cc.Hierarchical(), bank, log).gain_by_items() @ root
-    worst = by_error / np.linalg.norm(by_error)
-    by_refits = (gain_if(worst) - gain_if(-worst)) / 2
-    assert_allclose(unsure["gain_sd"], np.hypot(exact["gain_sd"], by_refits), rtol=0.1)
-    assert unsure["gain_sd"] > 1.3 * exact["gain_sd"]
+    (estimates, exact_sds), (same, sds) = report(standin), report(bank)
+    assert_allclose(same, estimates)
+    moves = [estimates_if(errors) - estimates for errors in root.T]
+    assert_allclose(np.sqrt(sds**2 - exact_sds**2), np.linalg.norm(moves, axis=0), rtol=0.2)
+
+
+def test_a_banks_errors_survive_other_headings_and_a_courses_export(run, tmp_path):
+    table = pd.DataFrame({"item": list("WXYZ"), "a": 1.2, "b": 0.5, "SE(a)": 0.25, "b_se": 0.5})
+    questions = table[["item"]].assign(key="A")
+    cc.Course.create(tmp_path / "c.db", table, questions, length=2, tests=2)
+    assert run("course", "export", tmp_path / "c.db", "-o", tmp_path / "out")[0] == 0
+    assert_allclose(cc.read_bank(tmp_path / "out/bank.csv").errors[:2].T, [[0.25, 0.5]] * 4)

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.polynomial.hermite_e import hermegauss
 from numpy.testing import assert_allclose
 from plain import chance_of_repeat, random_bank
+from scipy.special import expit, logit
 from scipy.stats import norm
 
 import chaincat_bayes as cc
@@ -21,7 +23,7 @@ from chaincat_bayes.fitting.layout import (
 from chaincat_bayes.fitting.recalled import RoughPaths
 from chaincat_bayes.irt.growth import smoother_weights
 from chaincat_bayes.kernels.likelihood.growth import growth_likelihood
-from chaincat_bayes.kernels.likelihood.log_outcomes import Parameters
+from chaincat_bayes.kernels.likelihood.log_table import Parameters
 
 OWN = np.linspace(-8, 8, 161)
 
@@ -40,24 +42,42 @@ def random_parameters(random, cells, tests):
     by_test = random.uniform([-0.6, 0.7, 0.05, 0.01], [0.6, 1.3, 0.4, 0.2], (cells, tests, 4))
     walk = random.uniform([0.5, 0.15, 0.01, 0], [1.2, 0.25, 0.3, 0.8], (cells, 4))
     practice = random.uniform(-0.3, 0.5, (cells, 1))
-    return Parameters(*np.moveaxis(by_test, -1, 0), practice, *walk.T)
+    omitting = random.uniform([-0.5, -0.8, 0.1, 0], [0.5, 0.8, 1.5, 1], (cells, 4))
+    return Parameters(*np.moveaxis(by_test, -1, 0), omitting, practice, *walk.T)
 
 
 def plain_log_likelihood(bank, asked, marks, own_parameters, judged_at):
     """Of one student. `judged_at(theta, then, now)` is where an earlier answer is judged."""
-    mean, fan, omits_wrong, omits_right, (practice,), *walk = own_parameters
+    mean, fan, unknown, known, omitting, (practice,), *walk = own_parameters
     spread, step, departures, consistency = walk
+    by_easiness, by_theta, habit_sd, lucky = omitting
     theta = mean[:, None] + fan[:, None] * OWN
-    likelihoods = np.ones((len(asked), len(OWN)))
+    habits, shares = hermegauss(5)
+
+    def rates(item, theta, test, habit):
+        """Of wrong and of right answers, through the three states: known, lucky and wrong."""
+        a, b, c = bank.a[item], bank.b[item], bank.c[item]
+        tilt = (
+            by_easiness * logit(c + (1 - c) * expit(-a * b)) + by_theta * theta + habit_sd * habit
+        )
+        if_unknown, if_known = (expit(logit(rate[test]) + tilt) for rate in (unknown, known))
+        if_lucky = lucky * if_unknown + (1 - lucky) * if_known
+        knows, is_lucky = expit(a * (theta - b)), c * expit(-a * (theta - b))
+        return if_unknown, (knows * if_known + is_lucky * if_lucky) / (knows + is_lucky)
+
+    likelihoods = np.ones((len(asked), 5, len(OWN)))
     for now, position in np.argwhere(asked >= 0):
         item = asked[now, position]
         met = np.argwhere(asked[:now] == item)
         thetas = [*(judged_at(theta[then], then, now) for then, _ in met), theta[now]]
-        omits = [(omits_wrong[then], omits_right[then]) for then, _ in met]
+        helped = [at + practice * (k > 0) for k, at in enumerate(thetas)]
+        omits = [rates(item, at, then, 0) for at, (then, _) in zip(helped, met, strict=False)]
         p = chance_of_repeat(bank, item, thetas, marks[tuple(met.T)], consistency, practice, omits)
-        blank = omits_right[now] * p + omits_wrong[now] * (1 - p)
-        by_mark = [(1 - omits_wrong[now]) * (1 - p), (1 - omits_right[now]) * p, blank]
+        omits_wrong, omits_right = rates(item, helped[-1], now, habits[:, None])
+        blank = omits_right * p + omits_wrong * (1 - p)
+        by_mark = [(1 - omits_wrong) * (1 - p), (1 - omits_right) * p, blank]
         likelihoods[now] *= by_mark[marks[now, position]]
+    likelihoods = shares / shares.sum() @ likelihoods
     either = 0.0
     for share, sd in [(1 - departures, step), (departures, 2 * step + 0.5)]:
         belief = norm.pdf(OWN, 0, spread) * 0.1 * likelihoods[0]

@@ -36,7 +36,8 @@ def side_by_side(work, *arguments):
 def bank_of(made, seed):
     """The README's way: through the table that `calibrate` writes."""
     if made.sample is None:
-        return cc.read_bank("fci-standin")
+        true = cc.read_bank("fci-standin")
+        return cc.Bank(true.items, true.a, true.b, made.guessing)
     table = cc.calibrate(made.sample, seed=seed)["bank"].to_dataset().to_dataframe()
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(Path(folder, "bank.csv"))

@@ -82,6 +82,49 @@ def habits_of_blanks(random, students=300):
     return Made(theta, log.sort_values(["student", "test"], kind="stable"))
 
 
+def skips_or_guesses(random, students=300):
+    """Of what they do not know, they leave out 30% and later 5%. A fifth of their guesses are right."""
+    theta = paths(random, students, [0, 1])
+    log = pre_and_post(random, theta)
+    knows = log["response"] == 1
+    is_blank = ~knows & (random.random(len(log)) < np.where(log["test"] == 1, 0.3, 0.05))
+    log["response"] = knows | (random.random(len(log)) < 0.2)
+    return Made(theta, blanked(log, is_blank), guessing=0.2)
+
+
+def _skipping(random, students, logit):
+    """`logit` of a blank is a function of a table with a row for each answer."""
+    theta = paths(random, students, [0, 1])
+    log = pre_and_post(random, theta)
+    student = log["student"] - 1
+    item = pd.Index(BANK["item"]).get_indexer(log["item"])
+    answers = log.assign(
+        theta=theta[student, log["test"] - 1],
+        b=B[item],
+        habit=random.normal(size=students)[student],
+        quirk=random.normal(size=len(B))[item],
+    )
+    rate = expit(logit(answers) - 1.4 * (log["test"] == 2))
+    return Made(theta, blanked(log, random.random(len(log)) < rate))
+
+
+def skips_hard_items(random, students=300):
+    """Whether or not they know the answer."""
+    return _skipping(random, students, lambda x: -2.3 + 0.9 * x.b)
+
+
+def the_weak_skip(random, students=300):
+    """Any question, whether or not they know its answer."""
+    return _skipping(random, students, lambda x: -2.7 - x.theta)
+
+
+def skips_for_every_reason(random, students=300):
+    def logit(x):
+        return -3.5 + 1.8 * (x.response == 0) + 0.4 * (x.b - x.theta + x.quirk) + 1.3 * x.habit
+
+    return _skipping(random, students, logit)
+
+
 def gains_vary(random, students=300, consistency=0.5):
     theta = paths(random, students, [0, 1], gain_sd=0.7)
     return Made(theta, pre_and_post(random, theta, consistency))
@@ -111,6 +154,10 @@ SITUATIONS = {
     "asymptotes by item": partial(low_and_guessing, by_item=True),
     "blanks at random": blanks_at_random,
     "habits of blanks": habits_of_blanks,
+    "skips or guesses": skips_or_guesses,
+    "skips hard items": skips_hard_items,
+    "the weak skip": the_weak_skip,
+    "skips for every reason": skips_for_every_reason,
     "gains_vary at 0.8": partial(gains_vary, consistency=0.8),
     "low_and_guessing at 0.8": partial(low_and_guessing, consistency=0.8),
 }

@@ -133,6 +133,10 @@ class Hierarchical(Prior):
             practice=Normal(*self.practice_prior),
             offset=Normal(0.0, _OFFSET_SD),
             omits=Beta(1.0, 9.0),
+            omits_by_easiness=Normal(0.0, 0.5),
+            omits_by_theta=Normal(0.0, 1.0),
+            omits_sd=LogNormal(0.7, 0.7),
+            omits_lucky=Beta(2.0, 1.0),
         )
 
     def extent(self, calendar: Calendar) -> Extent:

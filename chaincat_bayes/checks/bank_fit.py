@@ -15,7 +15,7 @@ from ..data.bank import Bank
 from ..data.errors import listed
 from ..data.log import Log
 from ..fitting.layout import Answered
-from ..irt.blanks import given_an_answer
+from ..irt.blanks import LEFT_BLANK, Omissions
 from ..irt.maths import Floats, expit
 from ..irt.quadrature import normal_weights
 
@@ -38,47 +38,48 @@ def _critical(tests: int) -> float:
     return NormalDist().inv_cdf(1 - _FALSE_ALARM / (2 * tests))
 
 
-def _first_meetings(log: Log, bank: Bank, theta: Floats, sd: Floats, omits: Floats) -> pd.DataFrame:
-    """A row each, with the posterior means of the terms that the checks add up."""
-    asked, right = log.stacked()
-    previous = Answered.of(asked, right, True, log.left_blank).previous[..., : asked.shape[-1]]
-    student, test, position = np.nonzero((asked >= 0) & (previous < 0))
-    omits_wrong, omits_right = omits[:, test]
-    item = asked[student, test, position]
-    mark = right[student, test, position]
+def _first_meetings(
+    log: Log, bank: Bank, theta: Floats, sd: Floats, omissions: Omissions | None
+) -> pd.DataFrame:
+    """A row each, with the posterior means of the terms that the checks add up.
+
+    With `omissions`, a blank counts as right by its chance of having been so.
+    """
+    asked, marks, previous = Answered.of(*log.stacked(), True, log.left_blank)
+    is_counted = (asked >= 0) & (previous < 0) & ((marks != LEFT_BLANK) | bool(omissions))
+    student, test, _ = where = np.nonzero(is_counted)
+    item = asked[where]
+    is_blank = marks[where] == LEFT_BLANK
     items = bank.model[item]
     z = np.linspace(-3.5, 3.5, 15)
     sums = 0.0
     for node, weight in zip(z, normal_weights(z), strict=True):
         at = theta[student, test] + sd[student, test] * node
-        expected = given_an_answer(items.probability(at), omits_right, omits_wrong)
+        expected = items.probability(at)
+        mark = marks[where].astype(float)
+        if omissions:
+            blanks = (items[is_blank], at[is_blank], test[is_blank])
+            mark[is_blank] = 1 - omissions.would_be_wrong(*blanks)
         is_hard = expit(20 * (_HARD - expected))  # a smooth step, so that few nodes integrate it
         logit = items.a * (at - items.b)
         terms = {
-            "expected": expected,
+            "residual": mark - expected,
             "variance": expected * (1 - expected),
             "hard": is_hard,
             "hard_expected": is_hard * expected,
+            "hard_residual": is_hard * (mark - expected),
             "slope_score": (mark - expected) * logit,
             "slope_information": expected * (1 - expected) * logit**2,
         }
         sums += weight * pd.DataFrame(terms)
-    table = pd.DataFrame(sums).assign(student=student, item=item, mark=mark)
-    return table.assign(
-        residual=table["mark"] - table["expected"],
-        hard_residual=table["mark"] * table["hard"] - table["hard_expected"],
-    )
+    return pd.DataFrame(sums).assign(student=student, item=item)
 
 
 def misfit(
-    log: Log, bank: Bank, theta: Floats, sd: Floats, omits: Floats | None = None
+    log: Log, bank: Bank, theta: Floats, sd: Floats, omissions: Omissions | None = None
 ) -> list[str]:
-    """What does not fit, in sentences. `theta` and `sd` are in hindsight, by student and test.
-
-    `omits` has the rates at which wrong and right answers were left blank, each by test.
-    """
-    omits = np.zeros((2, len(log.tests))) if omits is None else omits
-    answers = _first_meetings(log, bank, theta, sd, omits)
+    """What does not fit, in sentences. `theta` and `sd` are in hindsight, by student and test."""
+    answers = _first_meetings(log, bank, theta, sd, omissions)
     by_student = answers.groupby("student").sum()
     sums = by_student.sum()
     findings = []

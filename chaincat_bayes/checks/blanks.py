@@ -1,48 +1,73 @@
 """What a track learnt of the questions that were left blank, as a table and in words."""
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ..data.log import Log
-from ..irt.blanks import OMISSIONS, chance_of_blank
+from ..irt.blanks import OMISSIONS, OMITTING, Omissions
+from ..irt.items import ItemModel
 from ..irt.maths import Floats
 
+MEASURES = ("omits_wrong", "omits_right", "would_be_wrong")
 _MOST_TESTS_NAMED = 3
+_DRAWS = 400  # about so many are enough for the table
 
 
-def rates_by_test(draws: xr.Dataset) -> Floats:
-    """`omits_wrong` and `omits_right`, each by draw and test. They are 0 at a test with no blanks."""
+def omissions_by_draw(draws: xr.Dataset) -> list[Omissions]:
+    """One chain after another. There are none if no blank was learnt from."""
+    if "omits_unknown" not in draws:
+        return []
     tests = draws["test"].to_numpy()
-    if "omits_wrong" not in draws:
-        return np.zeros((2, draws.sizes["chain"] * draws.sizes["draw"], len(tests)))
-    rates = draws[list(OMISSIONS)].reindex(test_with_blanks=tests, fill_value=0)
-    return np.reshape([rates[name] for name in OMISSIONS], (2, -1, len(tests)))
+    by_test = draws[list(OMISSIONS)].reindex(test_with_blanks=tests, fill_value=0)
+    rates = [by_test[name].to_numpy().reshape(-1, len(tests)) for name in OMISSIONS]
+    return list(map(Omissions, *rates, *(draws[name].to_numpy().ravel() for name in OMITTING)))
 
 
-def blanks_table(log: Log, posterior: xr.Dataset, level: float) -> xr.Dataset | None:
-    """By test that has blanks, and by measure: the `estimate` and its `lower` and `upper` ends.
-
-    `would_be_wrong` is the share of the blanks that would have been wrong answers.
-    """
-    if log.left_blank is None or "omits_wrong" not in posterior:
+def typical_omissions(draws: xr.Dataset) -> Omissions | None:
+    """At the posterior medians."""
+    names = [name for name in ("test", *OMISSIONS, *OMITTING) if name in draws.variables]
+    if "omits_unknown" not in names:
         return None
-    rates = posterior[list(OMISSIONS)].rename(test_with_blanks="test").drop_vars("test")
-    places = pd.Index(log.test_labels).get_indexer(posterior["test_with_blanks"].to_numpy())
-    blanks = (log.left_blank[:, places] >= 0).sum(axis=(0, 2))
-    given = blanks + log.counts[:, places].sum(axis=0)
-    wrong = [np.sum((log.answers[k].asked >= 0) & (log.answers[k].right == 0)) for k in places]
+    return omissions_by_draw(draws[names].median(["chain", "draw"]))[0]
 
-    # The wrong answers that were given are a share, 1 - omits_wrong, of those that would have been.
-    is_wrong = (xr.DataArray(wrong / given, dims="test") / (1 - rates["omits_wrong"])).clip(max=1)
-    is_blank = chance_of_blank(is_wrong, rates["omits_wrong"], rates["omits_right"])
-    rates["would_be_wrong"] = rates["omits_wrong"] * is_wrong / is_blank
-    draws = rates.to_dataarray("measure").transpose("test", "measure", ...)
-    lower, upper = draws.quantile([(1 - level) / 2, (1 + level) / 2], ["chain", "draw"])
-    ends = {"estimate": draws.mean(["chain", "draw"]), "lower": lower, "upper": upper}
-    table = xr.Dataset({name: end.reset_coords(drop=True) for name, end in ends.items()})
-    labels = [log.test_labels[place] for place in places]
-    return table.assign(share_blank=("test", blanks / given)).assign_coords(test=labels)
+
+def blank_shares(log: Log, items: ItemModel, theta: Floats, omissions: Omissions) -> Floats:
+    """By test, each of the MEASURES over the whole class. `theta` is by student and test.
+
+    They are the shares of the wrong and of the right answers that were left blank, and the share of the
+    blanks that would have been wrong.
+    """
+    assert log.left_blank is not None
+    student, test, _ = where = np.nonzero(log.left_blank >= 0)
+    chances = omissions.would_be_wrong(items[log.left_blank[where]], theta[student, test], test)
+    blanks = np.bincount(test, minlength=len(log.tests))
+    wrong_blanks = np.bincount(test, chances, len(log.tests))
+    right = np.array([answers.right[answers.asked >= 0].sum() for answers in log.answers])
+    wrong = log.counts.sum(axis=0) - right
+    left_out = [wrong_blanks, blanks - wrong_blanks, wrong_blanks]
+    out_of = [wrong + wrong_blanks, right + blanks - wrong_blanks, blanks]
+    return np.asarray(np.divide(left_out, np.maximum(out_of, 1e-9)))
+
+
+def blanks_table(
+    log: Log, items: ItemModel, posterior: xr.Dataset, level: float
+) -> xr.Dataset | None:
+    """By test that has blanks, and by measure: the `estimate` and its `lower` and `upper` ends."""
+    by_draw = omissions_by_draw(posterior)
+    if log.left_blank is None or not by_draw:
+        return None
+    thetas = posterior["theta"].to_numpy().reshape(len(by_draw), *log.counts.shape)
+    kept = range(0, len(by_draw), max(len(by_draw) // _DRAWS, 1))
+    shares = np.array([blank_shares(log, items, thetas[k], by_draw[k]).T for k in kept])
+    lower, upper = np.quantile(shares, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    ends = {"estimate": shares.mean(axis=0), "lower": lower, "upper": upper}
+    table = xr.Dataset(
+        {name: (("test", "measure"), values) for name, values in ends.items()},
+        {"test": log.test_labels, "measure": np.array(MEASURES, object)},
+    )
+    blanks = (log.left_blank >= 0).sum(axis=(0, 2))
+    share_blank = blanks / np.maximum(blanks + log.counts.sum(axis=0), 1)
+    return table.assign(share_blank=("test", share_blank)).isel(test=blanks > 0)
 
 
 def blank_findings(table: xr.Dataset | None) -> list[str]:
@@ -60,7 +85,7 @@ def blank_findings(table: xr.Dataset | None) -> list[str]:
     ]
     others = "; blanks.csv has the other tests" if len(most_first) > len(named) else ""
     return [
-        f"Students left blank {'; and '.join(parts)}{others}. That is learnt from which students left "
-        "out which questions, and the model's figures allow for it. Raw percents are of the questions "
-        "answered. --blank wrong or --blank skip overrules it."
+        f"Students left blank {'; and '.join(parts)}{others}. The model's figures rest on that. It is "
+        "learnt from who left out which questions, and cannot be checked. To see how much it matters, "
+        "run again with --blank wrong and with --blank skip."
     ]

@@ -9,6 +9,7 @@ from ..data.attendance import Attendance
 from ..data.bank import Bank
 from ..data.errors import counted, listed
 from ..data.log import Log
+from ..irt.blanks import Omissions
 from ..irt.maths import Floats
 from .bank_fit import misfit
 
@@ -72,16 +73,31 @@ def _repeat_findings(repeats: pd.DataFrame) -> list[str]:
     return findings
 
 
-def gap_findings(slope: Interval, sds: tuple[float, float] | None = None) -> list[str]:
+def gap_findings(slope: Interval, sds: tuple[Interval, Interval] | None = None) -> list[str]:
     """Whether the course closed the gap, from the slope of true gains on true starts."""
     _, lower, upper = slope
     verdict = "It is not clear whether the weaker or the stronger students gained more"
     if lower > 0 or upper < 0:
         verdict = f"The {'stronger' if lower > 0 else 'weaker'} students gained more"
-    spread = f" The SD of theta went from {sds[0]:.2f} to {sds[1]:.2f}." if sds else ""
+    spread = ""
+    if sds:
+        first, last = (_with_interval(*sd) for sd in sds)
+        spread = f" The SD of theta went from {first} to {last}."
     return [
         f"{verdict}: the slope of gain on start is {_with_interval(*slope)}, free of regression to "
         f"the mean.{spread}"
+    ]
+
+
+def bank_findings(has_errors: bool, bank: Bank) -> list[str]:
+    """Whether the gain's interval includes the error of the items."""
+    if has_errors:
+        return ["The gain's interval includes the error of the bank's own calibration."]
+    if bank.synthetic:
+        return []
+    return [
+        "The bank has no standard errors, so the gain's interval takes its items as exact. It is too "
+        "narrow if they were calibrated on only a few hundred students."
     ]
 
 
@@ -120,13 +136,13 @@ def class_findings(
     repeats: pd.DataFrame,
     offsets: Mapping[str, Interval],
     students: pd.DataFrame,
-    omits: Floats | None = None,
+    omissions: Omissions | None,
 ) -> list[str]:
     """In sentences, the most pressing first.
 
     `log` is the part of the `recorded` answers that was fitted.
     `paths` are the thetas' means and SDs in hindsight. `offsets` are how far those who "left" or
-    "joined" lie above the followed students. `omits` is as for `misfit`.
+    "joined" lie above the followed students.
     """
     any_rushed = recorded.rushed is not None and bool(recorded.rushed.any())
     span = []
@@ -136,7 +152,7 @@ def class_findings(
         )
     return [
         *span,
-        *misfit(log, bank, *paths, omits),
+        *misfit(log, bank, *paths, omissions),
         *_attendance_findings(Attendance.of(log.counts > 0), offsets, any_rushed),
         *_repeat_findings(repeats),
         *_departure_findings(students),

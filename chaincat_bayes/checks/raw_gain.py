@@ -9,12 +9,14 @@ from ..data.log import Answers, Log
 from ..irt.gains import normalised_gain, pooled_sd
 
 EVERYONE = "(all)"
+IF_BLANKS_WRONG = ("first_if_blanks_wrong", "last_if_blanks_wrong")
 _APART = 0.25  # in SDs of the first test's scores
 
 
 def raw_table(log: Log, students: Composition) -> pd.DataFrame | None:
     """Percent correct of those who sat both the first and the last test: in all, and by cohort.
 
+    Percents are of the questions answered, and again with any blanks that are learnt from as wrong.
     There is none for adaptive tests, which hold everybody near half right.
     """
     ends = {"first": log.answers[0], "last": log.answers[-1]}
@@ -24,6 +26,10 @@ def raw_table(log: Log, students: Composition) -> pd.DataFrame | None:
     percent = pd.DataFrame(
         {name: _percent_correct(test, is_matched) for name, test in ends.items()}
     )
+    if log.left_blank is not None:
+        answered = log.counts[is_matched][:, [0, -1]]
+        blanks = (log.left_blank[is_matched][:, [0, -1]] >= 0).sum(axis=-1)
+        percent[list(IF_BLANKS_WRONG)] = percent.to_numpy() * answered / (answered + blanks)
     rows = {EVERYONE: _summary(percent)}
     for number in students.compared if students.by else []:
         if (these := students.cohort[is_matched] == number).any():
@@ -36,7 +42,7 @@ def _percent_correct(test: Answers, these: Flags) -> pd.Series:
 
 
 def _summary(percent: pd.DataFrame) -> dict[str, float]:
-    before, after = percent.mean().to_numpy()
+    before, after = percent[["first", "last"]].mean().to_numpy()
     with np.errstate(invalid="ignore", divide="ignore"):  # as when everybody starts at 100%
         return {
             "students": len(percent),
@@ -45,7 +51,8 @@ def _summary(percent: pd.DataFrame) -> dict[str, float]:
             "points": after - before,
             "points_se": (percent["last"] - percent["first"]).sem(),
             "normalised": normalised_gain(before, after),
-            "cohens_d": (after - before) / pooled_sd(*percent.var().to_numpy()),
+            "cohens_d": (after - before) / pooled_sd(percent["first"].var(), percent["last"].var()),
+            **{name: percent[name].mean() for name in IF_BLANKS_WRONG if name in percent},
         }
 
 

@@ -1,6 +1,5 @@
 """A class's paths and gain in hindsight, by the hierarchical model's fast fit."""
 
-import math
 from statistics import NormalDist
 from typing import Any
 
@@ -14,6 +13,7 @@ from ..adaptive.priors import Calendar
 from ..checks.class_findings import (
     FEWEST_FOR_A_SLOPE,
     Interval,
+    bank_findings,
     class_findings,
     gap_findings,
     repeats_table,
@@ -23,8 +23,8 @@ from ..data.attendance import PATTERNS, Attendance, Flags
 from ..data.bank import Bank
 from ..data.log import Log
 from ..data.results import as_dataset
+from ..fitting.classes.bank_error import bank_error
 from ..fitting.classes.class_fit import ClassFit, Normals
-from ..fitting.items.table_errors import OF_THE_SCALE, error_root
 from ..irt.gains import percent_correct
 
 
@@ -85,20 +85,24 @@ def gain(
     counted = attendance.in_headline(fit.in_class)
     headline = _only(fit.gain(counted))
     everyones = headline if counted.all() else _only(fit.gain(np.ones_like(counted)))
-    of_items, of_scale = _errors_from_bank(bank, log, fit)
-    gains = _estimates("gain_", (), _widened(headline, of_items, of_scale), level)
-    gains |= _estimates("everyones_gain_", (), _widened(everyones, of_items, of_scale), level)
-    # Percent correct is the same on any scale.
-    points = _in_points(bank, fit, counted, _widened(headline, of_items), level)
+    from_bank = bank_error(fit, bank, log.answers_by_item)
+    of_gain, of_points = from_bank or (0.0, 0.0)
+    gains = _estimates("gain_", (), _widened(headline, of_gain), level)
+    gains |= _estimates("everyones_gain_", (), _widened(everyones, of_gain), level)
+    points = _in_points(bank, fit, counted, _widened(headline, of_points), level)
     parts = [
         xr.Dataset(gains | points),
         as_dataset(students, "student"),
         as_dataset(repeats.add_prefix("repeats_"), "quantity"),
     ]
-    findings = class_findings(recorded, log, bank, fit.paths, repeats, offsets, students)
+    findings = class_findings(
+        recorded, log, bank, fit.paths, repeats, offsets, students, fit.omissions
+    )
     fan, lower, upper = _interval(fit, "fan", level)
     if attendance.followed.sum() >= FEWEST_FOR_A_SLOPE and not lower < 1 < upper:
         findings += gap_findings((fan - 1, lower - 1, upper - 1))
+    if len(log.tests) > 1:
+        findings += bank_findings(from_bank is not None, bank)
     return xr.merge(parts), {
         "findings": findings,
         "gain_tests": log.test_labels,
@@ -106,17 +110,8 @@ def gain(
     }
 
 
-def _errors_from_bank(bank: Bank, log: Log, fit: ClassFit) -> tuple[float, float]:
-    """The SDs of the gain that come from the items' own errors, and from those of their scale."""
-    root = error_root(bank, log.answers_by_item)
-    if root is None:
-        return 0.0, 0.0
-    by_error = fit.gain_by_items() @ root
-    return math.hypot(*by_error[:-OF_THE_SCALE]), math.hypot(*by_error[-OF_THE_SCALE:])
-
-
-def _widened(gain: Normals, *sds: float) -> Normals:
-    return Normals(gain.mean, np.sqrt(gain.sd**2 + np.square(sds).sum()))
+def _widened(gain: Normals, sd: float) -> Normals:
+    return Normals(gain.mean, np.hypot(gain.sd, sd))
 
 
 def _in_points(

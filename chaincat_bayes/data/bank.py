@@ -17,6 +17,7 @@ from .text import folded
 
 MAX_ITEMS = 10_000
 RANGES = {"a": (0.001, 20.0), "b": (-100.0, 100.0), "c": (0.0, 0.9)}
+ERRORS = ("a_sd", "b_sd", "c_sd")
 STANDIN = "fci-standin"
 STANDIN_NOTE = "fci-standin is a synthetic bank for simulation. It cannot score real FCI answers."
 
@@ -179,12 +180,15 @@ class Bank:
     def to_frame(self, style: str = "chaincat") -> pd.DataFrame:
         """The bank as a table: ours, mirt's `a1,d,g,u`, or catR's `a,b,c,d`.
 
-        Only ours has the content groups: R's packages take the other two as matrices of numbers.
+        Only ours has the content groups and any standard errors: R's packages take the other two as
+        matrices of parameters.
         """
         style = style.lower()
         check_choice("style", style, ["chaincat", "mirt", "catr"])
         if style == "chaincat":
-            return pd.DataFrame(self._columns())
+            errors = {} if self.errors is None else dict(zip(ERRORS, self.errors, strict=True))
+            known = {name: sds for name, sds in errors.items() if not np.isnan(sds).all()}
+            return pd.DataFrame(self._columns() | known)
         self.require_logistic(f"A table for {style}")
         table = pd.DataFrame({"item": self.items})
         if style == "mirt":

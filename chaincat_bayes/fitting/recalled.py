@@ -15,7 +15,7 @@ import numpy as np
 from ..data.attendance import Flags
 from ..irt.growth import smoother_weights
 from ..irt.maths import Floats, Ints
-from ..kernels.likelihood.log_outcomes import Parameters
+from ..kernels.likelihood.log_table import Parameters
 from ..kernels.likelihood.rows import Rows
 
 ROUNDS = 2  # of fitting again, as the first rough fit overstates the step

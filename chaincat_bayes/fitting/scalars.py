@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..irt.blanks import OMISSIONS
+from ..irt.blanks import OMISSIONS, OMITTING
 from ..irt.cohorts import progress_through
 from ..irt.distributions import Distribution, value_and_slope
 from ..irt.growth import fan_by_test
 from ..irt.hierarchical import Effect, HierarchicalPriors
 from ..irt.maths import Floats, Ints
-from ..kernels.likelihood.log_outcomes import Parameters
+from ..kernels.likelihood.log_table import Parameters
 from .layout import Answered
 
 _BY_NAME = ("spread", "fan", "step", "departures", "consistency")
@@ -24,11 +24,13 @@ class Scalars:
     ) -> None:
         self._progress = progress_through(answered.asked.shape[1])
         self._with_blanks = answered.tests_with_blanks
-        self._ends = np.cumsum([len(_BY_NAME), len(effects), len(self._with_blanks)])
+        self._ends = np.cumsum([len(_BY_NAME), len(effects), *[len(self._with_blanks)] * 2])
+        self._omitting = OMITTING if len(self._with_blanks) else ()
         self.priors: dict[str, Distribution] = {name: getattr(priors, name) for name in _BY_NAME}
         self.priors |= {name: effect.prior for name, effect in effects.items()}
         for name in OMISSIONS:
             self.priors |= {f"{name} {test}": priors.omits for test in self._with_blanks}
+        self.priors |= {name: getattr(priors, name) for name in self._omitting}
 
     def parameters(self, z: Floats, group: Ints, mean: Floats) -> tuple[Parameters, Floats]:
         """By cell: the parameters, and each scalar's derivative in its z score.
@@ -37,14 +39,18 @@ class Scalars:
         """
         by_scalar = list(map(value_and_slope, self.priors.values(), z.T))
         values, slopes = np.stack(by_scalar, axis=1).take(group, axis=-1)
-        (spread, fan, step, departures, consistency), effects, *rates = np.split(values, self._ends)
-        omits_wrong, omits_right = omits = np.zeros((2, *mean.shape))
+        by_name, effects, *rates, of_omitting = np.split(values, self._ends)
+        spread, fan, step, departures, consistency = by_name
+        omitting = np.zeros((len(mean), len(OMITTING)))
+        omitting[:, : len(self._omitting)] = of_omitting.T
+        omits_unknown, omits_known = omits = np.zeros((2, *mean.shape))
         omits[..., self._with_blanks] = np.transpose(rates, (0, 2, 1))
         parameters = Parameters(
             mean=mean,
             fan=fan_by_test(fan, self._progress),
-            omits_wrong=omits_wrong,
-            omits_right=omits_right,
+            omits_unknown=omits_unknown,
+            omits_known=omits_known,
+            omitting=omitting,
             effects=effects.T.copy(),
             spread=spread,
             step=step,
@@ -57,6 +63,7 @@ class Scalars:
         """By cell and scalar, the derivative in its value."""
         by_name = by_parameters._replace(fan=by_parameters.fan @ self._progress)._asdict()
         by_rates = [by_name[name][:, self._with_blanks] for name in OMISSIONS]
+        by_omitting = by_parameters.omitting[:, : len(self._omitting)]
         return np.column_stack(
-            [*(by_name[name] for name in _BY_NAME), by_parameters.effects, *by_rates]
+            [*(by_name[name] for name in _BY_NAME), by_parameters.effects, *by_rates, by_omitting]
         )

@@ -1,17 +1,55 @@
 """Questions that a student was given and left blank.
 
-An answer that would be wrong is left out at one rate, and one that would be right at another:
+A student leaves out a question at one rate if they know the answer, and at another if they do not. Both
+rates also depend on the item, on theta and on a habit that differs between sittings:
+
+    logit(rate) = logit(omits_known or omits_unknown) + tilt
+    tilt = omits_by_easiness * easiness + omits_by_theta * theta + omits_sd * habit
+
+An item's easiness is its log odds at a theta of 0. So blanks that fall on hard items, or on weak
+students, are not taken for wrong answers on that ground alone (Mislevy and Wu 1996, ETS RR-96-30).
+
+An answer that would be wrong is one that they do not know. One that would be right may be a lucky
+guess, whose rate is a share `omits_lucky` of the way from the first rate to the second. That gives the
+rates `omits_wrong` and `omits_right`, and then:
 
     P(right) = (1 - omits_right) P       P(wrong) = (1 - omits_wrong) (1 - P)
     P(blank) = omits_right P + omits_wrong (1 - P)
 
-At equal rates a blank says nothing of theta. If `omits_right` is 0, it is a wrong answer.
+At equal rates a blank says nothing of its answer. If `omits_right` is 0, it is a wrong one.
 """
 
-from .maths import Tensor
+from typing import NamedTuple
+
+import numpy as np
+
+from .items import ItemModel, Logistic
+from .maths import Floats, Ints, Tensor, exp
 
 LEFT_BLANK = 2  # its mark, beside 1 for right and 0 for wrong
-OMISSIONS = ("omits_wrong", "omits_right")
+OMISSIONS = ("omits_unknown", "omits_known")  # each has a value for each test
+OMITTING = ("omits_by_easiness", "omits_by_theta", "omits_sd", "omits_lucky")  # one for all tests
+MOST_TILT = 25.0
+
+# A habit is a standard normal, which is summed over these nodes of Gauss and Hermite. 0 comes first.
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+HABITS = np.roll(_NODES, -2)
+HABIT_SHARES = np.roll(_WEIGHTS, -2) / _WEIGHTS.sum()
+
+
+def tilted(rate: Tensor, odds_ratio: Tensor) -> Tensor:
+    """The rate whose odds are so many times this one's."""
+    return rate * odds_ratio / (1 - rate + rate * odds_ratio)
+
+
+def share_lucky(log_odds: Tensor, guessing: Tensor) -> Tensor:
+    """Of the right answers, the share that are guesses: c (1 - P) / ((1 - c) P)."""
+    return guessing / (1 - guessing) * exp(-log_odds)
+
+
+def rate_if_right(if_known: Tensor, if_unknown: Tensor, as_unknown: Tensor) -> Tensor:
+    """`omits_right`. `as_unknown` is `omits_lucky` times the `share_lucky`."""
+    return if_known + as_unknown * (if_unknown - if_known)
 
 
 def chance_of_blank(chance_of_wrong: Tensor, omits_wrong: Tensor, omits_right: Tensor) -> Tensor:
@@ -31,3 +69,31 @@ def given_an_answer(chance: Tensor, omits_this: Tensor, omits_other: Tensor) -> 
     """A mark's chance given that there was no blank, from the rates for it and for the other mark."""
     answered_so = (1 - omits_this) * chance
     return answered_so / (answered_so + (1 - omits_other) * (1 - chance))
+
+
+class Omissions(NamedTuple):
+    """How a class leaves questions blank. Its methods take their arguments by answer."""
+
+    omits_unknown: Floats  # (test,) 0 at a test with no blanks
+    omits_known: Floats
+    omits_by_easiness: float
+    omits_by_theta: float
+    omits_sd: float
+    omits_lucky: float
+
+    def rates(self, items: ItemModel, theta: Floats, test: Ints) -> tuple[Floats, Floats]:
+        """`omits_wrong` and `omits_right`, each by habit and answer."""
+        tilt = self.omits_by_easiness * items.log_odds(0.0) + self.omits_by_theta * theta
+        odds_ratio = np.exp(np.clip(tilt, -MOST_TILT, MOST_TILT) + self.omits_sd * HABITS[:, None])
+        if_unknown = tilted(self.omits_unknown[test], odds_ratio)
+        if_known = tilted(self.omits_known[test], odds_ratio)
+        guessing = items.c if type(items) is Logistic else 0.0
+        as_unknown = self.omits_lucky * share_lucky(items.log_odds(theta), guessing)
+        return if_unknown, rate_if_right(if_known, if_unknown, as_unknown)
+
+    def would_be_wrong(self, items: ItemModel, theta: Floats, test: Ints) -> Floats:
+        """For blanks, the chance of that at a first meeting. The habit hardly matters, and is 0."""
+        (omits_wrong, *_), (omits_right, *_) = self.rates(items, theta, test)
+        chance_of_wrong = 1 - items.probability(theta)
+        of_blank = chance_of_blank(chance_of_wrong, omits_wrong, omits_right)
+        return np.asarray(omits_wrong * chance_of_wrong / np.maximum(of_blank, 1e-300))

@@ -30,7 +30,11 @@ class HierarchicalPriors(NamedTuple):
     consistency: Beta | Zero
     practice: Normal
     offset: Normal  # how far those who left, or who joined late, lie from the rest
-    omits: Beta  # each rate at which answers are left blank
+    omits: Beta  # each rate at which answers are left blank. irt/blanks.py has the next four
+    omits_by_easiness: Normal
+    omits_by_theta: Normal
+    omits_sd: LogNormal
+    omits_lucky: Beta
 
     @property
     def recalls(self) -> bool:

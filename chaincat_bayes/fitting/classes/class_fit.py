@@ -11,6 +11,7 @@ import numpy as np
 from ...data.attendance import Attendance, Flags
 from ...data.bank import Bank
 from ...data.log import Answers, stacked
+from ...irt.blanks import Omissions
 from ...irt.growth import departing_step
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
@@ -204,6 +205,12 @@ class ClassFit:
         mean = self.priors.start.mean + self._posterior.mean[:, columns]
         return Normals(mean, self._posterior.sd[:, columns])
 
+    @property
+    def omissions(self) -> Omissions:
+        """The first class's."""
+        parameters, _ = self._likelihood.parameters(self._posterior.mean)
+        return parameters.omissions()
+
     def forecast(self) -> Normals:
         """By student, the next theta: the last, plus the curve's rise, plus their own step."""
         thetas = self._thetas
@@ -230,24 +237,29 @@ class ClassFit:
         mean = self.quantiles(name, _Z) @ _Z_WEIGHTS
         return np.asarray(mean * self.learns_practice if name == "practice" else mean)
 
-    def _along_gain(self) -> Normals:
-        """By class, the vector's expected move when its curve's gain rises by one SD; and that SD."""
+    def _along(self, first_weight: float = -1.0, last_weight: float = 1.0) -> Normals:
+        """By class, the vector's expected move when a sum of the curve's ends rises by one SD.
+
+        Also gives that SD.
+        """
         covariance = self._posterior.covariance
-        first = len(self._scalars)
-        with_gain = covariance[:, :, -2] - covariance[:, :, first]
-        sd = np.sqrt(np.maximum(with_gain[:, -2] - with_gain[:, first], 1e-12))
-        return Normals(with_gain / sd[:, None], sd)
+        weights = np.zeros(covariance.shape[-1])
+        np.add.at(weights, [len(self._scalars), -2], [first_weight, last_weight])
+        with_sum = covariance @ weights
+        sd = np.sqrt(np.maximum(with_sum @ weights, 1e-12))
+        return Normals(with_sum / sd[:, None], sd)
 
     def _widen_windows(self) -> None:
         low, high = self._ranges
         self._likelihood.set_windows(low - SPARE, high + SPARE, self._spacing())
 
-    def gain_by_items(self) -> Floats:
-        """For one class, its gain's derivatives in the items' log slopes and then their intercepts.
+    def curve_by_items(self, first_weight: float = -1.0, last_weight: float = 1.0) -> Floats:
+        """For one class, the derivatives of a weighted sum of its curve's two ends, which by default is
+        its gain. They are in the items' log slopes, and then in their intercepts.
 
         The derivative of a posterior mean is its covariance with the log likelihood's derivative.
         """
-        move, sd = self._along_gain()
+        move, sd = self._along(first_weight, last_weight)
         self._widen_windows()
         ahead = self._likelihood.gradient_in_items(self._posterior.mean + move)
         behind = self._likelihood.gradient_in_items(self._posterior.mean - move)
@@ -257,7 +269,7 @@ class ClassFit:
         """By class, the `counted` students' mean of last theta minus first, given the items."""
         mean, covariance = self._posterior
         if self._are_large():  # only the direction in which the curve's gain changes matters
-            axes = self._along_gain().mean[..., None]
+            axes = self._along().mean[..., None]
         else:
             axes = np.linalg.cholesky(covariance)[..., :-1]
         self._widen_windows()

@@ -15,7 +15,7 @@ from ...irt.distributions import Distribution
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
 from ...kernels.likelihood.growth import Students, sum_out_paths
-from ...kernels.likelihood.log_outcomes import Parameters
+from ...kernels.likelihood.log_table import Parameters
 from ..item_tables import banks_log_odds
 from ..layout import Answered, make_layout, rows_by_student
 from ..recalled import RoughPaths

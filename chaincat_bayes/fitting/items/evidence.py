@@ -17,7 +17,7 @@ from ...irt.items import item_response_function
 from ...irt.maths import Floats, Ints, expit
 from ...kernels.jit.rows import even_nodes
 from ...kernels.likelihood.growth import Students, sum_out_paths
-from ...kernels.likelihood.log_outcomes import Parameters
+from ...kernels.likelihood.log_table import Parameters
 from ...kernels.likelihood.marginal import marginal_likelihood
 from ...kernels.likelihood.runs import find_runs
 from ..item_tables import logistic_log_odds

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from ...adaptive.hierarchical import Hierarchical
-from ...checks.blanks import rates_by_test
+from ...checks.blanks import blank_shares, typical_omissions
 from ...checks.population import fit_population, run_checks, run_score_checks
 from ...checks.posteriors import Posteriors
 from ...data.composition import Composition
@@ -57,9 +57,13 @@ def fit_course(
         population = fit_population(first, items.point_estimate())
         tree["checks"] = run_checks(first, items, population, seed)
     else:
-        # The checks know nothing of blanks, which raise the log odds of the answers that were given.
-        omits_wrong, omits_right = rates_by_test(posterior).mean(axis=1)
-        raised_by = np.log((1 - omits_right) / (1 - omits_wrong)) / items.a.mean()
+        raised_by = np.zeros(len(log.tests))
+        if omissions := typical_omissions(posterior):
+            # The checks know nothing of blanks, which raise the log odds of the other answers.
+            means = lowest + spacing * (weights @ nodes)
+            estimates = item_draws(posterior).point_estimate()
+            omits_wrong, omits_right, _ = blank_shares(log, estimates, means, omissions)
+            raised_by = np.log((1 - omits_right) / (1 - omits_wrong)) / items.a.mean()
         as_answered = posteriors._replace(theta=theta + raised_by[test, None])
         tree["checks"] = run_score_checks(asked, items, as_answered, seed, is_one_sitting=False)
     return Fitted(tree, bank_table(posterior), posteriors)

@@ -11,6 +11,7 @@ import xarray as xr
 from ...checks.classical import ThetaBins, item_rest_correlations, kr20, option_table, rest_scores
 from ...checks.findings import MOSTLY_ANSWERED, is_adaptive, item_flags
 from ...checks.keys import likely_keys
+from ...data.bank import ERRORS
 from ...data.errors import counted
 from ...data.log import NOT_GIVEN
 from ...data.responses import MISSING, Responses
@@ -113,7 +114,7 @@ def _bank(
     if (held := review.known.bank) and review.known.draws is None:
         # A fixed item has no spread in the draws, but is as uncertain as it was.
         errors = np.full((3, len(held)), np.nan) if held.errors is None else held.errors
-        for name, values in zip(("a_sd", "b_sd", "c_sd"), errors, strict=True):
+        for name, values in zip(ERRORS, errors, strict=True):
             if name in bank:
                 bank.loc[list(held.items), name] = values
     return bank.assign(group=pd.Series(group_of)) if group_of else bank

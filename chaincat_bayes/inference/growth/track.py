@@ -9,9 +9,10 @@ import xarray as xr
 from ...adaptive.design import DesignSource, make_design
 from ...adaptive.hierarchical import Hierarchical
 from ...adaptive.loop import Progress
-from ...checks.blanks import blank_findings, blanks_table, rates_by_test
+from ...checks.blanks import blank_findings, blanks_table, typical_omissions
 from ...checks.class_findings import (
     Interval,
+    bank_findings,
     class_findings,
     gap_findings,
     repeats_table,
@@ -100,7 +101,8 @@ def track(
         the tests were adaptive. `dif` has each item's change from the first tests to the last.
 
         `spread` has the followed students' `first_sd` and `last_sd`, and the slope `gain_on_start`.
-        If questions were left blank, `blanks` has the rates `omits_wrong` and `omits_right` by test.
+        If questions were left blank, `blanks` has by test the shares `omits_wrong`, `omits_right` and
+        `would_be_wrong`.
 
         Classes add the table `classes`, and to the posterior `class_start`, `class_gain` and their
         SDs. `adjust` adds `start_effect` and `gain_effect`. `by` adds the tables `cohorts` and
@@ -157,11 +159,11 @@ def track(
     repeats = repeats_table(log, **habits)
     if (raw := raw_table(log, students)) is not None:
         groups["raw"] = as_dataset(raw, "cohort")
-    if (blanks := blanks_table(log, posterior, level)) is not None:
+    if (blanks := blanks_table(log, used_bank.model, posterior, level)) is not None:
         groups["blanks"] = blanks
     offsets = {name: _offset(posterior, students, name, level) for name in students.patterns}
     paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
-    omits = rates_by_test(posterior).mean(axis=1)
+    omissions = typical_omissions(posterior)
     changes = item_changes(log, students.cohort, known, growth.prior, level)
     if changes.table is not None:
         groups["dif"] = as_group(changes.table)
@@ -169,7 +171,8 @@ def track(
     findings = [
         *cohort_findings(log, students),
         *_gap_findings(groups.get("spread")),
-        *class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student, omits),
+        *class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student, omissions),
+        *(bank_findings(known.kind == "uncertain", known.bank) if known.bank else []),
         *raw_findings(log, raw),
         *on_model,
         *changes.findings,
@@ -213,10 +216,11 @@ def track(
 def _gap_findings(spread: xr.Dataset | None) -> list[str]:
     if spread is None:
         return []
-    everyone = spread.isel(cohort=0).to_dataframe()
-    slope, lower, upper = everyone.loc["gain_on_start", ["estimate", "lower", "upper"]]
-    first_sd, last_sd = everyone.loc[["first_sd", "last_sd"], "estimate"]
-    return gap_findings((slope, lower, upper), (first_sd, last_sd))
+    everyone = spread.isel(cohort=0).to_dataframe()[["estimate", "lower", "upper"]].T
+    slope, first_sd, last_sd = (
+        tuple(everyone[name]) for name in ("gain_on_start", "first_sd", "last_sd")
+    )
+    return gap_findings(slope, (first_sd, last_sd))
 
 
 def _offset(posterior: xr.Dataset, students: Composition, pattern: str, level: float) -> Interval:

@@ -51,13 +51,15 @@ def guessing_findings(known: ItemKnowledge, estimate: float) -> list[str]:
     if known.guessing_gain is None:
         return []
     items = "the new items" if known.bank else "the items"
-    gain = f"twice the penalised log likelihood by {known.guessing_gain:+z,.1f}"
+    test = f"a likelihood ratio statistic of {known.guessing_gain:z,.1f}, where it takes {_ENOUGH_GAIN}"
     if known.new_model == SHARED:
         return [
-            f"The answers show guessing, so {items} share one lower asymptote, c = {estimate:.2f}. It "
-            f"changes {gain}, where +{_ENOUGH_GAIN} is enough."
+            f"The answers show guessing ({test}), so {items} share one lower asymptote, "
+            f"c = {estimate:.2f}."
         ]
-    return [
-        f"The answers show no guessing, so {items} are 2PL. A shared lower asymptote would change "
-        f"{gain}, where it takes +{_ENOUGH_GAIN}."
-    ]
+    if known.guessing_gain > -_ENOUGH_GAIN:
+        return [
+            f"The answers do not settle whether students guess ({test}), so {items} are 2PL. If they "
+            f"are multiple choice and hard for these students, consider --model {SHARED}."
+        ]
+    return [f"The answers show no guessing ({test}), so {items} are 2PL."]

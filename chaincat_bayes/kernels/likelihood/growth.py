@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...irt.blanks import HABIT_SHARES, HABITS
 from ...irt.growth import DEPARTING_STEPS, departing_step
 from ...irt.maths import Floats, Ints, Tensor
 from ..jit.compiling import allocating, inlined, kernel, not_inlined
-from ..jit.lanes import LANES, load, splat, store, total
+from ..jit.lanes import LANES, larger, load, splat, store, total
 from ..repeats import LogOdds
 from .forward_backward import (
     DEPARTING,
@@ -26,14 +27,9 @@ from .forward_backward import (
     forward,
     variance_of_change,
 )
-from .log_outcomes import (
-    OutcomeTable,
-    Parameters,
-    differentiate,
-    empty_table,
-    fill_odds_ratios,
-    tabulate,
-)
+from .log_blanks import fill_habits
+from .log_outcomes import differentiate, fill_odds_ratios, tabulate
+from .log_table import OutcomeTable, Parameters, add, empty_table, has_blanks
 from .rows import Rows, Spans
 
 _ANSWERS_UNSCALED = 16  # so many probabilities above 1e-19 can be multiplied without underflow
@@ -83,6 +79,9 @@ class Workspace(NamedTuple):
     table: OutcomeTable
     messages: Messages
     places: Ints  # (test, position) where a student's window starts in each answer's row, or -1
+    habits: Ints  # (test,) how many are summed over
+    by_habit: Floats  # (test, habit, node) a student's probability of each, given `own`
+    log_factors: Floats  # (habit,)
 
 
 @allocating
@@ -95,6 +94,9 @@ def empty_workspace(layout: Layout) -> Workspace:
         empty_table(rows, spans),
         empty_messages(tests, widest),
         np.full((tests, length), -1),
+        np.full(tests, 1),
+        np.empty((tests, len(HABITS), widest)),
+        np.empty(len(HABITS)),
     )
 
 
@@ -115,6 +117,10 @@ def start_cell(
         fill_transitions(*walk, windows.nodes, windows.gaps, work.walk)
     if cell == 0 or parameters.consistency[cell] != parameters.consistency[cell - 1]:
         fill_odds_ratios(parameters.consistency[cell], work.table)
+    for test in range(len(work.habits)):
+        work.habits[test] = len(HABITS) if has_blanks(parameters, cell, test) else 1
+        if work.habits[test] > 1:
+            fill_habits(parameters.omitting[cell], work.table)
     tabulate(rows, spans, windows.nodes, items, parameters, cell, work.table)
 
 
@@ -139,6 +145,31 @@ def _multiply_answers(places: Ints, outcomes: Floats, width: int, product: Float
 
 
 @not_inlined
+def _sum_over_habits(test: int, width: int, work: Workspace) -> float:
+    """`_multiply_answers` for a test with blanks. It also fills in the test's `by_habit`."""
+    by_habit = work.by_habit[test]
+    greatest = -np.inf
+    for habit in range(len(HABITS)):
+        outcomes = work.table.likelihood[habit]
+        log_factor = _multiply_answers(work.places[test], outcomes, width, by_habit[habit])
+        work.log_factors[habit] = log_factor
+        greatest = max(greatest, log_factor)
+    for habit in range(len(HABITS)):
+        weight = HABIT_SHARES[habit] * np.exp(work.log_factors[habit] - greatest)
+        for node in range(0, width, LANES):
+            store(by_habit[habit], node, weight * load(by_habit[habit], node))
+    for node in range(0, width, LANES):
+        likelihood = splat(0.0)
+        for habit in range(len(HABITS)):
+            likelihood += load(by_habit[habit], node)
+        store(work.messages.likelihood[test], node, likelihood)
+        normaliser = 1 / larger(likelihood, 1e-300)
+        for habit in range(len(HABITS)):
+            store(by_habit[habit], node, normaliser * load(by_habit[habit], node))
+    return greatest
+
+
+@not_inlined
 def filter_student(layout: Layout, student: int, work: Workspace) -> float:
     """Run a student's forward pass, and return their log likelihood."""
     windows, rows, spans = layout
@@ -149,8 +180,11 @@ def filter_student(layout: Layout, student: int, work: Workspace) -> float:
         places = work.places[test]
         for position, row in enumerate(rows.of_answer[student, test]):
             places[position] = spans.start[row] + first - spans.first[row] if row >= 0 else -1
-        likelihood = work.messages.likelihood[test]
-        log_factor += _multiply_answers(places, work.table.likelihood, width, likelihood)
+        if work.habits[test] > 1:
+            log_factor += _sum_over_habits(test, width, work)
+        else:
+            likelihood = work.messages.likelihood[test]
+            log_factor += _multiply_answers(places, work.table.likelihood[0], width, likelihood)
     return log_factor + forward(work.walk, first, width, work.messages)
 
 
@@ -165,13 +199,17 @@ def _add_expectations(
 ) -> None:
     """Add a smoothed student to their answers' counts, and to the gradient in the walk."""
     width = windows.width[student]
-    counts = work.table.counts
     smoothed = work.messages.smoothed
     for test in range(len(work.places)):
-        places = work.places[test]
-        for place in places:
-            for node in range(0, width if place >= 0 else 0, LANES):
-                store(counts, place + node, load(counts, place + node) + load(smoothed[test], node))
+        for habit in range(work.habits[test]):
+            counts = work.table.counts[habit]
+            for node in range(0, width, LANES):
+                weight = load(smoothed[test], node)
+                if work.habits[test] > 1:
+                    weight *= load(work.by_habit[test, habit], node)
+                for place in work.places[test]:
+                    if place >= 0:
+                        add(counts, place + node, weight)
 
     by_log_spread = splat(0.0)
     for node in range(0, width, LANES):
@@ -245,17 +283,18 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
     of `Windows`, `Rows` and `Spans`. Gives each student's log likelihood, and the gradients of their
     sum in the parameters and in the logistic items.
     """
-    mean, fan, omits_wrong, omits_right, effects = arrays[:5]
-    spread, step, departures, consistency = arrays[5:9]
-    logistic, table, origin, spacing, are_free = arrays[9:14]
-    layout = Layout(Windows(*arrays[14:20]), Rows(*arrays[20:29]), Spans(*arrays[29:]))
+    mean, fan, omits_unknown, omits_known, omitting, effects = arrays[:6]
+    spread, step, departures, consistency = arrays[6:10]
+    logistic, table, origin, spacing, are_free = arrays[10:15]
+    layout = Layout(Windows(*arrays[15:21]), Rows(*arrays[21:30]), Spans(*arrays[30:]))
     # Copies are contiguous, so the parts of the kernel need only be compiled for such arrays.
     items = LogOdds(logistic.copy(), table, origin.item(), spacing.item())
     parameters = Parameters(
         mean.copy(),
         fan.copy(),
-        omits_wrong.copy(),
-        omits_right.copy(),
+        omits_unknown.copy(),
+        omits_known.copy(),
+        omitting.copy(),
         effects.copy(),
         spread.copy(),
         step.copy(),
@@ -273,6 +312,7 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
         by_test[1],
         by_test[2],
         by_test[3],
+        np.zeros(omitting.shape),
         np.zeros(effects.shape),
         of_walk[0],
         of_walk[1],
@@ -286,5 +326,5 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
         sum_out_paths(layout, items, parameters, students, gradient, wanted)
     if not np.isfinite(log_likelihood.sum() + of_walk.sum() + by_test.sum()):
         log_likelihood[:] = -np.inf
-        by_test[:] = gradient.effects[:] = of_walk[:] = by_items[:] = 0
+        by_test[:] = gradient.omitting[:] = gradient.effects[:] = of_walk[:] = by_items[:] = 0
     return (log_likelihood, *gradient[:], by_items)

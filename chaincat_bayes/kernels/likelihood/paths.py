@@ -7,7 +7,7 @@ from ..jit.compiling import inlined, kernel
 from ..repeats import LogOdds
 from .forward_backward import DEPARTING, backward
 from .growth import Layout, Workspace, empty_workspace, filter_student, start_cell, students_of
-from .log_outcomes import Parameters
+from .log_table import Parameters
 
 
 @inlined

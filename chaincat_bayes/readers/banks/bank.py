@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...data.bank import STANDIN, Bank
+from ...data.bank import ERRORS, STANDIN, Bank
 from ...data.errors import InputError, check_number, listed
 from ...data.results import Result, is_netcdf, load
 from ...data.text import folded
 from ...irt.items import ItemModel, Logistic
 from ..tables.table import Source, read_pairs, read_table
-from .bank_table import ERRORS, one_spelling, read_bank_table
+from .bank_table import one_spelling, read_bank_table
 from .posterior import bank_from_posterior, item_draws
 
 type BankSource = Bank | Source | xr.DataTree

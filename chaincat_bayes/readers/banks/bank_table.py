@@ -14,8 +14,6 @@ from ..marking.row_labels import SUMMARIES
 from ..tables.headers import ROW_NAMES, plain_name
 from ..tables.table import HEADINGS, Source, Table, read_table
 
-ERRORS = ("a_sd", "b_sd", "c_sd")
-
 
 def _spellings(letter: str, *words: str) -> tuple[str, ...]:
     endings = ("", "par", "param", "parameter", "est", "hat")
@@ -178,8 +176,14 @@ def _check_all_is_read(table: Table, read: list[str | None]) -> None:
 
 
 def _errors(table: Table) -> Floats | None:
-    """The standard errors of a table of ours. An unknown one is NaN."""
-    columns = [table.find(heading(name)) for name in ERRORS]
+    """The standard errors of a, b and c, headed like a_sd or SE(a). An unknown one is NaN."""
+    words = ("sd", "se", "stderr", "stderror", "standarderror", "err", "error")
+    columns = [
+        table.find(
+            *(spelt for name in names for word in words for spelt in (name + word, word + name))
+        )
+        for names in (_A, _B, (*_C, *_G))
+    ]
     unknown = np.full(len(table.cells), np.nan)
     errors = [table.apply(column, as_number, float) if column else unknown for column in columns]
     return np.array(errors) if any(columns) else None

@@ -158,7 +158,8 @@ def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[objec
     blanks = marks == BLANK
     marks = marker.settled(marks)
     is_kept = first_rows(table, [ids, test, item], sitting * len(items) + item_of, marks)
-    is_kept &= np.isin(sitting, sitting[~blanks])  # a test of blanks alone was not sat
+    was_sat = np.isin(sitting, sitting[~blanks])  # a test of blanks alone was not sat
+    is_kept &= was_sat
     kept = np.flatnonzero(is_kept)
     column = table.find("position")
     position = table.apply(column, as_number, float) if column else np.zeros(len(marks))
@@ -206,7 +207,7 @@ def _from_long_table(long: LongTable, marker: Marker, test_order: Sequence[objec
         remarks=(*remarks, *on_ids, *on_times),
         details=details.iloc[kept].reset_index(drop=True),
         background=background,
-        blanks=int(blanks.sum()),
+        blanks=int((blanks & was_sat).sum()),
         missing=marker.missing,
         left_blank=left_blank,
     )

@@ -56,8 +56,9 @@ def raw_sections(fit: xr.DataTree) -> list[Section]:
     texts = {
         "raw": (
             "Raw scores",
-            "The observed percent correct of the students who sat both the first and the last test. "
-            "Nothing is adjusted, and the standard error takes the students to be independent.",
+            "The observed percent correct of the students who sat both the first and the last test, "
+            "of the questions that they answered. Nothing is adjusted, and the standard error takes "
+            "the students to be independent.",
         ),
         "blanks": (
             "What a blank means",

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...checks.raw_gain import IF_BLANKS_WRONG
 from ...data.errors import counted, listed
 from ...data.results import settings, table_of
 from .class_gain import ClassGain
@@ -35,6 +36,8 @@ _RAW_IN_WORDS = {
     "first_percent": "first %",
     "last_percent": "last %",
     "points_se": "its SE",
+    "first_if_blanks_wrong": "first %, blanks wrong",
+    "last_if_blanks_wrong": "last %, blanks wrong",
     "normalised": "raw g",
     "cohens_d": "raw d",
 }
@@ -131,8 +134,15 @@ def _raw_sentences(fit: xr.DataTree) -> list[str]:
     raw = table_of(fit["raw"]).iloc[0]
     sizes = {"Hake's g": raw["normalised"], "d": raw["cohens_d"]}
     in_sizes = "".join(f", {name} {size:z.2f}" for name, size in sizes.items() if pd.notna(size))
+    with_blanks = ""
+    if "first_if_blanks_wrong" in raw:
+        first, last = raw[list(IF_BLANKS_WRONG)]
+        with_blanks = (
+            f" That is of the questions answered. With blanks as wrong it is {first:.1f}% to "
+            f"{last:.1f}%: {last - first:+z.1f} points."
+        )
     return [
         f"In raw scores, the {counted(int(raw['students']), 'matched student')} went from "
         f"{raw['first_percent']:.1f}% to {raw['last_percent']:.1f}% right: "
-        f"{raw['points']:+z.1f} points{in_sizes}."
+        f"{raw['points']:+z.1f} points{in_sizes}.{with_blanks}"
     ]

@@ -18,7 +18,7 @@ from ....fitting.item_tables import log_odds_of, logistic_log_odds
 from ....fitting.layout import Answered, as_arrays, make_layout, rows_by_cell
 from ....fitting.practice import tells_practice
 from ....fitting.recalled import RoughPaths
-from ....irt.blanks import LEFT_BLANK, OMISSIONS
+from ....irt.blanks import HABIT_SHARES, LEFT_BLANK, OMISSIONS, OMITTING
 from ....irt.cohorts import EFFECTS, expected_theta, progress_through
 from ....irt.distributions import Zero
 from ....irt.growth import Walk, fan_by_test
@@ -27,7 +27,7 @@ from ....irt.items import ItemModel, Logistic
 from ....irt.maths import Floats, Ints, Tensor
 from ....irt.repeats import Habits
 from ....kernels.likelihood.growth import Layout
-from ....kernels.likelihood.log_outcomes import Parameters
+from ....kernels.likelihood.log_table import Parameters
 from ....kernels.likelihood.rows import Rows, find_spans
 from ....readers.banks.posterior import item_draws
 from ...tables import by_draw
@@ -94,7 +94,9 @@ class GrowthLikelihood(Likelihood):
         habits = Habits(consistency=parameters.consistency[0])
         marks = np.zeros(asked.shape, np.int8)
         right = draw_answers(random, model, helped, student, asked[where], habits)
-        omits = np.where(right, parameters.omits_right[0, test], parameters.omits_wrong[0, test])
+        omits_wrong, omits_right = parameters.omissions().rates(model[asked[where]], helped, test)
+        habit = random.choice(len(HABIT_SHARES), asked.shape[:2], p=HABIT_SHARES)[student, test]
+        omits = np.where(right, omits_right, omits_wrong)[habit, np.arange(len(right))]
         marks[where] = np.where(random.random(len(right)) < omits, LEFT_BLANK, right)
         return marks
 
@@ -189,14 +191,17 @@ class Growth:
         none_by_test = as_data(np.zeros((len(cells.cohort), tests)))
         onto_tests = as_data(np.eye(tests)[self._tests_with_blanks])
         omits = [values[name] @ onto_tests if name in values else 0.0 for name in OMISSIONS]
+        by_column = zip(OMITTING, np.eye(len(OMITTING)), strict=True)
+        omitting = sum(values.get(name, 0.0) * column for name, column in by_column)
         columns = zip(self.effects, np.eye(len(self.effects)), strict=True)
         effects = sum(values.get(name, 0.0) * column for name, column in columns)
         progress = as_data(progress_through(tests))
         return Parameters(
             mean=mean,
             fan=fan_by_test(values["fan"].ravel()[cohort], progress),
-            omits_wrong=none_by_test + omits[0],
-            omits_right=none_by_test + omits[1],
+            omits_unknown=none_by_test + omits[0],
+            omits_known=none_by_test + omits[1],
+            omitting=every_cell[:, None] * omitting,
             effects=every_cell[:, None] * effects,
             spread=values["spread"].ravel()[cohort],
             step=every_cell * values["step"],
@@ -205,13 +210,18 @@ class Growth:
         )
 
     def _omissions(self) -> dict[str, TensorVariable]:
-        """The rates at which answers are left blank, for each test that has blanks."""
+        """The rates at which answers are left blank, for each test that has blanks; and their tilts."""
         tests = [self.log.test_labels[test] for test in self._tests_with_blanks]
         if not tests:
             return {}
         pm.modelcontext(None).add_coord("test_with_blanks", tests)
         options = {"dims": "test_with_blanks", "default_transform": _RATE}
-        return {name: random_variable(name, self.priors.omits, **options) for name in OMISSIONS}
+        rates = {name: random_variable(name, self.priors.omits, **options) for name in OMISSIONS}
+        transforms = {"omits_sd": {"default_transform": Softplus(0.1)}}
+        return rates | {
+            name: random_variable(name, getattr(self.priors, name), **transforms.get(name, {}))
+            for name in OMITTING
+        }
 
     def _effect(self, name: str) -> TensorVariable:
         """One that touches no answer is left out."""
@@ -229,7 +239,7 @@ class Growth:
         cells, _ = self.students.cells
         progress = progress_through(len(self.log.tests))
         walk = ("spread", "fan", "step", "departures", "consistency")
-        values = by_draw(posterior, [*EFFECTS, *walk, *self.effects, *OMISSIONS])
+        values = by_draw(posterior, [*EFFECTS, *walk, *self.effects, *OMISSIONS, *OMITTING])
         items = self.fixed_items or item_draws(posterior)
 
         def draw(number: int) -> GrowthDraw:

@@ -15,7 +15,7 @@ from ....irt.maths import Floats
 from ....irt.quadrature import node_spacing
 from ....kernels.jit.rows import padded
 from ....kernels.likelihood.growth import Layout
-from ....kernels.likelihood.log_outcomes import Parameters
+from ....kernels.likelihood.log_table import Parameters
 from ....kernels.likelihood.paths import add_posteriors
 from ....kernels.repeats import LogOdds
 

@@ -1,0 +1,41 @@
+"""What the errors of a bank's items add to the error of one class's gain, by the delta method."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.bank import Bank
+from ...irt.maths import Floats, Ints, expit
+from ..items.table_errors import OF_THE_SCALE, error_root
+from .class_fit import ClassFit
+
+
+class BankError(NamedTuple):
+    """Two SDs in theta. That of the points is the move in the last theta that changes them as much."""
+
+    of_gain: float
+    of_points: float
+
+
+def bank_error(fit: ClassFit, bank: Bank, answers: Ints) -> BankError | None:
+    """None if the bank is exact. `answers` is by item."""
+    root = error_root(bank, answers)
+    if root is None:
+        return None
+    (first_slope, first_by_items), (last_slope, last_by_items) = (
+        _share_right_derivatives(bank, fit.paths.mean[:, test]) for test in (0, -1)
+    )
+    # An item's error moves the thetas, and also the share right at any theta. The two largely cancel,
+    # and for an error of the scale they do so exactly.
+    points_by_items = fit.curve_by_items(-first_slope, last_slope) + last_by_items - first_by_items
+    of_points = np.linalg.norm(points_by_items @ root[:, :-OF_THE_SCALE]) / last_slope
+    return BankError(float(np.linalg.norm(fit.curve_by_items() @ root)), float(of_points))
+
+
+def _share_right_derivatives(bank: Bank, theta: Floats) -> tuple[float, Floats]:
+    """Of these students' expected share right: in theta; and in the log slopes, then the intercepts."""
+    logit = bank.a * (theta[:, None] - bank.b)
+    by_logit = (1 - bank.c) * expit(logit) * expit(-logit) / logit.size
+    by_intercept = by_logit.sum(axis=0)
+    by_log_slope = bank.a * (theta @ by_logit)
+    return float(by_intercept @ bank.a), np.concatenate([by_log_slope, by_intercept])

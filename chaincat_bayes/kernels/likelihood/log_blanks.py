@@ -1,0 +1,190 @@
+"""What blanks do to a row's likelihood, under each habit; and the gradient back.
+
+irt/blanks.py has the model. A blank's `chance` is that of the answer's being wrong, had it been given.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...irt.blanks import (
+    HABITS,
+    LEFT_BLANK,
+    MOST_TILT,
+    chance_of_blank,
+    rate_if_right,
+    share_lucky,
+    tilted,
+)
+from ...irt.maths import Floats
+from ..jit.compiling import inlined, not_inlined
+from ..jit.lanes import LANES, Lanes, clip, exp, highest, larger, load, splat, store, total
+from ..repeats import LEAST_LIKELIHOOD, LogOdds, log_odds_at
+from .log_table import OutcomeTable, Parameters, add, add_to_item, own_at, theta_by_own
+from .rows import Rows, Spans
+
+_BY_EASINESS, _BY_THETA, _SD, _LUCKY = range(4)  # the columns of `Parameters.omitting`
+
+
+class _AtNodes(NamedTuple):
+    """What a row's rates depend on, besides the habit."""
+
+    theta: Lanes
+    slope: Lanes  # of the item's log odds in theta
+    odds_ratio: Lanes  # exp(tilt) at a habit of 0
+    lucky: Lanes  # the share of right answers
+
+
+@inlined
+def _easiness_and_guessing(items: LogOdds, item: int) -> tuple[float, float]:
+    """Only logistic items are known to have a lower asymptote."""
+    at_zero, _ = log_odds_at(items, item, splat(0.0))
+    return highest(at_zero), (items.logistic[item, 2] if len(items.logistic) else 0.0)
+
+
+@inlined
+def _at_nodes(
+    items: LogOdds, item: int, theta: Lanes, easiness: float, guessing: float, omitting: Floats
+) -> _AtNodes:
+    tilt = omitting[_BY_EASINESS] * easiness + omitting[_BY_THETA] * theta
+    log_odds, slope = log_odds_at(items, item, theta)
+    lucky = share_lucky(log_odds, guessing) if guessing > 0 else splat(0.0)
+    return _AtNodes(theta, slope, exp(clip(tilt, -MOST_TILT, MOST_TILT)), lucky)
+
+
+@not_inlined
+def fill_habits(omitting: Floats, table: OutcomeTable) -> None:
+    for habit in range(len(HABITS)):
+        table.habit_ratios[habit] = np.exp(omitting[_SD] * HABITS[habit])
+
+
+@not_inlined
+def tabulate_with_blanks(
+    rows: Rows,
+    spans: Spans,
+    nodes: Floats,
+    items: LogOdds,
+    parameters: Parameters,
+    cell: int,
+    row: int,
+    table: OutcomeTable,
+) -> None:
+    """From a row's chance to its likelihood under each habit, and to a blank's `silent` share."""
+    mark = rows.mark[row]
+    omits_unknown = parameters.omits_unknown[cell, rows.test[row]]
+    omits_known = parameters.omits_known[cell, rows.test[row]]
+    omitting = parameters.omitting[cell]
+    easiness, guessing = _easiness_and_guessing(items, rows.item[row])
+    at_zero, by_own = theta_by_own(rows, parameters, cell, row)
+    for node in range(0, spans.width[row], LANES):
+        place = spans.start[row] + node
+        theta = at_zero + by_own * own_at(nodes, spans.first[row] + node)
+        at = _at_nodes(items, rows.item[row], theta, easiness, guessing, omitting)
+        chance = load(table.chance, place)
+        for habit in range(len(HABITS)):
+            odds_ratio = at.odds_ratio * table.habit_ratios[habit]
+            omits_wrong = tilted(omits_unknown, odds_ratio)
+            if_known = tilted(omits_known, odds_ratio)
+            omits_right = rate_if_right(if_known, omits_wrong, omitting[_LUCKY] * at.lucky)
+            if mark == LEFT_BLANK:
+                likelihood = chance_of_blank(chance, omits_wrong, omits_right)
+            else:
+                likelihood = (1 - (omits_right if mark else omits_wrong)) * chance
+            likelihood = larger(likelihood, LEAST_LIKELIHOOD)
+            store(table.likelihood[habit], place, likelihood)
+            store(table.counts[habit], place, splat(0.0))
+            if mark == LEFT_BLANK and habit == 0:  # the habit hardly moves this share
+                store(table.silent, place, omits_right / likelihood)
+                store(table.by_silent, place, splat(0.0))
+
+
+@not_inlined
+def differentiate_with_blanks(
+    rows: Rows,
+    spans: Spans,
+    nodes: Floats,
+    items: LogOdds,
+    parameters: Parameters,
+    cell: int,
+    row: int,
+    table: OutcomeTable,
+    gradient: Parameters,
+    by_items: Floats,
+) -> tuple[float, float]:
+    """From a row's counts to its `by_log_chance`, and to the gradient in all that its rates depend on.
+
+    Gives the derivative in theta through the rates, and the same weighted by `own`.
+    """
+    test = rows.test[row]
+    item = rows.item[row]
+    mark = rows.mark[row]
+    omits_unknown = parameters.omits_unknown[cell, test]
+    omits_known = parameters.omits_known[cell, test]
+    omitting = parameters.omitting[cell]
+    easiness, guessing = _easiness_and_guessing(items, item)
+    at_zero, by_own = theta_by_own(rows, parameters, cell, row)
+    by_logit_unknown = by_logit_known = by_sd = by_lucky = tilt_by_theta = splat(0.0)
+    by_shift = by_fan = splat(0.0)
+    for node in range(0, spans.width[row], LANES):
+        place = spans.start[row] + node
+        own = own_at(nodes, spans.first[row] + node)
+        at = _at_nodes(items, item, at_zero + by_own * own, easiness, guessing, omitting)
+        as_unknown = omitting[_LUCKY] * at.lucky
+        chance = load(table.chance, place)
+        by_chance = by_tilt = by_as_unknown = splat(0.0)
+        for habit in range(len(HABITS)):
+            odds_ratio = at.odds_ratio * table.habit_ratios[habit]
+            omits_wrong = tilted(omits_unknown, odds_ratio)
+            if_known = tilted(omits_known, odds_ratio)
+            omits_right = rate_if_right(if_known, omits_wrong, as_unknown)
+
+            over_likelihood = 1 / load(table.likelihood[habit], place)
+            by_likelihood = load(table.counts[habit], place) * over_likelihood
+            by_omits_wrong = by_omits_right = splat(0.0)
+            if mark == LEFT_BLANK:
+                if habit == 0:  # silent = omits_right / likelihood
+                    by_omits_right = load(table.by_silent, place) * over_likelihood
+                    by_likelihood -= by_omits_right * load(table.silent, place)
+                by_chance += by_likelihood * (omits_wrong - omits_right)
+                by_omits_wrong += by_likelihood * chance
+                by_omits_right += by_likelihood * (1 - chance)
+            elif mark == 1:
+                by_chance += by_likelihood * (1 - omits_right)
+                by_omits_right -= by_likelihood * chance
+            else:
+                by_chance += by_likelihood * (1 - omits_wrong)
+                by_omits_wrong -= by_likelihood * chance
+
+            # These two are the derivatives in the logits of the rates.
+            by_omits_wrong += by_omits_right * as_unknown
+            of_unknown = by_omits_wrong * omits_wrong * (1 - omits_wrong)
+            of_known = by_omits_right * (1 - as_unknown) * if_known * (1 - if_known)
+            by_logit_unknown += of_unknown
+            by_logit_known += of_known
+            by_tilt += of_unknown + of_known
+            by_sd += HABITS[habit] * (of_unknown + of_known)
+            by_as_unknown += by_omits_right * (omits_wrong - if_known)
+        add(table.by_log_chance, place, by_chance * chance)
+        by_lucky += by_as_unknown * at.lucky
+        tilt_by_theta += by_tilt * at.theta
+
+        # The share of lucky answers is c / (1 - c) times exp(-log odds).
+        by_log_share = by_as_unknown * as_unknown
+        by_theta = by_tilt * omitting[_BY_THETA] - by_log_share * at.slope
+        by_shift += by_theta
+        by_fan += by_theta * own
+        if len(by_items):
+            add_to_item(items, item, splat(0.0), by_tilt * omitting[_BY_EASINESS], by_items)
+        if len(by_items) and guessing > 0:
+            add_to_item(items, item, at.theta, -by_log_share, by_items)
+            by_items[item, 2] += total(by_log_share) / (guessing * (1 - guessing))
+
+    gradient.omits_unknown[cell, test] += total(by_logit_unknown) / (
+        omits_unknown - omits_unknown**2
+    )
+    gradient.omits_known[cell, test] += total(by_logit_known) / (omits_known - omits_known**2)
+    gradient.omitting[cell, _BY_EASINESS] += easiness * total(by_logit_unknown + by_logit_known)
+    gradient.omitting[cell, _BY_THETA] += total(tilt_by_theta)
+    gradient.omitting[cell, _SD] += total(by_sd)
+    gradient.omitting[cell, _LUCKY] += total(by_lucky)
+    return total(by_shift), total(by_fan)

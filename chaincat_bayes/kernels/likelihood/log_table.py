@@ -1,0 +1,111 @@
+"""The parameters of a log's likelihood, and the table of its answers by node."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...irt.blanks import HABITS, Omissions
+from ...irt.maths import Floats, Ints
+from ...irt.repeats import MOST_RECALLED
+from ..jit.compiling import allocating, inlined
+from ..jit.lanes import Lanes, exp, load, ramp, store, total
+from ..repeats import LogOdds
+from .rows import Rows, Spans
+
+
+class Parameters(NamedTuple):
+    """The likelihood's parameters, each by cell. The same type holds its derivatives in them."""
+
+    mean: Floats  # (cell, test) theta where `own` is 0
+    fan: Floats  # (cell, test) what `own` is multiplied by
+    omits_unknown: Floats  # (cell, test) 0 at a test with no blanks
+    omits_known: Floats  # (cell, test)
+    omitting: Floats  # (cell, 4) those that OMITTING names in irt/blanks.py
+    effects: Floats  # (cell, effect)
+    spread: Floats
+    step: Floats
+    departures: Floats
+    consistency: Floats
+
+    def omissions(self, cell: int = 0) -> Omissions:
+        return Omissions(self.omits_unknown[cell], self.omits_known[cell], *self.omitting[cell])
+
+
+class OutcomeTable(NamedTuple):
+    """One cell's rows at their nodes, laid out by the `Spans`."""
+
+    likelihood: Floats  # (habit, place) of the row's mark. A test with no blanks has one habit
+    counts: Floats  # (habit, place) how many students gave it from the node, a posteriori
+    chance: Floats  # given all the earlier meetings; in the next run given one fewer, and so on
+    by_log_chance: Floats  # the log likelihood's derivative in the log of the first run
+    silent: Floats  # of a blank, as for `given_blank`
+    by_silent: Floats
+    habit_ratios: Floats  # (habit,) what each multiplies the odds of a blank by
+    odds_ratios: Floats  # (meeting,)
+    log_ratios_by_consistency: Floats  # (meeting,) the derivatives of their logarithms
+    earlier_rows: Ints  # (meeting,) of the row in hand
+
+
+@allocating
+def empty_table(rows: Rows, spans: Spans) -> OutcomeTable:
+    """A table that is large enough for any one cell."""
+    size = 0
+    for end in rows.cell_starts:
+        if end > 0:
+            last = end - 1
+            size = max(size, spans.start[last] + (1 + spans.meetings[last]) * spans.width[last])
+    return OutcomeTable(
+        np.empty((len(HABITS), size)),
+        np.empty((len(HABITS), size)),
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+        np.empty(len(HABITS)),
+        np.empty(MOST_RECALLED),
+        np.empty(MOST_RECALLED),
+        np.full(MOST_RECALLED, 0),
+    )
+
+
+@inlined
+def has_blanks(parameters: Parameters, cell: int, test: int) -> bool:
+    return bool(parameters.omits_unknown[cell, test] > 0)
+
+
+@inlined
+def theta_by_own(rows: Rows, parameters: Parameters, cell: int, row: int) -> tuple[float, float]:
+    """The intercept and slope of: base + weight (mean + fan own) + effects . predictors"""
+    test = rows.test[row]
+    intercept = rows.base[row] + rows.weight[row] * parameters.mean[cell, test]
+    for effect in range(rows.predictors.shape[1]):
+        intercept += parameters.effects[cell, effect] * rows.predictors[row, effect]
+    return float(intercept), float(rows.weight[row] * parameters.fan[cell, test])
+
+
+@inlined
+def own_at(nodes: Floats, node: int) -> Lanes:
+    """LANES values from this node on. Padding may take a row past the last of the `nodes`."""
+    return nodes[0] + (nodes[1] - nodes[0]) * (ramp() + node)
+
+
+@inlined
+def add(values: Floats, place: int, added: Lanes) -> None:
+    store(values, place, load(values, place) + added)
+
+
+@inlined
+def add_to_item(
+    items: LogOdds, item: int, theta: Lanes, by_log_odds: Lanes, by_items: Floats
+) -> None:
+    """The chain rule, through log odds = log(c + exp(a theta + intercept)) - log(1 - c)."""
+    a = items.logistic[item, 0]
+    guessing = items.logistic[item, 2]
+    by_logit = by_log_odds
+    if guessing > 0:
+        odds = exp(a * theta + items.logistic[item, 1])
+        by_sum = by_log_odds / (guessing + odds)
+        by_logit = by_sum * odds
+        by_items[item, 2] += total(by_sum + by_log_odds * (1 / (1 - guessing)))
+    by_items[item, 0] += total(by_logit * theta)
+    by_items[item, 1] += total(by_logit)
