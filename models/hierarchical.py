@@ -1,8 +1,9 @@
 """The hierarchical growth model as a textbook states it, with one theta a student and test.
 
-`cc.track` has the same posterior but for one approximation, which lets it sum the students out: it
-judges an earlier answer to an item at today's `own`. It also learns from blanks, and leaves out rushed
-sittings and any practice or offset that a log cannot tell. Copy this file to try a variant.
+`cc.track` has the same posterior but for an approximation, which lets it sum the students out. Where
+they change little between tests, it judges an earlier answer to an item at today's `own`. It also
+learns from blanks, and leaves out rushed sittings and any practice or offset that a log cannot tell.
+Copy this file to try a variant.
 Run it for a fit to a simulated class: python models/hierarchical.py
 """
 
@@ -16,7 +17,7 @@ import chaincat_bayes as cc
 
 
 def build(log: cc.Log, bank: cc.Bank, approximate: bool = False) -> pm.Model:
-    """With `approximate`, it makes the approximation of `track` too."""
+    """With `approximate`, it too judges earlier answers at today's `own`."""
     asked, right = log.on(bank).stacked()  # each (student, test, position)
     student, test, _ = where = np.nonzero(asked >= 0)
     answers = pd.DataFrame({"student": student, "test": test, "item": asked[where]})
@@ -68,7 +69,7 @@ def add_students(
     A few students depart, with a step of 2 step + 0.5. NUTS cannot sample a student's kind, so it is
     summed out of their likelihood, and drawn afterwards for their theta.
     """
-    students = int(answers["student"].max()) + 1
+    students = first.type.shape[0]
     departures = pm.Beta("departures", 1, 49)
     moves = np.sqrt(gaps) * pm.Normal("raw_moves", shape=(students, len(gaps)))
     walked = pt.cumsum(pt.concatenate([pt.zeros((students, 1)), moves], axis=1), axis=1)
@@ -80,7 +81,8 @@ def add_students(
     # Each of these is by meeting and answer: the answer's earlier ones to its item, and then itself.
     history = histories(answers)
     student, test = (answers[name].to_numpy()[history] for name in ("student", "test"))
-    test_of_own = pm.Data("test_of_own", test[[-1] * len(test)] if approximate else test)
+    today = np.tile(answers["test"], (len(history), 1))
+    test_of_own = pm.Data("test_of_own", today if approximate else test)
     theta_then = expected[student, test] + fan_by_test[student, test] * own[:, student, test_of_own]
 
     by_answer = pt.log(chance_given_earlier_answers(answers, history, bank, theta_then, practice))

@@ -7,13 +7,30 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 import chaincat_bayes as cc
+from chaincat_bayes.store import connections
 
-# Each worker has one core. Spare threads of BLAS would only spin, here and in the commands that it runs.
+# Each worker has one core. Spare threads of BLAS would only spin, here and in any subprocess.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 threadpool_limits(1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _courses_do_not_wait_for_the_disk(request):
+    """That wait is most of a made-up course's time. The tests of the file's own safety keep it."""
+    connect = connections._connect
+
+    def unsynced(*arguments):
+        connection = connect(*arguments)
+        connection.execute("PRAGMA synchronous = OFF")
+        return connection
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.stem not in ("test_course_file", "test_backups", "test_page"):
+            patch.setattr(connections, "_connect", unsynced)
+        yield
 
 
 @pytest.fixture(scope="session")

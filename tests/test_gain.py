@@ -11,10 +11,14 @@ import chaincat_bayes as cc
 from analyses.gain import situations
 from analyses.gain.run import bank_of, chosen_model
 from analyses.students.fits import in_hindsight
+from chaincat_bayes.adaptive.priors import Calendar
+from chaincat_bayes.checks.bank_fit import misfit
+from chaincat_bayes.checks.blanks import blank_shares
 from chaincat_bayes.course import hindsight
 from chaincat_bayes.fitting.items.table_errors import error_root
 from chaincat_bayes.inference.calibration.item_review import review_items
 from chaincat_bayes.inference.models.known_items import ItemKnowledge
+from chaincat_bayes.irt.repeats import Habits
 from chaincat_bayes.readers.sample import read_sample
 
 
@@ -31,7 +35,7 @@ def sds(fit):
 )
 def test_the_fast_fit_finds_the_gain_and_both_sds(random, name):
     made = theta, log, *_ = situations.SITUATIONS[name](random, students=1000)
-    fit = in_hindsight(log, bank_of(made, seed=1))
+    fit = in_hindsight(log, bank_of(made, seed=1), thorough=False)
     assert fit.gain == pytest.approx(true_gain(theta), abs=0.045)
     assert_allclose(sds(fit), theta.std(axis=0), atol=0.05)
 
@@ -216,3 +220,23 @@ def test_a_banks_errors_survive_other_headings_and_a_courses_export(run, tmp_pat
     cc.Course.create(tmp_path / "c.db", table, questions, length=2, tests=2)
     assert run("course", "export", tmp_path / "c.db", "-o", tmp_path / "out")[0] == 0
     assert_allclose(cc.read_bank(tmp_path / "out/bank.csv").errors[:2].T, [[0.25, 0.5]] * 4)
+
+
+@pytest.mark.parametrize("name", ["skips or guesses", "habits of blanks", "the weak skip"])
+def test_blanks_are_judged_as_they_would_have_been_and_make_no_misfit(random, monkeypatch, name):
+    hidden = []
+    blanked = situations.blanked
+    monkeypatch.setattr(situations, "blanked", lambda log, x: hidden.append(log) or blanked(log, x))
+    made = situations.SITUATIONS[name](random, students=600)
+    bank = bank_of(made, seed=1)
+    log = cc.read_log(made.log).on(bank)
+    fit = cc.Hierarchical().in_hindsight(Calendar.of(log, bank), log.answers, 600)
+    assert not misfit(log, bank, *fit.paths, fit.omissions)
+
+    student, _, _ = where = np.nonzero(log.left_blank[:, :1] >= 0)
+    items = np.array(bank.items)[log.left_blank[where]]
+    cells = list(zip(np.array(log.students, int)[student], items, strict=True))
+    would_be = hidden[0].query("test == 1").set_index(["student", "item"])["response"][cells]
+    theta = random.normal(*fit.paths)
+    *_, found = blank_shares(log, bank.model, theta, Habits(0.4), fit.omissions)
+    assert found[0] == pytest.approx(1 - would_be.mean(), abs=0.08)

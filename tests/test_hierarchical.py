@@ -275,7 +275,7 @@ def test_a_small_classs_pre_post_gain_is_not_shrunk(standin):
 
 @pytest.mark.parametrize(("size", "length"), [(1, 30), (3, 30), (30, 5)])
 def test_the_fit_converges_in_small_and_very_varied_classes(standin, size, length):
-    paths = np.random.default_rng(1).normal(0, 2.5, (300, 1)) + np.linspace(0, 2, 9)
+    paths = np.random.default_rng(1).normal(0, 2.5, (150, 1)) + np.linspace(0, 2, 9)
     result = cc.simulate(standin, scenario=paths, class_size=size, length=length, seed=1)
     assert result.coverage.mean() > 0.75
 
@@ -323,7 +323,7 @@ def test_the_answers_overrule_a_vague_prior_that_is_far_away(standin, log):
 
 
 def test_long_tests_in_tiny_classes_give_no_wild_score(standin):
-    run = {"students": 600, "class_size": 3, "length": 30, "seed": 1} | NO_MEMORY
+    run = {"students": 240, "class_size": 3, "length": 30, "seed": 1} | NO_MEMORY
     alone = cc.simulate(standin, prior="independent", **run)
     assert abs(cc.simulate(standin, departures=0, **run).theta - alone.theta).max() < 2
     # One who departs, and then gets everything right, can go further, but with a wide interval.

@@ -1,5 +1,6 @@
 """The gain of classes that guess, skip questions or catch up. See README.md."""
 
+import itertools
 import os
 import sys
 import tempfile
@@ -13,16 +14,24 @@ import pandas as pd
 import chaincat_bayes as cc
 from analyses.common import keep, real_data
 from analyses.gain import situations
+from chaincat_bayes.adaptive.priors import Calendar
 from chaincat_bayes.course import hindsight
 from chaincat_bayes.fitting.items.evidence import OneSitting
 from chaincat_bayes.inference.models.guessing import with_model_settled
 from chaincat_bayes.inference.models.known_items import ItemKnowledge
 
 HERE = Path(__file__).parent
-SLOW_OR_EXTRA = [
-    *("low_and_guessing", "small_bank", "asymptotes by item", "low_and_guessing at 0.8"),
-    "habits of blanks",
-]
+CLASSES = {  # how many are given to `track`
+    "low_and_guessing": 30,
+    "leaves_blanks": 30,
+    "small_bank": 30,
+    "gains_vary": 40,
+    "weak_catch_up": 100,
+    "asymptotes by item": 20,
+    "blanks at random": 30,
+    "gains_vary at 0.8": 40,
+    "low_and_guessing at 0.8": 20,
+}
 FIRST_SEED = 1000  # the model was built on seeds below 100
 
 
@@ -79,12 +88,34 @@ def one_class(name, seed):
 
 def gains():
     rows = []
-    for name in situations.SITUATIONS:
-        classes = 40 if name in SLOW_OR_EXTRA else 100
+    for name, classes in CLASSES.items():
         found = side_by_side(one_class, [name] * classes, range(FIRST_SEED, FIRST_SEED + classes))
         summary = {"situation": name, "classes": classes, "error_sd": found["theta_error"].std()}
         rows.append(summary | found.mean(numeric_only=True).to_dict())
         keep(pd.DataFrame(rows), HERE / "gains.csv")
+
+
+def one_with_blanks(name, seed):
+    """By the fast fit, which is quick enough to try each way of reading the blanks."""
+    made = situations.SITUATIONS[name](np.random.default_rng(seed))
+    bank = bank_of(made, seed)
+    row = {"situation": name}
+    for blank in ("auto", "skip", "wrong"):
+        log = cc.read_log(made.log, blank=blank).on(bank)
+        students = len(log.students)
+        fit = cc.Hierarchical().in_hindsight(Calendar.of(log, bank), log.answers, students)
+        (gain,), (sd,) = fit.gain(np.ones(students, bool))
+        error = gain - np.diff(made.theta).mean()
+        row |= {f"{blank}_error": error, f"{blank}_held": abs(error) < 1.645 * sd}
+    return row
+
+
+def blanks(classes=30):
+    names = [name for name in situations.SITUATIONS if "blank" in name or "skip" in name]
+    jobs = itertools.product(names, range(FIRST_SEED, FIRST_SEED + classes))
+    found = side_by_side(one_with_blanks, *zip(*jobs, strict=True))
+    means = found.groupby("situation", sort=False, as_index=False).mean()
+    keep(means.assign(classes=classes), HERE / "blanks.csv")
 
 
 def one_report(seed):
@@ -104,7 +135,7 @@ def one_report(seed):
     return row | {"theta_error": float(found["gain_theta"]) - truth["theta"]}
 
 
-def report(classes=60):
+def report(classes=40):
     found = side_by_side(one_report, range(FIRST_SEED, FIRST_SEED + classes))
     keep(pd.DataFrame([{"classes": classes, **found.mean()}]), HERE / "report.csv")
 
@@ -122,7 +153,7 @@ def one_study(seed, has_bank):
     }
 
 
-def methods(studies=40):
+def methods(studies=30):
     seeds = [*range(FIRST_SEED, FIRST_SEED + studies)]
     found = side_by_side(one_study, seeds * 2, [True] * studies + [False] * studies)
     keep(
@@ -174,6 +205,6 @@ def real():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gains, report, methods, rule, real)}
+    parts = {part.__name__: part for part in (gains, blanks, report, methods, rule, real)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -54,9 +54,8 @@ def against_truth(table: pd.DataFrame, harder_by) -> dict:
 
 
 def dif() -> None:
-    large = {"guessing": 0.2, "gap": 1, "each": 3000}
-    rows = []
-    for name, runs, model, options in [
+    """Under the 2PL, which the default chooses where nobody guesses."""
+    cases = [
         ("clean", 500, "2pl", {}),
         ("one item harder by 0.7", 300, "2pl", {"harder_by": [0.7]}),
         ("a fifth harder by 0.7", 300, "2pl", {"harder_by": [0.7] * 4}),
@@ -64,10 +63,23 @@ def dif() -> None:
         ("a fifth harder by 0.35", 100, "2pl", {"harder_by": [0.35] * 4}),
         ("eight harder by 0.7", 100, "2pl", {"harder_by": [0.7] * 8}),
         ("100 a cohort, one harder by 0.7", 100, "2pl", {"harder_by": [0.7], "each": 100}),
-        ("guessing", 100, "2pl", {"guessing": 0.2}),
-        ("guessing, 3,000 a cohort, 1 apart", 50, "2pl", large),
-        ("the same, as a 3PL", 50, "3pl", large),
-    ]:
+    ]
+    keep(_flags_in(cases), HERE / "dif.csv")
+
+
+def guessing() -> None:
+    large = {"guessing": 0.2, "gap": 1, "each": 3000}
+    cases = [
+        ("guessing", 100, "auto", {"guessing": 0.2}),
+        ("guessing, 3,000 a cohort, 1 apart", 50, "auto", large),
+        ("the same, as a 2PL", 50, "2pl", large),
+    ]
+    keep(_flags_in(cases), HERE / "guessing.csv")
+
+
+def _flags_in(cases) -> pd.DataFrame:
+    rows = []
+    for name, runs, model, options in cases:
         found = []
         gap = options.get("gap", 0.5)
         for random in streams(runs):
@@ -77,7 +89,7 @@ def dif() -> None:
             biases = {"gap_bias": if_alike - pull, "gap_bias_if_alike": if_alike}
             found.append(against_truth(table, options.get("harder_by", [])) | biases)
         rows.append(averaged(name, found))
-    keep(pd.DataFrame(rows), HERE / "dif.csv")
+    return pd.DataFrame(rows)
 
 
 def gaps() -> None:
@@ -260,7 +272,7 @@ def real() -> None:
 
 
 if __name__ == "__main__":
-    every = (dif, gaps, teaching, links, pilots, findings, coins, real)
+    every = (dif, guessing, gaps, teaching, links, pilots, findings, coins, real)
     parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -22,11 +22,16 @@ class Fit(NamedTuple):
 
 
 def in_hindsight(
-    answers: pd.DataFrame | cc.Log, bank: cc.Bank, prior: cc.Hierarchical | None = None
+    answers: pd.DataFrame | cc.Log,
+    bank: cc.Bank,
+    prior: cc.Hierarchical | None = None,
+    thorough: bool = True,
 ) -> Fit:
     log = cc.read_log(answers).without_rushed().on(bank)
     prior = prior or cc.Hierarchical()
-    fit = prior.in_hindsight(Calendar.of(log, bank), log.answers, len(log.students), thorough=True)
+    fit = prior.in_hindsight(
+        Calendar.of(log, bank), log.answers, len(log.students), thorough=thorough
+    )
     gain = fit.gain(Attendance.of(log.counts > 0).in_headline(fit.in_class))
     return Fit(
         *fit.paths,

@@ -18,6 +18,7 @@ from ..fitting.layout import Answered
 from ..irt.blanks import LEFT_BLANK, Omissions
 from ..irt.maths import Floats, expit
 from ..irt.quadrature import normal_weights
+from ..irt.repeats import given_history_and_blanks
 
 _FALSE_ALARM = 0.002  # for each of the three checks
 _FEWEST_STUDENTS = 15  # with fewer, a variance between students cannot be trusted
@@ -41,25 +42,23 @@ def _critical(tests: int) -> float:
 def _first_meetings(
     log: Log, bank: Bank, theta: Floats, sd: Floats, omissions: Omissions | None
 ) -> pd.DataFrame:
-    """A row each, with the posterior means of the terms that the checks add up.
-
-    With `omissions`, a blank counts as right by its chance of having been so.
-    """
+    """A row for each but the blanks, with the posterior means of the terms that the checks add up."""
     asked, marks, previous = Answered.of(*log.stacked(), True, log.left_blank)
-    is_counted = (asked >= 0) & (previous < 0) & ((marks != LEFT_BLANK) | bool(omissions))
-    student, test, _ = where = np.nonzero(is_counted)
+    student, test, _ = where = np.nonzero((asked >= 0) & (previous < 0))
     item = asked[where]
-    is_blank = marks[where] == LEFT_BLANK
+    mark = marks[where]
     items = bank.model[item]
+    no_earlier = np.zeros((0, len(item)), int)
     z = np.linspace(-3.5, 3.5, 15)
     sums = 0.0
     for node, weight in zip(z, normal_weights(z), strict=True):
         at = theta[student, test] + sd[student, test] * node
         expected = items.probability(at)
-        mark = marks[where].astype(float)
-        if omissions:
-            blanks = (items[is_blank], at[is_blank], test[is_blank])
-            mark[is_blank] = 1 - omissions.would_be_wrong(*blanks)
+        if omissions and log.left_blank is not None:
+            of_mark = given_history_and_blanks(
+                items, at, mark, student, test, no_earlier, 0, omissions
+            )
+            expected = np.where(mark == 1, of_mark, 1 - of_mark)
         is_hard = expit(20 * (_HARD - expected))  # a smooth step, so that few nodes integrate it
         logit = items.a * (at - items.b)
         terms = {
@@ -72,7 +71,7 @@ def _first_meetings(
             "slope_information": expected * (1 - expected) * logit**2,
         }
         sums += weight * pd.DataFrame(terms)
-    return pd.DataFrame(sums).assign(student=student, item=item)
+    return pd.DataFrame(sums).assign(student=student, item=item)[mark != LEFT_BLANK]
 
 
 def misfit(

@@ -4,13 +4,14 @@ import numpy as np
 import xarray as xr
 
 from ..data.log import Log
-from ..irt.blanks import OMISSIONS, OMITTING, Omissions
+from ..irt.blanks import LEFT_BLANK, OMITS_BY_TEST, OMITS_SHARED, Omissions
 from ..irt.items import ItemModel
 from ..irt.maths import Floats
+from ..irt.repeats import Habits, earlier_meetings, given_history_and_blanks
 
 MEASURES = ("omits_wrong", "omits_right", "would_be_wrong")
 _MOST_TESTS_NAMED = 3
-_DRAWS = 400  # about so many are enough for the table
+_DRAWS = 100  # about so many are enough for the table
 
 
 def omissions_by_draw(draws: xr.Dataset) -> list[Omissions]:
@@ -18,30 +19,42 @@ def omissions_by_draw(draws: xr.Dataset) -> list[Omissions]:
     if "omits_unknown" not in draws:
         return []
     tests = draws["test"].to_numpy()
-    by_test = draws[list(OMISSIONS)].reindex(test_with_blanks=tests, fill_value=0)
-    rates = [by_test[name].to_numpy().reshape(-1, len(tests)) for name in OMISSIONS]
-    return list(map(Omissions, *rates, *(draws[name].to_numpy().ravel() for name in OMITTING)))
+    by_test = draws[list(OMITS_BY_TEST)].reindex(test_with_blanks=tests, fill_value=0)
+    rates = [by_test[name].to_numpy().reshape(-1, len(tests)) for name in OMITS_BY_TEST]
+    return list(map(Omissions, *rates, *(draws[name].to_numpy().ravel() for name in OMITS_SHARED)))
 
 
 def typical_omissions(draws: xr.Dataset) -> Omissions | None:
     """At the posterior medians."""
-    names = [name for name in ("test", *OMISSIONS, *OMITTING) if name in draws.variables]
+    names = [name for name in ("test", *OMITS_BY_TEST, *OMITS_SHARED) if name in draws.variables]
     if "omits_unknown" not in names:
         return None
     return omissions_by_draw(draws[names].median(["chain", "draw"]))[0]
 
 
-def blank_shares(log: Log, items: ItemModel, theta: Floats, omissions: Omissions) -> Floats:
+def typical_habits(draws: xr.Dataset) -> Habits:
+    return Habits(**{name: float(draws[name].median()) for name in Habits._fields if name in draws})
+
+
+def blank_shares(
+    log: Log, items: ItemModel, theta: Floats, habits: Habits, omissions: Omissions
+) -> Floats:
     """By test, each of the MEASURES over the whole class. `theta` is by student and test.
 
     They are the shares of the wrong and of the right answers that were left blank, and the share of the
     blanks that would have been wrong.
     """
-    assert log.left_blank is not None
-    student, test, _ = where = np.nonzero(log.left_blank >= 0)
-    chances = omissions.would_be_wrong(items[log.left_blank[where]], theta[student, test], test)
-    blanks = np.bincount(test, minlength=len(log.tests))
-    wrong_blanks = np.bincount(test, chances, len(log.tests))
+    asked, marks = log.stacked().with_blanks(log.left_blank)
+    student, test, _ = where = np.nonzero(asked >= 0)
+    item = asked[where]
+    earlier = earlier_meetings(student, item)
+    helped = theta[student, test] + habits.practice * (earlier >= 0).any(axis=0)
+    chances = given_history_and_blanks(
+        items[item], helped, marks[where], student, test, earlier, habits.consistency, omissions
+    )
+    is_blank = marks[where] == LEFT_BLANK
+    blanks = np.bincount(test, is_blank, len(log.tests))
+    wrong_blanks = np.bincount(test, is_blank * chances, len(log.tests))
     right = np.array([answers.right[answers.asked >= 0].sum() for answers in log.answers])
     wrong = log.counts.sum(axis=0) - right
     left_out = [wrong_blanks, blanks - wrong_blanks, wrong_blanks]
@@ -57,8 +70,9 @@ def blanks_table(
     if log.left_blank is None or not by_draw:
         return None
     thetas = posterior["theta"].to_numpy().reshape(len(by_draw), *log.counts.shape)
+    habits = typical_habits(posterior)
     kept = range(0, len(by_draw), max(len(by_draw) // _DRAWS, 1))
-    shares = np.array([blank_shares(log, items, thetas[k], by_draw[k]).T for k in kept])
+    shares = np.array([blank_shares(log, items, thetas[k], habits, by_draw[k]).T for k in kept])
     lower, upper = np.quantile(shares, [(1 - level) / 2, (1 + level) / 2], axis=0)
     ends = {"estimate": shares.mean(axis=0), "lower": lower, "upper": upper}
     table = xr.Dataset(

@@ -96,8 +96,8 @@ def bank_findings(has_errors: bool, bank: Bank) -> list[str]:
     if bank.synthetic:
         return []
     return [
-        "The bank has no standard errors, so the gain's interval takes its items as exact. It is too "
-        "narrow if they were calibrated on only a few hundred students."
+        "The bank has no standard errors of b, so the gain's interval takes its items as exact. It is "
+        "too narrow if they were calibrated on only a few hundred students."
     ]
 
 

@@ -85,7 +85,7 @@ def gain(
     counted = attendance.in_headline(fit.in_class)
     headline = _only(fit.gain(counted))
     everyones = headline if counted.all() else _only(fit.gain(np.ones_like(counted)))
-    from_bank = bank_error(fit, bank, log.answers_by_item)
+    from_bank = bank_error(fit, bank, log.answers_by_item, counted)
     of_gain, of_points = from_bank or (0.0, 0.0)
     gains = _estimates("gain_", (), _widened(headline, of_gain), level)
     gains |= _estimates("everyones_gain_", (), _widened(everyones, of_gain), level)

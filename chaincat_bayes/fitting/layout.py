@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..data.attendance import PATTERNS, Flags
 from ..data.errors import InputError
 from ..data.log import Answers
-from ..irt.blanks import LEFT_BLANK, OMISSIONS
+from ..irt.blanks import LEFT_BLANK, OMITS_BY_TEST
 from ..irt.cohorts import EFFECTS
 from ..irt.hierarchical import Circumstances, Effect, HierarchicalPriors, effects
 from ..irt.maths import Floats, Ints
@@ -22,7 +22,7 @@ _MAX_NUMBERS = 400_000_000
 # The base of a recalled row is rounded to this, so that students share rows. That adds an error
 # of about 0.07 to the earlier theta, and so of about 0.02 to the estimate of today's.
 _BASE_GRAIN = 0.25
-_TAKEN_NAMES = {*HierarchicalPriors._fields, *PATTERNS, *EFFECTS, *OMISSIONS, "theta", "gain"}
+_TAKEN_NAMES = {*HierarchicalPriors._fields, *PATTERNS, *EFFECTS, *OMITS_BY_TEST, "theta", "gain"}
 _TAKEN_NAMES.remove("practice")
 
 

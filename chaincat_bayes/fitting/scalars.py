@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..irt.blanks import OMISSIONS, OMITTING
+from ..irt.blanks import OMITS_BY_TEST, OMITS_SHARED
 from ..irt.cohorts import progress_through
 from ..irt.distributions import Distribution, value_and_slope
 from ..irt.growth import fan_by_test
@@ -25,10 +25,10 @@ class Scalars:
         self._progress = progress_through(answered.asked.shape[1])
         self._with_blanks = answered.tests_with_blanks
         self._ends = np.cumsum([len(_BY_NAME), len(effects), *[len(self._with_blanks)] * 2])
-        self._omitting = OMITTING if len(self._with_blanks) else ()
+        self._omitting = OMITS_SHARED if len(self._with_blanks) else ()
         self.priors: dict[str, Distribution] = {name: getattr(priors, name) for name in _BY_NAME}
         self.priors |= {name: effect.prior for name, effect in effects.items()}
-        for name in OMISSIONS:
+        for name in OMITS_BY_TEST:
             self.priors |= {f"{name} {test}": priors.omits for test in self._with_blanks}
         self.priors |= {name: getattr(priors, name) for name in self._omitting}
 
@@ -39,12 +39,15 @@ class Scalars:
         """
         by_scalar = list(map(value_and_slope, self.priors.values(), z.T))
         values, slopes = np.stack(by_scalar, axis=1).take(group, axis=-1)
-        by_name, effects, *rates, of_omitting = np.split(values, self._ends)
+        # Each of these parts is by scalar and cell.
+        by_name, effects, unknown, known, shared = np.split(values, self._ends)
         spread, fan, step, departures, consistency = by_name
-        omitting = np.zeros((len(mean), len(OMITTING)))
-        omitting[:, : len(self._omitting)] = of_omitting.T
-        omits_unknown, omits_known = omits = np.zeros((2, *mean.shape))
-        omits[..., self._with_blanks] = np.transpose(rates, (0, 2, 1))
+        omits_unknown = np.zeros(mean.shape)
+        omits_unknown[:, self._with_blanks] = unknown.T
+        omits_known = np.zeros(mean.shape)
+        omits_known[:, self._with_blanks] = known.T
+        omitting = np.zeros((len(mean), len(OMITS_SHARED)))
+        omitting[:, : len(shared)] = shared.T
         parameters = Parameters(
             mean=mean,
             fan=fan_by_test(fan, self._progress),
@@ -62,7 +65,7 @@ class Scalars:
     def gradient(self, by_parameters: Parameters) -> Floats:
         """By cell and scalar, the derivative in its value."""
         by_name = by_parameters._replace(fan=by_parameters.fan @ self._progress)._asdict()
-        by_rates = [by_name[name][:, self._with_blanks] for name in OMISSIONS]
+        by_rates = [by_name[name][:, self._with_blanks] for name in OMITS_BY_TEST]
         by_omitting = by_parameters.omitting[:, : len(self._omitting)]
         return np.column_stack(
             [*(by_name[name] for name in _BY_NAME), by_parameters.effects, *by_rates, by_omitting]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from ..checks.blanks import omissions_by_draw
 from ..data.errors import InputError
@@ -14,12 +13,12 @@ from ..data.files import FilePath
 from ..data.log import Answers
 from ..data.population import Population
 from ..data.results import load, settings, settle_seed
-from ..irt.blanks import HABIT_SHARES, LEFT_BLANK, chance_of_blank, given_an_answer
+from ..irt.blanks import LEFT_BLANK
 from ..irt.cohorts import EFFECTS, Predictors, expected_theta, progress_through
 from ..irt.growth import Walk, fan_by_test
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints
-from ..irt.repeats import Habits, earlier_meetings, given_history
+from ..irt.repeats import Habits, earlier_meetings, given_history, given_history_and_blanks
 from ..readers.banks.bank import BankSource, read_bank
 from ..readers.banks.posterior import item_draws
 from .calibration.students import population_draws
@@ -97,14 +96,14 @@ def predictive(
     for draw, items in enumerate(_items_by_draw(tree, posterior, bank)):
         habits = _habits(posterior, draw)
         theta = thetas[draw][met.cell].astype(float) + habits.practice * is_repeat
-        log_odds = items[met.item].log_odds(theta)
+        asked = items[met.item]
         if omissions:
-            rates = np.array(omissions[draw].rates(items[met.item], theta, met.cell[1]))
-            usual = tuple(rates[:, 0])
-            chance = given_history(log_odds, met.mark, earlier, habits.consistency, usual)
-            chance = _given_an_answer(met, chance, rates)
+            student, test = met.cell
+            chance = given_history_and_blanks(
+                asked, theta, met.mark, student, test, earlier, habits.consistency, omissions[draw]
+            )
         else:
-            chance = given_history(log_odds, met.mark, earlier, habits.consistency)
+            chance = given_history(asked.log_odds(theta), met.mark, earlier, habits.consistency)
         log_likelihood[draw] = np.log(chance[is_answer])
         replicated[draw] = (random.random(len(answers.mark)) < chance[is_answer]) == answers.mark
     groups["observed_data"] = xr.Dataset({"responses": ("answer", answers.mark)}, labels)
@@ -127,20 +126,6 @@ def predictive(
             marks.append(draw_answers(random, items, theta, answers.cell[0], answers.item, habits))
         groups["prior_predictive"] = group(np.array(marks), prior)
     return xr.DataTree.from_dict({"/": tree.to_dataset(), **groups})
-
-
-def _given_an_answer(met: _Answers, chance: Floats, rates: Floats) -> Floats:
-    """Each mark's chance given that it was no blank, under the habits that its sitting shows.
-
-    `rates` are `omits_wrong` and `omits_right`, each by habit and answer.
-    """
-    omits_this, omits_other = np.where(met.mark == 1, rates[::-1], rates)
-    likelihood = np.where(met.mark == LEFT_BLANK, chance_of_blank(chance, *rates), 1 - omits_this)
-    student, test = met.cell
-    sitting = student * (test.max() + 1) + test
-    by_sitting = [np.bincount(sitting, np.log(of_habit + 1e-300)) for of_habit in likelihood]
-    shares = softmax(np.log(HABIT_SHARES)[:, None] + by_sitting, axis=0)[:, sitting]
-    return np.asarray((shares * given_an_answer(chance, omits_this, omits_other)).sum(axis=0))
 
 
 def _answers(tree: xr.DataTree, with_blanks: bool = False) -> _Answers:

@@ -27,8 +27,9 @@ from .items import ItemModel, Logistic
 from .maths import Floats, Ints, Tensor, exp
 
 LEFT_BLANK = 2  # its mark, beside 1 for right and 0 for wrong
-OMISSIONS = ("omits_unknown", "omits_known")  # each has a value for each test
-OMITTING = ("omits_by_easiness", "omits_by_theta", "omits_sd", "omits_lucky")  # one for all tests
+# The fields of `Omissions`: those with a value for each test, and those with one for all.
+OMITS_BY_TEST = ("omits_unknown", "omits_known")
+OMITS_SHARED = ("omits_by_easiness", "omits_by_theta", "omits_sd", "omits_lucky")
 MOST_TILT = 25.0
 
 # A habit is a standard normal, which is summed over these nodes of Gauss and Hermite. 0 comes first.
@@ -71,8 +72,28 @@ def given_an_answer(chance: Tensor, omits_this: Tensor, omits_other: Tensor) -> 
     return answered_so / (answered_so + (1 - omits_other) * (1 - chance))
 
 
+def allowing_for_habits(
+    chance: Floats, marks: Ints, omits_wrong: Floats, omits_right: Floats, sitting: Ints
+) -> Floats:
+    """For an answer, its mark's chance given that it was no blank. For a blank, that of a wrong answer.
+
+    `chance` is of the mark, or for a blank of a wrong one, before that is known. The rates are by habit
+    and answer, and each sitting's habits are weighted by what its own answers and blanks show.
+    """
+    is_blank = marks == LEFT_BLANK
+    omits_this = np.where(marks == 1, omits_right, omits_wrong)
+    omits_other = np.where(marks == 1, omits_wrong, omits_right)
+    of_blank = np.maximum(chance_of_blank(chance, omits_wrong, omits_right), 1e-300)
+    log_likelihood = np.log(np.where(is_blank, of_blank, 1 - omits_this + 1e-300))
+    by_sitting = np.array([np.bincount(sitting, of_habit) for of_habit in log_likelihood])
+    weights = HABIT_SHARES[:, None] * np.exp(by_sitting - by_sitting.max(axis=0))
+    if_blank = omits_wrong * chance / of_blank
+    by_habit = np.where(is_blank, if_blank, given_an_answer(chance, omits_this, omits_other))
+    return np.asarray(np.average(by_habit, axis=0, weights=weights[:, sitting]))
+
+
 class Omissions(NamedTuple):
-    """How a class leaves questions blank. Its methods take their arguments by answer."""
+    """How a class leaves questions blank."""
 
     omits_unknown: Floats  # (test,) 0 at a test with no blanks
     omits_known: Floats
@@ -82,18 +103,12 @@ class Omissions(NamedTuple):
     omits_lucky: float
 
     def rates(self, items: ItemModel, theta: Floats, test: Ints) -> tuple[Floats, Floats]:
-        """`omits_wrong` and `omits_right`, each by habit and answer."""
+        """`omits_wrong` and `omits_right`, each by habit and answer. The arguments are by answer."""
         tilt = self.omits_by_easiness * items.log_odds(0.0) + self.omits_by_theta * theta
         odds_ratio = np.exp(np.clip(tilt, -MOST_TILT, MOST_TILT) + self.omits_sd * HABITS[:, None])
         if_unknown = tilted(self.omits_unknown[test], odds_ratio)
         if_known = tilted(self.omits_known[test], odds_ratio)
         guessing = items.c if type(items) is Logistic else 0.0
-        as_unknown = self.omits_lucky * share_lucky(items.log_odds(theta), guessing)
+        log_odds = np.maximum(items.log_odds(theta), -700)  # below that, the odds would be 0
+        as_unknown = self.omits_lucky * share_lucky(log_odds, guessing)
         return if_unknown, rate_if_right(if_known, if_unknown, as_unknown)
-
-    def would_be_wrong(self, items: ItemModel, theta: Floats, test: Ints) -> Floats:
-        """For blanks, the chance of that at a first meeting. The habit hardly matters, and is 0."""
-        (omits_wrong, *_), (omits_right, *_) = self.rates(items, theta, test)
-        chance_of_wrong = 1 - items.probability(theta)
-        of_blank = chance_of_blank(chance_of_wrong, omits_wrong, omits_right)
-        return np.asarray(omits_wrong * chance_of_wrong / np.maximum(of_blank, 1e-300))

@@ -18,7 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .blanks import LEFT_BLANK, chance_of_blank, given_blank
+from .blanks import LEFT_BLANK, Omissions, allowing_for_habits, chance_of_blank, given_blank
+from .items import ItemModel
 from .maths import Floats, Ints, Tensor, exp, sqrt
 
 MOST_RECALLED = 12  # an answer is conditioned on so many first meetings with its item, at most
@@ -115,3 +116,21 @@ def given_history(
             given = given_blank(chance, given, (silent * (marks == LEFT_BLANK))[places])
         chance = np.where(places >= 0, given, chance)
     return chance
+
+
+def given_history_and_blanks(
+    items: ItemModel,
+    theta: Floats,
+    marks: Ints,
+    student: Ints,
+    test: Ints,
+    earlier: Ints,
+    consistency: float,
+    omissions: Omissions,
+) -> Floats:
+    """`given_history`, and then `allowing_for_habits`. The `items` too are by answer."""
+    omits_wrong, omits_right = omissions.rates(items, theta, test)
+    usual = (omits_wrong[0], omits_right[0])
+    chance = given_history(items.log_odds(theta), marks, earlier, consistency, usual)
+    sitting = student * len(omissions.omits_known) + test
+    return allowing_for_habits(chance, marks, omits_wrong, omits_right, sitting)

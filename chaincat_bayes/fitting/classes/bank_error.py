@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...data.attendance import Flags
 from ...data.bank import Bank
 from ...irt.maths import Floats, Ints, expit
 from ..items.table_errors import OF_THE_SCALE, error_root
@@ -11,19 +12,19 @@ from .class_fit import ClassFit
 
 
 class BankError(NamedTuple):
-    """Two SDs in theta. That of the points is the move in the last theta that changes them as much."""
+    """SDs in theta. That of the points is divided by their slope in the last theta."""
 
     of_gain: float
     of_points: float
 
 
-def bank_error(fit: ClassFit, bank: Bank, answers: Ints) -> BankError | None:
-    """None if the bank is exact. `answers` is by item."""
+def bank_error(fit: ClassFit, bank: Bank, answers: Ints, counted: Flags) -> BankError | None:
+    """None if the bank is exact. `answers` is by item, and the gain is the `counted` students'."""
     root = error_root(bank, answers)
     if root is None:
         return None
     (first_slope, first_by_items), (last_slope, last_by_items) = (
-        _share_right_derivatives(bank, fit.paths.mean[:, test]) for test in (0, -1)
+        _share_right_derivatives(bank, fit.paths.mean[counted, test]) for test in (0, -1)
     )
     # An item's error moves the thetas, and also the share right at any theta. The two largely cancel,
     # and for an error of the scale they do so exactly.

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from ...adaptive.hierarchical import Hierarchical
-from ...checks.blanks import blank_shares, typical_omissions
+from ...checks.blanks import blank_shares, typical_habits, typical_omissions
 from ...checks.population import fit_population, run_checks, run_score_checks
 from ...checks.posteriors import Posteriors
 from ...data.composition import Composition
@@ -62,7 +62,8 @@ def fit_course(
             # The checks know nothing of blanks, which raise the log odds of the other answers.
             means = lowest + spacing * (weights @ nodes)
             estimates = item_draws(posterior).point_estimate()
-            omits_wrong, omits_right, _ = blank_shares(log, estimates, means, omissions)
+            habits = typical_habits(posterior)
+            omits_wrong, omits_right, _ = blank_shares(log, estimates, means, habits, omissions)
             raised_by = np.log((1 - omits_right) / (1 - omits_wrong)) / items.a.mean()
         as_answered = posteriors._replace(theta=theta + raised_by[test, None])
         tree["checks"] = run_score_checks(asked, items, as_answered, seed, is_one_sitting=False)

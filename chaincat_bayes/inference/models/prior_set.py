@@ -4,7 +4,6 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.printing import str_for_dist
@@ -48,8 +47,7 @@ def random_variable(name: str, prior: Distribution, **more: object) -> TensorVar
         case Normal(mean, sd):
             return pm.Normal(name, mean, sd, **more)
         case LogNormal(median, log_sd):
-            # As data, a median that depends on the course's length needs no compiling of its own.
-            return pm.LogNormal(name, pytensor.shared(np.log(median)), log_sd, **more)
+            return pm.LogNormal(name, np.log(median), log_sd, **more)
         case Beta(alpha, beta):
             return pm.Beta(name, alpha, beta, **more)
         case _:

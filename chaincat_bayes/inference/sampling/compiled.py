@@ -45,6 +45,7 @@ class _Graph(NamedTuple):
 
 class _Compiled(NamedTuple):
     graph: _Graph
+    is_derived: bool
     function: Callable[..., Sequence[Floats]]
     data_places: list[int]  # of the function's later arguments, among the graph's shared variables
 
@@ -64,13 +65,16 @@ def as_function(
     """
     data = [variable for variable in graph_inputs(outputs) if isinstance(variable, SharedVariable)]
     graph = _Graph.of(vector, data, outputs)
-    compiled = next((each for each in list(_RECENT) if graph.equals(each.graph)), None)
+    alike = [each for each in list(_RECENT) if each.is_derived == bool(derive)]
+    compiled = next((each for each in alike if graph.equals(each.graph)), None)
     if compiled is None:
         function = compile_graph([vector], derive() if derive else outputs, mode="NUMBA")
         # The bare Numba function keeps no state, so chains can share it once it lets go of the GIL.
         bare = function.vm.jit_fn
         bare.targetoptions["nogil"] = True
-        compiled = _Compiled(graph, bare, list(map(data.index, function.get_shared())))
+        compiled = _Compiled(
+            graph, bool(derive), bare, list(map(data.index, function.get_shared()))
+        )
         _RECENT.append(compiled)
     bare = compiled.function
     storage = [data[place].container.storage for place in compiled.data_places]

@@ -36,6 +36,14 @@ class _AtNodes(NamedTuple):
 
 
 @inlined
+def _habits_of(rows: Rows, row: int) -> int:
+    """A row that only stands for a recalled answer needs none, or one for a blank's `silent` share."""
+    if rows.weight[row] == 1:
+        return len(HABITS)
+    return 1 if rows.mark[row] == LEFT_BLANK else 0
+
+
+@inlined
 def _easiness_and_guessing(items: LogOdds, item: int) -> tuple[float, float]:
     """Only logistic items are known to have a lower asymptote."""
     at_zero, _ = log_odds_at(items, item, splat(0.0))
@@ -50,6 +58,16 @@ def _at_nodes(
     log_odds, slope = log_odds_at(items, item, theta)
     lucky = share_lucky(log_odds, guessing) if guessing > 0 else splat(0.0)
     return _AtNodes(theta, slope, exp(clip(tilt, -MOST_TILT, MOST_TILT)), lucky)
+
+
+@inlined
+def _rates(
+    omits_unknown: float, omits_known: float, odds_ratio: Lanes, as_unknown: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Those of a wrong answer, of a known one, and of a right one."""
+    if_unknown = tilted(omits_unknown, odds_ratio)
+    if_known = tilted(omits_known, odds_ratio)
+    return if_unknown, if_known, rate_if_right(if_known, if_unknown, as_unknown)
 
 
 @not_inlined
@@ -71,6 +89,9 @@ def tabulate_with_blanks(
 ) -> None:
     """From a row's chance to its likelihood under each habit, and to a blank's `silent` share."""
     mark = rows.mark[row]
+    habits = _habits_of(rows, row)
+    if habits == 0:
+        return
     omits_unknown = parameters.omits_unknown[cell, rows.test[row]]
     omits_known = parameters.omits_known[cell, rows.test[row]]
     omitting = parameters.omitting[cell]
@@ -80,12 +101,11 @@ def tabulate_with_blanks(
         place = spans.start[row] + node
         theta = at_zero + by_own * own_at(nodes, spans.first[row] + node)
         at = _at_nodes(items, rows.item[row], theta, easiness, guessing, omitting)
+        as_unknown = omitting[_LUCKY] * at.lucky
         chance = load(table.chance, place)
-        for habit in range(len(HABITS)):
+        for habit in range(habits):
             odds_ratio = at.odds_ratio * table.habit_ratios[habit]
-            omits_wrong = tilted(omits_unknown, odds_ratio)
-            if_known = tilted(omits_known, odds_ratio)
-            omits_right = rate_if_right(if_known, omits_wrong, omitting[_LUCKY] * at.lucky)
+            omits_wrong, _, omits_right = _rates(omits_unknown, omits_known, odds_ratio, as_unknown)
             if mark == LEFT_BLANK:
                 likelihood = chance_of_blank(chance, omits_wrong, omits_right)
             else:
@@ -93,7 +113,8 @@ def tabulate_with_blanks(
             likelihood = larger(likelihood, LEAST_LIKELIHOOD)
             store(table.likelihood[habit], place, likelihood)
             store(table.counts[habit], place, splat(0.0))
-            if mark == LEFT_BLANK and habit == 0:  # the habit hardly moves this share
+            # A later test cannot know this one's habit, so a repeat takes the usual one.
+            if mark == LEFT_BLANK and habit == 0:
                 store(table.silent, place, omits_right / likelihood)
                 store(table.by_silent, place, splat(0.0))
 
@@ -118,6 +139,9 @@ def differentiate_with_blanks(
     test = rows.test[row]
     item = rows.item[row]
     mark = rows.mark[row]
+    habits = _habits_of(rows, row)
+    if habits == 0:
+        return 0.0, 0.0
     omits_unknown = parameters.omits_unknown[cell, test]
     omits_known = parameters.omits_known[cell, test]
     omitting = parameters.omitting[cell]
@@ -132,11 +156,11 @@ def differentiate_with_blanks(
         as_unknown = omitting[_LUCKY] * at.lucky
         chance = load(table.chance, place)
         by_chance = by_tilt = by_as_unknown = splat(0.0)
-        for habit in range(len(HABITS)):
+        for habit in range(habits):
             odds_ratio = at.odds_ratio * table.habit_ratios[habit]
-            omits_wrong = tilted(omits_unknown, odds_ratio)
-            if_known = tilted(omits_known, odds_ratio)
-            omits_right = rate_if_right(if_known, omits_wrong, as_unknown)
+            omits_wrong, if_known, omits_right = _rates(
+                omits_unknown, omits_known, odds_ratio, as_unknown
+            )
 
             over_likelihood = 1 / load(table.likelihood[habit], place)
             by_likelihood = load(table.counts[habit], place) * over_likelihood

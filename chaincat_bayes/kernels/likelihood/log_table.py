@@ -20,7 +20,7 @@ class Parameters(NamedTuple):
     fan: Floats  # (cell, test) what `own` is multiplied by
     omits_unknown: Floats  # (cell, test) 0 at a test with no blanks
     omits_known: Floats  # (cell, test)
-    omitting: Floats  # (cell, 4) those that OMITTING names in irt/blanks.py
+    omitting: Floats  # (cell, 4) those that OMITS_SHARED names in irt/blanks.py
     effects: Floats  # (cell, effect)
     spread: Floats
     step: Floats

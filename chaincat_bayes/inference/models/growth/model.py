@@ -18,7 +18,7 @@ from ....fitting.item_tables import log_odds_of, logistic_log_odds
 from ....fitting.layout import Answered, as_arrays, make_layout, rows_by_cell
 from ....fitting.practice import tells_practice
 from ....fitting.recalled import RoughPaths
-from ....irt.blanks import HABIT_SHARES, LEFT_BLANK, OMISSIONS, OMITTING
+from ....irt.blanks import HABIT_SHARES, LEFT_BLANK, OMITS_BY_TEST, OMITS_SHARED
 from ....irt.cohorts import EFFECTS, expected_theta, progress_through
 from ....irt.distributions import Zero
 from ....irt.growth import Walk, fan_by_test
@@ -161,12 +161,16 @@ class Growth:
             has_bank = self.known.bank is not None
             means = Means(self.log, self.students, priors, self.class_priors, has_bank)
             mean, spread = means.by_cell(cells)
+            # As data, a median that depends on the course's length needs no compiling of its own.
+            step = priors.step._replace(
+                median=pm.Data("step_median", np.float64(priors.step.median))
+            )
             values = {
                 "spread": spread,
                 "fan": random_variable(
                     "fan", priors.fan, dims=("cohort",) * bool(self.students.by)
                 ),
-                "step": random_variable("step", priors.step, default_transform=Softplus(0.03)),
+                "step": random_variable("step", step, default_transform=Softplus(0.03)),
             }
             for name in ("departures", "consistency"):
                 values[name] = random_variable(
@@ -190,8 +194,8 @@ class Growth:
         every_cell = as_data(np.ones(len(cells.cohort)))
         none_by_test = as_data(np.zeros((len(cells.cohort), tests)))
         onto_tests = as_data(np.eye(tests)[self._tests_with_blanks])
-        omits = [values[name] @ onto_tests if name in values else 0.0 for name in OMISSIONS]
-        by_column = zip(OMITTING, np.eye(len(OMITTING)), strict=True)
+        omits = [values[name] @ onto_tests if name in values else 0.0 for name in OMITS_BY_TEST]
+        by_column = zip(OMITS_SHARED, np.eye(len(OMITS_SHARED)), strict=True)
         omitting = sum(values.get(name, 0.0) * column for name, column in by_column)
         columns = zip(self.effects, np.eye(len(self.effects)), strict=True)
         effects = sum(values.get(name, 0.0) * column for name, column in columns)
@@ -216,11 +220,13 @@ class Growth:
             return {}
         pm.modelcontext(None).add_coord("test_with_blanks", tests)
         options = {"dims": "test_with_blanks", "default_transform": _RATE}
-        rates = {name: random_variable(name, self.priors.omits, **options) for name in OMISSIONS}
+        rates = {
+            name: random_variable(name, self.priors.omits, **options) for name in OMITS_BY_TEST
+        }
         transforms = {"omits_sd": {"default_transform": Softplus(0.1)}}
         return rates | {
             name: random_variable(name, getattr(self.priors, name), **transforms.get(name, {}))
-            for name in OMITTING
+            for name in OMITS_SHARED
         }
 
     def _effect(self, name: str) -> TensorVariable:
@@ -239,7 +245,7 @@ class Growth:
         cells, _ = self.students.cells
         progress = progress_through(len(self.log.tests))
         walk = ("spread", "fan", "step", "departures", "consistency")
-        values = by_draw(posterior, [*EFFECTS, *walk, *self.effects, *OMISSIONS, *OMITTING])
+        values = by_draw(posterior, [*EFFECTS, *walk, *self.effects, *OMITS_BY_TEST, *OMITS_SHARED])
         items = self.fixed_items or item_draws(posterior)
 
         def draw(number: int) -> GrowthDraw:
