@@ -15,6 +15,7 @@ from chaincat_bayes.adaptive.priors import Calendar
 from chaincat_bayes.checks.bank_fit import misfit
 from chaincat_bayes.checks.blanks import blank_shares
 from chaincat_bayes.course import hindsight
+from chaincat_bayes.fitting.classes import newton
 from chaincat_bayes.fitting.items.table_errors import error_root
 from chaincat_bayes.inference.calibration.item_review import review_items
 from chaincat_bayes.inference.models.known_items import ItemKnowledge
@@ -240,3 +241,17 @@ def test_blanks_are_judged_as_they_would_have_been_and_make_no_misfit(random, mo
     theta = random.normal(*fit.paths)
     *_, found = blank_shares(log, bank.model, theta, Habits(0.4), fit.omissions)
     assert found[0] == pytest.approx(1 - would_be.mean(), abs=0.08)
+
+
+@pytest.mark.parametrize("students", [2, 25])
+def test_small_classes_with_habits_of_blanks_settle_and_are_covered(standin, monkeypatch, students):
+    steps = []
+    settle = newton.settle
+    monkeypatch.setattr(newton, "settle", lambda *given: steps.append(given[-1]) or settle(*given))
+    held = []
+    for seed in range(10):
+        theta, log, *_ = situations.habits_of_blanks(np.random.default_rng(seed), students)
+        scores = cc.score(log, standin)
+        held.append((scores["lower"] < theta) & (theta < scores["upper"]))
+    assert max(steps) < 20
+    assert np.mean(held) > 0.8

@@ -80,6 +80,7 @@ class ClassLikelihood:
         self._rows = rows_by_student(answered, effects, paths)
         self._scalars = Scalars(priors, answered, effects)
         self.has_answers = np.asarray((log.asked[..., 0] >= 0).any(axis=1))
+        self.has_blanks = len(answered.tests_with_blanks) > 0
         self.has_repeats = bool((answered.previous >= 0).any())
         offsets = dict.fromkeys(PATTERNS[: log.attendance.shape[1]], priors.offset)
         self.scalars: dict[str, Distribution] = self._scalars.priors | offsets

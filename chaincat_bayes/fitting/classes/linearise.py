@@ -93,6 +93,18 @@ def by_differences(
     return Quadratic(centre, gradient, without_negative_curvature(curvature)), found
 
 
+def by_both(
+    likelihood: ClassLikelihood, centre: Floats, root: Floats
+) -> tuple[Quadratic, Averaged]:
+    """The mean of the curvatures by differences and by scores, for a class that left blanks.
+
+    Its likelihood is far from quadratic in their rates, and Newton's steps swing under either alone.
+    """
+    quadratic, found = by_differences(likelihood, centre, root)
+    of_scores = likelihood.log.sum_by_class(found.scores[:, :, None] * found.scores[:, None])
+    return quadratic._replace(curvature=(quadratic.curvature + of_scores) / 2), found
+
+
 def by_scores(likelihood: ClassLikelihood, centre: Floats) -> tuple[Quadratic, Averaged]:
     found = average_along(likelihood, centre, np.zeros((*centre.shape, 0)))
     in_class = likelihood.log.in_class[likelihood.has_answers]

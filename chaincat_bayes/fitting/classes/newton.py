@@ -10,7 +10,7 @@ from ...data.attendance import Flags
 from ...irt.maths import Floats, Ints
 from .laplace import MixturePrior, Posterior, Quadratic, posterior_of, with_secant
 from .likelihood import ClassLikelihood
-from .linearise import Averaged, by_differences, by_scores
+from .linearise import Averaged, by_both, by_differences, by_scores
 
 # This margin is added to each window of `own`. It is also the overrun that needs no further step.
 SPARE = 0.4
@@ -21,6 +21,8 @@ _LONGEST_STEP = 1.5
 # Under differences that may be further, as the students' estimates are extrapolated to the new mean.
 _SETTLED_BY_DIFFERENCES = (0.5, 0.15)
 _SETTLED_BY_SCORES = (0.35, 0.025)
+_REACH_WITH_BLANKS = 0.2  # of the differences, in posterior SDs
+_LOOSER_FOR_BLANKS = 3.0  # a rate near 0 swings widely in its z score, and moves no estimate
 _UNSETTLED = (
     "A class's fit was still moving after its last step, so its estimates are rough. Check that the "
     "bank and the prior's mean suit these students, or use `track`."
@@ -83,13 +85,16 @@ def settle(
         # Scores understate the curvature of a class that misfits the model, which is slow to settle.
         if earlier is not None and steps_taken > 2:
             quadratic = with_secant(quadratic, earlier)
+    elif likelihood.has_blanks:
+        root *= _REACH_WITH_BLANKS
+        quadratic, averaged = by_both(likelihood, start.mean, root)
     else:
         quadratic, averaged = by_differences(likelihood, start.mean, root)
     found = posterior_of(quadratic, prior)
     thetas = _extrapolated(averaged, log.in_class, start.mean, root, found)
 
     is_cramped = (thetas.low < low - SPARE) | (thetas.high > high + SPARE)
-    unsettled = _has_moved(start, found, len(likelihood.scalars), uses_scores)
+    unsettled = _has_moved(start, found, list(likelihood.scalars), uses_scores)
     unsettled |= log.sum_by_class(is_cramped & likelihood.has_answers) > 0
     if unsettled.any() and steps_taken == _MOST_STEPS:
         warnings.warn(_UNSETTLED, stacklevel=2)
@@ -140,14 +145,16 @@ def _extrapolated(
     )
 
 
-def _has_moved(before: Posterior, after: Posterior, scalars: int, uses_scores: bool) -> Flags:
+def _has_moved(before: Posterior, after: Posterior, scalars: list[str], uses_scores: bool) -> Flags:
     moved = abs(after.mean - before.mean)
     if not uses_scores:
         moved = np.hypot(moved, after.sd - before.sd)
     in_z, in_theta = _SETTLED_BY_SCORES if uses_scores else _SETTLED_BY_DIFFERENCES
-    return np.asarray(
-        (moved[:, :scalars].max(axis=1) > in_z) | (moved[:, scalars:-1].max(axis=1) > in_theta)
-    )
+    of_scalars = [
+        in_z * (_LOOSER_FOR_BLANKS if name.startswith("omits_") else 1) for name in scalars
+    ]
+    tolerance = np.append(of_scalars, np.full(moved.shape[1] - len(scalars) - 1, in_theta))
+    return np.asarray((moved[:, :-1] > tolerance).any(axis=1))
 
 
 def _towards(start: Posterior, aim: Posterior, steps_taken: int) -> Posterior:

@@ -85,13 +85,13 @@ class Workspace(NamedTuple):
 
 
 @allocating
-def empty_workspace(layout: Layout) -> Workspace:
+def empty_workspace(layout: Layout, parameters: Parameters) -> Workspace:
     windows, rows, spans = layout
     _, tests, length = rows.of_answer.shape
     widest = int(windows.width.max())
     return Workspace(
         empty_transitions(len(windows.nodes), tests - 1, widest),
-        empty_table(rows, spans),
+        empty_table(rows, spans, parameters),
         empty_messages(tests, widest),
         np.full((tests, length), -1),
         np.full(tests, 1),
@@ -261,7 +261,7 @@ def sum_out_paths(
     What is not wanted may have no rows: `by_items`, and any of `students` but the log likelihood.
     """
     windows, rows, spans = layout
-    work = empty_workspace(layout)
+    work = empty_workspace(layout, parameters)
     for cell in range(len(parameters.mean)):
         start_cell(layout, items, parameters, cell, work)
         for student in students_of(layout.windows, cell):

@@ -47,20 +47,23 @@ class OutcomeTable(NamedTuple):
 
 
 @allocating
-def empty_table(rows: Rows, spans: Spans) -> OutcomeTable:
+def empty_table(rows: Rows, spans: Spans, parameters: Parameters) -> OutcomeTable:
     """A table that is large enough for any one cell."""
     size = 0
     for end in rows.cell_starts:
         if end > 0:
             last = end - 1
             size = max(size, spans.start[last] + (1 + spans.meetings[last]) * spans.width[last])
+    habits = len(HABITS) if parameters.omits_unknown.max() > 0 else 1
+    # The allocator keeps one block for the next call. Several would go back to the system each time.
+    block = np.empty((2 * habits + 4, size))
     return OutcomeTable(
-        np.empty((len(HABITS), size)),
-        np.empty((len(HABITS), size)),
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
+        block[:habits],
+        block[habits : 2 * habits],
+        block[-4],
+        block[-3],
+        block[-2],
+        block[-1],
         np.empty(len(HABITS)),
         np.empty(MOST_RECALLED),
         np.empty(MOST_RECALLED),

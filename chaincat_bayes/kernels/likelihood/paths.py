@@ -41,7 +41,7 @@ def add_posteriors(
     A window's first node goes to `lowest` there, and its nodes lie `stretch` apart. Both are by student
     and test. Gives the log likelihood.
     """
-    work = empty_workspace(layout)
+    work = empty_workspace(layout, parameters)
     log_likelihood = 0.0
     for cell in range(len(parameters.mean)):
         start_cell(layout, items, parameters, cell, work)
@@ -83,7 +83,7 @@ def draw_paths(
 
     `uniforms` are random numbers: for each student, one a test and one more.
     """
-    work = empty_workspace(layout)
+    work = empty_workspace(layout, parameters)
     paths = np.full(layout.rows.of_answer.shape[:2], 0)
     log_likelihood = np.zeros(len(paths))
     for cell in range(len(parameters.mean)):
