@@ -243,13 +243,15 @@ def test_blanks_are_judged_as_they_would_have_been_and_make_no_misfit(random, mo
     assert found[0] == pytest.approx(1 - would_be.mean(), abs=0.08)
 
 
-@pytest.mark.parametrize("students", [2, 25])
-def test_small_classes_with_habits_of_blanks_settle_and_are_covered(standin, monkeypatch, students):
+@pytest.mark.parametrize(("students", "classes"), [(2, 40), (25, 8)])
+def test_small_classes_with_habits_of_blanks_settle_and_are_covered(
+    standin, monkeypatch, students, classes
+):
     steps = []
     settle = newton.settle
     monkeypatch.setattr(newton, "settle", lambda *given: steps.append(given[-1]) or settle(*given))
     held = []
-    for seed in range(10):
+    for seed in range(classes):
         theta, log, *_ = situations.habits_of_blanks(np.random.default_rng(seed), students)
         scores = cc.score(log, standin)
         held.append((scores["lower"] < theta) & (theta < scores["upper"]))

@@ -50,15 +50,17 @@ def plain_log_likelihood(bank, asked, marks, own_parameters, judged_at):
     """Of one student. `judged_at(theta, then, now)` is where an earlier answer is judged."""
     mean, fan, unknown, known, omitting, (practice,), *walk = own_parameters
     spread, step, departures, consistency = walk
-    by_easiness, by_theta, habit_sd, lucky = omitting
+    by_easiness, by_theta, propensity_sd, lucky = omitting
     theta = mean[:, None] + fan[:, None] * OWN
-    habits, shares = hermegauss(5)
+    propensities, shares = hermegauss(5)
 
-    def rates(item, theta, test, habit):
+    def rates(item, theta, test, propensity):
         """Of wrong and of right answers, through the three states: known, lucky and wrong."""
         a, b, c = bank.a[item], bank.b[item], bank.c[item]
         tilt = (
-            by_easiness * logit(c + (1 - c) * expit(-a * b)) + by_theta * theta + habit_sd * habit
+            by_easiness * logit(c + (1 - c) * expit(-a * b))
+            + by_theta * theta
+            + propensity_sd * propensity
         )
         if_unknown, if_known = (expit(logit(rate[test]) + tilt) for rate in (unknown, known))
         if_lucky = lucky * if_unknown + (1 - lucky) * if_known
@@ -73,7 +75,7 @@ def plain_log_likelihood(bank, asked, marks, own_parameters, judged_at):
         helped = [at + practice * (k > 0) for k, at in enumerate(thetas)]
         omits = [rates(item, at, then, 0) for at, (then, _) in zip(helped, met, strict=False)]
         p = chance_of_repeat(bank, item, thetas, marks[tuple(met.T)], consistency, practice, omits)
-        omits_wrong, omits_right = rates(item, helped[-1], now, habits[:, None])
+        omits_wrong, omits_right = rates(item, helped[-1], now, propensities[:, None])
         blank = omits_right * p + omits_wrong * (1 - p)
         by_mark = [(1 - omits_wrong) * (1 - p), (1 - omits_right) * p, blank]
         likelihoods[now] *= by_mark[marks[now, position]]

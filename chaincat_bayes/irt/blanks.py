@@ -1,10 +1,10 @@
 """Questions that a student was given and left blank.
 
 A student leaves out a question at one rate if they know the answer, and at another if they do not. Both
-rates also depend on the item, on theta and on a habit that differs between sittings:
+rates also depend on the item, on theta and on a propensity that differs between sittings:
 
     logit(rate) = logit(omits_known or omits_unknown) + tilt
-    tilt = omits_by_easiness * easiness + omits_by_theta * theta + omits_sd * habit
+    tilt = omits_by_easiness * easiness + omits_by_theta * theta + omits_sd * propensity
 
 An item's easiness is its log odds at a theta of 0. So blanks that fall on hard items, or on weak
 students, are not taken for wrong answers on that ground alone (Mislevy and Wu 1996, ETS RR-96-30).
@@ -32,10 +32,10 @@ OMITS_BY_TEST = ("omits_unknown", "omits_known")
 OMITS_SHARED = ("omits_by_easiness", "omits_by_theta", "omits_sd", "omits_lucky")
 MOST_TILT = 25.0
 
-# A habit is a standard normal, which is summed over these nodes of Gauss and Hermite. 0 comes first.
+# A propensity is a standard normal, and is summed over these Gauss-Hermite nodes. 0 comes first.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
-HABITS = np.roll(_NODES, -2)
-HABIT_SHARES = np.roll(_WEIGHTS, -2) / _WEIGHTS.sum()
+PROPENSITIES = np.roll(_NODES, -2)
+PROPENSITY_SHARES = np.roll(_WEIGHTS, -2) / _WEIGHTS.sum()
 
 
 def tilted(rate: Tensor, odds_ratio: Tensor) -> Tensor:
@@ -72,24 +72,24 @@ def given_an_answer(chance: Tensor, omits_this: Tensor, omits_other: Tensor) -> 
     return answered_so / (answered_so + (1 - omits_other) * (1 - chance))
 
 
-def allowing_for_habits(
+def allowing_for_propensities(
     chance: Floats, marks: Ints, omits_wrong: Floats, omits_right: Floats, sitting: Ints
 ) -> Floats:
     """For an answer, its mark's chance given that it was no blank. For a blank, that of a wrong answer.
 
-    `chance` is of the mark, or for a blank of a wrong one, before that is known. The rates are by habit
-    and answer, and each sitting's habits are weighted by what its own answers and blanks show.
+    `chance` is of the mark, or for a blank of a wrong one, before that is known. The rates are by
+    propensity and answer. A sitting's propensities are weighted by what its answers and blanks show.
     """
     is_blank = marks == LEFT_BLANK
     omits_this = np.where(marks == 1, omits_right, omits_wrong)
     omits_other = np.where(marks == 1, omits_wrong, omits_right)
     of_blank = np.maximum(chance_of_blank(chance, omits_wrong, omits_right), 1e-300)
     log_likelihood = np.log(np.where(is_blank, of_blank, 1 - omits_this + 1e-300))
-    by_sitting = np.array([np.bincount(sitting, of_habit) for of_habit in log_likelihood])
-    weights = HABIT_SHARES[:, None] * np.exp(by_sitting - by_sitting.max(axis=0))
+    by_sitting = np.array([np.bincount(sitting, of_propensity) for of_propensity in log_likelihood])
+    weights = PROPENSITY_SHARES[:, None] * np.exp(by_sitting - by_sitting.max(axis=0))
     if_blank = omits_wrong * chance / of_blank
-    by_habit = np.where(is_blank, if_blank, given_an_answer(chance, omits_this, omits_other))
-    return np.asarray(np.average(by_habit, axis=0, weights=weights[:, sitting]))
+    by_propensity = np.where(is_blank, if_blank, given_an_answer(chance, omits_this, omits_other))
+    return np.asarray(np.average(by_propensity, axis=0, weights=weights[:, sitting]))
 
 
 class Omissions(NamedTuple):
@@ -103,9 +103,11 @@ class Omissions(NamedTuple):
     omits_lucky: float
 
     def rates(self, items: ItemModel, theta: Floats, test: Ints) -> tuple[Floats, Floats]:
-        """`omits_wrong` and `omits_right`, each by habit and answer. The arguments are by answer."""
+        """`omits_wrong` and `omits_right`, each by propensity and answer. All it takes is by answer."""
         tilt = self.omits_by_easiness * items.log_odds(0.0) + self.omits_by_theta * theta
-        odds_ratio = np.exp(np.clip(tilt, -MOST_TILT, MOST_TILT) + self.omits_sd * HABITS[:, None])
+        odds_ratio = np.exp(
+            np.clip(tilt, -MOST_TILT, MOST_TILT) + self.omits_sd * PROPENSITIES[:, None]
+        )
         if_unknown = tilted(self.omits_unknown[test], odds_ratio)
         if_known = tilted(self.omits_known[test], odds_ratio)
         guessing = items.c if type(items) is Logistic else 0.0

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .blanks import LEFT_BLANK, Omissions, allowing_for_habits, chance_of_blank, given_blank
+from .blanks import LEFT_BLANK, Omissions, allowing_for_propensities, chance_of_blank, given_blank
 from .items import ItemModel
 from .maths import Floats, Ints, Tensor, exp, sqrt
 
@@ -128,9 +128,9 @@ def given_history_and_blanks(
     consistency: float,
     omissions: Omissions,
 ) -> Floats:
-    """`given_history`, and then `allowing_for_habits`. The `items` too are by answer."""
+    """`given_history`, and then `allowing_for_propensities`. The `items` too are by answer."""
     omits_wrong, omits_right = omissions.rates(items, theta, test)
     usual = (omits_wrong[0], omits_right[0])
     chance = given_history(items.log_odds(theta), marks, earlier, consistency, usual)
     sitting = student * len(omissions.omits_known) + test
-    return allowing_for_habits(chance, marks, omits_wrong, omits_right, sitting)
+    return allowing_for_propensities(chance, marks, omits_wrong, omits_right, sitting)

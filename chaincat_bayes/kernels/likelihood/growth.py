@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...irt.blanks import HABIT_SHARES, HABITS
+from ...irt.blanks import PROPENSITIES, PROPENSITY_SHARES
 from ...irt.growth import DEPARTING_STEPS, departing_step
 from ...irt.maths import Floats, Ints, Tensor
 from ..jit.compiling import allocating, inlined, kernel, not_inlined
@@ -27,7 +27,7 @@ from .forward_backward import (
     forward,
     variance_of_change,
 )
-from .log_blanks import fill_habits
+from .log_blanks import fill_propensities
 from .log_outcomes import differentiate, fill_odds_ratios, tabulate
 from .log_table import OutcomeTable, Parameters, add, empty_table, has_blanks
 from .rows import Rows, Spans
@@ -79,9 +79,9 @@ class Workspace(NamedTuple):
     table: OutcomeTable
     messages: Messages
     places: Ints  # (test, position) where a student's window starts in each answer's row, or -1
-    habits: Ints  # (test,) how many are summed over
-    by_habit: Floats  # (test, habit, node) a student's probability of each, given `own`
-    log_factors: Floats  # (habit,)
+    propensities: Ints  # (test,) how many are summed over
+    by_propensity: Floats  # (test, propensity, node) a student's probability of each, given `own`
+    log_factors: Floats  # (propensity,)
 
 
 @allocating
@@ -95,8 +95,8 @@ def empty_workspace(layout: Layout, parameters: Parameters) -> Workspace:
         empty_messages(tests, widest),
         np.full((tests, length), -1),
         np.full(tests, 1),
-        np.empty((tests, len(HABITS), widest)),
-        np.empty(len(HABITS)),
+        np.empty((tests, len(PROPENSITIES), widest)),
+        np.empty(len(PROPENSITIES)),
     )
 
 
@@ -117,10 +117,10 @@ def start_cell(
         fill_transitions(*walk, windows.nodes, windows.gaps, work.walk)
     if cell == 0 or parameters.consistency[cell] != parameters.consistency[cell - 1]:
         fill_odds_ratios(parameters.consistency[cell], work.table)
-    for test in range(len(work.habits)):
-        work.habits[test] = len(HABITS) if has_blanks(parameters, cell, test) else 1
-        if work.habits[test] > 1:
-            fill_habits(parameters.omitting[cell], work.table)
+    for test in range(len(work.propensities)):
+        work.propensities[test] = len(PROPENSITIES) if has_blanks(parameters, cell, test) else 1
+        if work.propensities[test] > 1:
+            fill_propensities(parameters.omitting[cell], work.table)
     tabulate(rows, spans, windows.nodes, items, parameters, cell, work.table)
 
 
@@ -145,27 +145,31 @@ def _multiply_answers(places: Ints, outcomes: Floats, width: int, product: Float
 
 
 @not_inlined
-def _sum_over_habits(test: int, width: int, work: Workspace) -> float:
-    """`_multiply_answers` for a test with blanks. It also fills in the test's `by_habit`."""
-    by_habit = work.by_habit[test]
+def _sum_over_propensities(test: int, width: int, work: Workspace) -> float:
+    """`_multiply_answers` for a test with blanks. It also fills in the test's `by_propensity`."""
+    by_propensity = work.by_propensity[test]
     greatest = -np.inf
-    for habit in range(len(HABITS)):
-        outcomes = work.table.likelihood[habit]
-        log_factor = _multiply_answers(work.places[test], outcomes, width, by_habit[habit])
-        work.log_factors[habit] = log_factor
+    for propensity in range(len(PROPENSITIES)):
+        outcomes = work.table.likelihood[propensity]
+        log_factor = _multiply_answers(
+            work.places[test], outcomes, width, by_propensity[propensity]
+        )
+        work.log_factors[propensity] = log_factor
         greatest = max(greatest, log_factor)
-    for habit in range(len(HABITS)):
-        weight = HABIT_SHARES[habit] * np.exp(work.log_factors[habit] - greatest)
+    for propensity in range(len(PROPENSITIES)):
+        weight = PROPENSITY_SHARES[propensity] * np.exp(work.log_factors[propensity] - greatest)
         for node in range(0, width, LANES):
-            store(by_habit[habit], node, weight * load(by_habit[habit], node))
+            store(by_propensity[propensity], node, weight * load(by_propensity[propensity], node))
     for node in range(0, width, LANES):
         likelihood = splat(0.0)
-        for habit in range(len(HABITS)):
-            likelihood += load(by_habit[habit], node)
+        for propensity in range(len(PROPENSITIES)):
+            likelihood += load(by_propensity[propensity], node)
         store(work.messages.likelihood[test], node, likelihood)
         normaliser = 1 / larger(likelihood, 1e-300)
-        for habit in range(len(HABITS)):
-            store(by_habit[habit], node, normaliser * load(by_habit[habit], node))
+        for propensity in range(len(PROPENSITIES)):
+            store(
+                by_propensity[propensity], node, normaliser * load(by_propensity[propensity], node)
+            )
     return greatest
 
 
@@ -180,8 +184,8 @@ def filter_student(layout: Layout, student: int, work: Workspace) -> float:
         places = work.places[test]
         for position, row in enumerate(rows.of_answer[student, test]):
             places[position] = spans.start[row] + first - spans.first[row] if row >= 0 else -1
-        if work.habits[test] > 1:
-            log_factor += _sum_over_habits(test, width, work)
+        if work.propensities[test] > 1:
+            log_factor += _sum_over_propensities(test, width, work)
         else:
             likelihood = work.messages.likelihood[test]
             log_factor += _multiply_answers(places, work.table.likelihood[0], width, likelihood)
@@ -201,12 +205,12 @@ def _add_expectations(
     width = windows.width[student]
     smoothed = work.messages.smoothed
     for test in range(len(work.places)):
-        for habit in range(work.habits[test]):
-            counts = work.table.counts[habit]
+        for propensity in range(work.propensities[test]):
+            counts = work.table.counts[propensity]
             for node in range(0, width, LANES):
                 weight = load(smoothed[test], node)
-                if work.habits[test] > 1:
-                    weight *= load(work.by_habit[test, habit], node)
+                if work.propensities[test] > 1:
+                    weight *= load(work.by_propensity[test, propensity], node)
                 for place in work.places[test]:
                     if place >= 0:
                         add(counts, place + node, weight)

@@ -1,4 +1,4 @@
-"""What blanks do to a row's likelihood, under each habit; and the gradient back.
+"""What blanks do to a row's likelihood, under each propensity; and the gradient back.
 
 irt/blanks.py has the model. A blank's `chance` is that of the answer's being wrong, had it been given.
 """
@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...irt.blanks import (
-    HABITS,
     LEFT_BLANK,
     MOST_TILT,
+    PROPENSITIES,
     chance_of_blank,
     rate_if_right,
     share_lucky,
@@ -27,19 +27,19 @@ _BY_EASINESS, _BY_THETA, _SD, _LUCKY = range(4)  # the columns of `Parameters.om
 
 
 class _AtNodes(NamedTuple):
-    """What a row's rates depend on, besides the habit."""
+    """What a row's rates depend on, besides the propensity."""
 
     theta: Lanes
     slope: Lanes  # of the item's log odds in theta
-    odds_ratio: Lanes  # exp(tilt) at a habit of 0
+    odds_ratio: Lanes  # exp(tilt) at a propensity of 0
     lucky: Lanes  # the share of right answers
 
 
 @inlined
-def _habits_of(rows: Rows, row: int) -> int:
+def _propensities_of(rows: Rows, row: int) -> int:
     """A row that only stands for a recalled answer needs none, or one for a blank's `silent` share."""
     if rows.weight[row] == 1:
-        return len(HABITS)
+        return len(PROPENSITIES)
     return 1 if rows.mark[row] == LEFT_BLANK else 0
 
 
@@ -71,9 +71,9 @@ def _rates(
 
 
 @not_inlined
-def fill_habits(omitting: Floats, table: OutcomeTable) -> None:
-    for habit in range(len(HABITS)):
-        table.habit_ratios[habit] = np.exp(omitting[_SD] * HABITS[habit])
+def fill_propensities(omitting: Floats, table: OutcomeTable) -> None:
+    for propensity in range(len(PROPENSITIES)):
+        table.propensity_ratios[propensity] = np.exp(omitting[_SD] * PROPENSITIES[propensity])
 
 
 @not_inlined
@@ -87,10 +87,10 @@ def tabulate_with_blanks(
     row: int,
     table: OutcomeTable,
 ) -> None:
-    """From a row's chance to its likelihood under each habit, and to a blank's `silent` share."""
+    """From a row's chance to its likelihood under each propensity, and to a blank's `silent` share."""
     mark = rows.mark[row]
-    habits = _habits_of(rows, row)
-    if habits == 0:
+    propensities = _propensities_of(rows, row)
+    if propensities == 0:
         return
     omits_unknown = parameters.omits_unknown[cell, rows.test[row]]
     omits_known = parameters.omits_known[cell, rows.test[row]]
@@ -103,18 +103,18 @@ def tabulate_with_blanks(
         at = _at_nodes(items, rows.item[row], theta, easiness, guessing, omitting)
         as_unknown = omitting[_LUCKY] * at.lucky
         chance = load(table.chance, place)
-        for habit in range(habits):
-            odds_ratio = at.odds_ratio * table.habit_ratios[habit]
+        for propensity in range(propensities):
+            odds_ratio = at.odds_ratio * table.propensity_ratios[propensity]
             omits_wrong, _, omits_right = _rates(omits_unknown, omits_known, odds_ratio, as_unknown)
             if mark == LEFT_BLANK:
                 likelihood = chance_of_blank(chance, omits_wrong, omits_right)
             else:
                 likelihood = (1 - (omits_right if mark else omits_wrong)) * chance
             likelihood = larger(likelihood, LEAST_LIKELIHOOD)
-            store(table.likelihood[habit], place, likelihood)
-            store(table.counts[habit], place, splat(0.0))
-            # A later test cannot know this one's habit, so a repeat takes the usual one.
-            if mark == LEFT_BLANK and habit == 0:
+            store(table.likelihood[propensity], place, likelihood)
+            store(table.counts[propensity], place, splat(0.0))
+            # A later test cannot know this one's propensity, so a repeat takes the usual one.
+            if mark == LEFT_BLANK and propensity == 0:
                 store(table.silent, place, omits_right / likelihood)
                 store(table.by_silent, place, splat(0.0))
 
@@ -139,8 +139,8 @@ def differentiate_with_blanks(
     test = rows.test[row]
     item = rows.item[row]
     mark = rows.mark[row]
-    habits = _habits_of(rows, row)
-    if habits == 0:
+    propensities = _propensities_of(rows, row)
+    if propensities == 0:
         return 0.0, 0.0
     omits_unknown = parameters.omits_unknown[cell, test]
     omits_known = parameters.omits_known[cell, test]
@@ -156,17 +156,17 @@ def differentiate_with_blanks(
         as_unknown = omitting[_LUCKY] * at.lucky
         chance = load(table.chance, place)
         by_chance = by_tilt = by_as_unknown = splat(0.0)
-        for habit in range(habits):
-            odds_ratio = at.odds_ratio * table.habit_ratios[habit]
+        for propensity in range(propensities):
+            odds_ratio = at.odds_ratio * table.propensity_ratios[propensity]
             omits_wrong, if_known, omits_right = _rates(
                 omits_unknown, omits_known, odds_ratio, as_unknown
             )
 
-            over_likelihood = 1 / load(table.likelihood[habit], place)
-            by_likelihood = load(table.counts[habit], place) * over_likelihood
+            over_likelihood = 1 / load(table.likelihood[propensity], place)
+            by_likelihood = load(table.counts[propensity], place) * over_likelihood
             by_omits_wrong = by_omits_right = splat(0.0)
             if mark == LEFT_BLANK:
-                if habit == 0:  # silent = omits_right / likelihood
+                if propensity == 0:  # silent = omits_right / likelihood
                     by_omits_right = load(table.by_silent, place) * over_likelihood
                     by_likelihood -= by_omits_right * load(table.silent, place)
                 by_chance += by_likelihood * (omits_wrong - omits_right)
@@ -186,7 +186,7 @@ def differentiate_with_blanks(
             by_logit_unknown += of_unknown
             by_logit_known += of_known
             by_tilt += of_unknown + of_known
-            by_sd += HABITS[habit] * (of_unknown + of_known)
+            by_sd += PROPENSITIES[propensity] * (of_unknown + of_known)
             by_as_unknown += by_omits_right * (omits_wrong - if_known)
         add(table.by_log_chance, place, by_chance * chance)
         by_lucky += by_as_unknown * at.lucky

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...irt.blanks import HABITS, Omissions
+from ...irt.blanks import PROPENSITIES, Omissions
 from ...irt.maths import Floats, Ints
 from ...irt.repeats import MOST_RECALLED
 from ..jit.compiling import allocating, inlined
@@ -34,13 +34,14 @@ class Parameters(NamedTuple):
 class OutcomeTable(NamedTuple):
     """One cell's rows at their nodes, laid out by the `Spans`."""
 
-    likelihood: Floats  # (habit, place) of the row's mark. A test with no blanks has one habit
-    counts: Floats  # (habit, place) how many students gave it from the node, a posteriori
+    # A test with no blanks needs only the first propensity.
+    likelihood: Floats  # (propensity, place) of the row's mark
+    counts: Floats  # (propensity, place) how many students gave it from the node, a posteriori
     chance: Floats  # given all the earlier meetings; in the next run given one fewer, and so on
     by_log_chance: Floats  # the log likelihood's derivative in the log of the first run
     silent: Floats  # of a blank, as for `given_blank`
     by_silent: Floats
-    habit_ratios: Floats  # (habit,) what each multiplies the odds of a blank by
+    propensity_ratios: Floats  # (propensity,) what each multiplies the odds of a blank by
     odds_ratios: Floats  # (meeting,)
     log_ratios_by_consistency: Floats  # (meeting,) the derivatives of their logarithms
     earlier_rows: Ints  # (meeting,) of the row in hand
@@ -54,17 +55,17 @@ def empty_table(rows: Rows, spans: Spans, parameters: Parameters) -> OutcomeTabl
         if end > 0:
             last = end - 1
             size = max(size, spans.start[last] + (1 + spans.meetings[last]) * spans.width[last])
-    habits = len(HABITS) if parameters.omits_unknown.max() > 0 else 1
+    propensities = len(PROPENSITIES) if parameters.omits_unknown.max() > 0 else 1
     # The allocator keeps one block for the next call. Several would go back to the system each time.
-    block = np.empty((2 * habits + 4, size))
+    block = np.empty((2 * propensities + 4, size))
     return OutcomeTable(
-        block[:habits],
-        block[habits : 2 * habits],
+        block[:propensities],
+        block[propensities : 2 * propensities],
         block[-4],
         block[-3],
         block[-2],
         block[-1],
-        np.empty(len(HABITS)),
+        np.empty(len(PROPENSITIES)),
         np.empty(MOST_RECALLED),
         np.empty(MOST_RECALLED),
         np.full(MOST_RECALLED, 0),

@@ -18,7 +18,7 @@ from ....fitting.item_tables import log_odds_of, logistic_log_odds
 from ....fitting.layout import Answered, as_arrays, make_layout, rows_by_cell
 from ....fitting.practice import tells_practice
 from ....fitting.recalled import RoughPaths
-from ....irt.blanks import HABIT_SHARES, LEFT_BLANK, OMITS_BY_TEST, OMITS_SHARED
+from ....irt.blanks import LEFT_BLANK, OMITS_BY_TEST, OMITS_SHARED, PROPENSITY_SHARES
 from ....irt.cohorts import EFFECTS, expected_theta, progress_through
 from ....irt.distributions import Zero
 from ....irt.growth import Walk, fan_by_test
@@ -95,8 +95,10 @@ class GrowthLikelihood(Likelihood):
         marks = np.zeros(asked.shape, np.int8)
         right = draw_answers(random, model, helped, student, asked[where], habits)
         omits_wrong, omits_right = parameters.omissions().rates(model[asked[where]], helped, test)
-        habit = random.choice(len(HABIT_SHARES), asked.shape[:2], p=HABIT_SHARES)[student, test]
-        omits = np.where(right, omits_right, omits_wrong)[habit, np.arange(len(right))]
+        propensity = random.choice(len(PROPENSITY_SHARES), asked.shape[:2], p=PROPENSITY_SHARES)[
+            student, test
+        ]
+        omits = np.where(right, omits_right, omits_wrong)[propensity, np.arange(len(right))]
         marks[where] = np.where(random.random(len(right)) < omits, LEFT_BLANK, right)
         return marks
 
