@@ -18,7 +18,7 @@ from chaincat_bayes.fitting.items.evidence import OneSitting, SeveralTests
 from chaincat_bayes.fitting.items.invariance import compare_items, ets_classes
 from chaincat_bayes.fitting.items.modal_fit import ItemBelief, ModalFit
 from chaincat_bayes.inference.calibration.item_review import review_items
-from chaincat_bayes.inference.models.known_items import read_items
+from chaincat_bayes.inference.models.known_items import ItemKnowledge, read_items
 from chaincat_bayes.readers.sample import read_sample
 from chaincat_bayes.report.items.tables import calibration_tables
 
@@ -293,3 +293,13 @@ def test_coin_flips_with_few_answers_seldom_enter_a_bank(random):
     assert (
         len(linked(answers.assign(**coins), items.table()[:20]).left_out.keys() & coins.keys()) >= 8
     )
+
+
+def test_no_item_stays_flagged_when_the_search_ends_in_a_cycle(real_data):
+    """It does for one of these schools, under a shared asymptote."""
+    key = {"key": real_data / "hci_key.csv"}
+    sample = read_sample(real_data / "hci_raw.csv", None, "school_type", None, key)
+    known = ItemKnowledge(None, None, sample.responses.items, "auto")
+    flagged = review_items(sample, known, [], 0.99).dif_table.query("flagged")
+    assert "Q12" in set(flagged["item"])
+    assert flagged.eval("lower * upper > 0 or slope_lower * slope_upper > 0").all()

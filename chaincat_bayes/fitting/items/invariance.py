@@ -137,6 +137,13 @@ def compare_items(fit: ModalFit, tests: int | None = None) -> Comparison:
         free = chosen
         tried.append(free)
         point = fit.mode(free, point)
+    # The search may have ended in a cycle. No item stays flagged that fails its test at the last fit.
+    while (
+        excess := np.where(free & is_tested, normal.each_freed(free).excess(tests), 1)
+    ).min() < 1:
+        free[excess.argmin()] = False
+        point = fit.mode(free, point)
+        normal = _ShiftsNormal(fit, point)
     shifts = Shifts(*(values[is_tested] for values in normal.each_freed(free)))
     flagged = free[is_tested]
     return Comparison(fit, shifts, flagged, all_alike, point, _doubt(flagged, shifts, tests))
