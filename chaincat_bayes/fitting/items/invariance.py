@@ -138,9 +138,10 @@ def compare_items(fit: ModalFit, tests: int | None = None) -> Comparison:
         tried.append(free)
         point = fit.mode(free, point)
     # The search may have ended in a cycle. No item stays flagged that fails its test at the last fit.
-    while (
-        excess := np.where(free & is_tested, normal.each_freed(free).excess(tests), 1)
-    ).min() < 1:
+    while True:
+        excess = np.where(free & is_tested, normal.each_freed(free).excess(tests), np.inf)
+        if not excess.min() < 1:
+            break
         free[excess.argmin()] = False
         point = fit.mode(free, point)
         normal = _ShiftsNormal(fit, point)

@@ -95,9 +95,8 @@ class GrowthLikelihood(Likelihood):
         marks = np.zeros(asked.shape, np.int8)
         right = draw_answers(random, model, helped, student, asked[where], habits)
         omits_wrong, omits_right = parameters.omissions().rates(model[asked[where]], helped, test)
-        propensity = random.choice(len(PROPENSITY_SHARES), asked.shape[:2], p=PROPENSITY_SHARES)[
-            student, test
-        ]
+        by_sitting = random.choice(len(PROPENSITY_SHARES), asked.shape[:2], p=PROPENSITY_SHARES)
+        propensity = by_sitting[student, test]
         omits = np.where(right, omits_right, omits_wrong)[propensity, np.arange(len(right))]
         marks[where] = np.where(random.random(len(right)) < omits, LEFT_BLANK, right)
         return marks
@@ -106,6 +105,12 @@ class GrowthLikelihood(Likelihood):
 def _split(values: Sequence[Tensor]) -> tuple[Parameters, Sequence[Tensor]]:
     count = len(Parameters._fields)
     return Parameters(*values[:count]), values[count:]
+
+
+def _as_vector(values: Mapping[str, Tensor], names: Sequence[str]) -> Tensor:
+    """These scalars in a row, whether they are numbers or variables. A missing one is 0."""
+    columns = zip(names, np.eye(len(names)), strict=True)
+    return sum(values.get(name, 0.0) * column for name, column in columns)
 
 
 @dataclass(frozen=True)
@@ -197,18 +202,14 @@ class Growth:
         none_by_test = as_data(np.zeros((len(cells.cohort), tests)))
         onto_tests = as_data(np.eye(tests)[self._tests_with_blanks])
         omits = [values[name] @ onto_tests if name in values else 0.0 for name in OMITS_BY_TEST]
-        by_column = zip(OMITS_SHARED, np.eye(len(OMITS_SHARED)), strict=True)
-        omitting = sum(values.get(name, 0.0) * column for name, column in by_column)
-        columns = zip(self.effects, np.eye(len(self.effects)), strict=True)
-        effects = sum(values.get(name, 0.0) * column for name, column in columns)
         progress = as_data(progress_through(tests))
         return Parameters(
             mean=mean,
             fan=fan_by_test(values["fan"].ravel()[cohort], progress),
             omits_unknown=none_by_test + omits[0],
             omits_known=none_by_test + omits[1],
-            omitting=every_cell[:, None] * omitting,
-            effects=every_cell[:, None] * effects,
+            omitting=every_cell[:, None] * _as_vector(values, OMITS_SHARED),
+            effects=every_cell[:, None] * _as_vector(values, list(self.effects)),
             spread=values["spread"].ravel()[cohort],
             step=every_cell * values["step"],
             departures=every_cell * values.get("departures", 0.0),
