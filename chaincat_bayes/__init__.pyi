@@ -48,6 +48,7 @@ from .report.classes.growth import plot_predictions as plot_predictions
 from .report.classes.growth import plot_sigma as plot_sigma
 from .report.classes.scores import plot_scores as plot_scores
 from .report.classes.scores import plot_students as plot_students
+from .report.classes.topic_curves import plot_topics as plot_topics
 from .report.drawing.curve import plot_curve as plot_curve
 from .report.drawing.item_use import plot_item_use as plot_item_use
 from .report.items.plots import plot_cohort_items as plot_cohort_items

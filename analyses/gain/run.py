@@ -23,13 +23,13 @@ from chaincat_bayes.inference.models.known_items import ItemKnowledge
 HERE = Path(__file__).parent
 CLASSES = {  # how many are given to `track`
     "low_and_guessing": 30,
-    "leaves_blanks": 30,
+    "leaves_blanks": 70,
     "small_bank": 30,
     "gains_vary": 40,
     "weak_catch_up": 100,
     "asymptotes by item": 20,
-    "blanks at random": 30,
-    "gains_vary at 0.8": 40,
+    "blanks at random": 70,
+    "gains_vary at 0.8": 100,
     "low_and_guessing at 0.8": 20,
 }
 FIRST_SEED = 1000  # the model was built on seeds below 100
@@ -135,7 +135,7 @@ def one_report(seed):
     return row | {"theta_error": float(found["gain_theta"]) - truth["theta"]}
 
 
-def report(classes=40):
+def report(classes=100):
     found = side_by_side(one_report, range(FIRST_SEED, FIRST_SEED + classes))
     keep(pd.DataFrame([{"classes": classes, **found.mean()}]), HERE / "report.csv")
 

@@ -130,7 +130,7 @@ def fast() -> None:
             "gain": fit.gain + Z * fit.gain_sd * np.array([0, -1, 1]),
             "practice": fit.practice,
             "named": fit.departs >= NAMED_FROM,
-            "misfit": bool(misfit(log.without_rushed(), BANK, fit.theta, fit.sd)),
+            "misfit": bool(misfit(log.without_rushed(), BANK, fit.theta, fit.sd, fit.offsets)),
         }
         rows.append({"situation": situation.__name__} | _situation(theta, log, found))
     keep(
@@ -171,7 +171,7 @@ def guessing() -> None:
             )
             log = cc.read_log(cc.simulated_log(run)).on(BANK)
             paths = (run[name][0].to_numpy() for name in ("hindsight_theta", "hindsight_sd"))
-            said.append(bool(misfit(log, BANK, *paths)))
+            said.append(bool(misfit(log, BANK, *paths, in_hindsight(log, BANK).offsets)))
         rows.append((c, start, size, np.mean(said)))
     keep(pd.DataFrame(rows, columns=["c", "start", "size", "misfit_found"]), HERE / "guessing.csv")
 

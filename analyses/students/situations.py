@@ -21,14 +21,26 @@ def paths(random, students, shape, gain=0.8, gain_sd=0.4):
 
 
 def answer(
-    random, theta, length=5, cap=99, consistency=0.0, practice=0.0, recall=None, guessing=0.0
+    random,
+    theta,
+    length=5,
+    cap=99,
+    consistency=0.0,
+    practice=0.0,
+    recall=None,
+    guessing=0.0,
+    ahead=0.0,
+    groups=None,
 ):
     """A log of maximum-information tests. A first meeting with an item is exactly the bank's curve,
     above a lower asymptote of `guessing`, which may be by item.
 
     `recall(last_mark, tests_since)` is the probability of simply giving the last answer again.
+    `ahead` is what an item's topic adds to theta, by student, test and item. Given the items' `groups`,
+    no group is asked twice in a test.
     """
     students, tests = theta.shape
+    ahead = np.broadcast_to(ahead, (students, tests, len(A)))
     who, rows = np.arange(students), []
     leaning, uses = random.normal(size=(students, len(A))), np.zeros((students, len(A)), int)
     last_mark, last_test = np.zeros(uses.shape, bool), np.zeros(uses.shape, int)
@@ -42,7 +54,7 @@ def answer(
             item = np.where(barred, -1, A**2 * chance * (1 - chance)).argmax(axis=1)
             lasting, fresh = leaning[who, item], random.normal(size=students)
             luck = ndtr(consistency**0.5 * lasting + (1 - consistency) ** 0.5 * fresh)
-            helped = theta[:, test] + practice * (uses[who, item] > 0)
+            helped = theta[:, test] + ahead[who, test, item] + practice * (uses[who, item] > 0)
             floor = np.broadcast_to(guessing, len(A))[item]
             right = luck < floor + (1 - floor) * expit(A[item] * (helped - B[item]))
             if recall:
@@ -53,6 +65,8 @@ def answer(
             curve = expit(A[item, None] * (NODES - B[item, None]))
             belief *= np.where(right[:, None], curve, 1 - curve)
             barred[who, item], uses[who, item] = True, uses[who, item] + 1
+            if groups is not None:
+                barred |= groups == groups[item, None]
             columns = {"student": who + 1, "test": test + 1, "position": position + 1}
             columns |= {"item": BANK["item"].to_numpy()[item], "response": right.astype(int)}
             rows.append(pd.DataFrame(columns))

@@ -13,7 +13,7 @@ import tomli_w
 from ..data.errors import InputError, check_choice, check_count, check_number, flag, listed
 from ..data.files import FilePath, readable
 from ..data.log import MAX_TESTS
-from ..data.option_text import as_length, as_weights, word_or_number
+from ..data.option_text import as_length, as_starts, as_weights, word_or_number
 from ..data.results import as_json
 from .filtered import Filtered
 from .hierarchical import Hierarchical
@@ -25,7 +25,12 @@ PRIORS: dict[str, type[Prior]] = {
     prior.name: prior for prior in (Independent, Chained, Filtered, Hierarchical)
 }
 DEFAULT_PRIOR = "hierarchical"
-_FROM_TEXT = {"length": as_length, "weights": as_weights, "max_exposure": word_or_number}
+_FROM_TEXT = {
+    "length": as_length,
+    "weights": as_weights,
+    "starts": as_starts,
+    "max_exposure": word_or_number,
+}
 
 type DesignSource = Design | str | os.PathLike[str] | None
 
@@ -48,6 +53,9 @@ class PriorOptions(TypedDict, total=False):
     memory: bool | None
     departures: float | None
     fan_prior: Sequence[float] | None
+    topics: bool | None
+    topic_spread_prior: Sequence[float] | None
+    topic_step_prior: Sequence[float] | None
 
 
 class DesignOptions(PriorOptions, total=False):
@@ -56,6 +64,7 @@ class DesignOptions(PriorOptions, total=False):
     max_exposure: int | Literal["auto", "none", "default"] | None
     balance: bool | None
     weights: Mapping[str, float] | str | None
+    starts: Mapping[str, int] | str | None
     cool_down: int | None
     selection: str | SelectionRule | None
     best_of: int | None
@@ -112,6 +121,7 @@ class Design:
         best_of: Randomesque selection: pick at random among this many of the best items.
         target_sd: Stop a test at this posterior SD.
         min_length: But not before this many items; by default 3.
+        starts: By name, the first test that may ask a group. By default it is test 1.
     """
 
     prior: Prior = field(default_factory=make_prior)
@@ -125,6 +135,7 @@ class Design:
     best_of: int = 1
     target_sd: float | None = None
     min_length: int | None = None
+    starts: Mapping[str, int] | None = None
 
     def __post_init__(self) -> None:
         check_count("tests", self.tests, 1, MAX_TESTS)
@@ -150,6 +161,10 @@ class Design:
             raise InputError(f"balance must be true or false, not {self.balance!r}.")
         if self.weights is not None and not self.balance:
             raise InputError("--weights sets the shares for content balancing. Add --balance.")
+        if not isinstance(self.starts, Mapping | None):
+            raise InputError("--starts needs a first test for some groups, as 'Energy=4,Waves=7'.")
+        for test in (self.starts or {}).values():
+            check_count("starts", test, 1, self.tests)
 
     @property
     def lengths(self) -> tuple[int, ...]:

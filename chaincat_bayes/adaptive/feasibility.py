@@ -1,8 +1,9 @@
 """Prove, before a course starts, that its design can never run out of items."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from numbers import Real
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from ..data.bank import Bank
 from ..data.errors import InputError, counted, listed
 from ..data.text import folded
+from ..irt.maths import Floats, Ints
 from ..kernels.loop.sitting import DEFICIT_TIE
 from .design import Design
 from .hierarchical import Hierarchical
@@ -20,7 +22,7 @@ class Demand(NamedTuple):
     """The most that a course can ask of one pool of items."""
 
     pool: str
-    size: int
+    sizes: tuple[int, ...]  # by test, the items whose groups have started
     per_test: tuple[int, ...]
 
     def is_met(self, cap: int, cool_down: int) -> bool:
@@ -30,9 +32,48 @@ class Demand(NamedTuple):
             used_up = (
                 sum(self.per_test[:rested]) // cap if rested > (cap - 1) * (cool_down + 1) else 0
             )
-            if self.size - sum(self.per_test[rested:test]) - used_up < needed:
+            if self.sizes[test] - sum(self.per_test[rested:test]) - used_up < needed:
                 return False
         return True
+
+    @property
+    def size_in_words(self) -> str:
+        items = counted(self.sizes[-1], "item")
+        fewest = min(size for size, needed in zip(self.sizes, self.per_test, strict=True) if needed)
+        return items if fewest == self.sizes[-1] else f"{items} (at first {fewest}, by --starts)"
+
+
+def first_tests(bank: Bank, design: Design) -> Ints:
+    """By item, the first test that may ask it, from 0."""
+    if not design.starts:
+        return np.zeros(len(bank), np.int64)
+    _check_groups(bank, design.starts, "--starts")
+    by_name = {folded(str(name)): test - 1 for name, test in design.starts.items()}
+    return np.array([by_name.get(folded(group), 0) for group in bank.groups])
+
+
+def shares_by_test(bank: Bank, design: Design) -> Floats:
+    """By test, the `group_shares` among the groups that have started."""
+    shares = group_shares(bank, design)
+    if not shares:
+        return np.zeros((design.tests, 0))
+    first = first_tests(bank, design)[[bank.groups.index(group) for group in shares]]
+    if first.min() > 0:
+        raise InputError("--starts and --weights leave no group for test 1.")
+    started = np.array(list(shares.values())) * (np.arange(design.tests)[:, None] >= first)
+    return np.asarray(started / started.sum(axis=1, keepdims=True))
+
+
+def _check_groups(bank: Bank, names: Iterable[str], option: str) -> None:
+    groups = bank.group_names
+    if not groups:
+        raise InputError(
+            f"{option} needs content groups, and {bank.name} has none. Add a column `group`."
+        )
+    if unknown := [name for name in names if folded(str(name)) not in map(folded, groups)]:
+        raise InputError(
+            f"{option} names {listed(unknown)}, but the bank's groups are {listed(groups, 20)}."
+        )
 
 
 def group_shares(bank: Bank, design: Design) -> dict[str, float]:
@@ -53,10 +94,7 @@ def _weights(bank: Bank, given: Mapping[str, float]) -> dict[str, float]:
     if not isinstance(given, Mapping):
         raise InputError(f"--weights needs a weight for each of {listed(groups, 20)}.")
     by_name = {folded(str(name)): weight for name, weight in given.items()}
-    if unknown := [name for name in given if folded(str(name)) not in map(folded, groups)]:
-        raise InputError(
-            f"--weights names {listed(unknown)}, but the bank's groups are {listed(groups, 20)}."
-        )
+    _check_groups(bank, given, "--weights")
     if lacking := [group for group in groups if folded(group) not in by_name]:
         raise InputError(f"--weights leaves out {listed(lacking)}. Give 0 to never serve a group.")
     values = by_name.values()
@@ -65,7 +103,8 @@ def _weights(bank: Bank, given: Mapping[str, float]) -> dict[str, float]:
     return {group: float(by_name[folded(group)]) for group in groups}
 
 
-def most_per_test(shares: list[float], length: int) -> list[int]:
+@lru_cache(maxsize=64)  # most tests of a course are alike
+def most_per_test(shares: tuple[float, ...], length: int) -> list[int]:
     """The most items that balancing can take from each group in one test, however ties fall."""
     if length <= len(shares):
         return [1] * len(shares)
@@ -86,16 +125,15 @@ def most_per_test(shares: list[float], length: int) -> list[int]:
 
 
 def demands(bank: Bank, design: Design) -> list[Demand]:
-    if not (shares := group_shares(bank, design)):
-        return [Demand("The bank", len(bank), design.lengths)]
-    most = {length: most_per_test(list(shares.values()), length) for length in set(design.lengths)}
+    if not (groups := group_shares(bank, design)):
+        started = np.arange(design.tests)[:, None] >= first_tests(bank, design)
+        return [Demand("The bank", tuple(started.sum(axis=1).tolist()), design.lengths)]
+    most = np.zeros((design.tests, len(groups)), int)
+    for test, shares in enumerate(shares_by_test(bank, design)):
+        most[test, shares > 0] = most_per_test(tuple(shares[shares > 0]), design.lengths[test])
     return [
-        Demand(
-            f"The group {group}",
-            bank.groups.count(group),
-            tuple(most[length][place] for length in design.lengths),
-        )
-        for place, group in enumerate(shares)
+        Demand(f"The group {group}", (bank.groups.count(group),) * design.tests, tuple(per_test))
+        for group, per_test in zip(groups, most.T.tolist(), strict=True)
     ]
 
 
@@ -118,12 +156,12 @@ def feasible(bank: Bank, design: Design, protect: bool = False) -> Design:
         if not caps and demand.is_met(design.tests, 0):
             most = max(k for k in range(design.cool_down) if demand.is_met(design.tests, k))
             raise InputError(
-                f"{demand.pool} could run out: it has {counted(demand.size, 'item')} and gives up to "
+                f"{demand.pool} could run out: it has {demand.size_in_words} and gives up to "
                 f"{max(demand.per_test)} to a test. Use --cool-down {most} or less, or add items."
             )
         if not caps:
             raise InputError(
-                f"{demand.pool} has {counted(demand.size, 'item')}, but one test can need "
+                f"{demand.pool} has {demand.size_in_words}, but one test can need "
                 f"{max(demand.per_test)}, and no --max-exposure mends that. Lower --length or the "
                 "group's weight, or add items."
             )
@@ -136,7 +174,7 @@ def feasible(bank: Bank, design: Design, protect: bool = False) -> Design:
         return replace(design, max_exposure=max(least[limit], -(-design.tests // 3)))
     if design.max_exposure is not None and design.max_exposure < least[limit]:
         raise InputError(
-            f"{limit.pool} could run out: it has {counted(limit.size, 'item')} and gives up to "
+            f"{limit.pool} could run out: it has {limit.size_in_words} and gives up to "
             f"{max(limit.per_test)} to each of {design.tests} tests, which --max-exposure "
             f"{design.max_exposure} does not allow for. Use --max-exposure {least[limit]} or more."
         )

@@ -35,7 +35,12 @@ _GREATEST_SD = 2.5
 _REACH = 12.0  # a forecast's mean is kept within this of the prior's. The grid reaches twice as far
 _DRIFT_SD = 0.2
 _STEP_PRIOR = (0.12, 0.75)
+_TOPIC_STEP_PRIOR = (0.1, 1.0)
 _OFFSET_SD = 0.7
+_LOG_NORMAL_PRIORS = (
+    *("spread_prior", "step_prior", "wiggle_prior", "fan_prior"),
+    *("topic_spread_prior", "topic_step_prior"),
+)
 _SDS_SHOWN = 9.0  # of an estimate, on each side
 
 
@@ -50,7 +55,8 @@ class Hierarchical(Prior):
 
     It is a dynamic item response model (Wang, Berger and Burdick 2013, Annals of Applied Statistics
     7, 126). A repeated answer depends on the student's earlier answers to its item, by a `consistency`
-    and a `practice` that are learnt too. docs/models.md has those, and how blanks and dates enter.
+    and a `practice` that are learnt too. If the items have content groups, the class has a curve for
+    each. docs/models.md has those, and how blanks and dates enter.
 
     Args:
         mean, mean_sd: The prior of the class's first mean.
@@ -64,6 +70,10 @@ class Hierarchical(Prior):
             with a far wider step.
         fan_prior: A log-normal prior of the fan at the last test, which is learnt only in hindsight. It
             is 1 at the first, and falls if the weakest catch up.
+        topics: Whether each content group has a curve of its own.
+        topic_spread_prior, topic_step_prior: Log-normal priors of how far those lie from the class's at
+            first, and move from it between tests. The step's is (0.1, 1), and higher in hindsight on
+            a course of under nine tests.
     """
 
     mean: float = 0.0
@@ -77,6 +87,9 @@ class Hierarchical(Prior):
     memory: bool = True
     departures: float = 0.02
     fan_prior: Sequence[float] = (1.0, 0.25)
+    topics: bool = True
+    topic_spread_prior: Sequence[float] = (0.25, 0.9)
+    topic_step_prior: Sequence[float] | None = None
     name: ClassVar[str] = "hierarchical"
     couples_classmates: ClassVar[bool] = True
 
@@ -85,14 +98,15 @@ class Hierarchical(Prior):
         check_number("mean_sd", self.mean_sd, 0.001, SD_RANGE[1])
         if self.drift_sd is not None:
             check_number("drift_sd", self.drift_sd, 0.001, SD_RANGE[1])
-        for name in ("spread_prior", "step_prior", "wiggle_prior", "fan_prior"):
-            if name != "step_prior" or self.step_prior is not None:
+        for name in _LOG_NORMAL_PRIORS:
+            if not name.endswith("step_prior") or getattr(self, name) is not None:
                 self._check_pair(name, "a median, and the SD of the log", (0.001, 3), (0.001, 3))
         self._check_pair("consistency_prior", "a beta's alpha and beta", (0.5, 1e4), (0.5, 1e4))
         self._check_pair("practice_prior", "a mean and an SD", (-3, 3), (0.001, 3))
         check_number("departures", self.departures, 0, 0.5)
-        if not isinstance(self.memory, bool):
-            raise InputError(f"memory must be true or false, not {self.memory!r}.")
+        for name in ("memory", "topics"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name} must be true or false, not {getattr(self, name)!r}.")
 
     def _check_pair(self, name: str, meaning: str, *ranges: tuple[float, float]) -> None:
         pair = getattr(self, name)
@@ -109,17 +123,19 @@ class Hierarchical(Prior):
     def priors(self, in_hindsight_on: int | None = None) -> HierarchicalPriors:
         """Those as of a test, or else those in hindsight on a course of so many tests.
 
-        However few its tests, a course may bring a gain of 1, and students' gains may differ by 0.33.
-        Only hindsight may allow for that, as no estimate as of a test may depend on the later ones. So
-        it is for the fan, which opens over the whole course.
+        However few its tests, a course may bring a gain of 1, students' gains may differ by 0.33, and
+        topics' by 0.28. Only hindsight may allow for that, as no estimate as of a test may depend on
+        the later ones. So it is for the fan, which opens over the whole course.
         """
         drift_sd = _DRIFT_SD
         median_step, log_step_sd = _STEP_PRIOR
+        median_topic_step, log_topic_step_sd = _TOPIC_STEP_PRIOR
         fan = LogNormal(1.0, 0.0)
         if in_hindsight_on is not None:
             gaps = max(in_hindsight_on - 1, 1)
             drift_sd = max(drift_sd, 1 / gaps)
             median_step = max(median_step, 0.33 / gaps**0.5)
+            median_topic_step = max(median_topic_step, 0.28 / gaps**0.5)
             fan = LogNormal(*self.fan_prior)
         return HierarchicalPriors(
             start=Normal(self.mean, self.mean_sd),
@@ -128,6 +144,9 @@ class Hierarchical(Prior):
             spread=LogNormal(*self.spread_prior),
             step=LogNormal(*self.step_prior or (median_step, log_step_sd)),
             fan=fan,
+            topic_spread=LogNormal(*self.topic_spread_prior),
+            topic_step=LogNormal(*self.topic_step_prior or (median_topic_step, log_topic_step_sd)),
+            has_topics=self.topics,
             departures=Beta(1.0, 1 / self.departures - 1) if self.departures else Zero(),
             consistency=Beta(*self.consistency_prior) if self.memory else Zero(),
             practice=Normal(*self.practice_prior),
@@ -208,7 +227,7 @@ class HierarchicalForecaster(Forecaster):
 
     def memory(self) -> Memory | None:
         fit = self.fit
-        if not fit.priors.recalls:
+        if not (fit.priors.recalls or fit.topics.names):
             return None
         consistency, practice = map(fit.estimate, Habits._fields)
         return make_memory(
@@ -217,6 +236,7 @@ class HierarchicalForecaster(Forecaster):
             self._history,
             fit.in_class,
             fit.curve.mean,
+            fit.offsets_until(fit.tests + 1),
             consistency,
             practice,
         )

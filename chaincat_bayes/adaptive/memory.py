@@ -1,4 +1,4 @@
-"""What the loop recalls of students' earlier answers, as the kernels take it."""
+"""What the loop recalls of students' earlier answers and of their class, as the kernels take it."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from ..data.log import Answers
 from ..fitting.item_tables import banks_log_odds
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import MOST_RECALLED, Habits, odds_ratio
+from ..irt.topics import Topics
 from ..kernels.repeats import RECALLED_AT_ONCE, History, Memory, link_meetings
 
 
@@ -37,16 +38,20 @@ def make_memory(
     history: History,
     in_class: Ints,
     curve: Floats,
+    offsets: Floats,
     consistency: Floats,
     practice: Floats,
 ) -> Memory:
-    """The last three are by class. A memory has working rows, so threads cannot share one."""
+    """The last four are by class. A memory has working rows, so threads cannot share one."""
+    has_topics = offsets.shape[-1] > 1
     return Memory(
         test,
         banks_log_odds(bank),
         history,
         in_class,
         np.ascontiguousarray(curve, float),
+        np.ascontiguousarray(offsets, float),
+        Topics.of(bank.groups if has_topics else (), len(bank)).of_item,
         consistency,
         practice,
         odds_ratios=odds_ratio(consistency[:, None], np.arange(MOST_RECALLED)),
@@ -69,15 +74,23 @@ def only(memory: Memory, student: int) -> Memory:
 
 
 def students_memory(
-    bank: Bank, earlier: Sequence[Sequence[tuple[int, int]]], curve: Sequence[float], habits: Habits
+    bank: Bank,
+    earlier: Sequence[Sequence[tuple[int, int]]],
+    curve: Sequence[float],
+    habits: Habits,
+    offsets: Sequence[Sequence[float]] = (),
 ) -> Memory:
-    """From one student's (item, mark) at each earlier test, and the curve up to the present one."""
+    """From one student's (item, mark) at each earlier test.
+
+    The `curve` and any topics' `offsets` are by test, up to the present one.
+    """
     history = empty_history(1, len(earlier), max([1, *map(len, earlier)]))
     for test, answers in enumerate(earlier):
         add_to_history(history, test, Answers(*np.reshape(answers, (-1, 2)).T[:, None]))
     link_meetings(history, len(bank), 0)
     consistency, practice = np.array(habits, float)[:, None]
     in_class = np.zeros(1, np.int64)
+    by_topic = np.array([offsets]) if offsets else np.zeros((1, len(curve), 1))
     return make_memory(
-        bank, len(earlier), history, in_class, np.array([curve]), consistency, practice
+        bank, len(earlier), history, in_class, np.array([curve]), by_topic, consistency, practice
     )

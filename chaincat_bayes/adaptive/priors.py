@@ -51,7 +51,7 @@ class Forecaster(ABC):
         """
 
     def memory(self) -> Memory | None:
-        """What a repeat in the next test depends on. With None it counts as a first meeting."""
+        """What an answer in the next test depends on. With None it follows the bank's curve."""
         return None
 
     def observe(self, answers: Answers, log_predictive: Floats | None = None) -> Belief:
@@ -85,7 +85,7 @@ class Prior(ABC):
 
     @property
     def recalls_answers(self) -> bool:
-        """Whether its forecaster has a `memory`."""
+        """Whether a repeat depends on the earlier answers to its item."""
         return False
 
     @abstractmethod

@@ -15,7 +15,7 @@ from ..kernels.loop.sitting import NEVER, Exposure, Rules, ask, start_test
 from ..kernels.loop.streams import Keys
 from ..kernels.repeats import Memory
 from .design import Design
-from .feasibility import group_shares
+from .feasibility import first_tests, group_shares, shares_by_test
 from .grid import grid_nodes, plain_weights, posterior_sd
 from .selection import (
     RULES,
@@ -49,6 +49,8 @@ class Selector:
         criterion = rule if isinstance(rule, Criterion) else Criterion.GIVEN
 
         shares = group_shares(bank, design)
+        self._shares = shares_by_test(bank, design)
+        self._first_tests = first_tests(bank, design).astype(np.uint8)
         number = {group: place for place, group in enumerate(shares)}
         group = np.array(
             [number.get(name, -1) for name in bank.groups] if shares else [0] * len(bank)
@@ -64,7 +66,7 @@ class Selector:
             ranking=rank_items(items, pools, middle - 5, middle + 5, cells),
             information=self._information(grid, criterion),
             group=group,
-            shares=np.array(list(shares.values()), float),
+            shares=self._shares[0],
             cap=min(int(design.max_exposure or NEVER), NEVER),
             cool_down=int(design.cool_down),
             criterion=int(criterion),
@@ -89,11 +91,17 @@ class Selector:
             moved.rules = self.rules._replace(information=information)
         return moved
 
+    def at(self, test: int) -> "Selector":
+        """The same rules, balancing the groups that have started by this test."""
+        moved = copy.copy(self)
+        moved.rules = self.rules._replace(shares=self._shares[test])
+        return moved
+
     def nothing_asked(self, students: int) -> Exposure:
         items = len(self._bank)
         return Exposure(
             uses=np.zeros((students, items), np.uint8),
-            free_from=np.zeros((students, items), np.uint8),
+            free_from=np.tile(self._first_tests, (students, 1)),
             from_group=np.zeros((students, len(self.rules.shares)), np.uint16),
             start_precision=np.zeros(students),
             given_merits=np.zeros((students if self.python_rule else 0, items)),

@@ -47,7 +47,7 @@ class Sitting:
         length: int,
     ) -> None:
         """`met` has the items of each earlier test, then of this one, whose marks are `right`."""
-        self._selector = selector
+        self._selector = selector.at(len(met) - 1)
         self._belief = forecast
         self._memory = memory
         self._keys = np.array([key])

@@ -19,6 +19,7 @@ from ..irt.blanks import LEFT_BLANK, Omissions
 from ..irt.maths import Floats, expit
 from ..irt.quadrature import normal_weights
 from ..irt.repeats import given_history_and_blanks
+from ..irt.topics import Offsets
 
 _FALSE_ALARM = 0.002  # for each of the three checks
 _FEWEST_STUDENTS = 15  # with fewer, a variance between students cannot be trusted
@@ -40,19 +41,20 @@ def _critical(tests: int) -> float:
 
 
 def _first_meetings(
-    log: Log, bank: Bank, theta: Floats, sd: Floats, omissions: Omissions | None
+    log: Log, bank: Bank, theta: Floats, sd: Floats, offsets: Offsets, omissions: Omissions | None
 ) -> pd.DataFrame:
     """A row for each but the blanks, with the posterior means of the terms that the checks add up."""
-    asked, marks, previous = Answered.of(*log.stacked(), True, log.left_blank)
+    asked, marks, previous, _ = Answered.of(*log.stacked(), True, log.left_blank)
     student, test, _ = where = np.nonzero((asked >= 0) & (previous < 0))
     item = asked[where]
     mark = marks[where]
     items = bank.model[item]
     no_earlier = np.zeros((0, len(item)), int)
     z = np.linspace(-3.5, 3.5, 15)
+    mean = theta[student, test] + offsets.at(student, test, item)
     sums = 0.0
     for node, weight in zip(z, normal_weights(z), strict=True):
-        at = theta[student, test] + sd[student, test] * node
+        at = mean + sd[student, test] * node
         expected = items.probability(at)
         if omissions and log.left_blank is not None:
             of_mark = given_history_and_blanks(
@@ -75,10 +77,15 @@ def _first_meetings(
 
 
 def misfit(
-    log: Log, bank: Bank, theta: Floats, sd: Floats, omissions: Omissions | None = None
+    log: Log,
+    bank: Bank,
+    theta: Floats,
+    sd: Floats,
+    offsets: Offsets,
+    omissions: Omissions | None = None,
 ) -> list[str]:
     """What does not fit, in sentences. `theta` and `sd` are in hindsight, by student and test."""
-    answers = _first_meetings(log, bank, theta, sd, omissions)
+    answers = _first_meetings(log, bank, theta, sd, offsets, omissions)
     by_student = answers.groupby("student").sum()
     sums = by_student.sum()
     findings = []

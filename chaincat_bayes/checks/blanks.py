@@ -8,6 +8,7 @@ from ..irt.blanks import LEFT_BLANK, OMITS_BY_TEST, OMITS_SHARED, Omissions
 from ..irt.items import ItemModel
 from ..irt.maths import Floats
 from ..irt.repeats import Habits, earlier_meetings, given_history_and_blanks
+from ..irt.topics import Offsets
 
 MEASURES = ("omits_wrong", "omits_right", "would_be_wrong")
 _MOST_TESTS_NAMED = 3
@@ -37,7 +38,12 @@ def typical_habits(draws: xr.Dataset) -> Habits:
 
 
 def blank_shares(
-    log: Log, items: ItemModel, theta: Floats, habits: Habits, omissions: Omissions
+    log: Log,
+    items: ItemModel,
+    theta: Floats,
+    habits: Habits,
+    omissions: Omissions,
+    offsets: Offsets,
 ) -> Floats:
     """By test, each of the MEASURES over the whole class. `theta` is by student and test.
 
@@ -49,6 +55,7 @@ def blank_shares(
     item = asked[where]
     earlier = earlier_meetings(student, item)
     helped = theta[student, test] + habits.practice * (earlier >= 0).any(axis=0)
+    helped += offsets.at(student, test, item)
     chances = given_history_and_blanks(
         items[item], helped, marks[where], student, test, earlier, habits.consistency, omissions
     )
@@ -63,7 +70,7 @@ def blank_shares(
 
 
 def blanks_table(
-    log: Log, items: ItemModel, posterior: xr.Dataset, level: float
+    log: Log, items: ItemModel, posterior: xr.Dataset, offsets: Offsets, level: float
 ) -> xr.Dataset | None:
     """By test that has blanks, and by measure: the `estimate` and its `lower` and `upper` ends."""
     by_draw = omissions_by_draw(posterior)
@@ -72,7 +79,9 @@ def blanks_table(
     thetas = posterior["theta"].to_numpy().reshape(len(by_draw), *log.counts.shape)
     habits = typical_habits(posterior)
     kept = range(0, len(by_draw), max(len(by_draw) // _DRAWS, 1))
-    shares = np.array([blank_shares(log, items, thetas[k], habits, by_draw[k]).T for k in kept])
+    shares = np.array(
+        [blank_shares(log, items, thetas[k], habits, by_draw[k], offsets).T for k in kept]
+    )
     lower, upper = np.quantile(shares, [(1 - level) / 2, (1 + level) / 2], axis=0)
     ends = {"estimate": shares.mean(axis=0), "lower": lower, "upper": upper}
     table = xr.Dataset(

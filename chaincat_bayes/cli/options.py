@@ -48,7 +48,7 @@ Seed = Annotated[int | None, Option(help="Makes the run repeatable. By default a
 Level = Annotated[float, Option(help="The probability in the central intervals.")]
 Threads = Annotated[int | None, Option(help="By default one a core. Results do not depend on it.")]
 Scenario = Annotated[
-    str, Option(help="classroom, paper, paper-falling, or a table student,test,theta.")
+    str, Option(help="classroom, by-topic, paper, paper-falling, or a table student,test,theta.")
 ]
 ClassSize = Annotated[int | None, Option(help="Students in a class: 200 under hierarchical.")]
 Absence = Annotated[float, Option(help="The chance that a simulee misses a test.")]
@@ -66,6 +66,9 @@ MODEL_HELP = (
 Reference = Annotated[
     str | None, Option(metavar="VALUE", help="The cohort to compare with: the largest.")
 ]
+Groups = Annotated[
+    str | None, Option(help="A table item,group of topics. By default they are the bank's.")
+]
 Draws = Annotated[int | None, Option(help="Draws in each of four chains, on the first try.")]
 
 
@@ -73,7 +76,7 @@ class Parsed(NamedTuple):
     """An option that is typed as text, and that the library takes as something else."""
 
     annotation: object
-    parse: Callable[[str], object]
+    parse: Callable[[Any], object]
 
 
 # Options that go to the library under their own names. Each is declared here alone.
@@ -88,6 +91,11 @@ PRIOR = {
         "For hierarchical, whether to allow for repeated answers: yes.",
         "--memory/--no-memory",
     ),
+    "topics": _prior(
+        bool,
+        "For hierarchical, whether each content group has its own curve: yes.",
+        "--topics/--no-topics",
+    ),
 }
 DESIGN_FILE = {"design": _design(Path, "A TOML file of these options, which flags override.")}
 TESTS = {
@@ -95,6 +103,14 @@ TESTS = {
     "tests": _design(int, "Tests in the course: 9, or 1 in a replay."),
     "balance": _design(bool, "Balance the content groups.", "--balance/--no-balance"),
     "weights": _design(str, "The groups' shares, as 'Kinematics=2,First law=1,...'."),
+    "starts": Parsed(
+        _design(
+            list[str],
+            "Do not ask a group before this test. Repeatable, or as 'Energy=4,Waves=7'.",
+            metavar="GROUP=TEST",
+        ),
+        ";".join,
+    ),
     "max_exposure": _design(
         str,
         "Times a student may meet an item; auto is the least safe. By default there is a cap under "

@@ -38,6 +38,10 @@ def track(
     model: Annotated[
         str, Option(help=f"With no bank. {o.MODEL_HELP}", show_default=False)
     ] = "auto",
+    groups: o.Groups = None,
+    topics: Annotated[
+        bool | None, Option(help="Whether each topic has its own curve: yes.", show_default=False)
+    ] = None,
     draws: o.Draws = None,
     seed: o.Seed = None,
     report: o.Report = True,
@@ -52,7 +56,7 @@ def track(
 
     read = read_with_columns(log, bank, by, adjust or (), cast("LogOptions", reading))
     items = read_bank(bank, scale=scale) if bank and scale != 1 else bank
-    with writing("track", out, [*log, bank, design, *o.files_read(reading)]) as folder:
+    with writing("track", out, [*log, bank, design, groups, *o.files_read(reading)]) as folder:
         with progress_bar("Sampling") as progress:
             from ..inference.growth import track as tracking
 
@@ -65,6 +69,8 @@ def track(
                 design=design,
                 memory=memory,
                 model=model,
+                groups=groups,
+                topics=topics,
                 draws=draws,
                 seed=seed,
                 level=level,
@@ -90,6 +96,7 @@ def compare(
     log: o.LogArgument,
     out: o.Out,
     bank: o.LogsBank = None,
+    groups: o.Groups = None,
     draws: o.Draws = None,
     seed: o.Seed = None,
     report: o.Report = True,
@@ -103,7 +110,7 @@ def compare(
     from ..readers.logs.log import read_with_columns
     from ..report.classes.comparison import verdict
     from ..report.wording import (
-        describe_memory,
+        describe_additions,
         describe_ranking,
         describe_run,
         sampling_summary,
@@ -111,16 +118,16 @@ def compare(
 
     read = read_with_columns(log, bank, None, (), cast("LogOptions", reading))
     items = read_bank(bank, scale=scale) if bank else None
-    with writing("compare", out, [*log, bank, *o.files_read(reading)]) as folder:
+    with writing("compare", out, [*log, bank, groups, *o.files_read(reading)]) as folder:
         with progress_bar("Comparing") as progress:
             from ..inference import comparison
 
             result = comparison.compare(
-                read, items, draws=draws, seed=seed, level=level, progress=progress
+                read, items, groups=groups, draws=draws, seed=seed, level=level, progress=progress
             )
         tables = store(result, folder, report)
         say(*describe_run(result), describe_ranking(result))
         show(tables["comparison"].drop(columns="learnt_settings"))
-        say(*describe_memory(result))
+        say(*describe_additions(result))
         show(tables["sigma"])
         say(sampling_summary(result), "", *verdict(result))

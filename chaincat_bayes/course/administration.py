@@ -22,6 +22,7 @@ from ..kernels.loop.belief import condition_on_answers
 from ..store.record import Record
 from ..store.record.sittings import Shown, Start
 from ..store.record.tests import GridShape
+from .advice import FEWEST_CLASSMATES, topics_to_work_on
 from .feedback import FEWEST_SHOWN, Result, level_of
 from .forecasts import RevisedForecasts, stored_forecast
 from .pilot import is_pilots_turn, next_pilot
@@ -200,6 +201,24 @@ class Administration:
                 result = self._results[past_version, case] = self._result(record, *case)
             results.append(result)
         return results
+
+    def advice(self, record: Record, student: int, results: Sequence[Result]) -> list[str]:
+        """The topics that a student should work on, from their `feedback`."""
+        latest = len(record.dates()) - 1
+        of_class = record.memory(latest)
+        if not (results and of_class and of_class.offsets):
+            return []
+        if len(record.enrolled()) < FEWEST_CLASSMATES:
+            return []
+        shown = record.shown_to(student, self._scored_items)
+        tests = [
+            (estimate.theta, [(item, int(mark or 0)) for item, mark in shown[test - 1]])
+            for test, estimate, sat, _ in results
+            if sat
+        ]
+        bank = self._version_of(record, latest).bank
+        offsets = np.array(of_class.offsets[-1])
+        return topics_to_work_on(bank, offsets, np.array(of_class.offsets_sd), tests)
 
     def _result(
         self,

@@ -380,3 +380,9 @@ class Course:
             if self.administration.under_way(record, number):
                 return []
             return self.administration.feedback(record, number)
+
+    def topics_to_work_on(self, student: object) -> list[str]:
+        """Those that the student's page names: at most two, and often none."""
+        results = self.feedback(student)
+        with self.file.reading() as record:
+            return self.administration.advice(record, self._number(record, student), results)

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..adaptive.design import Design
+from ..adaptive.hierarchical import HierarchicalForecaster
 from ..adaptive.loop import plan_course
 from ..adaptive.memory import students_memory
+from ..adaptive.priors import Forecaster
 from ..data.bank import Bank
 from ..data.log import MAX_TESTS, Answers
 from ..irt.repeats import Habits
@@ -28,7 +30,7 @@ class Forecast(NamedTuple):
 
     grid: GridShape
     belief: Belief
-    of_repeats: StoredMemory | None
+    of_class: StoredMemory | None
 
     def belief_of(self, row: int = 0) -> Belief:
         """A copy of one student's, which answers may then change."""
@@ -37,11 +39,11 @@ class Forecast(NamedTuple):
 
     def memory(self, bank: Bank, earlier: Sequence[Sequence[Shown]]) -> Memory | None:
         """Of one student, who was shown these items in the `earlier` tests."""
-        if self.of_repeats is None:
+        if self.of_class is None:
             return None
-        consistency, practice, curve = self.of_repeats
+        consistency, practice, curve, offsets, _ = self.of_class
         answers = [[(item, mark) for item, mark in test if mark is not None] for test in earlier]
-        return students_memory(bank, answers, curve, Habits(consistency, practice))
+        return students_memory(bank, answers, curve, Habits(consistency, practice), offsets)
 
 
 def _forecasts(
@@ -57,11 +59,19 @@ def _forecasts(
         grid = forecaster.grid
         nodes = grid.probability.shape[2]
         shape = GridShape(grid.origin, grid.spacing, nodes, grid.width, grid.in_logs)
-        of_repeats = None
-        if memory := forecaster.memory():
-            curve = memory.curve[0, : test + 1].tolist()
-            of_repeats = StoredMemory(memory.consistency[0], memory.practice[0], curve)
-        yield Forecast(shape, belief, of_repeats)
+        yield Forecast(shape, belief, _to_store(forecaster, test))
+
+
+def _to_store(forecaster: Forecaster, test: int) -> StoredMemory | None:
+    memory = forecaster.memory()
+    if memory is None:
+        return None
+    offsets, offsets_sd = [], []
+    if isinstance(forecaster, HierarchicalForecaster) and forecaster.fit.topics.names:
+        offsets = memory.offsets[0].tolist()
+        offsets_sd = forecaster.fit.offsets.sd[0, -1].tolist()
+    curve = memory.curve[0, : test + 1].tolist()
+    return StoredMemory(memory.consistency[0], memory.practice[0], curve, offsets, offsets_sd)
 
 
 def _class_forecasts(
@@ -111,14 +121,14 @@ def add_test(record: Record, design: Design, date: str) -> None:
     students = len(record.students())
     marks = _counting_for(test, record.marks_for_forecasts())
     forecasts = _class_forecasts(record.bank(), design, [*record.dates(), date], marks, students)
-    grid, belief, of_repeats = forecasts[test]
+    grid, belief, of_class = forecasts[test]
     rows = {
         student: StoredForecast(int(belief.first[row]), belief.mean[row], belief.weights[row])
         for row, student in enumerate([*range(students), NEWCOMER])
     }
     record.add_test(test, date, grid, rows)
-    if of_repeats:
-        record.add_memory(test, of_repeats)
+    if of_class:
+        record.add_memory(test, of_class)
 
 
 def stored_forecast(record: Record, test: int, student: int) -> Forecast:

@@ -26,6 +26,7 @@ from ..data.results import as_dataset
 from ..fitting.classes.bank_error import bank_error
 from ..fitting.classes.class_fit import ClassFit, Normals
 from ..irt.gains import percent_correct
+from ..irt.topics import Offsets
 
 
 def fitted(prior: Hierarchical, bank: Bank, log: Log) -> ClassFit:
@@ -95,8 +96,9 @@ def gain(
         as_dataset(students, "student"),
         as_dataset(repeats.add_prefix("repeats_"), "quantity"),
     ]
+    of_topics = Offsets(fit.topics, fit.offsets.mean, fit.in_class)
     findings = class_findings(
-        recorded, log, bank, fit.paths, repeats, offsets, students, fit.omissions
+        recorded, log, bank, fit.paths, of_topics, repeats, offsets, students, fit.omissions
     )
     fan, lower, upper = _interval(fit, "fan", level)
     if attendance.followed.sum() >= FEWEST_FOR_A_SLOPE and not lower < 1 < upper:
@@ -119,10 +121,12 @@ def _in_points(
 ) -> dict[str, float]:
     """The ends of the interval move every student's last theta as those of the gain move their mean."""
     nodes, weights = hermegauss(15)
+    offsets = fit.offsets.mean[0]
 
     def percent(test: int, shift: float = 0.0) -> float:
         theta = fit.paths.mean[:, test, None] + shift + fit.paths.sd[:, test, None] * nodes
-        by_student = percent_correct(bank.model, theta) @ weights / weights.sum()
+        in_topics = theta[..., None] + offsets[test]
+        by_student = percent_correct(bank.model, fit.topics, in_topics) @ weights / weights.sum()
         return float(by_student[counted].mean())
 
     estimate, _, lower, upper = normal_estimates(*gain, level).only()

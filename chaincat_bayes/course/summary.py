@@ -18,7 +18,7 @@ from . import hindsight
 from .attention import attention
 from .course import Course
 from .participation import participation
-from .topics import by_group, wrong_options
+from .topics import by_topic, wrong_options
 
 
 def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = False) -> xr.Dataset:
@@ -51,8 +51,9 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         By student, `followed` and `flags`, and by quantity `repeats_estimate` with its ends, all as in
         `track`. By test, the participation of `Course.status`.
 
-        By content group, the `share_right` beside the `share_expected` from the students' thetas, and
-        its standard error `share_se`. By `wrong` option of those chosen most: `wrong_item`,
+        If the items have groups, the tables `topics` and `topics_now` of `track`, for all the students,
+        as `topics_estimate`, `topics_now_low` and so on. By `wrong` option of those chosen most:
+        `wrong_item`,
         `wrong_choice`, and how many `wrong_students` chose it of the `wrong_of` who met the item.
     """
     check_level(level)
@@ -85,7 +86,7 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         fit = hindsight.fitted(prior, bank, log)
         gain, of_gain = hindsight.gain(prior, bank, recorded, fit, is_pending, level)
         by_test = as_dataset(status.loc[log.test_labels], "test")
-        topics = [by_group(bank, log, fit), wrong_options(bank, log, questions, keys)]
+        topics = [by_topic(bank, log, fit, level), wrong_options(bank, log, questions, keys)]
         result = xr.merge([result, hindsight.paths(bank, log, fit, level), gain, by_test, *topics])
         settings |= of_gain
     if withdrawn := int(np.sum(~is_enrolled)):

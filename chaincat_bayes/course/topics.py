@@ -1,17 +1,19 @@
-"""How a class does by content group, and which wrong options it chooses."""
+"""How a class does by topic, and which wrong options it chooses."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..checks.topics import DRAWS, TopicDraws, as_one_table, topic_tables
 from ..data.bank import Bank
 from ..data.log import Log
 from ..data.questions.question import Question
 from ..data.results import as_dataset
 from ..fitting.classes.class_fit import ClassFit
-from ..irt.repeats import Habits, earlier_meetings, given_history
+from ..irt.maths import Floats
 
 _WRONG_OPTIONS = 3  # a group
 
@@ -20,30 +22,30 @@ def _groups(bank: Bank) -> pd.Series:
     return pd.Series(bank.groups or "all items", bank.items, object)
 
 
-def by_group(bank: Bank, log: Log, fit: ClassFit) -> xr.Dataset:
-    """Adaptive tests hold the share right near a half, so each is set beside the share expected."""
-    asked, right = log.stacked()
-    answered = asked >= 0
-    student, test, _ = np.nonzero(answered)
-    item = asked[answered]
-    consistency, practice = (fit.estimate(name)[0] for name in Habits._fields)
-    theta = fit.paths.mean[student, test] + practice * ~log.first_meetings[answered]
-    marks = right[answered]
-    earlier = earlier_meetings(student, item)
-    chance = given_history(bank.model[item].log_odds(theta), marks, earlier, consistency)
-    expected = np.where(marks, chance, 1 - chance)
-    rows = pd.DataFrame(
-        {"right": marks, "expected": expected, "variance": expected * (1 - expected)}
+def by_topic(bank: Bank, log: Log, fit: ClassFit, level: float) -> xr.Dataset:
+    """The tables of `topic_tables` in one, for all the students who have answered."""
+    if not fit.topics.names:
+        return xr.Dataset()
+    theta, offsets = fit.draws(DRAWS)
+    theta = theta[:, log.counts.any(axis=1)]
+    # An error in a topic's difficulties passes for an offset. It leaves the percent right as it is.
+    errors = np.random.default_rng(0).normal(0, _difficulty_error(bank, fit), offsets[:, 0].shape)
+    draws = TopicDraws.of(
+        fit.topics,
+        (
+            (replace(bank.model, b=bank.b + error[fit.topics.of_item]), thetas, offset + error)
+            for thetas, offset, error in zip(theta, offsets, errors, strict=True)
+        ),
     )
-    groups = rows.groupby(_groups(bank).to_numpy()[item])
-    mean = groups.mean()
-    table = {
-        "answers": groups.size(),
-        "share_right": mean["right"],
-        "share_expected": mean["expected"],
-        "share_se": np.sqrt(mean["variance"] / groups.size()),
-    }
-    return as_dataset(pd.DataFrame(table), "group")
+    return as_one_table(topic_tables(log, fit.topics, draws, level))
+
+
+def _difficulty_error(bank: Bank, fit: ClassFit) -> Floats:
+    """By topic, the standard error of the mean b of its items, weighted by their precisions."""
+    if bank.errors is None or np.isnan(bank.errors[1]).any():
+        return np.zeros(fit.topics.size)
+    precision = np.maximum(bank.errors[1], 1e-6) ** -2
+    return np.asarray(np.bincount(fit.topics.of_item, precision) ** -0.5)
 
 
 def wrong_options(

@@ -81,6 +81,11 @@ class Bank:
         vars(bank)["errors"] = errors
         return bank
 
+    def with_groups(self, groups: Sequence[str]) -> Self:
+        bank = copy(self)
+        vars(bank)["groups"] = tuple(groups)
+        return bank
+
     def select(self, kept: NDArray[np.bool_]) -> Self:
         """Some of the items."""
         items, groups = (list(compress(names, kept)) for names in (self.items, self.groups))

@@ -34,13 +34,23 @@ def as_pairs(value: str | Mapping[str, str] | None) -> Mapping[str, str]:
     return found
 
 
-def as_weights(text: str) -> dict[str, float]:
+def _numbers_by_group(text: str, option: str, example: str) -> dict[str, str]:
     # name=number, up to a comma or semicolon. A decimal comma, as in a=1,5, ends no pair.
     pair = r"\s*([^=]+?)\s*=\s*(-?\d*\.?\d+)\s*(?:[,;](?!\d+\s*(?:[,;]|$))|$)"
     pairs = re.findall(pair, text)
     if re.sub(pair, "", text) or len(dict(pairs)) < len(pairs):
-        raise InputError(f"--weights must name each group once, as 'A=2,B=0.5', not {text!r}.")
-    return {group: float(weight) for group, weight in pairs}
+        raise InputError(f"{option} must name each group once, as {example!r}, not {text!r}.")
+    return dict(pairs)
+
+
+def as_weights(text: str) -> dict[str, float]:
+    weights = _numbers_by_group(text, "--weights", "A=2,B=0.5")
+    return {group: float(weight) for group, weight in weights.items()}
+
+
+def as_starts(text: str) -> dict[str, object]:
+    starts = _numbers_by_group(text, "--starts", "Energy=4,Waves=7")
+    return {group: word_or_number(test) for group, test in starts.items()}
 
 
 def as_length(text: str) -> object:

@@ -12,7 +12,8 @@ from ..data.log import Answers
 from ..irt.blanks import LEFT_BLANK, OMITS_BY_TEST
 from ..irt.cohorts import EFFECTS
 from ..irt.hierarchical import Circumstances, Effect, HierarchicalPriors, effects
-from ..irt.maths import Floats, Ints
+from ..irt.maths import Floats, Ints, Tensor
+from ..irt.topics import Topics
 from ..kernels.jit.rows import padded
 from ..kernels.likelihood.growth import Layout, Windows
 from ..kernels.likelihood.rows import Rows, find_spans, previous_meetings
@@ -22,7 +23,8 @@ _MAX_NUMBERS = 400_000_000
 # The base of a recalled row is rounded to this, so that students share rows. That adds an error
 # of about 0.07 to the earlier theta, and so of about 0.02 to the estimate of today's.
 _BASE_GRAIN = 0.25
-_TAKEN_NAMES = {*HierarchicalPriors._fields, *PATTERNS, *EFFECTS, *OMITS_BY_TEST, "theta", "gain"}
+_TAKEN_NAMES = {*HierarchicalPriors._fields, *PATTERNS, *EFFECTS, *OMITS_BY_TEST}
+_TAKEN_NAMES |= {"theta", "gain", "topic"}
 _TAKEN_NAMES.remove("practice")
 
 
@@ -32,6 +34,7 @@ class Answered(NamedTuple):
     asked: Ints  # the item, or -1
     marks: Ints  # 0, 1 or LEFT_BLANK
     previous: Ints  # the flat index of the student's previous answer to the item, or -1
+    topic: Ints  # its row of `Parameters.topics`
 
     @classmethod
     def of(cls, asked: Ints, right: Ints, recalls: bool, left_blank: Ints | None = None) -> Self:
@@ -41,7 +44,13 @@ class Answered(NamedTuple):
         previous = np.full(asked.size, -1)
         if recalls and asked.size:
             previous = previous_meetings(asked.reshape(len(asked), -1))
-        return cls(asked, right.astype(np.int64), previous.reshape(asked.shape))
+        topic = np.zeros_like(asked)
+        return cls(asked, right.astype(np.int64), previous.reshape(asked.shape), topic)
+
+    def with_topics(self, topics: Topics, in_class: Ints) -> Self:
+        """Each class has its own offsets for these topics."""
+        first_rows = topics.size * in_class[:, None, None]
+        return self._replace(topic=first_rows + topics.of_item[self.asked])
 
     @property
     def tests_with_blanks(self) -> Ints:
@@ -79,6 +88,7 @@ def rows_by_student(
         item=asked.ravel(),
         mark=answered.marks.ravel(),
         test=np.tile(np.repeat(np.arange(tests), length), students),
+        topic=answered.topic.ravel(),
         parent=answered.previous.ravel(),
         predictors=predictors.reshape(asked.size, len(effects)),
         base=np.zeros(asked.size),
@@ -127,6 +137,7 @@ def rows_by_cell(
         item=alone.item[examples],
         mark=alone.mark[examples],
         test=alone.test[examples],
+        topic=alone.topic[examples],
         parent=row[alone.parent[examples]],
         predictors=alone.predictors[examples],
         base=base[examples],
@@ -134,6 +145,16 @@ def rows_by_cell(
         cell_starts=np.searchsorted(cell_of_answer[examples], np.arange(cell.max() + 2)),
         of_answer=row[alone.of_answer],
     )
+
+
+def as_rows(offsets: Tensor) -> Tensor:
+    """Topics' offsets by class, test and topic, as `Parameters.topics` has them."""
+    return offsets.swapaxes(-1, -2).reshape((-1, offsets.shape[-2]))
+
+
+def by_class(rows: Floats, classes: int) -> Floats:
+    """The inverse of `as_rows`."""
+    return rows.reshape(classes, -1, rows.shape[-1]).mT
 
 
 def spacing_of(layout: Layout) -> float:

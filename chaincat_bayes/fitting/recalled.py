@@ -15,7 +15,6 @@ import numpy as np
 from ..data.attendance import Flags
 from ..irt.growth import smoother_weights
 from ..irt.maths import Floats, Ints
-from ..kernels.likelihood.log_table import Parameters
 from ..kernels.likelihood.rows import Rows
 
 ROUNDS = 2  # of fitting again, as the first rough fit overstates the step
@@ -37,7 +36,8 @@ class RoughPaths(NamedTuple):
         cls,
         theta: Floats,
         variance: Floats,
-        parameters: Parameters,
+        mean: Floats,
+        fan: Floats,
         step_variance: Floats,
         sat: Flags,
         in_class: Ints,
@@ -47,7 +47,6 @@ class RoughPaths(NamedTuple):
         Classmates get the same weights, so that they can share rows. Across a gap, those are the mean
         weights of the students who sat a test both before it and after it.
         """
-        mean, fan, *_ = parameters
         tests_sat = np.cumsum(sat, axis=1)
         spans_gap = (tests_sat[:, :-1] > 0) & (tests_sat[:, :-1] < tests_sat[:, -1:])
         weights = smoother_weights(variance / fan**2, step_variance)
@@ -103,6 +102,7 @@ def with_recalled(rows: Rows, paths: RoughPaths) -> Rows:
         item=rows.item[copied],
         mark=rows.mark[copied],
         test=test,
+        topic=rows.topic[copied],
         parent=new_number[parent[order]],
         predictors=rows.predictors[copied],
         base=base,

@@ -11,7 +11,7 @@ from ..irt.growth import fan_by_test
 from ..irt.hierarchical import Effect, HierarchicalPriors
 from ..irt.maths import Floats, Ints
 from ..kernels.likelihood.log_table import Parameters
-from .layout import Answered
+from .layout import Answered, as_rows
 
 _BY_NAME = ("spread", "fan", "step", "departures", "consistency")
 
@@ -32,10 +32,13 @@ class Scalars:
             self.priors |= {f"{name} {test}": priors.omits for test in self._with_blanks}
         self.priors |= {name: getattr(priors, name) for name in self._omitting}
 
-    def parameters(self, z: Floats, group: Ints, mean: Floats) -> tuple[Parameters, Floats]:
+    def parameters(
+        self, z: Floats, group: Ints, mean: Floats, topics: Floats
+    ) -> tuple[Parameters, Floats]:
         """By cell: the parameters, and each scalar's derivative in its z score.
 
-        `z` has a row for each group of cells. `group` and `mean` are by cell.
+        `z` has a row for each group of cells. `group` and `mean` are by cell, and the offsets of the
+        `topics` are by class, test and topic.
         """
         by_scalar = list(map(value_and_slope, self.priors.values(), z.T))
         values, slopes = np.stack(by_scalar, axis=1).take(group, axis=-1)
@@ -59,6 +62,7 @@ class Scalars:
             step=step,
             departures=departures,
             consistency=consistency,
+            topics=np.ascontiguousarray(as_rows(topics)),
         )
         return parameters, slopes.T
 

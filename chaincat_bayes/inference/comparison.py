@@ -12,7 +12,7 @@ from ..data.bank import Bank
 from ..data.errors import check_level
 from ..data.log import Log
 from ..data.results import as_dataset, provenance, settings, settle_seed
-from ..readers.banks.bank import BankSource, read_bank
+from ..readers.banks.bank import BankSource, GroupsSource, groups_of, read_bank
 from ..readers.logs.log import LogOptions, LogSource, bank_for, read_with_columns
 from ..studies.ranking import Rivals, rank_priors, with_rivals
 from .growth.track import track
@@ -29,6 +29,7 @@ def compare(
     bank: BankSource | None = None,
     *,
     rivals: Rivals = (),
+    groups: GroupsSource | None = None,
     priors: SigmaPriors | None = None,
     draws: int | None = None,
     chains: int = 4,
@@ -42,6 +43,7 @@ def compare(
     Args:
         log, bank, rivals: As for `rank_priors`. With no bank, `track` estimates one from this log,
             so the ranking is not wholly out of sample.
+        groups: The items' topics, as for `track`.
         priors: Of the chain's two SDs.
         draws: In each chain, on the first try. By default, enough to pass the checks of `sample`.
         chains, seed, progress: As for `sample`.
@@ -64,8 +66,9 @@ def compare(
     with_rivals(rivals)  # refuses a bad one before any sampling
     sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
     # The rivals take the items as exact, so the paths that they are set against must do so too.
-    growth = track(log, known and known.with_errors(None), level=level, **sampling)
+    growth = track(log, known and known.with_errors(None), groups=groups, level=level, **sampling)
     bank = known or read_bank(growth)
+    bank = bank.with_groups(groups_of(bank.items, bank, groups))
     notes = [*log.within(bank).notes(), *settings(growth)["model_findings"]]
     log = log.without_rushed().on(bank)
     ranking = rank_priors(log, bank, rivals=rivals, progress=progress)

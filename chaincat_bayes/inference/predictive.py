@@ -14,7 +14,14 @@ from ..data.log import Answers
 from ..data.population import Population
 from ..data.results import load, settings, settle_seed
 from ..irt.blanks import LEFT_BLANK
-from ..irt.cohorts import EFFECTS, Predictors, expected_theta, progress_through
+from ..irt.cohorts import (
+    EFFECTS,
+    TOPIC_EFFECTS,
+    Predictors,
+    expected_theta,
+    progress_through,
+    topic_offsets,
+)
 from ..irt.growth import Walk, fan_by_test
 from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints
@@ -96,6 +103,7 @@ def predictive(
     for draw, items in enumerate(_items_by_draw(tree, posterior, bank)):
         habits = _habits(posterior, draw)
         theta = thetas[draw][met.cell].astype(float) + habits.practice * is_repeat
+        theta += _topics_offsets(tree, posterior, draw, met)
         asked = items[met.item]
         if omissions:
             student, test = met.cell
@@ -122,6 +130,7 @@ def predictive(
         marks = []
         for draw, items in enumerate(_items_by_draw(tree, prior, bank)):
             theta = _new_students(tree, prior, draw, random)[answers.cell]
+            theta += _topics_offsets(tree, prior, draw, answers)
             habits = _habits(prior, draw)
             marks.append(draw_answers(random, items, theta, answers.cell[0], answers.item, habits))
         groups["prior_predictive"] = group(np.array(marks), prior)
@@ -182,6 +191,18 @@ def _expected(tree: xr.DataTree, draws: xr.Dataset, draw: int) -> Floats:
     """Theta less `own`, by student and test."""
     effects = {name: _value(draws, name, draw) for name in EFFECTS if name in draws}
     return expected_theta(_predictors(tree), effects, progress_through(draws.sizes["test"]))
+
+
+def _topics_offsets(
+    tree: xr.DataTree, draws: xr.Dataset, draw: int, answers: _Answers
+) -> Floats | float:
+    """By answer."""
+    if "topic" not in draws:
+        return 0.0
+    effects = {name: _value(draws, name, draw) for name in TOPIC_EFFECTS if name in draws}
+    offsets = topic_offsets(_predictors(tree), effects, progress_through(draws.sizes["test"]))
+    topic = draws.indexes["group"].get_indexer(tree["scores"].dataset["group"])
+    return np.asarray(offsets[(*answers.cell, topic[answers.item])])
 
 
 def _new_students(

@@ -6,6 +6,11 @@
 
 `progress` runs evenly from 0 at the first test to 1 at the last. Where classes hold several cohorts,
 each cohort within each class is a subclass, and adds a `subclass_start` and a `subclass_gain`.
+
+Each cohort has its own offsets for the topics. Where cohorts are compared, a class may gain more in
+some topics and less in others:
+
+    offset[i, t, g] = topic[cohort(i), t, g] + class_topic_gain[class(i), g] (progress[t] - 1/2)
 """
 
 from collections.abc import Mapping
@@ -19,6 +24,7 @@ EFFECTS = (
     *("curve", "offset", "start_effect", "gain_effect"),
     *("class_start", "class_gain", "subclass_start", "subclass_gain"),
 )
+TOPIC_EFFECTS = ("topic", "class_topic_gain")
 
 
 class Predictors(NamedTuple):
@@ -62,3 +68,15 @@ def expected_theta(rows: Predictors, effects: Mapping[str, Tensor], progress: Te
     if "gain_effect" in effects:
         theta = theta + (rows.covariates @ effects["gain_effect"])[:, None] * progress
     return theta
+
+
+def topic_offsets(rows: Predictors, effects: Mapping[str, Tensor], progress: Tensor) -> Tensor:
+    """By row, test and topic. With none of the `TOPIC_EFFECTS`, there is one topic."""
+    if "topic" not in effects:
+        return 0 * rows.cohort[:, None, None] * progress[:, None]
+    by_cohort = effects["topic"] if effects["topic"].ndim == 3 else effects["topic"][None]
+    offsets = by_cohort[rows.cohort]
+    if "class_topic_gain" in effects:
+        gains = effects["class_topic_gain"][rows.in_class]
+        offsets = offsets + gains[:, None] * (progress[:, None] - 0.5)
+    return offsets

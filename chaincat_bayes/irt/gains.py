@@ -4,12 +4,24 @@ import numpy as np
 
 from .items import ItemModel
 from .maths import Floats, Tensor
+from .topics import Topics
 
 
-def percent_correct(items: ItemModel, theta: Floats) -> Floats:
-    """As expected on all the items: the test characteristic curve."""
+def percent_by_topic(items: ItemModel, topics: Topics, theta: Floats) -> Floats:
+    """As expected on all of each topic's items: its test characteristic curve.
+
+    `theta` has a last axis for the topics, and includes their offsets.
+    """
     nodes = np.linspace(theta.min(), theta.max(), 256)
-    return np.asarray(100 * np.interp(theta, nodes, items.table(nodes).mean(axis=0)))
+    is_in = topics.of_item == np.arange(topics.size)[:, None]
+    curves = 100 * (is_in / is_in.sum(axis=1, keepdims=True)) @ items.table(nodes)
+    by_topic = [np.interp(theta[..., topic], nodes, curve) for topic, curve in enumerate(curves)]
+    return np.stack(by_topic, axis=-1)
+
+
+def percent_correct(items: ItemModel, topics: Topics, theta: Floats) -> Floats:
+    """The same on the whole bank."""
+    return np.asarray(percent_by_topic(items, topics, theta) @ topics.shares)
 
 
 def normalised_gain(before: Tensor, after: Tensor) -> Tensor:

@@ -1,10 +1,11 @@
 """The hierarchical model's class-level unknowns and their priors, for `score` and `track` alike.
 
-    P(right) = P_j(theta[i, t] + the sum over `effects` of effect * predictor)
+    P(right) = P_j(theta[i, t] + topic[t, group(j)] + the sum over `effects` of effect * predictor)
     theta[i, t] = curve[t] + fan[t] own[i, t]
 
-irt/growth.py has `own` and the fan, irt/repeats.py how an answer depends on earlier ones to its item,
-irt/blanks.py what a blank means, and irt/cohorts.py what classes, covariates and attendance add.
+irt/growth.py has `own` and the fan, irt/topics.py the topics' offsets, irt/repeats.py how an answer
+depends on earlier ones to its item, irt/blanks.py what a blank means, and irt/cohorts.py what classes,
+covariates and attendance add.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from .distributions import Beta, LogNormal, Normal, Zero
 from .maths import Floats, Ints
+from .topics import Topics
 
 
 class HierarchicalPriors(NamedTuple):
@@ -26,6 +28,9 @@ class HierarchicalPriors(NamedTuple):
     spread: LogNormal  # the SD of `own` at the first test
     step: LogNormal  # the SD of its change from one test to the next
     fan: LogNormal  # what `own` is multiplied by at the last test
+    topic_spread: LogNormal  # the SD of the topics' offsets at the first test
+    topic_step: LogNormal  # the SD of their changes from one test to the next
+    has_topics: bool  # whether content groups get such offsets
     departures: Beta | Zero  # the share of students who have a far wider step
     consistency: Beta | Zero
     practice: Normal
@@ -40,6 +45,9 @@ class HierarchicalPriors(NamedTuple):
     def recalls(self) -> bool:
         """Whether a repeat depends on the earlier answers to its item."""
         return not isinstance(self.consistency, Zero)
+
+    def topics(self, groups: Sequence[str], items: int) -> Topics:
+        return Topics.of(groups if self.has_topics else (), items)
 
     def curve_covariance(self, wiggle: float, break_sd: Floats) -> Floats:
         """By test and test, with the drift integrated out. `break_sd` is by gap between tests."""

@@ -1,4 +1,6 @@
-"""The probability of a repeated answer, in the loop. irt/repeats.py has the model.
+"""The probability of an answer in the loop, given its topic and any earlier answers to its item.
+
+irt/repeats.py and irt/topics.py have the model.
 
 A student's answers stand in one row, test after test, and an answer's `place` is its column.
 """
@@ -38,13 +40,15 @@ class History(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """All that the probability of a repeat depends on, besides theta."""
+    """All that the probability of an answer depends on, besides theta."""
 
     test: int  # the one being sat; only earlier ones are recalled
     items: LogOdds
     history: History
     in_class: Ints  # (student,)
     curve: Floats  # (class, test)
+    offsets: Floats  # (class, test, topic)
+    topic: Ints  # (item,)
     consistency: Floats  # (class,)
     practice: Floats
     odds_ratios: Floats  # (class, meeting) which follow from the consistency
@@ -102,24 +106,25 @@ def log_odds_at(items: LogOdds, item: int, theta: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @not_inlined
-def recall(memory: Memory, student: int, first: int, mark: int, count: int) -> int:
+def recall(memory: Memory, student: int, item: int, first: int, mark: int, count: int) -> int:
     """The probability of this mark today, at the first `count` of `memory.thetas`.
 
-    The item was first met at place `first`. Each earlier answer is judged at today's theta, less what
-    the class has gained since. Gives the row of `memory.chances` that has the result.
+    The item was first met at place `first`, which is -1 if it is new. Each earlier answer is judged at
+    today's theta, less what the class has gained since in that topic. Gives the row of `memory.chances`
+    that has the result.
     """
     history = memory.history
     marks = history.right[student]
     following = history.following[student]
     number = memory.in_class[student]
     curve = memory.curve[number]
-    item = history.asked[student, first]
     place = first
     for meeting in range(MOST_RECALLED + 1):
         is_today = meeting == MOST_RECALLED or not 0 <= place < memory.test * history.length
         its_mark = mark if is_today else marks[place]
         test = memory.test if is_today else place // history.length
         shift = curve[test] - curve[memory.test] + memory.practice[number] * (meeting > 0)
+        shift += memory.offsets[number, test, memory.topic[item]]
         chances = memory.chances[meeting]
         for node in range(0, count, LANES):
             log_odds, _ = log_odds_at(memory.items, item, load(memory.thetas, node) + shift)

@@ -13,6 +13,7 @@ from ..studies.simulation import simulated_log
 from .classes.class_gain import ClassGain
 from .classes.contrasts import cohort_tables
 from .classes.this_week import sittings_of, to_help
+from .classes.topics import topic_files
 from .items.tables import calibration_tables, differences_table
 from .replay import kind_of
 from .wording import frontier_table, ranking_table
@@ -60,7 +61,7 @@ def _groups(tree: xr.DataTree, *names: str) -> Tables:
 
 
 def _of_track(fit: xr.DataTree) -> Tables:
-    tables = _of_scores(fit["scores"].to_dataset()) | cohort_tables(fit)
+    tables = _of_scores(fit["scores"].to_dataset()) | cohort_tables(fit) | topic_files(fit)
     tables |= _groups(fit, "students", "repeats", "gain", "everyones_gain", "bank")
     if "dif" in fit.children:
         tables["dif"] = differences_table(fit["dif"])
@@ -77,7 +78,7 @@ def _of_class(summary: xr.Dataset) -> Tables:
         columns = [c for c in ("theta", "sd", "lower", "upper", "sat", "rushed") if c in summary]
         gain = ClassGain.of_summary(summary)
         tables["scores"] = table_of(summary[columns], "student", "test")
-        tables |= {"students": gain.students, "repeats": gain.repeats}
+        tables |= {"students": gain.students, "repeats": gain.repeats} | topic_files(summary)
     return tables
 
 

@@ -169,16 +169,27 @@ def describe_ranking(result: xr.DataTree) -> str:
     return f"Best at predicting the next test: {best}. {ties}"
 
 
-def describe_memory(result: xr.DataTree) -> list[str]:
-    """What allowing for repeats is worth, apart from the ranking."""
-    if "repeats" not in result.children or not result["repeats"]["estimate"].sel(quantity="share"):
-        return []
-    ranking = result["comparison"]
-    return [
-        "All the priors are ranked with each repeat taken as a first meeting. Allowing for repeats, as "
-        f"hierarchical does by default, changes its elpd by {float(ranking['memory_elpd']):+z.1f} "
-        f"(standard error {float(ranking['memory_se']):.1f})."
-    ]
+def describe_additions(result: xr.DataTree) -> list[str]:
+    """What allowing for repeats and for topics is worth, apart from the ranking."""
+    ranking = result["comparison"].to_dataset()
+
+    def change(name: str) -> str:
+        elpd, error = (float(ranking[f"{name}_{part}"]) for part in ("elpd", "se"))
+        return f"changes its elpd by {elpd:+z.1f} (standard error {error:.1f})"
+
+    lines = []
+    if "repeats" in result.children and result["repeats"]["estimate"].sel(quantity="share"):
+        lines.append(
+            "All the priors are ranked with each repeat taken as a first meeting. Allowing for "
+            f"repeats, as hierarchical does by default, {change('memory')}."
+        )
+    if "topics_elpd" in ranking:
+        lines.append(
+            "All are ranked with one curve for the class. A curve for each topic, which hierarchical "
+            f"has by default, {change('topics')}. It forecasts that a topic will stay where it was, "
+            "so it cannot foresee a lesson."
+        )
+    return lines
 
 
 def frontier_table(plan: xr.Dataset) -> pd.DataFrame:

@@ -184,6 +184,13 @@ def _add_errors(connection: sqlite3.Connection) -> None:
     )
 
 
+def _add_topics(connection: sqlite3.Connection) -> None:
+    """Format 8. A test that was opened under an earlier one has no offsets, so its results stay."""
+    # Both are JSON: the topics' offsets by test and topic, and the SDs of the last test's.
+    for column in ("offsets", "offsets_sd"):
+        connection.execute(f"ALTER TABLE memories ADD COLUMN {column} TEXT NOT NULL DEFAULT '[]'")
+
+
 # Entry 0 takes a file from format 1 to format 2, and so on. A new file starts at format 1 and takes
 # every step, so new and migrated files are alike. A step must use `execute`: `executescript` commits.
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
@@ -193,6 +200,7 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     _to_format_5,
     _add_versions,
     _add_errors,
+    _add_topics,
 ]
 
 

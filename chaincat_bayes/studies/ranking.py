@@ -23,6 +23,7 @@ from ..data.bank import Bank
 from ..data.errors import InputError, listed
 from ..data.log import Log
 from ..irt.maths import Floats
+from ..irt.topics import Topics
 from ..readers.banks.bank import BankSource
 from ..readers.logs.log import LogOptions, LogSource, bank_for, read_with_columns
 
@@ -49,7 +50,7 @@ def _log_normal(median: float, low: float, high: float, count: int) -> Setting:
 _FIRST_SIGMA = _log_normal(0.8, 0.15, 2.5, 9)
 _MEANS = np.linspace(-2, 2, 17)
 RIVALS = {
-    "hierarchical": Rival(Hierarchical(memory=False)),
+    "hierarchical": Rival(Hierarchical(memory=False, topics=False)),
     "chained": Rival(Chained()),
     "chained, learnt": Rival(
         Chained(), {"sigma": _log_normal(0.4, 0.08, 2, 19), "first_sigma": _FIRST_SIGMA}
@@ -77,7 +78,10 @@ def with_rivals(added: Rivals) -> dict[str, Rival]:
         raise InputError(
             f"The rivals {listed(names)} need names of their own. Give them as a dict by name."
         )
-    priors = [replace(p, memory=False) if isinstance(p, Hierarchical) else p for p in priors]
+    priors = [
+        replace(prior, memory=False, topics=False) if isinstance(prior, Hierarchical) else prior
+        for prior in priors
+    ]
     return RIVALS | dict(zip(names, map(Rival, priors), strict=True))
 
 
@@ -113,8 +117,8 @@ def rank_priors(
     """Rank priors by how well each predicts the next test from the earlier ones, without sampling.
 
     This is leave-future-out validation, or Dawid's (1984) prequential score. All the priors are ranked
-    under one likelihood, that of the published ones, in which a repeat counts as a first meeting and a
-    blank is skipped.
+    under one likelihood, that of the published ones, in which a repeat counts as a first meeting, a
+    blank is skipped and topics do not differ.
 
     Args:
         log: Anything that `read_log` takes.
@@ -129,6 +133,7 @@ def rank_priors(
         the best. Its error `diff_se` is clustered by student and holds for this class; within two is
         `tied`. A "learnt" rival averages over its settings, by how well they predicted so far.
         `memory_elpd`, with its `memory_se`, is what allowing for repeats adds to `hierarchical`'s.
+        If the items have groups, `topics_elpd` and `topics_se` are what their curves then add.
     """
     ranked = with_rivals(rivals)
     log = read_with_columns(log, bank, None, (), reading)
@@ -138,16 +143,25 @@ def rank_priors(
         raise InputError(
             f"{log.name} has answers to one test only. A comparison needs two or more."
         )
-    everyone = [Rival(Hierarchical()), *ranked.values()]
-    (with_memory, _), *found = in_threads(partial(_predict, log, bank), everyone, progress=progress)
+    extended = {"memory": Rival(Hierarchical(topics=False))}
+    if Topics.of(bank.groups, len(bank)).names:
+        extended["topics"] = Rival(Hierarchical())
+    everyone = [*extended.values(), *ranked.values()]
+    found = in_threads(partial(_predict, log, bank), everyone, progress=progress)
+    of_extended, found = found[: len(extended)], found[len(extended) :]
     predicted, settings = zip(*found, strict=True)
     pointwise = np.stack([each[..., -1] for each in predicted])  # (prior, student, test)
     sat_later = log.counts[:, 1:].any(axis=1)
     by_student = pointwise[:, sat_later, 1:].sum(axis=2)
     elpd = by_student.sum(axis=1)
     error = _standard_error(by_student - by_student[elpd.argmax()])
-    from_memory = with_memory[sat_later, 1:, -1].sum(axis=1)
-    from_memory -= by_student[list(ranked).index("hierarchical")]
+    added = {}
+    before = by_student[list(ranked).index("hierarchical")]
+    for name, (log_probability, _) in zip(extended, of_extended, strict=True):
+        after = log_probability[sat_later, 1:, -1].sum(axis=1)
+        added[f"{name}_elpd"] = ((), (after - before).sum())
+        added[f"{name}_se"] = ((), _standard_error(after - before))
+        before = after
     binned = np.stack([_calibration(log, each) for each in predicted], axis=1)
     variables = {
         "elpd": ("prior", elpd),
@@ -156,8 +170,7 @@ def rank_priors(
         "tied": ("prior", ~(elpd.max() - elpd > 2 * error)),
         "elpd_first_test": ("prior", pointwise[..., 0].sum(axis=1)),
         "learnt_settings": ("prior", np.array(settings, object)),
-        "memory_elpd": ((), from_memory.sum()),
-        "memory_se": ((), _standard_error(from_memory)),
+        **added,
         "pointwise": (("prior", "student", "test"), pointwise),
     }
     tallies = zip(("answers", "expected_right", "right"), binned, strict=True)

@@ -1,7 +1,7 @@
 """True paths of theta for simulees to follow."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,9 +10,11 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from ..data.bank import Bank
 from ..data.errors import InputError, check_count, check_number, listed
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import Habits
+from ..irt.topics import MOST_TOPICS, Topics
 from ..readers.logs.schedule import order_tests
 from ..readers.marking.long_form import numbered, numbered_students
 from ..readers.tables.table import HEADINGS, Source, read_table
@@ -20,7 +22,8 @@ from ..readers.tables.table import HEADINGS, Source, read_table
 DEFAULT_STUDENTS = 1000
 MAX_SITTINGS = 200_000_000
 MAX_THETA = 30
-CLASSROOM_HABITS = Habits(consistency=0.4, practice=0.15)  # assumptions; other scenarios have none
+_MEAN_GAIN = 0.8
+CLASSROOM_HABITS = Habits(consistency=0.4, practice=0.15)  # assumptions, for by-topic too
 
 type Paths = Callable[[np.random.Generator, int, int], Floats]  # gives (student, test)
 type ScenarioSource = (
@@ -32,7 +35,7 @@ def classroom(random: np.random.Generator, students: int, tests: int) -> Floats:
     """A class as varied as real ones. Half gain steadily, and half in one step at a later test."""
     # Each stream gives one row a student, so adding students leaves the first ones as they were.
     for_sizes, for_shapes = random.spawn(2)
-    start, gain = (for_sizes.standard_normal((students, 2)) * [0.9, 0.4] + [-0.4, 0.8]).T
+    start, gain = (for_sizes.standard_normal((students, 2)) * [0.9, 0.4] + [-0.4, _MEAN_GAIN]).T
     # A shape is the share of the gain that has been made by each test.
     sudden = np.triu(np.ones((tests, tests)))[1:]
     steady = np.tile(np.linspace(0, 1, tests), (max(tests - 1, 1), 1))
@@ -42,6 +45,12 @@ def classroom(random: np.random.Generator, students: int, tests: int) -> Floats:
     paths *= gain
     paths += start
     return np.asarray(paths.T)
+
+
+def by_topic(random: np.random.Generator, students: int, tests: int) -> Floats:
+    """The starts and gains of `classroom`, all made steadily. `Scenarios.ahead` has the topics."""
+    start, end = classroom(random, students, 2).T
+    return np.asarray(start[:, None] + np.outer(end - start, np.linspace(0, 1, tests)))
 
 
 def _progression(shape: str, first: float, last: float) -> tuple[str, Paths]:
@@ -65,6 +74,7 @@ _MIRRORS = dict(
 )
 SCENARIOS: dict[str, dict[str, Paths]] = {
     "classroom": {"classroom": classroom},
+    "by-topic": {"by-topic": by_topic},
     "paper": _PAPER,
     "paper-falling": _MIRRORS,
 }
@@ -76,6 +86,27 @@ class Scenarios(NamedTuple):
     students: Ints | NDArray[np.object_]  # their ids
     paths: list[Floats]  # one (student, test) array a scenario
     habits: list[Habits]
+    taught_by_topic: Collection[str] = ()  # some of the names
+
+    def ahead(self, scenario: int, bank: Bank) -> Floats:
+        """By test and item, what its topic truly adds to theta. Its mean over the items is 0.
+
+        Topics are taught in the bank's order, each for a share of the course that is its share of the
+        items. A topic makes the class's whole mean gain while it is taught.
+        """
+        tests = self.paths[scenario].shape[1]
+        if self.names[scenario] not in self.taught_by_topic:
+            return np.zeros((tests, len(bank)))
+        topics = Topics.of(bank.groups, len(bank))
+        if not topics.names:
+            raise InputError(
+                f"The scenario by-topic needs a bank with 2 to {MOST_TOPICS} content groups. Add a "
+                f"column `group` to {bank.name}."
+            )
+        progress = np.linspace(0, 1, tests)[:, None]
+        begins = np.cumsum(topics.shares) - topics.shares
+        taught = np.clip((progress - begins) / topics.shares, 0, 1)
+        return np.ascontiguousarray(_MEAN_GAIN * (taught - progress)[:, topics.of_item])
 
     def habit_settings(self) -> dict[str, list[float]]:
         """`consistency` and `practice` by scenario, as a result records them."""
@@ -125,8 +156,12 @@ def make_scenarios(
         paths.append(path)
     named = len(given) == 1 and count == len(first) and not isinstance(first.index, pd.RangeIndex)
     ids = first.index.to_numpy() if named else np.arange(1, count + 1)
-    habits = [CLASSROOM_HABITS if part is classroom else Habits() for part in parts.values()]
-    return Scenarios(list(parts), ids, paths, habits)
+    taught_by_topic = [name for name, part in parts.items() if part is by_topic]
+    habits = [
+        CLASSROOM_HABITS if part is classroom or part is by_topic else Habits()
+        for part in parts.values()
+    ]
+    return Scenarios(list(parts), ids, paths, habits, taught_by_topic)
 
 
 def _parts(source: ScenarioSource, name: str = "custom") -> Mapping[str, Paths | pd.DataFrame]:

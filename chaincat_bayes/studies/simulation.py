@@ -89,6 +89,7 @@ class _Run:
         items = TrueItems(self.true_items.model, self.true_items.bank_start[rows])
         habits = self.scenarios.habits[scenario]
         simulees = SimulatedClasses(self.selector, keys, items, habits, self.absence)
+        ahead = self.scenarios.ahead(scenario, self.bank)
         forecaster = self.design.prior.start(self.calendar, self.grid, len(keys), self.class_size)
 
         given = []
@@ -99,7 +100,7 @@ class _Run:
         at_least[0] = simulees.exposure.uses.size
         for test, length in enumerate(self.design.lengths):
             belief = forecaster.forecast()
-            answers = simulees.sit(forecaster, belief, truth[test], test, length)
+            answers = simulees.sit(forecaster, belief, truth[test], ahead[test], test, length)
             belief = forecaster.update(answers, belief)
 
             given.append(answers)
@@ -191,12 +192,13 @@ def simulate(
     Args:
         bank: Anything that `read_bank` takes. "fci-standin" is synthetic.
         design: A design or its file.
-        scenario: "classroom", "paper", or true paths: see docs/designs.md.
+        scenario: "classroom", "by-topic", "paper", or true paths: see docs/designs.md.
         students: Simulees in each scenario; by default 1,000.
         class_size: By default 200 under the hierarchical prior. Under any prior it adds hindsight.
         absence: The probability of missing a test. An absent simulee is judged by the forecast.
         consistency, practice: How far the simulees repeat their answer to an item, and how much theta
-            it adds to have met it. By default 0.4 and 0.15 in "classroom", and otherwise 0.
+            it adds to have met it. By default 0.4 and 0.15 in "classroom" and "by-topic",
+            and otherwise 0.
         true_items: Other items for the simulees to answer, while the test believes `bank`. Given a
             calibration, each class answers one of its posterior draws.
         seed: A seed gives the same result on any number of threads. By default it is fresh.

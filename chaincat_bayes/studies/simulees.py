@@ -57,9 +57,18 @@ class SimulatedClasses:
         self.exposure = selector.nothing_asked(len(keys))
 
     def sit(
-        self, forecaster: Forecaster, belief: Belief, theta: Floats, test: int, length: int
+        self,
+        forecaster: Forecaster,
+        belief: Belief,
+        theta: Floats,
+        ahead: Floats,
+        test: int,
+        length: int,
     ) -> Answers:
-        """Give one test to simulees of these true thetas, conditioning the forecast, `belief`."""
+        """Give one test to simulees of these true thetas, conditioning the forecast, `belief`.
+
+        `ahead` is what each item's topic truly adds to theta.
+        """
         students = len(self._keys)
         present = np.ones(students, bool)
         if self._absence:
@@ -67,12 +76,13 @@ class SimulatedClasses:
         answers = Answers(
             np.empty((students, length), np.int16), np.empty((students, length), np.int8)
         )
-        selector = self._selector.on(forecaster.grid)
+        selector = self._selector.on(forecaster.grid).at(test)
         memory = forecaster.memory()
         model = self._items.model
         if type(model) is Logistic and selector.python_rule is None:
             items = LogisticItems(model.a, model.b, model.c)
-            simulees = Simulees(self._keys, theta, items, self._items.bank_start, self._habits)
+            bank_start = self._items.bank_start
+            simulees = Simulees(self._keys, theta, items, bank_start, ahead, self._habits)
             sit(
                 selector.grid,
                 belief,
@@ -90,7 +100,7 @@ class SimulatedClasses:
         asked = np.where(present, 0, -1).astype(np.int16)
         for position in range(length):
             selector.ask(belief, self.exposure, self._keys, test, position, asked)
-            right = self._answer(np.maximum(asked, 0), theta, test)
+            right = self._answer(np.maximum(asked, 0), theta + ahead[asked], test)
             condition_on_answers(
                 selector.grid, belief, asked[:, None], right[:, None], memory, None
             )

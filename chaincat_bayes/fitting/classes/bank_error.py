@@ -23,8 +23,10 @@ def bank_error(fit: ClassFit, bank: Bank, answers: Ints, counted: Flags) -> Bank
     root = error_root(bank, answers)
     if root is None:
         return None
+    by_item = fit.offsets.mean[0][:, fit.topics.of_item]
     (first_slope, first_by_items), (last_slope, last_by_items) = (
-        _share_right_derivatives(bank, fit.paths.mean[counted, test]) for test in (0, -1)
+        _share_right_derivatives(bank, fit.paths.mean[counted, test, None] + by_item[test])
+        for test in (0, -1)
     )
     # An item's error moves the thetas, and also the share right at any theta. The two largely cancel,
     # and for an error of the scale they do so exactly.
@@ -34,9 +36,12 @@ def bank_error(fit: ClassFit, bank: Bank, answers: Ints, counted: Flags) -> Bank
 
 
 def _share_right_derivatives(bank: Bank, theta: Floats) -> tuple[float, Floats]:
-    """Of these students' expected share right: in theta; and in the log slopes, then the intercepts."""
-    logit = bank.a * (theta[:, None] - bank.b)
+    """Of these students' expected share right: in theta; and in the log slopes, then the intercepts.
+
+    `theta` is by student and item.
+    """
+    logit = bank.a * (theta - bank.b)
     by_logit = (1 - bank.c) * expit(logit) * expit(-logit) / logit.size
     by_intercept = by_logit.sum(axis=0)
-    by_log_slope = bank.a * (theta @ by_logit)
+    by_log_slope = bank.a * (theta * by_logit).sum(axis=0)
     return float(by_intercept @ bank.a), np.concatenate([by_log_slope, by_intercept])

@@ -20,8 +20,9 @@ from ..practice import PracticeEvidence
 from ..recalled import ROUNDS, RoughPaths
 from .laplace import MixturePrior, Posterior
 from .likelihood import ClassLikelihood, ClassLog, vectors_prior
-from .linearise import average_along
+from .linearise import average_along, by_differences
 from .newton import SPARE, overwrite, settle
+from .with_topics import add_topics, thetas_slopes
 
 _LARGE_CLASS = 100  # students at each test
 _FIRST_SD = 0.3  # of the curve, where a fit starts afresh
@@ -60,6 +61,7 @@ class ClassFit:
         left_blank: Ints | None = None,
     ) -> None:
         self.priors = priors
+        self.topics = priors.topics(bank.groups, len(bank))
         self.in_class = in_class
         self.learns_practice = np.zeros(in_class[-1] + 1, bool)
         self._bank = bank
@@ -78,7 +80,7 @@ class ClassFit:
             tells_practice=np.zeros(students, bool),
             attendance=attendance.covariates(in_class) if attendance else np.zeros((students, 0)),
         )
-        self._scalars = self._new_likelihood().scalars
+        self._likelihood = self._new_likelihood()
         self._posterior = self._afresh(curve_points=1)
         self._ranges = (np.full(students, -_FIRST_REACH), np.full(students, _FIRST_REACH))
 
@@ -107,15 +109,9 @@ class ClassFit:
 
     def refit(self) -> None:
         """Fit the tests so far."""
-        self._likelihood = self._new_likelihood()
-        self._scalars = self._likelihood.scalars
+        start = self._next_start()
         break_sd = np.append(self._timeline.break_sd, 0.0)[: self.tests]
-        prior = vectors_prior(self.priors, len(self._scalars), tuple(break_sd))
-        start = self._afresh(curve_points=self.tests + 1)
-        # The last fit is the start, unless this test has blanks and so brings further scalars.
-        known = self._posterior.mean.shape[1]
-        if known >= start.mean.shape[1] - 1:
-            start.mean[:, :known], start.covariance[:, :known, :known] = self._posterior
+        prior = vectors_prior(self.priors, len(self._likelihood.scalars), tuple(break_sd))
         self._posterior, self._thetas = settle(
             self._likelihood, prior, start, self._ranges, self._spacing(), self._are_large()
         )
@@ -125,6 +121,23 @@ class ClassFit:
                 break
             self._fit_again(paths, prior)
         self._ranges = (self._thetas.low, self._thetas.high)
+
+    def _next_start(self) -> Posterior:
+        """Move on to the likelihood of the tests so far, and give the place to start from."""
+        others = slice(self._likelihood.terms.size, None)
+        mean = self._posterior.mean[:, others]
+        covariance = self._posterior.covariance[:, others, others]
+        offsets = self.offsets_until(self.tests)
+        self._likelihood = self._new_likelihood()
+        start = self._afresh(curve_points=self.tests + 1)
+        terms = self._likelihood.terms.size
+        start.mean[:, :terms] = self._likelihood.terms.nearest(offsets)
+        # The last fit is the start, unless this test has blanks and so brings further scalars.
+        known = slice(terms, terms + mean.shape[1])
+        if known.stop >= start.mean.shape[1] - 1:
+            start.mean[:, known] = mean
+            start.covariance[:, known, known] = covariance
+        return start
 
     def under(self, priors: HierarchicalPriors) -> Self:
         """The fit of the same tests under other priors. It starts from this one."""
@@ -138,7 +151,9 @@ class ClassFit:
         step_variance = np.outer(parameters.step**2, self._timeline.gaps[: self.tests - 1])
         theta, variance, *_ = self._thetas
         sat = self._log.asked[..., 0] >= 0
-        return RoughPaths.of(theta, variance, parameters, step_variance, sat, self.in_class)
+        return RoughPaths.of(
+            theta, variance, parameters.mean, parameters.fan, step_variance, sat, self.in_class
+        )
 
     def _fit_again(self, paths: RoughPaths, prior: MixturePrior) -> None:
         """Fit the classes whose students change much, judging their earlier answers by these paths."""
@@ -166,9 +181,15 @@ class ClassFit:
         prior = self.priors.start
         towards_bank = prior.sd**2 / (prior.sd**2 + _CLASSES_ABOUT_A_BANK**2)
         curve = towards_bank * (np.median(self._bank.b) - prior.mean)
-        mean = [0.0] * len(self._scalars) + [curve] * curve_points
-        variance = [1.0] * len(self._scalars) + [_FIRST_SD**2] * curve_points
+        mean = [0.0] * self._first_of_curve + [curve] * curve_points
+        variance = [1.0] * self._first_of_curve + [_FIRST_SD**2] * curve_points
+        variance[: self._likelihood.terms.size] = [_FIRST_SD**2] * self._likelihood.terms.size
         return Posterior(np.tile(mean, (classes, 1)), np.tile(np.diag(variance), (classes, 1, 1)))
+
+    @property
+    def _first_of_curve(self) -> int:
+        """Its place in the vector."""
+        return self._likelihood.terms.size + len(self._likelihood.scalars)
 
     def _spacing(self) -> float:
         """The nodes are spaced for the narrowest posterior that the answers allow.
@@ -201,9 +222,24 @@ class ClassFit:
     @property
     def curve(self) -> Normals:
         """Each class's mean theta at each test, and its forecast for the next."""
-        columns = slice(len(self._scalars), None)
+        columns = slice(self._first_of_curve, None)
         mean = self.priors.start.mean + self._posterior.mean[:, columns]
         return Normals(mean, self._posterior.sd[:, columns])
+
+    @property
+    def offsets(self) -> Normals:
+        """The topics' offsets, by class, test and topic."""
+        terms = self._likelihood.terms
+        mean, covariance = self._posterior
+        root = np.linalg.cholesky(covariance[:, : terms.size, : terms.size])
+        by_axis = terms.offsets(root.mT)
+        return Normals(terms.offsets(mean[:, : terms.size]), np.linalg.norm(by_axis, axis=1))
+
+    def offsets_until(self, tests: int) -> Floats:
+        """Their means at so many tests. Past those that were fitted, they are forecast to stay."""
+        terms = self._likelihood.terms
+        fitted = terms.offsets(self._posterior.mean[:, : terms.size])
+        return fitted[:, np.minimum(np.arange(tests), fitted.shape[1] - 1)]
 
     @property
     def omissions(self) -> Omissions:
@@ -228,9 +264,10 @@ class ClassFit:
 
     def quantiles(self, name: str, z: Floats) -> Floats:
         """A scalar's posterior quantiles, by class. A `z` of 1.645 asks for the 95th percentile."""
-        place = list(self._scalars).index(name)
+        scalars = self._likelihood.scalars
+        place = self._likelihood.terms.size + list(scalars).index(name)
         mean = self._posterior.mean[:, place, None]
-        return self._scalars[name].at(mean + self._posterior.sd[:, place, None] * z)
+        return scalars[name].at(mean + self._posterior.sd[:, place, None] * z)
 
     def estimate(self, name: str) -> Floats:
         """By class, a scalar's posterior mean. Practice is 0 unless it is learnt."""
@@ -244,7 +281,7 @@ class ClassFit:
         """
         covariance = self._posterior.covariance
         weights = np.zeros(covariance.shape[-1])
-        np.add.at(weights, [len(self._scalars), -2], [first_weight, last_weight])
+        np.add.at(weights, [self._first_of_curve, -2], [first_weight, last_weight])
         with_sum = covariance @ weights
         sd = np.sqrt(np.maximum(with_sum @ weights, 1e-12))
         return Normals(with_sum / sd[:, None], sd)
@@ -265,13 +302,42 @@ class ClassFit:
         behind = self._likelihood.gradient_in_items(self._posterior.mean - move)
         return np.asarray(sd * (ahead - behind) / 2)
 
+    def _axes_for_gain(self) -> Floats:
+        """The posterior's axes. Those of the topics are merged into the one that moves the gain."""
+        root = np.linalg.cholesky(self._posterior.covariance)[..., :-1]
+        of_terms, others = np.split(root, [self._likelihood.terms.size], axis=-1)
+        if not of_terms.size:
+            return others
+        in_gain = of_terms[:, -2] - of_terms[:, self._first_of_curve]
+        direction = in_gain / np.maximum(np.linalg.norm(in_gain, axis=1, keepdims=True), 1e-12)
+        return np.concatenate([np.matvec(of_terms, direction)[..., None], others], axis=-1)
+
+    def draws(self, count: int) -> tuple[Floats, Floats]:
+        """For one class, draws of its thetas by student and test, and its offsets by test and topic.
+
+        Given the class's parameters, a student's errors are taken to be alike at every test.
+        """
+        mean, covariance = self._posterior
+        root = np.linalg.cholesky(covariance)
+        self._widen_windows()
+        quadratic, averaged = by_differences(self._likelihood, mean, root)
+        _, mix = add_topics(self._likelihood, mean, quadratic, averaged)
+        slopes, to_z = thetas_slopes(averaged, root, mix)
+
+        random = np.random.default_rng(0)  # so that a report is the same on every run
+        normals = random.standard_normal((count // 2, mean.shape[1] + len(self.in_class)))
+        of_class, of_students = np.split(np.vstack([normals, -normals]), [mean.shape[1]], axis=1)
+        moves = of_class @ root[0].T
+        theta = self._thetas.mean + np.tensordot(moves @ to_z[0].T, slopes, (1, 2))
+        theta += of_students[..., None] * np.sqrt(averaged.variance)
+        terms = self._likelihood.terms
+        return theta, terms.offsets((mean + moves)[:, : terms.size])
+
     def gain(self, counted: Flags) -> Normals:
         """By class, the `counted` students' mean of last theta minus first, given the items."""
-        mean, covariance = self._posterior
-        if self._are_large():  # only the direction in which the curve's gain changes matters
-            axes = self._along().mean[..., None]
-        else:
-            axes = np.linalg.cholesky(covariance)[..., :-1]
+        mean = self._posterior.mean
+        # In a large class, only the direction in which the curve's gain changes matters.
+        axes = self._along().mean[..., None] if self._are_large() else self._axes_for_gain()
         self._widen_windows()
         found = average_along(self._likelihood, mean, axes, with_change=True)
 

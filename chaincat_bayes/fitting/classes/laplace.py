@@ -26,6 +26,11 @@ class Quadratic(NamedTuple):
     gradient: Floats
     curvature: Floats
 
+    @property
+    def shift(self) -> Floats:
+        """The gradient at zero."""
+        return np.asarray(self.gradient + np.matvec(self.curvature, self.centre))
+
 
 class Posterior(NamedTuple):
     mean: Floats  # (class, parameter)
@@ -38,9 +43,8 @@ class Posterior(NamedTuple):
 
 def posterior_of(likelihood: Quadratic, prior: MixturePrior) -> Posterior:
     """The mean and covariance of the mixture. Its mean is one of Newton's steps from the centre."""
-    centre, gradient, curvature = likelihood
-    shift = gradient + np.matvec(curvature, centre)
-    precision = prior.precision + curvature[:, None]  # by class and component
+    shift = likelihood.shift
+    precision = prior.precision + likelihood.curvature[:, None]  # by class and component
     covariances = np.linalg.inv(precision)
     means = np.matvec(covariances, shift[:, None])
 

@@ -1,7 +1,7 @@
 """The hierarchical model's likelihood for some classes, as a function of one vector a class.
 
-A class's vector has the z scores of its `scalars`, and then its curve less the prior's mean. The curve
-runs one test past the answers, for the forecast.
+A class's vector has its topics' `terms`, then the z scores of its `scalars`, and then its curve less
+the prior's mean. The curve runs one test past the answers, for the forecast.
 """
 
 from functools import lru_cache
@@ -17,10 +17,11 @@ from ...irt.maths import Floats, Ints
 from ...kernels.likelihood.growth import Students, sum_out_paths
 from ...kernels.likelihood.log_table import Parameters
 from ..item_tables import banks_log_odds
-from ..layout import Answered, make_layout, rows_by_student
+from ..layout import Answered, by_class, make_layout, rows_by_student
 from ..recalled import RoughPaths
 from ..scalars import Scalars
 from .laplace import MixturePrior
+from .topic_terms import TopicTerms
 
 _WIGGLE_Z = np.arange(-3.0, 3.7, 0.6)  # the z scores at which the wiggle is summed over
 _FIXED_ITEMS = np.zeros((0, 3))  # in place of a gradient in the items
@@ -46,9 +47,10 @@ class ClassLog(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    """Every array here has a first axis for the points, and then one for the students."""
+    """The arrays here have a first axis for the points."""
 
-    scores: Floats  # (point, student, parameter) the gradient of each one's log likelihood
+    scores: Floats  # (point, student, parameter) each one's gradient, in all but the topics' terms
+    by_terms: Floats  # (point, class, term)
     parameters: Parameters
     students: Students
 
@@ -57,7 +59,8 @@ class ClassLikelihood:
     """Called with vectors by point and class, once its windows are set.
 
     Attributes:
-        scalars: The priors of all but the curve, by name, in the vector's order.
+        terms: The topics'.
+        scalars: The priors of the vector's entries between those and the curve, by name and in order.
         has_answers: By student. One who has none changes nothing for the rest.
     """
 
@@ -73,9 +76,12 @@ class ClassLikelihood:
         self._bank = bank
         self._items = banks_log_odds(bank)
         self._gaps = gaps
-        self._priors = priors
+        self.priors = priors
         self._paths = paths
         answered = Answered.of(log.asked, log.right, priors.recalls, log.left_blank)
+        topics = priors.topics(bank.groups, len(bank))
+        answered = answered.with_topics(topics, log.in_class)
+        self.terms = TopicTerms(topics, bank, gaps, answered, log.in_class)
         effects = answered.effects(bank.items, priors, log.tells_practice)
         self._rows = rows_by_student(answered, effects, paths)
         self._scalars = Scalars(priors, answered, effects)
@@ -88,7 +94,7 @@ class ClassLikelihood:
     def of_classes(self, kept: Flags) -> Self:
         rows = kept[self.log.in_class]
         paths = self._paths and RoughPaths(*(values[rows] for values in self._paths))
-        return type(self)(self.log.of_classes(kept), self._bank, self._gaps, self._priors, paths)
+        return type(self)(self.log.of_classes(kept), self._bank, self._gaps, self.priors, paths)
 
     def set_windows(self, low: Floats, high: Floats, spacing: float) -> tuple[Floats, Floats]:
         """Sum each student's `own` over this range at least. Gives the ranges that are used."""
@@ -106,13 +112,14 @@ class ClassLikelihood:
         vectors = vectors.reshape(-1, size)
         first_rows = np.arange(0, len(vectors), classes)
         row = np.add.outer(first_rows, self.log.in_class)  # (point, student)
-        z, offsets_z, curve = np.split(vectors, [len(self._scalars.priors), len(self.scalars)], 1)
-        offset = np.vecdot(self.log.attendance, self._priors.offset.at(offsets_z)[row])
-        mean = self._priors.start.mean + curve[row.ravel(), :-1] + offset.reshape(-1, 1)
-        return self._scalars.parameters(z, row.ravel(), mean)
+        terms, others = np.split(vectors, [self.terms.size], axis=1)
+        z, offsets_z, curve = np.split(others, [len(self._scalars.priors), len(self.scalars)], 1)
+        offset = np.vecdot(self.log.attendance, self.priors.offset.at(offsets_z)[row])
+        mean = self.priors.start.mean + curve[row.ravel(), :-1] + offset.reshape(-1, 1)
+        return self._scalars.parameters(z, row.ravel(), mean, self.terms.offsets(terms))
 
     def __call__(self, vectors: Floats, with_change: bool = False) -> Evaluation:
-        points = len(vectors)
+        points, classes, _ = vectors.shape
         students, tests, _ = self.log.asked.shape
 
         def by_point(values: Floats) -> Floats:
@@ -135,11 +142,12 @@ class ClassLikelihood:
 
         by_scalars = by_point(self._scalars.gradient(gradient_in_a_row) * slopes)
         by_shift = gradient.mean.sum(axis=-1, keepdims=True)
-        by_offsets = self.log.attendance * self._priors.offset.sd * by_shift
+        by_offsets = self.log.attendance * self.priors.offset.sd * by_shift
         by_forecast = np.zeros((points, students, 1))
         scores = np.concatenate([by_scalars, by_offsets, gradient.mean, by_forecast], axis=-1)
         scores[:, ~self.has_answers] = 0  # they are zero already, apart from truncation error
-        return Evaluation(scores, parameters, found)
+        by_terms = self.terms.gradient(by_class(gradient_in_a_row.topics, points * classes))
+        return Evaluation(scores, by_point(by_terms), parameters, found)
 
     def gradient_in_items(self, vectors: Floats) -> Floats:
         """Of all the classes' log likelihood, in logistic items' log slopes and then intercepts."""
@@ -156,7 +164,7 @@ class ClassLikelihood:
 def vectors_prior(
     priors: HierarchicalPriors, scalars: int, break_sd: tuple[float, ...]
 ) -> MixturePrior:
-    """A component for each value of the wiggle. `scalars` counts the entries before the curve."""
+    """Of the scalars, of which there are so many, and the curve. Each wiggle is a component."""
     size = scalars + len(break_sd) + 1
     precision = np.tile(np.eye(size), (len(_WIGGLE_Z), 1, 1))
     for matrix, wiggle in zip(precision, priors.wiggle.at(_WIGGLE_Z), strict=True):

@@ -3,6 +3,8 @@
 A small class's come from differences across its posterior, at two points a parameter. A large class
 knows its parameters so well that one point will do. Its curvature is then taken from how its students'
 gradients vary. Those are called scores, as in a score test (Berndt, Hall, Hall and Hausman 1974).
+
+The topics' terms are held still here, and the quadratics leave them out. with_topics.py adds them.
 """
 
 from functools import lru_cache
@@ -23,7 +25,9 @@ class Averaged(NamedTuple):
     """Over the points centre + axes @ z, where z is a standard normal."""
 
     log_likelihood: Floats  # (student,)
-    scores: Floats  # (student, parameter)
+    scores: Floats  # (student, parameter) in all but the topics' terms
+    by_terms: Floats  # (class, term)
+    consistency: Floats  # (student,)
     scores_by_axis: Floats  # (class, parameter, axis) the slope of the class's gradient in z
     theta: Floats  # (student, test) the posterior mean
     theta_by_axis: Floats  # (student, test, axis) its slope in z
@@ -52,7 +56,7 @@ def average_along(
     """`axes` is by class, parameter and axis. With no axes, the centre is the only point."""
     points = _points(axes.shape[-1])
     vectors = centre + np.moveaxis(axes @ points.T, -1, 0)
-    scores, parameters, students = likelihood(vectors, with_change)
+    scores, by_terms, parameters, students = likelihood(vectors, with_change)
     by_student, departs, own, own_variance, own_third, change = students
     fan = parameters.fan
     theta = parameters.mean + fan * own
@@ -70,6 +74,8 @@ def average_along(
     return Averaged(
         log_likelihood=by_student.mean(axis=0),
         scores=scores.mean(axis=0),
+        by_terms=by_terms.mean(axis=0),
+        consistency=parameters.consistency.mean(axis=0),
         scores_by_axis=slopes_of(likelihood.log.sum_by_class(scores, axis=1)),
         theta=mean,
         theta_by_axis=theta_by_axis,
@@ -87,10 +93,11 @@ def by_differences(
     likelihood: ClassLikelihood, centre: Floats, root: Floats
 ) -> tuple[Quadratic, Averaged]:
     """`root` is the Cholesky factor of a covariance. Its last axis moves only the forecast."""
-    found = average_along(likelihood, centre, root[..., :-1])
+    others = slice(likelihood.terms.size, None)
+    found = average_along(likelihood, centre, root[..., others][..., :-1])
     gradient = likelihood.log.sum_by_class(found.scores)
-    curvature = -found.scores_by_axis @ np.linalg.inv(root)[:, :-1]
-    return Quadratic(centre, gradient, without_negative_curvature(curvature)), found
+    curvature = -found.scores_by_axis @ np.linalg.inv(root[:, others, others])[:, :-1]
+    return Quadratic(centre[:, others], gradient, without_negative_curvature(curvature)), found
 
 
 def by_both(
@@ -111,4 +118,5 @@ def by_scores(likelihood: ClassLikelihood, centre: Floats) -> tuple[Quadratic, A
     by_class = np.split(found.scores[likelihood.has_answers], np.flatnonzero(np.diff(in_class)) + 1)
     centred = [scores - scores.mean(axis=0) for scores in by_class]
     curvature = np.array([scores.T @ scores for scores in centred])
-    return Quadratic(centre, likelihood.log.sum_by_class(found.scores), curvature), found
+    gradient = likelihood.log.sum_by_class(found.scores)
+    return Quadratic(centre[:, likelihood.terms.size :], gradient, curvature), found

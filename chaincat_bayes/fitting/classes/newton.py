@@ -8,9 +8,10 @@ import numpy as np
 
 from ...data.attendance import Flags
 from ...irt.maths import Floats, Ints
-from .laplace import MixturePrior, Posterior, Quadratic, posterior_of, with_secant
+from .laplace import MixturePrior, Posterior, Quadratic, with_secant
 from .likelihood import ClassLikelihood
 from .linearise import Averaged, by_both, by_differences, by_scores
+from .with_topics import Slopes, add_topics, posterior_with_topics, thetas_slopes
 
 # This margin is added to each window of `own`. It is also the overrun that needs no further step.
 SPARE = 0.4
@@ -21,6 +22,7 @@ _LONGEST_STEP = 1.5
 # Under differences that may be further, as the students' estimates are extrapolated to the new mean.
 _SETTLED_BY_DIFFERENCES = (0.5, 0.15)
 _SETTLED_BY_SCORES = (0.35, 0.025)
+_SETTLED_TERMS = 0.15  # likewise for the topics' terms, in theta
 _REACH_WITH_BLANKS = 0.2  # of the differences, in posterior SDs
 _LOOSER_FOR_BLANKS = 3.0  # a rate near 0 swings widely in its z score, and moves no estimate
 _UNSETTLED = (
@@ -82,19 +84,21 @@ def settle(
         quadratic, averaged = by_scores(likelihood, start.mean)
         here = Likeliest(*start, log.sum_by_class(averaged.log_likelihood))
         likeliest = here.or_else(likeliest or here)
-        # Scores understate the curvature of a class that misfits the model, which is slow to settle.
-        if earlier is not None and steps_taken > 2:
-            quadratic = with_secant(quadratic, earlier)
     elif likelihood.has_blanks:
         root *= _REACH_WITH_BLANKS
         quadratic, averaged = by_both(likelihood, start.mean, root)
     else:
         quadratic, averaged = by_differences(likelihood, start.mean, root)
-    found = posterior_of(quadratic, prior)
-    thetas = _extrapolated(averaged, log.in_class, start.mean, root, found)
+    quadratic, mix = add_topics(likelihood, start.mean, quadratic, averaged)
+    # Scores understate the curvature of a class that misfits the model, which is slow to settle.
+    if uses_scores and earlier is not None and steps_taken > 2:
+        quadratic = with_secant(quadratic, earlier)
+    found = posterior_with_topics(likelihood, quadratic, prior)
+    slopes = thetas_slopes(averaged, root, mix)
+    thetas = _extrapolated(averaged, slopes, log.in_class, start.mean, found)
 
     is_cramped = (thetas.low < low - SPARE) | (thetas.high > high + SPARE)
-    unsettled = _has_moved(start, found, list(likelihood.scalars), uses_scores)
+    unsettled = _has_moved(start, found, likelihood, uses_scores)
     unsettled |= log.sum_by_class(is_cramped & likelihood.has_answers) > 0
     if unsettled.any() and steps_taken == _MOST_STEPS:
         warnings.warn(_UNSETTLED, stacklevel=2)
@@ -123,16 +127,16 @@ def overwrite(arrays: Sequence[Floats], rows: Flags, later: Sequence[Floats]) ->
 
 
 def _extrapolated(
-    averaged: Averaged, in_class: Ints, centre: Floats, root: Floats, posterior: Posterior
+    averaged: Averaged, linear: Slopes, in_class: Ints, centre: Floats, posterior: Posterior
 ) -> Thetas:
-    """Each theta and its log variance are taken as linear in z, for the vector centre + root @ z."""
-    slopes = averaged.theta_by_axis
-    to_z = np.linalg.inv(root)[:, : slopes.shape[-1]]
+    """Each theta and its log variance are taken as linear in the vector."""
+    slopes, to_z = linear
     z_mean = np.matvec(to_z, posterior.mean - centre)[in_class]
     z_with_vector = to_z @ posterior.covariance
     z_covariance = z_with_vector @ to_z.mT
     z_with_next_rise = z_with_vector[..., -1] - z_with_vector[..., -2]
-    log_ratio = np.clip(np.matvec(averaged.log_variance_by_axis, z_mean), -1, 1)
+    by_axis = averaged.log_variance_by_axis
+    log_ratio = np.clip(np.matvec(by_axis, z_mean[:, : by_axis.shape[-1]]), -1, 1)
     given_the_class = averaged.variance * np.exp(log_ratio)
     return Thetas(
         mean=averaged.theta + np.matvec(slopes, z_mean),
@@ -145,16 +149,19 @@ def _extrapolated(
     )
 
 
-def _has_moved(before: Posterior, after: Posterior, scalars: list[str], uses_scores: bool) -> Flags:
+def _has_moved(
+    before: Posterior, after: Posterior, likelihood: ClassLikelihood, uses_scores: bool
+) -> Flags:
+    terms = likelihood.terms.size
     moved = abs(after.mean - before.mean)
     if not uses_scores:
-        moved = np.hypot(moved, after.sd - before.sd)
+        moved[:, terms:] = np.hypot(moved, after.sd - before.sd)[:, terms:]
     in_z, in_theta = _SETTLED_BY_SCORES if uses_scores else _SETTLED_BY_DIFFERENCES
-    of_scalars = [
-        in_z * (_LOOSER_FOR_BLANKS if name.startswith("omits_") else 1) for name in scalars
-    ]
-    tolerance = np.append(of_scalars, np.full(moved.shape[1] - len(scalars) - 1, in_theta))
-    return np.asarray((moved[:, :-1] > tolerance).any(axis=1))
+    tolerance = np.full(moved.shape[1], in_theta)
+    tolerance[:terms] = _SETTLED_TERMS
+    for place, name in enumerate(likelihood.scalars, terms):
+        tolerance[place] = in_z * (_LOOSER_FOR_BLANKS if name.startswith("omits_") else 1)
+    return np.asarray((moved > tolerance)[:, :-1].any(axis=1))
 
 
 def _towards(start: Posterior, aim: Posterior, steps_taken: int) -> Posterior:

@@ -15,6 +15,7 @@ from ...irt.blanks import LEFT_BLANK
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.items import item_response_function
 from ...irt.maths import Floats, Ints, expit
+from ...irt.topics import Offsets
 from ...kernels.jit.rows import even_nodes
 from ...kernels.likelihood.growth import Students, sum_out_paths
 from ...kernels.likelihood.log_table import Parameters
@@ -99,13 +100,23 @@ class SeveralTests(Evidence):
 
     A free mean lets no prior on the curve pass for a change in the items. The students' vector is the
     means by cohort and test, and then the z scores of the `Scalars`: of the spread and the fan by
-    cohort, and of the rest once for all. `version` is by test.
+    cohort, and of the rest once for all. `version` is by test. Any topics' `offsets` are by cohort, and
+    are taken as known.
     """
 
     def __init__(
-        self, log: Log, cohort: Ints, version: Ints, priors: HierarchicalPriors, is_anchored: bool
+        self,
+        log: Log,
+        cohort: Ints,
+        version: Ints,
+        priors: HierarchicalPriors,
+        is_anchored: bool,
+        offsets: Offsets | None = None,
     ) -> None:
+        offsets = offsets or Offsets.zero(len(cohort), len(log.tests), len(log.items))
+        self._offsets = offsets.values
         answered = Answered.of(*log.stacked(), priors.recalls, log.left_blank)
+        answered = answered.with_topics(offsets.topics, offsets.in_class)
         asked = answered.asked
         effects = answered.effects(log.items, priors, tells_practice=np.ones(len(asked), bool))
         rows = rows_by_cell(answered, effects, cohort)
@@ -137,7 +148,9 @@ class SeveralTests(Evidence):
         means = self.means(students)
         own_z, shared_z = np.split(students[means.size :], [-self._shared])
         z = np.hstack([own_z.reshape(-1, _BY_COHORT), np.tile(shared_z, (len(means), 1))])
-        parameters, slopes = self._scalars.parameters(z, np.arange(len(means)), means)
+        parameters, slopes = self._scalars.parameters(
+            z, np.arange(len(means)), means, self._offsets
+        )
         found = Students.empty(len(self._layout.windows.first))
         gradient = Parameters(*map(np.zeros_like, parameters))
         by_items = np.zeros(items.shape)

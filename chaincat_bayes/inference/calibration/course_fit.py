@@ -14,6 +14,7 @@ from ...readers.banks.posterior import item_draws
 from ...readers.sample import Sample
 from ..growth.sampling import sample_growth
 from ..growth.students import draw_students
+from ..growth.topics import typical_offsets
 from ..models.growth.means import ClassPriors
 from ..models.growth.model import Growth
 from ..models.growth.windows import smooth
@@ -63,7 +64,9 @@ def fit_course(
             means = lowest + spacing * (weights @ nodes)
             estimates = item_draws(posterior).point_estimate()
             habits = typical_habits(posterior)
-            omits_wrong, omits_right, _ = blank_shares(log, estimates, means, habits, omissions)
+            omits_wrong, omits_right, _ = blank_shares(
+                log, estimates, means, habits, omissions, typical_offsets(growth, posterior)
+            )
             raised_by = np.log((1 - omits_right) / (1 - omits_wrong)) / items.a.mean()
         as_answered = posteriors._replace(theta=theta + raised_by[test, None])
         tree["checks"] = run_score_checks(asked, items, as_answered, seed, is_one_sitting=False)
@@ -74,7 +77,8 @@ def _by_test(
     log: Log, growth: Growth, posterior: xr.Dataset, layout: Layout, seed: int
 ) -> xr.Dataset:
     """The mean and spread of the students who sat each test."""
-    theta = draw_students(layout, growth.draws(posterior, about=_STUDENT_DRAWS), seed).theta
+    draws = growth.draws(posterior, about=_STUDENT_DRAWS)
+    theta = draw_students(layout, growth.topics, draws, seed).theta
     sat = log.counts > 0
     tests = np.flatnonzero(sat.any(axis=0))
     among = [theta[:, sat[:, test], test].astype(float) for test in tests]

@@ -1,6 +1,7 @@
 """Gains by posterior draw: of the students themselves, of their classes, and of the cohorts."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,9 @@ from ...checks.raw_gain import EVERYONE
 from ...data.attendance import Flags
 from ...data.composition import NEARLY_ALL, Composition
 from ...irt.cohorts import EFFECTS, expected_theta, progress_through
-from ...irt.gains import gain_measures, percent_correct, pooled_sd
+from ...irt.gains import gain_measures, percent_by_topic, pooled_sd
 from ...irt.maths import Floats
+from ...irt.topics import Topics
 from ..models.growth.model import Growth
 from ..tables import by_draw, intervals
 from .students import StudentDraws
@@ -20,6 +22,11 @@ from .students import StudentDraws
 type Measures = dict[str, Floats]  # each measure's draws
 
 _ENDS = [0, -1]  # the first test and the last
+
+
+class CohortGain(NamedTuple):
+    whole: Measures
+    by_topic: Measures  # by draw and topic
 
 
 def students_gain(drawn: StudentDraws, these: Flags) -> Measures:
@@ -77,7 +84,7 @@ def classes_table(drawn: StudentDraws, students: Composition, level: float) -> x
 
 def cohorts_gains(
     growth: Growth, posterior: xr.Dataset, drawn: StudentDraws, departs: Floats, seed: int
-) -> list[Measures]:
+) -> list[CohortGain]:
     """For each cohort, the `start` and the gain of the population that its followed students stand for.
 
     Their thetas give its shape, and its curve gives its mean. But the model takes departures to be as
@@ -91,7 +98,11 @@ def cohorts_gains(
     _, cell = students.cells
     random = np.random.default_rng(seed)
     shape = (2, len(members), len(drawn.theta))  # by end of the course, cohort and draw
-    mean, variance, percent = np.empty((3, *shape))
+    mean, variance = np.empty((2, *shape))
+    offsets, by_topic = np.zeros((2, *shape, growth.topics.size))
+    if "topic" in posterior:
+        at_ends = posterior["topic"].isel(test=_ENDS).transpose("test", "cohort", ...)
+        offsets = at_ends.to_numpy().reshape(offsets.shape)
     draws = zip(growth.draws(posterior), by_draw(posterior, EFFECTS), drawn.theta, strict=True)
     for number, (draw, effects, theta) in enumerate(draws):
         own = (theta - expected_theta(students.predictors, effects, progress))[:, _ENDS]
@@ -104,7 +115,9 @@ def cohorts_gains(
             ends[:, 1] += departure[these].mean()
             mean[:, cohort, number] = ends.mean(axis=0)
             variance[:, cohort, number] = ends.var(axis=0)
-            percent[:, cohort, number] = percent_correct(draw.items, ends).mean(axis=0)
+            in_topics = ends[..., None] + offsets[:, cohort, number]
+            percents = percent_by_topic(draw.items, growth.topics, in_topics)
+            by_topic[:, cohort, number] = percents.mean(axis=0)
 
     # The population's variance is the sum of squares within cohorts, over a chi-square.
     sizes = np.bincount(students.cohort, students.in_comparison)
@@ -112,9 +125,20 @@ def cohorts_gains(
     chi_square = random.chisquare(freedom, len(drawn.theta)) if freedom else np.nan
     first_variance, last_variance = sizes @ variance / chi_square
     rise = mean[1] - mean[0]
+    percent = by_topic @ growth.topics.shares
     gains = gain_measures(rise, pooled_sd(first_variance, last_variance), percent[0], percent[1])
     measures = {"start": mean[0]} | gains
-    return [{name: values[k] for name, values in measures.items()} for k in range(len(members))]
+    of_topics = {
+        "theta": rise[..., None] + offsets[1] - offsets[0],
+        "percent_correct": by_topic[1] - by_topic[0],
+    }
+
+    def of_cohort(found: Measures, cohort: int) -> Measures:
+        return {name: values[cohort] for name, values in found.items()}
+
+    return [
+        CohortGain(of_cohort(measures, k), of_cohort(of_topics, k)) for k in range(len(members))
+    ]
 
 
 def _imbalance(students: Composition, effects: Mapping[str, Floats]) -> Floats:
@@ -151,6 +175,18 @@ def cohort_tables(
         "cohorts": _table("cohort", compared, about, level),
         "contrasts": _table("cohort", contrasts, versus, level),
     }
+
+
+def topic_contrasts(
+    gains: Sequence[Measures], students: Composition, topics: Topics, level: float
+) -> xr.Dataset:
+    """The `contrasts` of `cohort_tables`, for the gain in each topic."""
+    tables = []
+    for topic in range(topics.size):
+        in_topic = [{name: draws[:, topic] for name, draws in gain.items()} for gain in gains]
+        tables.append(cohort_tables(in_topic, students, level)["contrasts"])
+    groups = pd.Index(topics.names, object, name="group")
+    return xr.concat(tables, groups, data_vars=["estimate", "lower", "upper"], compat="override")
 
 
 def _table(

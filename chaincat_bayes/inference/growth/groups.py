@@ -21,6 +21,7 @@ from .gains import (
     cohorts_gains,
     spread_table,
     students_gain,
+    topic_contrasts,
 )
 from .students import StudentDraws
 
@@ -60,12 +61,14 @@ def add_gains(
     if (spread := spread_table(drawn, students, level)) is not None:
         tables["spread"] = spread
     if students.by:
-        gains = cohorts_gains(growth, posterior, drawn, departs, seed)
+        gains, by_topic = zip(*cohorts_gains(growth, posterior, drawn, departs, seed), strict=True)
         starts = np.column_stack([measures["start"] for measures in gains])
         posterior["cohort_start"] = by_chain(posterior, starts, "cohort")
         by_cohort = np.stack(list(map(by_measure, gains)), axis=1)
         posterior["cohort_gain"] = by_chain(posterior, by_cohort, "cohort", "measure")
         tables |= cohort_tables(gains, students, level)
+        if growth.topics.names:
+            tables["topic_contrasts"] = topic_contrasts(by_topic, students, growth.topics, level)
     return tables
 
 

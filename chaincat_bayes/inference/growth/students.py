@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...adaptive.loop import in_threads
-from ...fitting.layout import cell_of, spacing_of
+from ...fitting.layout import by_class, cell_of, spacing_of
 from ...irt.gains import percent_correct
+from ...irt.topics import Topics
 from ...kernels.likelihood.growth import Layout
 from ...kernels.likelihood.paths import draw_paths
 from ..models.growth.windows import GrowthDraw
@@ -21,7 +22,9 @@ class StudentDraws(NamedTuple):
     spacing: float  # of the nodes that they were drawn on
 
 
-def draw_students(layout: Layout, draws: Sequence[GrowthDraw], seed: int) -> StudentDraws:
+def draw_students(
+    layout: Layout, topics: Topics, draws: Sequence[GrowthDraw], seed: int
+) -> StudentDraws:
     students, tests, _ = layout.rows.of_answer.shape
     cell = cell_of(layout)
     found = StudentDraws(
@@ -43,7 +46,9 @@ def draw_students(layout: Layout, draws: Sequence[GrowthDraw], seed: int) -> Stu
         own = nodes[slid.windows.first[:, None] + paths]
         theta = draw.parameters.mean[cell] + draw.parameters.fan[cell] * own
         found.theta[number] = theta
-        found.percent_correct[number] = percent_correct(draw.items, theta[:, [0, -1]])
+        offsets = by_class(draw.parameters.topics, len(draw.parameters.mean))[:, [0, -1]]
+        in_topics = theta[:, [0, -1], None] + offsets[cell]
+        found.percent_correct[number] = percent_correct(draw.items, topics, in_topics)
 
     in_threads(fill, range(len(draws)))
     return found

@@ -13,6 +13,7 @@ from ...fitting.items.evidence import SeveralTests
 from ...fitting.items.invariance import FEWEST_ANSWERS, compare_items, described
 from ...fitting.items.modal_fit import FREE_ITEM_MEAN, FREE_ITEM_SD, ItemBelief, ModalFit
 from ...irt.maths import Ints
+from ...irt.topics import Offsets
 from ..models.known_items import ItemKnowledge
 
 # An item that is compared may lie off its bank throughout, in slope and intercept, with these SDs.
@@ -30,11 +31,19 @@ class ItemChanges(NamedTuple):
 
 
 def item_changes(
-    log: Log, cohort: Ints, known: ItemKnowledge, prior: Hierarchical, level: float
+    log: Log,
+    cohort: Ints,
+    known: ItemKnowledge,
+    prior: Hierarchical,
+    offsets: Offsets,
+    level: float,
 ) -> ItemChanges:
-    """The DIF of the last third of the tests against the first."""
+    """The DIF of the last third of the tests against the first, beyond that of each item's topic."""
     asked = log.stacked().asked
-    log = log.with_items([log.items[item] for item in np.unique(asked[asked >= 0])])
+    used = np.unique(asked[asked >= 0])
+    log = log.with_items([log.items[item] for item in used])
+    topics = offsets.topics._replace(of_item=offsets.topics.of_item[used])
+    offsets = offsets._replace(topics=topics)
     third = a_third_of(len(log.tests))
     part = np.ones(len(log.tests), np.int64)  # early, between or late
     part[:third] = 0
@@ -42,7 +51,7 @@ def item_changes(
     early, late = _called(log, slice(third)), _called(log, slice(-third, None))
     bank = known.bank
     priors = prior.priors(in_hindsight_on=len(log.tests))
-    evidence = SeveralTests(log, cohort, part, priors, bank is not None)
+    evidence = SeveralTests(log, cohort, part, priors, bank is not None, offsets)
     has_enough = evidence.answers >= FEWEST_ANSWERS
     is_compared = has_enough[0] & has_enough[-1]
     if is_compared.sum() < _FEWEST_ITEMS or (bank and not bank.is_logistic):

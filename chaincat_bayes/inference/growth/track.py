@@ -27,7 +27,7 @@ from ...data.option_text import as_list
 from ...data.results import as_dataset, provenance, settle_seed
 from ...fitting.items.invariance import as_group
 from ...irt.repeats import Habits
-from ...readers.banks.bank import BankSource, read_bank
+from ...readers.banks.bank import BankSource, GroupsSource, read_bank
 from ...readers.logs.log import LogOptions, LogSource, read_with_columns
 from ..models.growth.building import read_growth
 from ..models.growth.means import ClassPriors
@@ -40,6 +40,7 @@ from .groups import add_gains, by_chain, data_groups, scores_group
 from .sampling import sample_growth
 from .students import draw_students
 from .teaching_to_items import item_changes
+from .topics import topic_groups, typical_offsets
 
 
 def track(
@@ -53,6 +54,8 @@ def track(
     design: DesignSource = None,
     memory: bool | None = None,
     model: str = AUTO,
+    groups: GroupsSource | None = None,
+    topics: bool | None = None,
     item_priors: ItemPriors | None = None,
     class_priors: ClassPriors | None = None,
     draws: int | None = None,
@@ -80,6 +83,8 @@ def track(
         design: A design or its file, whose hierarchical prior's options are used.
         memory: Whether to allow for repeated answers. By default, yes.
         model: The item model, as for `calibrate`, if there is no bank.
+        groups: The items' topics, as a table `item,group` or a dict. By default they are the bank's.
+        topics: Whether each of those has a curve of its own. By default, yes.
         item_priors: The items' priors, if there is no bank.
         class_priors: Of how much classes differ.
         draws: In each chain, on the first try. By default, enough to pass the checks of `sample`.
@@ -104,6 +109,10 @@ def track(
         If questions were left blank, `blanks` has by test the shares `omits_wrong`, `omits_right` and
         `would_be_wrong`.
 
+        Topics add `topic`, which is their offsets from the curve, and its two SDs. The table `topics`
+        has the followed students' `theta` and `percent_correct` in each, and `topics_now` where each
+        ends. With `by`, `topic_contrasts` has the contrasts of their gains.
+
         Classes add the table `classes`, and to the posterior `class_start`, `class_gain` and their
         SDs. `adjust` adds `start_effect` and `gain_effect`. `by` adds the tables `cohorts` and
         `contrasts`, their draws `cohort_start` and `cohort_gain`, and the dimension `cohort` to the
@@ -114,14 +123,12 @@ def track(
     """
     check_level(level)
     check_sampling(draws, chains)
-    if design is not None or memory is not None:
-        prior = cast(
-            Hierarchical, make_design(design, prior=prior or "hierarchical", memory=memory).prior
-        )
+    if (design, memory, topics) != (None, None, None):
+        chosen = make_design(design, prior=prior or "hierarchical", memory=memory, topics=topics)
+        prior = cast(Hierarchical, chosen.prior)
     recorded = read_with_columns(log, bank, by, adjust, reading)
-    growth = read_growth(
-        recorded, bank, by, reference, as_list(adjust), prior, item_priors, class_priors, model
-    )
+    priors = (prior, item_priors, class_priors)
+    growth = read_growth(recorded, bank, by, reference, as_list(adjust), *priors, model, groups)
     seed = settle_seed(seed)
     log = growth.log
     students = growth.students
@@ -129,16 +136,20 @@ def track(
     sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
     tree, built, layout = sample_growth(growth, sampling)
     posterior = tree["posterior"].to_dataset()
-    groups = prior_group(built, seed)
+    tables = prior_group(built, seed)
     if known.bank is None:
-        groups["bank"] = as_dataset(bank_table(posterior), "item")
+        table = bank_table(posterior)
+        if growth.groups:
+            table.insert(table.columns.get_loc("a_sd"), "group", growth.groups)
+        tables["bank"] = as_dataset(table, "item")
     else:
         recorded = recorded.within(known.bank)
-    used_bank = known.bank or read_bank(xr.DataTree.from_dict(groups))
+    used_bank = known.bank or read_bank(xr.DataTree.from_dict(tables))
+    used_bank = used_bank.with_groups(growth.groups)
 
     kept = thinning(posterior, log.counts.size)
     posterior = posterior.isel(kept).assign_coords(student=np.array(log.students, object))
-    drawn = draw_students(layout, growth.draws(posterior), seed)
+    drawn = draw_students(layout, growth.topics, growth.draws(posterior), seed)
     posterior["theta"] = by_chain(posterior, drawn.theta, "student", "test")
     log_likelihood = by_chain(posterior, drawn.log_likelihood, "student")
     log_prior = tree["log_prior"].to_dataset().isel(kept)
@@ -150,7 +161,9 @@ def track(
     # In a large class a student's posterior varies little from draw to draw, so fewer will do.
     enough = max(250, 200_000 // log.counts.size)
     smoothed = smooth(layout, growth.draws(posterior, about=enough), of_theta=True)
-    groups |= add_gains(growth, posterior, drawn, smoothed.departs, seed, level)
+    tables |= add_gains(growth, posterior, drawn, smoothed.departs, seed, level)
+    tables |= topic_groups(growth, posterior, drawn, level)
+    of_topics = typical_offsets(growth, posterior)
     scores = scores_group(log, used_bank, smoothed, level)
     by_student = students_table(recorded, students.attendance, smoothed.departs)
     habits = {
@@ -158,20 +171,22 @@ def track(
     }
     repeats = repeats_table(log, **habits)
     if (raw := raw_table(log, students)) is not None:
-        groups["raw"] = as_dataset(raw, "cohort")
-    if (blanks := blanks_table(log, used_bank.model, posterior, level)) is not None:
-        groups["blanks"] = blanks
+        tables["raw"] = as_dataset(raw, "cohort")
+    if (blanks := blanks_table(log, used_bank.model, posterior, of_topics, level)) is not None:
+        tables["blanks"] = blanks
     offsets = {name: _offset(posterior, students, name, level) for name in students.patterns}
     paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
     omissions = typical_omissions(posterior)
-    changes = item_changes(log, students.cohort, known, growth.prior, level)
+    changes = item_changes(log, students.cohort, known, growth.prior, of_topics, level)
     if changes.table is not None:
-        groups["dif"] = as_group(changes.table)
+        tables["dif"] = as_group(changes.table)
     on_model = list(map(spelt, guessing_findings(known, used_bank.c.max())))
     findings = [
         *cohort_findings(log, students),
-        *_gap_findings(groups.get("spread")),
-        *class_findings(recorded, log, used_bank, paths, repeats, offsets, by_student, omissions),
+        *_gap_findings(tables.get("spread")),
+        *class_findings(
+            recorded, log, used_bank, paths, of_topics, repeats, offsets, by_student, omissions
+        ),
         *(bank_findings(known.kind == "uncertain", known.bank) if known.bank else []),
         *raw_findings(log, raw),
         *on_model,
@@ -208,7 +223,7 @@ def track(
             "repeats": as_dataset(repeats, "quantity"),
             "students": as_dataset(by_student, "student"),
             **data_groups(log, students, tree["constant_data"].to_dataset()),
-            **groups,
+            **tables,
         }
     )
 

@@ -288,9 +288,9 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
     sum in the parameters and in the logistic items.
     """
     mean, fan, omits_unknown, omits_known, omitting, effects = arrays[:6]
-    spread, step, departures, consistency = arrays[6:10]
-    logistic, table, origin, spacing, are_free = arrays[10:15]
-    layout = Layout(Windows(*arrays[15:21]), Rows(*arrays[21:30]), Spans(*arrays[30:]))
+    spread, step, departures, consistency, topics = arrays[6:11]
+    logistic, table, origin, spacing, are_free = arrays[11:16]
+    layout = Layout(Windows(*arrays[16:22]), Rows(*arrays[22:32]), Spans(*arrays[32:]))
     # Copies are contiguous, so the parts of the kernel need only be compiled for such arrays.
     items = LogOdds(logistic.copy(), table, origin.item(), spacing.item())
     parameters = Parameters(
@@ -304,6 +304,7 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
         step.copy(),
         departures.copy(),
         consistency.copy(),
+        topics.copy(),
     )
 
     log_likelihood = np.full(len(layout.windows.first), -np.inf)
@@ -322,13 +323,16 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
         of_walk[1],
         of_walk[2],
         of_walk[3],
+        np.zeros(topics.shape),
     )
     by_items = np.zeros(logistic.shape)
-    is_finite = np.isfinite(mean.sum() + fan.sum() + effects.sum() + spread.sum() + step.sum())
+    of_answers = mean.sum() + fan.sum() + effects.sum() + topics.sum()
+    is_finite = np.isfinite(of_answers + spread.sum() + step.sum())
     if is_finite and min(step.min(), spread.min()) > 1e-6:
         wanted = by_items[: len(by_items) * are_free.item()]
         sum_out_paths(layout, items, parameters, students, gradient, wanted)
     if not np.isfinite(log_likelihood.sum() + of_walk.sum() + by_test.sum()):
         log_likelihood[:] = -np.inf
-        by_test[:] = gradient.omitting[:] = gradient.effects[:] = of_walk[:] = by_items[:] = 0
+        by_test[:] = of_walk[:] = by_items[:] = 0
+        gradient.omitting[:] = gradient.effects[:] = gradient.topics[:] = 0
     return (log_likelihood, *gradient[:], by_items)

@@ -14,7 +14,7 @@ from .rows import Rows, Spans
 
 
 class Parameters(NamedTuple):
-    """The likelihood's parameters, each by cell. The same type holds its derivatives in them."""
+    """The likelihood's parameters, by cell. The same type holds its derivatives in them."""
 
     mean: Floats  # (cell, test) theta where `own` is 0
     fan: Floats  # (cell, test) what `own` is multiplied by
@@ -26,6 +26,7 @@ class Parameters(NamedTuple):
     step: Floats
     departures: Floats
     consistency: Floats
+    topics: Floats  # (any, test) the offsets of one class's topics, then of the next class's
 
     def omissions(self, cell: int = 0) -> Omissions:
         return Omissions(self.omits_unknown[cell], self.omits_known[cell], *self.omitting[cell])
@@ -79,9 +80,10 @@ def has_blanks(parameters: Parameters, cell: int, test: int) -> bool:
 
 @inlined
 def theta_by_own(rows: Rows, parameters: Parameters, cell: int, row: int) -> tuple[float, float]:
-    """The intercept and slope of: base + weight (mean + fan own) + effects . predictors"""
+    """The intercept and slope of: base + weight (mean + fan own) + topic + effects . predictors"""
     test = rows.test[row]
     intercept = rows.base[row] + rows.weight[row] * parameters.mean[cell, test]
+    intercept += parameters.topics[rows.topic[row], test]
     for effect in range(rows.predictors.shape[1]):
         intercept += parameters.effects[cell, effect] * rows.predictors[row, effect]
     return float(intercept), float(rows.weight[row] * parameters.fan[cell, test])

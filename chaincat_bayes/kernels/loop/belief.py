@@ -185,13 +185,19 @@ def _multiply(grid: Grid, belief: Belief, place: int, likelihood: Lanes) -> None
 
 
 @not_inlined
-def _condition_on_repeat(
-    grid: Grid, belief: Belief, memory: Memory, student: int, first_place: int, right: int
+def _condition_on_recalled(
+    grid: Grid,
+    belief: Belief,
+    memory: Memory,
+    student: int,
+    item: int,
+    first_place: int,
+    right: int,
 ) -> None:
     """Where the weights are negligible the bank's curve stands in, as it costs far less."""
     first = belief.first[student]
     window = window_start(grid, student)
-    row = outcome_row(grid, memory.history.asked[student, first_place], right) + first
+    row = outcome_row(grid, item, right) + first
     eap_node = int((belief.mean[student] - grid.origin) / grid.spacing) - first
     near_peak = belief.weights[student, min(max(eap_node, 0), grid.width - 1)]
     least = near_peak + np.log(_NEGLIGIBLE) if grid.in_logs else near_peak * _NEGLIGIBLE
@@ -208,7 +214,7 @@ def _condition_on_repeat(
         count = min(high - start, RECALLED_AT_ONCE)
         for node in range(0, count, LANES):
             store(memory.thetas, node, grid.origin + grid.spacing * (ramp() + first + start + node))
-        chances = memory.chances[recall(memory, student, first_place, signed(right), count)]
+        chances = memory.chances[recall(memory, student, item, first_place, signed(right), count)]
         for node in range(0, count, LANES):
             likelihood = larger(load(chances, node), LEAST_LIKELIHOOD)
             likelihood = log(likelihood) if grid.in_logs else likelihood
@@ -220,11 +226,14 @@ def _condition_on_repeat(
 def condition_with_memory(
     grid: Grid, belief: Belief, memory: Memory | None, student: int, item: int, right: int
 ) -> None:
-    """`condition`, given any earlier answers to the item. With no `memory`, there are none."""
+    """`condition`, given the item's topic and any earlier answers to it, if there is a `memory`."""
     if memory is not None:
         first_place = first_meeting(memory, signed(student), item)
-        if first_place >= 0:
-            _condition_on_repeat(grid, belief, memory, signed(student), first_place, right)
+        offset = memory.offsets[memory.in_class[student], memory.test, memory.topic[item]]
+        if first_place >= 0 or offset != 0:
+            _condition_on_recalled(
+                grid, belief, memory, signed(student), signed(item), first_place, right
+            )
             return
     condition(grid, belief, student, item, right)
 

@@ -88,13 +88,15 @@ def worth_of_repeat(memory: Memory, student: int, first: int, mean: float, sd: f
         theta = mean + sd * load(_NORMAL_NODES, node)
         store(memory.thetas, node, theta - nudge)
         store(memory.thetas, count + node, theta + nudge)
-    chances = memory.chances[recall(memory, student, first, signed(1), 2 * count)]
+    item = signed(memory.history.asked[student, first])
+    chances = memory.chances[recall(memory, student, item, first, signed(1), 2 * count)]
 
-    item = memory.history.asked[student, first]
+    offset = memory.offsets[memory.in_class[student], memory.test, memory.topic[item]]
     at_first = again = splat(0.0)
     for node in range(0, count, LANES):
         weights = load(_NORMAL_WEIGHTS, node)
-        log_odds, slope = log_odds_at(memory.items, item, load(memory.thetas, node) + nudge)
+        theta = load(memory.thetas, node) + (nudge + offset)
+        log_odds, slope = log_odds_at(memory.items, item, theta)
         right = chance_of(1, log_odds)
         at_first += weights * right * (1 - right) * slope * slope
 

@@ -35,7 +35,7 @@ class Rules(NamedTuple):
     ranking: Ranking
     information: Floats  # (item, node), empty unless the criterion needs it
     group: Ints  # (item,)
-    shares: Floats  # (group,), empty without balancing
+    shares: Floats  # (group,), empty without balancing; 0 for a group that has not started
     cap: int
     cool_down: int
     criterion: int  # a `Criterion`
@@ -64,13 +64,15 @@ class Simulees(NamedTuple):
     theta: Floats  # (student,) the truth at this test
     items: LogisticItems  # as they truly are: one bank, or several end to end
     bank_start: Ints  # (student,) where each one's bank starts in `items`
+    ahead: Floats  # (item,) what its topic truly adds to theta at this test
     habits: Habits
 
 
 @inlined
 def _deficit(share: float, count: int, per_answer: float) -> float:
     """A group's share, less its part of the test so far. Unvisited groups tie above all others."""
-    return share - count * per_answer if count else 2.0
+    deficit = share - count * per_answer if count else 2.0
+    return deficit if share > 0 else -2.0
 
 
 @inlined
@@ -318,7 +320,8 @@ def _answer_simulees(
     for k, student in enumerate(students):
         in_bank = np.uint64(max(asked[np.uint64(k)], 0))
         item = np.uint64(simulees.bank_start[student]) + in_bank
-        theta = simulees.theta[student] + practice * (uses[student, in_bank] > 1)
+        theta = simulees.theta[student] + simulees.ahead[in_bank]
+        theta += practice * (uses[student, in_bank] > 1)
         logit[np.uint64(k)] = items.a[item] * (theta - items.b[item])
         probability[np.uint64(k)] = items.c[item]
     for k in range(0, _TOGETHER, LANES):

@@ -20,6 +20,7 @@ from .bank_table import one_spelling, read_bank_table
 from .posterior import bank_from_posterior, item_draws
 
 type BankSource = Bank | Source | xr.DataTree
+type GroupsSource = Source | Mapping[Any, Any]
 
 
 def read_bank(
@@ -114,8 +115,17 @@ def _from_result(result: Result, item_model: type[ItemModel], name: str) -> Bank
     return bank.leaving_out(in_bank.index[~in_bank])
 
 
+def groups_of(
+    items: Sequence[str], bank: Bank | None, source: GroupsSource | None
+) -> tuple[str, ...]:
+    """By item, from the table if there is one, and otherwise from the bank of those items."""
+    if source is None:
+        return bank.groups if bank else ()
+    return tuple(read_groups(source, items).values())
+
+
 def read_groups(
-    source: Source | Mapping[Any, Any], items: Sequence[str], optional: Collection[str] = ()
+    source: GroupsSource, items: Sequence[str], optional: Collection[str] = ()
 ) -> dict[str, str]:
     """Content groups by item, from a table `item,group`. It may list further items, and lack some."""
     table, item, group = read_pairs(source, "group")

@@ -43,11 +43,13 @@ def _on_the_prior(result: xr.DataTree) -> str:
         return (
             f"{use_default} It is tied with the best ({rival_in_words(best)}), and needs no tuning."
         )
-    from_memory = float(result["comparison"].to_dataset().get("memory_elpd", 0))
-    if default["elpd_diff"] + from_memory > 0:
+    added = result["comparison"].to_dataset()
+    worth = float(added.get("memory_elpd", 0) + added.get("topics_elpd", 0))
+    if default["elpd_diff"] + worth > 0:
         return (
             f"{use_default} As a prior alone it trails {rival_in_words(best)} by {behind}, but its "
-            f"allowance for repeats, which the others lack, is worth {from_memory:.1f}."
+            f"allowance for repeats{' and topics' * ('topics_elpd' in added)}, which the others lack, "
+            f"is worth {worth:.1f}."
         )
     if best not in RIVALS:
         return f"Use your own prior, {best}: pass it as prior=. It leads the default by {behind}."

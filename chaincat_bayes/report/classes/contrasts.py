@@ -10,11 +10,13 @@ from ...checks.raw_gain import IF_BLANKS_WRONG
 from ...data.errors import counted, listed
 from ...data.results import settings, table_of
 from .class_gain import ClassGain
+from .topics import advice
 
 _ENDS = ["estimate", "lower", "upper"]
 _COLUMNS = {
     "cohorts": ["cohort", "measure", *_ENDS, "students"],
     "contrasts": ["cohort", "versus", "measure", *_ENDS],
+    "topic_contrasts": ["cohort", "versus", "group", "measure", *_ENDS],
     "classes": ["class", "measure", *_ENDS, "students", "cohort"],
     "spread": ["cohort", "measure", *_ENDS, "students"],
     "blanks": ["test", "measure", *_ENDS, "share_blank"],
@@ -46,7 +48,7 @@ _RAW_IN_WORDS = {
 def cohort_tables(fit: xr.DataTree) -> dict[str, pd.DataFrame]:
     """Those that it has of its tables by cohort, class or test, by file name."""
     tables = {
-        name: table_of(fit[name], columns[0], "measure").filter(columns)
+        name: table_of(fit[name], *filter(fit[name].dims.__contains__, columns)).filter(columns)
         for name, columns in _COLUMNS.items()
         if name in fit.children
     }
@@ -64,7 +66,8 @@ def opening(fit: xr.DataTree) -> list[str]:
     """The sentences that a track opens with."""
     of_cohorts = _cohort_sentences(fit) if "cohorts" in fit.children else []
     of_raw = [*_raw_sentences(fit), *settings(fit)["blank_findings"]]
-    return [*of_cohorts, ClassGain.of_track(fit).headline(), *of_raw]
+    of_cohorts += _topic_sentences(fit) if "topic_contrasts" in fit.children else []
+    return [*of_cohorts, ClassGain.of_track(fit).headline(), *of_raw, *advice(fit)]
 
 
 def _with_interval(row: xr.Dataset, measure: str, digits: int = 2, called: str = "") -> str:
@@ -117,6 +120,21 @@ def _cohort_sentences(fit: xr.DataTree) -> list[str]:
             "cannot be told from the class."
         )
     return [*sentences, f"In theta, {'; '.join(map(path, names))}."]
+
+
+def _topic_sentences(fit: xr.DataTree) -> list[str]:
+    """The largest and the smallest of each contrast's topics."""
+    sentences = []
+    for name, of_cohort in fit["topic_contrasts"].to_dataset().groupby("cohort"):
+        table = of_cohort.squeeze("cohort")
+        order = np.argsort(table["estimate"].sel(measure="theta").to_numpy())
+        least, most = (table.isel(group=place) for place in order[[0, -1]])
+        sentences.append(
+            f"By topic, {name} minus {table['versus'].item()} in theta runs from "
+            f"{_with_interval(least, 'theta')} in {least['group'].item()} to "
+            f"{_with_interval(most, 'theta')} in {most['group'].item()}."
+        )
+    return sentences
 
 
 def _allowances(used: dict[str, Any]) -> str:

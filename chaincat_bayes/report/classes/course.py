@@ -5,7 +5,6 @@ import pandas as pd
 import xarray as xr
 from markupsafe import Markup
 
-from ...data.errors import listed
 from ...data.questions.formulas import as_html
 from ...data.results import settings, table_of
 from ...data.sitting_state import State
@@ -14,19 +13,15 @@ from ..drawing.page import Section
 from .class_gain import ClassGain
 from .scores import flagged_sections, paths_section
 from .this_week import not_done, sittings_of, this_week, to_help
-
-_CLEAR = 2  # standard errors
+from .topic_curves import topic_sections
+from .topics import advice, lowest_first
 
 
 def verdict(summary: xr.Dataset) -> list[str]:
     lines = this_week(summary) if "state" in summary else []  # no upgrade can recover states
     if "theta" not in summary:
         return [*lines, *settings(summary)["findings"]]
-    lines.append(ClassGain.of_summary(summary).headline())
-    topics = _topics(summary)
-    if len(weak := topics["topic"][topics["reading"] == "weaker"]):
-        lines.append(f"The class is weaker than its level suggests in: {listed(weak)}.")
-    return lines
+    return [*lines, ClassGain.of_summary(summary).headline(), *advice(summary)]
 
 
 def sections(summary: xr.Dataset) -> list[Section]:
@@ -44,7 +39,8 @@ def sections(summary: xr.Dataset) -> list[Section]:
             plot_curve,
             points=gain.findings,
         ),
-        *_topic_sections(summary),
+        *topic_sections(summary),
+        *_wrong_option_sections(summary),
         _participation_section(summary),
         *([] if people else flagged_sections(gain)),
         paths_section(summary, level),
@@ -89,45 +85,20 @@ def _participation_section(summary: xr.Dataset) -> Section:
     return Section("Participation", table=table)
 
 
-def _topics(summary: xr.Dataset) -> pd.DataFrame:
-    """The largest shortfall comes first."""
-    groups = table_of(summary[["answers", "share_right", "share_expected", "share_se"]])
-    shortfall = groups["share_expected"] - groups["share_right"]
-    z = shortfall / groups["share_se"]
-    table = pd.DataFrame(
-        {
-            "topic": groups["group"],
-            "reading": np.select([z > _CLEAR, z < -_CLEAR], ["weaker", "stronger"], "as expected"),
-            "shortfall, points": (100 * shortfall).round().astype(int),
-            "% right": (100 * groups["share_right"]).round().astype(int),
-            "% expected": (100 * groups["share_expected"]).round().astype(int),
-            "answers": groups["answers"],
-        }
-    )
-    return table.iloc[np.argsort(-shortfall.to_numpy(), kind="stable")]
+def _wrong_option_sections(summary: xr.Dataset) -> list[Section]:
+    if not summary.sizes.get("wrong"):
+        return []
+    text = "Each student counts once a question, with their latest answer."
+    return [Section("Wrong options chosen most", text, points=_wrong_options(summary))]
 
 
-def _topic_sections(summary: xr.Dataset) -> list[Section]:
-    topics = _topics(summary)
-    text = (
-        "Students get questions that suit them, so the percent right says little alone. The shortfall "
-        "is how far it lies below what their overall level leads us to expect. A topic is called "
-        "weaker or stronger only if that is over two standard errors."
-    )
-    found = [Section("Topics", text, table=topics)] if len(topics) > 1 else []
-    if summary.sizes.get("wrong"):
-        text = "Each student counts once a question, with their latest answer."
-        found.append(
-            Section("Wrong options chosen most", text, points=_wrong_options(summary, topics))
-        )
-    return found
-
-
-def _wrong_options(summary: xr.Dataset, topics: pd.DataFrame) -> list[str]:
-    """A line for each common wrong option, in the order of the topics."""
+def _wrong_options(summary: xr.Dataset) -> list[str]:
+    """A line for each common wrong option. Those of the lowest topic come first."""
     table = table_of(summary[[name for name in summary if str(name).startswith("wrong_")]])
     table = table.rename(columns=lambda name: name.removeprefix("wrong_"))
-    place = pd.Index(topics["topic"]).get_indexer(table["group"])
+    now = lowest_first(summary)
+    topics = table["group"].unique() if now is None else now["group"].to_numpy()
+    place = pd.Index(topics).get_indexer(table["group"])
     line = Markup("<b>{topic}{item}.</b> {question}<br>{students} of {of} chose {choice}{text}")
     return [
         line.format(

@@ -17,11 +17,12 @@ from ..drawing.style import BLUE, GREEN, GREY, INK, RED, label_tests, legend_bel
 from ..items.calibration import differences_section
 from ..items.plots import plot_dif
 from ..items.tables import differences_table
-from ..wording import describe_memory, describe_ranking, ranking_table, sampling_summary
+from ..wording import describe_additions, describe_ranking, ranking_table, sampling_summary
 from .class_gain import ClassGain
 from .cohorts import class_sections, cohort_sections, raw_sections, spread_sections
 from .contrasts import in_words
 from .scores import flagged_sections, paths_section
+from .topic_curves import topic_sections
 
 _ITEMS = {
     "fixed": "The items were taken as known.",
@@ -31,8 +32,10 @@ _ITEMS = {
 _LEARNT = (
     *("spread", "fan", "step", "wiggle", "drift", "departures", "consistency"),
     *("class_start_sd", "class_gain_sd", "subclass_start_sd", "subclass_gain_sd"),
+    *("topic_spread", "topic_step", "class_topic_sd"),
     *("start_effect", "gain_effect", "guessing"),
 )
+_OF_TOPICS = "Topic spread and topic step are those of the topics about the class's curve. "
 _CURVE = Section(
     "The class's curve",
     "With several classes, it is that of an average one. The band is for the curve's level, so a rise "
@@ -58,6 +61,7 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
         *raw_sections(fit),
         *spread_sections(fit),
         *([] if "cohort" in curve.dims else [_CURVE]),
+        *topic_sections(fit),
         *class_sections(fit),
         *_item_sections(fit),
         Section(
@@ -66,7 +70,7 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
             "change between tests. The fan multiplies their differences by the last test. "
             "The curve rises by the drift a test, give or take the wiggle. "
             "Departures is the share of students who leave the class's pattern, with a far wider step. "
-            f"{_ITEMS[used['items']]} {sampling_summary(fit)}",
+            f"{_OF_TOPICS * ('topic' in fit['posterior'])}{_ITEMS[used['items']]} {sampling_summary(fit)}",
             table=_learnt(fit["posterior"].to_dataset(), used["effects"], used["level"]),
         ),
         *flagged_sections(gain),
@@ -104,7 +108,7 @@ def comparison_sections(result: xr.DataTree) -> list[Section]:
             "test but the first, given the earlier tests. Errors are clustered by student and hold "
             "for this class. A learnt rival takes its settings from the earlier tests.",
             table=ranking_table(result),
-            points=describe_memory(result),
+            points=describe_additions(result),
         ),
         Section(
             "Are the predictions calibrated?",

@@ -30,11 +30,13 @@ class StoredForecast(NamedTuple):
 
 
 class StoredMemory(NamedTuple):
-    """What the class had shown of its repeats when a test opened."""
+    """What the class had shown of its repeats and its topics when a test opened."""
 
     consistency: float
     practice: float
     curve: list[float]  # up to and including that test
+    offsets: list[list[float]]  # likewise, and by topic; empty with one topic
+    offsets_sd: list[float]  # by topic, at the test before
 
 
 class TestQueries(ItemQueries):
@@ -74,14 +76,16 @@ class TestQueries(ItemQueries):
         return StoredForecast(first_node, mean, np.frombuffer(weights, "<f8").astype(float))
 
     def add_memory(self, test: int, memory: StoredMemory) -> None:
-        consistency, practice, curve = memory
-        statement = "INSERT INTO memories VALUES (?, ?, ?, ?)"
-        self._run(statement, test, consistency, practice, json.dumps(curve))
+        consistency, practice, *lists = memory
+        statement = "INSERT INTO memories VALUES (?, ?, ?, ?, ?, ?)"
+        self._run(statement, test, consistency, practice, *map(json.dumps, lists))
 
     def memory(self, test: int) -> StoredMemory | None:
-        query = "SELECT consistency, practice, curve FROM memories WHERE test = ?"
-        for consistency, practice, curve in self._run(query, test):
-            return StoredMemory(consistency, practice, json.loads(curve))
+        query = (
+            "SELECT consistency, practice, curve, offsets, offsets_sd FROM memories WHERE test = ?"
+        )
+        for consistency, practice, *lists in self._run(query, test):
+            return StoredMemory(consistency, practice, *map(json.loads, lists))
         return None
 
     def open_test(self, test: int, students: Iterable[int | None] = (None,)) -> None:

@@ -15,7 +15,7 @@ from ....data.log import Log
 from ....data.option_text import as_list
 from ....fitting.items.table_errors import error_root
 from ....fitting.recalled import ROUNDS
-from ....readers.banks.bank import BankSource
+from ....readers.banks.bank import BankSource, GroupsSource, groups_of
 from ....readers.logs.log import LogSource, read_with_columns
 from ...sampling.density import Density
 from ...sampling.whitening import climb, whiten_in_place
@@ -87,6 +87,7 @@ def read_growth(
     item_priors: ItemPriors | None = None,
     class_priors: ClassPriors | None = None,
     model: str = AUTO,
+    groups: GroupsSource | None = None,
 ) -> Growth:
     known = read_items(log.bank if bank is None else bank)
     check_choice("model", model, [AUTO, *MODELS])
@@ -114,7 +115,7 @@ def read_growth(
     elif known.draws is None:
         known = known._replace(table_errors=error_root(known.bank, log.answers_by_item))
     priors = (prior or Hierarchical(), item_priors or ItemPriors(), class_priors or ClassPriors())
-    return Growth(log, students, known, *priors)
+    return Growth(log, students, known, *priors, groups_of(log.items, known.bank, groups))
 
 
 def build_growth_model(
@@ -128,11 +129,13 @@ def build_growth_model(
     item_priors: ItemPriors | None = None,
     class_priors: ClassPriors | None = None,
     model: str = AUTO,
+    groups: GroupsSource | None = None,
 ) -> pm.Model:
     """The PyMC model that `track` samples, with every student's path integrated out.
 
     Args:
-        log, bank, by, reference, adjust, prior, item_priors, class_priors, model: As for `track`.
+        log, bank, by, reference, adjust, prior, item_priors, class_priors, model, groups: As for
+            `track`.
 
     Returns:
         A model of the `curve`, `spread`, `fan`, `step`, `wiggle`, `drift` and `departures` of
@@ -143,9 +146,8 @@ def build_growth_model(
         windows that suit this log's posterior, so far from it the log likelihood is too low.
     """
     read = read_with_columns(log, bank, by, adjust, {})
-    growth = read_growth(
-        read, bank, by, reference, as_list(adjust), prior, item_priors, class_priors, model
-    )
+    priors = (prior, item_priors, class_priors)
+    growth = read_growth(read, bank, by, reference, as_list(adjust), *priors, model, groups)
     built = GrowthModel(growth)
     built.fit_layout()
     return built.model

@@ -23,7 +23,7 @@ from ..item_priors import partly_centred
 from ..prior_set import PriorSet, random_variable
 
 COVARIATE_SD = 1.0  # of the prior of a covariate's effect on the start, and on the gain
-_ANSWERS_INFORMATION = 0.4  # roughly; it affects only how well the model samples
+ANSWERS_INFORMATION = 0.4  # roughly; it affects only how well the model samples
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class ClassPriors(PriorSet):
         gain_sd: Of the SD of their gains; by default log-normal with median 0.2.
         subclass_sd: Of each of the same two SDs for a cohort within a class, where classes hold
             several; by default log-normal with median 0.05.
+        topic_sd: Of the SD of a class's gains in its topics, where cohorts are compared; by default
+            log-normal with median 0.15.
     """
 
     start_sd: TensorVariable = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.4), 0.75))
@@ -42,6 +44,7 @@ class ClassPriors(PriorSet):
     subclass_sd: TensorVariable = field(
         default_factory=lambda: pm.LogNormal.dist(np.log(0.05), 1.0)
     )
+    topic_sd: TensorVariable = field(default_factory=lambda: pm.LogNormal.dist(np.log(0.15), 0.75))
 
 
 class _Shares(NamedTuple):
@@ -114,7 +117,7 @@ class Means:
     def _at_first_test(self) -> dict[str, TensorVariable]:
         students = self.students
         priors = self.priors
-        information = _ANSWERS_INFORMATION * self.log.counts.sum(axis=1)
+        information = ANSWERS_INFORMATION * self.log.counts.sum(axis=1)
         found, shares = self._classes(
             "start", information / (1 + information)
         )  # the spread is about 1
@@ -158,7 +161,7 @@ class Means:
 
     def _over_the_course(self) -> tuple[TensorVariable, dict[str, TensorVariable]]:
         """The curve less its start, and the other variables of growth."""
-        found, shares = self._classes("gain", _precision_of_gains(self.log))
+        found, shares = self._classes("gain", precision_of_gains(self.log))
         if self.students.adjusted:
             found["gain_effect"] = self._normal("gain_effect", 0, COVARIATE_SD, shares.covariates)
         rise, found["drift"] = self._rise_and_drift(pt.as_tensor(shares.cohorts))
@@ -190,23 +193,10 @@ class Means:
     def _random_effects(
         self, name: str, sd: TensorVariable, member_of: Ints, weights: Floats
     ) -> tuple[TensorVariable, _Shares]:
-        """Independent N(0, sd) effects u, and their share B u.
-
-        With Z the students' memberships and X their cohorts and covariates, Z = X B + R is a weighted
-        regression. Then X beta + Z u = X (beta + B u) + R u, so the information on u alone is R' R.
-        """
+        """Independent N(0, sd) effects u, and their share B u, as `class_axes` has them."""
         students = self.students
-        cells, cell = students.cells
-        _, first_student = np.unique(cell, return_index=True)
-        root = np.sqrt(np.bincount(cell, weights))[:, None]
         cohorts = len(students.cohorts)
-        fixed = root * np.column_stack([np.eye(cohorts)[cells.cohort], cells.covariates])
-        memberships = root * np.eye(member_of.max() + 1)[member_of[first_student]]
-        regression, *_ = np.linalg.lstsq(fixed, memberships)
-        residuals = memberships - fixed @ regression
-        # The answers tell of the effects along these axes independently, and of some not at all.
-        information, axes = np.linalg.eigh(residuals.T @ residuals)
-        noise = np.maximum(information, 1e-6) ** -0.5
+        axes, noise, regression = class_axes(students, member_of, weights)
         effects = pm.Data(f"{name}_axes", axes) @ partly_centred(name, sd, noise)
         shares = pm.Data(f"{name}_regression", regression) @ effects
         return effects, _Shares(shares[:cohorts] if students.by else shares[0], shares[cohorts:])
@@ -242,9 +232,29 @@ class Means:
         """A rough standard error of each rise of each curve, as a difference of two means."""
         students = self.students
         answers = np.eye(len(students.cohorts))[students.cohort].T @ self.log.counts
-        information = _ANSWERS_INFORMATION * np.maximum(np.median(answers, axis=1), 1)
+        information = ANSWERS_INFORMATION * np.maximum(np.median(answers, axis=1), 1)
         noise = np.outer(np.sqrt(2 / information), np.ones(len(self.log.gaps)))
         return noise if students.by else noise[0]
+
+
+def class_axes(
+    students: Composition, member_of: Ints, weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Axes along which the answers tell of the classes' effects u separately, their noise, and B.
+
+    With Z the students' memberships and X their cohorts and covariates, Z = X B + R is a weighted
+    regression. Then X beta + Z u = X (beta + B u) + R u, so the information on u alone is R' R.
+    """
+    cells, cell = students.cells
+    _, first_student = np.unique(cell, return_index=True)
+    root = np.sqrt(np.bincount(cell, weights))[:, None]
+    cohorts = np.eye(len(students.cohorts))[cells.cohort]
+    fixed = root * np.column_stack([cohorts, cells.covariates])
+    memberships = root * np.eye(member_of.max() + 1)[member_of[first_student]]
+    regression, *_ = np.linalg.lstsq(fixed, memberships)
+    residuals = memberships - fixed @ regression
+    information, axes = np.linalg.eigh(residuals.T @ residuals)
+    return axes, np.maximum(information, 1e-6) ** -0.5, regression
 
 
 def _borrowing(students: Composition) -> Floats:
@@ -258,11 +268,14 @@ def _borrowing(students: Composition) -> Floats:
     return np.where(np.array(has_gain)[:, None], np.eye(count), sizes / sizes.sum())
 
 
-def _precision_of_gains(log: Log) -> Floats:
-    """Roughly, how precisely each student's slope of theta on progress measures their class's."""
-    information = _ANSWERS_INFORMATION * log.counts + 1e-9
+def precision_of_gains(log: Log, topics: int = 1) -> Floats:
+    """Roughly, how precisely each student's slope of theta on progress measures their class's.
+
+    With several `topics`, it is the slope of one of them against the others.
+    """
+    information = ANSWERS_INFORMATION * log.counts / topics + 1e-9
     progress = progress_through(len(log.tests))
     centre = information @ progress / information.sum(axis=1)
     precision = (information * (progress - centre[:, None]) ** 2).sum(axis=1)
-    own_variance = 0.15
+    own_variance = 0.15 if topics == 1 else 0.0
     return np.asarray(precision / (1 + own_variance * precision))

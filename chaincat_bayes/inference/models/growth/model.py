@@ -15,17 +15,25 @@ from ....adaptive.hierarchical import Hierarchical
 from ....data.composition import Composition
 from ....data.log import Log
 from ....fitting.item_tables import log_odds_of, logistic_log_odds
-from ....fitting.layout import Answered, as_arrays, make_layout, rows_by_cell
+from ....fitting.layout import Answered, as_arrays, as_rows, make_layout, rows_by_cell
 from ....fitting.practice import tells_practice
 from ....fitting.recalled import RoughPaths
 from ....irt.blanks import LEFT_BLANK, OMITS_BY_TEST, OMITS_SHARED, PROPENSITY_SHARES
-from ....irt.cohorts import EFFECTS, expected_theta, progress_through
+from ....irt.cohorts import (
+    EFFECTS,
+    TOPIC_EFFECTS,
+    Predictors,
+    expected_theta,
+    progress_through,
+    topic_offsets,
+)
 from ....irt.distributions import Zero
 from ....irt.growth import Walk, fan_by_test
 from ....irt.hierarchical import Effect, HierarchicalPriors
 from ....irt.items import ItemModel, Logistic
 from ....irt.maths import Floats, Ints, Tensor
 from ....irt.repeats import Habits
+from ....irt.topics import Topics
 from ....kernels.likelihood.growth import Layout
 from ....kernels.likelihood.log_table import Parameters
 from ....kernels.likelihood.rows import Rows, find_spans
@@ -39,6 +47,7 @@ from ..observed import Likelihood, observe_log
 from ..prior_set import random_variable
 from ..softplus import Softplus
 from .means import ClassPriors, Means
+from .topic_curves import TopicCurves
 from .windows import GrowthDraw
 
 _SHARE = Softplus(0.02, share=True)
@@ -90,6 +99,7 @@ class GrowthLikelihood(Likelihood):
         student, test, _ = where = np.nonzero(asked >= 0)
         predictors = growth.rows.predictors[growth.rows.of_answer[where]]
         helped = theta[student, test] + predictors @ parameters.effects[0]
+        helped += parameters.topics[growth.answered.topic[where], test]
         model = growth.fixed_items or Logistic(*items)
         habits = Habits(consistency=parameters.consistency[0])
         marks = np.zeros(asked.shape, np.int8)
@@ -123,6 +133,7 @@ class Growth:
     prior: Hierarchical
     item_priors: ItemPriors
     class_priors: ClassPriors
+    groups: Sequence[str] = ()  # by item, if they are to be the topics
     paths: RoughPaths | None = None  # by which earlier answers are judged, if students change much
 
     @property
@@ -136,8 +147,14 @@ class Growth:
         return priors if self.log.repeat_share else priors._replace(consistency=Zero())
 
     @cached_property
+    def topics(self) -> Topics:
+        return self.priors.topics(self.groups, len(self.log.items))
+
+    @cached_property
     def answered(self) -> Answered:
-        return Answered.of(*self.log.stacked(), self.prior.memory, self.log.left_blank)
+        answered = Answered.of(*self.log.stacked(), self.prior.memory, self.log.left_blank)
+        _, cell = self.students.cells
+        return answered.with_topics(self.topics, cell)
 
     @cached_property
     def _tests_with_blanks(self) -> Ints:
@@ -184,6 +201,9 @@ class Growth:
                     name, getattr(priors, name), default_transform=_SHARE
                 )
             values |= {name: self._effect(name) for name in self.effects} | self._omissions()
+            values |= TopicCurves(
+                self.log, self.students, self.topics, priors, self.class_priors, has_bank
+            ).variables()
             parameters = self._parameters(mean, values, pytensor.shared)
             items = [] if self.fixed_items else self._items().parameters().values()
             answered = self.answered
@@ -214,6 +234,9 @@ class Growth:
             step=every_cell * values["step"],
             departures=every_cell * values.get("departures", 0.0),
             consistency=every_cell * values.get("consistency", 0.0),
+            topics=as_rows(
+                topic_offsets(Predictors(*map(as_data, cells)), values, progress)
+            ).copy(),
         )
 
     def _omissions(self) -> dict[str, TensorVariable]:
@@ -248,7 +271,8 @@ class Growth:
         cells, _ = self.students.cells
         progress = progress_through(len(self.log.tests))
         walk = ("spread", "fan", "step", "departures", "consistency")
-        values = by_draw(posterior, [*EFFECTS, *walk, *self.effects, *OMITS_BY_TEST, *OMITS_SHARED])
+        omissions = (*OMITS_BY_TEST, *OMITS_SHARED)
+        values = by_draw(posterior, [*EFFECTS, *TOPIC_EFFECTS, *walk, *self.effects, *omissions])
         items = self.fixed_items or item_draws(posterior)
 
         def draw(number: int) -> GrowthDraw:

@@ -84,10 +84,11 @@ def rough_paths(layout: Layout, draw: GrowthDraw) -> RoughPaths:
     weights, lowest, spacing, *_ = smooth(layout, [draw], of_theta=True)
     theta, sd, *_ = summarise(weights, lowest, spacing, 0.9)
     cell = cell_of(layout)
-    parameters = Parameters(*(values[cell] for values in draw.parameters))
-    step_variance = np.outer(parameters.step**2, layout.windows.gaps)
+    parameters = draw.parameters
+    step_variance = np.outer(parameters.step[cell] ** 2, layout.windows.gaps)
     sat = layout.rows.of_answer[..., 0] >= 0
-    return RoughPaths.of(theta, sd**2, parameters, step_variance, sat, np.zeros_like(cell))
+    mean, fan = parameters.mean[cell], parameters.fan[cell]
+    return RoughPaths.of(theta, sd**2, mean, fan, step_variance, sat, np.zeros_like(cell))
 
 
 def fitted_layout(wide: Layout, draws: Sequence[GrowthDraw], slack: float = 1.0) -> Layout:

@@ -1,0 +1,74 @@
+"""Classes whose topics differ. They are drawn without the package."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from analyses.students.situations import BANK, answer, paths
+
+WEEKS = np.linspace(0, 1, 9)
+TESTS = np.arange(1, 10)[:, None]
+TOPIC, NAMES = pd.factorize(BANK["group"])
+SHARES = np.bincount(TOPIC) / len(TOPIC)
+
+
+class Made(NamedTuple):
+    in_topics: np.ndarray  # (student, test, topic) the true thetas
+    log: pd.DataFrame
+
+    @property
+    def theta(self):
+        """On the whole bank."""
+        return self.in_topics @ SHARES
+
+    def until(self, test):
+        return Made(self.in_topics[:, :test], self.log[self.log["test"] <= test])
+
+
+def _taught(random, theta, ahead, balance=False):
+    in_topics = theta[..., None] + ahead + np.zeros(len(NAMES))
+    by_item = (in_topics - theta[..., None])[..., TOPIC]
+    groups = TOPIC if balance else None
+    return Made(
+        in_topics, answer(random, theta, cap=3, consistency=0.4, ahead=by_item, groups=groups)
+    )
+
+
+def one_dimension(random, students, **design):
+    return _taught(random, paths(random, students, WEEKS), 0.0, **design)
+
+
+def weak_topic(random, students, **design):
+    """Nobody learns, and one topic is 1 harder for this class."""
+    theta = paths(random, students, WEEKS, gain=0.0, gain_sd=0.2)
+    return _taught(random, theta, -1.0 * (NAMES == "Kinds of forces"), **design)
+
+
+def taught_in_turn(random, students, own_sd=0.0, **design):
+    """Each topic has risen by 1.2 at the test given here, but Kinematics by only 0.4."""
+    learnt_by = {"Kinematics": 2, "First law": 4, "Second law": 5, "Kinds of forces": 7}
+    is_learnt = np.array([learnt_by.get(name, 8) for name in NAMES]) <= TESTS
+    theta = paths(random, students, WEEKS, gain=0.0, gain_sd=0.3) - 0.2
+    ahead = is_learnt * np.where(NAMES == "Kinematics", 0.4, 1.2)
+    own = random.normal(0, own_sd, (students, 1, len(NAMES)))
+    return _taught(random, theta, ahead + own, **design)
+
+
+def forgotten(random, students, **design):
+    """All gain steadily. But the First law, taught first, rises by 1 more and then falls by 1.6."""
+    course = np.interp(TESTS, [1, 3, 9], [0, 1, -0.6])
+    return _taught(
+        random, paths(random, students, WEEKS), course * (NAMES == "First law"), **design
+    )
+
+
+def own_strengths(random, students, **design):
+    """As `taught_in_turn`, and each student has lasting strengths and weaknesses, with an SD of 0.5."""
+    return taught_in_turn(random, students, own_sd=0.5, **design)
+
+
+SITUATIONS = {
+    made.__name__: made
+    for made in (one_dimension, weak_topic, taught_in_turn, forgotten, own_strengths)
+}

@@ -1,0 +1,56 @@
+"""Which topics a student is told to work on.
+
+The class must be behind in a topic, and the student's own latest answers in it must fall short of their
+level. Those answers count only in blocks of three or more, and by how many were right. A block that is
+all wrong counts as if one were right, and the other way round. So whatever a student is told, each of
+their marks could have been either.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..data.bank import Bank
+from ..data.log import NOT_GIVEN
+from ..irt.maths import Floats
+from ..irt.topics import Topics
+
+FEWEST_CLASSMATES = 10  # in a smaller class, one student's mark could move its curve visibly
+_MOST_NAMED = 2
+_LEAST_BEHIND = 0.25  # of the class in a topic, in theta
+_SURE_Z = 1.645  # and in that offset's posterior SDs
+_FEWEST_IN_A_BLOCK = 3
+_LATEST_BLOCKS = 2
+
+type SatTest = tuple[float, Sequence[tuple[int, int]]]  # the theta shown, and each (item, mark)
+
+
+def _surplus(bank: Bank, is_in_topic: Sequence[bool], tests: Sequence[SatTest]) -> float:
+    """Right answers in the latest blocks, less those that the student's thetas lead one to expect."""
+    by_block = []
+    marks: list[int] = []
+    expected = 0.0
+    for theta, answers in tests:
+        for item, mark in answers:
+            if is_in_topic[item]:
+                marks.append(mark)
+                expected += float(bank.model[item].probability(theta))
+        if len(marks) >= _FEWEST_IN_A_BLOCK:
+            by_block.append(np.clip(sum(marks), 1, len(marks) - 1) - expected)
+            marks = []
+            expected = 0.0
+    return float(sum(by_block[-_LATEST_BLOCKS:]))
+
+
+def topics_to_work_on(
+    bank: Bank, offsets: Floats, offsets_sd: Floats, tests: Sequence[SatTest]
+) -> list[str]:
+    """At most two, with the class's weakest first. The `offsets` are the class's, by topic."""
+    topics = Topics.of(bank.groups, len(bank))
+    is_behind = offsets < -np.maximum(_LEAST_BEHIND, _SURE_Z * offsets_sd)
+    named = [
+        topics.names[topic]
+        for topic in np.argsort(offsets)
+        if is_behind[topic] and _surplus(bank, topics.of_item == topic, tests) < 0
+    ]
+    return [name for name in named if name not in ("", NOT_GIVEN)][:_MOST_NAMED]

@@ -1,0 +1,150 @@
+"""Laplace's approximation for a whole vector: the topics' terms, and then the class's other unknowns.
+
+With one topic there are no terms, and each function here gives back what it was given.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...irt.maths import Floats
+from .laplace import MixturePrior, Posterior, Quadratic, posterior_of
+from .likelihood import ClassLikelihood
+from .linearise import Averaged
+
+_SD_Z = np.arange(-3.0, 3.1, 0.4)  # the z scores at which the topics' two SDs are summed over
+
+
+def _as_it_looks(mix: Floats, others: int) -> Floats:
+    """By class, the map from a vector to the `others` that would look the same without its terms."""
+    classes, tests, terms = mix.shape
+    linear = np.tile(np.eye(others, terms + others, terms), (classes, 1, 1))
+    linear[:, -tests - 1 : -1, :terms] = mix
+    return linear
+
+
+def add_topics(
+    likelihood: ClassLikelihood, centre: Floats, others: Quadratic, averaged: Averaged
+) -> tuple[Quadratic, Floats]:
+    """The quadratic in the whole vector, from that in the `others`; and the terms' mix."""
+    terms = likelihood.terms.size
+    mix, within = likelihood.terms.information(
+        centre[:, :terms], averaged.theta, np.sqrt(averaged.variance), averaged.consistency
+    )
+    linear = _as_it_looks(mix, others.centre.shape[1])
+    curvature = linear.mT @ others.curvature @ linear
+    curvature[:, :terms, :terms] += within
+    return Quadratic(centre, np.hstack([averaged.by_terms, others.gradient]), curvature), mix
+
+
+class Slopes(NamedTuple):
+    """theta = its mean at the centre + by_z @ z, where z = to_z @ (vector - centre)."""
+
+    by_z: Floats  # (student, test, z)
+    to_z: Floats  # (class, z, parameter)
+
+
+def thetas_slopes(averaged: Averaged, root: Floats, mix: Floats) -> Slopes:
+    """The z are the axes that were averaged along, and then the terms' mix at each test.
+
+    A term moves the thetas as its mix would, had that been added to the curve. But it is no part of
+    theta, so the mix itself is taken off again.
+    """
+    _, tests, terms = mix.shape
+    by_axis = averaged.theta_by_axis
+    to_axes = np.linalg.inv(root[:, terms:, terms:])[:, : by_axis.shape[-1]]
+    if not terms:
+        return Slopes(by_axis, to_axes)
+    others = root.shape[1] - terms
+    to_mix = np.pad(mix, [(0, 0), (0, 0), (0, others)])
+    by_mix = np.broadcast_to(-np.eye(tests), (len(by_axis), tests, tests))
+    return Slopes(
+        np.concatenate([by_axis, by_mix], axis=-1),
+        np.concatenate([to_axes @ _as_it_looks(mix, others), to_mix], axis=1),
+    )
+
+
+class _Conditional(NamedTuple):
+    """Some parameters given the rest: N(intercept + slopes @ rest, covariance)."""
+
+    intercept: Floats
+    slopes: Floats
+    covariance: Floats
+
+
+def _sum_out(
+    likelihood: Quadratic, these: slice, rest: slice, precision: Floats
+) -> tuple[Quadratic, _Conditional]:
+    """The likelihood of the `rest`, when `these` have a normal prior with a mean of zero."""
+    shift = likelihood.shift
+    curvature = likelihood.curvature
+    covariance = np.linalg.inv(curvature[:, these, these] + precision)
+    slopes = -covariance @ curvature[:, these, rest]
+    marginal = Quadratic(
+        np.zeros_like(shift[:, rest]),
+        shift[:, rest] + np.vecmat(shift[:, these], slopes),
+        curvature[:, rest, rest] + curvature[:, rest, these] @ slopes,
+    )
+    return marginal, _Conditional(np.matvec(covariance, shift[:, these]), slopes, covariance)
+
+
+def _log_evidence(information: Floats, shift: Floats, variances: Floats) -> Floats:
+    """Of independent parameters with these prior variances, which replace the last axis."""
+    inflation = 1 + variances[:, None] * information[..., None, :]
+    explained = variances[:, None] * shift[..., None, :] ** 2 / inflation
+    return np.asarray((explained - np.log(inflation)).sum(axis=-1) / 2)
+
+
+def _prior_variances(likelihood: ClassLikelihood, of_terms: Quadratic) -> Floats:
+    """By class and term, the posterior mean of topic_spread^2 or topic_step^2.
+
+    The steps are summed out along the eigenvectors of their curvature, and then the starts likewise.
+    """
+    of_starts = likelihood.priors.topic_spread.at(_SD_Z) ** 2
+    of_steps = likelihood.priors.topic_step.at(_SD_Z) ** 2
+    starts = likelihood.terms.starts
+    _, shift, curvature = of_terms
+
+    information, axes = np.linalg.eigh(curvature[:, starts:, starts:])
+    information = np.maximum(information, 0)
+    steps_shift = np.vecmat(shift[:, starts:], axes)
+    by_step_sd = _log_evidence(information, steps_shift, of_steps)
+
+    with_steps = (curvature[:, :starts, starts:] @ axes)[:, None]
+    steps_variance = 1 / (information[:, None] + 1 / of_steps[:, None])  # (class, SD, axis)
+    slopes = with_steps * steps_variance[:, :, None]
+    starts_shift = shift[:, None, :starts] - np.matvec(slopes, steps_shift[:, None])
+    starts_curvature = curvature[:, None, :starts, :starts] - slopes @ with_steps.mT
+    information, axes = np.linalg.eigh(starts_curvature)
+    by_both = _log_evidence(np.maximum(information, 0), np.vecmat(starts_shift, axes), of_starts)
+
+    log_weight = by_both + by_step_sd[..., None] - np.add.outer(_SD_Z**2, _SD_Z**2) / 2
+    weight = np.exp(log_weight - log_weight.max(axis=(1, 2), keepdims=True))
+    weight /= weight.sum(axis=(1, 2), keepdims=True)
+    is_start = np.arange(likelihood.terms.size) < starts
+    spread_squared = weight.sum(axis=1) @ of_starts
+    step_squared = weight.sum(axis=2) @ of_steps
+    return np.where(is_start, spread_squared[:, None], step_squared[:, None])
+
+
+def posterior_with_topics(
+    likelihood: ClassLikelihood, quadratic: Quadratic, prior: MixturePrior
+) -> Posterior:
+    """`posterior_of` the whole vector, where `prior` is that of all but the terms."""
+    size = likelihood.terms.size
+    if not size:
+        return posterior_of(quadratic, prior)
+    terms = slice(size)
+    others = slice(size, None)
+    at_middle_wiggle = prior.precision[len(prior.precision) // 2]
+    of_terms, _ = _sum_out(quadratic, others, terms, at_middle_wiggle)
+    precision = np.eye(size) / _prior_variances(likelihood, of_terms)[:, None]
+    of_others, given_others = _sum_out(quadratic, terms, others, precision)
+    mean, covariance = posterior_of(of_others, prior)
+
+    intercept, slopes, left_over = given_others
+    between = slopes @ covariance
+    return Posterior(
+        np.hstack([intercept + np.matvec(slopes, mean), mean]),
+        np.block([[left_over + between @ slopes.mT, between], [between.mT, covariance]]),
+    )

@@ -1,0 +1,66 @@
+"""The sections of a report on the topics, with their figure."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from ...checks.topics import tables_in
+from ...data.errors import InputError
+from ...data.results import Result, settings
+from ..drawing.labels import short_labels
+from ..drawing.page import Section
+from ..drawing.style import BLUE, RED, label_tests, panels, plot_of
+from .contrasts import cohort_tables, in_words
+from .topics import lowest_first, standing_table
+
+
+@plot_of("track", "course")
+def plot_topics(result: Result) -> Figure:
+    """Each topic's expected percent right by test, with its interval. The lowest now comes first."""
+    now = lowest_first(result)
+    if now is None:
+        raise InputError("This result has no topics. They need items with a `group`.")
+    now = now.isel(group=now["first_test"].to_numpy() != "")
+    curves = tables_in(result)["topics"].sel(measure="percent_correct")
+    figure, axes = panels(now.sizes["group"], 3, 2.1, sharey=True)
+    names = now["group"].to_numpy()
+    for axis, name, title in zip(axes, names, short_labels(names, 24), strict=True):
+        curve = curves.sel(group=name)
+        colour = RED if now["low"].sel(group=name) else BLUE
+        x = label_tests(axis, curve["test"])
+        axis.plot(x, curve["estimate"], "o-", color=colour)
+        axis.fill_between(x, curve["lower"], curve["upper"], color=colour, alpha=0.15, lw=0)
+        if np.isfinite(curve["estimate"]).sum() == 1:  # one test gives a band no width
+            axis.vlines(x, curve["lower"], curve["upper"], color=colour, alpha=0.3, lw=6)
+        axis.set(ylim=(0, 100), xlim=(-0.4, len(x) - 0.6), title=title)
+        axis.grid(axis="y", lw=0.4, alpha=0.5)
+    figure.supylabel("Expected % right", size=9)
+    return figure
+
+
+def topic_sections(result: Result) -> list[Section]:
+    now = lowest_first(result)
+    if now is None:
+        return []
+    text = (
+        "The percent that the class would get right on all of a topic's questions, with its "
+        f"{settings(result)['level']:.0%} interval. Low, which is drawn in red, is clearly below the "
+        "other topics now; one that has not been taught yet will often be."
+    )
+    table = standing_table(now)
+    if "against the bank's students" in table:
+        text += (
+            " The bank's students are those that its questions were calibrated on, taken at this "
+            "class's overall level."
+        )
+    sections = [Section("Topics", text, plot_topics, table)]
+    if isinstance(result, xr.DataTree) and "topic_contrasts" in result.children:
+        text = (
+            "The cohort's gain in each topic, minus that of the one that it is set against. With many "
+            "topics, an interval may miss zero by chance alone."
+        )
+        table = in_words(cohort_tables(result)["topic_contrasts"])
+        sections.append(
+            Section("The contrasts by topic", text, table=table.rename(columns={"group": "topic"}))
+        )
+    return sections
