@@ -35,7 +35,7 @@ _GREATEST_SD = 2.5
 _REACH = 12.0  # a forecast's mean is kept within this of the prior's. The grid reaches twice as far
 _DRIFT_SD = 0.2
 _STEP_PRIOR = (0.12, 0.75)
-_TOPIC_STEP_PRIOR = (0.1, 1.0)
+_TOPIC_STEP_PRIOR = (0.1, 0.9)
 _OFFSET_SD = 0.7
 _LOG_NORMAL_PRIORS = (
     *("spread_prior", "step_prior", "wiggle_prior", "fan_prior"),
@@ -72,7 +72,7 @@ class Hierarchical(Prior):
             is 1 at the first, and falls if the weakest catch up.
         topics: Whether each content group has a curve of its own.
         topic_spread_prior, topic_step_prior: Log-normal priors of how far those lie from the class's at
-            first, and move from it between tests. The step's is (0.1, 1), and higher in hindsight on
+            first, and move from it between tests. The step's is (0.1, 0.9), and higher in hindsight on
             a course of under nine tests.
     """
 
@@ -88,7 +88,7 @@ class Hierarchical(Prior):
     departures: float = 0.02
     fan_prior: Sequence[float] = (1.0, 0.25)
     topics: bool = True
-    topic_spread_prior: Sequence[float] = (0.25, 0.9)
+    topic_spread_prior: Sequence[float] = (0.25, 0.7)
     topic_step_prior: Sequence[float] | None = None
     name: ClassVar[str] = "hierarchical"
     couples_classmates: ClassVar[bool] = True

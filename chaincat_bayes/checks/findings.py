@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.special import pdtrc
 
 from ..data.errors import counted, listed
+from .dimensions import has_more_dimensions, on_loadings, parallel_components
 from .predictive import ABERRANT_LEVEL, FAMILY_LEVEL
 
 MOSTLY_ANSWERED = 0.75  # with this share of the cells filled, blanks may well be omissions
@@ -124,13 +125,13 @@ def _on_pairs(checks: xr.Dataset) -> list[str]:
             )
         return [cannot, dependence]
     p = checks["p_value"].to_series()
-    is_above = checks["eigenvalue"].to_numpy() > checks["eigenvalue_parallel"].to_numpy()
-    components = counted(int(np.cumprod(is_above).sum()), "component")
-    has_more = p["second_eigenvalue"] < FAMILY_LEVEL
+    components = counted(parallel_components(checks), "component")
+    has_more = has_more_dimensions(checks)
     return [
         f"{'There is more than one dimension' if has_more else 'One dimension is enough'}: the first "
         f"eigenvalue is {float(checks['eigenvalue'][0]):.1f} and the second "
         f"{_against(checks, 'second_eigenvalue', 2)}. Parallel analysis keeps {components}.",
+        *on_loadings(checks),
         f"The model {'misses' if p['srmsr'] < FAMILY_LEVEL else 'reproduces'} the correlations between "
         f"items: the SRMSR is {_against(checks, 'srmsr', 3)}.",
         dependence,

@@ -5,6 +5,7 @@ import xarray as xr
 from ..data.errors import counted, listed, naming
 from ..data.results import settings, table_of
 from .findings import on_extreme_scores
+from .subscores import bifactor_findings
 
 _WAITING = "too few answers yet"  # the findings on the link name these items
 
@@ -49,6 +50,7 @@ def calibration_findings(fit: xr.DataTree) -> list[str]:
     """The most pressing come first."""
     lines = [*to_act_on(fit), *on_extreme_scores(fit["checks"].to_dataset())]
     lines += [describe_bank(fit), *settings(fit)["model_findings"], *settings(fit)["link_findings"]]
+    lines += bifactor_findings(fit)
     if "students" in fit.children:
         students = table_of(fit["students"])
         if len(removed := students["student"][students["flags"].str.startswith("removed")]):

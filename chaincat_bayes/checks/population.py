@@ -14,6 +14,7 @@ from ..irt.items import ItemModel
 from ..irt.maths import Floats
 from ..kernels.likelihood.runs import find_runs
 from .adaptive import is_selected, item_checks, student_checks
+from .dimensions import with_loadings
 from .extremes import extreme_scores
 from .findings import findings
 from .posteriors import Posteriors
@@ -41,7 +42,7 @@ def run_checks(
     draws = draws.standardised(mean, sd)
     variables = check_fit(marks, draws, population.standardised(), seed)
     variables |= extreme_scores(marks, draws.point_estimate(), population.standardised())
-    checks = _labelled(variables, responses, draws, mean, sd)
+    checks = with_loadings(_labelled(variables, responses, draws, mean, sd), marks)
     return _with_findings(checks, responses, seed)
 
 

@@ -10,7 +10,7 @@ from ..irt.items import ItemModel
 from ..irt.maths import Floats, Ints
 from ..irt.quadrature import normal_weights
 from ..kernels.likelihood.residuals import Bins, PairSums, pair_sums, posteriors_and_bins
-from .tetrachoric import eigenvalues, tetrachoric
+from .tetrachoric import correlation_matrix, tetrachoric
 
 BIN_EDGES = 0.9 * np.array([NormalDist().inv_cdf(k / 8) for k in range(1, 8)])
 LEAST_TOGETHER = 10  # students; a pair with fewer has no statistics
@@ -75,8 +75,9 @@ class Layout:
         observed = _mark_correlation(means.first_mark, means.second_mark, means.mark_product)
         misses = observed - self._implied_correlations(table)
         tetrachorics = tetrachoric(count, sums.first_mark, sums.second_mark, sums.mark_product)
+        matrix = correlation_matrix(self.items, self.pairs, tetrachorics)
         return Statistics(
-            eigenvalues=eigenvalues(self.items, self.pairs, tetrachorics)[:COMPONENTS],
+            eigenvalues=np.linalg.eigvalsh(matrix)[::-1][:COMPONENTS],
             q3=_correlation(
                 means.first_residual,
                 means.second_residual,

@@ -1,4 +1,4 @@
-"""Tetrachoric correlations, and the eigenvalues of their matrix."""
+"""Tetrachoric correlations, and their matrix."""
 
 import numpy as np
 from scipy.special import ndtri
@@ -42,12 +42,12 @@ def _density(angle: Tensor, h: Tensor, k: Tensor) -> Tensor:
     return np.exp(np.maximum(exponent, -60)) / (2 * np.pi)
 
 
-def eigenvalues(items: int, pairs: tuple[np.ndarray, np.ndarray], correlations: Floats) -> Floats:
-    """Largest first. A pair that nobody answered together gets what one factor would give it."""
+def correlation_matrix(items: int, pairs: tuple[np.ndarray, ...], correlations: Floats) -> Floats:
+    """A pair that nobody answered together gets what one factor would give it."""
     matrix = np.full((items, items), np.nan)
     matrix[pairs] = matrix[pairs[::-1]] = correlations
     known = np.isfinite(matrix)
     typical = np.nansum(matrix, axis=0) / np.maximum(known.sum(axis=0), 1)
     matrix = np.where(known, matrix, np.outer(typical, typical) / max(typical.mean(), 0.05))
     np.fill_diagonal(matrix, 1.0)
-    return np.linalg.eigvalsh(matrix)[::-1]
+    return matrix

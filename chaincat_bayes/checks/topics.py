@@ -108,7 +108,9 @@ def topic_tables(
         "against_bank": now - of_bank[:, -1] if has_bank else now * np.nan,
     }
     standing = _summarised(in_points, ("group",), level)
-    standing = standing.assign({name: ("group", is_so) for name, is_so in _readings(in_points).items()})
+    standing = standing.assign(
+        {name: ("group", is_so) for name, is_so in _readings(in_points).items()}
+    )
     labels = np.array([*log.tests, ""], object)
     standing["first_test"] = ("group", labels[first])
     standing["peak_test"] = ("group", labels[np.where(first < tests, peak, -1)])

@@ -30,7 +30,7 @@ def calibrate(
     ] = None,
     reference: o.Reference = None,
     groups: Annotated[str | None, Option(help="A table item,group of content groups.")] = None,
-    model: Annotated[str | None, Option(help=o.MODEL_HELP)] = None,
+    model: Annotated[str | None, Option(help=f"{o.MODEL_HELP} Or bifactor, with --groups.")] = None,
     keep: Annotated[
         list[str] | None,
         Option(metavar="ITEM", help="Keep it in the bank, whatever its slope. Repeatable."),

@@ -1,8 +1,8 @@
 """From answers to a bank."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,10 @@ from ...data.option_text import as_list
 from ...data.results import as_dataset, provenance, settle_seed
 from ...data.text import places_among
 from ...fitting.items.routing import were_routed
-from ...readers.banks.bank import BankSource
+from ...irt.topics import Offsets
+from ...readers.banks.bank import BankSource, GroupsSource
 from ...readers.logs.log import LogOptions
 from ...readers.sample import Sample, SampleSource, read_sample
-from ...readers.tables.table import Source
 from ..growth.teaching_to_items import item_changes
 from ..models.guessing import guessing_findings
 from ..models.item_priors import AUTO, MODELS, ItemPriors
@@ -27,6 +27,7 @@ from ..models.known_items import ItemKnowledge, read_items
 from ..models.links import are_cohorts_linked
 from ..sampling.sample import SamplingOptions, check_sampling
 from . import model_comparison
+from .bifactor_fit import BIFACTOR, check_groups, fit_bifactor
 from .course_fit import fit_course
 from .item_posterior import was_fitted_to
 from .item_review import review_items
@@ -41,7 +42,7 @@ def calibrate(
     anchor: BankSource | None = None,
     by: str | Sequence[str] | None = None,
     reference: object = None,
-    groups: Source | Mapping[Any, Any] | None = None,
+    groups: GroupsSource | None = None,
     model: str | None = None,
     keep: str | Iterable[str] = (),
     priors: ItemPriors | None = None,
@@ -72,7 +73,8 @@ def calibrate(
         groups: Content groups, as a table `item,group` or a dict.
         model: "auto", the default, is the 2PL, with one lower asymptote for all the items if the
             answers show guessing. New items follow anchors that have guessing. Or "1pl", "2pl", "2pl+c"
-            (that shared asymptote) or "3pl".
+            (that shared asymptote) or "3pl". "bifactor" gives the 2PL's bank, and beside it a fit with
+            a specific factor for each of the `groups`.
         keep: Items that stay in the bank whatever their slopes. They keep their flags.
         priors: The items' priors.
         drop_aberrant: Refit once, without the students whose answers are unlikely.
@@ -87,7 +89,8 @@ def calibrate(
         An ArviZ tree, which also serves as a bank. It holds every student's answers, so pass on only
         its `item_posterior`. `posterior` has `a`, `b` and `intercept`. `bank` and `items` are the
         summary tables, and `checks` is as `check` gives it. Chosen options add `options`.
-        `anchor` adds `drift` and `by` adds `dif`; either adds `cohorts`.
+        `anchor` adds `drift` and `by` adds `dif`; either adds `cohorts`. "bifactor" adds the tables
+        `loadings`, `bifactor`, `subscores` and `added_value`, and the draws `bifactor_posterior`.
 
         One sitting also has the table `students`, and their draws `theta`. Its `log_likelihood` is by
         student, so `az.loo` leaves out one student.
@@ -99,7 +102,10 @@ def calibrate(
     check_sampling(draws, chains)
     excluded = as_list(reading.pop("exclude", None))
     read = read_sample(responses, anchor, by, reference, reading)
-    given = _items_given(read, anchor, model)
+    is_bifactor = model == BIFACTOR
+    if is_bifactor and (read.course or anchor is not None or (read.by and not read.is_by_booklet)):
+        raise InputError("--model bifactor is for one sitting, with no --anchor and no --by.")
+    given = _items_given(read, anchor, "2pl" if is_bifactor else model)
     on_pooling = _reasons_to_pool(read, given) if read.is_by_booklet else []
     if on_pooling:
         read = read.pooled()
@@ -121,7 +127,8 @@ def calibrate(
     changed = []
     if log := read.course:
         one_cohort = np.zeros(len(log.students), np.int64)
-        changed = item_changes(log, one_cohort, given, Hierarchical(), level).flagged
+        no_topics = Offsets.zero(*log.counts.shape, len(log.items))
+        changed = item_changes(log, one_cohort, given, Hierarchical(), no_topics, level).flagged
         read = read.early_only(changed) if changed else read
 
     removed = pd.DataFrame({"person_fit": [], "person_p": [], "why": []})
@@ -132,6 +139,8 @@ def calibrate(
             changed=changed
         )
         group_of = content_groups(read, given, review.known.items, groups)
+        if is_bifactor:
+            check_groups(list(group_of.values()))
         used = [item for item in review.known.items if item not in review.unused]
         sample = sample.with_rows(sample.responses.with_items(used).present)
         if sample.course:
@@ -150,6 +159,12 @@ def calibrate(
     if not sample.course:
         students = student_table(read, review.known.items, fit, aberrant, removed)
         fit["students"] = as_dataset(students, "student")
+    if is_bifactor:
+        by_group = sorted(group_of, key=lambda item: list(group_of.values()).index(group_of[item]))
+        answers = sample.responses.with_items(by_group)
+        of_items = [group_of[item] for item in by_group]
+        for name, table in fit_bifactor(answers, of_items, fit, priors, level, sampling).items():
+            fit[name] = table
     fit["fitted_to"] = xr.Dataset({"fingerprint": ("row", fingerprints)})
     model = review.known.new_model
     if compare_models:
@@ -200,7 +215,7 @@ def _items_given(sample: Sample, anchor: BankSource | None, model: str | None) -
     if known.bank:
         known.bank.require_logistic("Linking")
     model = model or AUTO
-    check_choice("model", model, [AUTO, *MODELS])
+    check_choice("model", model, [AUTO, *MODELS, BIFACTOR])
     items = sample.responses.items
     new = compress(items, places_among(known.anchors, items) < 0)
     return known._replace(new=tuple(new), new_model=model)

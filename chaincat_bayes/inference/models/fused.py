@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 
 from ...irt.maths import Floats
 from ...kernels.jit.compiling import SOURCE_HASH
+from ...kernels.likelihood.bifactor import bifactor_likelihood
 from ...kernels.likelihood.chained import chain_likelihood
 from ...kernels.likelihood.complete import complete_likelihood
 from ...kernels.likelihood.growth import growth_likelihood
@@ -22,6 +23,7 @@ from ...kernels.likelihood.marginal import marginal_likelihood
 _KERNELS: dict[str, Callable[..., tuple[Floats, ...]]] = {
     "marginal": marginal_likelihood,
     "complete": complete_likelihood,
+    "bifactor": bifactor_likelihood,
     "growth": growth_likelihood,
     "chain": chain_likelihood,
 }

@@ -42,7 +42,9 @@ def _multiply(source: Floats, scale: float, factors: Floats, batch: Ints, out: F
 
 
 @inlined
-def _add(source: Floats, scale: float, counts: Floats, batch: Ints, first: int, end: int) -> None:
+def add_to_batch(
+    source: Floats, scale: float, counts: Floats, batch: Ints, first: int, end: int
+) -> None:
     """Add scale * source to the batch's six rows of `counts`, from node `first` to `end`."""
     starts = _row_starts(batch, len(source))
     for node in range(first, end, LANES):
@@ -64,14 +66,14 @@ def _support(joint: Floats, mass: float) -> tuple[int, int]:
 
 
 @inlined
-def _fill_run_likelihoods(runs: Runs, by_outcome: Floats, by_run: Floats) -> None:
+def fill_run_likelihoods(runs: Runs, by_outcome: Floats, by_run: Floats) -> None:
     ones = by_outcome[-1]
     for run in range(len(by_run)):
         _multiply(ones, 1.0, by_outcome, runs.outcomes[run], by_run[run])
 
 
 @inlined
-def _joint(
+def fill_joint(
     runs: Runs, student: int, prior: Floats, by_run: Floats, joint: Floats
 ) -> tuple[float, float]:
     """joint = prior * likelihood / exp(log_scale). Gives its sum, and log_scale."""
@@ -105,13 +107,13 @@ def _expectation_step(
         students = range(start, min(start + _TOGETHER, len(cohort)))
         for k, student in enumerate(students):
             prior = population[cohort[student]]
-            masses[k], log_scale = _joint(runs, student, prior, by_run, joints[k])
+            masses[k], log_scale = fill_joint(runs, student, prior, by_run, joints[k])
             log_likelihood[student] = log_scale + np.log(masses[k])
         for k, student in enumerate(students):
             normaliser = 1 / masses[k]
             first, end = _support(joints[k], masses[k])
             for batch in range(runs.first_batch[student], runs.first_batch[student + 1]):
-                _add(joints[k], normaliser, run_counts, runs.batches[batch], first, end)
+                add_to_batch(joints[k], normaliser, run_counts, runs.batches[batch], first, end)
             for node in range(0, width, LANES):
                 place = cohort[student] * width + node
                 posterior = load(joints[k], node) * normaliser
@@ -119,9 +121,9 @@ def _expectation_step(
 
 
 @inlined
-def _count_outcomes(runs: Runs, run_counts: Floats, outcome_counts: Floats) -> None:
+def count_outcomes(runs: Runs, run_counts: Floats, outcome_counts: Floats) -> None:
     for run in range(len(run_counts)):
-        _add(
+        add_to_batch(
             run_counts[run],
             1.0,
             outcome_counts,
@@ -132,7 +134,7 @@ def _count_outcomes(runs: Runs, run_counts: Floats, outcome_counts: Floats) -> N
 
 
 @inlined
-def _items_in(table: Floats, runs: Runs) -> int:
+def items_in(table: Floats, runs: Runs) -> int:
     """The padding outcome comes after all the items' outcomes, and the table lacks one an item."""
     return signed(runs.outcomes[-1, 0]) - len(table)
 
@@ -153,10 +155,10 @@ def marginal_likelihood(
     runs = Runs(outcomes, batches, first_batch)
     width = table.shape[1]
     population = np.maximum(population, 1e-300).copy()
-    items = _items_in(table, runs)
+    items = items_in(table, runs)
     by_outcome = outcome_probabilities(table, items)
     by_run = aligned_zeros(len(outcomes), width)
-    _fill_run_likelihoods(runs, by_outcome, by_run)
+    fill_run_likelihoods(runs, by_outcome, by_run)
 
     log_likelihood = np.empty(len(cohort))
     run_counts = aligned_zeros(len(by_run), width)
@@ -167,7 +169,7 @@ def marginal_likelihood(
         runs, population, cohort, by_run, joints, masses, log_likelihood, run_counts, cohort_counts
     )
     outcome_counts = aligned_zeros(len(by_outcome), width)
-    _count_outcomes(runs, run_counts, outcome_counts)
+    count_outcomes(runs, run_counts, outcome_counts)
     by_table = table_gradient(by_outcome, outcome_counts, items)
     return log_likelihood, by_table, cohort_counts / population
 
@@ -189,12 +191,12 @@ def draw_students(
     students, width = summed.shape
     spacing = nodes[1] - nodes[0]
     by_run = aligned_zeros(len(runs.outcomes), width)
-    _fill_run_likelihoods(runs, outcome_probabilities(table, _items_in(table, runs)), by_run)
+    fill_run_likelihoods(runs, outcome_probabilities(table, items_in(table, runs)), by_run)
     joint = aligned_zeros(1, width)
     log_likelihood = np.empty(students)
     theta = np.empty(students)
     for student in range(students):
-        mass, log_scale = _joint(runs, student, prior, by_run, joint[0])
+        mass, log_scale = fill_joint(runs, student, prior, by_run, joint[0])
         log_likelihood[student] = log_scale + np.log(mass)
         for node in range(0, width, LANES):
             place = student * width + node

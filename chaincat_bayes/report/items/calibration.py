@@ -6,12 +6,14 @@ import xarray as xr
 from ...checks.findings import dependent_pairs, is_adaptive, on_extreme_scores
 from ...checks.item_findings import calibration_findings, describe_bank, to_act_on
 from ...checks.predictive import FAMILY_LEVEL
+from ...checks.subscores import bifactor_findings
 from ...data.errors import counted, without_names
 from ...data.results import settings, table_of
 from ..drawing.page import Section
 from ..drawing.style import Plot
 from ..wording import sampling_summary
 from . import plots as plots
+from .dimensions import bifactor_sections, loading_sections
 from .tables import calibration_tables, worst_first
 
 _SIZE = (
@@ -26,7 +28,8 @@ def verdict(fit: xr.DataTree) -> list[str]:
     checks = fit["checks"].to_dataset()
     on_the_test = [line for line in checks["findings"].to_numpy() if "reliability is" in line]
     pressing = [*to_act_on(fit), *on_extreme_scores(checks)]
-    return [*pressing, describe_bank(fit), *settings(fit)["link_findings"], *on_the_test]
+    on_the_bank = [describe_bank(fit), *settings(fit)["link_findings"]]
+    return [*pressing, *on_the_bank, *bifactor_findings(fit), *on_the_test]
 
 
 def sections(fit: xr.DataTree) -> list[Section]:
@@ -51,6 +54,7 @@ def sections(fit: xr.DataTree) -> list[Section]:
             plots.plot_wright_map,
         ),
         *_link_sections(fit, tables),
+        *bifactor_sections(fit, tables),
     ]
     if "options" in tables:
         text = (
@@ -119,6 +123,7 @@ def _check_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list[S
             )
         )
     found += [
+        *loading_sections(fit),
         Section(
             "Local dependence",
             "Yen's Q3 is the correlation of two items' residuals. Grey pairs were seldom or never "

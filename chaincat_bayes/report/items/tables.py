@@ -15,9 +15,17 @@ def differences_table(group: Any) -> pd.DataFrame:
 
 def calibration_tables(fit: xr.DataTree) -> dict[str, pd.DataFrame]:
     """A calibration's tables, by file name."""
-    plain = {"bank", "items", "students", "models", "cohorts"} & set(fit.children)
+    plain = {"bank", "items", "students", "models", "cohorts", "added_value"} & set(fit.children)
     tables = {name: table_of(fit[name]) for name in plain}
     tables |= {name: differences_table(fit[name]) for name in {"dif", "drift"} & set(fit.children)}
+    checks = fit["checks"].to_dataset()
+    if "loading" in checks:
+        tables["dimensions"] = table_of(checks[["loading"]], "item", "dimension")
+    if "bifactor" in fit.children:
+        indices = fit["bifactor"].to_dataset().drop_vars("log_likelihood")
+        tables["bifactor"] = table_of(indices, "group", "measure")
+        tables["loadings"] = table_of(fit["loadings"])
+        tables["subscores"] = table_of(fit["subscores"], "student", "group")
     if "options" in fit.children:
         tables["options"] = table_of(fit["options"].to_dataset().drop_dims("theta")).drop(
             columns="row"

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from ....adaptive.hierarchical import Hierarchical
@@ -25,6 +26,7 @@ from ..known_items import read_items
 from ..links import check_linked
 from .means import ClassPriors
 from .model import Growth, GrowthLikelihood
+from .topic_curves import set_rough_starts
 from .windows import GrowthDraw, fitted_layout, is_accurate, rough_paths
 
 
@@ -50,6 +52,7 @@ class GrowthModel:
             climb(density, steps=100)
             # Whitening takes a gradient a parameter, which is too many for the wide layout.
             self._fit_windows_to_mode()
+            set_rough_starts(self.model, self.growth.topics, self._posterior_at_mode())
             whiten_in_place(density)
             for _ in range(ROUNDS if self.growth.priors.recalls else 0):
                 paths = rough_paths(self.likelihood.layout, self._mode())
@@ -68,9 +71,11 @@ class GrowthModel:
             layout = fitted_layout(wide, draws, slack=1.25)
         self.likelihood.move_to(layout)
 
+    def _posterior_at_mode(self) -> xr.Dataset:
+        return self.density.groups(np.zeros((1, 1, len(self.density.shift))))["posterior"]
+
     def _mode(self) -> GrowthDraw:
-        at_shift = np.zeros((1, 1, len(self.density.shift)))
-        return self.growth.draws(self.density.groups(at_shift)["posterior"])[0]
+        return self.growth.draws(self._posterior_at_mode())[0]
 
     def _fit_windows_to_mode(self) -> None:
         wide = self.growth.wide_layout(0.15)

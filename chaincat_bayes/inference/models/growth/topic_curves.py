@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pymc as pm
 import pytensor
+import xarray as xr
 from pytensor.tensor import TensorVariable
 
 from ....data.composition import Composition
@@ -19,6 +20,8 @@ from ..softplus import Softplus
 from .means import ANSWERS_INFORMATION, ClassPriors, class_axes, precision_of_gains
 
 _LEAST_INFORMATION = 1e-6
+_ROUGH_STARTS = "raw_topic_rough_starts"
+_USUAL_STEP = 0.15  # it affects only how well the model samples
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,10 @@ class TopicCurves:
         shapes = self.topics.shapes(self.log.gaps)
         contrasts = pytensor.shared(self.topics.contrasts.T.copy())
         information = self._information(shapes)
-        # Each of these is by cohort, test and contrast.
-        offsets = pytensor.shared(shapes[:, 1:].copy()) @ self._steps(information)
-        if self.has_bank or self.students.by:
-            offsets += self._starts(information)[:, None]
-        offsets = offsets @ contrasts
+        starts = self._starts(information)
+        # This is by cohort, test and contrast.
+        walked = pytensor.shared(shapes[:, 1:].copy()) @ self._steps(information, starts)
+        offsets = (starts[:, None] + walked) @ contrasts
 
         dims = ("cohort", "test", "group")
         if not self.students.by:
@@ -66,34 +68,41 @@ class TopicCurves:
         np.add.at(by_topic, cell, ANSWERS_INFORMATION)
         return split_information(by_topic, shapes, self.topics.contrasts).within
 
-    def _along_axes(self, name: str, sd: TensorVariable, information: Floats) -> TensorVariable:
-        """N(0, sd) terms by cohort. They are sampled along axes that the answers tell of separately."""
-        values, axes = np.linalg.eigh(information)
-        noise = np.maximum(values, _LEAST_INFORMATION) ** -0.5
-        along_axes = partly_centred(name, sd, noise)
-        return (pm.Data(f"{name}_axes", axes) * along_axes[:, None]).sum(axis=-1)
+    def _steps(self, information: Floats, starts: TensorVariable) -> TensorVariable:
+        """By cohort, step and contrast.
 
-    def _steps(self, information: Floats) -> TensorVariable:
-        """By cohort, step and contrast."""
+        Answers show a topic's start and its steps only as their sum. So a step is sampled together with
+        the share that it would make up of the starts' distance from rough ones. That is then taken off.
+        """
         # As data, a median that depends on the course's length needs no compiling of its own.
         median = pm.Data("raw_topic_step_median", np.float64(self.priors.topic_step.median))
         prior = self.priors.topic_step._replace(median=median)
-        sd = random_variable("topic_step", prior, default_transform=Softplus(0.1))
-        starts = self.topics.size - 1
-        steps = self._along_axes("raw_topic_steps", sd, _without(information, slice(starts)))
-        return steps.reshape((steps.shape[0], -1, pytensor.shared(starts)))
+        sd = random_variable("topic_step", prior, default_transform=Softplus(0.05))
+        count = self.topics.size - 1
+        axes, noise = _axes_and_noise(information[:, count:, count:])
+        with_starts = pm.Data("raw_topic_with_starts", axes.mT @ information[:, count:, :count])
+        rough = pm.Data(_ROUGH_STARTS, np.zeros((len(information), count)))
+        share = _times(with_starts, starts - rough) / (sd**-2 + pytensor.shared(noise**-2))
+        along_axes = partly_centred("raw_topic_steps", sd, noise, mean=share) - share
+        steps = _times(pm.Data("raw_topic_steps_axes", axes), along_axes)
+        return steps.reshape((steps.shape[0], -1, pytensor.shared(count)))
 
     def _starts(self, information: Floats) -> TensorVariable:
         """By cohort and contrast.
 
         With no bank, the items' difficulties take up the starts that all the students have in common.
         """
+        count = self.topics.size - 1
+        if not (self.has_bank or self.students.by):
+            return pytensor.shared(np.zeros((1, count)))
         sd = random_variable("topic_spread", self.priors.topic_spread)
-        steps = slice(self.topics.size - 1, None)
-        step_precision = self.priors.topic_step.median**-2
-        starts = self._along_axes(
-            "raw_topic_starts", sd, _without(information, steps, step_precision)
-        )
+        of_steps = information[:, count:, count:]
+        of_steps = of_steps + np.eye(of_steps.shape[-1]) / _USUAL_STEP**2
+        between = information[:, count:, :count]
+        alone = information[:, :count, :count] - between.mT @ np.linalg.solve(of_steps, between)
+        axes, noise = _axes_and_noise(alone)
+        along_axes = partly_centred("raw_topic_starts", sd, noise)
+        starts = _times(pm.Data("raw_topic_starts_axes", axes), along_axes)
         if self.has_bank:
             return starts
         shares = np.bincount(self.students.cohort) / len(self.students.cohort)
@@ -109,11 +118,19 @@ class TopicCurves:
         return pm.Data("raw_class_topic_gain_axes", axes) @ along_axes
 
 
-def _without(information: Floats, these: slice, precision: float = 10.0) -> Floats:
-    """The information on the other terms, when `these` have a prior of this precision."""
-    is_summed = np.zeros(information.shape[-1], bool)
-    is_summed[these] = True
-    of_these = information[:, is_summed][..., is_summed] + precision * np.eye(is_summed.sum())
-    between = information[:, is_summed][..., ~is_summed]
-    of_others = information[:, ~is_summed][..., ~is_summed]
-    return np.asarray(of_others - between.mT @ np.linalg.solve(of_these, between))
+def set_rough_starts(model: pm.Model, topics: Topics, draw: xr.Dataset) -> None:
+    """Take them from one draw near the mode. That changes the sampler's coordinates, not the model."""
+    if topics.names:
+        offsets = draw["topic"].isel(test=0).to_numpy().reshape(-1, topics.size)
+        model[_ROUGH_STARTS].set_value(offsets @ np.linalg.pinv(topics.contrasts).T)
+
+
+def _axes_and_noise(information: Floats) -> tuple[Floats, Floats]:
+    """By cohort, the axes along which the answers tell of some terms separately, and their errors."""
+    values, axes = np.linalg.eigh(information)
+    return axes, np.maximum(values, _LEAST_INFORMATION) ** -0.5
+
+
+def _times(matrices: TensorVariable, vectors: TensorVariable) -> TensorVariable:
+    """Each cohort's matrix times its vector."""
+    return (matrices * vectors[:, None]).sum(axis=-1)

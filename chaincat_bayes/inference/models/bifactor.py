@@ -1,0 +1,125 @@
+"""The bifactor model with its factors integrated out. irt/bifactor.py has the formula."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ...data.log import NOT_GIVEN
+from ...data.responses import MISSING, Responses
+from ...irt.bifactor import Bifactor
+from ...irt.maths import Floats, Ints
+from ...irt.quadrature import normal_weights
+from ...kernels.likelihood.runs import find_runs
+from .fused import log_likelihood_by_student
+from .item_priors import ItemPriors, item_variables, log_slope_noise
+from .observed import Likelihood, observe
+from .softplus import Softplus
+
+_REACH = 4.2  # of the nodes, on each side
+
+
+class Nodes(NamedTuple):
+    general: Floats
+    specific: Floats
+
+    @classmethod
+    def of(cls, general: int, specific: int) -> Self:
+        """So many of each. The kernel needs a multiple of 8 of the second."""
+        return cls(np.linspace(-_REACH, _REACH, general), np.linspace(-_REACH, _REACH, specific))
+
+    @property
+    def pairs(self) -> Floats:
+        """The general factor's value at each pair of nodes, and then the specific one's."""
+        return np.reshape(np.meshgrid(*self, indexing="ij"), (2, -1))
+
+
+@dataclass(frozen=True, eq=False)
+class BifactorLikelihood(Likelihood):
+    """Its parameter is P(right) by item and pair of nodes."""
+
+    students: int
+    group: Ints  # (item,)
+    nodes: Nodes
+
+    def data(self, marks: Ints) -> list[np.ndarray]:
+        """As `bifactor_likelihood` takes them."""
+        is_in = self.group == np.arange(self.group.max() + 1)[:, None]
+        by_group = np.where(is_in, marks[:, None], np.int8(MISSING))
+        runs = find_runs(by_group.reshape(-1, len(self.group)))
+        return [*map(normal_weights, self.nodes), np.array(len(is_in)), *runs]
+
+    def log_likelihood(self, marks: Ints, *parameters: TensorVariable) -> TensorVariable:
+        return log_likelihood_by_student("bifactor", parameters, self.data(marks))
+
+    def draw(self, random: np.random.Generator, *parameters: Floats) -> Ints:
+        (table,) = parameters
+        of_general, of_specific = map(normal_weights, self.nodes)
+        general = random.choice(len(of_general), (self.students, 1), p=of_general)
+        shape = (self.students, self.group.max() + 1)
+        specific = random.choice(len(of_specific), shape, p=of_specific)[:, self.group]
+        probability = table[np.arange(len(table)), general * len(of_specific) + specific]
+        return np.asarray(random.random(probability.shape) < probability, np.int8)
+
+
+def with_a_factor(groups: Sequence[str]) -> list[str]:
+    """The groups that get a specific factor: those of two items or more."""
+    sizes = pd.Series(groups).value_counts(sort=False)
+    return [str(name) for name, size in sizes.items() if size > 1 and name != NOT_GIVEN]
+
+
+def _axes(is_in: Floats, q3: Floats) -> tuple[Floats, Floats]:
+    """Orthonormal axes of the group slopes, by item: each group's leading one, and the others.
+
+    A specific factor fits as well when it is turned upside down. So the slopes are kept positive along
+    the leading axis, which is that of the group's residual correlations `q3`. Only the product of two
+    items' slopes shows in the answers, so a pair is given slopes of one size.
+    """
+    leading = np.zeros(is_in.shape)
+    others = [leading[:, :0]]
+    for group, members in enumerate(is_in.T):
+        items = np.flatnonzero(members)
+        # The constant keeps the slopes alike where the residuals say nothing.
+        _, axes = np.linalg.eigh(np.nan_to_num(q3[np.ix_(items, items)]) + 1e-3)
+        leading[items, group] = axes[:, -1] * (-1 if axes[:, -1].sum() < 0 else 1)
+        if len(items) > 2:
+            others.append(np.eye(len(is_in))[:, items] @ axes[:, :-1])
+    return leading, np.hstack(others)
+
+
+def bifactor_model(
+    responses: Responses, groups: Sequence[str], q3: Floats, priors: ItemPriors, nodes: Nodes
+) -> tuple[pm.Model, BifactorLikelihood]:
+    """`groups` is by item, and `q3` by item and item. A group's slopes are N(0, `group_slope_sd`)."""
+    names = with_a_factor(groups)
+    is_in = np.equal.outer(np.array(groups, object), names).astype(float)
+    leading, others = _axes(is_in, q3)
+    group_of_other = (is_in.T @ abs(others)).argmax(axis=0)
+    answered = responses.marks >= 0
+    noise = log_slope_noise(answered.sum(axis=0), answered.sum(axis=1).mean())
+    likelihood = BifactorLikelihood(len(answered), pd.factorize(np.array(groups, object))[0], nodes)
+
+    with pm.Model(coords={"item": responses.items, "group": names}) as model:
+        general = item_variables(priors, noise)
+        sd = pm.LogNormal("group_slope_sd", np.log(0.6), 0.7, dims="group")
+        # As in `partly_centred`, each is scaled by the width of its posterior.
+        width = (sd**-2 + pytensor.shared((noise @ is_in / is_in.sum(axis=0)) ** -2)) ** -0.5
+        along = pm.HalfNormal("raw_leading", sd / width, default_transform=Softplus(0.5))
+        group_slope = pytensor.shared(leading) @ (width * along)
+        if others.size:
+            places = pytensor.shared(group_of_other)
+            across = pm.Normal("raw_others", 0, (sd / width)[places])
+            group_slope += pytensor.shared(others) @ (width[places] * across)
+        group_slope = pm.Deterministic("group_slope", group_slope, dims="item")
+
+        items = Bifactor(general.a, group_slope, model["intercept"])
+        table = items.table(*map(pytensor.shared, nodes.pairs))
+        coords = {"student": responses.students, "item": responses.items}
+        observe("responses", likelihood, [pt.as_tensor(table)], responses.marks, coords)
+    return model, likelihood
