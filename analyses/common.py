@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,6 +37,13 @@ def generated_answers(
     chance = bank.probability(random.standard_normal(students))
     marks = pd.DataFrame(random.random(chance.shape) < chance, columns=bank.items).astype("Int8")
     return marks.mask(random.random(chance.shape).argsort(axis=1) >= (each or len(bank)))
+
+
+def side_by_side(work: Callable[..., dict[str, Any]], *arguments: Iterable[Any]) -> pd.DataFrame:
+    """Each job has a process and a core of its own."""
+    os.environ["NUMBA_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        return pd.DataFrame(pool.map(work, *arguments))
 
 
 def keep(table: pd.DataFrame, path: Path) -> None:

@@ -16,7 +16,7 @@ import pytensor.tensor as pt
 
 import chaincat_bayes as cc
 from analyses.cohorts.situations import confounded
-from models.hierarchical import add_students, attendance
+from models.hierarchical import add_students, attendance, centred, topics
 
 
 def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str, approximate: bool = False) -> pm.Model:
@@ -39,7 +39,8 @@ def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str, approximate: bool = 
         start = pm.Normal("start", 0, 1, dims="cohort")
         drift = pm.Normal("drift", 0, max(0.2, 1 / len(gaps)), dims="cohort")
         wiggle = pm.LogNormal("wiggle", np.log(0.12), 0.85)
-        rise_sd = pt.sqrt(wiggle**2 + log.timeline.break_sd**2)
+        ahead, from_topics = topics(bank, gaps, len(cohorts))
+        rise_sd = pt.sqrt(wiggle**2 + from_topics + log.timeline.break_sd**2)
         rises = drift[:, None] + rise_sd * pm.Normal("raw_rises", shape=(len(cohorts), len(gaps)))
         curve = pt.cumsum(pt.concatenate([start[:, None], rises], axis=1), axis=1)
         pm.Deterministic("curve", curve, dims=("cohort", "test"))
@@ -57,7 +58,14 @@ def build(log: cc.Log, bank: cc.Bank, by: str, adjust: str, approximate: bool = 
         first = spread[cohort] * pm.Normal("raw_first", shape=students)
         practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 for one form sat twice
         fan = pm.LogNormal("fan", 0, 0.25, dims="cohort")
-        add_students(answers, bank, gaps, expected, first, fan[cohort], step, practice, approximate)
+        ahead = ahead[cohort]
+        if len(bank.group_names) > 1:
+            emphasis = pm.Normal("raw_emphasis", shape=(len(classes), len(bank.group_names)))
+            emphasis = centred(pm.LogNormal("class_topic_sd", np.log(0.15), 0.75) * emphasis, bank)
+            ahead += emphasis[in_class, None] * (progress[:, None] - 0.5)
+        add_students(
+            answers, bank, gaps, expected, ahead, first, fan[cohort], step, practice, approximate
+        )
     return model
 
 

@@ -28,7 +28,8 @@ def build(log: cc.Log, bank: cc.Bank, approximate: bool = False) -> pm.Model:
         start = pm.Normal("start", 0, 1)
         drift = pm.Normal("drift", 0, max(0.2, 1 / len(gaps)))
         wiggle = pm.LogNormal("wiggle", np.log(0.12), 0.85)
-        rise_sd = pt.sqrt(wiggle**2 + log.timeline.break_sd**2)
+        ahead, from_topics = topics(bank, gaps)
+        rise_sd = pt.sqrt(wiggle**2 + from_topics + log.timeline.break_sd**2)
         rises = drift + rise_sd * pm.Normal("raw_rises", shape=len(gaps))
         curve = pm.Deterministic("curve", pt.cumsum(pt.concatenate([[start], rises])), dims="test")
 
@@ -41,8 +42,32 @@ def build(log: cc.Log, bank: cc.Bank, approximate: bool = False) -> pm.Model:
         first = spread * pm.Normal("raw_first", shape=students)
         practice = pm.Normal("practice", 0.05, 0.2)  # hold it at 0 if no late items are new
         fan = pm.LogNormal("fan", 0, 0.25) * pt.ones(students)
-        add_students(answers, bank, gaps, expected, first, fan, step, practice, approximate)
+        ahead = pt.repeat(ahead, students, axis=0)
+        add_students(answers, bank, gaps, expected, ahead, first, fan, step, practice, approximate)
     return model
+
+
+def centred(by_topic: pt.TensorVariable, bank: cc.Bank) -> pt.TensorVariable:
+    """From a last axis of topics to one of items, over which the mean is then zero."""
+    by_item = by_topic[..., pd.factorize(np.array(bank.groups))[0]]
+    return by_item - by_item.mean(axis=-1, keepdims=True)
+
+
+def topics(bank: cc.Bank, gaps: np.ndarray, cohorts: int = 1) -> tuple:
+    """By cohort, test and item, how far the item's topic lies above the curve.
+
+    Also gives the variance of what centring takes off a step, which goes to the curve's rise.
+    """
+    count = len(bank.group_names)
+    if count < 2:
+        return pt.zeros((cohorts, len(gaps) + 1, len(bank))), 0.0
+    spread = pm.LogNormal("topic_spread", np.log(0.25), 0.7)
+    step = pm.LogNormal("topic_step", np.log(max(0.1, 0.28 / np.sqrt(len(gaps)))), 0.9)
+    sds = pt.concatenate([[spread], step * np.sqrt(gaps)])
+    moves = sds[:, None] * pm.Normal("raw_topic_moves", shape=(cohorts, len(gaps) + 1, count))
+    ahead = pm.Deterministic("ahead", centred(pt.cumsum(moves, axis=1), bank))
+    shares = pd.Series(bank.groups).value_counts(normalize=True)
+    return ahead, step**2 * (shares**2).sum()
 
 
 def attendance(sat: np.ndarray) -> np.ndarray:
@@ -58,6 +83,7 @@ def add_students(
     bank: cc.Bank,
     gaps: np.ndarray,
     expected: pt.TensorVariable,
+    ahead: pt.TensorVariable,
     first: pt.TensorVariable,
     fan: pt.TensorVariable,
     step: pt.TensorVariable,
@@ -66,8 +92,9 @@ def add_students(
 ) -> None:
     """Their walks from `first` on, their thetas, and their answers' likelihood.
 
-    A few students depart, with a step of 2 step + 0.5. NUTS cannot sample a student's kind, so it is
-    summed out of their likelihood, and drawn afterwards for their theta.
+    `ahead` is by student, test and item. A few students depart, with a step of 2 step + 0.5. NUTS
+    cannot sample a student's kind, so it is summed out of their likelihood, and drawn afterwards for
+    their theta.
     """
     students = first.type.shape[0]
     departures = pm.Beta("departures", 1, 49)
@@ -84,6 +111,7 @@ def add_students(
     today = np.tile(answers["test"], (len(history), 1))
     test_of_own = pm.Data("test_of_own", today if approximate else test)
     theta_then = expected[student, test] + fan_by_test[student, test] * own[:, student, test_of_own]
+    theta_then += ahead[student, test, answers["item"].to_numpy()]
 
     by_answer = pt.log(chance_given_earlier_answers(answers, history, bank, theta_then, practice))
     by_student = by_answer @ np.eye(students)[answers["student"]]

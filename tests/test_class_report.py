@@ -122,8 +122,8 @@ def test_the_report_leads_with_this_week(term, run, tmp_path):
         "The class's curve and gain",
     ]
     rows = page.select_one("[aria-label='Table: Topics']").select("tr")[1:]
-    shortfalls = [int(row.select("td")[2].get_text()) for row in rows]
-    assert shortfalls == sorted(shortfalls, reverse=True)
+    percents = [int(row.select("td")[1].get_text().split()[0]) for row in rows]
+    assert percents == sorted(percents)
     assert "Test 6, under way: Given s2 (s2)." in run("course", "status", course.path, "--names")[1]
 
 

@@ -35,7 +35,14 @@ def test_the_fast_and_textbook_models_have_one_posterior(standin):
     textbook = cc.sample(model, whiten=False, efforts=small_steps, seed=2)
     names = ["curve", "spread", "step", "practice", "theta", "start_effect", "gain_effect"]
     names += ["class_start", "class_gain", "class_start_sd", "class_gain_sd"]
-    assert_same_posterior(fast, textbook, names)
+    names += ["topic_spread", "topic_step", "class_topic_sd", "ahead"]
+    by_item = fast["posterior"]["topic"].sel(group=list(standin.groups))
+    with_ahead = {
+        "posterior": fast["posterior"]
+        .to_dataset()
+        .assign(ahead=((*by_item.dims[:-1], "item"), by_item.values))
+    }
+    assert_same_posterior(with_ahead, textbook, names)
     drawn = cc.predictive(fast)
     replicated = float(drawn["posterior_predictive"]["responses"].mean())
     assert replicated == pytest.approx(drawn["observed_data"]["responses"].mean().item(), abs=0.02)

@@ -81,7 +81,7 @@ def test_the_most_that_a_group_gives_is_that_of_trying_every_tie(weights, length
             for counts in states
             for chosen in groups_allowed(shares, counts)
         }
-    assert most_per_test(shares, length) == list(np.max(list(states), axis=0))
+    assert most_per_test(tuple(shares), length) == list(np.max(list(states), axis=0))
 
 
 @settings(max_examples=300)

@@ -402,12 +402,6 @@ def test_the_class_summary_has_the_gain_and_finds_the_weak_group(make, random):
     assert_allclose(summary.gain_theta, summary.theta.diff("test").mean())
     assert_allclose(summary.gain_upper - summary.gain_theta, 1.645 * summary.gain_sd, rtol=1e-3)
 
+    assert summary.topics_now_below_bank.to_series().to_dict() == {"g0": False, "g1": True}
     rows = course.export()
-    item = rows["item"].map(BANK.items.index)
-    at = summary.theta.values[rows.student.astype(int), rows.test - 1]
-    rows["expected"] = chance(BANK, at[:, None])[rows.index, item]
-    plain = rows.groupby(np.array(BANK.groups)[item])[["response", "expected"]].mean()
-    assert_allclose([summary.share_right, summary.share_expected], plain.T)
-    z = (summary.share_right - summary.share_expected) / summary.share_se
-    assert z.sel(group="g1") < -2 < 2 < z.sel(group="g0")
     assert list(cc.read_log(course).details.choice) == list(rows.choice)

@@ -232,7 +232,7 @@ def test_blanks_are_judged_as_they_would_have_been_and_make_no_misfit(random, mo
     bank = bank_of(made, seed=1)
     log = cc.read_log(made.log).on(bank)
     fit = cc.Hierarchical().in_hindsight(Calendar.of(log, bank), log.answers, 600)
-    assert not misfit(log, bank, *fit.paths, fit.omissions)
+    assert not misfit(log, bank, *fit.paths, fit.as_offsets(), fit.omissions)
 
     student, _, _ = where = np.nonzero(log.left_blank[:, :1] >= 0)
     items = np.array(bank.items)[log.left_blank[where]]

@@ -22,6 +22,7 @@ from chaincat_bayes.fitting.layout import (
 )
 from chaincat_bayes.fitting.recalled import RoughPaths
 from chaincat_bayes.irt.growth import smoother_weights
+from chaincat_bayes.irt.topics import Topics
 from chaincat_bayes.kernels.likelihood.growth import growth_likelihood
 from chaincat_bayes.kernels.likelihood.log_table import Parameters
 
@@ -38,16 +39,20 @@ def likelihood_of_free_items(parameters, items, layout):
     return growth_likelihood(*parameters, *log_odds, np.array(1), *as_arrays(layout))
 
 
-def random_parameters(random, cells, tests):
+def random_parameters(random, cells, tests, topics=1):
     by_test = random.uniform([-0.6, 0.7, 0.05, 0.01], [0.6, 1.3, 0.4, 0.2], (cells, tests, 4))
     walk = random.uniform([0.5, 0.15, 0.01, 0], [1.2, 0.25, 0.3, 0.8], (cells, 4))
     practice = random.uniform(-0.3, 0.5, (cells, 1))
     omitting = random.uniform([-0.5, -0.8, 0.1, 0], [0.5, 0.8, 1.5, 1], (cells, 4))
-    return Parameters(*np.moveaxis(by_test, -1, 0), omitting, practice, *walk.T)
+    offsets = random.uniform(-0.6, 0.6, (cells * topics, tests))
+    return Parameters(*np.moveaxis(by_test, -1, 0), omitting, practice, *walk.T, offsets)
 
 
-def plain_log_likelihood(bank, asked, marks, own_parameters, judged_at):
-    """Of one student. `judged_at(theta, then, now)` is where an earlier answer is judged."""
+def plain_log_likelihood(bank, asked, marks, own_parameters, ahead, judged_at):
+    """Of one student. `judged_at(theta, then, now)` is where an earlier answer is judged.
+
+    `ahead` is by item and test.
+    """
     mean, fan, unknown, known, omitting, (practice,), *walk = own_parameters
     spread, step, departures, consistency = walk
     by_easiness, by_theta, propensity_sd, lucky = omitting
@@ -71,7 +76,8 @@ def plain_log_likelihood(bank, asked, marks, own_parameters, judged_at):
     for now, position in np.argwhere(asked >= 0):
         item = asked[now, position]
         met = np.argwhere(asked[:now] == item)
-        thetas = [*(judged_at(theta[then], then, now) for then, _ in met), theta[now]]
+        thetas = [judged_at(theta[then], then, now) + ahead[item, then] for then, _ in met]
+        thetas.append(theta[now] + ahead[item, now])
         helped = [at + practice * (k > 0) for k, at in enumerate(thetas)]
         omits = [rates(item, at, then, 0) for at, (then, _) in zip(helped, met, strict=False)]
         p = chance_of_repeat(bank, item, thetas, marks[tuple(met.T)], consistency, practice, omits)
@@ -102,15 +108,16 @@ def test_the_likelihood_and_its_gradient_match_dense_passes(seed, shape, guessin
     answered = Answered.of(asked, marks, recalls=True)
     effects = effects_on(answered, bank.items)
     cell, paths = np.array([1, 0, 1]), None
-    rows = rows_by_cell(answered, effects, cell)
+    topics = Topics.of([f"g{k % 3}" for k in range(len(bank))], len(bank))
+    rows = rows_by_cell(answered.with_topics(topics, cell), effects, cell)
     if changes_much:
         theta, mean, fan = random.uniform(0.6, 1.4, (3, 3, tests))
         log_weight = np.cumsum(np.log(random.uniform(0.3, 0.7, (3, tests))), axis=1)
         cell, paths = np.arange(3), RoughPaths(theta, mean, fan, log_weight - log_weight[:, :1])
-        rows = rows_by_student(answered, effects, paths)
+        rows = rows_by_student(answered.with_topics(topics, cell), effects, paths)
 
     def plain(arrays):
-        *parameters, (a, d, c) = *arrays[:-1], arrays[-1].T
+        *parameters, offsets, (a, d, c) = *arrays[:-1], arrays[-1].T
         items = cc.Bank(bank.items, a, -d / a, c * guessing)
         total = 0.0
         for student in range(3):
@@ -120,12 +127,14 @@ def test_the_likelihood_and_its_gradient_match_dense_passes(seed, shape, guessin
                 return base + weight * theta
 
             own = [values[cell[student]] for values in parameters]
-            total += plain_log_likelihood(items, asked[student], marks[student], own, judged_at)
+            ahead = offsets[3 * cell[student] + np.arange(len(bank)) % 3]
+            answers = (asked[student], marks[student])
+            total += plain_log_likelihood(items, *answers, own, ahead, judged_at)
         return total
 
     centres = random.normal(0, 0.4, 3)  # windows that do not line up
     layout = make_layout(rows, cell, np.ones(tests - 1), centres - 8, centres + 8, 0.1)
-    point = [*random_parameters(random, cell.max() + 1, tests)]
+    point = [*random_parameters(random, cell.max() + 1, tests, topics=3)]
     point.append(np.column_stack([bank.a, -bank.a * bank.b, bank.c]))
     by_student, *gradient = likelihood_of_free_items(point[:-1], point[-1], layout)
     assert by_student.sum() == pytest.approx(plain(point), abs=3e-4)

@@ -151,9 +151,8 @@ def test_a_bank_that_does_not_fit_is_said_not_to(standin):
             keep_log=True,
         )
         log = cc.read_log(cc.simulated_log(run)).on(standin)
-        return " ".join(
-            misfit(log, standin, run.hindsight_theta[0].values, run.hindsight_sd[0].values)
-        )
+        fit = in_hindsight(log, standin, thorough=False)
+        return " ".join(misfit(log, standin, fit.theta, fit.sd, fit.offsets))
 
     assert [findings(None, start, seed) for seed, start in enumerate([-2.5, -0.4, 1])] == [""] * 3
     guessed = cc.Bank(standin.items, standin.a, standin.b, np.full(30, 0.2))

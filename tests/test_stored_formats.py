@@ -17,6 +17,7 @@ FORMAT_4 = Path(__file__).parent / "files/format4"
 FORMAT_5 = Path(__file__).parent / "files/format5"
 FORMAT_6 = Path(__file__).parent / "files/format6"
 FORMAT_7 = Path(__file__).parent / "files/format7"
+FORMAT_8 = Path(__file__).parent / "files/format8"
 FIRST_RESULTS = Path(__file__).parent / "files/results_0.1.0"
 
 
@@ -135,6 +136,16 @@ def test_a_course_of_format_7_keeps_its_banks_errors_and_an_older_one_has_none(t
     assert_allclose(course.bank.errors, cc.read_bank(FORMAT_7 / "bank.csv").errors)
     assert course.next_item("001")[:2] == (1, 2)
     assert cc.Course(shutil.copy(FORMAT_6 / "course.db", tmp_path / "6.db")).bank.errors is None
+
+
+def test_a_course_of_format_8_keeps_the_topics_offsets_that_its_students_were_told_by(tmp_path):
+    course = cc.Course(shutil.copy(FORMAT_8 / "course.db", tmp_path))
+    told = pd.read_csv(FORMAT_8 / "told.csv", dtype={"student": str}, keep_default_na=False)
+    assert [
+        " ".join(course.topics_to_work_on(each)) for each in told.student
+    ] == told.topics.tolist()
+    assert_allclose([course.feedback(each)[-1].estimate.theta for each in told.student], told.theta)
+    assert course.design.starts == {"Waves": 2}
 
 
 @pytest.mark.parametrize("name", ["class.nc", "track.nc"])

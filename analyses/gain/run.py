@@ -1,18 +1,15 @@
 """The gain of classes that guess, skip questions or catch up. See README.md."""
 
 import itertools
-import os
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import chaincat_bayes as cc
-from analyses.common import keep, real_data
+from analyses.common import keep, real_data, side_by_side
 from analyses.gain import situations
 from chaincat_bayes.adaptive.priors import Calendar
 from chaincat_bayes.course import hindsight
@@ -33,13 +30,6 @@ CLASSES = {  # how many are given to `track`
     "low_and_guessing at 0.8": 20,
 }
 FIRST_SEED = 1000  # the model was built on seeds below 100
-
-
-def side_by_side(work, *arguments):
-    """Each job has a process and a core of its own."""
-    os.environ["NUMBA_NUM_THREADS"] = "1"
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        return pd.DataFrame(pool.map(work, *arguments))
 
 
 def bank_of(made, seed):

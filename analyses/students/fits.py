@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive.priors import Calendar
 from chaincat_bayes.data.attendance import Attendance
+from chaincat_bayes.irt.topics import Offsets
 
 
 class Fit(NamedTuple):
@@ -19,6 +20,7 @@ class Fit(NamedTuple):
     gain_sd: float
     consistency: float
     practice: float
+    offsets: Offsets
 
 
 def in_hindsight(
@@ -40,4 +42,5 @@ def in_hindsight(
         gain_sd=gain.sd[0],
         consistency=fit.estimate("consistency")[0],
         practice=fit.estimate("practice")[0],
+        offsets=fit.as_offsets(),
     )

@@ -170,8 +170,8 @@ def guessing() -> None:
                 BANK, scenario=theta, true_items=truth, consistency=0.4, seed=number, keep_log=True
             )
             log = cc.read_log(cc.simulated_log(run)).on(BANK)
-            paths = (run[name][0].to_numpy() for name in ("hindsight_theta", "hindsight_sd"))
-            said.append(bool(misfit(log, BANK, *paths, in_hindsight(log, BANK).offsets)))
+            fit = in_hindsight(log, BANK, thorough=False)
+            said.append(bool(misfit(log, BANK, fit.theta, fit.sd, fit.offsets)))
         rows.append((c, start, size, np.mean(said)))
     keep(pd.DataFrame(rows, columns=["c", "start", "size", "misfit_found"]), HERE / "guessing.csv")
 

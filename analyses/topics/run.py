@@ -3,7 +3,9 @@
 python -m analyses.topics.run [classes] [tracked] [students] [balance] [cohorts] [real] [speed]
 """
 
+import itertools
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +13,18 @@ import pandas as pd
 from scipy.special import expit
 
 import chaincat_bayes as cc
-from analyses.gain.run import keep, side_by_side
+from analyses.common import keep, measure_process, real_data, side_by_side
 from analyses.students.situations import A, B
+from chaincat_bayes.adaptive.grid import make_grid
+from chaincat_bayes.adaptive.priors import Calendar
 from chaincat_bayes.checks.topics import tables_in
 from chaincat_bayes.course import hindsight
+from chaincat_bayes.course.advice import topics_to_work_on
 from chaincat_bayes.course.topics import by_topic
+from chaincat_bayes.data.results import table_of
+from chaincat_bayes.kernels.loop.belief import condition_on_answers
 
-from .situations import NAMES, SITUATIONS, TOPIC
+from .situations import NAMES, SITUATIONS, TOPIC, two_methods
 
 HERE = Path(__file__).parent
 BANK = cc.read_bank("fci-standin")
@@ -77,8 +84,8 @@ def by_fast_fit(made, topics=True):
     return judged(made, mean + np.array([0, -1.645, 1.645]) * sd, fit.paths.mean, tables)
 
 
-def one_class(name, students, seed, balance=False):
-    made = SITUATIONS[name](np.random.default_rng([seed, students]), students, balance=balance)
+def one_class(name, students, seed):
+    made = SITUATIONS[name](np.random.default_rng([seed, students]), students)
     row = {"situation": name, "students": students} | by_fast_fit(made)
     early = by_fast_fit(made.until(3))
     one_curve = by_fast_fit(made, topics=False)
@@ -88,28 +95,163 @@ def one_class(name, students, seed, balance=False):
 
 def summarised(rows, *keys):
     groups = rows.groupby(list(keys), sort=False)
-    table = groups.mean().assign(classes=groups.size(), gain_error_sd=groups["gain_error"].std())
+    table = groups.mean(numeric_only=True).assign(
+        classes=groups.size(), gain_error_sd=groups["gain_error"].std()
+    )
     squares = table.filter(like="_mse")
     table[squares.columns] = np.sqrt(squares)
     return table.rename(columns=lambda name: name.replace("_mse", "_rmse")).reset_index()
 
 
-def each_class(work, names, count, *more, first=FIRST_SEED):
+def each_class(work, names, count):
     jobs = [
-        (name, students, seed, *more)
+        (name, students, seed)
         for name in names
         for students in SIZES
-        for seed in range(first, first + count)
+        for seed in range(FIRST_SEED, FIRST_SEED + count)
     ]
     return side_by_side(work, *zip(*jobs, strict=True))
 
 
-def classes(count=100):
+def classes(count=60):
+    """All are by the fast fit, and the curves are as the class report gives them."""
     rows = each_class(one_class, SITUATIONS, count)
     keep(summarised(rows, "situation", "students"), HERE / "classes.csv")
 
 
+def one_balanced(name, students, seed):
+    rows = {}
+    for is_balanced in (False, True):
+        made = SITUATIONS[name](
+            np.random.default_rng([seed, students]), students, balance=is_balanced
+        )
+        found = by_fast_fit(made)
+        kept = ("gain_error", "students_mse", "theta_mse", "shown")
+        rows |= {f"{key}{'_balanced' * is_balanced}": found[key] for key in kept}
+    return {"situation": name, "students": students} | rows
+
+
+def balance(count=20):
+    rows = each_class(one_balanced, ["one_dimension", "taught_in_turn"], count)
+    keep(summarised(rows, "situation", "students"), HERE / "balance.csv")
+
+
+def one_tracked(name, students, seed):
+    made = SITUATIONS[name](np.random.default_rng([seed, students]), students)
+    fit = cc.track(made.log, BANK, seed=seed)
+    gain = fit["gain"].to_dataset().sel(measure="theta").to_dataarray().to_numpy()
+    row = judged(made, gain, fit["scores"]["theta"].to_numpy(), tables_in(fit))
+    fast = by_fast_fit(made)
+    row |= {"gain_apart_mse": (fast["gain_error"] - row["gain_error"]) ** 2}
+    return {"situation": name, "students": students, "fast_theta_mse": fast["theta_mse"]} | row
+
+
+def tracked(count=6):
+    """`track` on the first of the same classes."""
+    rows = each_class(one_tracked, ["weak_topic", "taught_in_turn", "forgotten"], count)
+    keep(summarised(rows, "students"), HERE / "tracked.csv")
+
+
+def one_told(name, students, seed):
+    """After each test, by the class's offsets as of the test before, as a live course has them."""
+    made = SITUATIONS[name](np.random.default_rng([seed, students]), students)
+    log = cc.read_log(made.log).on(BANK)
+    calendar = Calendar.of(log, BANK)
+    prior = cc.Hierarchical()
+    forecaster = prior.start(calendar, make_grid(BANK, prior.extent(calendar)), students, students)
+    sat = [[] for _ in range(students)]
+    is_below = made.in_topics < made.theta[..., None]
+    named = right = told = 0
+    for test, answers in enumerate(log.answers):
+        offsets, sd = (values[0, -1] for values in forecaster.fit.offsets)
+        belief = forecaster.forecast()
+        condition_on_answers(forecaster.grid, belief, *answers, forecaster.memory(), None)
+        for student, own in enumerate(sat):
+            own.append((belief.mean[student], [*zip(*(x[student] for x in answers), strict=True)]))
+            topics = NAMES.get_indexer(topics_to_work_on(BANK, offsets, sd, own))
+            told += len(topics) > 0
+            named += len(topics)
+            right += is_below[student, test, topics].sum()
+        forecaster.update(answers, belief)
+    row = {"situation": name, "students": students, "sittings": students * len(log.tests)}
+    return row | {"told": told, "named": named, "truly_below": right}
+
+
+def students(count=10):
+    sums = (
+        each_class(one_told, SITUATIONS, count).groupby(["situation", "students"], sort=False).sum()
+    )
+    table = sums.assign(told=sums.told / sums.sittings, truly_below=sums.truly_below / sums.named)
+    keep(table.reset_index(), HERE / "students.csv")
+
+
+def one_study(seed):
+    made, truth = two_methods(np.random.default_rng(seed))
+    fit = cc.track(made, BANK, by="method", reference="lecture", seed=seed)
+    found = fit["topic_contrasts"].to_dataset().sel(measure="theta", group=NAMES).squeeze("cohort")
+    held = (found["lower"] <= truth) & (truth <= found["upper"])
+    return {"mse": float(((found["estimate"] - truth) ** 2).mean()), "held": float(held.mean())}
+
+
+def cohorts(count=12):
+    rows = side_by_side(one_study, range(FIRST_SEED, FIRST_SEED + count))
+    table = pd.DataFrame(
+        [{"studies": count, "rmse": rows.mse.mean() ** 0.5, "held": rows.held.mean()}]
+    )
+    keep(table, HERE / "cohorts.csv")
+
+
+def real():
+    if not (data := real_data()):
+        return
+    lectures = {
+        "log": data / "lectures_long.csv",
+        "groups": data / "lectures_groups.csv",
+        "seed": 1,
+    }
+    fit = cc.track(**lectures)
+    curves = fit["topics"].to_dataset().sel(measure="percent_correct", drop=True)
+    keep(curves.to_dataframe().reset_index(), HERE / "lectures.csv")
+    ranking = cc.rank_priors(lectures["log"], fit)
+    added = ranking[["topics_elpd", "topics_se"]].to_pandas()
+    keep(added.to_frame().T, HERE / "lectures_added.csv")
+
+    rows = []
+    for name in ("math4", "timss"):
+        groups = data / f"{name}_groups.csv"
+        fit = cc.calibrate(data / f"{name}.csv", groups=groups, model="bifactor", seed=1)
+        table = (
+            fit["bifactor"]["estimate"]
+            .to_pandas()
+            .join(table_of(fit["added_value"]).set_index("group"))
+        )
+        log_likelihood = float(fit["bifactor"]["log_likelihood"])
+        rows.append(
+            table.reset_index().assign(answers=name, log_likelihood=f"{log_likelihood:.1f}")
+        )
+        print(*cc.findings(fit), sep="\n")
+    keep(pd.concat(rows), HERE / "bifactor.csv")
+
+
+def speed(rounds=3):
+    """Whole commands, in turn, on a machine that is otherwise idle."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        cases = itertools.product(["one_dimension", "taught_in_turn"], SIZES, range(rounds))
+        for name, size, seed in cases:
+            made = SITUATIONS[name](np.random.default_rng([FIRST_SEED + seed, size]), size)
+            made.log.to_csv(log := Path(folder, "log.csv"), index=False)
+            words = ["-m", "chaincat_bayes", "track", log, "--bank", "fci-standin", "--seed", seed]
+            for flag in ["--topics", "--no-topics"] * (1 if rows else 2):  # the first may compile
+                seconds = measure_process([*words, flag, "-o", Path(folder, "out")]).wall_seconds
+                rows.append((name, size, seed, flag.strip("-").replace("-", "_"), seconds))
+    table = pd.DataFrame(rows[2:], columns=["situation", "students", "seed", "model", "seconds"])
+    table = table.pivot_table("seconds", ["situation", "students"], "model", "mean")
+    keep(table.assign(ratio=table.topics / table.no_topics).reset_index(), HERE / "speed.csv")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (classes,)}
+    every = (classes, tracked, students, balance, cohorts, real, speed)
+    parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -68,6 +68,23 @@ def own_strengths(random, students, **design):
     return taught_in_turn(random, students, own_sd=0.5, **design)
 
 
+def two_methods(random, classes=10, size=25):
+    """Pre and post. The reformed method gains 0.8 more in one topic, and teachers' emphases differ.
+
+    Gives the log, and the true contrast by topic.
+    """
+    in_class = np.arange(classes * size) // size
+    is_reformed = in_class % 2 == 1
+    contrast = 0.8 * (NAMES == "Third law")
+    by_class = random.normal(0, 0.15, (classes, 1)) + random.normal(0, 0.3, (classes, len(NAMES)))
+    gains = by_class[in_class] + np.outer(is_reformed, contrast)
+    ahead = gains[:, None, TOPIC] * np.array([0, 1])[:, None]
+    log = answer(random, paths(random, len(in_class), [0, 1]), 30, consistency=0.4, ahead=ahead)
+    row = log["student"] - 1
+    method = np.where(is_reformed, "reformed", "lecture")
+    return log.assign(**{"class": in_class[row] + 1, "method": method[row]}), contrast
+
+
 SITUATIONS = {
     made.__name__: made
     for made in (one_dimension, weak_topic, taught_in_turn, forgotten, own_strengths)

@@ -40,7 +40,11 @@ class Demand(NamedTuple):
     def size_in_words(self) -> str:
         items = counted(self.sizes[-1], "item")
         fewest = min(size for size, needed in zip(self.sizes, self.per_test, strict=True) if needed)
-        return items if fewest == self.sizes[-1] else f"{items} (at first {fewest}, by --starts)"
+        return (
+            items
+            if fewest == self.sizes[-1]
+            else f"{items} (only {fewest} before the others' --starts)"
+        )
 
 
 def first_tests(bank: Bank, design: Design) -> Ints:

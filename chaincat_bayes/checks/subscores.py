@@ -1,7 +1,7 @@
 """Subscores under the bifactor model, and whether they add anything to the total.
 
-A group's true subscore is the sum of the general factor and its own specific one, weighted by its items'
-mean slopes and scaled to an SD of 1.
+A group's true subscore is the sum of the general factor and its own specific one, weighted by its
+items' mean slopes and scaled to an SD of 1.
 """
 
 from collections.abc import Sequence

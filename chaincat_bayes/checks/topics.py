@@ -43,7 +43,7 @@ class TopicDraws(NamedTuple):
             found.append(
                 [in_topics.mean(axis=0), *percent_by_topic(items, topics, both).mean(axis=1)]
             )
-        return cls(*np.moveaxis(found, 1, 0))
+        return cls(*np.array(found).swapaxes(0, 1))
 
 
 def answers_by_topic(log: Log, topics: Topics) -> Ints:
@@ -164,7 +164,7 @@ def topic_findings(log: Log, topics: Topics, groups: Iterable[str]) -> list[str]
         return f"from test {log.tests[first[topic]]}" if first[topic] else "not asked late"
 
     others = listed(
-        (f"{names[topic]} ({when(topic)})" for topic in np.flatnonzero(~is_spanned)), 20
+        (f"{names[topic]} ({when(topic)})" for topic in np.flatnonzero(~is_spanned).tolist()), 20
     )
     rests = "No topic was asked from the first test to the end."
     if is_spanned.any():

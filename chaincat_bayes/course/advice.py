@@ -29,16 +29,19 @@ def _surplus(bank: Bank, is_in_topic: Sequence[bool], tests: Sequence[SatTest]) 
     """Right answers in the latest blocks, less those that the student's thetas lead one to expect."""
     by_block = []
     marks: list[int] = []
-    expected = 0.0
+    chances = np.empty(0)
     for theta, answers in tests:
         for item, mark in answers:
             if is_in_topic[item]:
                 marks.append(mark)
-                expected += float(bank.model[item].probability(theta))
+                chances = np.append(chances, bank.model[item].probability(theta))
         if len(marks) >= _FEWEST_IN_A_BLOCK:
-            by_block.append(np.clip(sum(marks), 1, len(marks) - 1) - expected)
+            counted = np.clip(sum(marks), 1, len(marks) - 1)
+            # The expectation is of that same count, or all right on easy items would fall short.
+            expected = chances.sum() + np.prod(1 - chances) - np.prod(chances)
+            by_block.append(counted - expected)
             marks = []
-            expected = 0.0
+            chances = np.empty(0)
     return float(sum(by_block[-_LATEST_BLOCKS:]))
 
 

@@ -26,7 +26,6 @@ from ..data.results import as_dataset
 from ..fitting.classes.bank_error import bank_error
 from ..fitting.classes.class_fit import ClassFit, Normals
 from ..irt.gains import percent_correct
-from ..irt.topics import Offsets
 
 
 def fitted(prior: Hierarchical, bank: Bank, log: Log) -> ClassFit:
@@ -96,9 +95,8 @@ def gain(
         as_dataset(students, "student"),
         as_dataset(repeats.add_prefix("repeats_"), "quantity"),
     ]
-    of_topics = Offsets(fit.topics, fit.offsets.mean, fit.in_class)
     findings = class_findings(
-        recorded, log, bank, fit.paths, of_topics, repeats, offsets, students, fit.omissions
+        recorded, log, bank, fit.paths, fit.as_offsets(), repeats, offsets, students, fit.omissions
     )
     fan, lower, upper = _interval(fit, "fan", level)
     if attendance.followed.sum() >= FEWEST_FOR_A_SLOPE and not lower < 1 < upper:

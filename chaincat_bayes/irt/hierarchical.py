@@ -49,12 +49,13 @@ class HierarchicalPriors(NamedTuple):
     def topics(self, groups: Sequence[str], items: int) -> Topics:
         return Topics.of(groups if self.has_topics else (), items)
 
-    def curve_covariance(self, wiggle: float, break_sd: Floats) -> Floats:
-        """By test and test, with the drift integrated out. `break_sd` is by gap between tests."""
-        rises = np.arange(len(break_sd) + 1)
-        wandered = np.cumsum([0.0, *(wiggle**2 + break_sd**2)])
-        drifted = self.drift.sd**2 * np.outer(rises, rises)
-        return np.asarray(self.start.sd**2 + drifted + np.minimum.outer(wandered, wandered))
+    def curve_covariance(self, rise_variance: Floats) -> Floats:
+        """By test and test, with the drift integrated out. The variances have a last axis of gaps."""
+        gaps = rise_variance.shape[-1]
+        is_before = np.arange(gaps) < np.arange(gaps + 1)[:, None]
+        wandered = (is_before * rise_variance[..., None, :]) @ is_before.T
+        drifted = self.drift.sd**2 * np.outer(range(gaps + 1), range(gaps + 1))
+        return np.asarray(self.start.sd**2 + drifted + wandered)
 
 
 class Circumstances(NamedTuple):

@@ -3,8 +3,10 @@
     offset[1, g] ~ N(0, topic_spread)        offset[t, g] - offset[t-1, g] ~ N(0, topic_step)
 
 The offsets are then centred, so that their mean over the bank's items is zero. Theta is therefore about
-the whole bank, whatever mix of topics was asked. The fits take the offsets by their `terms`, which are
-independent a priori:
+the whole bank, whatever mix of topics was asked. What centring takes off their steps is a change in the
+whole bank, so its variance is added to that of the curve's rises.
+
+The fits take the offsets by their `terms`, which are independent a priori:
 
     offset = shapes @ terms @ contrasts.T
 
@@ -44,6 +46,11 @@ class Topics(NamedTuple):
     def shares(self) -> Floats:
         """Of the bank's items."""
         return np.bincount(self.of_item) / len(self.of_item)
+
+    @property
+    def share_of_steps(self) -> float:
+        """The variance of the mean of the topics' steps, over that of one step."""
+        return float(self.shares @ self.shares)
 
     @property
     def contrasts(self) -> Floats:

@@ -16,10 +16,11 @@ from ...irt.growth import departing_step
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
 from ...irt.timeline import Timeline
+from ...irt.topics import Offsets
 from ..practice import PracticeEvidence
 from ..recalled import ROUNDS, RoughPaths
-from .laplace import MixturePrior, Posterior
-from .likelihood import ClassLikelihood, ClassLog, vectors_prior
+from .laplace import Posterior
+from .likelihood import ClassLikelihood, ClassLog
 from .linearise import average_along, by_differences
 from .newton import SPARE, overwrite, settle
 from .with_topics import add_topics, thetas_slopes
@@ -110,16 +111,14 @@ class ClassFit:
     def refit(self) -> None:
         """Fit the tests so far."""
         start = self._next_start()
-        break_sd = np.append(self._timeline.break_sd, 0.0)[: self.tests]
-        prior = vectors_prior(self.priors, len(self._likelihood.scalars), tuple(break_sd))
         self._posterior, self._thetas = settle(
-            self._likelihood, prior, start, self._ranges, self._spacing(), self._are_large()
+            self._likelihood, start, self._ranges, self._spacing(), self._are_large()
         )
         for _ in range(ROUNDS if self._likelihood.has_repeats else 0):
             paths = self._rough_paths()
             if not paths.changes_much.any():
                 break
-            self._fit_again(paths, prior)
+            self._fit_again(paths)
         self._ranges = (self._thetas.low, self._thetas.high)
 
     def _next_start(self) -> Posterior:
@@ -155,14 +154,13 @@ class ClassFit:
             theta, variance, parameters.mean, parameters.fan, step_variance, sat, self.in_class
         )
 
-    def _fit_again(self, paths: RoughPaths, prior: MixturePrior) -> None:
+    def _fit_again(self, paths: RoughPaths) -> None:
         """Fit the classes whose students change much, judging their earlier answers by these paths."""
         rows = paths.changes_much
         classes = self._log.sum_by_class(rows) > 0
         self._likelihood = self._new_likelihood(paths)
         posterior, thetas = settle(
             self._likelihood.of_classes(classes),
-            prior,
             Posterior(*(values[classes] for values in self._posterior)),
             (self._thetas.low[rows], self._thetas.high[rows]),
             self._spacing(),
@@ -172,8 +170,7 @@ class ClassFit:
         overwrite(self._thetas, rows, thetas)
 
     def _new_likelihood(self, paths: RoughPaths | None = None) -> ClassLikelihood:
-        gaps = self._timeline.gaps[: max(self.tests - 1, 0)]
-        return ClassLikelihood(self._log, self._bank, gaps, self.priors, paths)
+        return ClassLikelihood(self._log, self._bank, self._timeline, self.priors, paths)
 
     def _afresh(self, curve_points: int) -> Posterior:
         """The curve starts between the prior's mean and the bank's, in case those are far apart."""
@@ -234,6 +231,10 @@ class ClassFit:
         root = np.linalg.cholesky(covariance[:, : terms.size, : terms.size])
         by_axis = terms.offsets(root.mT)
         return Normals(terms.offsets(mean[:, : terms.size]), np.linalg.norm(by_axis, axis=1))
+
+    def as_offsets(self) -> Offsets:
+        """Their means, for looking up those of some answers."""
+        return Offsets(self.topics, self.offsets_until(self.tests), self.in_class)
 
     def offsets_until(self, tests: int) -> Floats:
         """Their means at so many tests. Past those that were fitted, they are forecast to stay."""

@@ -15,8 +15,8 @@ from ...irt.maths import Floats
 class MixturePrior(NamedTuple):
     """Normals with a mean of zero."""
 
-    precision: Floats  # (component, parameter, parameter)
-    log_weight: Floats  # (component,) with half the log determinant of the precision added
+    precision: Floats  # (class or 1, component, parameter, parameter)
+    log_weight: Floats  # (class or 1, component) with half the precision's log determinant added
 
 
 class Quadratic(NamedTuple):

@@ -4,7 +4,6 @@ A class's vector has its topics' `terms`, then the z scores of its `scalars`, an
 the prior's mean. The curve runs one test past the answers, for the forecast.
 """
 
-from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from ...data.bank import Bank
 from ...irt.distributions import Distribution
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
+from ...irt.timeline import Timeline
 from ...kernels.likelihood.growth import Students, sum_out_paths
 from ...kernels.likelihood.log_table import Parameters
 from ..item_tables import banks_log_odds
@@ -68,20 +68,21 @@ class ClassLikelihood:
         self,
         log: ClassLog,
         bank: Bank,
-        gaps: Floats,
+        timeline: Timeline,
         priors: HierarchicalPriors,
         paths: RoughPaths | None = None,
     ) -> None:
         self.log = log
         self._bank = bank
         self._items = banks_log_odds(bank)
-        self._gaps = gaps
+        self._timeline = timeline
+        self._gaps = timeline.gaps[: max(log.asked.shape[1] - 1, 0)]
         self.priors = priors
         self._paths = paths
         answered = Answered.of(log.asked, log.right, priors.recalls, log.left_blank)
         topics = priors.topics(bank.groups, len(bank))
         answered = answered.with_topics(topics, log.in_class)
-        self.terms = TopicTerms(topics, bank, gaps, answered, log.in_class)
+        self.terms = TopicTerms(topics, bank, self._gaps, answered, log.in_class)
         effects = answered.effects(bank.items, priors, log.tells_practice)
         self._rows = rows_by_student(answered, effects, paths)
         self._scalars = Scalars(priors, answered, effects)
@@ -94,7 +95,7 @@ class ClassLikelihood:
     def of_classes(self, kept: Flags) -> Self:
         rows = kept[self.log.in_class]
         paths = self._paths and RoughPaths(*(values[rows] for values in self._paths))
-        return type(self)(self.log.of_classes(kept), self._bank, self._gaps, self.priors, paths)
+        return type(self)(self.log.of_classes(kept), self._bank, self._timeline, self.priors, paths)
 
     def set_windows(self, low: Floats, high: Floats, spacing: float) -> tuple[Floats, Floats]:
         """Sum each student's `own` over this range at least. Gives the ranges that are used."""
@@ -159,16 +160,17 @@ class ClassLikelihood:
         by_slope, by_intercept, _ = by_items.T
         return np.concatenate([self._bank.a * by_slope, by_intercept])
 
+    def prior(self, from_topics: Floats) -> MixturePrior:
+        """Of the scalars and the curve, with a component for each value of the wiggle.
 
-@lru_cache(maxsize=64)  # every class of a simulation asks for the same
-def vectors_prior(
-    priors: HierarchicalPriors, scalars: int, break_sd: tuple[float, ...]
-) -> MixturePrior:
-    """Of the scalars, of which there are so many, and the curve. Each wiggle is a component."""
-    size = scalars + len(break_sd) + 1
-    precision = np.tile(np.eye(size), (len(_WIGGLE_Z), 1, 1))
-    for matrix, wiggle in zip(precision, priors.wiggle.at(_WIGGLE_Z), strict=True):
-        covariance = priors.curve_covariance(wiggle, np.array(break_sd))
-        matrix[scalars:, scalars:] = np.linalg.inv(covariance)
-    _, log_determinant = np.linalg.slogdet(precision)
-    return MixturePrior(precision, (log_determinant - _WIGGLE_Z**2) / 2)
+        `from_topics` is what they add to the variance of each rise: one value, or one a class.
+        """
+        tests = self.log.asked.shape[1]
+        from_breaks = np.append(self._timeline.break_sd, 0.0)[:tests] ** 2
+        variance = np.add.outer(from_topics, self.priors.wiggle.at(_WIGGLE_Z) ** 2)
+        covariance = self.priors.curve_covariance(variance[..., None] + from_breaks)
+        scalars = len(self.scalars)
+        precision = np.tile(np.eye(scalars + tests + 1), (*variance.shape, 1, 1))
+        precision[..., scalars:, scalars:] = np.linalg.inv(covariance)
+        _, log_determinant = np.linalg.slogdet(covariance)
+        return MixturePrior(precision, -(log_determinant + _WIGGLE_Z**2) / 2)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data.attendance import Flags
 from ...irt.maths import Floats, Ints
-from .laplace import MixturePrior, Posterior, Quadratic, with_secant
+from .laplace import Posterior, Quadratic, with_secant
 from .likelihood import ClassLikelihood
 from .linearise import Averaged, by_both, by_differences, by_scores
 from .with_topics import Slopes, add_topics, posterior_with_topics, thetas_slopes
@@ -60,7 +60,6 @@ class Likeliest(NamedTuple):
 
 def settle(
     likelihood: ClassLikelihood,
-    prior: MixturePrior,
     start: Posterior,
     ranges: tuple[Floats, Floats],
     spacing: float,
@@ -93,7 +92,7 @@ def settle(
     # Scores understate the curvature of a class that misfits the model, which is slow to settle.
     if uses_scores and earlier is not None and steps_taken > 2:
         quadratic = with_secant(quadratic, earlier)
-    found = posterior_with_topics(likelihood, quadratic, prior)
+    found = posterior_with_topics(likelihood, quadratic)
     slopes = thetas_slopes(averaged, root, mix)
     thetas = _extrapolated(averaged, slopes, log.in_class, start.mean, found)
 
@@ -106,7 +105,6 @@ def settle(
         rows = unsettled[log.in_class]
         later_found, later_thetas = settle(
             likelihood if unsettled.all() else likelihood.of_classes(unsettled),
-            prior,
             Posterior(*(values[unsettled] for values in _towards(start, found, steps_taken))),
             (thetas.low[rows], thetas.high[rows]),
             spacing,

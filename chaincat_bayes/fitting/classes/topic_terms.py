@@ -47,7 +47,7 @@ class TopicTerms:
     def __init__(
         self, topics: Topics, bank: Bank, gaps: Floats, answered: Answered, in_class: Ints
     ) -> None:
-        self._topics = topics
+        self.topics = topics
         self._shapes = topics.shapes(gaps)
         self._contrasts = topics.contrasts
         self.starts = topics.size - 1
@@ -62,7 +62,7 @@ class TopicTerms:
         self._student, self._test, _ = np.nonzero(is_answer)
         self._items = bank.model[answered.asked[is_answer]]
         self._class = in_class[self._student]
-        self._topic = self._topics.of_item[answered.asked[is_answer]]
+        self._topic = self.topics.of_item[answered.asked[is_answer]]
         place = np.append(np.cumsum(is_answer) - 1, -1)  # -1, which is no answer, stays -1
         previous = place[answered.previous[is_answer]]
 
@@ -121,7 +121,7 @@ class TopicTerms:
         between *= (shared / (1 - correlation))[later]
 
         tests = len(self._shapes)
-        shape = (self._classes, self._topics.size, tests, tests)
+        shape = (self._classes, self.topics.size, tests, tests)
         row = ((self._class * shape[1] + self._topic) * tests + self._test) * tests
         diagonal = np.bincount(row + self._test, alone, np.prod(shape)).reshape(shape)
         below = np.bincount(row[later] + self._test[earlier], between, diagonal.size).reshape(shape)

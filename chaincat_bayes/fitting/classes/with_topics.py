@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...irt.maths import Floats
-from .laplace import MixturePrior, Posterior, Quadratic, posterior_of
+from .laplace import Posterior, Quadratic, posterior_of
 from .likelihood import ClassLikelihood
 from .linearise import Averaged
 
@@ -95,8 +95,8 @@ def _log_evidence(information: Floats, shift: Floats, variances: Floats) -> Floa
     return np.asarray((explained - np.log(inflation)).sum(axis=-1) / 2)
 
 
-def _prior_variances(likelihood: ClassLikelihood, of_terms: Quadratic) -> Floats:
-    """By class and term, the posterior mean of topic_spread^2 or topic_step^2.
+def _prior_variances(likelihood: ClassLikelihood, of_terms: Quadratic) -> tuple[Floats, Floats]:
+    """By class, the posterior means of topic_spread^2 and topic_step^2.
 
     The steps are summed out along the eigenvectors of their curvature, and then the starts likewise.
     """
@@ -121,24 +121,24 @@ def _prior_variances(likelihood: ClassLikelihood, of_terms: Quadratic) -> Floats
     log_weight = by_both + by_step_sd[..., None] - np.add.outer(_SD_Z**2, _SD_Z**2) / 2
     weight = np.exp(log_weight - log_weight.max(axis=(1, 2), keepdims=True))
     weight /= weight.sum(axis=(1, 2), keepdims=True)
-    is_start = np.arange(likelihood.terms.size) < starts
-    spread_squared = weight.sum(axis=1) @ of_starts
-    step_squared = weight.sum(axis=2) @ of_steps
-    return np.where(is_start, spread_squared[:, None], step_squared[:, None])
+    return weight.sum(axis=1) @ of_starts, weight.sum(axis=2) @ of_steps
 
 
-def posterior_with_topics(
-    likelihood: ClassLikelihood, quadratic: Quadratic, prior: MixturePrior
-) -> Posterior:
-    """`posterior_of` the whole vector, where `prior` is that of all but the terms."""
+def posterior_with_topics(likelihood: ClassLikelihood, quadratic: Quadratic) -> Posterior:
+    """`posterior_of` the whole vector."""
     size = likelihood.terms.size
+    prior = likelihood.prior(from_topics=np.zeros(1))
     if not size:
         return posterior_of(quadratic, prior)
     terms = slice(size)
     others = slice(size, None)
-    at_middle_wiggle = prior.precision[len(prior.precision) // 2]
+    at_middle_wiggle = prior.precision[:, prior.precision.shape[1] // 2]
     of_terms, _ = _sum_out(quadratic, others, terms, at_middle_wiggle)
-    precision = np.eye(size) / _prior_variances(likelihood, of_terms)[:, None]
+    start_variance, step_variance = _prior_variances(likelihood, of_terms)
+    is_start = np.arange(size) < likelihood.terms.starts
+    variances = np.where(is_start, start_variance[:, None], step_variance[:, None])
+    precision = np.eye(size) / variances[:, None]
+    prior = likelihood.prior(from_topics=likelihood.terms.topics.share_of_steps * step_variance)
     of_others, given_others = _sum_out(quadratic, terms, others, precision)
     mean, covariance = posterior_of(of_others, prior)
 

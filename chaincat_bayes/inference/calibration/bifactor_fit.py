@@ -1,6 +1,7 @@
 """The bifactor fit that `calibrate --model bifactor` adds beside its bank."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,7 @@ def fit_bifactor(
     items = list(responses.items)
     checks = one_dimension["checks"].to_dataset()
     q3 = (checks["q3"] - checks["q3_expected"]).reindex(item=items, other_item=items).to_numpy()
-    for nodes, finer in zip(_NODES, _NODES[1:], strict=False):
+    for nodes, finer in pairwise(_NODES):
         model, likelihood = bifactor_model(responses, groups, q3, priors, nodes)
         tree = sample_quickly(Density(model, dense=True), nearly_normal=True, **sampling)
         posterior = tree["posterior"].to_dataset().rename(a="slope").drop_vars("b")

@@ -127,7 +127,7 @@ def calibrate(
     changed = []
     if log := read.course:
         one_cohort = np.zeros(len(log.students), np.int64)
-        no_topics = Offsets.zero(*log.counts.shape, len(log.items))
+        no_topics = Offsets.zero(len(log.students), len(log.tests), len(log.items))
         changed = item_changes(log, one_cohort, given, Hierarchical(), no_topics, level).flagged
         read = read.early_only(changed) if changed else read
 

@@ -70,7 +70,8 @@ def track_sections(fit: xr.DataTree) -> list[Section]:
             "change between tests. The fan multiplies their differences by the last test. "
             "The curve rises by the drift a test, give or take the wiggle. "
             "Departures is the share of students who leave the class's pattern, with a far wider step. "
-            f"{_OF_TOPICS * ('topic' in fit['posterior'])}{_ITEMS[used['items']]} {sampling_summary(fit)}",
+            f"{_OF_TOPICS * ('topic' in fit['posterior'])}{_ITEMS[used['items']]} "
+            f"{sampling_summary(fit)}",
             table=_learnt(fit["posterior"].to_dataset(), used["effects"], used["level"]),
         ),
         *flagged_sections(gain),

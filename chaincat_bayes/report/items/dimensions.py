@@ -51,9 +51,9 @@ def bifactor_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list
         ),
         Section(
             "Do the subscores add anything?",
-            "Each figure is the share of the group's true subscore's variance that an estimate explains "
-            "(Haberman's PRMSE). A group adds value if its own items explain a tenth more than the total "
-            "does. The subscore in subscores.csv draws on all the answers.",
+            "Each figure is the share of the group's true subscore's variance that an estimate "
+            "explains (Haberman's PRMSE). A group adds value if its own items explain a tenth more "
+            "than the total does. The subscore in subscores.csv draws on all the answers.",
             table=tables["added_value"].rename(columns=_IN_WORDS),
         ),
         Section(

@@ -5,6 +5,7 @@ is sampled, and the classes' share of it is taken off afterwards. The model is t
 but NUTS would otherwise meet a funnel wherever there are few classes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -63,19 +64,10 @@ class Means:
     priors: HierarchicalPriors
     class_priors: ClassPriors
     has_bank: bool
+    from_topics: TensorVariable | None = None  # what they add to the variance of each rise
 
     def by_cell(self, cells: Predictors) -> tuple[TensorVariable, TensorVariable]:
         """Theta less `own`, by cell and test; and the spread, by cohort."""
-        students = self.students
-        model = pm.modelcontext(None)
-        labels = {
-            "cohort": students.cohorts if students.by else (),
-            "class": students.classes,
-            "subclass": students.subclasses,
-            "covariate": list(students.covariates),
-            "pattern": students.patterns,
-        }
-        model.add_coords({dim: names for dim, names in labels.items() if names})
         first = self._at_first_test()
         if not self.has_bank:
             first = self._standardised(first)
@@ -206,6 +198,8 @@ class Means:
     ) -> tuple[TensorVariable, TensorVariable]:
         """The drift is summed out of the rises from test to test, and recovered afterwards."""
         wiggle = random_variable("wiggle", self.priors.wiggle)
+        if self.from_topics is not None:
+            wiggle = pt.sqrt(wiggle**2 + self.from_topics)
         drift_sd = self.priors.drift.sd
         break_variance = self.log.timeline.break_sd**2
         # Cov(rises) = wiggle^2 I + drift_sd^2 11' + diag(break_variance). The last two terms are
@@ -235,6 +229,18 @@ class Means:
         information = ANSWERS_INFORMATION * np.maximum(np.median(answers, axis=1), 1)
         noise = np.outer(np.sqrt(2 / information), np.ones(len(self.log.gaps)))
         return noise if students.by else noise[0]
+
+
+def coords_of(students: Composition) -> dict[str, Sequence[str]]:
+    """The labels of those dimensions that the students have."""
+    labels = {
+        "cohort": students.cohorts if students.by else (),
+        "class": students.classes,
+        "subclass": students.subclasses,
+        "covariate": list(students.covariates),
+        "pattern": students.patterns,
+    }
+    return {dim: names for dim, names in labels.items() if names}
 
 
 def class_axes(

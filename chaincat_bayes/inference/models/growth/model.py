@@ -46,7 +46,7 @@ from ..new_students import draw_answers
 from ..observed import Likelihood, observe_log
 from ..prior_set import random_variable
 from ..softplus import Softplus
-from .means import ClassPriors, Means
+from .means import ClassPriors, Means, coords_of
 from .topic_curves import TopicCurves
 from .windows import GrowthDraw
 
@@ -181,9 +181,18 @@ class Growth:
         coords = {"test": self.log.test_labels, "item": self.log.items}
         priors = self.priors
         cells, _ = self.students.cells
-        with pm.Model(coords=coords) as model:
+        with pm.Model(coords=coords | coords_of(self.students)) as model:
             has_bank = self.known.bank is not None
-            means = Means(self.log, self.students, priors, self.class_priors, has_bank)
+            of_topics = TopicCurves(
+                self.log, self.students, self.topics, priors, self.class_priors, has_bank
+            ).variables()
+            from_topics = None
+            if of_topics:
+                from_topics = (
+                    pytensor.shared(np.float64(self.topics.share_of_steps))
+                    * model["topic_step"] ** 2
+                )
+            means = Means(self.log, self.students, priors, self.class_priors, has_bank, from_topics)
             mean, spread = means.by_cell(cells)
             # As data, a median that depends on the course's length needs no compiling of its own.
             step = priors.step._replace(
@@ -201,9 +210,7 @@ class Growth:
                     name, getattr(priors, name), default_transform=_SHARE
                 )
             values |= {name: self._effect(name) for name in self.effects} | self._omissions()
-            values |= TopicCurves(
-                self.log, self.students, self.topics, priors, self.class_priors, has_bank
-            ).variables()
+            values |= of_topics
             parameters = self._parameters(mean, values, pytensor.shared)
             items = [] if self.fixed_items else self._items().parameters().values()
             answered = self.answered

@@ -48,10 +48,9 @@ class TopicCurves:
         walked = pytensor.shared(shapes[:, 1:].copy()) @ self._steps(information, starts)
         offsets = (starts[:, None] + walked) @ contrasts
 
-        dims = ("cohort", "test", "group")
-        if not self.students.by:
-            offsets, dims = offsets[0], dims[1:]
-        found = {"topic": pm.Deterministic("topic", offsets, dims=dims)}
+        by_cohort = ("cohort",) * bool(self.students.by)
+        offsets = offsets if by_cohort else offsets[0]
+        found = {"topic": pm.Deterministic("topic", offsets, dims=(*by_cohort, "test", "group"))}
         if self.students.by and self.students.classes:
             gains = self._classes_gains() @ contrasts
             name = "class_topic_gain"
