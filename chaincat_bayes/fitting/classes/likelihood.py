@@ -161,16 +161,19 @@ class ClassLikelihood:
         return np.concatenate([self._bank.a * by_slope, by_intercept])
 
     def prior(self, from_topics: Floats) -> MixturePrior:
-        """Of the scalars and the curve, with a component for each value of the wiggle.
+        """`from_topics` is what they add to the variance of each rise: one value, or one a class."""
+        from_breaks = np.append(self._timeline.break_sd, 0.0)[: self.log.asked.shape[1]] ** 2
+        return vectors_prior(self.priors, len(self.scalars), np.add.outer(from_topics, from_breaks))
 
-        `from_topics` is what they add to the variance of each rise: one value, or one a class.
-        """
-        tests = self.log.asked.shape[1]
-        from_breaks = np.append(self._timeline.break_sd, 0.0)[:tests] ** 2
-        variance = np.add.outer(from_topics, self.priors.wiggle.at(_WIGGLE_Z) ** 2)
-        covariance = self.priors.curve_covariance(variance[..., None] + from_breaks)
-        scalars = len(self.scalars)
-        precision = np.tile(np.eye(scalars + tests + 1), (*variance.shape, 1, 1))
-        precision[..., scalars:, scalars:] = np.linalg.inv(covariance)
-        _, log_determinant = np.linalg.slogdet(covariance)
-        return MixturePrior(precision, -(log_determinant + _WIGGLE_Z**2) / 2)
+
+def vectors_prior(priors: HierarchicalPriors, scalars: int, added: Floats) -> MixturePrior:
+    """Of so many scalars, and the curve. It has a component for each value of the wiggle.
+
+    `added` is the variance of the curve's rises beyond the wiggle's, by class and gap.
+    """
+    variance = added[:, None] + priors.wiggle.at(_WIGGLE_Z)[:, None] ** 2
+    covariance = priors.curve_covariance(variance)
+    precision = np.tile(np.eye(scalars + covariance.shape[-1]), (*variance.shape[:2], 1, 1))
+    precision[..., scalars:, scalars:] = np.linalg.inv(covariance)
+    _, log_determinant = np.linalg.slogdet(covariance)
+    return MixturePrior(precision, -(log_determinant + _WIGGLE_Z**2) / 2)
