@@ -402,6 +402,6 @@ def test_the_class_summary_has_the_gain_and_finds_the_weak_group(make, random):
     assert_allclose(summary.gain_theta, summary.theta.diff("test").mean())
     assert_allclose(summary.gain_upper - summary.gain_theta, 1.645 * summary.gain_sd, rtol=1e-3)
 
-    assert summary.topics_now_below_bank.to_series().to_dict() == {"g0": False, "g1": True}
+    assert summary.topic_standing_below_bank.to_series().to_dict() == {"g0": False, "g1": True}
     rows = course.export()
     assert list(cc.read_log(course).details.choice) == list(rows.choice)

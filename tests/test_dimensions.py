@@ -11,8 +11,8 @@ from scipy.special import expit
 
 import chaincat_bayes as cc
 from chaincat_bayes.checks.dimensions import principal_axes, promax
-from chaincat_bayes.inference.models.bifactor import BifactorLikelihood, Nodes
-from chaincat_bayes.irt.bifactor import Bifactor
+from chaincat_bayes.inference.models.bifactor import BifactorLikelihood
+from chaincat_bayes.irt.bifactor import Bifactor, Nodes
 from chaincat_bayes.kernels.likelihood.bifactor import bifactor_likelihood
 
 
@@ -99,7 +99,7 @@ def test_a_strong_group_is_found_and_scored_and_an_empty_one_adds_nothing(tmp_pa
     value = pd.read_csv(out / "added_value.csv", index_col="group").loc["own"]
     total = pd.read_csv(out / "students.csv").theta
     explained = [np.corrcoef(scores, truth)[0, 1] ** 2 for scores in (total, subscores.theta)]
-    assert_allclose([value.prmse_total, value.prmse_subscore], explained, atol=0.05)
+    assert_allclose([value.prmse_total, value.prmse_augmented], explained, atol=0.05)
 
     explored = pd.read_csv(out / "dimensions.csv").pivot_table("loading", "item", "dimension")
     assert pd.crosstab(explored.loc[items].idxmax(axis=1), groups == "own").min(axis=1).sum() == 0

@@ -104,7 +104,9 @@ def test_a_normal_likelihood_gives_the_dense_mixture_over_the_wiggle(seed, tests
 
     centre = random.normal(size=tests)
     likelihood = Quadratic(centre[None], ((seen - centre) / noise)[None], np.diag(1 / noise)[None])
-    found = posterior_of(likelihood, vectors_prior(cc.Hierarchical().priors(), 0, break_sd[None] ** 2))
+    found = posterior_of(
+        likelihood, vectors_prior(cc.Hierarchical().priors(), 0, break_sd[None] ** 2)
+    )
     assert_allclose(found.mean[0], mean, atol=1e-8)
     assert_allclose(found.covariance[0], square - np.outer(mean, mean), atol=1e-8)
 

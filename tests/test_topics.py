@@ -25,6 +25,7 @@ from chaincat_bayes.course.topics import by_topic
 from chaincat_bayes.irt.repeats import Habits
 from chaincat_bayes.irt.topics import Topics
 from chaincat_bayes.kernels.loop.belief import condition_on_answers
+from chaincat_bayes.report.files import write_files
 
 
 @given(st.integers(2, 50), st.integers(1, 40), st.integers(0, 99))
@@ -36,12 +37,12 @@ def test_the_terms_give_a_centred_random_walk(count, tests, seed):
     assert_allclose(topics.contrasts @ topics.contrasts.T, centring @ centring.T, atol=1e-12)
 
     gaps = random.uniform(1, 9, tests - 1)
-    shapes = topics.shapes(gaps)
+    time_basis = topics.time_basis(gaps)
     walked = np.cumsum([1, *gaps])
-    assert shapes.shape[1] * (count - 1) <= 250 + count
-    assert shapes[-1] @ shapes[-1] == pytest.approx(walked[-1])
-    if shapes.shape[1] == tests:
-        assert_allclose(shapes @ shapes.T, np.minimum.outer(walked, walked))
+    assert time_basis.shape[1] * (count - 1) <= 250 + count
+    assert time_basis[-1] @ time_basis[-1] == pytest.approx(walked[-1])
+    if time_basis.shape[1] == tests:
+        assert_allclose(time_basis @ time_basis.T, np.minimum.outer(walked, walked))
 
 
 def test_topics_that_cannot_differ_give_the_scores_of_one_curve(standin):
@@ -85,6 +86,19 @@ def test_even_topics_are_not_named_and_cost_the_students_nothing():
     rows = pd.DataFrame([study.one_class("one_dimension", 40, seed) for seed in range(10)])
     assert rows.any_named.sum() <= 2
     assert np.sqrt(rows.students_mse.mean()) < np.sqrt(rows.students_mse_one_curve.mean()) + 0.01
+
+
+def test_items_that_lie_off_their_topics_widen_the_topics_intervals(standin):
+    made = [situations.items_misfit(np.random.default_rng(seed), 120) for seed in range(6)]
+    assert np.mean([study.by_fast_fit(each)["percent_correct_held"] for each in made]) > 0.8
+
+
+def test_a_pre_post_classs_drawn_gains_have_the_gains_sd(standin):
+    log, _ = situations.two_methods(np.random.default_rng(1), classes=1, size=40)
+    fit = hindsight.fitted(cc.Hierarchical(), standin, cc.read_log(log).on(standin))
+    theta, _ = fit.draws(2000)
+    (sd,) = fit.gain(np.ones(40, bool)).sd
+    assert np.diff(theta).mean(axis=1).std() == pytest.approx(sd, rel=0.08)
 
 
 def test_track_agrees_with_the_fast_fit_and_sees_a_topic_slip(standin, tmp_path, run):
@@ -151,7 +165,7 @@ def test_a_low_topic_is_told_from_one_that_is_behind_the_bank(tmp_path, random):
     summary = cc.load(tmp_path / "class.nc")
     said = "\n".join(cc.findings(summary))
     assert "the first to teach or reteach: Energy, at 2" in said
-    assert "Not low, but behind the bank's students of this level: Waves (" in said
+    assert "Not low, but behind those who calibrated the bank: Waves (" in said
     assert "Slipping" not in said
     assert sum("falling behind" in why for why in summary.attention.values) <= 1
 
@@ -245,7 +259,12 @@ def test_a_course_says_which_topics_its_gain_rests_on(tmp_path, run, standin):
         course.close()
     summary = cc.class_summary(course)
     said = " ".join(cc.findings(summary))
-    assert "from the first test to the end: Kinds of forces, Kinematics." in said
+    assert "The gain rests on Kinds of forces, Kinematics, in which alone it is" in said
+    course.enrol(["late"])
+    course.make_up(1, ["late"])
+    while due := course.next_item("late"):
+        assert standin.groups[standin.items.index(due.item)] not in ("Second law", "Third law")
+        course.answer("late", due, "A")
     assert "Third law (not asked), First law (from test 2)" in said
     assert not any(map(course.topics_to_work_on, "abc"))
     cc.write_report(summary, tmp_path / "report.html")
@@ -261,6 +280,20 @@ def test_a_course_taught_by_topic_is_simulated_with_theta_on_the_whole_bank(stan
     assert run.hindsight_rmse.mean() < one_curve.hindsight_rmse.mean()
     with pytest.raises(cc.InputError, match="needs a bank with 2 to 50 content groups"):
         cc.simulate(random_bank(1, 30), scenario="by-topic")
+
+
+def test_the_contrast_of_two_methods_is_given_by_topic(standin, tmp_path):
+    log, truth = situations.two_methods(np.random.default_rng(1), classes=6, size=15)
+    fit = cc.track(log, standin, by="method", reference="lecture", seed=1)
+    table = write_files(fit, tmp_path, report=True)["topic_contrasts"]
+    assert_in_words(tmp_path / "report.html")
+    assert list(table)[:4] == ["cohort", "versus", "group", "measure"]
+    found = table.query("measure == 'theta'").set_index("group").loc[situations.NAMES]
+    assert (abs(found.estimate - truth) < found.upper - found.lower).all()
+    assert found.estimate.idxmax() == "Third law"
+    whole = fit["contrasts"]["estimate"].sel(measure="theta").item()
+    assert found.estimate @ situations.SHARES == pytest.approx(whole)
+    assert "in Third law." in " ".join(cc.findings(fit))
 
 
 def test_the_ranking_says_what_topics_add(standin):

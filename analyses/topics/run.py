@@ -32,9 +32,9 @@ FIRST_SEED = 2000  # the model and its thresholds were set on seeds below 100
 SIZES = (40, 200)
 
 
-def true_percent(in_topics):
+def true_percent(made):
     """By test and topic."""
-    by_item = 100 * expit(A * (in_topics[..., TOPIC] - B)).mean(axis=0)
+    by_item = 100 * expit(A * (made.in_topics[..., TOPIC] + made.misfit - B)).mean(axis=0)
     return by_item @ (np.eye(len(NAMES))[TOPIC] / np.bincount(TOPIC))
 
 
@@ -48,7 +48,7 @@ def judged(made, gain, theta, tables):
     }
     if not tables:
         return row
-    percent = true_percent(made.in_topics)
+    percent = true_percent(made)
     for measure, truth in {
         "theta": made.in_topics.mean(axis=0),
         "percent_correct": percent,
@@ -60,11 +60,15 @@ def judged(made, gain, theta, tables):
         shown = np.isfinite(estimate)
         row[f"{measure}_mse"] = ((estimate - truth)[shown] ** 2).mean()
         row[f"{measure}_held"] = ((lower <= truth) & (truth <= upper))[shown].mean()
-    now = tables["topics_now"].sel(group=NAMES)
+    now = tables["topic_standing"].sel(group=NAMES)
     first_named = now["estimate"].sel(measure="now").where(now["low"], np.inf).to_numpy().argmin()
     lowest, next_lowest = np.sort(percent[-1])[:2]
     has_fallen = percent[-1] < percent.max(axis=0) - 1
+    rise = now.sel(measure="rise")
+    first = np.isfinite(estimate).argmax(axis=0)
+    true_rise = percent[-1] - percent[first, range(len(NAMES))]
     return row | {
+        "rise_held": float(((rise["lower"] <= true_rise) & (true_rise <= rise["upper"])).mean()),
         "shown": shown.mean(),
         "lowest_by": next_lowest - lowest,
         "lowest_named_first": now["low"].any().item() and first_named == percent[-1].argmin(),
@@ -103,19 +107,20 @@ def summarised(rows, *keys):
     return table.rename(columns=lambda name: name.replace("_mse", "_rmse")).reset_index()
 
 
-def each_class(work, names, count):
+def each_class(work, names, *counts):
+    """`counts` are of the classes of each size."""
     jobs = [
         (name, students, seed)
         for name in names
-        for students in SIZES
+        for students, count in zip(SIZES, counts, strict=True)
         for seed in range(FIRST_SEED, FIRST_SEED + count)
     ]
     return side_by_side(work, *zip(*jobs, strict=True))
 
 
-def classes(count=60):
+def classes():
     """All are by the fast fit, and the curves are as the class report gives them."""
-    rows = each_class(one_class, SITUATIONS, count)
+    rows = each_class(one_class, SITUATIONS, 100, 40)
     keep(summarised(rows, "situation", "students"), HERE / "classes.csv")
 
 
@@ -131,8 +136,8 @@ def one_balanced(name, students, seed):
     return {"situation": name, "students": students} | rows
 
 
-def balance(count=20):
-    rows = each_class(one_balanced, ["one_dimension", "taught_in_turn"], count)
+def balance():
+    rows = each_class(one_balanced, ["one_dimension", "taught_in_turn"], 20, 10)
     keep(summarised(rows, "situation", "students"), HERE / "balance.csv")
 
 
@@ -146,14 +151,14 @@ def one_tracked(name, students, seed):
     return {"situation": name, "students": students, "fast_theta_mse": fast["theta_mse"]} | row
 
 
-def tracked(count=6):
+def tracked():
     """`track` on the first of the same classes."""
-    rows = each_class(one_tracked, ["weak_topic", "taught_in_turn", "forgotten"], count)
+    rows = each_class(one_tracked, ["weak_topic", "taught_in_turn", "forgotten"], 4, 2)
     keep(summarised(rows, "students"), HERE / "tracked.csv")
 
 
 def one_told(name, students, seed):
-    """After each test, by the class's offsets as of the test before, as a live course has them."""
+    """When each test is closed. The advice then stands until the next one is."""
     made = SITUATIONS[name](np.random.default_rng([seed, students]), students)
     log = cc.read_log(made.log).on(BANK)
     calendar = Calendar.of(log, BANK)
@@ -161,27 +166,31 @@ def one_told(name, students, seed):
     forecaster = prior.start(calendar, make_grid(BANK, prior.extent(calendar)), students, students)
     sat = [[] for _ in range(students)]
     is_below = made.in_topics < made.theta[..., None]
-    named = right = told = 0
+    named = right = told = still_right = 0
     for test, answers in enumerate(log.answers):
-        offsets, sd = (values[0, -1] for values in forecaster.fit.offsets)
         belief = forecaster.forecast()
         condition_on_answers(forecaster.grid, belief, *answers, forecaster.memory(), None)
+        forecaster.update(answers, belief)
+        offsets, sd = (values[0, -1] for values in forecaster.fit.offsets)
         for student, own in enumerate(sat):
             own.append((belief.mean[student], [*zip(*(x[student] for x in answers), strict=True)]))
             topics = NAMES.get_indexer(topics_to_work_on(BANK, offsets, sd, own))
             told += len(topics) > 0
             named += len(topics)
             right += is_below[student, test, topics].sum()
-        forecaster.update(answers, belief)
+            still_right += is_below[student, min(test + 1, len(log.tests) - 1), topics].sum()
     row = {"situation": name, "students": students, "sittings": students * len(log.tests)}
-    return row | {"told": told, "named": named, "truly_below": right}
+    return row | {"told": told, "named": named, "truly_below": right, "a_test_later": still_right}
 
 
-def students(count=10):
+def students():
     sums = (
-        each_class(one_told, SITUATIONS, count).groupby(["situation", "students"], sort=False).sum()
+        each_class(one_told, SITUATIONS, 20, 6).groupby(["situation", "students"], sort=False).sum()
     )
-    table = sums.assign(told=sums.told / sums.sittings, truly_below=sums.truly_below / sums.named)
+    table = sums.assign(told=sums.told / sums.sittings)
+    table[["truly_below", "a_test_later"]] = sums[["truly_below", "a_test_later"]].div(
+        sums.named, axis=0
+    )
     keep(table.reset_index(), HERE / "students.csv")
 
 
@@ -193,7 +202,7 @@ def one_study(seed):
     return {"mse": float(((found["estimate"] - truth) ** 2).mean()), "held": float(held.mean())}
 
 
-def cohorts(count=12):
+def cohorts(count=10):
     rows = side_by_side(one_study, range(FIRST_SEED, FIRST_SEED + count))
     table = pd.DataFrame(
         [{"studies": count, "rmse": rows.mse.mean() ** 0.5, "held": rows.held.mean()}]
@@ -233,7 +242,7 @@ def real():
     keep(pd.concat(rows), HERE / "bifactor.csv")
 
 
-def speed(rounds=3):
+def speed(rounds=2):
     """Whole commands, in turn, on a machine that is otherwise idle."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:

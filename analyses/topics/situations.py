@@ -16,6 +16,7 @@ SHARES = np.bincount(TOPIC) / len(TOPIC)
 class Made(NamedTuple):
     in_topics: np.ndarray  # (student, test, topic) the true thetas
     log: pd.DataFrame
+    misfit: np.ndarray | float = 0.0  # by item, how far it lies above its topic for this class
 
     @property
     def theta(self):
@@ -23,16 +24,15 @@ class Made(NamedTuple):
         return self.in_topics @ SHARES
 
     def until(self, test):
-        return Made(self.in_topics[:, :test], self.log[self.log["test"] <= test])
+        return Made(self.in_topics[:, :test], self.log[self.log["test"] <= test], self.misfit)
 
 
-def _taught(random, theta, ahead, balance=False):
+def _taught(random, theta, ahead, balance=False, misfit=0.0):
     in_topics = theta[..., None] + ahead + np.zeros(len(NAMES))
-    by_item = (in_topics - theta[..., None])[..., TOPIC]
+    by_item = (in_topics - theta[..., None])[..., TOPIC] + misfit
     groups = TOPIC if balance else None
-    return Made(
-        in_topics, answer(random, theta, cap=3, consistency=0.4, ahead=by_item, groups=groups)
-    )
+    log = answer(random, theta, cap=3, consistency=0.4, ahead=by_item, groups=groups)
+    return Made(in_topics, log, misfit)
 
 
 def one_dimension(random, students, **design):
@@ -68,6 +68,13 @@ def own_strengths(random, students, **design):
     return taught_in_turn(random, students, own_sd=0.5, **design)
 
 
+def items_misfit(random, students, **design):
+    """As `one_dimension`, but each item lies off its topic with an SD of 0.3, as at another school."""
+    misfit = pd.Series(random.normal(0, 0.3, len(TOPIC)))
+    misfit -= misfit.groupby(TOPIC).transform("mean")
+    return one_dimension(random, students, misfit=misfit.to_numpy(), **design)
+
+
 def two_methods(random, classes=10, size=25):
     """Pre and post. The reformed method gains 0.8 more in one topic, and teachers' emphases differ.
 
@@ -87,5 +94,5 @@ def two_methods(random, classes=10, size=25):
 
 SITUATIONS = {
     made.__name__: made
-    for made in (one_dimension, weak_topic, taught_in_turn, forgotten, own_strengths)
+    for made in (one_dimension, weak_topic, taught_in_turn, forgotten, own_strengths, items_misfit)
 }

@@ -164,7 +164,7 @@ class Design:
         if not isinstance(self.starts, Mapping | None):
             raise InputError("--starts needs a first test for some groups, as 'Energy=4,Waves=7'.")
         for test in (self.starts or {}).values():
-            check_count("starts", test, 1, self.tests)
+            check_count("starts", test, 1, MAX_TESTS)
 
     @property
     def lengths(self) -> tuple[int, ...]:

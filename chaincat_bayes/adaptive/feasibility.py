@@ -39,7 +39,7 @@ class Demand(NamedTuple):
     @property
     def size_in_words(self) -> str:
         items = counted(self.sizes[-1], "item")
-        fewest = min(size for size, needed in zip(self.sizes, self.per_test, strict=True) if needed)
+        fewest = self.sizes[0]
         return (
             items
             if fewest == self.sizes[-1]
@@ -53,7 +53,10 @@ def first_tests(bank: Bank, design: Design) -> Ints:
         return np.zeros(len(bank), np.int64)
     _check_groups(bank, design.starts, "--starts")
     by_name = {folded(str(name)): test - 1 for name, test in design.starts.items()}
-    return np.array([by_name.get(folded(group), 0) for group in bank.groups])
+    first = np.array([by_name.get(folded(group), 0) for group in bank.groups])
+    if first.min() > 0:
+        raise InputError("--starts holds every group back. Leave one out, to start at test 1.")
+    return first
 
 
 def shares_by_test(bank: Bank, design: Design) -> Floats:
@@ -146,9 +149,26 @@ def feasible(bank: Bank, design: Design, protect: bool = False) -> Design:
 
     By default the hierarchical prior gets a cap, and the others, as published, do not unless `protect`.
     """
+    if (latest := max((design.starts or {"": 1}).values())) > design.tests:
+        raise InputError(f"--starts names test {latest}, and the course has {design.tests} tests.")
     if design.max_exposure == "default" and not design.prior.recalls_answers:
         capped = protect or isinstance(design.prior, Hierarchical)
         design = replace(design, max_exposure="auto" if capped else None)
+    return _with_cap(bank, design)
+
+
+def check_sat_last(bank: Bank, design: Design, test: int, given: int) -> None:
+    """Raise unless this test can be sat after the others of the first so many. Tests count from 1."""
+    lengths = list(design.lengths[:given])
+    lengths.append(lengths.pop(test - 1))
+    # The tests after it move up by one, and it may itself ask whatever has started.
+    starts = {
+        group: first - (test < first <= given) for group, first in (design.starts or {}).items()
+    }
+    _with_cap(bank, replace(design, length=lengths, tests=given, min_length=None, starts=starts))
+
+
+def _with_cap(bank: Bank, design: Design) -> Design:
     if max(design.lengths) > len(bank):
         raise InputError(
             f"A test of {max(design.lengths)} items needs as many in the bank, and {bank.name} has "

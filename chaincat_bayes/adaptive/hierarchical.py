@@ -41,6 +41,7 @@ _LOG_NORMAL_PRIORS = (
     *("spread_prior", "step_prior", "wiggle_prior", "fan_prior"),
     *("topic_spread_prior", "topic_step_prior"),
 )
+_MAY_BE_NONE = ("step_prior", "topic_step_prior")
 _SDS_SHOWN = 9.0  # of an estimate, on each side
 
 
@@ -99,7 +100,7 @@ class Hierarchical(Prior):
         if self.drift_sd is not None:
             check_number("drift_sd", self.drift_sd, 0.001, SD_RANGE[1])
         for name in _LOG_NORMAL_PRIORS:
-            if not name.endswith("step_prior") or getattr(self, name) is not None:
+            if name not in _MAY_BE_NONE or getattr(self, name) is not None:
                 self._check_pair(name, "a median, and the SD of the log", (0.001, 3), (0.001, 3))
         self._check_pair("consistency_prior", "a beta's alpha and beta", (0.5, 1e4), (0.5, 1e4))
         self._check_pair("practice_prior", "a mean and an SD", (-3, 3), (0.001, 3))

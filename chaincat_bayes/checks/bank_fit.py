@@ -76,6 +76,25 @@ def _first_meetings(
     return pd.DataFrame(sums).assign(student=student, item=item)[mark != LEFT_BLANK]
 
 
+def misfit_sd(
+    log: Log, bank: Bank, theta: Floats, sd: Floats, offsets: Offsets, omissions: Omissions | None
+) -> float:
+    """The SD, in theta, by which items lie off their topics for this class.
+
+    It is DerSimonian and Laird's (1986) moment estimate. The arguments are those of `misfit`.
+    """
+    sums = _first_meetings(log, bank, theta, sd, offsets, omissions).groupby("item").sum()
+    slope = bank.a[sums.index]
+    topic = offsets.topics.of_item[sums.index]
+    precision = slope**2 * sums["variance"]
+    score = slope * sums["residual"]
+    of_topic = precision.groupby(topic).sum()
+    chi_square = (score**2 / precision).sum() - (score.groupby(topic).sum() ** 2 / of_topic).sum()
+    excess = chi_square - (len(sums) - len(of_topic))
+    scale = (of_topic - (precision**2).groupby(topic).sum() / of_topic).sum()
+    return float(np.sqrt(excess / scale)) if excess > 1e-6 and scale > 1e-6 else 0.0
+
+
 def misfit(
     log: Log,
     bank: Bank,

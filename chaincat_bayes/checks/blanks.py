@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from ..data.log import Log
+from ..data.results import intervals_by_measure
 from ..irt.blanks import LEFT_BLANK, OMITS_BY_TEST, OMITS_SHARED, Omissions
 from ..irt.items import ItemModel
 from ..irt.maths import Floats
@@ -79,15 +80,9 @@ def blanks_table(
     thetas = posterior["theta"].to_numpy().reshape(len(by_draw), *log.counts.shape)
     habits = typical_habits(posterior)
     kept = range(0, len(by_draw), max(len(by_draw) // _DRAWS, 1))
-    shares = np.array(
-        [blank_shares(log, items, thetas[k], habits, by_draw[k], offsets).T for k in kept]
-    )
-    lower, upper = np.quantile(shares, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    ends = {"estimate": shares.mean(axis=0), "lower": lower, "upper": upper}
-    table = xr.Dataset(
-        {name: (("test", "measure"), values) for name, values in ends.items()},
-        {"test": log.test_labels, "measure": np.array(MEASURES, object)},
-    )
+    shares = [blank_shares(log, items, thetas[k], habits, by_draw[k], offsets) for k in kept]
+    by_measure = dict(zip(MEASURES, np.swapaxes(shares, 0, 1), strict=True))
+    table = intervals_by_measure(by_measure, ("test",), level).assign_coords(test=log.test_labels)
     blanks = (log.left_blank >= 0).sum(axis=(0, 2))
     share_blank = blanks / np.maximum(blanks + log.counts.sum(axis=0), 1)
     return table.assign(share_blank=("test", share_blank)).isel(test=blanks > 0)

@@ -13,7 +13,7 @@ from ..irt.blanks import Omissions
 from ..irt.maths import Floats
 from ..irt.topics import Offsets
 from .bank_fit import misfit
-from .topics import topic_findings
+from .topics import on_too_many_groups
 
 FEWEST_FOR_A_SLOPE = 10  # followed students, to say how their gains go with their starts
 NAMED_FROM = 1 / 3  # the probability of a departure at which a student is named
@@ -135,7 +135,7 @@ def class_findings(
     log: Log,
     bank: Bank,
     paths: tuple[Floats, Floats],
-    of_topics: Offsets,
+    topic_offsets: Offsets,
     repeats: pd.DataFrame,
     offsets: Mapping[str, Interval],
     students: pd.DataFrame,
@@ -155,8 +155,8 @@ def class_findings(
         )
     return [
         *span,
-        *misfit(log, bank, *paths, of_topics, omissions),
-        *topic_findings(log, of_topics.topics, bank.groups),
+        *misfit(log, bank, *paths, topic_offsets, omissions),
+        *on_too_many_groups(bank),
         *_attendance_findings(Attendance.of(log.counts > 0), offsets, any_rushed),
         *_repeat_findings(repeats),
         *_departure_findings(students),

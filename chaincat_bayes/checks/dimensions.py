@@ -108,6 +108,4 @@ def on_loadings(checks: xr.Dataset) -> list[str]:
             f"{line} The first two part easy items from hard ones, which guessing can do in a test of "
             "one dimension."
         ]
-    return [
-        f"{line} To see whether they are worth scoring apart, use --model bifactor with --groups."
-    ]
+    return [f"{line} The bifactor model says whether groups of items are worth scoring apart."]

@@ -1,4 +1,4 @@
-"""Where a class stands in each topic, and what to reteach. `track` and the class report share it."""
+"""The tables of where a class stands in each topic. `track` and the class report share them."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
@@ -7,23 +7,18 @@ import numpy as np
 import xarray as xr
 
 from ..data.attendance import Flags, a_third_of
-from ..data.errors import listed
+from ..data.bank import Bank
 from ..data.log import Log
-from ..data.results import Result
+from ..data.results import Result, intervals_by_measure, table_within
 from ..irt.gains import percent_by_topic
 from ..irt.items import ItemModel
 from ..irt.maths import Floats, Ints
 from ..irt.topics import MOST_TOPICS, Topics
+from .reteach import readings
 
 DRAWS = 400  # about so many are enough for the tables
-# These four are in points. A bank's topics often differ by ten for any class, which calls for nothing.
-_FAR_BELOW = 13.0
-_BELOW = 6.0
-_BEHIND = 5.0
-_SLIPPED = 5.0
-_SURE = 0.985  # the probability that a difference is negative, for a topic to be named
-_TABLES = ("topics_now", "topics")  # the longer name comes first, as it starts with the other
-_UNSURE = 0.05  # of the students at a test: a topic with fewer answers was as good as not asked
+_LEAST_ANSWERS_A_STUDENT = 0.05  # for a topic to count as asked in a test
+_NEIGHBOURS_WEIGHT = 0.5  # roughly, that of the next test's answers in a test's offsets
 
 
 class TopicDraws(NamedTuple):
@@ -39,138 +34,102 @@ class TopicDraws(NamedTuple):
         found = []
         for items, theta, offsets in draws:
             in_topics = theta[..., None] + offsets
-            both = np.stack(np.broadcast_arrays(in_topics, theta[..., None]))
-            found.append(
-                [in_topics.mean(axis=0), *percent_by_topic(items, topics, both).mean(axis=1)]
-            )
+            with_and_without = np.stack(np.broadcast_arrays(in_topics, theta[..., None]))
+            percents = percent_by_topic(items, topics, with_and_without).mean(axis=1)
+            found.append([in_topics.mean(axis=0), *percents])
         return cls(*np.array(found).swapaxes(0, 1))
 
 
-def answers_by_topic(log: Log, topics: Topics) -> Ints:
+def _answers_by_item(log: Log) -> Ints:
+    """By test and item."""
+    by_test = (asked[asked >= 0] for asked, _ in log.answers)
+    return np.array([np.bincount(items, minlength=len(log.items)) for items in by_test])
+
+
+def errors_of_asking(log: Log, bank: Bank, topics: Topics, misfit_sd: float, count: int) -> Floats:
+    """Draws, by test and topic, of the error of judging a whole topic by the items that were asked.
+
+    Each item lies off its topic by N(0, `misfit_sd`) for this class. An offset weighs those amounts by
+    the items' shares of the answers' information, where the whole topic weighs them alike.
+    """
+    tests = np.arange(len(log.tests))
+    nearby = _NEIGHBOURS_WEIGHT ** abs(tests[:, None] - tests)
+    information = nearby @ _answers_by_item(log) * bank.a**2 + 1e-9
+    as_asked = information / (information @ topics.is_in)[:, topics.of_item]
+    alike = 1 / np.bincount(topics.of_item)[topics.of_item]
+    misfits = np.random.default_rng(0).normal(0, misfit_sd, (count, len(bank), 1))
+    return np.asarray((as_asked - alike) @ (misfits * topics.is_in))
+
+
+def _is_asked(log: Log, topics: Topics) -> Flags:
     """By test and topic."""
-    by_test = (topics.of_item[asked[asked >= 0]] for asked, _ in log.answers)
-    return np.array([np.bincount(topic, minlength=topics.size) for topic in by_test])
+    sitters = (log.counts > 0).sum(axis=0)[:, None]
+    return np.asarray(_answers_by_item(log) @ topics.is_in > _LEAST_ANSWERS_A_STUDENT * sitters)
 
 
-def _first_asked(log: Log, topics: Topics) -> Ints:
-    """By topic, its first test; or the number of tests, if it has had none."""
-    is_asked = answers_by_topic(log, topics) > _UNSURE * (log.counts > 0).sum(axis=0)[:, None]
-    return np.where(is_asked.any(axis=0), is_asked.argmax(axis=0), len(log.tests))
-
-
-def _summarised(draws: Mapping[str, Floats], dims: tuple[str, ...], level: float) -> xr.Dataset:
-    by_measure = np.stack(list(draws.values()), axis=-1)
-    lower, upper = np.quantile(by_measure, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    ends = {"estimate": by_measure.mean(axis=0), "lower": lower, "upper": upper}
-    variables = {name: ((*dims, "measure"), values) for name, values in ends.items()}
-    return xr.Dataset(variables, {"measure": np.array(list(draws), object)})
-
-
-def _readings(in_points: Mapping[str, Floats]) -> dict[str, Flags]:
-    """By topic, whether it is `low`, `below_bank` and `slipping`. The points are by draw and topic."""
-
-    def is_under(measure: str, points: float) -> Flags:
-        draws = in_points[measure]
-        return np.asarray((draws.mean(axis=0) <= -points) & ((draws < 0).mean(axis=0) >= _SURE))
-
-    now = in_points["now"].mean(axis=0)
-    stands_apart = (now[:, None] > now - _BELOW).sum(axis=1) == 1  # below every other topic
-    below_bank = is_under("against_bank", _BEHIND)
-    is_low = is_under("against_others", _BELOW) & (stands_apart | below_bank)
-    return {
-        "low": is_low | is_under("against_others", _FAR_BELOW),
-        "below_bank": below_bank,
-        "slipping": is_under("since_peak", _SLIPPED),
-    }
+def spans_the_course(log: Log, topics: Topics) -> Flags:
+    """By topic, whether it was asked in the first test, and again in the last third of the tests."""
+    is_asked = _is_asked(log, topics)
+    return np.asarray(is_asked[0] & is_asked[-a_third_of(len(log.tests)) :].any(axis=0))
 
 
 def topic_tables(
     log: Log, topics: Topics, draws: TopicDraws, level: float, has_bank: bool = True
 ) -> dict[str, xr.Dataset]:
-    """`topics` has the curves, from each topic's first test on. `topics_now` has where they end."""
-    first = _first_asked(log, topics)
-    tests = len(log.tests)
-    has_started = (np.arange(tests)[:, None] >= first) * np.ones(draws.theta.shape, bool)
+    """`topics` has the curves, from each one's first test on. `topic_standing` has where they end."""
+    has_started = np.cumsum(_is_asked(log, topics), axis=0) > 0
     theta, percent, of_bank = (np.where(has_started, values, np.nan) for values in draws)
-    curves = _summarised({"theta": theta, "percent_correct": percent}, ("test", "group"), level)
+    measures = {"theta": theta, "percent_correct": percent}
+    curves = intervals_by_measure(measures, ("test", "group"), level).transpose("group", ...)
 
-    topic = np.arange(topics.size)
-    now = percent[:, -1]
-    others = (1 - np.eye(topics.size)) * topics.shares * (first < tests)
-    with np.errstate(invalid="ignore"):  # a topic may be the only one that has started
-        of_others = np.nan_to_num(now) @ others.T / others.sum(axis=1)
+    first = has_started.argmax(axis=0)
     peak = np.nan_to_num(percent.mean(axis=0), nan=-1).argmax(axis=0)
+    each = np.arange(topics.size)
+    now = percent[:, -1]
     in_points = {
         "now": now,
-        "rise": now - percent[:, np.minimum(first, tests - 1), topic],
-        "since_peak": now - percent[:, peak, topic],
-        "against_others": now - of_others,
-        "against_bank": now - of_bank[:, -1] if has_bank else now * np.nan,
+        "rise": now - percent[:, first, each],
+        "since_peak": now - percent[:, peak, each],
+        "against_others": now - _of_the_others(now, topics.shares * has_started[-1]),
+        "against_bank": now - (of_bank[:, -1] if has_bank else np.nan),
     }
-    standing = _summarised(in_points, ("group",), level)
-    standing = standing.assign(
-        {name: ("group", is_so) for name, is_so in _readings(in_points).items()}
-    )
-    labels = np.array([*log.tests, ""], object)
-    standing["first_test"] = ("group", labels[first])
-    standing["peak_test"] = ("group", labels[np.where(first < tests, peak, -1)])
-    standing["answers"] = ("group", answers_by_topic(log, topics).sum(axis=0))
+    tests = np.array(log.tests, object)
+    spans = spans_the_course(log, topics)
+    by_topic = readings(in_points) | {
+        "first_test": np.where(has_started[-1], tests[first], ""),
+        "peak_test": np.where(has_started[-1], tests[peak], ""),
+        "spans": spans,
+        "answers": _answers_by_item(log).sum(axis=0) @ topics.is_in,
+    }
+    standing = intervals_by_measure(in_points, ("group",), level)
+    standing = standing.assign({name: ("group", values) for name, values in by_topic.items()})
+    standing["last_test"] = log.tests[-1]
+    if spans.any():
+        rises = (theta[:, -1] - theta[:, 0])[:, spans]
+        gain = np.average(rises, axis=1, weights=topics.shares[spans])
+        ends = intervals_by_measure({"theta": gain}, (), level).isel(measure=0, drop=True)
+        standing = standing.assign({f"spanned_gain_{end}": ends[end] for end in ends})
     names = {"group": np.array(topics.names, object)}
     return {
-        "topics": curves.transpose("group", ...).assign_coords(names | {"test": log.test_labels}),
-        "topics_now": standing.assign_coords(names),
+        "topics": curves.assign_coords(names | {"test": log.test_labels}),
+        "topic_standing": standing.assign_coords(names),
     }
 
 
-def as_one_table(tables: Mapping[str, xr.Dataset]) -> xr.Dataset:
-    """The `topic_tables` side by side, for a flat result. Each name starts with its table's."""
-    renamed = []
-    for prefix, table in tables.items():
-        renamed.append(table.rename({name: f"{prefix}_{name}" for name in [*table, "measure"]}))
-    return xr.merge(renamed)
+def _of_the_others(percent: Floats, weights: Floats) -> Floats:
+    """By draw and topic, the weighted mean of the other topics. It is NaN if none has any weight."""
+    of_others = (1 - np.eye(len(weights))) * weights
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nan_to_num(percent) @ of_others.T / of_others.sum(axis=1))
 
 
-def tables_in(result: Result) -> dict[str, xr.Dataset]:
+def tables_in(result: Result) -> Mapping[str, xr.Dataset]:
     """The `topic_tables` of a track or a class summary; none if it has no topics."""
-    if isinstance(result, xr.DataTree):
-        return {name: result[name].to_dataset() for name in _TABLES if name in result.children}
-    tables = {}
-    rest = result
-    for prefix in _TABLES if "topics_measure" in result.dims else ():
-        names = [str(name) for name in rest.variables if str(name).startswith(f"{prefix}_")]
-        tables[prefix] = rest[names].rename({name: name[len(prefix) + 1 :] for name in names})
-        rest = rest.drop_vars(names)
-    return tables
+    tables = {name: table_within(result, name) for name in ("topics", "topic_standing")}
+    return {name: table for name, table in tables.items() if table is not None}
 
 
-def topic_findings(log: Log, topics: Topics, groups: Iterable[str]) -> list[str]:
-    """Which topics the gain rests on, if that is not all of them. `groups` are the items' own."""
-    if (count := len(set(groups))) > MOST_TOPICS:
-        return [
-            f"The items have {count} groups, and only up to {MOST_TOPICS} get curves of their own."
-        ]
-    if not topics.names or len(log.tests) < 2:
+def on_too_many_groups(bank: Bank) -> list[str]:
+    if (count := len(bank.group_names)) <= MOST_TOPICS:
         return []
-    names = np.array(topics.names, object)
-    first = _first_asked(log, topics)
-    is_asked_late = answers_by_topic(log, topics)[-a_third_of(len(log.tests)) :].any(axis=0)
-    is_spanned = (first == 0) & is_asked_late
-    if is_spanned.all():
-        return []
-
-    def when(topic: int) -> str:
-        if first[topic] == len(log.tests):
-            return "not asked"
-        return f"from test {log.tests[first[topic]]}" if first[topic] else "not asked late"
-
-    others = listed(
-        (f"{names[topic]} ({when(topic)})" for topic in np.flatnonzero(~is_spanned).tolist()), 20
-    )
-    rests = "No topic was asked from the first test to the end."
-    if is_spanned.any():
-        spanned = listed(names[is_spanned], 20)
-        rests = f"The gain rests on what was asked from the first test to the end: {spanned}."
-    return [
-        f"{rests} The others count while they were asked, and are otherwise taken to have moved like "
-        f"the rest: {others}."
-    ]
+    return [f"The items have {count} groups, and only up to {MOST_TOPICS} get curves of their own."]

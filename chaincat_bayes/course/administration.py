@@ -22,7 +22,7 @@ from ..kernels.loop.belief import condition_on_answers
 from ..store.record import Record
 from ..store.record.sittings import Shown, Start
 from ..store.record.tests import GridShape
-from .advice import FEWEST_CLASSMATES, topics_to_work_on
+from .advice import Advice, topics_to_work_on
 from .feedback import FEWEST_SHOWN, Result, level_of
 from .forecasts import RevisedForecasts, stored_forecast
 from .pilot import is_pilots_turn, next_pilot
@@ -202,23 +202,20 @@ class Administration:
             results.append(result)
         return results
 
-    def advice(self, record: Record, student: int, results: Sequence[Result]) -> list[str]:
-        """The topics that a student should work on, from their `feedback`."""
-        latest = len(record.dates()) - 1
-        of_class = record.memory(latest)
-        if not (results and of_class and of_class.offsets):
-            return []
-        if len(record.enrolled()) < FEWEST_CLASSMATES:
-            return []
+    def advice(self, record: Record, student: int, results: Sequence[Result]) -> Advice:
+        """As of the test that was closed last. `results` are the student's `feedback`."""
+        closed = record.setting("closed_topics")
+        if not (results and closed) or closed["test"] > len(record.dates()):
+            return Advice(0, [])
         shown = record.shown_to(student, self._scored_items)
         tests = [
             (estimate.theta, [(item, int(mark or 0)) for item, mark in shown[test - 1]])
             for test, estimate, sat, _ in results
-            if sat
+            if sat and test <= closed["test"]
         ]
-        bank = self._version_of(record, latest).bank
-        offsets = np.array(of_class.offsets[-1])
-        return topics_to_work_on(bank, offsets, np.array(of_class.offsets_sd), tests)
+        bank = self._version_of(record, closed["test"] - 1).bank
+        offsets, sd = np.array([closed["offsets"], closed["sd"]])
+        return Advice(closed["test"], topics_to_work_on(bank, offsets, sd, tests))
 
     def _result(
         self,

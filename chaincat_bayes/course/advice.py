@@ -1,21 +1,22 @@
 """Which topics a student is told to work on.
 
 The class must be behind in a topic, and the student's own latest answers in it must fall short of their
-level. Those answers count only in blocks of three or more, and by how many were right. A block that is
-all wrong counts as if one were right, and the other way round. So whatever a student is told, each of
-their marks could have been either.
+level. Those answers count only in blocks of three items or more, and by how many were right. A block
+that is all wrong counts as if one were right, and the other way round. So whatever a student is told,
+each of their marks could have been either.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from ..checks.reteach import UNNAMED
 from ..data.bank import Bank
-from ..data.log import NOT_GIVEN
 from ..irt.maths import Floats
 from ..irt.topics import Topics
 
-FEWEST_CLASSMATES = 10  # in a smaller class, one student's mark could move its curve visibly
+FEWEST_CLASSMATES = 10  # at a test; among fewer, one student's mark could move the offsets visibly
 _MOST_NAMED = 2
 _LEAST_BEHIND = 0.25  # of the class in a topic, in theta
 _SURE_Z = 1.645  # and in that offset's posterior SDs
@@ -25,23 +26,28 @@ _LATEST_BLOCKS = 2
 type SatTest = tuple[float, Sequence[tuple[int, int]]]  # the theta shown, and each (item, mark)
 
 
+class Advice(NamedTuple):
+    test: int  # that it is as of, from 1
+    topics: list[str]
+
+
 def _surplus(bank: Bank, is_in_topic: Sequence[bool], tests: Sequence[SatTest]) -> float:
     """Right answers in the latest blocks, less those that the student's thetas lead one to expect."""
     by_block = []
-    marks: list[int] = []
-    chances = np.empty(0)
+    block: list[tuple[int, int, float]] = []  # each answer's item, mark and chance
     for theta, answers in tests:
-        for item, mark in answers:
-            if is_in_topic[item]:
-                marks.append(mark)
-                chances = np.append(chances, bank.model[item].probability(theta))
-        if len(marks) >= _FEWEST_IN_A_BLOCK:
+        block += [
+            (item, mark, bank.model[item].probability(theta))
+            for item, mark in answers
+            if is_in_topic[item]
+        ]
+        if len({item for item, _, _ in block}) >= _FEWEST_IN_A_BLOCK:
+            _, marks, chances = np.transpose(block)
             counted = np.clip(sum(marks), 1, len(marks) - 1)
             # The expectation is of that same count, or all right on easy items would fall short.
             expected = chances.sum() + np.prod(1 - chances) - np.prod(chances)
             by_block.append(counted - expected)
-            marks = []
-            chances = np.empty(0)
+            block = []
     return float(sum(by_block[-_LATEST_BLOCKS:]))
 
 
@@ -56,4 +62,4 @@ def topics_to_work_on(
         for topic in np.argsort(offsets)
         if is_behind[topic] and _surplus(bank, topics.of_item == topic, tests) < 0
     ]
-    return [name for name in named if name not in ("", NOT_GIVEN)][:_MOST_NAMED]
+    return [name for name in named if name not in UNNAMED][:_MOST_NAMED]

@@ -25,7 +25,7 @@ from ..store.restore import Restored, restore
 from . import enrolment, openings
 from .administration import Administration, Due
 from .feedback import THRESHOLDS, Result, checked_thresholds
-from .forecasts import note_rushed
+from .forecasts import note_rushed, note_topics
 from .participation import participation, sittings_table
 from .pilot import booklet_labels, pilot_warnings
 from .students.pages import Pages
@@ -265,6 +265,7 @@ class Course:
                 raise InputError("No test is open.")
             record.close_tests()
             note_rushed(record)
+            note_topics(record, self.design)
 
     def status(self) -> pd.DataFrame:
         """By test: its date, whether it is open to anyone, and how many students got how far."""
@@ -385,4 +386,4 @@ class Course:
         """Those that the student's page names: at most two, and often none."""
         results = self.feedback(student)
         with self.file.reading() as record:
-            return self.administration.advice(record, self._number(record, student), results)
+            return self.administration.advice(record, self._number(record, student), results).topics

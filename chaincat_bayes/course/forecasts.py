@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..adaptive.design import Design
-from ..adaptive.hierarchical import HierarchicalForecaster
+from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import plan_course
 from ..adaptive.memory import students_memory
 from ..adaptive.priors import Forecaster
 from ..data.bank import Bank
 from ..data.log import MAX_TESTS, Answers
+from ..fitting.classes.class_fit import ClassFit
 from ..irt.repeats import Habits
 from ..irt.timeline import timeline
 from ..kernels.loop.belief import Belief
@@ -22,6 +23,7 @@ from ..readers.logs.schedule import days_of
 from ..store.record import Record
 from ..store.record.sittings import Shown
 from ..store.record.tests import NEWCOMER, GridShape, StoredForecast, StoredMemory
+from .advice import FEWEST_CLASSMATES
 from .feedback import FEWEST_SHOWN
 
 
@@ -41,7 +43,7 @@ class Forecast(NamedTuple):
         """Of one student, who was shown these items in the `earlier` tests."""
         if self.of_class is None:
             return None
-        consistency, practice, curve, offsets, _ = self.of_class
+        consistency, practice, curve, offsets = self.of_class
         answers = [[(item, mark) for item, mark in test if mark is not None] for test in earlier]
         return students_memory(bank, answers, curve, Habits(consistency, practice), offsets)
 
@@ -66,23 +68,23 @@ def _to_store(forecaster: Forecaster, test: int) -> StoredMemory | None:
     memory = forecaster.memory()
     if memory is None:
         return None
-    offsets, offsets_sd = [], []
-    if isinstance(forecaster, HierarchicalForecaster) and forecaster.fit.topics.names:
-        offsets = memory.offsets[0].tolist()
-        offsets_sd = forecaster.fit.offsets.sd[0, -1].tolist()
+    offsets = memory.offsets[0].tolist() if memory.offsets.shape[-1] > 1 else []
     curve = memory.curve[0, : test + 1].tolist()
-    return StoredMemory(memory.consistency[0], memory.practice[0], curve, offsets, offsets_sd)
+    return StoredMemory(memory.consistency[0], memory.practice[0], curve, offsets)
 
 
 def _class_forecasts(
     bank: Bank, design: Design, dates: Sequence[str], marks: NDArray[np.int64], students: int
 ) -> list[Forecast]:
     """From rows of student, test, item and mark."""
-    past = [
-        by_student(students, *marks[marks[:, 1] == test][:, [0, 2, 3]].T)
-        for test in range(len(dates) - 1)
-    ]
+    past = _by_test(marks, len(dates) - 1, students)
     return list(_forecasts(bank, design, dates, past, students))
+
+
+def _by_test(marks: NDArray[np.int64], tests: int, students: int) -> list[Answers]:
+    return [
+        by_student(students, *marks[marks[:, 1] == test][:, [0, 2, 3]].T) for test in range(tests)
+    ]
 
 
 def _counting_for(forecast_test: int, rows: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -102,6 +104,27 @@ def note_rushed(record: Record) -> None:
     """Store which sittings were rushed, for the forecasts and the students' pages."""
     rushed = stored_log(record, "The course").rushed
     record.set_rushed([] if rushed is None else np.argwhere(rushed).tolist())
+
+
+def note_topics(record: Record, design: Design) -> None:
+    """Store the class's offsets at the latest test, for its students' advice."""
+    prior = design.prior
+    bank = record.bank()
+    if not (
+        isinstance(prior, Hierarchical) and prior.priors().topics(bank.groups, len(bank)).names
+    ):
+        return
+    dates = record.dates()
+    students = len(record.students())
+    tests = _by_test(_counting_for(len(dates), record.marks_for_forecasts()), len(dates), students)
+    if np.count_nonzero(tests[-1].counts) < FEWEST_CLASSMATES:
+        return
+    fit = ClassFit(prior.priors(), bank, timeline(days_of(dates)), np.zeros(students, np.int64))
+    for answers in tests:
+        fit.add(answers)
+    fit.refit()
+    offsets, sd = (values[0, -1].tolist() for values in fit.offsets)
+    record.store_settings(closed_topics={"test": len(dates), "offsets": offsets, "sd": sd})
 
 
 def set_date(record: Record, test: int, date: str) -> None:

@@ -58,20 +58,26 @@ def paths(bank: Bank, log: Log, fit: ClassFit, level: float) -> xr.Dataset:
     return xr.Dataset(variables, {"test": log.test_labels})
 
 
-def gain(
-    prior: Hierarchical, bank: Bank, recorded: Log, fit: ClassFit, is_pending: bool, level: float
-) -> tuple[xr.Dataset, dict[str, Any]]:
-    """Its variables and its settings. `is_pending` is whether some have still to finish the last test.
+def without_open_test(
+    prior: Hierarchical, bank: Bank, recorded: Log, fit: ClassFit
+) -> tuple[Log, ClassFit]:
+    """The answers and the fit to go by, while some have still to finish the last test.
 
     Those students have not left, and the few who sat it early are no guide to the class. So that test
-    is left out of the gain, if two others remain.
+    is left out, if two others remain.
     """
     log = recorded.without_rushed().as_sat()
-    open_test = log.test_labels[-1] if is_pending else None
-    if is_pending and log.counts[:, :-1].any(axis=0).sum() >= 2:
-        recorded = recorded.between(0, recorded.tests.index(log.tests[-1])).up_to_last_answer()
-        log = recorded.without_rushed().as_sat()
-        fit = fitted(prior, bank, log)
+    if log.counts[:, :-1].any(axis=0).sum() < 2:
+        return recorded, fit
+    recorded = recorded.between(0, recorded.tests.index(log.tests[-1])).up_to_last_answer()
+    return recorded, fitted(prior, bank, recorded.without_rushed().as_sat())
+
+
+def gain(
+    prior: Hierarchical, bank: Bank, recorded: Log, fit: ClassFit, open_test: object, level: float
+) -> tuple[xr.Dataset, dict[str, Any]]:
+    """Its variables and its settings. `open_test` is any that some have still to finish."""
+    log = recorded.without_rushed().as_sat()
     attendance = Attendance.of(log.counts > 0)
     students = students_table(recorded, attendance, fit.departs)
     repeats = repeats_table(

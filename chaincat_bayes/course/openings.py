@@ -1,10 +1,9 @@
 """Open a course's tests, date them, and take an opening back. Tests count from 1 here."""
 
 import datetime
-from dataclasses import replace
 
 from ..adaptive.design import Design
-from ..adaptive.feasibility import feasible
+from ..adaptive.feasibility import check_sat_last
 from ..data.errors import InputError, check_count, listed
 from ..readers.logs.schedule import iso_date
 from ..store.record import Record
@@ -84,11 +83,10 @@ def redate(record: Record, test: int, date: str | datetime.date) -> None:
 
 def check_make_up(record: Record, design: Design, test: int, is_for_some: bool) -> None:
     """Raise unless this test can be opened again, for some students or else for all."""
-    lengths = list(design.lengths[: len(record.dates())])
-    if not lengths:
+    given = len(record.dates())
+    if not given:
         raise InputError("No test has been given yet, so there is none to make up.")
-    check_count("test", test, 1, len(lengths))
-    if is_for_some and test == len(lengths) and record.is_taken_back():
+    check_count("test", test, 1, given)
+    if is_for_some and test == given and record.is_taken_back():
         raise InputError(f"Test {test} is not open yet, so nobody can make it up.")
-    lengths.append(lengths.pop(test - 1))  # it is sat after the later tests
-    feasible(record.bank(), replace(design, length=lengths, tests=len(lengths), min_length=None))
+    check_sat_last(record.bank(), design, test, given)

@@ -51,10 +51,10 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         By student, `followed` and `flags`, and by quantity `repeats_estimate` with its ends, all as in
         `track`. By test, the participation of `Course.status`.
 
-        If the items have groups, the tables `topics` and `topics_now` of `track`, for all the students,
-        as `topics_estimate`, `topics_now_low` and so on. By `wrong` option of those chosen most:
-        `wrong_item`,
-        `wrong_choice`, and how many `wrong_students` chose it of the `wrong_of` who met the item.
+        If the items have groups, the tables `topics` and `topic_standing` of `track`, for all the
+        students and the gain's tests, as `topics_estimate`, `topic_standing_low` and so on. By `wrong`
+        option of those chosen most: `wrong_item`, `wrong_choice`, and how many `wrong_students` chose
+        it of the `wrong_of` who met the item.
     """
     check_level(level)
     bank = course.bank
@@ -84,10 +84,16 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         is_pending |= State.NOT_OPEN in last["state"].to_numpy()
         settings["notes"] = recorded.notes_on_use()
         fit = hindsight.fitted(prior, bank, log)
-        gain, of_gain = hindsight.gain(prior, bank, recorded, fit, is_pending, level)
+        paths = hindsight.paths(bank, log, fit, level)
+        open_test = None
+        if is_pending:
+            open_test = log.test_labels[-1]
+            recorded, fit = hindsight.without_open_test(prior, bank, recorded, fit)
+        gain, of_gain = hindsight.gain(prior, bank, recorded, fit, open_test, level)
         by_test = as_dataset(status.loc[log.test_labels], "test")
-        topics = [by_topic(bank, log, fit, level), wrong_options(bank, log, questions, keys)]
-        result = xr.merge([result, hindsight.paths(bank, log, fit, level), gain, by_test, *topics])
+        topics = by_topic(bank, recorded.without_rushed().as_sat(), fit, level)
+        wrong = wrong_options(bank, log, questions, keys)
+        result = xr.merge([result, paths, gain, by_test, topics, wrong], join="outer")
         settings |= of_gain
     if withdrawn := int(np.sum(~is_enrolled)):
         settings["notes"].append(

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..checks.topics import DRAWS, TopicDraws, as_one_table, topic_tables
+from ..checks.bank_fit import misfit_sd
+from ..checks.topics import DRAWS, TopicDraws, errors_of_asking, topic_tables
 from ..data.bank import Bank
 from ..data.log import Log
 from ..data.questions.question import Question
-from ..data.results import as_dataset
+from ..data.results import as_dataset, flattened
 from ..fitting.classes.class_fit import ClassFit
 from ..irt.maths import Floats
 
@@ -28,8 +29,10 @@ def by_topic(bank: Bank, log: Log, fit: ClassFit, level: float) -> xr.Dataset:
         return xr.Dataset()
     theta, offsets = fit.draws(DRAWS)
     theta = theta[:, log.counts.any(axis=1)]
+    sd = misfit_sd(log, bank, *fit.paths, fit.as_offsets(), fit.omissions)
+    offsets += errors_of_asking(log, bank, fit.topics, sd, DRAWS)
     # An error in a topic's difficulties passes for an offset. It leaves the percent right as it is.
-    errors = np.random.default_rng(0).normal(0, _difficulty_error(bank, fit), offsets[:, 0].shape)
+    errors = np.random.default_rng(1).normal(0, _difficulty_error(bank, fit), offsets[:, 0].shape)
     draws = TopicDraws.of(
         fit.topics,
         (
@@ -37,15 +40,15 @@ def by_topic(bank: Bank, log: Log, fit: ClassFit, level: float) -> xr.Dataset:
             for thetas, offset, error in zip(theta, offsets, errors, strict=True)
         ),
     )
-    return as_one_table(topic_tables(log, fit.topics, draws, level))
+    return flattened(topic_tables(log, fit.topics, draws, level))
 
 
 def _difficulty_error(bank: Bank, fit: ClassFit) -> Floats:
-    """By topic, the standard error of the mean b of its items, weighted by their precisions."""
-    if bank.errors is None or np.isnan(bank.errors[1]).any():
+    """By topic, the standard error of its items' mean b, if each has the median of their errors."""
+    if bank.errors is None:
         return np.zeros(fit.topics.size)
-    precision = np.maximum(bank.errors[1], 1e-6) ** -2
-    return np.asarray(np.bincount(fit.topics.of_item, precision) ** -0.5)
+    by_topic = pd.Series(bank.errors[1]).groupby(fit.topics.of_item)
+    return np.asarray(by_topic.median().fillna(0) / np.sqrt(by_topic.size()))
 
 
 def wrong_options(

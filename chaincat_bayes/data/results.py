@@ -137,6 +137,35 @@ def table_of(result: Any, *dims: str) -> pd.DataFrame:
     return dataset.reset_coords(drop=True).to_dataframe(list(dims) or None).reset_index()
 
 
+def intervals_by_measure(
+    draws: Mapping[str, ArrayLike], dims: tuple[str, ...], level: float
+) -> xr.Dataset:
+    """Means and central intervals, by `dims` and measure. The draws run along their first axis."""
+    by_measure = np.stack(list(draws.values()), axis=-1)
+    lower, upper = np.quantile(by_measure, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    ends = {"estimate": by_measure.mean(axis=0), "lower": lower, "upper": upper}
+    variables = {name: ((*dims, "measure"), values) for name, values in ends.items()}
+    return xr.Dataset(variables, {"measure": np.array(list(draws), object)})
+
+
+def flattened(tables: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """Tables by measure in one, for a result that is no tree. Each name starts with its table's."""
+    renamed = (
+        table.rename({name: f"{prefix}_{name}" for name in [*table, "measure"]})
+        for prefix, table in tables.items()
+    )
+    return xr.merge(renamed)
+
+
+def table_within(result: Result, name: str) -> xr.Dataset | None:
+    """A tree's group, or a table that was `flattened`; None if the result lacks it."""
+    if isinstance(result, xr.DataTree):
+        return result[name].to_dataset() if name in result.children else None
+    prefix = f"{name}_"
+    own = [str(each) for each in result.variables if str(each).startswith(prefix)]
+    return result[own].rename({each: each.removeprefix(prefix) for each in own}) if own else None
+
+
 def write_csv(table: pd.DataFrame, path: FilePath) -> None:
     """Write a table whose text stays text in a spreadsheet, and reads back unchanged.
 

@@ -34,7 +34,7 @@ class Answered(NamedTuple):
     asked: Ints  # the item, or -1
     marks: Ints  # 0, 1 or LEFT_BLANK
     previous: Ints  # the flat index of the student's previous answer to the item, or -1
-    topic: Ints  # its row of `Parameters.topics`
+    offset_row: Ints  # in `Parameters.topics`
 
     @classmethod
     def of(cls, asked: Ints, right: Ints, recalls: bool, left_blank: Ints | None = None) -> Self:
@@ -44,13 +44,13 @@ class Answered(NamedTuple):
         previous = np.full(asked.size, -1)
         if recalls and asked.size:
             previous = previous_meetings(asked.reshape(len(asked), -1))
-        topic = np.zeros_like(asked)
-        return cls(asked, right.astype(np.int64), previous.reshape(asked.shape), topic)
+        offset_row = np.zeros_like(asked)
+        return cls(asked, right.astype(np.int64), previous.reshape(asked.shape), offset_row)
 
     def with_topics(self, topics: Topics, in_class: Ints) -> Self:
         """Each class has its own offsets for these topics."""
         first_rows = topics.size * in_class[:, None, None]
-        return self._replace(topic=first_rows + topics.of_item[self.asked])
+        return self._replace(offset_row=first_rows + topics.of_item[self.asked])
 
     @property
     def tests_with_blanks(self) -> Ints:
@@ -88,7 +88,7 @@ def rows_by_student(
         item=asked.ravel(),
         mark=answered.marks.ravel(),
         test=np.tile(np.repeat(np.arange(tests), length), students),
-        topic=answered.topic.ravel(),
+        offset_row=answered.offset_row.ravel(),
         parent=answered.previous.ravel(),
         predictors=predictors.reshape(asked.size, len(effects)),
         base=np.zeros(asked.size),
@@ -137,7 +137,7 @@ def rows_by_cell(
         item=alone.item[examples],
         mark=alone.mark[examples],
         test=alone.test[examples],
-        topic=alone.topic[examples],
+        offset_row=alone.offset_row[examples],
         parent=row[alone.parent[examples]],
         predictors=alone.predictors[examples],
         base=base[examples],

@@ -102,7 +102,7 @@ def with_recalled(rows: Rows, paths: RoughPaths) -> Rows:
         item=rows.item[copied],
         mark=rows.mark[copied],
         test=test,
-        topic=rows.topic[copied],
+        offset_row=rows.offset_row[copied],
         parent=new_number[parent[order]],
         predictors=rows.predictors[copied],
         base=base,

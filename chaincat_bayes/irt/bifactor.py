@@ -5,16 +5,30 @@
 The factors are independent and standard normal.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from .items import item_response_function
 from .maths import Floats, Tensor
 
-_LOGISTIC_SCALE = (
-    1.702  # a logistic curve is within 0.01 of a normal ogive that is this much flatter
-)
+_REACH = 4.2  # of the nodes, on each side
+_LOGISTIC_SCALE = 1.702  # a normal ogive that is this much flatter is near the logistic curve
+
+
+class Nodes(NamedTuple):
+    general: Floats
+    specific: Floats
+
+    @classmethod
+    def of(cls, general: int, specific: int) -> Self:
+        """So many of each. The kernel needs a multiple of 8 of the second."""
+        return cls(np.linspace(-_REACH, _REACH, general), np.linspace(-_REACH, _REACH, specific))
+
+    @property
+    def pairs(self) -> Floats:
+        """The general factor's value at each pair of nodes, and then the specific one's."""
+        return np.reshape(np.meshgrid(*self, indexing="ij"), (2, -1))
 
 
 class Bifactor(NamedTuple):

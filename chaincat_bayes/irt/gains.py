@@ -13,8 +13,8 @@ def percent_by_topic(items: ItemModel, topics: Topics, theta: Floats) -> Floats:
     `theta` has a last axis for the topics, and includes their offsets.
     """
     nodes = np.linspace(theta.min(), theta.max(), 256)
-    is_in = topics.of_item == np.arange(topics.size)[:, None]
-    curves = 100 * (is_in / is_in.sum(axis=1, keepdims=True)) @ items.table(nodes)
+    is_in = topics.is_in
+    curves = 100 * (is_in / is_in.sum(axis=0)).T @ items.table(nodes)
     by_topic = [np.interp(theta[..., topic], nodes, curve) for topic, curve in enumerate(curves)]
     return np.stack(by_topic, axis=-1)
 

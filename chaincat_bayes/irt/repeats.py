@@ -53,6 +53,11 @@ def odds_ratio(consistency: Tensor, meeting: Tensor) -> Tensor:
     return ((1 + correlation) / (1 - correlation)) ** (4 / 3)
 
 
+def correlation_of_marks(consistency: Floats) -> Floats:
+    """Between two marks on one item, given theta, where P(right) is a half (Sheppard 1899)."""
+    return np.asarray(2 / np.pi * np.arcsin(_GREATEST_CORRELATION * consistency))
+
+
 def given_earlier(chance: Tensor, earlier_chance: Tensor, ratio: Tensor) -> Tensor:
     """P(B | A), where P(B) is `chance`, P(A) is `earlier_chance`, and A and B have this odds ratio.
 

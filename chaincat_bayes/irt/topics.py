@@ -4,13 +4,14 @@
 
 The offsets are then centred, so that their mean over the bank's items is zero. Theta is therefore about
 the whole bank, whatever mix of topics was asked. What centring takes off their steps is a change in the
-whole bank, so its variance is added to that of the curve's rises.
+whole bank, so its variance across an ordinary gap is added to that of each of the curve's rises.
 
 The fits take the offsets by their `terms`, which are independent a priori:
 
-    offset = shapes @ terms @ contrasts.T
+    offset = time_basis @ terms @ contrasts.T
 
-The first row of the terms is the start, with an SD of `topic_spread`. The others are the steps.
+The terms are by move and contrast. The first move is to the start, with an SD of `topic_spread`.
+The others are the steps.
 """
 
 from collections.abc import Sequence
@@ -48,6 +49,11 @@ class Topics(NamedTuple):
         return np.bincount(self.of_item) / len(self.of_item)
 
     @property
+    def is_in(self) -> Ints:
+        """By item and topic, 1 or 0."""
+        return np.eye(self.size, dtype=np.int64)[self.of_item]
+
+    @property
     def share_of_steps(self) -> float:
         """The variance of the mean of the topics' steps, over that of one step."""
         return float(self.shares @ self.shares)
@@ -60,8 +66,8 @@ class Topics(NamedTuple):
         helmert = ((topic < place) - place * (topic == place)) / np.sqrt(place * (place + 1))
         return np.asarray(helmert - self.shares @ helmert)
 
-    def shapes(self, gaps: Floats) -> Floats:
-        """By test and term, what a term adds to an offset. `gaps` are the variances of the steps.
+    def time_basis(self, gaps: Floats) -> Floats:
+        """By test and move, what a move adds to an offset. `gaps` are the variances of the steps.
 
         Where there would be too many steps, one is spread evenly over several gaps in a row.
         """

@@ -48,7 +48,7 @@ class Memory(NamedTuple):
     in_class: Ints  # (student,)
     curve: Floats  # (class, test)
     offsets: Floats  # (class, test, topic)
-    topic: Ints  # (item,)
+    topic_of_item: Ints
     consistency: Floats  # (class,)
     practice: Floats
     odds_ratios: Floats  # (class, meeting) which follow from the consistency
@@ -124,7 +124,7 @@ def recall(memory: Memory, student: int, item: int, first: int, mark: int, count
         its_mark = mark if is_today else marks[place]
         test = memory.test if is_today else place // history.length
         shift = curve[test] - curve[memory.test] + memory.practice[number] * (meeting > 0)
-        shift += memory.offsets[number, test, memory.topic[item]]
+        shift += memory.offsets[number, test, memory.topic_of_item[item]]
         chances = memory.chances[meeting]
         for node in range(0, count, LANES):
             log_odds, _ = log_odds_at(memory.items, item, load(memory.thetas, node) + shift)

@@ -24,9 +24,8 @@ def describe_prior(used: dict[str, Any]) -> str:
     for name in prior_option_names():
         if used.get(name) is not None and not np.array_equal(used[name], usual.get(name, [])):
             values = " and ".join(f"{x:g}" for x in np.ravel(used[name]))
-            options.append(
-                "no memory" if name == "memory" else f"{name.replace('_', ' ')} {values}"
-            )
+            is_off = used[name] is False
+            options.append(f"no {name}" if is_off else f"{name.replace('_', ' ')} {values}")
     return f"{used['prior']} prior" + (f" ({', '.join(options)})" if options else "")
 
 
@@ -44,6 +43,7 @@ def describe_design(used: dict[str, Any]) -> str:
         parts.append(f"no item again within {counted(used['cool_down'], 'test')}")
     if used["balance"]:
         parts.append("content balanced")
+    parts += [f"{group} from test {test}" for group, test in used.get("starts", {}).items()]
     if used.get("max_exposure", "none") != "none":
         parts.append(f"an item at most {counted(used['max_exposure'], 'time')} a student")
     elif used["tests"] > 1 and not used["cool_down"]:

@@ -191,6 +191,31 @@ def _add_topics(connection: sqlite3.Connection) -> None:
         connection.execute(f"ALTER TABLE memories ADD COLUMN {column} TEXT NOT NULL DEFAULT '[]'")
 
 
+def _add_closed_topics(connection: sqlite3.Connection) -> None:
+    """Format 9. Students' advice rests on the offsets as of the test that was closed last.
+
+    That setting has the test's number from 1, and its offsets and their SDs by topic.
+    """
+    connection.execute(
+        """
+        INSERT INTO settings SELECT 'closed_topics', ifnull((
+            SELECT json_object('test', test, 'offsets', json_extract(offsets, '$[#-1]'),
+                               'sd', json(offsets_sd))
+            FROM memories WHERE test > 0 AND offsets != '[]' ORDER BY test DESC LIMIT 1
+        ), 'null')
+        """
+    )
+    rows = connection.execute(
+        "SELECT test, consistency, practice, curve, offsets FROM memories"
+    ).fetchall()
+    connection.execute("DROP TABLE memories")
+    connection.execute(
+        "CREATE TABLE memories (test INTEGER PRIMARY KEY REFERENCES tests, consistency REAL NOT NULL, "
+        "practice REAL NOT NULL, curve TEXT NOT NULL, offsets TEXT NOT NULL)"
+    )
+    connection.executemany("INSERT INTO memories VALUES (?, ?, ?, ?, ?)", rows)
+
+
 # Entry 0 takes a file from format 1 to format 2, and so on. A new file starts at format 1 and takes
 # every step, so new and migrated files are alike. A step must use `execute`: `executescript` commits.
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
@@ -201,6 +226,7 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     _add_versions,
     _add_errors,
     _add_topics,
+    _add_closed_topics,
 ]
 
 

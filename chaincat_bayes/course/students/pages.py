@@ -171,7 +171,7 @@ class Pages:
             last_sat=last_sat,
             news_leads=news and (is_fresh or not waiting),
             latest=rows[results[-1].test - 1] if results else None,
-            topics=self._administration.advice(record, student, results),
+            advice=self._administration.advice(record, student, results),
             more_to_come=len(rows) < self._tests or rows[-1].state == State.NOT_OPEN,
             needs_booklet=bool(waiting) and record.has_booklet_questions(),
             picture=level_picture(results, thresholds, self._tests),

@@ -12,6 +12,7 @@ from ...data.attendance import Attendance, Flags
 from ...data.bank import Bank
 from ...data.log import Answers, stacked
 from ...irt.blanks import Omissions
+from ...irt.cohorts import progress_through
 from ...irt.growth import departing_step
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
@@ -43,7 +44,7 @@ class ClassFit:
 
     Args:
         in_class: Each student's class, in rising order.
-        attendance: It is known only in hindsight, and gives the offsets.
+        attendance: It is known only in hindsight, and gives effects for leaving and joining late.
         thorough: Whether to take no shortcut for a large class.
         left_blank: As a `Log` has them. Those of a test are used from when it is added.
 
@@ -316,21 +317,27 @@ class ClassFit:
     def draws(self, count: int) -> tuple[Floats, Floats]:
         """For one class, draws of its thetas by student and test, and its offsets by test and topic.
 
-        Given the class's parameters, a student's errors are taken to be alike at every test.
+        Given the class's parameters, a student's error turns evenly from one normal draw towards
+        another, by the angle that gives their first and last errors the right correlation.
         """
         mean, covariance = self._posterior
         root = np.linalg.cholesky(covariance)
         self._widen_windows()
-        quadratic, averaged = by_differences(self._likelihood, mean, root)
+        quadratic, averaged = by_differences(self._likelihood, mean, root, with_change=True)
         _, mix = add_topics(self._likelihood, mean, quadratic, averaged)
         slopes, to_z = thetas_slopes(averaged, root, mix)
 
         random = np.random.default_rng(0)  # so that a report is the same on every run
-        normals = random.standard_normal((count // 2, mean.shape[1] + len(self.in_class)))
+        normals = random.standard_normal((count // 2, mean.shape[1] + 2 * len(self.in_class)))
         of_class, of_students = np.split(np.vstack([normals, -normals]), [mean.shape[1]], axis=1)
         moves = of_class @ root[0].T
         theta = self._thetas.mean + np.tensordot(moves @ to_z[0].T, slopes, (1, 2))
-        theta += of_students[..., None] * np.sqrt(averaged.variance)
+        sd = np.sqrt(averaged.variance)
+        covariance = (sd[:, 0] ** 2 + sd[:, -1] ** 2 - averaged.change_variance) / 2
+        correlation = np.clip(covariance / (sd[:, 0] * sd[:, -1]), -1, 1)
+        angle = np.outer(np.arccos(correlation), progress_through(self.tests))
+        at_first, across = np.split(of_students[..., None], 2, axis=1)
+        theta += sd * (at_first * np.cos(angle) + across * np.sin(angle))
         terms = self._likelihood.terms
         return theta, terms.offsets((mean + moves)[:, : terms.size])
 

@@ -114,9 +114,9 @@ class ClassLikelihood:
         first_rows = np.arange(0, len(vectors), classes)
         row = np.add.outer(first_rows, self.log.in_class)  # (point, student)
         terms, others = np.split(vectors, [self.terms.size], axis=1)
-        z, offsets_z, curve = np.split(others, [len(self._scalars.priors), len(self.scalars)], 1)
-        offset = np.vecdot(self.log.attendance, self.priors.offset.at(offsets_z)[row])
-        mean = self.priors.start.mean + curve[row.ravel(), :-1] + offset.reshape(-1, 1)
+        z, attendance_z, curve = np.split(others, [len(self._scalars.priors), len(self.scalars)], 1)
+        by_attendance = np.vecdot(self.log.attendance, self.priors.offset.at(attendance_z)[row])
+        mean = self.priors.start.mean + curve[row.ravel(), :-1] + by_attendance.reshape(-1, 1)
         return self._scalars.parameters(z, row.ravel(), mean, self.terms.offsets(terms))
 
     def __call__(self, vectors: Floats, with_change: bool = False) -> Evaluation:
@@ -143,9 +143,9 @@ class ClassLikelihood:
 
         by_scalars = by_point(self._scalars.gradient(gradient_in_a_row) * slopes)
         by_shift = gradient.mean.sum(axis=-1, keepdims=True)
-        by_offsets = self.log.attendance * self.priors.offset.sd * by_shift
+        by_patterns = self.log.attendance * self.priors.offset.sd * by_shift
         by_forecast = np.zeros((points, students, 1))
-        scores = np.concatenate([by_scalars, by_offsets, gradient.mean, by_forecast], axis=-1)
+        scores = np.concatenate([by_scalars, by_patterns, gradient.mean, by_forecast], axis=-1)
         scores[:, ~self.has_answers] = 0  # they are zero already, apart from truncation error
         by_terms = self.terms.gradient(by_class(gradient_in_a_row.topics, points * classes))
         return Evaluation(scores, by_point(by_terms), parameters, found)

@@ -90,11 +90,11 @@ def average_along(
 
 
 def by_differences(
-    likelihood: ClassLikelihood, centre: Floats, root: Floats
+    likelihood: ClassLikelihood, centre: Floats, root: Floats, with_change: bool = False
 ) -> tuple[Quadratic, Averaged]:
     """`root` is the Cholesky factor of a covariance. Its last axis moves only the forecast."""
     others = slice(likelihood.terms.size, None)
-    found = average_along(likelihood, centre, root[..., others][..., :-1])
+    found = average_along(likelihood, centre, root[..., others][..., :-1], with_change)
     gradient = likelihood.log.sum_by_class(found.scores)
     curvature = -found.scores_by_axis @ np.linalg.inv(root[:, others, others])[:, :-1]
     return Quadratic(centre[:, others], gradient, without_negative_curvature(curvature)), found

@@ -2,7 +2,10 @@
 
 Their gradient is exact. Differences would need two passes a term for their curvature, so it comes from
 the answers' Fisher information, which is split in two. A part of any change in the terms looks like a
-change in the class's curve, by the mix of topics that was asked. The rest shows within each test.
+change in the class's curve, by the mix of topics that was asked. The rest shows within each test. With
+I the information on the curve (c) and the terms (t),
+
+    mix = inv(I_cc) I_ct        within = I_tt - I_tc mix
 """
 
 from typing import NamedTuple
@@ -11,6 +14,7 @@ import numpy as np
 
 from ...data.bank import Bank
 from ...irt.maths import Floats, Ints
+from ...irt.repeats import correlation_of_marks
 from ...irt.topics import Topics
 from ..layout import Answered
 
@@ -22,18 +26,34 @@ class TopicInformation(NamedTuple):
     within: Floats  # (class, term, term) the information that is left
 
 
-def split_information(on_offsets: Floats, shapes: Floats, contrasts: Floats) -> TopicInformation:
+def split_information(
+    on_offsets: Floats, time_basis: Floats, contrasts: Floats
+) -> TopicInformation:
     """From the information on the offsets, by class, topic, test and test."""
     classes, _, tests, _ = on_offsets.shape
-    terms = shapes.shape[1] * contrasts.shape[1]
+    terms = time_basis.shape[1] * contrasts.shape[1]
     on_curve = on_offsets.sum(axis=1) + _RIDGE * np.eye(tests)
-    with_steps = on_offsets @ shapes  # (class, topic, test, step)
+    with_steps = on_offsets @ time_basis  # (class, topic, test, step)
     with_terms = np.tensordot(with_steps, contrasts, (1, 0)).reshape(classes, tests, terms)
     pairs = contrasts[:, :, None] * contrasts[:, None]
-    on_terms = np.tensordot(shapes.T @ with_steps, pairs, (1, 0))
+    on_terms = np.tensordot(time_basis.T @ with_steps, pairs, (1, 0))
     on_terms = on_terms.transpose(0, 1, 3, 2, 4).reshape(classes, terms, terms)
     mix = np.linalg.solve(on_curve, with_terms)
     return TopicInformation(mix, on_terms - with_terms.mT @ mix)
+
+
+def _pairs_of_meetings(previous: Ints) -> tuple[Ints, Ints, Ints]:
+    """The later and the earlier answer of each pair to one item; and by answer, how many that item has.
+
+    `previous` is each answer's last one of the same student and item, or -1.
+    """
+    reached = np.arange(len(previous))  # each answer walks back, until it reaches its first meeting
+    later = earlier = reached[:0]
+    while len(walking := np.flatnonzero(previous[reached] >= 0)):
+        reached[walking] = previous[reached[walking]]
+        later = np.append(later, walking)
+        earlier = np.append(earlier, reached[walking])
+    return later, earlier, np.bincount(reached)[reached]
 
 
 class TopicTerms:
@@ -41,17 +61,17 @@ class TopicTerms:
 
     Attributes:
         size: The number of terms a class, which is 0 with one topic.
-        starts: How many of them come first and have the SD `topic_spread`.
+        contrast_count: So many of them come first, and have the SD `topic_spread`.
     """
 
     def __init__(
         self, topics: Topics, bank: Bank, gaps: Floats, answered: Answered, in_class: Ints
     ) -> None:
         self.topics = topics
-        self._shapes = topics.shapes(gaps)
+        self._time_basis = topics.time_basis(gaps)
         self._contrasts = topics.contrasts
-        self.starts = topics.size - 1
-        self.size = self._shapes.shape[1] * self.starts
+        self.contrast_count = topics.size - 1
+        self.size = self._time_basis.shape[1] * self.contrast_count
         self._classes = int(in_class[-1]) + 1
         if self.size:
             self._list_answers(bank, answered, in_class)
@@ -66,61 +86,54 @@ class TopicTerms:
         place = np.append(np.cumsum(is_answer) - 1, -1)  # -1, which is no answer, stays -1
         previous = place[answered.previous[is_answer]]
 
-        first = np.arange(len(previous))
-        self._later = self._earlier = first[:0]
-        while len(repeats := np.flatnonzero(previous[first] >= 0)):
-            first[repeats] = previous[first[repeats]]
-            self._later = np.append(self._later, repeats)
-            self._earlier = np.append(self._earlier, first[repeats])
-        self._meetings = np.bincount(first)[first]
+        self._later, self._earlier, self._meetings = _pairs_of_meetings(previous)
 
     def offsets(self, terms: Floats) -> Floats:
         """By any leading axes, test and topic."""
-        by_step = terms.reshape(*terms.shape[:-1], self._shapes.shape[1], self.starts)
-        return np.asarray(self._shapes @ by_step @ self._contrasts.T)
+        by_step = terms.reshape(*terms.shape[:-1], self._time_basis.shape[1], self.contrast_count)
+        return np.asarray(self._time_basis @ by_step @ self._contrasts.T)
 
     def gradient(self, by_offsets: Floats) -> Floats:
         """In the terms, from that in the offsets by class, test and topic."""
-        by_terms = self._shapes.T @ by_offsets @ self._contrasts
+        by_terms = self._time_basis.T @ by_offsets @ self._contrasts
         return np.asarray(by_terms.reshape(len(by_terms), self.size))
 
     def nearest(self, offsets: Floats) -> Floats:
         """The terms that come nearest to these offsets, by class."""
-        terms = np.linalg.pinv(self._shapes) @ offsets @ np.linalg.pinv(self._contrasts).T
+        terms = np.linalg.pinv(self._time_basis) @ offsets @ np.linalg.pinv(self._contrasts).T
         return np.asarray(terms.reshape(len(terms), self.size))
 
     def information(
         self, terms: Floats, theta: Floats, sd: Floats, consistency: Floats
     ) -> TopicInformation:
         """`theta` and its `sd` are by student and test, and the `consistency` is by student."""
-        tests = len(self._shapes)
+        tests = len(self._time_basis)
         if not self.size:
             return TopicInformation(np.zeros((len(terms), tests, 0)), np.zeros((len(terms), 0, 0)))
         by_topic = self._on_offsets(self.offsets(terms), theta, sd, consistency)
-        return split_information(by_topic, self._shapes, self._contrasts)
+        return split_information(by_topic, self._time_basis, self._contrasts)
 
     def _on_offsets(
         self, offsets: Floats, theta: Floats, sd: Floats, consistency: Floats
     ) -> Floats:
         """By class, topic, test and test, given the students' thetas.
 
-        A student's k marks on one item are taken to have the correlation r that two marks have at
-        P(right) = 1/2 (Sheppard 1899). Their correlation matrix then has the inverse
-        (I - 11' r / (1 + (k - 1) r)) / (1 - r).
+        A student's k marks on one item are taken to have one correlation, r. Their correlation matrix
+        then has the inverse (I - 11' r / (1 + (k - 1) r)) / (1 - r).
         """
         sitting = (self._student, self._test)
         helped = theta[sitting] + offsets[self._class, self._test, self._topic]
         # Half the answers are judged an SD above the mean and half below, to average over theta.
         sides = np.resize([1, -1], len(helped))
         information = self._items.information(helped + sides * sd[sitting])
-        correlation = (2 / np.pi * np.arcsin(0.99 * consistency))[self._student]
+        correlation = correlation_of_marks(consistency)[self._student]
         shared = correlation / (1 + (self._meetings - 1) * correlation)
         alone = information * (1 - shared) / (1 - correlation)
         later, earlier = self._later, self._earlier
         between = np.sqrt(information[later] * information[earlier])
         between *= (shared / (1 - correlation))[later]
 
-        tests = len(self._shapes)
+        tests = len(self._time_basis)
         shape = (self._classes, self.topics.size, tests, tests)
         row = ((self._class * shape[1] + self._topic) * tests + self._test) * tests
         diagonal = np.bincount(row + self._test, alone, np.prod(shape)).reshape(shape)

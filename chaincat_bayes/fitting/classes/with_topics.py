@@ -1,6 +1,8 @@
 """Laplace's approximation for a whole vector: the topics' terms, and then the class's other unknowns.
 
-With one topic there are no terms, and each function here gives back what it was given.
+To the answers, a vector looks much like the other unknowns alone, with mix @ terms added to the curve.
+With L that map, and H the others' curvature, the whole curvature is L' H L + within. topic_terms.py has
+`mix` and `within`. With one topic there are no terms, and L is the identity.
 """
 
 from typing import NamedTuple
@@ -15,8 +17,8 @@ from .linearise import Averaged
 _SD_Z = np.arange(-3.0, 3.1, 0.4)  # the z scores at which the topics' two SDs are summed over
 
 
-def _as_it_looks(mix: Floats, others: int) -> Floats:
-    """By class, the map from a vector to the `others` that would look the same without its terms."""
+def _equivalent_others(mix: Floats, others: int) -> Floats:
+    """By class, the map L. There are so many `others`."""
     classes, tests, terms = mix.shape
     linear = np.tile(np.eye(others, terms + others, terms), (classes, 1, 1))
     linear[:, -tests - 1 : -1, :terms] = mix
@@ -31,7 +33,7 @@ def add_topics(
     mix, within = likelihood.terms.information(
         centre[:, :terms], averaged.theta, np.sqrt(averaged.variance), averaged.consistency
     )
-    linear = _as_it_looks(mix, others.centre.shape[1])
+    linear = _equivalent_others(mix, others.centre.shape[1])
     curvature = linear.mT @ others.curvature @ linear
     curvature[:, :terms, :terms] += within
     return Quadratic(centre, np.hstack([averaged.by_terms, others.gradient]), curvature), mix
@@ -60,7 +62,7 @@ def thetas_slopes(averaged: Averaged, root: Floats, mix: Floats) -> Slopes:
     by_mix = np.broadcast_to(-np.eye(tests), (len(by_axis), tests, tests))
     return Slopes(
         np.concatenate([by_axis, by_mix], axis=-1),
-        np.concatenate([to_axes @ _as_it_looks(mix, others), to_mix], axis=1),
+        np.concatenate([to_axes @ _equivalent_others(mix, others), to_mix], axis=1),
     )
 
 
@@ -102,7 +104,7 @@ def _prior_variances(likelihood: ClassLikelihood, of_terms: Quadratic) -> tuple[
     """
     of_starts = likelihood.priors.topic_spread.at(_SD_Z) ** 2
     of_steps = likelihood.priors.topic_step.at(_SD_Z) ** 2
-    starts = likelihood.terms.starts
+    starts = likelihood.terms.contrast_count
     _, shift, curvature = of_terms
 
     information, axes = np.linalg.eigh(curvature[:, starts:, starts:])
@@ -135,7 +137,7 @@ def posterior_with_topics(likelihood: ClassLikelihood, quadratic: Quadratic) -> 
     at_middle_wiggle = prior.precision[:, prior.precision.shape[1] // 2]
     of_terms, _ = _sum_out(quadratic, others, terms, at_middle_wiggle)
     start_variance, step_variance = _prior_variances(likelihood, of_terms)
-    is_start = np.arange(size) < likelihood.terms.starts
+    is_start = np.arange(size) < likelihood.terms.contrast_count
     variances = np.where(is_start, start_variance[:, None], step_variance[:, None])
     precision = np.eye(size) / variances[:, None]
     prior = likelihood.prior(from_topics=likelihood.terms.topics.share_of_steps * step_variance)

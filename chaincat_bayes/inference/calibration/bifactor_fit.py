@@ -1,6 +1,6 @@
 """The bifactor fit that `calibrate --model bifactor` adds beside its bank."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -8,13 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from ...checks.subscores import WHOLE_TEST, subscore_tables
-from ...data.errors import InputError
+from ...data.errors import ConvergenceError, InputError
 from ...data.responses import Responses
 from ...data.results import as_dataset
-from ...irt.bifactor import Bifactor
+from ...irt.bifactor import Bifactor, Nodes
 from ...irt.maths import Floats
 from ...kernels.likelihood.bifactor import bifactor_likelihood
-from ..models.bifactor import BifactorLikelihood, Nodes, bifactor_model, with_a_factor
+from ..models.bifactor import BifactorLikelihood, bifactor_model, with_a_factor
 from ..models.item_priors import ItemPriors
 from ..sampling.density import Density
 from ..sampling.sample import SamplingOptions, sample_quickly
@@ -50,14 +50,18 @@ def _some(draws: Bifactor, count: int) -> list[Bifactor]:
 
 def fit_bifactor(
     responses: Responses,
-    groups: Sequence[str],
+    group_of: Mapping[str, str],
     one_dimension: xr.DataTree,
     priors: ItemPriors,
     level: float,
     sampling: SamplingOptions,
 ) -> dict[str, xr.Dataset]:
-    """The groups that it adds to a calibration, which is `one_dimension`. `groups` is by item."""
-    items = list(responses.items)
+    """The tables and draws that it adds to a calibration, which is `one_dimension`."""
+    # The kernel shares runs of neighbouring answers, so it is quickest with a group's items together.
+    number, _ = pd.factorize(pd.Series(group_of))
+    items = [list(group_of)[place] for place in np.argsort(number, kind="stable")]
+    groups = [group_of[item] for item in items]
+    responses = responses.with_items(items)
     checks = one_dimension["checks"].to_dataset()
     q3 = (checks["q3"] - checks["q3_expected"]).reindex(item=items, other_item=items).to_numpy()
     for nodes, finer in pairwise(_NODES):
@@ -73,6 +77,12 @@ def fit_bifactor(
         )
         if np.std(coarse - fine) < _NODES_ERROR:
             break
+    else:
+        raise ConvergenceError(
+            "The bifactor model's slopes are too steep to integrate over, as when some items nearly "
+            "repeat each other. Leave out one of each such pair with --exclude.",
+            tree,
+        )
 
     means = Bifactor(*(values.mean(axis=0) for values in draws))
     (log_likelihood,) = _log_likelihoods(likelihood, finer, responses, [means])
@@ -85,7 +95,7 @@ def fit_bifactor(
         "bifactor_posterior": posterior.assign_attrs(tree["sample_stats"].attrs),
         "loadings": as_dataset(pd.DataFrame(loadings, items), "item"),
         "bifactor": _indices(draws, groups, names, level).assign(log_likelihood=log_likelihood),
-        **subscore_tables(responses, groups, names, scored, finer.pairs, len(finer.general), total),
+        **subscore_tables(responses, groups, names, scored, finer, total),
     }
 
 

@@ -160,10 +160,8 @@ def calibrate(
         students = student_table(read, review.known.items, fit, aberrant, removed)
         fit["students"] = as_dataset(students, "student")
     if is_bifactor:
-        by_group = sorted(group_of, key=lambda item: list(group_of.values()).index(group_of[item]))
-        answers = sample.responses.with_items(by_group)
-        of_items = [group_of[item] for item in by_group]
-        for name, table in fit_bifactor(answers, of_items, fit, priors, level, sampling).items():
+        added = fit_bifactor(sample.responses, group_of, fit, priors, level, sampling)
+        for name, table in added.items():
             fit[name] = table
     fit["fitted_to"] = xr.Dataset({"fingerprint": ("row", fingerprints)})
     model = review.known.new_model

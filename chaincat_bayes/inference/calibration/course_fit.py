@@ -9,12 +9,12 @@ from ...checks.population import fit_population, run_checks, run_score_checks
 from ...checks.posteriors import Posteriors
 from ...data.composition import Composition
 from ...data.log import Log
+from ...irt.topics import Offsets
 from ...kernels.likelihood.growth import Layout
 from ...readers.banks.posterior import item_draws
 from ...readers.sample import Sample
 from ..growth.sampling import sample_growth
 from ..growth.students import draw_students
-from ..growth.topics import typical_offsets
 from ..models.growth.means import ClassPriors
 from ..models.growth.model import Growth
 from ..models.growth.windows import smooth
@@ -64,8 +64,9 @@ def fit_course(
             means = lowest + spacing * (weights @ nodes)
             estimates = item_draws(posterior).point_estimate()
             habits = typical_habits(posterior)
+            no_topics = Offsets.zero(len(log.students), len(log.tests), len(log.items))
             omits_wrong, omits_right, _ = blank_shares(
-                log, estimates, means, habits, omissions, typical_offsets(growth, posterior)
+                log, estimates, means, habits, omissions, no_topics
             )
             raised_by = np.log((1 - omits_right) / (1 - omits_wrong)) / items.a.mean()
         as_answered = posteriors._replace(theta=theta + raised_by[test, None])

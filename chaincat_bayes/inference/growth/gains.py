@@ -185,8 +185,9 @@ def topic_contrasts(
     for topic in range(topics.size):
         in_topic = [{name: draws[:, topic] for name, draws in gain.items()} for gain in gains]
         tables.append(cohort_tables(in_topic, students, level)["contrasts"])
-    groups = pd.Index(topics.names, object, name="group")
-    return xr.concat(tables, groups, data_vars=["estimate", "lower", "upper"], compat="override")
+    versus = tables[0]["versus"]
+    by_topic = [table.drop_vars("versus") for table in tables]
+    return xr.concat(by_topic, pd.Index(topics.names, object, name="group")).assign(versus=versus)
 
 
 def _table(

@@ -6,6 +6,7 @@ import xarray as xr
 from ...adaptive.estimates import summarise
 from ...adaptive.normal_priors import Chained
 from ...adaptive.scoring import scores_as_of
+from ...checks.topics import spans_the_course
 from ...data.bank import Bank
 from ...data.composition import Composition
 from ...data.log import Log
@@ -67,8 +68,10 @@ def add_gains(
         by_cohort = np.stack(list(map(by_measure, gains)), axis=1)
         posterior["cohort_gain"] = by_chain(posterior, by_cohort, "cohort", "measure")
         tables |= cohort_tables(gains, students, level)
-        if growth.topics.names:
-            tables["topic_contrasts"] = topic_contrasts(by_topic, students, growth.topics, level)
+        spans = spans_the_course(growth.log, growth.topics)
+        if growth.topics.names and spans.any():
+            contrasts = topic_contrasts(by_topic, students, growth.topics, level)
+            tables["topic_contrasts"] = contrasts.isel(group=spans)
     return tables
 
 

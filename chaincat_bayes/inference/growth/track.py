@@ -40,7 +40,7 @@ from .groups import add_gains, by_chain, data_groups, scores_group
 from .sampling import sample_growth
 from .students import draw_students
 from .teaching_to_items import item_changes
-from .topics import topic_groups, typical_offsets
+from .topics import topic_results, typical_offsets
 
 
 def track(
@@ -110,8 +110,8 @@ def track(
         `would_be_wrong`.
 
         Topics add `topic`, which is their offsets from the curve, and its two SDs. The table `topics`
-        has the followed students' `theta` and `percent_correct` in each, and `topics_now` where each
-        ends. With `by`, `topic_contrasts` has the contrasts of their gains.
+        has the followed students' `theta` and `percent_correct` in each, and `topic_standing` where
+        each ends. With `by`, `topic_contrasts` has the contrasts of their gains.
 
         Classes add the table `classes`, and to the posterior `class_start`, `class_gain` and their
         SDs. `adjust` adds `start_effect` and `gain_effect`. `by` adds the tables `cohorts` and
@@ -127,8 +127,18 @@ def track(
         chosen = make_design(design, prior=prior or "hierarchical", memory=memory, topics=topics)
         prior = cast(Hierarchical, chosen.prior)
     recorded = read_with_columns(log, bank, by, adjust, reading)
-    priors = (prior, item_priors, class_priors)
-    growth = read_growth(recorded, bank, by, reference, as_list(adjust), *priors, model, groups)
+    growth = read_growth(
+        recorded,
+        bank,
+        by,
+        reference,
+        as_list(adjust),
+        prior,
+        item_priors,
+        class_priors,
+        model,
+        groups,
+    )
     seed = settle_seed(seed)
     log = growth.log
     students = growth.students
@@ -162,8 +172,7 @@ def track(
     enough = max(250, 200_000 // log.counts.size)
     smoothed = smooth(layout, growth.draws(posterior, about=enough), of_theta=True)
     tables |= add_gains(growth, posterior, drawn, smoothed.departs, seed, level)
-    tables |= topic_groups(growth, posterior, drawn, level)
-    of_topics = typical_offsets(growth, posterior)
+    topic_offsets = typical_offsets(growth, posterior)
     scores = scores_group(log, used_bank, smoothed, level)
     by_student = students_table(recorded, students.attendance, smoothed.departs)
     habits = {
@@ -172,12 +181,13 @@ def track(
     repeats = repeats_table(log, **habits)
     if (raw := raw_table(log, students)) is not None:
         tables["raw"] = as_dataset(raw, "cohort")
-    if (blanks := blanks_table(log, used_bank.model, posterior, of_topics, level)) is not None:
+    if (blanks := blanks_table(log, used_bank.model, posterior, topic_offsets, level)) is not None:
         tables["blanks"] = blanks
     offsets = {name: _offset(posterior, students, name, level) for name in students.patterns}
     paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
+    tables |= topic_results(growth, posterior, drawn, used_bank, paths, level)
     omissions = typical_omissions(posterior)
-    changes = item_changes(log, students.cohort, known, growth.prior, of_topics, level)
+    changes = item_changes(log, students.cohort, known, growth.prior, topic_offsets, level)
     if changes.table is not None:
         tables["dif"] = as_group(changes.table)
     on_model = list(map(spelt, guessing_findings(known, used_bank.c.max())))
@@ -185,7 +195,7 @@ def track(
         *cohort_findings(log, students),
         *_gap_findings(tables.get("spread")),
         *class_findings(
-            recorded, log, used_bank, paths, of_topics, repeats, offsets, by_student, omissions
+            recorded, log, used_bank, paths, topic_offsets, repeats, offsets, by_student, omissions
         ),
         *(bank_findings(known.kind == "uncertain", known.bank) if known.bank else []),
         *raw_findings(log, raw),

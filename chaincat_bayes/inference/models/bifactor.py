@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,33 +10,16 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ...data.log import NOT_GIVEN
+from ...checks.reteach import UNNAMED
 from ...data.responses import MISSING, Responses
-from ...irt.bifactor import Bifactor
+from ...irt.bifactor import Bifactor, Nodes
 from ...irt.maths import Floats, Ints
 from ...irt.quadrature import normal_weights
 from ...kernels.likelihood.runs import find_runs
 from .fused import log_likelihood_by_student
-from .item_priors import ItemPriors, item_variables, log_slope_noise
+from .item_priors import ItemPriors, item_variables, log_slope_noise, posterior_width
 from .observed import Likelihood, observe
 from .softplus import Softplus
-
-_REACH = 4.2  # of the nodes, on each side
-
-
-class Nodes(NamedTuple):
-    general: Floats
-    specific: Floats
-
-    @classmethod
-    def of(cls, general: int, specific: int) -> Self:
-        """So many of each. The kernel needs a multiple of 8 of the second."""
-        return cls(np.linspace(-_REACH, _REACH, general), np.linspace(-_REACH, _REACH, specific))
-
-    @property
-    def pairs(self) -> Floats:
-        """The general factor's value at each pair of nodes, and then the specific one's."""
-        return np.reshape(np.meshgrid(*self, indexing="ij"), (2, -1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +53,7 @@ class BifactorLikelihood(Likelihood):
 def with_a_factor(groups: Sequence[str]) -> list[str]:
     """The groups that get a specific factor: those of two items or more."""
     sizes = pd.Series(groups).value_counts(sort=False)
-    return [str(name) for name, size in sizes.items() if size > 1 and name != NOT_GIVEN]
+    return [str(name) for name, size in sizes.items() if size > 1 and name not in UNNAMED]
 
 
 def _axes(is_in: Floats, q3: Floats) -> tuple[Floats, Floats]:
@@ -106,10 +88,10 @@ def bifactor_model(
     likelihood = BifactorLikelihood(len(answered), pd.factorize(np.array(groups, object))[0], nodes)
 
     with pm.Model(coords={"item": responses.items, "group": names}) as model:
-        general = item_variables(priors, noise)
-        sd = pm.LogNormal("group_slope_sd", np.log(0.6), 0.7, dims="group")
+        slope = item_variables(priors, noise).a
+        sd = priors.variable("group_slope_sd", "group")
         # As in `partly_centred`, each is scaled by the width of its posterior.
-        width = (sd**-2 + pytensor.shared((noise @ is_in / is_in.sum(axis=0)) ** -2)) ** -0.5
+        width = posterior_width(sd, pytensor.shared(noise @ is_in / is_in.sum(axis=0)))
         along = pm.HalfNormal("raw_leading", sd / width, default_transform=Softplus(0.5))
         group_slope = pytensor.shared(leading) @ (width * along)
         if others.size:
@@ -118,7 +100,7 @@ def bifactor_model(
             group_slope += pytensor.shared(others) @ (width[places] * across)
         group_slope = pm.Deterministic("group_slope", group_slope, dims="item")
 
-        items = Bifactor(general.a, group_slope, model["intercept"])
+        items = Bifactor(slope, group_slope, model["intercept"])
         table = items.table(*map(pytensor.shared, nodes.pairs))
         coords = {"student": responses.students, "item": responses.items}
         observe("responses", likelihood, [pt.as_tensor(table)], responses.marks, coords)

@@ -28,6 +28,8 @@ class ItemPriors(PriorSet):
             1PL the one slope is exp(log_slope_mean).
         slope: A positive distribution, to have the slopes independent instead.
         guessing: The 3PL's `c`; by default Beta(3, 13).
+        group_slope_sd: In the bifactor model, the SD of a group's slopes; by default log-normal with
+            median 0.6.
     """
 
     intercept: TensorVariable = field(default_factory=lambda: pm.Normal.dist(0.0, 3.0))
@@ -37,6 +39,9 @@ class ItemPriors(PriorSet):
     )
     slope: TensorVariable | None = None
     guessing: TensorVariable = field(default_factory=lambda: pm.Beta.dist(3.0, 13.0))
+    group_slope_sd: TensorVariable = field(
+        default_factory=lambda: pm.LogNormal.dist(np.log(0.6), 0.7)
+    )
 
 
 def partly_centred(
@@ -47,8 +52,19 @@ def partly_centred(
     The sampled variable is scaled by the width of the value's posterior, so it has no funnel,
     whether the data are weak or strong. `noise` affects only how well it samples.
     """
-    width = (sd**-2 + pm.Data(f"{name}_noise", np.asarray(noise, float)) ** -2) ** -0.5
+    width = posterior_width(sd, pm.Data(f"{name}_noise", np.asarray(noise, float)))
     return width * pm.Normal(name, mean / width, sd / width, **shape)
+
+
+def posterior_width(sd: Tensor, noise: Tensor) -> Tensor:
+    """The posterior SD of a normal value with this prior SD and this standard error."""
+    return (sd**-2 + noise**-2) ** -0.5
+
+
+def axes_and_noise(information: Floats) -> tuple[Floats, Floats]:
+    """The axes along which the answers tell of some values separately, and their standard errors."""
+    values, axes = np.linalg.eigh(information)
+    return axes, np.maximum(values, 1e-6) ** -0.5
 
 
 def log_slope_noise(answers: Ints, answers_each: float) -> Floats:

@@ -216,7 +216,7 @@ def differentiate(
         by_fan_of_test += total(by_fan)
         gradient.mean[cell, test] += by_shift * rows.weight[row]
         gradient.fan[cell, test] += by_fan_of_test * rows.weight[row]
-        gradient.topics[rows.topic[row], test] += by_shift
+        gradient.topics[rows.offset_row[row], test] += by_shift
         for effect in range(rows.predictors.shape[1]):
             gradient.effects[cell, effect] += by_shift * rows.predictors[row, effect]
     gradient.consistency[cell] += total(by_consistency)

@@ -83,7 +83,7 @@ def theta_by_own(rows: Rows, parameters: Parameters, cell: int, row: int) -> tup
     """The intercept and slope of: base + weight (mean + fan own) + topic + effects . predictors"""
     test = rows.test[row]
     intercept = rows.base[row] + rows.weight[row] * parameters.mean[cell, test]
-    intercept += parameters.topics[rows.topic[row], test]
+    intercept += parameters.topics[rows.offset_row[row], test]
     for effect in range(rows.predictors.shape[1]):
         intercept += parameters.effects[cell, effect] * rows.predictors[row, effect]
     return float(intercept), float(rows.weight[row] * parameters.fan[cell, test])

@@ -24,7 +24,7 @@ class Rows(NamedTuple):
     item: Ints
     mark: Ints  # 0, 1 or LEFT_BLANK
     test: Ints
-    topic: Ints  # its row of `Parameters.topics`
+    offset_row: Ints  # in `Parameters.topics`
     parent: Ints  # the row of the previous meeting with the item, or -1
     predictors: Floats  # (row, effect)
     base: Floats

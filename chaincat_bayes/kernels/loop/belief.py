@@ -229,7 +229,7 @@ def condition_with_memory(
     """`condition`, given the item's topic and any earlier answers to it, if there is a `memory`."""
     if memory is not None:
         first_place = first_meeting(memory, signed(student), item)
-        offset = memory.offsets[memory.in_class[student], memory.test, memory.topic[item]]
+        offset = memory.offsets[memory.in_class[student], memory.test, memory.topic_of_item[item]]
         if first_place >= 0 or offset != 0:
             _condition_on_recalled(
                 grid, belief, memory, signed(student), signed(item), first_place, right

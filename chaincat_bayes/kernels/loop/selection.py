@@ -91,7 +91,7 @@ def worth_of_repeat(memory: Memory, student: int, first: int, mean: float, sd: f
     item = signed(memory.history.asked[student, first])
     chances = memory.chances[recall(memory, student, item, first, signed(1), 2 * count)]
 
-    offset = memory.offsets[memory.in_class[student], memory.test, memory.topic[item]]
+    offset = memory.offsets[memory.in_class[student], memory.test, memory.topic_of_item[item]]
     at_first = again = splat(0.0)
     for node in range(0, count, LANES):
         weights = load(_NORMAL_WEIGHTS, node)

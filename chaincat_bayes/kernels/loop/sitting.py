@@ -24,6 +24,8 @@ from .streams import GROUP_SLOTS, MERIT_SLOTS, Keys, luck, uniform
 
 NEVER = 255  # a test beyond any course
 DEFICIT_TIE = 1e-9
+_UNVISITED = 2.0  # as a deficit, this is above any other
+_NOT_STARTED = -2.0  # and this is below any other
 _TOGETHER = 64  # simulees side by side, so that one's arithmetic hides another's waits
 _INFORMATION = int(Criterion.INFORMATION)
 
@@ -71,8 +73,8 @@ class Simulees(NamedTuple):
 @inlined
 def _deficit(share: float, count: int, per_answer: float) -> float:
     """A group's share, less its part of the test so far. Unvisited groups tie above all others."""
-    deficit = share - count * per_answer if count else 2.0
-    return deficit if share > 0 else -2.0
+    deficit = share - count * per_answer if count else _UNVISITED
+    return deficit if share > 0 else _NOT_STARTED
 
 
 @inlined

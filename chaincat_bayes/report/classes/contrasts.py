@@ -10,7 +10,7 @@ from ...checks.raw_gain import IF_BLANKS_WRONG
 from ...data.errors import counted, listed
 from ...data.results import settings, table_of
 from .class_gain import ClassGain
-from .topics import advice
+from .topics import advice, on_the_gain
 
 _ENDS = ["estimate", "lower", "upper"]
 _COLUMNS = {
@@ -47,11 +47,10 @@ _RAW_IN_WORDS = {
 
 def cohort_tables(fit: xr.DataTree) -> dict[str, pd.DataFrame]:
     """Those that it has of its tables by cohort, class or test, by file name."""
-    tables = {
-        name: table_of(fit[name], *filter(fit[name].dims.__contains__, columns)).filter(columns)
-        for name, columns in _COLUMNS.items()
-        if name in fit.children
-    }
+    tables = {}
+    for name in filter(fit.children.__contains__, _COLUMNS):
+        dims = [column for column in _COLUMNS[name] if column in fit[name].dims]
+        tables[name] = table_of(fit[name], *dims).filter(_COLUMNS[name])
     return tables | ({"raw": table_of(fit["raw"])} if "raw" in fit.children else {})
 
 
@@ -67,7 +66,13 @@ def opening(fit: xr.DataTree) -> list[str]:
     of_cohorts = _cohort_sentences(fit) if "cohorts" in fit.children else []
     of_raw = [*_raw_sentences(fit), *settings(fit)["blank_findings"]]
     of_cohorts += _topic_sentences(fit) if "topic_contrasts" in fit.children else []
-    return [*of_cohorts, ClassGain.of_track(fit).headline(), *of_raw, *advice(fit)]
+    return [
+        *of_cohorts,
+        ClassGain.of_track(fit).headline(),
+        *on_the_gain(fit),
+        *of_raw,
+        *advice(fit),
+    ]
 
 
 def _with_interval(row: xr.Dataset, measure: str, digits: int = 2, called: str = "") -> str:
@@ -128,6 +133,8 @@ def _topic_sentences(fit: xr.DataTree) -> list[str]:
     for name, of_cohort in fit["topic_contrasts"].to_dataset().groupby("cohort"):
         table = of_cohort.squeeze("cohort")
         order = np.argsort(table["estimate"].sel(measure="theta").to_numpy())
+        if len(order) < 2:
+            continue
         least, most = (table.isel(group=place) for place in order[[0, -1]])
         sentences.append(
             f"By topic, {name} minus {table['versus'].item()} in theta runs from "

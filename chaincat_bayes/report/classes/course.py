@@ -14,14 +14,19 @@ from .class_gain import ClassGain
 from .scores import flagged_sections, paths_section
 from .this_week import not_done, sittings_of, this_week, to_help
 from .topic_curves import topic_sections
-from .topics import advice, lowest_first
+from .topics import advice, lowest_first, on_the_gain
 
 
 def verdict(summary: xr.Dataset) -> list[str]:
     lines = this_week(summary) if "state" in summary else []  # no upgrade can recover states
     if "theta" not in summary:
         return [*lines, *settings(summary)["findings"]]
-    return [*lines, ClassGain.of_summary(summary).headline(), *advice(summary)]
+    return [
+        *lines,
+        ClassGain.of_summary(summary).headline(),
+        *on_the_gain(summary),
+        *advice(summary),
+    ]
 
 
 def sections(summary: xr.Dataset) -> list[Section]:
@@ -93,22 +98,23 @@ def _wrong_option_sections(summary: xr.Dataset) -> list[Section]:
 
 
 def _wrong_options(summary: xr.Dataset) -> list[str]:
-    """A line for each common wrong option. Those of the lowest topic come first."""
+    """A line for each question with common wrong options. Those of the lowest topic come first."""
     table = table_of(summary[[name for name in summary if str(name).startswith("wrong_")]])
     table = table.rename(columns=lambda name: name.removeprefix("wrong_"))
     now = lowest_first(summary)
     topics = table["group"].unique() if now is None else now["group"].to_numpy()
     place = pd.Index(topics).get_indexer(table["group"])
-    line = Markup("<b>{topic}{item}.</b> {question}<br>{students} of {of} chose {choice}{text}")
-    return [
-        line.format(
-            topic=f"{row.group}, " if len(topics) > 1 else "",
-            item=row.item,
-            question=as_html(row.question),
-            students=row.students,
-            of=row.of,
-            choice=row.choice,
-            text=": " + as_html(row.text) if row.text else "",
-        )
-        for row in table.iloc[np.argsort(place, kind="stable")].itertuples()
-    ]
+    heading = Markup("<b>{topic}{item}.</b> {question}")
+    option = Markup("<br>{students} of {of} chose {choice}{text}")
+    lines: list[str] = []
+    in_order = table.iloc[np.argsort(place, kind="stable")]
+    for (group, item, question), rows in in_order.groupby(
+        ["group", "item", "question"], sort=False
+    ):
+        topic = f"{group}, " if len(topics) > 1 else ""
+        line = heading.format(topic=topic, item=item, question=as_html(question))
+        for row in rows.itertuples():
+            text = ": " + as_html(row.text) if row.text else ""
+            line += option.format(students=row.students, of=row.of, choice=row.choice, text=text)
+        lines.append(line)
+    return lines

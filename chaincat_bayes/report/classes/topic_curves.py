@@ -24,7 +24,7 @@ def plot_topics(result: Result) -> Figure:
     curves = tables_in(result)["topics"].sel(measure="percent_correct")
     figure, axes = panels(now.sizes["group"], 3, 2.1, sharey=True)
     names = now["group"].to_numpy()
-    for axis, name, title in zip(axes, names, short_labels(names, 24), strict=True):
+    for axis, name, title in zip(axes, names, short_labels(names, 18), strict=True):
         curve = curves.sel(group=name)
         colour = RED if now["low"].sel(group=name) else BLUE
         x = label_tests(axis, curve["test"])
@@ -44,14 +44,15 @@ def topic_sections(result: Result) -> list[Section]:
         return []
     text = (
         "The percent that the class would get right on all of a topic's questions, with its "
-        f"{settings(result)['level']:.0%} interval. Low, which is drawn in red, is clearly below the "
+        f"{settings(result)['level']:.0%} interval. Low, which is drawn in orange, is clearly below the "
         "other topics now; one that has not been taught yet will often be."
     )
+    text += " The rise is in points, since the topic was first asked."
     table = standing_table(now)
-    if "against the bank's students" in table:
+    if "against bank" in table:
         text += (
-            " The bank's students are those that its questions were calibrated on, taken at this "
-            "class's overall level."
+            " Against bank, and behind, are beside the students that the questions were calibrated "
+            "on, taken at this class's overall level."
         )
     sections = [Section("Topics", text, plot_topics, table)]
     if isinstance(result, xr.DataTree) and "topic_contrasts" in result.children:

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...checks.reteach import BEHIND, UNNAMED
 from ...checks.topics import tables_in
 from ...data.errors import listed
 from ...data.results import Result, table_of
 
 _ENDS = ["estimate", "lower", "upper"]
 _MOST_NAMED = 3
-_READINGS = {"low": "low", "below_bank": "behind the bank's students", "slipping": "slipping"}
+_READINGS = {"low": "low", "below_bank": "behind", "slipping": "slipping"}
 
 
 def topic_files(result: Result) -> dict[str, pd.DataFrame]:
@@ -23,10 +24,10 @@ def topic_files(result: Result) -> dict[str, pd.DataFrame]:
 
 
 def lowest_first(result: Result) -> xr.Dataset | None:
-    """The table `topics_now`. A topic that has not been asked comes last."""
+    """The table `topic_standing`. A topic that has not been asked comes last."""
     if not (tables := tables_in(result)):
         return None
-    now = tables["topics_now"]
+    now = tables["topic_standing"]
     return now.isel(group=np.argsort(now["estimate"].sel(measure="now").to_numpy(), kind="stable"))
 
 
@@ -48,14 +49,43 @@ def _standing(topic: xr.Dataset) -> str:
     others = now - _points(topic, "against_others")
     said = f"{now:.0f}% right, against {others:.0f}% in the other topics."
     of_bank = now - _points(topic, "against_bank")
-    if topic["below_bank"]:
-        return f"{said} The bank's students of this level would get {of_bank:.0f}%."
     if np.isnan(of_bank):
         return said
-    return (
-        f"{said} The bank's students of this level would get {of_bank:.0f}%, so it may be that its "
-        "questions are hard for everybody."
-    )
+    said += f" At this level, those who calibrated the bank would get {of_bank:.0f}%"
+    if of_bank - now < BEHIND:
+        return f"{said}, so it may be that its questions are hard for everybody."
+    return f"{said}."
+
+
+def on_the_gain(result: Result) -> list[str]:
+    """Which topics the gain rests on, if that is not all of them."""
+    if not (tables := tables_in(result)):
+        return []
+    table = tables["topic_standing"]
+    first_test = str(tables["topics"]["test"][0].item())
+    last_test = table["last_test"].item()
+    if first_test == last_test or table["spans"].all():
+        return []
+
+    def when(topic: xr.Dataset) -> str:
+        first = topic["first_test"].item()
+        if not first:
+            return "not asked"
+        return "not asked lately" if first == first_test else f"from test {first}"
+
+    others = [
+        f"{topic['group'].item()} ({when(topic)})" for topic in _each(table) if not topic["spans"]
+    ]
+    rests = "No topic was asked from the first test to the end."
+    if table["spans"].any():
+        gain, lower, upper = (float(table[f"spanned_gain_{end}"]) for end in _ENDS)
+        spanned = listed(table["group"].to_numpy()[table["spans"]], 20)
+        rests = f"The gain rests on {spanned}, in which alone it is {gain:z.2f}"
+        rests += f" ({lower:z.2f} to {upper:z.2f})."
+    return [
+        f"{rests} Other topics are taken to have moved like the rest while they were not asked, so the "
+        f"figures for the whole bank may be too high or too low: {listed(others, 20)}."
+    ]
 
 
 def advice(result: Result) -> list[str]:
@@ -63,23 +93,26 @@ def advice(result: Result) -> list[str]:
     table = lowest_first(result)
     if table is None:
         return []
-    topics = _each(table)
+    topics = [topic for topic in _each(table) if topic["group"].item() not in UNNAMED]
     low = [topic for topic in topics if topic["low"]]
+    at_last = f"at test {table['last_test'].item()}"
+    first = f"Low {at_last}, and the first to teach or reteach"
     lines = [
-        f"{'Also low' if place else 'Lowest now, and so the first to teach or reteach'}: "
-        f"{topic['group'].item()}, at {_standing(topic)}"
+        f"{'Also low' if place else first}: {topic['group'].item()}, at {_standing(topic)}"
         for place, topic in enumerate(low[:_MOST_NAMED])
     ]
-    if not low:
-        lines.append("No topic is clearly lower than the others now.")
+    if others := [topic["group"].item() for topic in low[_MOST_NAMED:]]:
+        lines.append(f"Low too: {listed(others)}.")
+    if not low and (table["first_test"] != "").sum() > 1:
+        lines.append(f"No topic is clearly lower than the others {at_last}.")
     behind = [
-        f"{topic['group'].item()} ({_points(topic, 'now'):.0f}% right, and they would get "
+        f"{topic['group'].item()} ({_points(topic, 'now'):.0f}% right, and at this level they would get "
         f"{_points(topic, 'now') - _points(topic, 'against_bank'):.0f}%)"
         for topic in topics
         if topic["below_bank"] and not topic["low"]
     ]
     if behind:
-        lines.append(f"Not low, but behind the bank's students of this level: {listed(behind)}.")
+        lines.append(f"Not low, but behind those who calibrated the bank: {listed(behind)}.")
     slipping = [
         f"{topic['group'].item()} (by {-_points(topic, 'since_peak'):.0f} points since test "
         f"{topic['peak_test'].item()})"
@@ -90,21 +123,19 @@ def advice(result: Result) -> list[str]:
 
 
 def standing_table(table: xr.Dataset) -> pd.DataFrame:
-    """The table `topics_now`, to be read."""
+    """The table `topic_standing`, to be read."""
     rows = []
     for topic in _each(table):
         first = topic["first_test"].item()
         readings = [words for name, words in _READINGS.items() if topic[name]]
-        has_risen = first and _with_interval(topic, "rise") != "0 (0 to 0)"
+        has_risen = first not in ("", table["last_test"].item())
         rows.append(
             {
                 "topic": topic["group"].item(),
                 "% right now": _with_interval(topic, "now"),
                 "reading": "; ".join(readings) if first else "not asked yet",
-                "rise, points": _with_interval(topic, "rise", "+") if has_risen else "",
-                "since test": first if has_risen else "",
-                "against the bank's students": _with_interval(topic, "against_bank", "+"),
-                "answers": int(topic["answers"]),
+                "rise": _with_interval(topic, "rise", "+") if has_risen else "",
+                "against bank": _with_interval(topic, "against_bank", "+"),
             }
         )
     found = pd.DataFrame(rows)

@@ -3,6 +3,7 @@
 import pandas as pd
 import xarray as xr
 
+from ...checks.subscores import ADDS_VALUE
 from ..drawing.page import Section
 
 _IN_WORDS = {
@@ -12,7 +13,7 @@ _IN_WORDS = {
     "omega": "omega total",
     "prmse_total": "from the total",
     "prmse_own": "from its own items",
-    "prmse_subscore": "from its subscore",
+    "prmse_augmented": "from its subscore",
 }
 
 
@@ -52,8 +53,9 @@ def bifactor_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list
         Section(
             "Do the subscores add anything?",
             "Each figure is the share of the group's true subscore's variance that an estimate "
-            "explains (Haberman's PRMSE). A group adds value if its own items explain a tenth more "
-            "than the total does. The subscore in subscores.csv draws on all the answers.",
+            "explains (Haberman's PRMSE). A group adds value if its own items explain over "
+            f"{ADDS_VALUE} times what the total does. The subscore in subscores.csv draws on all the "
+            "answers.",
             table=tables["added_value"].rename(columns=_IN_WORDS),
         ),
         Section(

@@ -36,7 +36,6 @@ class StoredMemory(NamedTuple):
     practice: float
     curve: list[float]  # up to and including that test
     offsets: list[list[float]]  # likewise, and by topic; empty with one topic
-    offsets_sd: list[float]  # by topic, at the test before
 
 
 class TestQueries(ItemQueries):
@@ -77,13 +76,11 @@ class TestQueries(ItemQueries):
 
     def add_memory(self, test: int, memory: StoredMemory) -> None:
         consistency, practice, *lists = memory
-        statement = "INSERT INTO memories VALUES (?, ?, ?, ?, ?, ?)"
+        statement = "INSERT INTO memories VALUES (?, ?, ?, ?, ?)"
         self._run(statement, test, consistency, practice, *map(json.dumps, lists))
 
     def memory(self, test: int) -> StoredMemory | None:
-        query = (
-            "SELECT consistency, practice, curve, offsets, offsets_sd FROM memories WHERE test = ?"
-        )
+        query = "SELECT consistency, practice, curve, offsets FROM memories WHERE test = ?"
         for consistency, practice, *lists in self._run(query, test):
             return StoredMemory(consistency, practice, *map(json.loads, lists))
         return None

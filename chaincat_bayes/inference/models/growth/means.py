@@ -20,7 +20,7 @@ from ....data.log import Log
 from ....irt.cohorts import Predictors, expected_theta, progress_through
 from ....irt.hierarchical import HierarchicalPriors
 from ....irt.maths import Floats, Ints
-from ..item_priors import partly_centred
+from ..item_priors import axes_and_noise, partly_centred
 from ..prior_set import PriorSet, random_variable
 
 COVARIATE_SD = 1.0  # of the prior of a covariate's effect on the start, and on the gain
@@ -259,8 +259,7 @@ def class_axes(
     memberships = root * np.eye(member_of.max() + 1)[member_of[first_student]]
     regression, *_ = np.linalg.lstsq(fixed, memberships)
     residuals = memberships - fixed @ regression
-    information, axes = np.linalg.eigh(residuals.T @ residuals)
-    return axes, np.maximum(information, 1e-6) ** -0.5, regression
+    return *axes_and_noise(residuals.T @ residuals), regression
 
 
 def _borrowing(students: Composition) -> Floats:
@@ -274,14 +273,14 @@ def _borrowing(students: Composition) -> Floats:
     return np.where(np.array(has_gain)[:, None], np.eye(count), sizes / sizes.sum())
 
 
-def precision_of_gains(log: Log, topics: int = 1) -> Floats:
+def precision_of_gains(log: Log, topic_count: int = 1) -> Floats:
     """Roughly, how precisely each student's slope of theta on progress measures their class's.
 
-    With several `topics`, it is the slope of one of them against the others.
+    With several topics, it is the slope of one of them against the others.
     """
-    information = ANSWERS_INFORMATION * log.counts / topics + 1e-9
+    information = ANSWERS_INFORMATION * log.counts / topic_count + 1e-9
     progress = progress_through(len(log.tests))
     centre = information @ progress / information.sum(axis=1)
     precision = (information * (progress - centre[:, None]) ** 2).sum(axis=1)
-    own_variance = 0.15 if topics == 1 else 0.0
+    own_variance = 0.15 if topic_count == 1 else 0.0
     return np.asarray(precision / (1 + own_variance * precision))

@@ -99,7 +99,7 @@ class GrowthLikelihood(Likelihood):
         student, test, _ = where = np.nonzero(asked >= 0)
         predictors = growth.rows.predictors[growth.rows.of_answer[where]]
         helped = theta[student, test] + predictors @ parameters.effects[0]
-        helped += parameters.topics[growth.answered.topic[where], test]
+        helped += parameters.topics[growth.answered.offset_row[where], test]
         model = growth.fixed_items or Logistic(*items)
         habits = Habits(consistency=parameters.consistency[0])
         marks = np.zeros(asked.shape, np.int8)

@@ -14,12 +14,11 @@ from ....fitting.classes.topic_terms import split_information
 from ....irt.hierarchical import HierarchicalPriors
 from ....irt.maths import Floats
 from ....irt.topics import Topics
-from ..item_priors import partly_centred
+from ..item_priors import axes_and_noise, partly_centred, posterior_width
 from ..prior_set import random_variable
 from ..softplus import Softplus
 from .means import ANSWERS_INFORMATION, ClassPriors, class_axes, precision_of_gains
 
-_LEAST_INFORMATION = 1e-6
 _ROUGH_STARTS = "raw_topic_rough_starts"
 _USUAL_STEP = 0.15  # it affects only how well the model samples
 
@@ -40,12 +39,12 @@ class TopicCurves:
         if not self.topics.names:
             return {}
         pm.modelcontext(None).add_coord("group", self.topics.names)
-        shapes = self.topics.shapes(self.log.gaps)
+        time_basis = self.topics.time_basis(self.log.gaps)
         contrasts = pytensor.shared(self.topics.contrasts.T.copy())
-        information = self._information(shapes)
+        information = self._information(time_basis)
         starts = self._starts(information)
         # This is by cohort, test and contrast.
-        walked = pytensor.shared(shapes[:, 1:].copy()) @ self._steps(information, starts)
+        walked = pytensor.shared(time_basis[:, 1:].copy()) @ self._steps(information, starts)
         offsets = (starts[:, None] + walked) @ contrasts
 
         by_cohort = ("cohort",) * bool(self.students.by)
@@ -57,7 +56,7 @@ class TopicCurves:
             found[name] = pm.Deterministic(name, gains, dims=("class", "group"))
         return found
 
-    def _information(self, shapes: Floats) -> Floats:
+    def _information(self, time_basis: Floats) -> Floats:
         """Roughly, that of each cohort's answers on its terms. It affects only how well they sample."""
         asked = self.log.stacked().asked
         student, test, _ = where = np.nonzero(asked >= 0)
@@ -65,23 +64,26 @@ class TopicCurves:
         by_topic = np.zeros((len(self.students.cohorts), self.topics.size, tests, tests))
         cell = (self.students.cohort[student], self.topics.of_item[asked[where]], test, test)
         np.add.at(by_topic, cell, ANSWERS_INFORMATION)
-        return split_information(by_topic, shapes, self.topics.contrasts).within
+        return split_information(by_topic, time_basis, self.topics.contrasts).within
 
     def _steps(self, information: Floats, starts: TensorVariable) -> TensorVariable:
         """By cohort, step and contrast.
 
-        Answers show a topic's start and its steps only as their sum. So a step is sampled together with
-        the share that it would make up of the starts' distance from rough ones. That is then taken off.
+        Answers show a topic's start and its steps only as their sum. So what is sampled is
+        steps + inv(I_steps + 1 / sd^2) I_between (starts - rough starts), which is nearly uncorrelated
+        with the starts. The second term, `share`, is then taken off again.
         """
         # As data, a median that depends on the course's length needs no compiling of its own.
         median = pm.Data("raw_topic_step_median", np.float64(self.priors.topic_step.median))
         prior = self.priors.topic_step._replace(median=median)
         sd = random_variable("topic_step", prior, default_transform=Softplus(0.05))
         count = self.topics.size - 1
-        axes, noise = _axes_and_noise(information[:, count:, count:])
+        axes, noise = axes_and_noise(information[:, count:, count:])
         with_starts = pm.Data("raw_topic_with_starts", axes.mT @ information[:, count:, :count])
         rough = pm.Data(_ROUGH_STARTS, np.zeros((len(information), count)))
-        share = _times(with_starts, starts - rough) / (sd**-2 + pytensor.shared(noise**-2))
+        share = (
+            _times(with_starts, starts - rough) * posterior_width(sd, pytensor.shared(noise)) ** 2
+        )
         along_axes = partly_centred("raw_topic_steps", sd, noise, mean=share) - share
         steps = _times(pm.Data("raw_topic_steps_axes", axes), along_axes)
         return steps.reshape((steps.shape[0], -1, pytensor.shared(count)))
@@ -99,7 +101,7 @@ class TopicCurves:
         of_steps = of_steps + np.eye(of_steps.shape[-1]) / _USUAL_STEP**2
         between = information[:, count:, :count]
         alone = information[:, :count, :count] - between.mT @ np.linalg.solve(of_steps, between)
-        axes, noise = _axes_and_noise(alone)
+        axes, noise = axes_and_noise(alone)
         along_axes = partly_centred("raw_topic_starts", sd, noise)
         starts = _times(pm.Data("raw_topic_starts_axes", axes), along_axes)
         if self.has_bank:
@@ -122,12 +124,6 @@ def set_rough_starts(model: pm.Model, topics: Topics, draw: xr.Dataset) -> None:
     if topics.names:
         offsets = draw["topic"].isel(test=0).to_numpy().reshape(-1, topics.size)
         model[_ROUGH_STARTS].set_value(offsets @ np.linalg.pinv(topics.contrasts).T)
-
-
-def _axes_and_noise(information: Floats) -> tuple[Floats, Floats]:
-    """By cohort, the axes along which the answers tell of some terms separately, and their errors."""
-    values, axes = np.linalg.eigh(information)
-    return axes, np.maximum(values, _LEAST_INFORMATION) ** -0.5
 
 
 def _times(matrices: TensorVariable, vectors: TensorVariable) -> TensorVariable:
