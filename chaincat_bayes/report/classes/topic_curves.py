@@ -44,8 +44,8 @@ def topic_sections(result: Result) -> list[Section]:
         return []
     text = (
         "The percent that the class would get right on all of a topic's questions, with its "
-        f"{settings(result)['level']:.0%} interval. Low, which is drawn in orange, is clearly below the "
-        "other topics now; one that has not been taught yet will often be."
+        f"{settings(result)['level']:.0%} interval. Low, which is drawn in orange, is clearly below "
+        "the other topics now; one that has not been taught yet will often be."
     )
     text += " The rise is in points, since the topic was first asked."
     table = standing_table(now)

@@ -106,7 +106,7 @@ def advice(result: Result) -> list[str]:
     if not low and (table["first_test"] != "").sum() > 1:
         lines.append(f"No topic is clearly lower than the others {at_last}.")
     behind = [
-        f"{topic['group'].item()} ({_points(topic, 'now'):.0f}% right, and at this level they would get "
+        f"{topic['group'].item()} ({_points(topic, 'now'):.0f}% right, where they would get "
         f"{_points(topic, 'now') - _points(topic, 'against_bank'):.0f}%)"
         for topic in topics
         if topic["below_bank"] and not topic["low"]
