@@ -22,10 +22,11 @@ ADJUSTED = {
     "by": "method",
     "reference": "lecture",
     "adjust": "prepared",
-    "prior": cc.Hierarchical(departures=0),
+    "prior": cc.Hierarchical(departures=0, topics=False),
 }
 
 
+@pytest.mark.timeout(900)  # the textbook form is slow to sample
 def test_the_fast_and_textbook_models_have_one_posterior(standin):
     log, _ = situations.confounded(np.random.default_rng(1), classes=4, size=6, length=6)
     log = cc.read_log(log[(log.test == 1) | (log.student % 7 > 0)])
@@ -76,6 +77,7 @@ def test_two_files_give_the_methods_contrast(run, tmp_path):
         wide.loc[test].to_csv(tmp_path / f"{name}.csv")
     out = tmp_path / "out"
     options = ["--bank", "fci-standin", "--by", "method", "--reference", "lecture", "--seed", 1]
+    options += ["--no-topics"]
     status, said = run("track", tmp_path / "pre.csv", tmp_path / "post.csv", *options, "-o", out)
     assert status == 0
     assert said.startswith("From test pre to post, =<b>new gained more than lecture")
@@ -132,7 +134,9 @@ def test_students_who_fall_count_and_a_cohort_with_no_post_test_gains_like_the_r
     falls = log.student.between(31, 38) & (log.test == 2)
     log["response"] = log.response.mask(falls, (log.position <= 2).astype(int))
     log = log.assign(method=log.method.mask(log["class"] == 5, "gone"))
-    fit = cc.track(log[(log.method != "gone") | (log.test == 1)], standin, by="method", seed=1)
+    fit = cc.track(
+        log[(log.method != "gone") | (log.test == 1)], standin, by="method", topics=False, seed=1
+    )
     draws = fit["posterior"].to_dataset().mean(["chain", "draw"])
     students = log.groupby("student").first()
     rise = (

@@ -108,7 +108,11 @@ def test_the_command_writes_its_tables_and_ignores_logged_estimates(standin, run
     assert sigma["rmse_best"] == pytest.approx(min(errors, key=errors.get), abs=0.04)
     last_eap = chained(**sigma[["sigma", "first_sigma"]]).shift(test=1)
     is_linked = paths.sat & (paths.sat.cumsum("test") > 1)
-    assert sigma["hierarchical_implied"] == pytest.approx(rms_from(last_eap, is_linked), abs=0.01)
+    implied = pd.read_csv(tmp_path / "out/sigma.csv", index_col="quantity").loc[
+        "hierarchical_implied"
+    ]
+    root_mean_square = np.hypot(implied.estimate, (implied.upper - implied.lower) / 3.29)
+    assert root_mean_square == pytest.approx(rms_from(last_eap, is_linked), abs=0.01)
     assert "Are the predictions calibrated?" in (tmp_path / "out/report.html").read_text()
 
 

@@ -33,7 +33,7 @@ def test_estimates_hold_at_every_test_whatever_the_calendar(rhythm, gap):
 def test_a_students_page_is_right_after_a_long_gap(tmp_path, standin):
     random = np.random.default_rng(1)
     theta, dates = course(random, 60, "daily", 180, "forgets")
-    plain = {"memory": False, "departures": 0}  # which the study's arithmetic below can follow
+    plain = {"memory": False, "departures": 0, "topics": False}  # as the study's arithmetic has it
     live, _ = new_course(tmp_path / "course.db", 60, tests=6, **plain, max_exposure="none")
     for test in range(6):
         live.open(dates[test])
@@ -86,7 +86,7 @@ def test_the_time_of_day_changes_nothing(standin, log):
 
 def test_hindsight_follows_tests_an_hour_and_a_year_apart(standin):
     theta, dates = course(np.random.default_rng(2), 60, "same day", 365, "forgets")
-    fit = cc.track(dated_log(theta, dates, seed=2), standin, draws=1000, seed=1)
+    fit = cc.track(dated_log(theta, dates, seed=2), standin, topics=False, draws=1000, seed=1)
     assert fit["sample_stats"].attrs["attempts"] == 1
     assert_allclose(fit["scores"]["theta"].mean("student"), theta.mean(axis=0), atol=0.2)
 

@@ -49,7 +49,15 @@ def test_track_learns_what_a_blank_means_and_that_the_weak_caught_up(run, random
     )
     out = tmp_path / "out"
     status, said = run(
-        "track", tmp_path / "log.csv", "--bank", "fci-standin", "--seed", 1, "-o", out
+        "track",
+        tmp_path / "log.csv",
+        "--bank",
+        "fci-standin",
+        "--no-topics",
+        "--seed",
+        1,
+        "-o",
+        out,
     )
     assert status == 0
     assert "Students left blank 1" in said
@@ -200,14 +208,15 @@ def test_the_class_reports_gain_is_as_unsure_as_refits_on_other_likely_banks_sho
 
     def report(bank):
         fit = hindsight.fitted(cc.Hierarchical(), bank, log)
-        found, _ = hindsight.gain(cc.Hierarchical(), bank, log, fit, False, 0.9)
+        found, _ = hindsight.gain(cc.Hierarchical(), bank, log, fit, None, 0.9)
         points_sd = (found["points_upper"] - found["points_lower"]) / 3.29
         return np.array([[found["gain_theta"], found["points"]], [found["gain_sd"], points_sd]])
 
     def estimates_if(errors):
         log_slope, intercept = errors.reshape(2, -1)
         a = bank.a * np.exp(log_slope)
-        return report(cc.Bank(bank.items, a, -(bank.model.intercept + intercept) / a))[0]
+        b = -(bank.model.intercept + intercept) / a
+        return report(cc.Bank(bank.items, a, b, groups=bank.groups))[0]
 
     (estimates, exact_sds), (same, sds) = report(standin), report(bank)
     assert_allclose(same, estimates)
@@ -239,7 +248,7 @@ def test_blanks_are_judged_as_they_would_have_been_and_make_no_misfit(random, mo
     cells = list(zip(np.array(log.students, int)[student], items, strict=True))
     would_be = hidden[0].query("test == 1").set_index(["student", "item"])["response"][cells]
     theta = random.normal(*fit.paths)
-    *_, found = blank_shares(log, bank.model, theta, Habits(0.4), fit.omissions)
+    *_, found = blank_shares(log, bank.model, theta, Habits(0.4), fit.omissions, fit.as_offsets())
     assert found[0] == pytest.approx(1 - would_be.mean(), abs=0.08)
 
 

@@ -93,7 +93,7 @@ def test_two_filtered_tests_with_no_step_are_one_test(size):
 @pytest.mark.parametrize("prior", ["independent", "chained", "filtered", "hierarchical"])
 def test_shifting_the_prior_and_the_bank_shifts_the_estimates(standin, prior):
     tests = random_tests(standin, 1, 9, 5)
-    moved = cc.Bank(standin.items, standin.a, standin.b + 5)
+    moved = cc.Bank(standin.items, standin.a, standin.b + 5, groups=standin.groups)
     shifted = scored(moved, tests, prior=prior, mean=5) - [5, 0, 5, 5]
     assert_allclose(shifted, scored(standin, tests, prior=prior), atol=1e-9)
 

@@ -93,8 +93,9 @@ def test_the_fast_path_agrees_with_the_full_posterior(log, fit, standin):
     assert_allclose(fast.sd[:, -1], full.sd, rtol=0.1)
     assert_allclose(3.29 * fast.sd[:, -1], full.upper - full.lower, rtol=0.15)
 
-    table, course = made_up_log(standin, 30, seed=3, balance=True, max_exposure=3, departures=0)
-    fit = cc.track(table, standin, prior=cc.Hierarchical(departures=0), seed=1)
+    prior = cc.Hierarchical(departures=0, topics=False)  # test_topics.py has them with topics
+    table, course = made_up_log(standin, 30, seed=3, balance=True, max_exposure=3, prior=prior)
+    fit = cc.track(table, standin, prior=prior, seed=1)
     assert_allclose(course.hindsight_theta, fit["scores"]["theta"], atol=0.03)
     assert_allclose(course.hindsight_sd, fit["scores"]["sd"], rtol=0.05)
     gain = fit["posterior"]["gain"].sel(measure="theta")

@@ -186,7 +186,7 @@ def test_an_effect_that_is_added_in_one_place_reaches_score_and_track(standin, m
 
     assert bias(cc.score(log, standin)) < -0.35
     monkeypatch.setattr(layout, "effects", with_fatigue)
-    fit = cc.track(log, standin, seed=1)
+    fit = cc.track(log, standin, topics=False, seed=1)
     assert float(fit["posterior"]["fatigue"].mean()) == pytest.approx(-1, abs=0.25)
     assert_allclose([bias(cc.score(log, standin)), bias(fit["scores"])], 0, atol=0.2)
 
@@ -196,6 +196,7 @@ def test_with_nothing_left_to_learn_it_is_the_filter(standin, log):
         "spread_prior": (1, 0.001),
         "step_prior": (0.25, 0.001),
         "wiggle_prior": (0.001, 0.001),
+        "topics": False,
     }
     known = cc.score(
         log, standin, mean_sd=0.001, drift_sd=0.001, memory=False, departures=0, **fixed

@@ -14,6 +14,7 @@ from chaincat_bayes.checks.item_findings import calibration_findings
 from chaincat_bayes.inference.calibration.item_review import review_items
 from chaincat_bayes.inference.growth.teaching_to_items import item_changes
 from chaincat_bayes.inference.models.known_items import ItemKnowledge, read_items
+from chaincat_bayes.irt.topics import Offsets
 from chaincat_bayes.readers.sample import read_sample
 from chaincat_bayes.report.items.tables import calibration_tables
 
@@ -41,7 +42,8 @@ def reviewed(answers, by=None, model="2pl"):
 def changes_in(log: cc.Log, bank=None):
     """The check that `track` makes."""
     one_cohort = np.zeros(len(log.students), int)
-    return item_changes(log, one_cohort, read_items(bank), cc.Hierarchical(), 0.9)
+    no_topics = Offsets.zero(len(log.students), len(log.tests), len(log.items))
+    return item_changes(log, one_cohort, read_items(bank), cc.Hierarchical(), no_topics, 0.9)
 
 
 def against_truth(table: pd.DataFrame, harder_by) -> dict:

@@ -123,9 +123,8 @@ class TopicTerms:
         """
         sitting = (self._student, self._test)
         helped = theta[sitting] + offsets[self._class, self._test, self._topic]
-        # Half the answers are judged an SD above the mean and half below, to average over theta.
-        sides = np.resize([1, -1], len(helped))
-        information = self._items.information(helped + sides * sd[sitting])
+        # The mean of its values an SD above and below stands for its mean over theta.
+        information = self._items.information(helped + np.outer([1, -1], sd[sitting])).mean(axis=0)
         correlation = correlation_of_marks(consistency)[self._student]
         shared = correlation / (1 + (self._meetings - 1) * correlation)
         alone = information * (1 - shared) / (1 - correlation)
