@@ -20,12 +20,12 @@ from chaincat_bayes.inference.models.known_items import ItemKnowledge
 HERE = Path(__file__).parent
 CLASSES = {  # how many are given to `track`
     "low_and_guessing": 30,
-    "leaves_blanks": 70,
+    "leaves_blanks": 60,
     "small_bank": 30,
     "gains_vary": 40,
     "weak_catch_up": 100,
     "asymptotes by item": 20,
-    "blanks at random": 70,
+    "blanks at random": 60,
     "gains_vary at 0.8": 100,
     "low_and_guessing at 0.8": 20,
 }
