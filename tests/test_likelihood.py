@@ -26,7 +26,7 @@ from chaincat_bayes.irt.topics import Topics
 from chaincat_bayes.kernels.likelihood.growth import growth_likelihood
 from chaincat_bayes.kernels.likelihood.log_table import Parameters
 
-OWN = np.linspace(-8, 8, 161)
+OWN = np.linspace(-12, 12, 241)  # a departing student can get past 8
 
 
 def effects_on(answered, items):
@@ -133,7 +133,7 @@ def test_the_likelihood_and_its_gradient_match_dense_passes(seed, shape, guessin
         return total
 
     centres = random.normal(0, 0.4, 3)  # windows that do not line up
-    layout = make_layout(rows, cell, np.ones(tests - 1), centres - 8, centres + 8, 0.1)
+    layout = make_layout(rows, cell, np.ones(tests - 1), centres - 12, centres + 12, 0.1)
     point = [*random_parameters(random, cell.max() + 1, tests, topics=3)]
     point.append(np.column_stack([bank.a, -bank.a * bank.b, bank.c]))
     by_student, *gradient = likelihood_of_free_items(point[:-1], point[-1], layout)
