@@ -242,7 +242,7 @@ def real():
     keep(pd.concat(rows), HERE / "bifactor.csv")
 
 
-def speed(rounds=2):
+def speed(rounds=1):
     """Whole commands, in turn, on a machine that is otherwise idle."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
