@@ -125,7 +125,7 @@ def _in_points(
 ) -> dict[str, float]:
     """The ends of the interval move every student's last theta as those of the gain move their mean."""
     nodes, weights = hermegauss(15)
-    offsets = fit.offsets.mean[0]
+    offsets = fit.offsets_until(fit.tests)[0]
 
     def percent(test: int, shift: float = 0.0) -> float:
         theta = fit.paths.mean[:, test, None] + shift + fit.paths.sd[:, test, None] * nodes

@@ -23,7 +23,7 @@ def bank_error(fit: ClassFit, bank: Bank, answers: Ints, counted: Flags) -> Bank
     root = error_root(bank, answers)
     if root is None:
         return None
-    by_item = fit.offsets.mean[0][:, fit.topics.of_item]
+    by_item = fit.offsets_until(fit.tests)[0][:, fit.topics.of_item]
     (first_slope, first_by_items), (last_slope, last_by_items) = (
         _share_right_derivatives(bank, fit.paths.mean[counted, test, None] + by_item[test])
         for test in (0, -1)

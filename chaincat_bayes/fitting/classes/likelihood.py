@@ -4,6 +4,7 @@ A class's vector has its topics' `terms`, then the z scores of its `scalars`, an
 the prior's mean. The curve runs one test past the answers, for the forecast.
 """
 
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -159,6 +160,11 @@ class ClassLikelihood:
         sum_out_paths(self._layout, self._items, parameters, students, unwanted, by_items)
         by_slope, by_intercept, _ = by_items.T
         return np.concatenate([self._bank.a * by_slope, by_intercept])
+
+    @cached_property
+    def prior_without_topics(self) -> MixturePrior:
+        """It is the same at each of Newton's steps."""
+        return self.prior(from_topics=np.zeros(1))
 
     def prior(self, from_topics: Floats) -> MixturePrior:
         """`from_topics` is what they add to the variance of each rise: one value, or one a class."""

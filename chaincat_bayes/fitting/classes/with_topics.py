@@ -129,7 +129,7 @@ def _prior_variances(likelihood: ClassLikelihood, of_terms: Quadratic) -> tuple[
 def posterior_with_topics(likelihood: ClassLikelihood, quadratic: Quadratic) -> Posterior:
     """`posterior_of` the whole vector."""
     size = likelihood.terms.size
-    prior = likelihood.prior(from_topics=np.zeros(1))
+    prior = likelihood.prior_without_topics
     if not size:
         return posterior_of(quadratic, prior)
     terms = slice(size)

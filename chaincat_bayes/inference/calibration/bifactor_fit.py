@@ -14,7 +14,7 @@ from ...data.results import as_dataset
 from ...irt.bifactor import Bifactor, Nodes
 from ...irt.maths import Floats
 from ...kernels.likelihood.bifactor import bifactor_likelihood
-from ..models.bifactor import BifactorLikelihood, bifactor_model, with_a_factor
+from ..models.bifactor import BifactorLikelihood, bifactor_model, memberships, with_a_factor
 from ..models.item_priors import ItemPriors
 from ..sampling.density import Density
 from ..sampling.sample import SamplingOptions, sample_quickly
@@ -100,7 +100,7 @@ def fit_bifactor(
 
 
 def _indices(draws: Bifactor, groups: Sequence[str], names: list[str], level: float) -> xr.Dataset:
-    indices = draws.indices(np.equal.outer(np.array(groups, object), names).astype(float))
+    indices = draws.indices(memberships(groups))
     tables = {
         name: intervals({measure: values[:, place] for measure, values in indices.items()}, level)
         for place, name in enumerate([WHOLE_TEST, *names])

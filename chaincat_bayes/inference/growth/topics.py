@@ -7,12 +7,11 @@ from ...checks.bank_fit import misfit_sd
 from ...checks.blanks import typical_omissions
 from ...checks.topics import DRAWS, TopicDraws, errors_of_asking, topic_tables
 from ...data.bank import Bank
-from ...irt.cohorts import TOPIC_EFFECTS, progress_through, topic_offsets
+from ...fitting.layout import by_class
 from ...irt.maths import Floats
 from ...irt.topics import Offsets
 from ...readers.banks.posterior import item_draws
 from ..models.growth.model import Growth
-from ..tables import by_draw
 from .students import StudentDraws
 
 
@@ -22,6 +21,7 @@ def topic_results(
     drawn: StudentDraws,
     bank: Bank,
     paths: tuple[Floats, Floats],
+    typical: Offsets,
     level: float,
 ) -> dict[str, xr.Dataset]:
     """Of the students whose gain is reported. `paths` are the thetas' means and SDs."""
@@ -31,27 +31,16 @@ def topic_results(
     students = growth.students
     these = students.attendance.in_headline(np.zeros_like(students.cohort))
     cells, cell = students.cells
-    progress = progress_through(len(growth.log.tests))
-    every = max(len(drawn.theta) // DRAWS, 1)
-    thetas = drawn.theta[::every, these]
-    offsets = [
-        topic_offsets(cells, effects, progress)
-        for effects in by_draw(posterior, TOPIC_EFFECTS)[::every]
-    ]
+    thetas = drawn.theta[:: max(len(drawn.theta) // DRAWS, 1), these]
     if not growth.fixed_items:
         bank = Bank.from_model(bank.items, item_draws(posterior).point_estimate())
-    typical = (typical_offsets(growth, posterior), typical_omissions(posterior))
-    sd = misfit_sd(log, bank, *paths, *typical)
+    sd = misfit_sd(log, bank, *paths, typical, typical_omissions(posterior))
     errors = errors_of_asking(log, bank, growth.topics, sd, len(thetas))
-    draws = TopicDraws.of(
-        growth.topics,
-        (
-            (draw.items, theta, by_cell[cell[these]] + error)
-            for draw, theta, by_cell, error in zip(
-                growth.draws(posterior, about=DRAWS), thetas, offsets, errors, strict=True
-            )
-        ),
-    )
+    kept = growth.draws(posterior, about=DRAWS)
+    by_cell = (by_class(draw.parameters.topics, len(cells.cohort)) for draw in kept)
+    offsets = (values[cell[these]] + error for values, error in zip(by_cell, errors, strict=True))
+    items = (draw.items for draw in kept)
+    draws = TopicDraws.of(growth.topics, zip(items, thetas, offsets, strict=True))
     return topic_tables(growth.log, growth.topics, draws, level, growth.known.bank is not None)
 
 

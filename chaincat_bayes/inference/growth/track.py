@@ -185,7 +185,7 @@ def track(
         tables["blanks"] = blanks
     offsets = {name: _offset(posterior, students, name, level) for name in students.patterns}
     paths = (scores["theta"].to_numpy(), scores["sd"].to_numpy())
-    tables |= topic_results(growth, posterior, drawn, used_bank, paths, level)
+    tables |= topic_results(growth, posterior, drawn, used_bank, paths, topic_offsets, level)
     omissions = typical_omissions(posterior)
     changes = item_changes(log, students.cohort, known, growth.prior, topic_offsets, level)
     if changes.table is not None:

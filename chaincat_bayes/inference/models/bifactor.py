@@ -56,6 +56,11 @@ def with_a_factor(groups: Sequence[str]) -> list[str]:
     return [str(name) for name, size in sizes.items() if size > 1 and name not in UNNAMED]
 
 
+def memberships(groups: Sequence[str]) -> Floats:
+    """By item and group `with_a_factor`, 1 or 0."""
+    return np.asarray(np.equal.outer(np.array(groups, object), with_a_factor(groups)), float)
+
+
 def _axes(is_in: Floats, q3: Floats) -> tuple[Floats, Floats]:
     """Orthonormal axes of the group slopes, by item: each group's leading one, and the others.
 
@@ -80,7 +85,7 @@ def bifactor_model(
 ) -> tuple[pm.Model, BifactorLikelihood]:
     """`groups` is by item, and `q3` by item and item. A group's slopes are N(0, `group_slope_sd`)."""
     names = with_a_factor(groups)
-    is_in = np.equal.outer(np.array(groups, object), names).astype(float)
+    is_in = memberships(groups)
     leading, others = _axes(is_in, q3)
     group_of_other = (is_in.T @ abs(others)).argmax(axis=0)
     answered = responses.marks >= 0
