@@ -17,11 +17,13 @@ from analyses.common import keep, measure_process, real_data, side_by_side
 from analyses.students.situations import A, B
 from chaincat_bayes.adaptive.grid import make_grid
 from chaincat_bayes.adaptive.priors import Calendar
+from chaincat_bayes.checks.bank_fit import misfit_sd
 from chaincat_bayes.checks.topics import tables_in
 from chaincat_bayes.course import hindsight
 from chaincat_bayes.course.advice import topics_to_work_on
 from chaincat_bayes.course.topics import by_topic
 from chaincat_bayes.data.results import table_of
+from chaincat_bayes.fitting.classes.bank_error import bank_error
 from chaincat_bayes.kernels.loop.belief import condition_on_answers
 
 from .situations import NAMES, SITUATIONS, TOPIC, two_methods
@@ -83,7 +85,10 @@ def by_fast_fit(made, topics=True):
     """As the class report has it."""
     log = cc.read_log(made.log).on(BANK)
     fit = hindsight.fitted(cc.Hierarchical(topics=topics), BANK, log)
-    (mean,), (sd,) = fit.gain(np.ones(len(log.students), bool))
+    everyone = np.ones(len(log.students), bool)
+    (mean,), (sd,) = fit.gain(everyone)
+    off_bank = misfit_sd(log, BANK, *fit.paths, fit.as_offsets(), fit.omissions)
+    sd = np.hypot(sd, bank_error(fit, BANK, log.answers_by_item, everyone, off_bank).of_gain)
     tables = tables_in(by_topic(BANK, log, fit, 0.9))
     return judged(made, mean + np.array([0, -1.645, 1.645]) * sd, fit.paths.mean, tables)
 
@@ -153,8 +158,10 @@ def one_tracked(name, students, seed):
 
 def tracked():
     """`track` on the first of the same classes."""
-    rows = each_class(one_tracked, ["weak_topic", "taught_in_turn", "forgotten"], 4, 2)
-    keep(summarised(rows, "students"), HERE / "tracked.csv")
+    names = ["weak_topic", "taught_in_turn", "forgotten", "items_misfit"]
+    rows = each_class(one_tracked, names, 4, 3)
+    rows["misfits"] = rows["situation"] == "items_misfit"
+    keep(summarised(rows, "misfits", "students"), HERE / "tracked.csv")
 
 
 def one_told(name, students, seed):

@@ -10,6 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from ..data.bank import Bank
 from ..data.errors import listed
@@ -77,11 +78,18 @@ def _first_meetings(
 
 
 def misfit_sd(
-    log: Log, bank: Bank, theta: Floats, sd: Floats, offsets: Offsets, omissions: Omissions | None
+    log: Log,
+    bank: Bank,
+    theta: Floats,
+    sd: Floats,
+    offsets: Offsets,
+    omissions: Omissions | None,
+    greatest_p: float = 1.0,
 ) -> float:
     """The SD, in theta, by which items lie off their topics for this class.
 
-    It is DerSimonian and Laird's (1986) moment estimate. The arguments are those of `misfit`.
+    It is DerSimonian and Laird's (1986) moment estimate, or 0 if Cochran's Q has a p-value over
+    `greatest_p`. The other arguments are those of `misfit`.
     """
     sums = _first_meetings(log, bank, theta, sd, offsets, omissions).groupby("item").sum()
     slope = bank.a[sums.index]
@@ -90,9 +98,12 @@ def misfit_sd(
     score = slope * sums["residual"]
     of_topic = precision.groupby(topic).sum()
     chi_square = (score**2 / precision).sum() - (score.groupby(topic).sum() ** 2 / of_topic).sum()
-    excess = chi_square - (len(sums) - len(of_topic))
+    degrees_of_freedom = len(sums) - len(of_topic)
+    excess = chi_square - degrees_of_freedom
     scale = (of_topic - (precision**2).groupby(topic).sum() / of_topic).sum()
-    return float(np.sqrt(excess / scale)) if excess > 1e-6 and scale > 1e-6 else 0.0
+    if min(excess, scale) < 1e-6 or chdtrc(degrees_of_freedom, chi_square) > greatest_p:
+        return 0.0
+    return float(np.sqrt(excess / scale))
 
 
 def misfit(

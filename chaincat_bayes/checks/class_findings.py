@@ -91,9 +91,9 @@ def gap_findings(slope: Interval, sds: tuple[Interval, Interval] | None = None) 
     ]
 
 
-def bank_findings(has_errors: bool, bank: Bank) -> list[str]:
+def bank_findings(bank: Bank) -> list[str]:
     """Whether the gain's interval includes the error of the items."""
-    if has_errors:
+    if bank.is_logistic and bank.errors is not None and np.nansum(bank.errors[1]) > 0:
         return ["The gain's interval includes the error of the bank's own calibration."]
     if bank.synthetic:
         return []

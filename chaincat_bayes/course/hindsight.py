@@ -10,6 +10,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from ..adaptive.estimates import normal_estimates, weighted_likelihood_estimates
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.priors import Calendar
+from ..checks.bank_fit import misfit_sd
 from ..checks.class_findings import (
     FEWEST_FOR_A_SLOPE,
     Interval,
@@ -91,8 +92,8 @@ def gain(
     counted = attendance.in_headline(fit.in_class)
     headline = _only(fit.gain(counted))
     everyones = headline if counted.all() else _only(fit.gain(np.ones_like(counted)))
-    from_bank = bank_error(fit, bank, log.answers_by_item, counted)
-    of_gain, of_points = from_bank or (0.0, 0.0)
+    off_bank = misfit_sd(log, bank, *fit.paths, fit.as_offsets(), fit.omissions)
+    of_gain, of_points = bank_error(fit, bank, log.answers_by_item, counted, off_bank)
     gains = _estimates("gain_", (), _widened(headline, of_gain), level)
     gains |= _estimates("everyones_gain_", (), _widened(everyones, of_gain), level)
     points = _in_points(bank, fit, counted, _widened(headline, of_points), level)
@@ -108,7 +109,7 @@ def gain(
     if attendance.followed.sum() >= FEWEST_FOR_A_SLOPE and not lower < 1 < upper:
         findings += gap_findings((fan - 1, lower - 1, upper - 1))
     if len(log.tests) > 1:
-        findings += bank_findings(from_bank is not None, bank)
+        findings += bank_findings(bank)
     return xr.merge(parts), {
         "findings": findings,
         "gain_tests": log.test_labels,

@@ -7,7 +7,7 @@ import numpy as np
 from ...data.attendance import Flags
 from ...data.bank import Bank
 from ...irt.maths import Floats, Ints, expit
-from ..items.table_errors import OF_THE_SCALE, error_root
+from ..items.table_errors import OF_THE_SCALE, error_root, misfit_root
 from .class_fit import ClassFit
 
 
@@ -18,11 +18,17 @@ class BankError(NamedTuple):
     of_points: float
 
 
-def bank_error(fit: ClassFit, bank: Bank, answers: Ints, counted: Flags) -> BankError | None:
-    """None if the bank is exact. `answers` is by item, and the gain is the `counted` students'."""
-    root = error_root(bank, answers)
-    if root is None:
-        return None
+def bank_error(
+    fit: ClassFit, bank: Bank, answers: Ints, counted: Flags, misfit_sd: float = 0.0
+) -> BankError:
+    """`answers` is by item, and the gain is the `counted` students'."""
+    of_items = misfit_root(bank, fit.topics, answers, misfit_sd)
+    root = of_items
+    if (of_table := error_root(bank, answers)) is not None:
+        root = np.hstack([root, of_table])
+        of_items = root[:, :-OF_THE_SCALE]
+    if not root.size:
+        return BankError(0.0, 0.0)
     by_item = fit.offsets_until(fit.tests)[0][:, fit.topics.of_item]
     (first_slope, first_by_items), (last_slope, last_by_items) = (
         _share_right_derivatives(bank, fit.paths.mean[counted, test, None] + by_item[test])
@@ -31,7 +37,7 @@ def bank_error(fit: ClassFit, bank: Bank, answers: Ints, counted: Flags) -> Bank
     # An item's error moves the thetas, and also the share right at any theta. The two largely cancel,
     # and for an error of the scale they do so exactly.
     points_by_items = fit.curve_by_items(-first_slope, last_slope) + last_by_items - first_by_items
-    of_points = np.linalg.norm(points_by_items @ root[:, :-OF_THE_SCALE]) / last_slope
+    of_points = np.linalg.norm(points_by_items @ of_items) / last_slope
     return BankError(float(np.linalg.norm(fit.curve_by_items() @ root)), float(of_points))
 
 

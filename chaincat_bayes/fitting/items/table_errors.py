@@ -13,10 +13,31 @@ import numpy as np
 from ...data.bank import Bank
 from ...irt.maths import Floats, Ints
 from ...irt.quadrature import normal_weights
+from ...irt.topics import Topics
 
 _MOST_ITEMS = 200  # with errors of their own. Those of the many that are asked less average out
 OF_THE_SCALE = 2  # the root's last so many columns are the errors that all the items share
 _NODES = np.linspace(-4, 4, 41)
+
+
+def _own_columns(answers: Ints) -> Floats:
+    """By item and error, 1 or 0. Each of the items that were asked most has a column."""
+    most_asked = np.argsort(-answers, kind="stable")[: min(np.count_nonzero(answers), _MOST_ITEMS)]
+    return np.asarray(np.arange(len(answers))[:, None] == most_asked, float)
+
+
+def misfit_root(bank: Bank, topics: Topics, answers: Ints, misfit_sd: float) -> Floats:
+    """As `error_root`, for items that lie off their topics by more than the table's errors explain.
+
+    The amounts are centred within each topic, so that theta is still about the whole bank.
+    """
+    explained = 0.0 if bank.errors is None else np.median(np.nan_to_num(bank.errors[1]))
+    if misfit_sd <= explained or not bank.is_logistic:
+        return np.zeros((2 * len(bank), 0))
+    own = np.sqrt(misfit_sd**2 - explained**2) * _own_columns(answers)
+    by_topic = topics.is_in.T @ own / topics.is_in.sum(axis=0)[:, None]
+    in_theta = own - by_topic[topics.of_item]
+    return np.vstack([np.zeros(own.shape), bank.a[:, None] * in_theta])
 
 
 def error_root(bank: Bank, answers: Ints) -> Floats | None:
@@ -49,8 +70,7 @@ def error_root(bank: Bank, answers: Ints) -> Floats | None:
     position_sd = np.minimum(np.sqrt(own_position), b_sd)
     log_a_sd = np.sqrt(np.maximum(log_a_variance - log_unit_variance, log_a_variance / 4))
 
-    most_asked = np.argsort(-answers, kind="stable")[: min(np.count_nonzero(answers), _MOST_ITEMS)]
-    own = np.arange(len(bank))[:, None] == most_asked
+    own = _own_columns(answers)
     by_log_a = own * log_a_sd[:, None]
     by_position = own * position_sd[:, None]
     each = np.ones((len(bank), 1))

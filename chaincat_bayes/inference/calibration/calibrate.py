@@ -11,6 +11,7 @@ import xarray as xr
 from ...adaptive.hierarchical import Hierarchical
 from ...adaptive.loop import Progress
 from ...checks.item_findings import calibration_findings
+from ...checks.links import are_cohorts_linked
 from ...data.errors import InputError, check_choice, check_level
 from ...data.option_text import as_list
 from ...data.results import as_dataset, provenance, settle_seed
@@ -24,7 +25,6 @@ from ..growth.teaching_to_items import item_changes
 from ..models.guessing import guessing_findings
 from ..models.item_priors import AUTO, MODELS, ItemPriors
 from ..models.known_items import ItemKnowledge, read_items
-from ..models.links import are_cohorts_linked
 from ..sampling.sample import SamplingOptions, check_sampling
 from . import model_comparison
 from .bifactor_fit import BIFACTOR, check_groups, fit_bifactor

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ...checks.links import check_cohorts_linked, check_tests_linked
 from ...checks.screening import (
     LITTLE,
     MAY_BE_REVERSED,
@@ -29,7 +30,6 @@ from ...irt.maths import Floats
 from ...readers.sample import Sample
 from ..models.guessing import several_tests, with_model_settled
 from ..models.known_items import ItemKnowledge
-from ..models.links import check_cohorts_linked, check_tests_linked
 
 MIN_ITEMS = 3
 FEWEST_TO_LINK = 50  # answers, for a new item to enter an existing bank

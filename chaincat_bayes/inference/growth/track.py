@@ -197,7 +197,7 @@ def track(
         *class_findings(
             recorded, log, used_bank, paths, topic_offsets, repeats, offsets, by_student, omissions
         ),
-        *(bank_findings(known.kind == "uncertain", known.bank) if known.bank else []),
+        *(bank_findings(known.bank) if known.bank else []),
         *raw_findings(log, raw),
         *on_model,
         *changes.findings,

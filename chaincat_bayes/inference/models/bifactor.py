@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ...checks.reteach import UNNAMED
+from ...data.attendance import Flags
 from ...data.responses import MISSING, Responses
 from ...irt.bifactor import Bifactor, Nodes
 from ...irt.maths import Floats, Ints
@@ -61,23 +62,32 @@ def memberships(groups: Sequence[str]) -> Floats:
     return np.asarray(np.equal.outer(np.array(groups, object), with_a_factor(groups)), float)
 
 
-def _axes(is_in: Floats, q3: Floats) -> tuple[Floats, Floats]:
-    """Orthonormal axes of the group slopes, by item: each group's leading one, and the others.
+def _axes(is_in: Floats, q3: Floats, met_together: Flags) -> tuple[Floats, Floats]:
+    """Orthonormal axes of the group slopes, by item: those along which they are positive, and the rest.
 
     A specific factor fits as well when it is turned upside down. So the slopes are kept positive along
     the leading axis, which is that of the group's residual correlations `q3`. Only the product of two
     items' slopes shows in the answers, so a pair is given slopes of one size.
+
+    In booklets, each part of a group could be turned over alone, and the posterior would have a mode
+    for every way of doing so. There each slope is positive.
     """
-    leading = np.zeros(is_in.shape)
-    others = [leading[:, :0]]
-    for group, members in enumerate(is_in.T):
+    alone = np.eye(len(is_in))
+    positive = []
+    free = [alone[:, :0]]
+    for members in is_in.T:
         items = np.flatnonzero(members)
+        pairs = np.ix_(items, items)
+        if len(items) > 2 and not met_together[pairs].all():
+            positive.append(alone[:, items])
+            continue
         # The constant keeps the slopes alike where the residuals say nothing.
-        _, axes = np.linalg.eigh(np.nan_to_num(q3[np.ix_(items, items)]) + 1e-3)
-        leading[items, group] = axes[:, -1] * (-1 if axes[:, -1].sum() < 0 else 1)
+        _, axes = np.linalg.eigh(np.nan_to_num(q3[pairs]) + 1e-3)
+        leading = axes[:, -1:] * (-1 if axes[:, -1].sum() < 0 else 1)
+        positive.append(alone[:, items] @ leading)
         if len(items) > 2:
-            others.append(np.eye(len(is_in))[:, items] @ axes[:, :-1])
-    return leading, np.hstack(others)
+            free.append(alone[:, items] @ axes[:, :-1])
+    return np.hstack(positive), np.hstack(free)
 
 
 def bifactor_model(
@@ -86,9 +96,8 @@ def bifactor_model(
     """`groups` is by item, and `q3` by item and item. A group's slopes are N(0, `group_slope_sd`)."""
     names = with_a_factor(groups)
     is_in = memberships(groups)
-    leading, others = _axes(is_in, q3)
-    group_of_other = (is_in.T @ abs(others)).argmax(axis=0)
     answered = responses.marks >= 0
+    positive, free = _axes(is_in, q3, met_together=answered.T @ answered)
     noise = log_slope_noise(answered.sum(axis=0), answered.sum(axis=1).mean())
     likelihood = BifactorLikelihood(len(answered), pd.factorize(np.array(groups, object))[0], nodes)
 
@@ -97,12 +106,13 @@ def bifactor_model(
         sd = priors.variable("group_slope_sd", "group")
         # As in `partly_centred`, each is scaled by the width of its posterior.
         width = posterior_width(sd, pytensor.shared(noise @ is_in / is_in.sum(axis=0)))
-        along = pm.HalfNormal("raw_leading", sd / width, default_transform=Softplus(0.5))
-        group_slope = pytensor.shared(leading) @ (width * along)
-        if others.size:
-            places = pytensor.shared(group_of_other)
-            across = pm.Normal("raw_others", 0, (sd / width)[places])
-            group_slope += pytensor.shared(others) @ (width[places] * across)
+        group = pytensor.shared((is_in.T @ abs(positive)).argmax(axis=0))
+        along = pm.HalfNormal("raw_positive", (sd / width)[group], default_transform=Softplus(0.5))
+        group_slope = pytensor.shared(positive) @ (width[group] * along)
+        if free.size:
+            group = pytensor.shared((is_in.T @ abs(free)).argmax(axis=0))
+            across = pm.Normal("raw_free", 0, (sd / width)[group])
+            group_slope += pytensor.shared(free) @ (width[group] * across)
         group_slope = pm.Deterministic("group_slope", group_slope, dims="item")
 
         items = Bifactor(slope, group_slope, model["intercept"])

@@ -32,12 +32,14 @@ class ItemKnowledge(NamedTuple):
     new_model: str = "2pl"
     guessing_gain: float | None = None  # what the rule in guessing.py found, if it chose the model
     table_errors: Floats | None = None  # a root of their covariance, if they are to be kept
+    misfit: Floats | None = None  # likewise, of how far the items lie off the bank for this class
 
     @property
     def kind(self) -> str:
         if self.bank is None:
             return "estimated"
-        return "fixed" if self.draws is None and self.table_errors is None else "uncertain"
+        is_fixed = self.draws is None and self.table_errors is None and self.misfit is None
+        return "fixed" if is_fixed else "uncertain"
 
     @property
     def anchors(self) -> tuple[str, ...]:
@@ -103,10 +105,11 @@ def add_items(known: ItemKnowledge, priors: ItemPriors, noise: Floats) -> Logist
         return item_variables(priors, noise, known.new_model)
     old: ItemModel
     if known.draws:
-        old = _from_draws(known.draws)
-    elif known.table_errors is not None:
+        old = _from_draws(known.draws, known.misfit)
+    elif known.kind == "uncertain":
+        roots = [root for root in (known.table_errors, known.misfit) if root is not None]
         mean = np.concatenate([np.log(known.bank.a), known.bank.model.intercept])
-        old = _jointly_normal(mean, known.table_errors, 2)
+        old = _jointly_normal(mean, np.hstack(roots), 2)
         old = replace(old, c=pytensor.shared(known.bank.c))
     else:
         old = known.bank.model.map(pytensor.shared)
@@ -132,7 +135,7 @@ def _covariance_root(draws: Floats) -> Floats:
     return np.asarray(axes.T * sd)[:, sd > 1e-9]
 
 
-def _from_draws(items: ItemModel) -> Logistic:
+def _from_draws(items: ItemModel, misfit: Floats | None) -> Logistic:
     """A calibration's posterior, as a joint normal on unbounded scales, is the prior here."""
     if not (items.a > 0).all():
         raise InputError(
@@ -144,7 +147,10 @@ def _from_draws(items: ItemModel) -> Logistic:
     if np.any(guessing):
         unbounded.append(logit(np.clip(guessing, 1e-9, None)))
     draws = np.hstack(unbounded)
-    return _jointly_normal(draws.mean(axis=0), _covariance_root(draws), len(unbounded))
+    root = _covariance_root(draws)
+    if misfit is not None:
+        root = np.hstack([root, np.pad(misfit, [(0, len(root) - len(misfit)), (0, 0)])])
+    return _jointly_normal(draws.mean(axis=0), root, len(unbounded))
 
 
 def _jointly_normal(mean: Floats, root: Floats, parameters: int) -> Logistic:

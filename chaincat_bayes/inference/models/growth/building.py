@@ -10,12 +10,17 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from ....adaptive.hierarchical import Hierarchical
+from ....adaptive.priors import Calendar
+from ....checks.bank_fit import misfit_sd
+from ....checks.links import check_linked
+from ....data.bank import Bank
 from ....data.composition import Composition
 from ....data.errors import InputError, check_choice
 from ....data.log import Log
 from ....data.option_text import as_list
-from ....fitting.items.table_errors import error_root
+from ....fitting.items.table_errors import error_root, misfit_root
 from ....fitting.recalled import ROUNDS
+from ....irt.maths import Floats
 from ....readers.banks.bank import BankSource, GroupsSource, groups_of
 from ....readers.logs.log import LogSource, read_with_columns
 from ...sampling.density import Density
@@ -23,11 +28,14 @@ from ...sampling.whitening import climb, whiten_in_place
 from ..guessing import several_tests, with_model_settled
 from ..item_priors import AUTO, MODELS, ItemPriors
 from ..known_items import read_items
-from ..links import check_linked
 from .means import ClassPriors
 from .model import Growth, GrowthLikelihood
 from .topic_curves import set_rough_starts
 from .windows import GrowthDraw, fitted_layout, is_accurate, rough_paths
+
+# Items are freed only for a misfit that is sure and that matters, as they make sampling slower.
+_MISFIT_P = 0.01
+_LEAST_MISFIT = 0.1
 
 
 class GrowthModel:
@@ -82,6 +90,14 @@ class GrowthModel:
         self.likelihood.move_to(fitted_layout(wide, [self._mode()], slack=1.25))
 
 
+def _misfit(log: Log, bank: Bank, prior: Hierarchical) -> Floats | None:
+    """The `misfit_root`, by the fast fit of all the students as one class."""
+    fit = prior.in_hindsight(Calendar.of(log, bank), log.answers, len(log.students))
+    sd = misfit_sd(log, bank, *fit.paths, fit.as_offsets(), fit.omissions, _MISFIT_P)
+    root = misfit_root(bank, fit.topics, log.answers_by_item, sd)
+    return root if root.size and sd > _LEAST_MISFIT else None
+
+
 def read_growth(
     log: Log,
     bank: BankSource | None,
@@ -119,8 +135,12 @@ def read_growth(
         known = with_model_settled(known, several_tests(log, students.cohort, is_anchored=False))
     elif known.draws is None:
         known = known._replace(table_errors=error_root(known.bank, log.answers_by_item))
-    priors = (prior or Hierarchical(), item_priors or ItemPriors(), class_priors or ClassPriors())
-    return Growth(log, students, known, *priors, groups_of(log.items, known.bank, groups))
+    prior = prior or Hierarchical()
+    item_groups = groups_of(log.items, known.bank, groups)
+    if known.bank and known.bank.is_logistic:
+        known = known._replace(misfit=_misfit(log, known.bank.with_groups(item_groups), prior))
+    priors = (prior, item_priors or ItemPriors(), class_priors or ClassPriors())
+    return Growth(log, students, known, *priors, item_groups)
 
 
 def build_growth_model(
