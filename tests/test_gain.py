@@ -208,7 +208,7 @@ def test_the_class_reports_gain_is_as_unsure_as_refits_on_other_likely_banks_sho
 
     def report(bank):
         fit = hindsight.fitted(cc.Hierarchical(), bank, log)
-        found, _ = hindsight.gain(cc.Hierarchical(), bank, log, fit, None, 0.9)
+        found, _ = hindsight.gain(cc.Hierarchical(), log, fit, None, 0.9)
         points_sd = (found["points_upper"] - found["points_lower"]) / 3.29
         return np.array([[found["gain_theta"], found["points"]], [found["gain_sd"], points_sd]])
 

@@ -20,7 +20,6 @@ from chaincat_bayes.adaptive.memory import students_memory
 from chaincat_bayes.checks.topics import tables_in
 from chaincat_bayes.course import hindsight
 from chaincat_bayes.course.advice import topics_to_work_on
-from chaincat_bayes.course.students.pages import Pages
 from chaincat_bayes.course.topics import by_topic
 from chaincat_bayes.irt.repeats import Habits
 from chaincat_bayes.irt.topics import Topics
@@ -119,7 +118,7 @@ def test_track_agrees_with_the_fast_fit_and_sees_a_topic_slip(standin, tmp_path,
 
     fit = cc.load(out / "track.nc")
     log = cc.read_log(made.log).on(standin)
-    fast = tables_in(by_topic(standin, log, hindsight.fitted(cc.Hierarchical(), standin, log), 0.9))
+    fast = tables_in(by_topic(log, hindsight.fitted(cc.Hierarchical(), standin, log), 0.9))
     ours, theirs = (each.sel(measure="theta") for each in (fast["topics"], fit["topics"].dataset))
     assert abs(ours.estimate - theirs.estimate).max() < 0.06
     widths = (ours.upper - ours.lower) / (theirs.upper - theirs.lower)
@@ -172,7 +171,7 @@ def test_a_low_topic_is_told_from_one_that_is_behind_the_bank(tmp_path, random):
     told = [course.topics_to_work_on(student) for student in range(50)]
     assert {topic for topics in told for topic in topics} == {"Waves"}
     assert 10 < sum(map(len, told)) < 45
-    pages = Pages("", bank, course.design, course.administration, {})
+    pages = course.pages
     with course.file.reading() as record:
         for student in (told.index(["Waves"]), told.index([])):
             page = BeautifulSoup(pages.home(record, student), "html.parser").get_text()

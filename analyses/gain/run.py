@@ -115,10 +115,9 @@ def one_report(seed):
     truth = truth_of(made, bank)
     log = cc.read_log(made.log[made.log["item"].isin(bank.items)]).on(bank)
     prior = cc.Hierarchical()
-    fit = hindsight.fitted(prior, bank, log)
     row = {}
     for name, given in {"kept": bank, "ignored": bank.with_errors(None)}.items():
-        found, _ = hindsight.gain(prior, given, log, fit, is_pending=False, level=0.9)
+        found, _ = hindsight.gain(prior, log, hindsight.fitted(prior, given, log), None, 0.9)
         for prefix, measure in {"gain": "theta", "points": "percent_correct"}.items():
             lower, upper = (float(found[f"{prefix}_{end}"]) for end in ("lower", "upper"))
             row[f"{measure}_held_if_{name}"] = lower <= truth[measure] <= upper

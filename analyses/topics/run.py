@@ -89,7 +89,7 @@ def by_fast_fit(made, topics=True):
     (mean,), (sd,) = fit.gain(everyone)
     off_bank = misfit_sd(log, BANK, *fit.paths, fit.as_offsets(), fit.omissions)
     sd = np.hypot(sd, bank_error(fit, BANK, log.answers_by_item, everyone, off_bank).of_gain)
-    tables = tables_in(by_topic(BANK, log, fit, 0.9))
+    tables = tables_in(by_topic(log, fit, 0.9))
     return judged(made, mean + np.array([0, -1.645, 1.645]) * sd, fit.paths.mean, tables)
 
 

@@ -12,6 +12,7 @@ from ..data.bank import Bank
 from ..data.errors import InputError, check_number
 from ..data.log import Answers
 from ..fitting.classes.class_fit import ClassFit, Normals
+from ..fitting.learning.learning_fit import LearningFit
 from ..irt.distributions import Beta, LogNormal, Normal, Zero
 from ..irt.hierarchical import HierarchicalPriors
 from ..irt.repeats import Habits
@@ -163,8 +164,11 @@ class Hierarchical(Prior):
         return _extent(calendar.bank, max(calendar.lengths), self.mean, _LEAST_SD)
 
     def start(self, calendar: Calendar, grid: Grid, students: int, class_size: int) -> Forecaster:
-        in_class = np.arange(students) // class_size
         bank, _, timeline, left_blank = calendar
+        if bank.to_learn:  # the students are then one class
+            learning = LearningFit(self.priors(), bank, timeline, students, left_blank=left_blank)
+            return LearningForecaster(learning, calendar, grid)
+        in_class = np.arange(students) // class_size
         fit = ClassFit(self.priors(), bank, timeline, in_class, left_blank=left_blank)
         return HierarchicalForecaster(fit, calendar, grid)
 
@@ -182,11 +186,16 @@ class Hierarchical(Prior):
         """
         priors = self.priors(in_hindsight_on=len(tests))
         attendance = Attendance.of(np.column_stack([test.asked[:, 0] >= 0 for test in tests]))
-        if as_of_last_test and attendance.followed.all():
-            return as_of_last_test.under(priors)
-        in_class = np.arange(len(tests[0].asked)) // class_size
         bank, _, timeline, left_blank = calendar
-        fit = ClassFit(priors, bank, timeline, in_class, attendance, thorough, left_blank)
+        students = len(tests[0].asked)
+        fit: ClassFit
+        if bank.to_learn:
+            fit = LearningFit(priors, bank, timeline, students, attendance, left_blank)
+        elif as_of_last_test and attendance.followed.all():
+            return as_of_last_test.under(priors)
+        else:
+            in_class = np.arange(students) // class_size
+            fit = ClassFit(priors, bank, timeline, in_class, attendance, thorough, left_blank)
         for answers in tests:
             fit.add(answers)
         fit.refit()
@@ -242,11 +251,16 @@ class HierarchicalForecaster(Forecaster):
             practice,
         )
 
-    def update(self, answers: Answers, posterior: Belief) -> Belief:
-        places = add_to_history(self._history, self.fit.tests, answers)
-        link_meetings(self._history, len(self._bank), places.start)
-        self.fit.add(answers)
+    def take_in(self, *tests: Answers) -> None:
+        """Add some tests, and fit once."""
+        for answers in tests:
+            places = add_to_history(self._history, self.fit.tests, answers)
+            link_meetings(self._history, len(self._bank), places.start)
+            self.fit.add(answers)
         self.fit.refit()
+
+    def update(self, answers: Answers, posterior: Belief) -> Belief:
+        self.take_in(answers)
         paths = self.fit.paths
         mean, sd = self._within_reach(Normals(paths.mean[:, -1], paths.sd[:, -1]), 2 * _REACH)
         self._choose_grid(sd.min(), _SDS_SHOWN * sd.max())
@@ -262,3 +276,20 @@ class HierarchicalForecaster(Forecaster):
         least_sd = _LEAST_SD * 2 ** (half_octaves / 2)
         grid = _grid(self._bank, self._length, self.fit.priors.start.mean, least_sd)
         self.grid = grid._replace(width=min(grid.width, padded(int(2 * reach / grid.spacing) + 1)))
+
+
+class LearningForecaster(HierarchicalForecaster):
+    """Each test is judged by the items as they were known when it began."""
+
+    fit: LearningFit
+
+    def __init__(self, fit: LearningFit, calendar: Calendar, grid: Grid) -> None:
+        super().__init__(fit, calendar._replace(bank=fit.items.predictive()), grid)
+
+    @property
+    def predictive(self) -> Bank:
+        return self._bank
+
+    def take_in(self, *tests: Answers) -> None:
+        super().take_in(*tests)
+        self._bank = self.fit.items.predictive()

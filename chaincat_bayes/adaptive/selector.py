@@ -7,6 +7,7 @@ import numpy as np
 from ..data.bank import Bank
 from ..data.errors import InputError, listed
 from ..data.text import in_order
+from ..irt.items import ItemModel
 from ..irt.maths import Floats, Ints
 from ..kernels.loop.belief import Belief, Grid
 from ..kernels.loop.ranking import LogisticItems, rank_items
@@ -46,6 +47,8 @@ class Selector:
             rule = maximum_information
         self.python_rule = None if isinstance(rule, Criterion) else rule
         self._bank = _read_only(bank) if self.python_rule else bank
+        self._weighs_information = design.selection in WEIGH_INFORMATION
+        self._drawn: ItemModel | None = None
         criterion = rule if isinstance(rule, Criterion) else Criterion.GIVEN
 
         shares = group_shares(bank, design)
@@ -70,7 +73,7 @@ class Selector:
             cap=min(int(design.max_exposure or NEVER), NEVER),
             cool_down=int(design.cool_down),
             criterion=int(criterion),
-            values_repeats=design.prior.recalls_answers and design.selection in WEIGH_INFORMATION,
+            values_repeats=design.prior.recalls_answers and self._weighs_information,
             best_of=int(design.best_of),
             enough_precision=np.inf if design.target_sd is None else float(design.target_sd) ** -2,
             least_length=int(design.min_length or 3),
@@ -97,6 +100,23 @@ class Selector:
         moved.rules = self.rules._replace(shares=self._shares[test])
         return moved
 
+    def exploring(self, drawn: ItemModel) -> "Selector":
+        """The same rules, but by the information of each student's own draw of the items.
+
+        A rule that does not go by information stays as it is.
+        """
+        if not self._weighs_information:
+            return self
+        moved = copy.copy(self)
+        moved._drawn = drawn
+        moved.rules = self.rules._replace(criterion=int(Criterion.GIVEN))
+        return moved
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the kernels work out the merits themselves."""
+        return self.rules.criterion != Criterion.GIVEN
+
     def nothing_asked(self, students: int) -> Exposure:
         items = len(self._bank)
         return Exposure(
@@ -104,7 +124,7 @@ class Selector:
             free_from=np.tile(self._first_tests, (students, 1)),
             from_group=np.zeros((students, len(self.rules.shares)), np.uint16),
             start_precision=np.zeros(students),
-            given_merits=np.zeros((students if self.python_rule else 0, items)),
+            given_merits=np.zeros((0 if self.is_compiled else students, items)),
             worth=np.ones((students if self.rules.values_repeats else 0, items)),
             pool_merits=np.zeros(items),
         )
@@ -117,7 +137,9 @@ class Selector:
         self, belief: Belief, exposure: Exposure, keys: Keys, test: int, position: int, asked: Ints
     ) -> None:
         """Put each student's next item in `asked`, where -1 is one who is absent or has finished."""
-        if self.python_rule:
+        if self._drawn:
+            exposure.given_merits[:] = self._drawn.information(belief.mean[:, None])
+        elif self.python_rule:
             self._give_merits(self.python_rule, belief, exposure, np.flatnonzero(asked >= 0))
         ask(self.grid, belief, self.rules, exposure, keys, test, position, asked)
 

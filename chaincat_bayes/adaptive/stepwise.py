@@ -11,7 +11,7 @@ from ..data.errors import InputError, check_level
 from ..data.log import Answers
 from ..data.results import settle_seed
 from ..kernels.loop.belief import Belief, condition_on_answers
-from ..kernels.loop.sitting import note_history
+from ..kernels.loop.sitting import NEVER, note_history
 from ..kernels.loop.streams import student_keys
 from ..kernels.repeats import Memory
 from ..readers.banks.bank import BankSource, read_bank
@@ -45,6 +45,7 @@ class Sitting:
         met: list[list[int]],
         right: Sequence[int],
         length: int,
+        retired: Sequence[int] = (),
     ) -> None:
         """`met` has the items of each earlier test, then of this one, whose marks are `right`."""
         self._selector = selector.at(len(met) - 1)
@@ -62,6 +63,7 @@ class Sitting:
             for position, item in enumerate(items)
         ]
         note_history(selector.rules, self._exposure, np.array(history, np.int64).reshape(-1, 3))
+        self._exposure.free_from[0, list(retired)] = NEVER
         selector.start_test(forecast, self._exposure, memory)
         self.answer(*right)
 

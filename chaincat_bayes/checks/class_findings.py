@@ -93,6 +93,10 @@ def gap_findings(slope: Interval, sds: tuple[Interval, Interval] | None = None) 
 
 def bank_findings(bank: Bank) -> list[str]:
     """Whether the gain's interval includes the error of the items."""
+    if bank.to_learn:
+        return [
+            "The questions were learnt from these answers, and every interval includes their error."
+        ]
     if bank.is_logistic and bank.errors is not None and np.nansum(bank.errors[1]) > 0:
         return ["The gain's interval includes the error of the bank's own calibration."]
     if bank.synthetic:
@@ -155,7 +159,7 @@ def class_findings(
         )
     return [
         *span,
-        *misfit(log, bank, *paths, topic_offsets, omissions),
+        *([] if bank.to_learn else misfit(log, bank, *paths, topic_offsets, omissions)),
         *on_too_many_groups(bank),
         *_attendance_findings(Attendance.of(log.counts > 0), offsets, any_rushed),
         *_repeat_findings(repeats),

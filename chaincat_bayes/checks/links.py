@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from ..data.attendance import Flags
 from ..data.composition import Composition
 from ..data.errors import InputError, listed
-from ..data.log import Log
+from ..data.log import Answers, Log
 from ..data.responses import MAX_ITEMS
 from ..readers.sample import Sample
 
@@ -28,6 +28,14 @@ def check_tests_linked(log: Log) -> None:
             "use some items in more than one test (different students may answer them). "
             "An item must have the same name in each: see --rename."
         )
+
+
+def are_ends_linked(tests: Sequence[Answers], is_known: Flags) -> bool:
+    """Whether shared items, or known ones, connect the first test that was sat with the last."""
+    items = np.arange(len(is_known))
+    sat = [np.isin(items, asked) for asked, _ in tests if (asked >= 0).any()]
+    sets = {str(test): holds for test, holds in enumerate(sat)} | {"the bank": is_known}
+    return len(sat) < 2 or str(len(sat) - 1) not in _unconnected(sets)
 
 
 def check_linked(log: Log, students: Composition) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from ..data.errors import InputError, counted, listed
+from ..data.errors import InputError, check_count, counted, listed
 from ..data.sitting_state import NOT_EXPECTED, State
 from . import options as o
 from .console import say, show, store, writing
@@ -22,7 +22,9 @@ app = Typer(no_args_is_help=True, help="Give the tests to a real class. A course
 File = Annotated[Path, Argument(help="The course file.")]
 Student = Annotated[str, Argument(help="The student's id.")]
 Port = Annotated[int, Option(help="The port to listen on.")]
-Thresholds = Annotated[str, Option(help="The three thetas that part the four levels of feedback.")]
+_THRESHOLDS = (
+    "What parts the four levels: three thetas, or percents right in a course with no bank."
+)
 
 
 def _open(file: Path) -> "Course":
@@ -42,31 +44,51 @@ def _telling_warnings() -> Iterator[None]:
 @o.with_options(design=o.DESIGN)
 def new(
     file: File,
-    bank: o.BankOption,
     questions: Annotated[
-        str, Option(help="A table item,key, with any of text, choices, image, alt.")
+        str,
+        Option(help="A table item,key, with any of text, choices, group, difficulty, image, alt."),
     ],
+    bank: Annotated[
+        str | None, Option(help=f"{o.BANK_HELP} Questions that it lacks are learnt from the class.")
+    ] = None,
+    students: Annotated[
+        int,
+        Option(help="The class's likely size, for the outlook of a course that learns its items."),
+    ] = 30,
+    learn_items: Annotated[
+        bool | None, Option(help="By default, if the bank lacks some or was learnt by a course.")
+    ] = None,
     pilot: Annotated[
         str | None, Option(help="Such a table of uncalibrated questions. Each test gets one.")
     ] = None,
     title: Annotated[str, Option(help="Shown on the students' page.")] = "Progress check",
-    thresholds: Thresholds = "-1,0,1",
+    thresholds: Annotated[str | None, Option(help=f"{_THRESHOLDS} -1,0,1 or 40,60,80.")] = None,
     seed: o.Seed = None,
     scale: o.Scale = 1.0,
     *,
     design: o.Given,
 ) -> None:
-    """Make a course file from a bank, its questions and a design."""
+    """Make a course file from its questions, any bank, and a design."""
     from ..course.course import Course
     from ..readers.banks.bank import read_bank
     from ..report.wording import describe_design
 
-    items = read_bank(bank, scale=scale)
+    check_count("students", students, 1, 100_000)
+    known = None if bank is None else read_bank(bank, scale=scale)
     options = {"pilot": pilot, "title": title, "thresholds": thresholds, "seed": seed, **design}
-    with _telling_warnings(), Course.create(file, items, questions, **options) as course:
-        worded = sum(bool(course.question(item).text) for item in items.items)
+    options["learn_items"] = learn_items
+    with _telling_warnings(), Course.create(file, known, questions, **options) as course:
+        items = course.bank.items
+        worded = sum(bool(course.question(item).text) for item in items)
         say(f"Made {file}: {describe_design(course.design.settings())}.")
         say(f"{worded} of its {len(items)} questions have text; any others need a paper booklet.")
+        if course.learns_items:
+            unknown = len(items) - (len(known) if known else 0)
+            what = (
+                f"{counted(unknown, 'question')} with no parameters" if unknown else "its questions"
+            )
+            say(f"It will learn {what} from the class's answers, each time a test closes.")
+            say(*course.outlook(students).in_words(), "For another class size, give --students.")
         if course.pilots:
             say(f"Each test also holds one unscored question, from {listed(course.pilots)}.")
 
@@ -194,6 +216,7 @@ def close(file: File) -> None:
     with _open(file) as course:
         course.close()
         show(course.status())
+        say(*(doubt.in_words() for doubt in course.doubts()))
 
 
 @app.command()
@@ -213,6 +236,7 @@ def status(
             f"{describe_design(course.design.settings())}."
         )
         show(course.status())
+        say(*(doubt.in_words() for doubt in course.doubts()))
         with course.file.reading() as record:
             if record.is_taken_back():
                 say(f"Test {len(record.dates())} was taken back, and waits to be opened.")
@@ -252,6 +276,28 @@ def reword(
 
 
 @app.command()
+def add(
+    file: File,
+    questions: Annotated[str, Argument(help="A table of questions. Those it has are skipped.")],
+) -> None:
+    """Add questions. They are asked from the next test on, and learnt from the answers."""
+    with _telling_warnings(), _open(file) as course:
+        new = course.add(questions)
+        say(f"Added {counted(len(new), 'question')}{': ' if new else ''}{listed(new, 20)}.")
+
+
+@app.command()
+def retire(
+    file: File,
+    items: Annotated[list[str], Argument(help="The questions' names.")],
+    undo: Annotated[bool, Option("--undo", help="Ask them again.")] = False,
+) -> None:
+    """Stop asking some questions, at once. Their answers so far still count."""
+    _open(file).retire(items, undo)
+    say(f"{'In use again' if undo else 'No longer asked'}: {listed(items, 20)}.")
+
+
+@app.command()
 def redate(
     file: File,
     test: Annotated[int, Option(help="The test's number.")],
@@ -264,7 +310,7 @@ def redate(
 
 
 @app.command()
-def levels(file: File, thresholds: Thresholds) -> None:
+def levels(file: File, thresholds: Annotated[str, Option(help=_THRESHOLDS)]) -> None:
     """Set the thresholds between Beginning, Developing, Proficient and Advanced."""
     with _open(file) as course:
         course.set_thresholds(thresholds)
@@ -273,14 +319,23 @@ def levels(file: File, thresholds: Thresholds) -> None:
 
 @app.command()
 def export(file: File, out: o.Out) -> None:
-    """Write every answer as a log, with the bank."""
-    from ..data.results import write_csv
+    """Write every answer as a log, with the bank as it is known so far."""
+    from ..data.results import save, write_csv
+    from ..readers.banks.bank import read_bank
 
     with _open(file) as course, writing("course export", out, [file]) as folder:
         write_csv(course.export(), folder / "log.csv")
         if course.pilots:
             write_csv(course.export(pilot=True), folder / "log_with_pilot.csv")
-        write_csv(course.bank.to_frame(), folder / "bank.csv")
+        bank = course.bank
+        if course.learns_items:
+            learnt = course.learnt_bank()
+            save(learnt, folder / "bank.nc")
+            write_csv(course.parameters(), folder / "parameters.csv")
+            bank = read_bank(learnt)
+            if bank.left_out:
+                say(f"Left out of the bank, as retired or faulty: {listed(bank.left_out, 20)}.")
+        write_csv(bank.to_frame(), folder / "bank.csv")
 
 
 @app.command()

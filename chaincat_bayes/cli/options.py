@@ -27,6 +27,10 @@ BANK_HELP = "A bank table, a bank.nc, or fci-standin (synthetic, for simulation 
 
 BankArgument = Annotated[str, Argument(help=BANK_HELP)]
 BankOption = Annotated[str, Option("--bank", help=BANK_HELP)]
+LearnItems = Annotated[
+    bool,
+    Option("--learn-items", help="BANK is the truth, and each class starts without knowing it."),
+]
 LogsBank = Annotated[
     str | None,
     Option("--bank", help=f"{BANK_HELP} A course has its own. Without one, items are estimated."),

@@ -34,14 +34,19 @@ def plan(
         float | None, Option(help="The RMSE to reach. By default pre-post's.")
     ] = None,
     scenario: o.Scenario = "classroom",
-    class_size: Annotated[int, Option(help="Students in a class.")] = 200,
-    students: Annotated[int, Option(help="Simulees for each design.")] = 4000,
+    class_size: Annotated[
+        int | None, Option(help="Students in a class: 200, or 80 if it learns its items.")
+    ] = None,
+    students: Annotated[
+        int | None, Option(help="Simulees for each design: 4,000, or 160 if items are learnt.")
+    ] = None,
     absence: o.Absence = 0.0,
     consistency: o.Consistency = None,
     practice: o.Practice = None,
     new_items: Annotated[
         int, Option(help="How many imagined items to add, to show what is lacking.")
     ] = 10,
+    learn_items: o.LearnItems = False,
     seed: o.Seed = None,
     report: o.Report = True,
     scale: o.Scale = 1.0,
@@ -57,6 +62,7 @@ def plan(
     import xarray as xr
 
     from ..data.errors import check_count
+    from ..data.results import settings
     from ..readers.banks.bank import read_bank
     from ..report.wording import describe_run, recommendation
     from ..studies import bank_gaps as gaps
@@ -73,12 +79,14 @@ def plan(
                 over,
                 target=target,
                 absence=absence,
+                learn_items=learn_items,
                 seed=seed,
                 progress=progress,
                 **common,
                 **fixed,
             )
         design = planning.recommended_design(found)
+        common |= {name: settings(found)[name] for name in ("students", "class_size")}
         with progress_bar("Adding items") as progress:
             lacks = gaps.bank_gaps(
                 items,

@@ -30,6 +30,7 @@ def simulate(
     noisy_bank: Annotated[
         bool, Option("--noisy-bank", help="Draw the true items from BANK, a bank.nc.")
     ] = False,
+    learn_items: o.LearnItems = False,
     keep_log: Annotated[bool, Option("--keep-log", help="Write every answer to log.csv.")] = False,
     seed: o.Seed = None,
     report: o.Report = True,
@@ -57,6 +58,7 @@ def simulate(
                 consistency=consistency,
                 practice=practice,
                 true_items=bank if noisy_bank else None,
+                learn_items=learn_items,
                 seed=seed,
                 level=level,
                 keep_log=keep_log,

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..adaptive.design import Design
-from ..adaptive.grid import estimates, grid_on, normal
+from ..adaptive.estimates import normal_estimates
+from ..adaptive.grid import estimates, normal
 from ..adaptive.loop import plan_course
 from ..adaptive.memory import students_memory
 from ..adaptive.normal_priors import Independent
@@ -21,8 +22,8 @@ from ..irt.repeats import Habits
 from ..kernels.loop.belief import condition_on_answers
 from ..store.record import Record
 from ..store.record.sittings import Shown, Start
-from ..store.record.tests import GridShape
 from .advice import Advice, topics_to_work_on
+from .catalogue import Catalogue
 from .feedback import FEWEST_SHOWN, Result, level_of
 from .forecasts import RevisedForecasts, stored_forecast
 from .pilot import is_pilots_turn, next_pilot
@@ -43,49 +44,31 @@ def _without_rushed(record: Record, student: int, by_test: list[list[Shown]]) ->
     return [[] if test in rushed else items for test, items in enumerate(by_test)]
 
 
-class _Version:
-    """One version of the items' parameters, and what is worked out from it."""
-
-    def __init__(self, bank: Bank, design: Design) -> None:
-        self.bank = bank
-        self.revised = RevisedForecasts(bank, design)
-        self._design = design
-        self._selectors: dict[GridShape, Selector] = {}
-
-    def selector(self, shape: GridShape) -> Selector:
-        if shape not in self._selectors:
-            self._selectors[shape] = Selector(self.bank, self._design, grid_on(self.bank, *shape))
-        return self._selectors[shape]
-
-
 class Administration:
     """Holds no student's state: each call reads the record, so a restart changes nothing.
 
     Students are their numbers here.
     """
 
-    def __init__(self, bank: Bank, pilots: Sequence[str], design: Design, seed: int) -> None:
-        self.items = (*bank.items, *pilots)
+    def __init__(self, design: Design, seed: int, has_pilots: bool) -> None:
         # As students count them.
-        self.lengths = [length + bool(pilots) for length in design.lengths]
-        self._scored_items = len(bank)
-        self._has_pilots = bool(pilots)
+        self.lengths = [length + has_pilots for length in design.lengths]
+        self._has_pilots = has_pilots
         self._design = design
         self._seed = seed
-        self._versions: dict[int, _Version] = {}
-        self._results: dict[object, Result] = {}
+        self._catalogue: Catalogue | None = None
+        self._results: dict[object, Result | None] = {}
 
-    def _version_of(self, record: Record, test: int) -> _Version:
-        number = record.version_of(test)
-        if number not in self._versions:
-            self._versions[number] = _Version(record.bank(number), self._design)
-        return self._versions[number]
+    def catalogue(self, record: Record) -> Catalogue:
+        catalogue = self._catalogue
+        if catalogue is None or catalogue.stamp != record.setting("items_stamp"):
+            catalogue = self._catalogue = Catalogue(record, self._design)
+        return catalogue
 
     def waiting(self, record: Record, student: int) -> list[Due]:
         """Where the student stands in each open test that they have not finished."""
         return [
-            Due(test + 1, position + 1, None if item is None else self.items[item])
-            for test, position, item in record.unfinished(student)
+            Due(test + 1, position + 1, item) for test, position, item in record.unfinished(student)
         ]
 
     def _start_of(self, record: Record, student: int, due: Due) -> Start:
@@ -152,20 +135,23 @@ class Administration:
 
     def _show_next(self, record: Record, student: int, test: int) -> bool:
         """Gives whether there was a question to show."""
-        version = self._version_of(record, test)
-        other_tests = record.shown_to(student, self._scored_items)
+        catalogue = self.catalogue(record)
+        version = catalogue.version_of(record, test)
+        # A test knows only the items that the course had when it opened.
+        other_tests = record.shown_to(student, len(version.bank))
         earlier = _without_rushed(record, student, other_tests[:test])
         this_test = other_tests.pop(test)
         in_order_sat = [*other_tests, this_test]  # a make-up comes after the later tests
         forecast = stored_forecast(record, test, student)
         sitting = Sitting(
-            version.selector(forecast.grid),
+            version.selector_for(forecast.grid, [self._seed, student, test]),
             forecast.belief_of(),
             forecast.memory(version.bank, earlier),
             student_key(self._seed, student),
             [[shown.item for shown in items] for items in in_order_sat],
             [shown.mark for shown in this_test if shown.mark is not None],
             self._design.lengths[test],
+            [item for item in catalogue.retired if item < len(version.bank)],
         )
         item = sitting.due()
         position = len(this_test)
@@ -182,13 +168,14 @@ class Administration:
     def feedback(self, record: Record, student: int) -> list[Result]:
         """The student's path so far. Each result has their finished tests up to its own.
 
-        An unfinished test has no result, as that would mark its last answer.
+        An unfinished test has no result, as that would mark its last answer. Where the items are
+        learnt, a result is that of the last fit, and so draws on their later tests too.
         """
         thresholds = tuple(record.setting("thresholds"))
         past_version = record.setting("past_version")
         if len(self._results) >= _MOST_CACHED:
             self._results.clear()
-        shown = record.shown_to(student, self._scored_items)
+        shown = record.shown_to(student, self.catalogue(record).scored)
         by_test = tuple(
             tuple(items) if sitting.state == State.FINISHED else ()
             for items, sitting in zip(shown, record.sittings(student), strict=True)
@@ -197,9 +184,9 @@ class Administration:
         results = []
         for test in range(sat[0], sat[-1] + 1) if sat else ():
             case = (student, by_test[: test + 1], thresholds)
-            if (result := self._results.get((past_version, case))) is None:
-                result = self._results[past_version, case] = self._result(record, *case)
-            results.append(result)
+            result = self._results.get((past_version, case)) or self._result(record, *case)
+            self._results[past_version, case] = result
+            results += [result] if result else []
         return results
 
     def advice(self, record: Record, student: int, results: Sequence[Result]) -> Advice:
@@ -207,13 +194,14 @@ class Administration:
         closed = record.setting("closed_topics")
         if not (results and closed) or closed["test"] > len(record.dates()):
             return Advice(0, [])
-        shown = record.shown_to(student, self._scored_items)
+        catalogue = self.catalogue(record)
+        shown = record.shown_to(student, catalogue.scored)
         tests = [
             (estimate.theta, [(item, int(mark or 0)) for item, mark in shown[test - 1]])
             for test, estimate, sat, _ in results
             if sat and test <= closed["test"]
         ]
-        bank = self._version_of(record, closed["test"] - 1).bank
+        bank = catalogue.version(record, record.latest_version()).bank
         offsets, sd = np.array([closed["offsets"], closed["sd"]])
         return Advice(closed["test"], topics_to_work_on(bank, offsets, sd, tests))
 
@@ -223,12 +211,19 @@ class Administration:
         student: int,
         by_test: Sequence[Sequence[Shown]],
         thresholds: Sequence[float],
-    ) -> Result:
-        """That of the last of these tests."""
+    ) -> Result | None:
+        """That of the last of these tests. None if it must wait until the items are known better."""
         *earlier, items = by_test
         test = len(earlier)
-        version = self._version_of(record, test)
-        if test in record.outdated_forecasts(student):
+        catalogue = self.catalogue(record)
+        if catalogue.learns_items and (stored := record.result(student, test)):
+            estimate = normal_estimates(*np.array(stored), 0.9).only()
+            sat = len(items) >= FEWEST_SHOWN
+            return Result(test + 1, estimate, sat, level_of(estimate, thresholds))
+        version = catalogue.version_of(record, test)
+        if version.is_unlearnt:
+            return None
+        if test in record.outdated_forecasts(student) and not catalogue.learns_items:
             forecast = version.revised.by_test(record)[test]
             belief = forecast.belief_of(student)
         else:

@@ -6,26 +6,31 @@ from collections.abc import Sequence
 from typing import Self, Unpack
 
 import pandas as pd
+import xarray as xr
 
 from ..adaptive.design import DesignOptions, DesignSource, make_design
 from ..adaptive.feasibility import feasible
-from ..data.bank import STANDIN
-from ..data.errors import InputError, listed, spelt
+from ..data.bank import STANDIN, Bank
+from ..data.errors import InputError, listed
 from ..data.files import FilePath, write_whole
 from ..data.questions.question import Question
 from ..data.results import settle_seed
 from ..data.text import cell_text, folded
 from ..readers.banks.bank import BankSource, read_bank
 from ..readers.marking.key import KeySource, read_key
-from ..readers.questions import listed_items, other_items, read_pilots, read_questions, right_labels
+from ..readers.questions import listed_items, read_pilots, read_questions, right_labels
 from ..readers.tables.table import Source
 from ..store.course_file import CourseFile, creating
 from ..store.record import Record
 from ..store.restore import Restored, restore
-from . import enrolment, openings
+from . import enrolment, openings, setting_up
 from .administration import Administration, Due
-from .feedback import THRESHOLDS, Result, checked_thresholds
+from .feedback import PERCENT_THRESHOLDS, THRESHOLDS, Result, checked_thresholds
 from .forecasts import note_rushed, note_topics
+from .learning import export as learnt
+from .learning.doubts import Doubt, stored_doubts
+from .learning.outlook import Outlook, outlook
+from .learning.refits import note_results, note_thresholds
 from .participation import participation, sittings_table
 from .pilot import booklet_labels, pilot_warnings
 from .students.pages import Pages
@@ -50,14 +55,24 @@ class Course:
         self.file = CourseFile(path)
         self.path = self.file.path
         with self.file.reading() as record:
-            self.bank = record.bank()
             self.title = record.setting("title")
             self.design = make_design(**record.setting("design"))
             self.pilots = tuple(record.pilots())
             seed = record.setting("seed")
-            booklet = record.setting("booklet")
-        self.administration = Administration(self.bank, self.pilots, self.design, seed)
-        self.pages = Pages(self.title, self.bank, self.design, self.administration, booklet)
+            is_synthetic = record.setting("bank") == STANDIN
+        self.administration = Administration(self.design, seed, has_pilots=bool(self.pilots))
+        self.pages = Pages(self.title, is_synthetic, self.design, self.administration)
+
+    @property
+    def bank(self) -> Bank:
+        """Its scored items. If it `learns_items`, they are as of its latest fit."""
+        with self.file.reading() as record:
+            return record.bank()
+
+    @property
+    def learns_items(self) -> bool:
+        with self.file.reading() as record:
+            return bool(record.setting("learns_items"))
 
     def __enter__(self) -> Self:
         return self
@@ -73,12 +88,13 @@ class Course:
     def create(
         cls,
         path: FilePath,
-        bank: BankSource,
+        bank: BankSource | None,
         questions: Source,
         *,
         pilot: Source | None = None,
         title: str = "Progress check",
-        thresholds: Sequence[float] = THRESHOLDS,
+        thresholds: Sequence[float] | None = None,
+        learn_items: bool | None = None,
         design: DesignSource = None,
         seed: int | None = None,
         **options: Unpack[DesignOptions],
@@ -87,12 +103,17 @@ class Course:
 
         Args:
             path: A new file. On Linux and macOS, only its owner will be able to read it.
-            bank: Anything that `read_bank` takes.
-            questions: A table `item,key`, with any of `text`, `choices`, `image` and `alt`.
+            bank: Anything that `read_bank` takes, for all the questions or for some; or None.
+            questions: A table `item,key`, with any of `text`, `choices`, `image` and `alt`. Those that
+                the bank lacks may have a `group`, and a `difficulty` of easy, medium or hard.
             pilot: The same for questions that are not calibrated yet, with any `group`. Each test
                 holds one more question, from these, which counts for nothing.
             title: Shown on the students' page.
-            thresholds: The three thetas that part the four levels of the feedback.
+            thresholds: What parts the four levels of the feedback: three thetas, by default -1, 0
+                and 1. With no bank or a provisional one, they are percents of the questions right, by
+                default 40, 60 and 80.
+            learn_items: Whether to learn the items from the class's answers. By default it does if the
+                bank lacks some, or is one that a course has learnt.
             design: A design or its file.
             seed: For the design's random choices.
             **options: Those of `make_design`.
@@ -100,35 +121,33 @@ class Course:
         Returns:
             The course, with no students and no open test.
         """
-        bank = read_bank(bank)
-        bank.require_logistic("A course file")
-        levels = checked_thresholds(thresholds)
-        chosen = feasible(bank, make_design(design, **options), protect=True)
-        asked, keys = read_questions(questions, bank.items)
-        pilots = [] if pilot is None else read_pilots(pilot, bank.items)
+        given = None if bank is None else read_bank(bank)
+        if given:
+            given.require_logistic("A course file")
+        chosen = make_design(design, **options)
+        pilots = [] if pilot is None else read_pilots(pilot, given.items if given else ())
         pilot_names = [each.name for each in pilots]
-        if unused := other_items(questions, [*bank.items, *pilot_names]):
-            warnings.warn(
-                spelt(
-                    f"Left out, as the bank has no such item: {listed(unused, len(unused))}. To try "
-                    "them out as unscored questions, give their table as --pilot too."
-                ),
-                stacklevel=2,
-            )
-        for warning in pilot_warnings(bank, asked, pilots):
+        items = setting_up.read_items(given, questions, pilot_names, chosen, learn_items)
+        bank = items.bank
+        chosen = feasible(bank, chosen, protect=True)
+        in_percent = items.are_learnt and (given is None or given.is_provisional)
+        usual = PERCENT_THRESHOLDS if in_percent else THRESHOLDS
+        levels = checked_thresholds(usual if thresholds is None else thresholds, in_percent)
+        for warning in pilot_warnings(bank, items.questions, pilots):
             warnings.warn(warning, stacklevel=2)
         with creating(path) as record:
             record.store_settings(
                 design=chosen.storable_settings(),
                 seed=settle_seed(seed),
-                bank=STANDIN if bank.synthetic else "the course's bank",
                 title=title,
-                thresholds=levels,
                 booklet=booklet_labels(bank.items, pilot_names),
+                **{"percent_thresholds" if in_percent else "thresholds": levels},
             )
-            record.add_items(bank, asked, keys)
+            setting_up.store_items(record, items)
             for each in pilots:
                 record.add_pilot(*each)
+            if items.are_learnt:
+                note_results(record, chosen)
         if bank.synthetic:
             warnings.warn(SYNTHETIC_WARNING, stacklevel=2)
         return cls(path)
@@ -239,6 +258,12 @@ class Course:
         """Correct a test's date. Scores and levels follow it."""
         with self.file.writing() as record:
             openings.redate(record, test, date)
+            self._fit_again(record)
+
+    def _fit_again(self, record: Record) -> None:
+        """A course that learns its items stores its results, so they must follow a correction."""
+        if record.setting("learns_items"):
+            note_results(record, self.design)
 
     def make_up(self, test: int, students: Sequence[object] | None = None) -> None:
         """Open a past test again until `close`, to these students or all who have not finished it."""
@@ -259,13 +284,16 @@ class Course:
                 raise InputError(f"Test {test} has been finished already by {listed(finished)}.")
 
     def close(self) -> None:
-        """Close every open test. The answers of a half-finished one count."""
+        """Close every open test. The answers of a half-finished one count.
+
+        If the course learns its items, they are fitted with the class. See `doubts` afterwards.
+        """
         with self.file.writing() as record:
             if not record.open_tests():
                 raise InputError("No test is open.")
             record.close_tests()
             note_rushed(record)
-            note_topics(record, self.design)
+            (note_results if record.setting("learns_items") else note_topics)(record, self.design)
 
     def status(self) -> pd.DataFrame:
         """By test: its date, whether it is open to anyone, and how many students got how far."""
@@ -283,22 +311,26 @@ class Course:
 
     def rekey(self, key: KeySource) -> dict[str, int]:
         """Correct some keys. Gives, for each item whose key changed, how many marks change with it."""
-        given = read_key(key).for_columns(self.administration.items)
-        number = {folded(name): item for item, name in enumerate(self.administration.items)}
-        if unknown := [name for plain, name in given.items.items() if plain not in number]:
-            raise InputError(f"{given.name}: the course has no item {listed(unknown)}.")
+        read = read_key(key)
         changed = {}
         with self.file.writing() as record:
+            names = record.item_names()
+            given = read.for_columns(names)
+            number = {folded(name): item for item, name in enumerate(names)}
+            if unknown := [name for plain, name in given.items.items() if plain not in number]:
+                raise InputError(f"{given.name}: the course has no item {listed(unknown)}.")
             for item in (number[plain] for plain in given.items):
-                name = self.administration.items[item]
-                labels = right_labels(given, name, record.question(name).choices)
+                labels = right_labels(given, names[item], record.question(names[item]).choices)
                 if labels != record.key(item):
-                    changed[name] = record.correct_key(item, labels)
+                    changed[names[item]] = record.correct_key(item, labels)
+            if changed:
+                self._fit_again(record)
         return changed
 
     def reword(self, questions: Source) -> None:
         """Correct the texts and images of the questions that a table has. `rekey` corrects keys."""
-        names = listed_items(questions, self.administration.items)
+        with self.file.reading() as record:
+            names = listed_items(questions, record.item_names())
         asked, _ = read_questions(questions, names)
         with self.file.writing() as record:
             for name, question in zip(names, asked, strict=True):
@@ -309,9 +341,60 @@ class Course:
                     )
                 record.set_question(name, question)
 
-    def set_thresholds(self, thresholds: Sequence[float | str]) -> None:
+    def add(self, questions: Source) -> list[str]:
+        """Add those of a table's questions that are new, and give their names.
+
+        They are asked from the next test on, and are learnt on the course's scale.
+        """
         with self.file.writing() as record:
-            record.store_settings(thresholds=checked_thresholds(thresholds))
+            return setting_up.add(record, self.design, questions)
+
+    def retire(self, items: str | Sequence[str], undo: bool = False) -> None:
+        """Stop asking these questions, at once. Their answers so far still count."""
+        names = [items] if isinstance(items, str) else list(map(str, items))
+        with self.file.writing() as record:
+            setting_up.retire(record, self.design, names, is_retired=not undo)
+
+    def doubts(self) -> list[Doubt]:
+        """The questions that seem to measure nothing or to be miskeyed, if it learns its items.
+
+        Each has its `item`, its `key`, any `better_key`, and says itself `in_words()`.
+        """
+        with self.file.reading() as record:
+            return stored_doubts(record)
+
+    def _check_learns(self, record: Record) -> None:
+        if not record.setting("learns_items"):
+            raise InputError(
+                f"{self.file.name} has a calibrated bank, and does not learn its items."
+            )
+
+    def outlook(self, students: int) -> Outlook:
+        """How well a class of this size would be measured. It says itself `in_words()`."""
+        with self.file.reading() as record:
+            self._check_learns(record)
+            bank = record.bank_to_learn()
+        return outlook(bank, self.design, students)
+
+    def learnt_bank(self) -> xr.DataTree:
+        """The items' posterior from every answer so far. It serves as a bank, as `bank.nc` does."""
+        with self.file.reading() as record:
+            self._check_learns(record)
+            return learnt.bank_so_far(record, self.design)
+
+    def parameters(self) -> pd.DataFrame:
+        """By test and item, the parameters under which it was given."""
+        with self.file.reading() as record:
+            return learnt.parameters_by_test(record)
+
+    def set_thresholds(self, thresholds: Sequence[float | str]) -> None:
+        """They are thetas, or percents if the course's levels are."""
+        with self.file.writing() as record:
+            if record.setting("percent_thresholds") is None:
+                record.store_settings(thresholds=checked_thresholds(thresholds))
+            elif items := record.learnt_items(record.latest_version()):
+                record.store_settings(percent_thresholds=checked_thresholds(thresholds, True))
+                note_thresholds(record, items)
 
     def export(self, pilot: bool = False) -> pd.DataFrame:
         """Every scored answer as a log, marked by the latest key; with `pilot`, the others too."""
@@ -319,14 +402,15 @@ class Course:
             rows = record.answers()
             students = record.students()
             dates = record.dates()
+            names = record.item_names()
         if not pilot:
-            rows = rows[rows["item"] < len(self.bank)].reset_index(drop=True)
+            rows = rows[rows["item"] < len(names) - len(self.pilots)].reset_index(drop=True)
         return pd.DataFrame(
             {
                 "student": [students[k] for k in rows["student"]],
                 "test": rows["test"] + 1,
                 "position": rows["position"] + 1,
-                "item": [self.administration.items[k] for k in rows["item"]],
+                "item": [names[k] for k in rows["item"]],
                 "response": rows["mark"],
                 "choice": rows["choice"],
                 "date": [dates[k] for k in rows["test"]],

@@ -13,6 +13,12 @@ from ..irt.maths import Floats
 
 LEVELS = ("Beginning", "Developing", "Proficient", "Advanced")
 THRESHOLDS = (-1.0, 0.0, 1.0)
+PERCENT_THRESHOLDS = (
+    40.0,
+    60.0,
+    80.0,
+)  # of the questions right, where the scale is one class's own
+_PERCENTS = (5, 99)
 FEWEST_SHOWN = 2  # answers; what a single one does to a level would tell whether it was right
 SURE = 2 / 3  # a level is named alone only if it is twice as likely as all the others together
 
@@ -24,12 +30,19 @@ class Result(NamedTuple):
     level: str
 
 
-def checked_thresholds(thresholds: Sequence[float | str]) -> list[float]:
+def checked_thresholds(thresholds: Sequence[float | str], in_percent: bool = False) -> list[float]:
     try:
         values = np.array(between_commas(thresholds), float)
     except ValueError:
         values = np.empty(0)
-    if values.shape != (3,) or not np.isfinite(values).all() or (np.diff(values) <= 0).any():
+    is_valid = values.shape == (3,) and np.isfinite(values).all() and (np.diff(values) > 0).all()
+    if in_percent and not (is_valid and (np.clip(values, *_PERCENTS) == values).all()):
+        raise InputError(
+            "This course's levels go by the percent of its questions right. So the thresholds must be "
+            f"three rising numbers from {_PERCENTS[0]} to {_PERCENTS[1]}, such as 40,60,80; not "
+            f"{thresholds}."
+        )
+    if not is_valid:
         raise InputError(
             f"The thresholds must be three rising numbers, such as -1,0,1; not {thresholds}."
         )
@@ -52,6 +65,16 @@ def likely_levels(theta: float, sd: float, thresholds: Sequence[float]) -> tuple
 
 def levels_in_words(levels: Sequence[str]) -> str:
     return " or ".join(levels) if len(levels) < 3 else f"{levels[0]} to {levels[-1]}"
+
+
+def levels_in_percent(levels: Sequence[str], percents: Sequence[float]) -> str:
+    """The range of a run of levels, as "40 to 80%"."""
+    edges = [0, *percents, 100]
+    low = edges[LEVELS.index(levels[0])]
+    high = edges[LEVELS.index(levels[-1]) + 1]
+    if (low == 0) == (high == 100):
+        return f"{low:g} to {high:g}%"
+    return f"over {low:g}%" if low else f"under {high:g}%"
 
 
 def level_of(estimate: Estimate, thresholds: Sequence[float]) -> str:

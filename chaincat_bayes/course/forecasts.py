@@ -14,6 +14,7 @@ from ..adaptive.priors import Forecaster
 from ..data.bank import Bank
 from ..data.log import MAX_TESTS, Answers
 from ..fitting.classes.class_fit import ClassFit
+from ..irt.maths import Floats
 from ..irt.repeats import Habits
 from ..irt.timeline import timeline
 from ..kernels.loop.belief import Belief
@@ -57,11 +58,16 @@ def _forecasts(
     for test in range(len(dates)):
         if test:
             forecaster.observe(past[test - 1].with_a_newcomer())
-        belief = forecaster.forecast()
-        grid = forecaster.grid
-        nodes = grid.probability.shape[2]
-        shape = GridShape(grid.origin, grid.spacing, nodes, grid.width, grid.in_logs)
-        yield Forecast(shape, belief, _to_store(forecaster, test))
+        yield frozen(forecaster, test)
+
+
+def frozen(forecaster: Forecaster, test: int) -> Forecast:
+    """Its forecast for this test, which is its next."""
+    belief = forecaster.forecast()
+    grid = forecaster.grid
+    nodes = grid.probability.shape[2]
+    shape = GridShape(grid.origin, grid.spacing, nodes, grid.width, grid.in_logs)
+    return Forecast(shape, belief, _to_store(forecaster, test))
 
 
 def _to_store(forecaster: Forecaster, test: int) -> StoredMemory | None:
@@ -77,17 +83,17 @@ def _class_forecasts(
     bank: Bank, design: Design, dates: Sequence[str], marks: NDArray[np.int64], students: int
 ) -> list[Forecast]:
     """From rows of student, test, item and mark."""
-    past = _by_test(marks, len(dates) - 1, students)
+    past = by_test(marks, len(dates) - 1, students)
     return list(_forecasts(bank, design, dates, past, students))
 
 
-def _by_test(marks: NDArray[np.int64], tests: int, students: int) -> list[Answers]:
+def by_test(marks: NDArray[np.int64], tests: int, students: int) -> list[Answers]:
     return [
         by_student(students, *marks[marks[:, 1] == test][:, [0, 2, 3]].T) for test in range(tests)
     ]
 
 
-def _counting_for(forecast_test: int, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+def counting_for(forecast_test: int, rows: NDArray[np.int64]) -> NDArray[np.int64]:
     """The `marks_for_forecasts` that a test's forecast may use, as student, test, item and mark.
 
     Those that came after it opened count only if they finished a sitting, and are several. Otherwise
@@ -116,15 +122,29 @@ def note_topics(record: Record, design: Design) -> None:
         return
     dates = record.dates()
     students = len(record.students())
-    tests = _by_test(_counting_for(len(dates), record.marks_for_forecasts()), len(dates), students)
-    if np.count_nonzero(tests[-1].counts) < FEWEST_CLASSMATES:
-        return
+    marks = counting_for(len(dates), record.marks_for_forecasts())
     fit = ClassFit(prior.priors(), bank, timeline(days_of(dates)), np.zeros(students, np.int64))
-    for answers in tests:
+    if not _has_enough_classmates(marks, len(dates)):
+        return
+    for answers in by_test(marks, len(dates), students):
         fit.add(answers)
     fit.refit()
-    offsets, sd = (values[0, -1].tolist() for values in fit.offsets)
-    record.store_settings(closed_topics={"test": len(dates), "offsets": offsets, "sd": sd})
+    store_topics(record, len(dates), [values[0, -1] for values in fit.offsets], marks)
+
+
+def _has_enough_classmates(marks: NDArray[np.int64], test: int) -> bool:
+    return len(set(marks[marks[:, 1] == test - 1, 0])) >= FEWEST_CLASSMATES
+
+
+def store_topics(
+    record: Record, test: int, offsets: Sequence[Floats], marks: NDArray[np.int64]
+) -> None:
+    """The `offsets` are their means and SDs by topic, as of this test, which counts from 1."""
+    mean, sd = offsets
+    if len(mean) > 1 and _has_enough_classmates(marks, test):
+        record.store_settings(
+            closed_topics={"test": test, "offsets": mean.tolist(), "sd": sd.tolist()}
+        )
 
 
 def set_date(record: Record, test: int, date: str) -> None:
@@ -142,9 +162,15 @@ def add_test(record: Record, design: Design, date: str) -> None:
     note_rushed(record)
     test = len(record.dates())
     students = len(record.students())
-    marks = _counting_for(test, record.marks_for_forecasts())
+    marks = counting_for(test, record.marks_for_forecasts())
     forecasts = _class_forecasts(record.bank(), design, [*record.dates(), date], marks, students)
-    grid, belief, of_class = forecasts[test]
+    add_forecast(record, test, date, forecasts[test])
+
+
+def add_forecast(record: Record, test: int, date: str, forecast: Forecast) -> None:
+    """Add a test, with a forecast whose last row is for any newcomer."""
+    grid, belief, of_class = forecast
+    students = len(belief.mean) - 1
     rows = {
         student: StoredForecast(int(belief.first[row]), belief.mean[row], belief.weights[row])
         for row, student in enumerate([*range(students), NEWCOMER])
@@ -183,11 +209,11 @@ class RevisedForecasts:
         forecasts = []
         fitted_to = None
         for test in range(len(dates)):
-            marks = _counting_for(test, rows)
+            marks = counting_for(test, rows)
             if fitted_to is None or not np.array_equal(marks, fitted_to):  # it seldom differs
-                by_test = _class_forecasts(self._bank, self._design, dates, marks, students)
+                of_marks = _class_forecasts(self._bank, self._design, dates, marks, students)
                 fitted_to = marks
-            forecasts.append(by_test[test])
+            forecasts.append(of_marks[test])
         return forecasts
 
     def warm_up(self) -> None:

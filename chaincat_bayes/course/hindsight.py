@@ -20,12 +20,15 @@ from ..checks.class_findings import (
     repeats_table,
     students_table,
 )
+from ..checks.links import are_ends_linked
+from ..checks.topics import DRAWS
 from ..data.attendance import PATTERNS, Attendance, Flags
 from ..data.bank import Bank
 from ..data.log import Log
 from ..data.results import as_dataset
 from ..fitting.classes.bank_error import bank_error
 from ..fitting.classes.class_fit import ClassFit, Normals
+from ..fitting.learning.learning_fit import LearningFit
 from ..irt.gains import percent_correct
 
 
@@ -41,10 +44,10 @@ def _estimates(
     return {prefix + name: (dims, values) for name, values in found._asdict().items()}
 
 
-def paths(bank: Bank, log: Log, fit: ClassFit, level: float) -> xr.Dataset:
+def paths(log: Log, fit: ClassFit, level: float) -> xr.Dataset:
     dims = ("student", "test")
     own = np.column_stack(
-        [weighted_likelihood_estimates(bank.model, *test) for test in log.answers]
+        [weighted_likelihood_estimates(fit.bank.model, *test) for test in log.answers]
     )
     variables = {
         "sat": (dims, log.counts > 0),
@@ -75,7 +78,7 @@ def without_open_test(
 
 
 def gain(
-    prior: Hierarchical, bank: Bank, recorded: Log, fit: ClassFit, open_test: object, level: float
+    prior: Hierarchical, recorded: Log, fit: ClassFit, open_test: object, level: float
 ) -> tuple[xr.Dataset, dict[str, Any]]:
     """Its variables and its settings. `open_test` is any that some have still to finish."""
     log = recorded.without_rushed().as_sat()
@@ -90,15 +93,10 @@ def gain(
         if open_test != log.test_labels[-1]
     }
     counted = attendance.in_headline(fit.in_class)
-    headline = _only(fit.gain(counted))
-    everyones = headline if counted.all() else _only(fit.gain(np.ones_like(counted)))
-    off_bank = misfit_sd(log, bank, *fit.paths, fit.as_offsets(), fit.omissions)
-    of_gain, of_points = bank_error(fit, bank, log.answers_by_item, counted, off_bank)
-    gains = _estimates("gain_", (), _widened(headline, of_gain), level)
-    gains |= _estimates("everyones_gain_", (), _widened(everyones, of_gain), level)
-    points = _in_points(bank, fit, counted, _widened(headline, of_points), level)
+    bank = fit.bank
+    is_linked = are_ends_linked(log.answers, bank.is_known)
     parts = [
-        xr.Dataset(gains | points),
+        xr.Dataset(_gains(log, fit, counted, level) if is_linked else {}),
         as_dataset(students, "student"),
         as_dataset(repeats.add_prefix("repeats_"), "quantity"),
     ]
@@ -106,15 +104,43 @@ def gain(
         recorded, log, bank, fit.paths, fit.as_offsets(), repeats, offsets, students, fit.omissions
     )
     fan, lower, upper = _interval(fit, "fan", level)
-    if attendance.followed.sum() >= FEWEST_FOR_A_SLOPE and not lower < 1 < upper:
+    if is_linked and attendance.followed.sum() >= FEWEST_FOR_A_SLOPE and not lower < 1 < upper:
         findings += gap_findings((fan - 1, lower - 1, upper - 1))
-    if len(log.tests) > 1:
+    if len(log.tests) > 1 and is_linked:
         findings += bank_findings(bank)
     return xr.merge(parts), {
         "findings": findings,
         "gain_tests": log.test_labels,
         "open_test": open_test,
+        "is_linked": is_linked,
+        "own_scale": not bank.is_known.any(),
     }
+
+
+def _gains(log: Log, fit: ClassFit, counted: Flags, level: float) -> dict[str, Any]:
+    headline = _only(fit.gain(counted))
+    everyones = headline if counted.all() else _only(fit.gain(np.ones_like(counted)))
+    if isinstance(fit, LearningFit):  # its gain has the items' errors in it already
+        points = _points_by_draws(fit, counted, level)
+    else:
+        off_bank = misfit_sd(log, fit.bank, *fit.paths, fit.as_offsets(), fit.omissions)
+        of_gain, of_points = bank_error(fit, fit.bank, log.answers_by_item, counted, off_bank)
+        points = _in_points(fit.bank, fit, counted, _widened(headline, of_points), level)
+        headline, everyones = _widened(headline, of_gain), _widened(everyones, of_gain)
+    gains = _estimates("gain_", (), headline, level)
+    return gains | _estimates("everyones_gain_", (), everyones, level) | points
+
+
+def _points_by_draws(fit: LearningFit, counted: Flags, level: float) -> dict[str, float]:
+    items, theta, offsets = fit.joint_draws(DRAWS)
+    ends = theta[:, counted][..., [0, -1], None] + offsets[:, None, [0, -1]]
+    before, after = np.transpose(
+        [percent_correct(items[draw], fit.topics, ends[draw]).mean(axis=0) for draw in range(DRAWS)]
+    )
+    points = after - before
+    estimate, _, lower, upper = normal_estimates(points.mean(), points.std(), level).only()
+    ends_of_points = {"points_lower": lower, "points_upper": upper}
+    return {"points_before": before.mean(), "points": estimate} | ends_of_points
 
 
 def _widened(gain: Normals, sd: float) -> Normals:

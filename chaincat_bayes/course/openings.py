@@ -8,6 +8,7 @@ from ..data.errors import InputError, check_count, listed
 from ..readers.logs.schedule import iso_date
 from ..store.record import Record
 from .forecasts import add_test, set_date
+from .learning import refits
 from .participation import participation
 
 
@@ -38,7 +39,7 @@ def open_next(record: Record, design: Design, date: str | datetime.date | None) 
     else:
         test = len(dates)
         day = _checked_date(date, dates[-1:], [])
-        add_test(record, design, day)
+        (refits.add_test if record.setting("learns_items") else add_test)(record, design, day)
     record.open_test(test)
     return test + 1
 

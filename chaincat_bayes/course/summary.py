@@ -11,12 +11,15 @@ from ..data.errors import InputError, check_level, counted
 from ..data.log import Log
 from ..data.results import as_dataset, provenance
 from ..data.sitting_state import PENDING, State
+from ..fitting.learning.learning_fit import LearningFit
 from ..readers.logs.log import log_and_states, read_log
 from ..readers.logs.roster import name_in
 from ..store.record import Record
 from . import hindsight
 from .attention import attention
 from .course import Course
+from .learning.doubts import stored_doubts
+from .learning.refits import thetas_at
 from .participation import participation
 from .topics import by_topic, wrong_options
 
@@ -47,6 +50,7 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         gain extrapolated to everyone, as `curve_theta`, `gain_theta`, `everyones_gain_theta` and so on.
         The gain as percent correct: `points_before`, and `points` with `points_lower` and
         `points_upper`. It leaves out a third or later test that some have still to finish.
+        There is no gain if the items are learnt and no shared ones link the first test to the last.
 
         By student, `followed` and `flags`, and by quantity `repeats_estimate` with its ends, all as in
         `track`. By test, the participation of `Course.status`.
@@ -57,7 +61,6 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         it of the `wrong_of` who met the item.
     """
     check_level(level)
-    bank = course.bank
     with course.file.reading() as record:
         everyone, states = log_and_states(record, course.file.name)
         if not record.enrolled():
@@ -69,11 +72,16 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         result = _sittings(record, recorded, states[is_enrolled])
         recorded = read_log(recorded, keep_rushed=keep_rushed)
         status = participation(record).set_index("test")
+        bank = record.bank_to_learn()
         thresholds = record.setting("thresholds")
+        percents = record.setting("percent_thresholds")
+        retired = record.retired()
+        doubts = [doubt.in_words() for doubt in stored_doubts(record)]
         questions = {item: record.question(item) for item in bank.items}
         keys = {item: record.key(number) for number, item in enumerate(bank.items)}
 
     settings: dict[str, Any] = {"level": level, "notes": [], "findings": []}
+    recorded = recorded.without_set_aside()
     if recorded.without_rushed().counts.any():
         recorded = recorded.up_to_last_answer()
         log = recorded.without_rushed().as_sat()
@@ -84,14 +92,16 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         is_pending |= State.NOT_OPEN in last["state"].to_numpy()
         settings["notes"] = recorded.notes_on_use()
         fit = hindsight.fitted(prior, bank, log)
-        paths = hindsight.paths(bank, log, fit, level)
+        paths = hindsight.paths(log, fit, level)
+        if percents and isinstance(fit, LearningFit):
+            thresholds = thetas_at(percents, fit.items, retired)
         open_test = None
         if is_pending:
             open_test = log.test_labels[-1]
             recorded, fit = hindsight.without_open_test(prior, bank, recorded, fit)
-        gain, of_gain = hindsight.gain(prior, bank, recorded, fit, open_test, level)
+        gain, of_gain = hindsight.gain(prior, recorded, fit, open_test, level)
         by_test = as_dataset(status.loc[log.test_labels], "test")
-        topics = by_topic(bank, recorded.without_rushed().as_sat(), fit, level)
+        topics = by_topic(recorded.without_rushed().as_sat(), fit, level)
         wrong = wrong_options(bank, log, questions, keys)
         result = xr.merge([result, paths, gain, by_test, topics, wrong], join="outer")
         settings |= of_gain
@@ -100,6 +110,7 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
             f"Left out, as they have withdrawn: {counted(withdrawn, 'student')}."
         )
     settings |= {"title": course.title, "synthetic_bank": bank.synthetic}
+    settings |= {"doubts": doubts, "percent_thresholds": percents}
     return result.merge(attention(result, thresholds)).assign_attrs(provenance("course", settings))
 
 

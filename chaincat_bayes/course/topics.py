@@ -14,6 +14,7 @@ from ..data.log import Log
 from ..data.questions.question import Question
 from ..data.results import as_dataset, flattened
 from ..fitting.classes.class_fit import ClassFit
+from ..fitting.learning.learning_fit import LearningFit
 from ..irt.maths import Floats
 
 _WRONG_OPTIONS = 3  # a group
@@ -23,10 +24,20 @@ def _groups(bank: Bank) -> pd.Series:
     return pd.Series(bank.groups or "all items", bank.items, object)
 
 
-def by_topic(bank: Bank, log: Log, fit: ClassFit, level: float) -> xr.Dataset:
+def by_topic(log: Log, fit: ClassFit, level: float) -> xr.Dataset:
     """The tables of `topic_tables` in one, for all the students who have answered."""
     if not fit.topics.names:
         return xr.Dataset()
+    if isinstance(fit, LearningFit):
+        items, theta, offsets = fit.joint_draws(DRAWS)
+        by_draw = zip(
+            (items[k] for k in range(DRAWS)), theta[:, log.counts.any(axis=1)], offsets, strict=True
+        )
+        draws = TopicDraws.of(fit.topics, by_draw)
+        return flattened(
+            topic_tables(log, fit.topics, draws, level, has_bank=fit.bank.is_known.any())
+        )
+    bank = fit.bank
     theta, offsets = fit.draws(DRAWS)
     theta = theta[:, log.counts.any(axis=1)]
     sd = misfit_sd(log, bank, *fit.paths, fit.as_offsets(), fit.omissions)

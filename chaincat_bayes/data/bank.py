@@ -4,22 +4,33 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ..irt.items import ItemModel, Logistic
-from ..irt.maths import Floats
+from ..irt.maths import Floats, Ints
 from .errors import InputError, check_choice, listed
-from .text import folded
+from .text import folded, places_among
 
 MAX_ITEMS = 10_000
+MOST_LEARNT = 500  # items, as the time of their fit grows with their square
+USUAL_CHOICES = 4  # where the number is not known
 RANGES = {"a": (0.001, 20.0), "b": (-100.0, 100.0), "c": (0.0, 0.9)}
 ERRORS = ("a_sd", "b_sd", "c_sd")
 STANDIN = "fci-standin"
 STANDIN_NOTE = "fci-standin is a synthetic bank for simulation. It cannot score real FCI answers."
+
+
+class ToLearn(NamedTuple):
+    """What was known of a bank's items before the class that is to teach us them had answered any."""
+
+    known: "Bank | None"  # those that had parameters
+    choices: Ints  # by item, how many it has
+    difficulty: Floats  # by item: -1, 0 or 1 for easy, medium or hard
+    set_aside: NDArray[np.bool_] | None = None  # the faulty items, unless a fit is to find them
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -36,7 +47,9 @@ class Bank:
 
     `Bank.from_model` makes a bank of any other `ItemModel`. A bank that is read from a calibration
     knows the items that were `left_out` of it, and answers to those are skipped. One from a table with
-    standard errors has them as `errors`, by a, b or c and by item.
+    standard errors has them as `errors`, by a, b or c and by item. One that a course has learnt
+    `is_provisional`, and the next course goes on learning it. While it has something `to_learn`, its
+    parameters are only the best so far.
     """
 
     items: tuple[str, ...]
@@ -45,6 +58,8 @@ class Bank:
     name: str
     left_out: tuple[str, ...] = ()
     errors: Floats | None = None
+    is_provisional: bool = False
+    to_learn: ToLearn | None = None
 
     def __init__(
         self,
@@ -70,27 +85,71 @@ class Bank:
         bank._fill(items, model, groups, name)
         return bank
 
+    @classmethod
+    def unknown(
+        cls, items: Sequence[str], groups: Sequence[str] = (), name: str = "The bank"
+    ) -> Self:
+        """Items of which nothing is known."""
+        each = np.ones(len(items), np.int64)
+        return cls(items, 1.0, 0.0, 0.0, groups, name).learning(
+            ToLearn(None, USUAL_CHOICES * each, 0.0 * each)
+        )
+
+    def _with(self, **values: object) -> Self:
+        bank = copy(self)
+        vars(bank).update(values)
+        return bank
+
     def leaving_out(self, items: Iterable[str]) -> Self:
         """The same bank, whose calibration left these other items out."""
-        bank = copy(self)
-        vars(bank)["left_out"] = tuple(items)
-        return bank
+        return self._with(left_out=tuple(items))
 
     def with_errors(self, errors: Floats | None) -> Self:
-        bank = copy(self)
-        vars(bank)["errors"] = errors
-        return bank
+        return self._with(errors=errors)
 
     def with_groups(self, groups: Sequence[str]) -> Self:
+        return self._with(groups=tuple(groups))
+
+    def with_model(self, model: ItemModel) -> Self:
+        """The same items, with other parameters."""
         bank = copy(self)
-        vars(bank)["groups"] = tuple(groups)
+        bank._fill(self.items, model, self.groups, self.name)
         return bank
+
+    def provisional(self, is_provisional: bool = True) -> Self:
+        return self._with(is_provisional=is_provisional)
+
+    def learning(self, to_learn: ToLearn | None) -> Self:
+        known = to_learn and to_learn.known
+        settled = len(known) if known and not known.is_provisional else 0
+        if to_learn and len(self) - settled > MOST_LEARNT:
+            raise InputError(
+                f"{self.name} has {len(self) - settled:,} items to learn, and up to {MOST_LEARNT} can "
+                "be. Start with fewer, or give a calibrated bank."
+            )
+        return self._with(to_learn=to_learn)
+
+    def so_far(self) -> Self:
+        """As it stands, with nothing to learn, and leaving out any items that are set aside."""
+        if self.to_learn is None or self.to_learn.set_aside is None:
+            return self.learning(None) if self.to_learn else self
+        set_aside = self.to_learn.set_aside
+        return self.select(~set_aside).leaving_out(compress(self.items, set_aside))
+
+    @property
+    def is_known(self) -> NDArray[np.bool_]:
+        """By item, whether it had parameters from the start."""
+        if not self.to_learn:
+            return np.ones(len(self), bool)
+        known = self.to_learn.known
+        return np.asarray(places_among(known.items if known else (), self.items) >= 0)
 
     def select(self, kept: NDArray[np.bool_]) -> Self:
         """Some of the items."""
         items, groups = (list(compress(names, kept)) for names in (self.items, self.groups))
         bank = self.from_model(items, self.model[kept], groups, self.name)
-        return bank.with_errors(None if self.errors is None else self.errors[:, kept])
+        errors = None if self.errors is None else self.errors[:, kept]
+        return bank.with_errors(errors).provisional(self.is_provisional)
 
     def _fill(
         self, items: Sequence[str], model: ItemModel, groups: Sequence[str], name: str
@@ -193,7 +252,8 @@ class Bank:
         if style == "chaincat":
             errors = {} if self.errors is None else dict(zip(ERRORS, self.errors, strict=True))
             known = {name: sds for name, sds in errors.items() if not np.isnan(sds).all()}
-            return pd.DataFrame(self._columns() | known)
+            marks = {"provisional": "yes"} if self.is_provisional else {}
+            return pd.DataFrame(self._columns() | known | marks)
         self.require_logistic(f"A table for {style}")
         table = pd.DataFrame({"item": self.items})
         if style == "mirt":

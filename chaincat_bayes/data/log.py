@@ -29,6 +29,10 @@ def is_a_form(answers: Tensor, students: Tensor, items: Tensor) -> Tensor:
     return answers >= _FORM_SHARE * students * items
 
 
+def on_set_aside(items: Sequence[str]) -> str:
+    return f"Not counted for now, as they may be miskeyed or measure nothing: {listed(items, 20)}."
+
+
 class Answers(NamedTuple):
     """One test's answers, each (student, position). Item -1 pads a short or missed test."""
 
@@ -49,6 +53,11 @@ class Answers(NamedTuple):
         """With each student's answers moved ahead of their padding."""
         order = np.argsort(self.asked < 0, axis=1, kind="stable")[:, : max(self.counts.max(), 1)]
         return Answers(*(np.take_along_axis(values, order, axis=1) for values in self))
+
+    def without(self, items: NDArray[np.bool_]) -> "Answers":
+        """Without the answers to the items that are flagged."""
+        is_left_out = np.append(items, False)[self.asked]
+        return Answers(np.where(is_left_out, -1, self.asked), self.right).closed_up()
 
     def with_blanks(self, left_blank: Ints | None) -> "Answers":
         """With these items after the answers, marked as left blank."""
@@ -123,6 +132,11 @@ class Log:
 
     def __repr__(self) -> str:
         return f"<Log: {' '.join(self.notes())}>"
+
+    @property
+    def known_bank(self) -> Bank | None:
+        """What a course knew of its items from other answers than these."""
+        return self.bank.to_learn.known if self.bank and self.bank.to_learn else self.bank
 
     @property
     def counts(self) -> NDArray[np.intp]:
@@ -308,6 +322,17 @@ class Log:
             return log
         left_blank = new_number.astype(np.int16)[self.left_blank]
         return replace(log, left_blank=left_blank).without_blanks(left_blank < 0)
+
+    def without_set_aside(self) -> "Log":
+        """Without the answers to items that a course has found to be faulty. The items stay."""
+        to_learn = self.bank and self.bank.to_learn
+        if not (self.bank and to_learn and to_learn.set_aside is not None):
+            return self
+        names = list(compress(self.bank.items, to_learn.set_aside))
+        if not names:
+            return self
+        answers = tuple(test.without(places_among(names, self.items) >= 0) for test in self.answers)
+        return replace(self, answers=answers, remarks=(*self.remarks, on_set_aside(names)))
 
     def excluding(self, items: Sequence[str], why: str = "as asked") -> "Log":
         """Without these items and their answers."""

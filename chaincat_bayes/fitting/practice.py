@@ -15,7 +15,7 @@ class PracticeEvidence:
     skipped it. Unless `items_known`, nor does an item count that is new to everybody: it may be easy.
     """
 
-    def __init__(self, in_class: Ints, items: int, items_known: bool = True) -> None:
+    def __init__(self, in_class: Ints, items: int, items_known: Flags | bool = True) -> None:
         self._in_class = in_class
         self._classes = int(in_class.max()) + 1
         self._has_sat = np.zeros(len(in_class), bool)

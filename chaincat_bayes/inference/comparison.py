@@ -62,7 +62,7 @@ def compare(
     seed = settle_seed(seed)
     priors = priors or SigmaPriors()
     log = read_with_columns(log, bank, None, (), reading)
-    known = None if bank is None and log.bank is None else bank_for(log, bank)
+    known = None if bank is None and log.known_bank is None else bank_for(log, bank)
     with_rivals(rivals)  # refuses a bad one before any sampling
     sampling = SamplingOptions(draws=draws, chains=chains, seed=seed, progress=progress)
     # The rivals take the items as exact, so the paths that they are set against must do so too.

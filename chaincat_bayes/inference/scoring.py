@@ -1,6 +1,7 @@
-"""`score`, which loads PyMC only if it must fit a bank of its own."""
+"""`score`, which samples nothing and does not load PyMC."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Unpack, cast
 
 import xarray as xr
@@ -8,17 +9,25 @@ import xarray as xr
 from ..adaptive.design import DesignSource, PriorOptions, make_design, make_prior
 from ..adaptive.hierarchical import Hierarchical
 from ..adaptive.loop import Progress
-from ..adaptive.priors import Prior
+from ..adaptive.priors import Calendar, Prior
 from ..adaptive.scoring import scores_as_of
+from ..checks.links import check_tests_linked
+from ..data.bank import Bank
 from ..data.errors import InputError, check_level
-from ..data.log import Log
-from ..data.results import settings
-from ..readers.banks.bank import BankSource, read_bank
+from ..data.log import Log, on_set_aside
+from ..fitting.learning.learning_fit import LearningFit
+from ..readers.banks.bank import BankSource
 from ..readers.logs.log import LogOptions, LogSource, bank_for, read_with_columns
 
-_OWN_BANK = (
-    "With no bank, the items were estimated from these same answers, with a mean of 0 and an SD of 1 "
-    "at the first test. So the scale is this log's own, and later tests had a say in it."
+_OWN_SCALE = (
+    "With no bank, the scale is this log's own: a mean of 0 and an SD of 1 at the first test."
+)
+_LEARNT_AS_OF = (
+    "The items were learnt from the answers up to each test, and the intervals include their error."
+)
+_LEARNT_ONCE = (
+    "The items were learnt from all these answers, so later tests had a say in earlier scores. The "
+    "intervals take them as exact."
 )
 _BLANKS_LEARNT = (
     "What a blank means was learnt from each class's answers, test by test. `track` reports it, and "
@@ -48,7 +57,7 @@ def score(
     Args:
         log: Anything that `read_log` takes. Each of its classes is scored apart.
         bank: Anything that `read_bank` takes. A course file brings its own. With none, the items
-            are first estimated by `track`, which does sample.
+            are learnt from the answers, as in a course with no bank.
         design: A design or its file, whose prior is used. A course file brings its own.
         level: The probability in the central intervals.
         threads: By default one a core. The result does not depend on it.
@@ -69,24 +78,33 @@ def score(
     if design is None and log.design:
         design = make_design(**log.design)
     prior = make_prior(base=make_design(design).prior, **given)
-    if bank is None and log.bank is None:
-        fit = _fit_with_own_bank(log, prior, progress)
-        bank = read_bank(fit)
-        log = replace(log, remarks=(*log.remarks, _OWN_BANK, *settings(fit)["model_findings"]))
+    if bank is None and (log.bank is None or log.bank.to_learn):
+        log, items = _with_items_learnt(log, prior)
+    else:
+        items = bank_for(log, bank)
     if log.left_blank is not None:
         on_blanks = _BLANKS_LEARNT if isinstance(prior, Hierarchical) else _BLANKS_SKIPPED
         log = replace(log, remarks=(*log.remarks, on_blanks))
-    return scores_as_of(log, bank_for(log, bank), prior, level, threads, progress)
+    return scores_as_of(log, items, prior, level, threads, progress)
 
 
-def _fit_with_own_bank(log: Log, prior: Prior, progress: Progress | None) -> xr.DataTree:
-    if len(log.tests) < 2:
-        raise InputError(
-            f"{log.name} is one test, and there is no --bank. `calibrate` makes one, and scores these "
-            "students too."
-        )
-    from .growth.track import track
-
-    own_priors = prior if isinstance(prior, Hierarchical) else None
-    # The seed is fixed, so that a score is the same on every run.
-    return track(log, prior=own_priors, seed=0, progress=progress)
+def _with_items_learnt(log: Log, prior: Prior) -> tuple[Log, Bank]:
+    """The bank has the whole log's estimates. One class under the hierarchical prior learns it anew."""
+    if log.bank is None:
+        if len(log.tests) < 2:
+            raise InputError(
+                f"{log.name} is one test, and there is no --bank. `calibrate` makes one, and scores "
+                "these students too."
+            )
+        check_tests_linked(log)
+    bank = log.bank or Bank.unknown(log.items, name=log.name)
+    counted = log.without_rushed()
+    own_priors = prior if isinstance(prior, Hierarchical) else Hierarchical()
+    fit = own_priors.in_hindsight(Calendar.of(counted, bank), counted.answers, len(log.students))
+    assert isinstance(fit, LearningFit)
+    is_as_of = prior is own_priors and len(log.class_members()) == 1
+    remarks = [_OWN_SCALE] * fit.has_own_scale + [_LEARNT_AS_OF if is_as_of else _LEARNT_ONCE]
+    if set_aside := list(compress(bank.items, fit.items.is_set_aside)):
+        remarks.append(on_set_aside(set_aside))
+    log = replace(log, remarks=(*log.remarks, *remarks))
+    return log, fit.bank if is_as_of else fit.items.predictive()

@@ -16,7 +16,7 @@ from ..data.files import readable
 from ..data.questions.formulas import formulas_in, latex_fault
 from ..data.questions.images import UNREADABLE, without_metadata
 from ..data.questions.question import Question
-from ..data.text import folded, places_among
+from ..data.text import check_spellings, folded, places_among
 from .marking.key import Key
 from .marking.options import right_options
 from .tables.headers import ROW_NAMES
@@ -31,6 +31,17 @@ _HEADINGS = {
     "image": ("image", "figure", "picture"),
     "alt": ("alt", "alttext", "imagetext"),
 }
+
+
+_DIFFICULTIES = {"easy": -1.0, "medium": 0.0, "": 0.0, "hard": 1.0}
+
+
+class NewItems(NamedTuple):
+    """Items that have no parameters yet."""
+
+    names: list[str]
+    groups: list[str]  # each is empty if it has none
+    difficulty: list[float]  # -1, 0 or 1
 
 
 class Pilot(NamedTuple):
@@ -63,6 +74,29 @@ def other_items(source: Source, items: Sequence[str]) -> list[str]:
     return list(compress(names, places_among(items, names) < 0))
 
 
+def read_new_items(source: Source, names: Sequence[str], groups_so_far: Sequence[str]) -> NewItems:
+    """These of the table's items. A group that the course has already keeps its spelling there."""
+    if not names:
+        return NewItems([], [], [])
+    table = _read(source)
+    rows = places_among(list(table.unique_labels(table.require("item"))), names)
+
+    def cells(column: str | None) -> list[str]:
+        return list(table.apply(column, str)[rows]) if column else [""] * len(rows)
+
+    groups = cells(table.column("group"))
+    check_spellings([*groups_so_far, *filter(None, groups)], f"{table.name}: column group")
+    spelling = {folded(name): name for name in [*groups_so_far, *groups][::-1]}
+    labels = cells(table.find("difficulty"))
+    for name, label in zip(names, labels, strict=True):
+        if folded(label) not in _DIFFICULTIES:
+            raise table.error(
+                f"the difficulty of {name} is {label}. Give easy, medium or hard, or leave it empty."
+            )
+    difficulty = [_DIFFICULTIES[folded(label)] for label in labels]
+    return NewItems(list(names), [spelling[folded(group)] for group in groups], difficulty)
+
+
 def read_pilots(source: Source, calibrated: Sequence[str]) -> list[Pilot]:
     """The table's questions that the bank lacks. So one table may serve for both kinds."""
     table = _read(source)
@@ -93,7 +127,15 @@ def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question]
     columns = {role: table.find(*headings) for role, headings in _HEADINGS.items()}
     columns = {role: None if column == item else column for role, column in columns.items()}
     by_choice = _choice_columns(table)
-    used = (ROW_NAMES, item, key, table.column("group"), *columns.values(), *by_choice)
+    used = (
+        ROW_NAMES,
+        item,
+        key,
+        table.column("group"),
+        table.find("difficulty"),
+        *columns.values(),
+        *by_choice,
+    )
     if unused := [column for column in table.cells.columns if column not in used]:
         warnings.warn(
             f"{table.name}: the columns {listed(unused)} are not used. Students see only text, choices "

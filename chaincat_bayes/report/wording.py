@@ -82,6 +82,11 @@ def describe_run(result: Result) -> list[str]:
         )
     elif result.attrs["kind"] == "scores":
         lines.append(f"Scored under the {describe_prior(used)}.")
+    if used.get("learn_items"):
+        lines.append(
+            "Each class learnt the items from its own answers. Thetas are on its own scale, with a "
+            "mean of 0 and an SD of 1 at the first test."
+        )
     return lines + _describe_habits(used) + ([STANDIN_NOTE] if used.get("synthetic_bank") else [])
 
 

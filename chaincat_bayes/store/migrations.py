@@ -216,6 +216,44 @@ def _add_closed_topics(connection: sqlite3.Connection) -> None:
     connection.executemany("INSERT INTO memories VALUES (?, ?, ?, ?, ?)", rows)
 
 
+def _add_learning(connection: sqlite3.Connection) -> None:
+    """Format 10. A course may learn its items, and gain or retire some during the term."""
+    # These had no parameters when they came. `since` is the first version that has them.
+    connection.execute(
+        "CREATE TABLE unknown_items (item INTEGER PRIMARY KEY REFERENCES items, "
+        "since INTEGER NOT NULL, difficulty REAL NOT NULL)"
+    )
+    connection.execute("DROP VIEW parameters")
+    connection.execute(
+        "CREATE VIEW parameters AS "
+        "SELECT 0 AS version, item, a, b, c, a_sd, b_sd, c_sd FROM items "
+        "WHERE NOT pilot AND item NOT IN (SELECT item FROM unknown_items WHERE since > 0) "
+        "UNION ALL SELECT version, item, a, b, c, a_sd, b_sd, c_sd FROM revisions"
+    )
+    # This is the rest of each item's posterior, in a version that was learnt.
+    connection.execute(
+        "CREATE TABLE learnt (version INTEGER NOT NULL, item INTEGER NOT NULL REFERENCES items, "
+        "intercept_sd REAL NOT NULL, correlation REAL NOT NULL, faulty REAL NOT NULL, "
+        "PRIMARY KEY (version, item))"
+    )
+    for guard in _guards("learnt"):
+        connection.execute(guard)
+    connection.execute(
+        "CREATE TABLE retired (item INTEGER PRIMARY KEY REFERENCES items, at TEXT NOT NULL)"
+    )
+    # These are the finished sittings' estimates by the latest fit of items and class together.
+    connection.execute(
+        "CREATE TABLE results (student INTEGER NOT NULL REFERENCES students, "
+        "test INTEGER NOT NULL REFERENCES tests, theta REAL NOT NULL, sd REAL NOT NULL, "
+        "PRIMARY KEY (student, test))"
+    )
+    # The stamp changes whenever the items do, so that programs drop what they cached.
+    connection.execute(
+        "INSERT INTO settings VALUES ('learns_items', 'false'), ('is_provisional', 'false'), "
+        "('percent_thresholds', 'null'), ('doubts', '[]'), ('items_stamp', '0')"
+    )
+
+
 # Entry 0 takes a file from format 1 to format 2, and so on. A new file starts at format 1 and takes
 # every step, so new and migrated files are alike. A step must use `execute`: `executescript` commits.
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
@@ -227,6 +265,7 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     _add_errors,
     _add_topics,
     _add_closed_topics,
+    _add_learning,
 ]
 
 

@@ -25,10 +25,13 @@ from ..data.errors import InputError, check_number, listed
 from ..data.results import as_dataset, as_json, provenance, settings, settle_seed
 from ..readers.banks.bank import BankSource, read_bank
 from .scenarios import ScenarioSource, make_scenarios
-from .simulation import DEFAULT_CLASS_SIZE, repeat_share, simulate
+from .simulation import DEFAULT_CLASS_SIZE, LEARNING_CLASS_SIZE, repeat_share, simulate
 from .sweeps import average_rmse, pre_post
 
 MAX_DESIGNS = 5000
+_SIZES = (4000, DEFAULT_CLASS_SIZE)  # the simulees, and those in a class
+_LEARNING_SIZES = (2 * LEARNING_CLASS_SIZE, LEARNING_CLASS_SIZE)
+_LEARNING = {"prior": "hierarchical", "balance": False}
 _SEARCHED = {"length": (3, 5, 8, 10, 12, 15), "prior": ("hierarchical", "filtered", "chained")}
 
 
@@ -92,11 +95,12 @@ def plan(
     *,
     target: float | None = None,
     scenario: ScenarioSource = "classroom",
-    students: int = 4000,
-    class_size: int = DEFAULT_CLASS_SIZE,
+    students: int | None = None,
+    class_size: int | None = None,
     absence: float = 0.0,
     consistency: float | None = None,
     practice: float | None = None,
+    learn_items: bool = False,
     seed: int | None = None,
     progress: Progress | None = None,
     **fixed: Any,
@@ -111,7 +115,9 @@ def plan(
         over: Other values to search over, or further options, as `{"length": [3, 5, 8]}`.
         target: The RMSE to reach. By default it is the best pre-post's.
         scenario, students, class_size, absence, consistency, practice, seed, progress: As for
-            `simulate`.
+            `simulate`. By default there are 4,000 simulees in classes of 200.
+        learn_items: As for `simulate`. There are then by default 160 simulees in classes of 80, under
+            the hierarchical prior and with no balancing. Pre-post has to learn the items too.
         **fixed: Options of `make_design` that all designs share.
 
     Returns:
@@ -125,6 +131,13 @@ def plan(
     bank = read_bank(bank)
     seed = settle_seed(seed)
     fixed = {name: value for name, value in fixed.items() if value is not None}
+    usual_students, usual_size = _LEARNING_SIZES if learn_items else _SIZES
+    students = usual_students if students is None else students
+    class_size = usual_size if class_size is None else class_size
+    if learn_items:
+        fixed = {
+            name: value for name, value in _LEARNING.items() if name not in (over or {})
+        } | fixed
     course = make_scenarios(scenario, 1, None, seed).with_habits(consistency, practice)
     common: dict[str, Any] = {
         "scenario": scenario,
@@ -133,6 +146,7 @@ def plan(
         "absence": absence,
         "consistency": consistency,
         "practice": practice,
+        "learn_items": learn_items,
         "seed": seed,
     }
     designs = {}
@@ -166,6 +180,7 @@ def plan(
     kept |= {
         "students": students,
         "class_size": class_size,
+        "learn_items": learn_items,
         "scenarios": course.names,
         "absence": absence,
     }

@@ -1,12 +1,14 @@
 """Run a design on simulees whose true theta is known."""
 
 import itertools
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from ..adaptive.design import Design, DesignOptions, DesignSource, make_design
 from ..adaptive.feasibility import feasible
@@ -18,16 +20,20 @@ from ..data.bank import Bank
 from ..data.errors import InputError, check_count, check_level, check_number
 from ..data.log import Answers
 from ..data.results import Result, provenance, settle_seed
+from ..fitting.learning.joint import FEWEST_FOR_A_SCALE
 from ..irt.maths import Floats, Ints
 from ..kernels.loop.streams import student_keys
 from ..kernels.loop.tally import count_covered, count_uses
 from ..kernels.summaries import sine_integrals
 from ..readers.banks.bank import BankSource, read_bank
 from .hindsight import Hindsight
-from .scenarios import Scenarios, ScenarioSource, make_scenarios
+from .scenarios import SCENARIOS, Scenarios, ScenarioSource, make_scenarios
 from .simulees import SimulatedClasses, TrueItems, drawn_items
 
 DEFAULT_CLASS_SIZE = 200
+# A class that learns its items takes far longer to fit, so by default there are fewer simulees.
+LEARNING_CLASS_SIZE = 80
+LEARNING_STUDENTS = 320
 MAX_LOGGED = 200_000_000
 
 
@@ -40,6 +46,25 @@ class _Totals(NamedTuple):
     uses: Ints  # (test, item)
     first_meetings: Ints  # (test,)
     repeats: Ints  # (times,) student and item pairs that met so many times
+
+
+def on_own_scale(theta: Floats) -> Floats:
+    """One class's thetas by test and student, where they had a mean of 0 and an SD of 1 at first."""
+    if not np.ptp(theta[0]):
+        raise InputError("--learn-items needs classes whose students differ at the first test.")
+    return np.asarray((theta - theta[0].mean()) / theta[0].std())
+
+
+def _to_learn(bank: Bank, design: Design, students: int, class_size: int) -> Bank:
+    """The same items, with nothing known of them."""
+    if not isinstance(design.prior, Hierarchical):
+        raise InputError("--learn-items needs the hierarchical prior. Leave out --prior.")
+    if min(class_size, students % class_size or class_size) < FEWEST_FOR_A_SCALE:
+        raise InputError(
+            f"--learn-items needs {FEWEST_FOR_A_SCALE} students or more in each class, the last "
+            "included. Change --students or --class-size."
+        )
+    return Bank.unknown(bank.items, bank.groups, bank.name)
 
 
 class _Run:
@@ -67,6 +92,8 @@ class _Run:
         self.calendar, self.grid = plan_course(bank, design)
         shape = (len(scenarios.names), design.tests, len(scenarios.students))
         self.selector = Selector(bank, design, self.grid, len(scenarios.names) * shape[-1])
+        if bank.to_learn:
+            self.selector = self.selector.exploring(bank.model)
         self.roots = np.random.SeedSequence(seed).generate_state(len(scenarios.names), np.uint64)
         self.true_theta = np.empty(shape)
         self.theta = np.empty(shape)
@@ -83,6 +110,9 @@ class _Run:
         tests = self.design.tests
         truth = self.true_theta[scenario, :, rows]
         truth[:] = self.scenarios.paths[scenario][rows].T
+        on_banks_scale = truth.copy()
+        if self.bank.to_learn:
+            truth[:] = on_own_scale(truth)
         theta = self.theta[scenario, :, rows]
         sd = self.sd[scenario, :, rows]
         keys = student_keys(self.roots[scenario], rows.start, rows.stop)
@@ -100,7 +130,9 @@ class _Run:
         at_least[0] = simulees.exposure.uses.size
         for test, length in enumerate(self.design.lengths):
             belief = forecaster.forecast()
-            answers = simulees.sit(forecaster, belief, truth[test], ahead[test], test, length)
+            answers = simulees.sit(
+                forecaster, belief, on_banks_scale[test], ahead[test], test, length
+            )
             belief = forecaster.update(answers, belief)
 
             given.append(answers)
@@ -154,7 +186,6 @@ class _Run:
                 "student": np.asarray(self.scenarios.students),
                 "test": np.arange(1, self.design.tests + 1),
                 "times": np.arange(self.design.tests + 1),
-                **self.bank.coords(),
             },
         )
         if self.hindsight:
@@ -180,6 +211,7 @@ def simulate(
     consistency: float | None = None,
     practice: float | None = None,
     true_items: BankSource | TrueItems | None = None,
+    learn_items: bool = False,
     seed: int | None = None,
     level: float = 0.9,
     keep_log: bool = False,
@@ -201,6 +233,8 @@ def simulate(
             and otherwise 0.
         true_items: Other items for the simulees to answer, while the test believes `bank`. Given a
             calibration, each class answers one of its posterior draws.
+        learn_items: Take the bank as the truth, and let each class start without knowing it. Thetas are
+            then on each class's own scale, and by default there are 320 simulees in classes of 80.
         seed: A seed gives the same result on any number of threads. By default it is fresh.
         level: The probability in the central intervals.
         keep_log: Whether to keep every answer.
@@ -222,7 +256,11 @@ def simulate(
     bank = read_bank(bank)
     seed = settle_seed(seed)
     chosen = make_design(design, **options)
+    if learn_items:
+        class_size = LEARNING_CLASS_SIZE if class_size is None else class_size
     tests_stated = design is not None or options.get("tests") is not None or np.ndim(chosen.length)
+    if learn_items and students is None and isinstance(scenario, str) and scenario in SCENARIOS:
+        students = LEARNING_STUDENTS
     scenarios = make_scenarios(scenario, students, chosen.tests if tests_stated else None, seed)
     scenarios = scenarios.with_habits(consistency, practice)
     students = len(scenarios.students)
@@ -239,6 +277,7 @@ def simulate(
         "class_size": class_size,
         "absence": absence,
         **scenarios.habit_settings(),
+        "learn_items": learn_items,
         "noisy_bank": true_items is not None,
         "prior_has_hindsight": isinstance(chosen.prior, Hierarchical),
     }
@@ -247,14 +286,20 @@ def simulate(
     elif not isinstance(true_items, TrueItems):
         true_items = drawn_items(true_items, bank, students, class_size or 1, seed)
 
-    run = _Run(bank, chosen, scenarios, class_size, seed, level, keep_log, true_items, absence)
-    parts = chunks(students, class_size or 1, run.grid, run.design.tests)
+    size = class_size or 1
+    believed = _to_learn(bank, chosen, students, size) if learn_items else bank
+    run = _Run(believed, chosen, scenarios, class_size, seed, level, keep_log, true_items, absence)
+    parts = chunks(students, size, run.grid, run.design.tests)
+    if learn_items:  # each class has its own items
+        parts = [slice(start, min(start + size, students)) for start in range(0, students, size)]
     jobs = list(itertools.product(range(len(scenarios.names)), parts))
-    done = in_threads(run.fill, jobs, threads, progress)
+    with threadpool_limits(1) if learn_items else nullcontext():
+        done = in_threads(run.fill, jobs, threads, progress)
     by_scenario = []
     for by_job in zip(*done, strict=True):
         by_scenario.append(np.reshape(by_job, (-1, len(parts), *by_job[0].shape)).sum(axis=1))
-    return run.dataset(_Totals(*by_scenario)).assign_attrs(provenance("simulation", settings, seed))
+    result = run.dataset(_Totals(*by_scenario)).assign_coords(bank.coords())
+    return result.assign_attrs(provenance("simulation", settings, seed))
 
 
 def repeat_share(simulation: Result) -> float:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..adaptive.hierarchical import LearningForecaster
 from ..adaptive.priors import Forecaster
 from ..adaptive.selector import Selector
 from ..data.bank import Bank
@@ -77,9 +78,12 @@ class SimulatedClasses:
             np.empty((students, length), np.int16), np.empty((students, length), np.int8)
         )
         selector = self._selector.on(forecaster.grid).at(test)
+        if isinstance(forecaster, LearningForecaster):
+            random = np.random.default_rng([self._keys[0], test])
+            selector = selector.exploring(forecaster.fit.items.drawn(random, students))
         memory = forecaster.memory()
         model = self._items.model
-        if type(model) is Logistic and selector.python_rule is None:
+        if type(model) is Logistic and selector.is_compiled:
             items = LogisticItems(model.a, model.b, model.c)
             bank_start = self._items.bank_start
             simulees = Simulees(self._keys, theta, items, bank_start, ahead, self._habits)

@@ -8,14 +8,20 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader
 
 from ...adaptive.design import Design
-from ...data.bank import Bank
 from ...data.errors import counted
 from ...data.questions.formulas import as_html
 from ...data.questions.mathml import STYLE_SHEET
 from ...data.sitting_state import NOT_EXPECTED, PENDING, State, StoredSitting
 from ...store.record import Record
 from ..administration import Administration, Due
-from ..feedback import LEVELS, Result, level_probabilities, levels_in_words, likely_levels
+from ..feedback import (
+    LEVELS,
+    Result,
+    level_probabilities,
+    levels_in_percent,
+    levels_in_words,
+    likely_levels,
+)
 from .level_picture import level_picture
 
 _TEMPLATES = Environment(
@@ -92,18 +98,15 @@ class Pages:
     def __init__(
         self,
         title: str,
-        bank: Bank,
+        is_synthetic: bool,
         design: Design,
         administration: Administration,
-        booklet: dict[str, str],
     ) -> None:
         self._administration = administration
         self._tests = design.tests
-        self._pilots = administration.items[len(bank) :]
-        self._in_booklet = booklet
         self._common = {
             "title": title,
-            "synthetic": bank.synthetic,
+            "synthetic": is_synthetic,
             "lengths": administration.lengths,
             "may_stop_early": design.target_sd is not None,
         }
@@ -119,7 +122,7 @@ class Pages:
             stamp=self._administration.stamp(item),
             is_make_up=due.test - 1 in record.open_make_ups(student),
             question=record.question(item),
-            in_booklet=self._in_booklet[item],
+            in_booklet=self._administration.catalogue(record).booklet[item],
             image=f"./{token}/image?{due.test}-{due.position}",
         )
 
@@ -156,6 +159,7 @@ class Pages:
         thresholds = record.setting("thresholds")
         results = [each for each in self._administration.feedback(record, student) if each.sat]
         rows = _rows(record, student, results, thresholds)
+        percents = record.setting("percent_thresholds")
         starts = record.starts(student)
         waiting = [row for row in rows if row.state in PENDING]
         last_sat = rows[starts[-1].test] if starts else None
@@ -174,19 +178,24 @@ class Pages:
             advice=self._administration.advice(record, student, results),
             more_to_come=len(rows) < self._tests or rows[-1].state == State.NOT_OPEN,
             needs_booklet=bool(waiting) and record.has_booklet_questions(),
+            learns_items=self._administration.catalogue(record).learns_items,
+            in_percent=percents and functools.partial(levels_in_percent, percents=percents),
             picture=level_picture(results, thresholds, self._tests),
         )
 
     def preview(self, record: Record) -> str:
         entries = []
-        for number, item in enumerate(self._administration.items):
+        catalogue = self._administration.catalogue(record)
+        for number, item in enumerate(catalogue.names):
+            if number in catalogue.retired:
+                continue
             question = record.question(item, with_image=True)
             entries.append(
                 {
                     "item": item,
-                    "is_pilot": item in self._pilots,
+                    "is_pilot": number >= catalogue.scored,
                     "question": question,
-                    "in_booklet": self._in_booklet[item],
+                    "in_booklet": catalogue.booklet[item],
                     "image": question.image and _data_url(question.image, question.image_type),
                     "key": record.key(number),
                 }

@@ -39,6 +39,20 @@ class Normals(NamedTuple):
     sd: Floats
 
 
+def students_errors(variance: Floats, change_variance: Floats, normals: Floats) -> Floats:
+    """Draws of the errors that are left given the class's parameters, by draw, student and test.
+
+    There are two `normals` a student. An error turns evenly from the first towards the second, by the
+    angle that gives the change from the first test to the last its variance.
+    """
+    sd = np.sqrt(variance)
+    covariance = (variance[:, 0] + variance[:, -1] - change_variance) / 2
+    correlation = np.clip(covariance / (sd[:, 0] * sd[:, -1]), -1, 1)
+    angle = np.outer(np.arccos(correlation), progress_through(variance.shape[1]))
+    at_first, across = np.split(normals[..., None], 2, axis=1)
+    return np.asarray(sd * (at_first * np.cos(angle) + across * np.sin(angle)))
+
+
 class ClassFit:
     """The posterior of some classes, given the tests that were added before the last `refit`.
 
@@ -73,7 +87,6 @@ class ClassFit:
         students = len(in_class)
         self._left_blank = left_blank
         self._tests: list[Answers] = []
-        self._most_information = np.zeros(students)
         self._log = ClassLog(
             in_class,
             asked=np.zeros((students, 0, 1), np.int16),
@@ -90,6 +103,10 @@ class ClassFit:
     def tests(self) -> int:
         return len(self._tests)
 
+    @property
+    def bank(self) -> Bank:
+        return self._bank
+
     def add(self, answers: Answers) -> None:
         """Take in the next test."""
         self._tests.append(answers)
@@ -100,8 +117,6 @@ class ClassFit:
         if self.priors.recalls:
             self._practice_evidence.add(answers.with_blanks(left_blank[:, -1]))
             self.learns_practice = self._practice_evidence.is_enough()
-        at_most = np.append(self._bank.a**2 / 4, 0)  # by item, and for no answer
-        self._most_information += at_most[answers.asked].sum(axis=1)
         self._log = self._log._replace(
             asked=asked,
             right=right,
@@ -189,14 +204,16 @@ class ClassFit:
         """Its place in the vector."""
         return self._likelihood.terms.size + len(self._likelihood.scalars)
 
-    def _spacing(self) -> float:
+    def _spacing(self, slopes: Floats | None = None) -> float:
         """The nodes are spaced for the narrowest posterior that the answers allow.
 
         At 1.8 of its SDs, 1.2 logits of the steepest item and 0.45 in theta, the sums over them move
         an estimate by about 0.01 at most.
         """
-        narrowest_sd = (1 + self._most_information.max()) ** -0.5
-        return float(min(1.8 * narrowest_sd, 1.2 / self._bank.a.max(), 0.45))
+        slopes = self._bank.a if slopes is None else slopes
+        at_most = np.append(slopes**2 / 4, 0)  # an answer's information: by item, and for no answer
+        narrowest_sd = (1 + at_most[self._log.asked].sum(axis=(1, 2)).max()) ** -0.5
+        return float(min(1.8 * narrowest_sd, 1.2 / slopes.max(), 0.45))
 
     def _are_large(self) -> bool:
         sitters = self._log.sum_by_class(self._log.asked[..., 0] >= 0)
@@ -315,11 +332,7 @@ class ClassFit:
         return np.concatenate([np.matvec(of_terms, direction)[..., None], others], axis=-1)
 
     def draws(self, count: int) -> tuple[Floats, Floats]:
-        """For one class, draws of its thetas by student and test, and its offsets by test and topic.
-
-        Given the class's parameters, a student's error turns evenly from one normal draw towards
-        another, by the angle that gives their first and last errors the right correlation.
-        """
+        """For one class, draws of its thetas by student and test, and its offsets by test and topic."""
         mean, covariance = self._posterior
         root = np.linalg.cholesky(covariance)
         self._widen_windows()
@@ -332,12 +345,7 @@ class ClassFit:
         of_class, of_students = np.split(np.vstack([normals, -normals]), [mean.shape[1]], axis=1)
         moves = of_class @ root[0].T
         theta = self._thetas.mean + np.tensordot(moves @ to_z[0].T, slopes, (1, 2))
-        sd = np.sqrt(averaged.variance)
-        covariance = (sd[:, 0] ** 2 + sd[:, -1] ** 2 - averaged.change_variance) / 2
-        correlation = np.clip(covariance / (sd[:, 0] * sd[:, -1]), -1, 1)
-        angle = np.outer(np.arccos(correlation), progress_through(self.tests))
-        at_first, across = np.split(of_students[..., None], 2, axis=1)
-        theta += sd * (at_first * np.cos(angle) + across * np.sin(angle))
+        theta += students_errors(averaged.variance, averaged.change_variance, of_students)
         terms = self._likelihood.terms
         return theta, terms.offsets((mean + moves)[:, : terms.size])
 

@@ -18,6 +18,11 @@ class MixturePrior(NamedTuple):
     precision: Floats  # (class or 1, component, parameter, parameter)
     log_weight: Floats  # (class or 1, component) with half the precision's log determinant added
 
+    @property
+    def at_middle(self) -> Floats:
+        """The precision of the middle component."""
+        return self.precision[:, self.precision.shape[1] // 2]
+
 
 class Quadratic(NamedTuple):
     """log likelihood(centre + x) = gradient . x - x' curvature x / 2, but for a constant."""
@@ -57,6 +62,40 @@ def posterior_of(likelihood: Quadratic, prior: MixturePrior) -> Posterior:
     apart = means - mean[:, None]
     between = (weight[..., None] * apart).mT @ apart
     return Posterior(mean, np.einsum("ck,ckij->cij", weight, covariances) + between)
+
+
+class Conditional(NamedTuple):
+    """Some parameters given the rest: N(intercept + slopes @ rest, covariance)."""
+
+    intercept: Floats
+    slopes: Floats
+    covariance: Floats
+
+    def joined_with(self, rest: Posterior) -> Posterior:
+        """The posterior of these parameters and then the rest."""
+        mean, covariance = rest
+        between = self.slopes @ covariance
+        own = self.covariance + between @ self.slopes.mT
+        return Posterior(
+            np.hstack([self.intercept + np.matvec(self.slopes, mean), mean]),
+            np.block([[own, between], [between.mT, covariance]]),
+        )
+
+
+def sum_out(
+    likelihood: Quadratic, these: slice, rest: slice, precision: Floats
+) -> tuple[Quadratic, Conditional]:
+    """The likelihood of the `rest`, when `these` have a normal prior with a mean of zero."""
+    shift = likelihood.shift
+    curvature = likelihood.curvature
+    covariance = np.linalg.inv(curvature[:, these, these] + precision)
+    slopes = -covariance @ curvature[:, these, rest]
+    marginal = Quadratic(
+        np.zeros_like(shift[:, rest]),
+        shift[:, rest] + np.vecmat(shift[:, these], slopes),
+        curvature[:, rest, rest] + curvature[:, rest, these] @ slopes,
+    )
+    return marginal, Conditional(np.matvec(covariance, shift[:, these]), slopes, covariance)
 
 
 def without_negative_curvature(curvature: Floats) -> Floats:

@@ -17,7 +17,7 @@ from ...irt.maths import Floats, Ints
 from ...irt.timeline import Timeline
 from ...kernels.likelihood.growth import Students, sum_out_paths
 from ...kernels.likelihood.log_table import Parameters
-from ..item_tables import banks_log_odds
+from ..item_tables import banks_log_odds, logistic_log_odds
 from ..layout import Answered, by_class, make_layout, rows_by_student
 from ..recalled import RoughPaths
 from ..scalars import Scalars
@@ -25,7 +25,6 @@ from .laplace import MixturePrior
 from .topic_terms import TopicTerms
 
 _WIGGLE_Z = np.arange(-3.0, 3.7, 0.6)  # the z scores at which the wiggle is summed over
-_FIXED_ITEMS = np.zeros((0, 3))  # in place of a gradient in the items
 
 
 class ClassLog(NamedTuple):
@@ -54,6 +53,17 @@ class Evaluation(NamedTuple):
     by_terms: Floats  # (point, class, term)
     parameters: Parameters
     students: Students
+    by_items: Floats  # (point, item, 3) in any items that were given
+
+    def moments_of_theta(self) -> tuple[Floats, Floats, Floats]:
+        """The mean, the variance and the third central moment, by point, student and test."""
+        fan = self.parameters.fan
+        _, _, own, variance, third_moment, _ = self.students
+        return (
+            self.parameters.mean + fan * own,
+            variance * fan * fan,
+            third_moment * fan * fan * fan,
+        )
 
 
 class ClassLikelihood:
@@ -120,7 +130,10 @@ class ClassLikelihood:
         mean = self.priors.start.mean + curve[row.ravel(), :-1] + by_attendance.reshape(-1, 1)
         return self._scalars.parameters(z, row.ravel(), mean, self.terms.offsets(terms))
 
-    def __call__(self, vectors: Floats, with_change: bool = False) -> Evaluation:
+    def __call__(
+        self, vectors: Floats, with_change: bool = False, items: Floats | None = None
+    ) -> Evaluation:
+        """Any `items` stand in for the bank's: by point and item, a slope, intercept and guessing."""
         points, classes, _ = vectors.shape
         students, tests, _ = self.log.asked.shape
 
@@ -132,14 +145,15 @@ class ClassLikelihood:
         parameters = Parameters(*map(by_point, in_a_row))
         gradient = Parameters(*map(by_point, gradient_in_a_row))
         found = Students(*map(by_point, Students.empty(points * students, tests, with_change)))
+        by_items = np.zeros((points, 0, 3) if items is None else items.shape)
         for point in range(points):
             sum_out_paths(
                 self._layout,
-                self._items,
+                self._items if items is None else logistic_log_odds(items[point]),
                 Parameters(*[values[point] for values in parameters]),
                 Students(*[values[point] for values in found]),
                 Parameters(*[values[point] for values in gradient]),
-                _FIXED_ITEMS,
+                by_items[point],
             )
 
         by_scalars = by_point(self._scalars.gradient(gradient_in_a_row) * slopes)
@@ -149,16 +163,12 @@ class ClassLikelihood:
         scores = np.concatenate([by_scalars, by_patterns, gradient.mean, by_forecast], axis=-1)
         scores[:, ~self.has_answers] = 0  # they are zero already, apart from truncation error
         by_terms = self.terms.gradient(by_class(gradient_in_a_row.topics, points * classes))
-        return Evaluation(scores, by_point(by_terms), parameters, found)
+        return Evaluation(scores, by_point(by_terms), parameters, found, by_items)
 
     def gradient_in_items(self, vectors: Floats) -> Floats:
         """Of all the classes' log likelihood, in logistic items' log slopes and then intercepts."""
-        parameters, _ = self.parameters(vectors)
-        unwanted = Parameters(*(np.zeros(parameter.shape) for parameter in parameters))
-        by_items = np.zeros(self._items.logistic.shape)
-        students = Students.empty(len(self.has_answers))
-        sum_out_paths(self._layout, self._items, parameters, students, unwanted, by_items)
-        by_slope, by_intercept, _ = by_items.T
+        found = self(vectors[None], items=self._items.logistic[None])
+        by_slope, by_intercept, _ = found.by_items[0].T
         return np.concatenate([self._bank.a * by_slope, by_intercept])
 
     @cached_property

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...irt.maths import Floats
+from ...kernels.likelihood.growth import Students
 from .laplace import Quadratic, without_negative_curvature
 from .likelihood import ClassLikelihood
 
@@ -50,18 +51,21 @@ def _points(axes: int) -> Floats:
     return np.vstack([points, -points])
 
 
+def range_of_own(students: Students) -> tuple[Floats, Floats]:
+    """The lows and the highs that their windows should cover, over all the tests."""
+    reach = np.maximum(_SDS_COVERED * np.sqrt(students.variance), _LEAST_REACH)
+    return (students.mean - reach).min(axis=-1), (students.mean + reach).max(axis=-1)
+
+
 def average_along(
     likelihood: ClassLikelihood, centre: Floats, axes: Floats, with_change: bool = False
 ) -> Averaged:
     """`axes` is by class, parameter and axis. With no axes, the centre is the only point."""
     points = _points(axes.shape[-1])
     vectors = centre + np.moveaxis(axes @ points.T, -1, 0)
-    scores, by_terms, parameters, students = likelihood(vectors, with_change)
-    by_student, departs, own, own_variance, own_third, change = students
-    fan = parameters.fan
-    theta = parameters.mean + fan * own
-    variance = own_variance * fan * fan
-    third_moment = own_third * fan * fan * fan
+    found = likelihood(vectors, with_change)
+    scores, by_terms, parameters, students, _ = found
+    theta, variance, third_moment = found.moments_of_theta()
     mean = theta.mean(axis=0)
     apart = theta - mean
 
@@ -70,9 +74,9 @@ def average_along(
 
     theta_by_axis = slopes_of(apart)
     unexplained = (apart**2).mean(axis=0) - np.vecdot(theta_by_axis, theta_by_axis)
-    reach = np.maximum(_SDS_COVERED * np.sqrt(own_variance), _LEAST_REACH)
+    low, high = range_of_own(students)
     return Averaged(
-        log_likelihood=by_student.mean(axis=0),
+        log_likelihood=students.log_likelihood.mean(axis=0),
         scores=scores.mean(axis=0),
         by_terms=by_terms.mean(axis=0),
         consistency=parameters.consistency.mean(axis=0),
@@ -82,10 +86,10 @@ def average_along(
         variance=variance.mean(axis=0) + np.maximum(unexplained, 0),
         log_variance_by_axis=slopes_of(np.log(variance + _LEAST_VARIANCE)),
         third_moment=(third_moment + 3 * apart * variance).mean(axis=0),
-        departs=departs.mean(axis=0),
-        change_variance=change.mean(axis=0),
-        low=(own - reach).min(axis=0).min(axis=1),
-        high=(own + reach).max(axis=0).max(axis=1),
+        departs=students.departs.mean(axis=0),
+        change_variance=students.change_variance.mean(axis=0),
+        low=low.min(axis=0),
+        high=high.max(axis=0),
     )
 
 

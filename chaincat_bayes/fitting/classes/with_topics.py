@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...irt.maths import Floats
-from .laplace import Posterior, Quadratic, posterior_of
+from .laplace import Posterior, Quadratic, posterior_of, sum_out
 from .likelihood import ClassLikelihood
 from .linearise import Averaged
 
@@ -66,30 +66,6 @@ def thetas_slopes(averaged: Averaged, root: Floats, mix: Floats) -> Slopes:
     )
 
 
-class _Conditional(NamedTuple):
-    """Some parameters given the rest: N(intercept + slopes @ rest, covariance)."""
-
-    intercept: Floats
-    slopes: Floats
-    covariance: Floats
-
-
-def _sum_out(
-    likelihood: Quadratic, these: slice, rest: slice, precision: Floats
-) -> tuple[Quadratic, _Conditional]:
-    """The likelihood of the `rest`, when `these` have a normal prior with a mean of zero."""
-    shift = likelihood.shift
-    curvature = likelihood.curvature
-    covariance = np.linalg.inv(curvature[:, these, these] + precision)
-    slopes = -covariance @ curvature[:, these, rest]
-    marginal = Quadratic(
-        np.zeros_like(shift[:, rest]),
-        shift[:, rest] + np.vecmat(shift[:, these], slopes),
-        curvature[:, rest, rest] + curvature[:, rest, these] @ slopes,
-    )
-    return marginal, _Conditional(np.matvec(covariance, shift[:, these]), slopes, covariance)
-
-
 def _log_evidence(information: Floats, shift: Floats, variances: Floats) -> Floats:
     """Of independent parameters with these prior variances, which replace the last axis."""
     inflation = 1 + variances[:, None] * information[..., None, :]
@@ -134,19 +110,11 @@ def posterior_with_topics(likelihood: ClassLikelihood, quadratic: Quadratic) -> 
         return posterior_of(quadratic, prior)
     terms = slice(size)
     others = slice(size, None)
-    at_middle_wiggle = prior.precision[:, prior.precision.shape[1] // 2]
-    of_terms, _ = _sum_out(quadratic, others, terms, at_middle_wiggle)
+    of_terms, _ = sum_out(quadratic, others, terms, prior.at_middle)
     start_variance, step_variance = _prior_variances(likelihood, of_terms)
     is_start = np.arange(size) < likelihood.terms.contrast_count
     variances = np.where(is_start, start_variance[:, None], step_variance[:, None])
     precision = np.eye(size) / variances[:, None]
     prior = likelihood.prior(from_topics=likelihood.terms.topics.share_of_steps * step_variance)
-    of_others, given_others = _sum_out(quadratic, terms, others, precision)
-    mean, covariance = posterior_of(of_others, prior)
-
-    intercept, slopes, left_over = given_others
-    between = slopes @ covariance
-    return Posterior(
-        np.hstack([intercept + np.matvec(slopes, mean), mean]),
-        np.block([[left_over + between @ slopes.mT, between], [between.mT, covariance]]),
-    )
+    of_others, given_others = sum_out(quadratic, terms, others, precision)
+    return given_others.joined_with(posterior_of(of_others, prior))

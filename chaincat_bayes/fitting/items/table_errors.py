@@ -20,9 +20,10 @@ OF_THE_SCALE = 2  # the root's last so many columns are the errors that all the 
 _NODES = np.linspace(-4, 4, 41)
 
 
-def _own_columns(answers: Ints) -> Floats:
+def _own_columns(answers: Ints, most_items: int | None = None) -> Floats:
     """By item and error, 1 or 0. Each of the items that were asked most has a column."""
-    most_asked = np.argsort(-answers, kind="stable")[: min(np.count_nonzero(answers), _MOST_ITEMS)]
+    count = min(np.count_nonzero(answers), most_items or _MOST_ITEMS)
+    most_asked = np.argsort(-answers, kind="stable")[:count]
     return np.asarray(np.arange(len(answers))[:, None] == most_asked, float)
 
 
@@ -40,7 +41,7 @@ def misfit_root(bank: Bank, topics: Topics, answers: Ints, misfit_sd: float) -> 
     return np.vstack([np.zeros(own.shape), bank.a[:, None] * in_theta])
 
 
-def error_root(bank: Bank, answers: Ints) -> Floats | None:
+def error_root(bank: Bank, answers: Ints, most_items: int | None = None) -> Floats | None:
     """R, where R R' is the covariance of the log slopes and then the intercepts; or None if exact.
 
     `answers` is by item, in the log that the bank is to serve.
@@ -70,7 +71,7 @@ def error_root(bank: Bank, answers: Ints) -> Floats | None:
     position_sd = np.minimum(np.sqrt(own_position), b_sd)
     log_a_sd = np.sqrt(np.maximum(log_a_variance - log_unit_variance, log_a_variance / 4))
 
-    own = _own_columns(answers)
+    own = _own_columns(answers, most_items)
     by_log_a = own * log_a_sd[:, None]
     by_position = own * position_sd[:, None]
     each = np.ones((len(bank), 1))

@@ -209,7 +209,7 @@ def _reasons_to_pool(sample: Sample, given: ItemKnowledge) -> list[str]:
 
 
 def _items_given(sample: Sample, anchor: BankSource | None, model: str | None) -> ItemKnowledge:
-    known = read_items(sample.log.bank if anchor is None and sample.log else anchor)
+    known = read_items(sample.log.known_bank if anchor is None and sample.log else anchor)
     if known.bank:
         known.bank.require_logistic("Linking")
     model = model or AUTO

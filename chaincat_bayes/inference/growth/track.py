@@ -147,14 +147,16 @@ def track(
     tree, built, layout = sample_growth(growth, sampling)
     posterior = tree["posterior"].to_dataset()
     tables = prior_group(built, seed)
-    if known.bank is None:
+    if known.bank is None or known.new:
         table = bank_table(posterior)
         if growth.groups:
             table.insert(table.columns.get_loc("a_sd"), "group", growth.groups)
         tables["bank"] = as_dataset(table, "item")
-    else:
+    elif known.bank:
         recorded = recorded.within(known.bank)
-    used_bank = known.bank or read_bank(xr.DataTree.from_dict(tables))
+    used_bank = (
+        known.bank if known.bank and not known.new else read_bank(xr.DataTree.from_dict(tables))
+    )
     used_bank = used_bank.with_groups(growth.groups)
 
     kept = thinning(posterior, log.counts.size)

@@ -69,8 +69,8 @@ def _axes(is_in: Floats, q3: Floats, met_together: Flags) -> tuple[Floats, Float
     the leading axis, which is that of the group's residual correlations `q3`. Only the product of two
     items' slopes shows in the answers, so a pair is given slopes of one size.
 
-    In booklets, each part of a group could be turned over alone, and the posterior would have a mode
-    for every way of doing so. There each slope is positive.
+    In booklets, each part of a group could be turned over alone, or be taken up by a testlet in it, and
+    the posterior would have a mode for every way of doing so. There a group has one slope for all.
     """
     alone = np.eye(len(is_in))
     positive = []
@@ -78,8 +78,8 @@ def _axes(is_in: Floats, q3: Floats, met_together: Flags) -> tuple[Floats, Float
     for members in is_in.T:
         items = np.flatnonzero(members)
         pairs = np.ix_(items, items)
-        if len(items) > 2 and not met_together[pairs].all():
-            positive.append(alone[:, items])
+        if not met_together[pairs].all():
+            positive.append(members[:, None] / np.sqrt(len(items)))
             continue
         # The constant keeps the slopes alike where the residuals say nothing.
         _, axes = np.linalg.eigh(np.nan_to_num(q3[pairs]) + 1e-3)
@@ -98,6 +98,7 @@ def bifactor_model(
     is_in = memberships(groups)
     answered = responses.marks >= 0
     positive, free = _axes(is_in, q3, met_together=answered.T @ answered)
+    axes_a_group = np.round(is_in.T @ (np.hstack([positive, free]) ** 2).sum(axis=1))
     noise = log_slope_noise(answered.sum(axis=0), answered.sum(axis=1).mean())
     likelihood = BifactorLikelihood(len(answered), pd.factorize(np.array(groups, object))[0], nodes)
 
@@ -106,9 +107,10 @@ def bifactor_model(
         sd = priors.variable("group_slope_sd", "group")
         # As in `partly_centred`, each is scaled by the width of its posterior.
         width = posterior_width(sd, pytensor.shared(noise @ is_in / is_in.sum(axis=0)))
-        group = pytensor.shared((is_in.T @ abs(positive)).argmax(axis=0))
-        along = pm.HalfNormal("raw_positive", (sd / width)[group], default_transform=Softplus(0.5))
-        group_slope = pytensor.shared(positive) @ (width[group] * along)
+        # A group with a single axis has the whole prior variance of its slopes along that one.
+        length = pytensor.shared(np.sqrt(is_in.sum(axis=0) / axes_a_group))
+        along = pm.HalfNormal("raw_positive", length * sd / width, default_transform=Softplus(0.5))
+        group_slope = pytensor.shared(positive) @ (width * along)
         if free.size:
             group = pytensor.shared((is_in.T @ abs(free)).argmax(axis=0))
             across = pm.Normal("raw_free", 0, (sd / width)[group])

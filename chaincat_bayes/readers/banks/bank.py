@@ -41,7 +41,7 @@ def read_bank(
     """
     check_number("scale", scale, 0.1, 10)
     if isinstance(source, Bank):
-        bank = source
+        bank = source.learning(None) if source.to_learn else source
     elif isinstance(source, str) and source == STANDIN:
         table = read_bank(Path(__file__).with_name("fci_standin.csv"))
         bank = Bank.from_model(table.items, table.model, table.groups, STANDIN)
@@ -64,7 +64,7 @@ def read_bank(
     scaled = replace(bank.model, a=bank.a * scale)
     errors = None if bank.errors is None else bank.errors * [[scale], [1], [1]]
     rescaled = Bank.from_model(bank.items, scaled, bank.groups, bank.name)
-    return rescaled.leaving_out(bank.left_out).with_errors(errors)
+    return rescaled.leaving_out(bank.left_out).with_errors(errors).provisional(bank.is_provisional)
 
 
 def items_in(source: BankSource | None) -> tuple[str, ...]:
@@ -109,6 +109,7 @@ def _from_result(result: Result, item_model: type[ItemModel], name: str) -> Bank
     bank = Bank(
         list(table.index), table.a, table.b, table.get("c", 0.0), table.get("group", ()), name
     ).with_errors(table.reindex(columns=ERRORS).to_numpy().T)
+    bank = bank.provisional("provisional" in table)
     if "items" not in result.children:
         return bank
     in_bank = result["items"]["in_bank"].to_series()

@@ -88,7 +88,8 @@ def read_bank_table(source: Source) -> Bank:
     items = list(table.unique_labels(named)) if named else [str(k + 1) for k in range(len(a))]
     group = table.column("group")
     groups = one_spelling(table, group) if group and any(table.cells[group]) else []
-    return Bank(items, a, b, c, groups, table.name).with_errors(_errors(table))
+    bank = Bank(items, a, b, c, groups, table.name).with_errors(_errors(table))
+    return bank.provisional(table.find("provisional") is not None)
 
 
 def _agree(implied: Floats, b: Floats, a: Floats) -> NDArray[np.bool_]:

@@ -227,7 +227,7 @@ def stored_log(record: Record, name: str, with_pilot: bool = False) -> Log:
     rows = record.answers()
     students = record.students()
     dates = record.dates()
-    bank = record.bank()
+    bank = record.bank_to_learn()
     pilot = record.pilots() if with_pilot else {}
     items = (*bank.items, *pilot)
     tests = tuple(str(test + 1) for test in range(len(dates)))
@@ -302,4 +302,4 @@ def bank_for(log: Log, source: BankSource | None) -> Bank:
         return read_bank(source)
     if log.bank is None:
         raise InputError(f"{log.name} is no course file, so it needs a --bank.")
-    return log.bank
+    return log.bank.so_far()

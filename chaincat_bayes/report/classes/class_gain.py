@@ -17,8 +17,9 @@ def _asides(summary: xr.Dataset) -> list[str]:
     before, points, lower, upper = (
         float(summary[f"points{name}"]) for name in ("_before", "", "_lower", "_upper")
     )
+    whose = "course's" if used.get("own_scale") else "bank's"
     lines = [
-        f"On all the bank's questions, that is from {before:.0f}% right to {before + points:.0f}%: "
+        f"On all the {whose} questions, that is from {before:.0f}% right to {before + points:.0f}%: "
         f"{points:+z.1f} points ({lower:z.1f} to {upper:z.1f})."
     ]
     if (test := used["open_test"]) is not None:
@@ -63,7 +64,7 @@ class ClassGain(NamedTuple):
         tests = used["gain_tests"]
 
         def in_theta(name: str) -> list[float]:
-            if len(tests) < 2:
+            if len(tests) < 2 or f"{name}_theta" not in summary:
                 return []
             return [float(summary[f"{name}_{end}"]) for end in ("theta", "lower", "upper")]
 
@@ -84,8 +85,14 @@ class ClassGain(NamedTuple):
         return f"{estimate:z.2f} in theta ({self.level:.0%} interval {lower:z.2f} to {upper:z.2f})"
 
     def headline(self) -> str:
-        if not self.gain:
+        if self.tests < 2:
             return "A gain needs a second test."
+        if not self.gain:
+            return (
+                f"There is no gain to report. No chain of shared questions leads from {self.span}, so "
+                "the class's growth cannot be told from a change in the questions' difficulty. Compare "
+                "students within a test, and not across tests."
+            )
         gained = f"gained {self._amount(self.gain)}"
         everyone = len(self.students)
         followed = int(self.students["followed"].sum())

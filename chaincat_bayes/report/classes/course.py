@@ -5,6 +5,7 @@ import pandas as pd
 import xarray as xr
 from markupsafe import Markup
 
+from ...course.feedback import LEVELS, levels_in_percent
 from ...data.questions.formulas import as_html
 from ...data.results import settings, table_of
 from ...data.sitting_state import State
@@ -21,10 +22,12 @@ def verdict(summary: xr.Dataset) -> list[str]:
     lines = this_week(summary) if "state" in summary else []  # no upgrade can recover states
     if "theta" not in summary:
         return [*lines, *settings(summary)["findings"]]
+    is_linked = settings(summary).get("is_linked", True)
     return [
         *lines,
         ClassGain.of_summary(summary).headline(),
-        *on_the_gain(summary),
+        *settings(summary).get("doubts", ()),
+        *(on_the_gain(summary) if is_linked else ()),
         *advice(summary),
     ]
 
@@ -37,19 +40,32 @@ def sections(summary: xr.Dataset) -> list[Section]:
     gain = ClassGain.of_summary(summary)
     return [
         *people,
-        Section(
-            "The class's curve and gain",
-            f"The band is the curve's {level:.0%} interval. Theta is on the bank's scale, where the "
-            "students who calibrated it have a mean of 0 and an SD of 1.",
-            plot_curve,
-            points=gain.findings,
-        ),
+        _curve_section(summary, gain),
         *topic_sections(summary),
         *_wrong_option_sections(summary),
         _participation_section(summary),
         *([] if people else flagged_sections(gain)),
         paths_section(summary, level),
     ]
+
+
+def _curve_section(summary: xr.Dataset, gain: ClassGain) -> Section:
+    used = settings(summary)
+    title = "The class's curve and gain"
+    if not used.get("is_linked", True):
+        return Section(title, gain.headline(), points=gain.findings)
+    scale = "the bank's scale, where the students who calibrated it have a mean of 0 and an SD of 1"
+    if used.get("own_scale"):
+        scale = "this class's own scale, where it had a mean of 0 and an SD of 1 at its first test"
+    text = f"The band is the curve's {used['level']:.0%} interval. Theta is on {scale}."
+    return Section(title, text, plot_curve, points=gain.findings)
+
+
+def _on_levels(summary: xr.Dataset) -> str:
+    if not (percents := settings(summary).get("percent_thresholds")):
+        return ""
+    ranges = ", ".join(f"{level} is {levels_in_percent([level], percents)}" for level in LEVELS)
+    return f" Levels go by the share of the course's questions that they would get right: {ranges}."
 
 
 def _name_first(table: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +90,7 @@ def _people_sections(summary: xr.Dataset) -> list[Section]:
             "Short tests can mislead, so take each as a reason to ask."
         )
         table = _name_first(students.drop(columns="theta"))
-        found.append(Section("Who may need help", text, table=table))
+        found.append(Section("Who may need help", text + _on_levels(summary), table=table))
     return found
 
 

@@ -1,13 +1,17 @@
 """The queries on a course's items: their parameters, questions and keys."""
 
 import json
+import secrets
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...data.bank import Bank
+from ...data.bank import Bank, ToLearn
+from ...data.learnt_items import LearntItems
 from ...data.questions.question import Question
+from ...irt.items import Logistic
+from ..migrations import unguarded
 from .queries import Queries
 
 
@@ -31,6 +35,90 @@ class ItemQueries(Queries):
         for item, parameters in enumerate(_parameters_by_item(bank)):
             statement = "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
             self._run(statement, version, item, *parameters)
+        self._note_changed_items()
+
+    def add_learnt_version(self, learnt: LearntItems) -> None:
+        self.add_version(learnt.bank)
+        version = self.latest_version()
+        by_item = zip(*(values.tolist() for values in learnt[1:]), strict=True)
+        for item, values in enumerate(by_item):
+            self._run("INSERT INTO learnt VALUES (?, ?, ?, ?, ?)", version, item, *values)
+
+    def learnt_items(self, version: int) -> LearntItems | None:
+        """None unless that version was learnt from the course's own answers."""
+        query = (
+            "SELECT intercept_sd, correlation, faulty FROM learnt WHERE version = ? ORDER BY item"
+        )
+        rows = self._run(query, version).fetchall()
+        if not rows:
+            return None
+        return LearntItems(self.bank(version), *np.transpose(rows))
+
+    def _note_changed_items(self) -> None:
+        self.store_settings(items_stamp=secrets.randbits(48))
+
+    def note_unknown(self, names: Sequence[str], difficulty: Sequence[float], since: int) -> None:
+        statement = "INSERT INTO unknown_items SELECT item, ?, ? FROM items WHERE name = ?"
+        for name, label in zip(names, difficulty, strict=True):
+            self._run(statement, since, label, name)
+
+    def insert_items(
+        self,
+        names: Sequence[str],
+        groups: Sequence[str | None],
+        questions: Sequence[Question],
+        keys: Sequence[str],
+    ) -> None:
+        """Add scored items after the others. Any pilots' numbers move up, as theirs come last."""
+        first = self._value("SELECT count(*) FROM items WHERE NOT pilot")
+        self._run("PRAGMA defer_foreign_keys = ON")
+        with unguarded(self.connection):
+            for table in ("items", "keys", "shown"):  # by way of negative numbers, which are free
+                self._run(f"UPDATE {table} SET item = -item - ? WHERE item >= ?", len(names), first)
+                self._run(f"UPDATE {table} SET item = -item WHERE item < 0")
+        for item, (name, group, question, key) in enumerate(
+            zip(names, groups, questions, keys, strict=True), first
+        ):
+            self._add_item((name, group, False, 1, 0, 0, None, None, None), question, key, item)
+        self._note_changed_items()
+
+    def item_names(self) -> list[str]:
+        return self._column("SELECT name FROM items ORDER BY item")
+
+    def retired(self) -> list[int]:
+        return self._column("SELECT item FROM retired ORDER BY item")
+
+    def set_retired(self, items: Sequence[int], is_retired: bool) -> None:
+        for item in items:
+            if is_retired:
+                self._run("INSERT OR IGNORE INTO retired VALUES (?, ?)", item, self._now())
+            else:
+                self._run("DELETE FROM retired WHERE item = ?", item)
+        self._note_changed_items()
+
+    def bank_to_learn(self, with_set_aside: bool = True) -> Bank:
+        """The latest bank, with what a fit starts from if the course learns its items."""
+        latest = self.bank()
+        if not self.setting("learns_items"):
+            return latest
+        rows = self._run(
+            "SELECT name, content_group, choices, difficulty "
+            "FROM items LEFT JOIN unknown_items USING (item) WHERE NOT pilot ORDER BY item"
+        )
+        names, groups, choices, labels = zip(*rows, strict=True)
+        difficulty = np.array(labels, float)  # NaN for an item that was known
+        at_first = self.bank(version=0)
+        is_known = np.isnan(difficulty)[: len(at_first)]
+        known = at_first.select(is_known) if is_known.any() else None
+        set_aside = None
+        if len(latest) < len(names):  # some have just been added
+            latest = Bank.from_model(
+                names, Logistic(1.0, 0.0), groups if latest.groups else (), latest.name
+            )
+        elif with_set_aside and (learnt := self.learnt_items(self.latest_version())):
+            set_aside = learnt.is_set_aside
+        counts = np.array([len(json.loads(each)) for each in choices])
+        return latest.learning(ToLearn(known, counts, np.nan_to_num(difficulty), set_aside))
 
     def latest_version(self) -> int:
         return int(self._value("SELECT ifnull(max(version), 0) FROM revisions"))
@@ -42,8 +130,10 @@ class ItemQueries(Queries):
     def add_pilot(self, name: str, group: str, question: Question, key: str) -> None:
         self._add_item((name, group, True, 0, 0, 0, None, None, None), question, key)
 
-    def _add_item(self, row: tuple[Any, ...], question: Question, key: str) -> None:
-        item = self._value("SELECT count(*) FROM items")
+    def _add_item(
+        self, row: tuple[Any, ...], question: Question, key: str, item: int | None = None
+    ) -> None:
+        item = self._value("SELECT count(*) FROM items") if item is None else item
         self._run(
             "INSERT INTO items (item, name, content_group, pilot, a, b, c, a_sd, b_sd, c_sd, "
             "text, choices, image_text) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '', '', '')",
@@ -61,6 +151,7 @@ class ItemQueries(Queries):
         )
         names, groups, a, b, c, *sds = zip(*rows, strict=True)
         bank = Bank(names, a, b, c, () if groups[0] is None else groups, self.setting("bank"))
+        bank = bank.provisional(self.setting("is_provisional"))
         errors = np.array(sds, float)
         return bank if np.isnan(errors).all() else bank.with_errors(errors)
 

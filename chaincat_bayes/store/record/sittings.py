@@ -25,7 +25,7 @@ class Unfinished(NamedTuple):
 
     test: int
     position: int
-    item: int | None
+    item: str | None
 
 
 class Start(NamedTuple):
@@ -77,8 +77,9 @@ class SittingQueries(TestQueries):
         """Each open test that the student has not finished, the earliest first."""
         rows = self.connection.execute(
             """
-            SELECT test, max(position), item, choice FROM openings LEFT JOIN (
-                SELECT * FROM shown LEFT JOIN answers USING (student, test, position)
+            SELECT test, max(position), name, choice FROM openings LEFT JOIN (
+                SELECT test, position, name, choice
+                FROM shown JOIN items USING (item) LEFT JOIN answers USING (student, test, position)
                 WHERE student = :student
             ) USING (test)
             WHERE closed IS NULL AND ifnull(openings.student, :student) = :student
@@ -139,6 +140,30 @@ class SittingQueries(TestQueries):
     def add_answer(self, student: int, test: int, position: int, choice: str) -> None:
         statement = f"INSERT INTO answers VALUES (?, ?, ?, ?, ?, {_TESTS_OPENED})"
         self._run(statement, student, test, position, choice, self._now())
+
+    def choices(self) -> list[tuple[int, int, int, str]]:
+        """Each answer's student, test, item and label, the earliest test first."""
+        return self._run(
+            "SELECT student, test, item, choice "
+            "FROM shown JOIN answers USING (student, test, position) ORDER BY test"
+        ).fetchall()
+
+    def set_results(self, results: Iterable[tuple[int, int, float, float]]) -> None:
+        """Each is a student, a test, a theta and its SD."""
+        self._run("DELETE FROM results")
+        self.connection.executemany("INSERT INTO results VALUES (?, ?, ?, ?)", results)
+        self.note_changed_past()
+
+    def result(self, student: int, test: int) -> tuple[float, float] | None:
+        query = "SELECT theta, sd FROM results WHERE student = ? AND test = ?"
+        found: tuple[float, float] | None = self._run(query, student, test).fetchone()
+        return found
+
+    def last_version_before_answers(self) -> int:
+        """That of the first test that anybody has answered, or else the latest."""
+        query = "SELECT version FROM tests WHERE test = (SELECT min(test) FROM answers)"
+        version = self._value(query)
+        return self.latest_version() if version is None else int(version)
 
     def answer_count(self) -> int:
         return int(self._value("SELECT count(*) FROM answers"))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pymc as pm
@@ -26,7 +27,7 @@ from ....readers.logs.log import LogSource, read_with_columns
 from ...sampling.density import Density
 from ...sampling.whitening import climb, whiten_in_place
 from ..guessing import several_tests, with_model_settled
-from ..item_priors import AUTO, MODELS, ItemPriors
+from ..item_priors import AUTO, MODELS, SHARED, ItemPriors
 from ..known_items import read_items
 from .means import ClassPriors
 from .model import Growth, GrowthLikelihood
@@ -110,7 +111,8 @@ def read_growth(
     model: str = AUTO,
     groups: GroupsSource | None = None,
 ) -> Growth:
-    known = read_items(log.bank if bank is None else bank)
+    course_bank = log.bank if bank is None and log.bank and log.bank.to_learn else None
+    known = read_items(log.known_bank if bank is None else bank)
     check_choice("model", model, [AUTO, *MODELS])
     if model != AUTO and known.bank:
         raise InputError("--model is for a log with no bank. Leave one of them out.")
@@ -119,7 +121,13 @@ def read_growth(
     if item_priors and known.bank:
         raise InputError("Item priors are for a log with no bank. Leave one of them out.")
     log = log.without_rushed()
-    if known.bank:
+    if course_bank:  # it learnt its items from these same answers, so they are estimated again
+        new = compress(course_bank.items, ~course_bank.is_known)
+        known = known._replace(new=tuple(new), new_model=SHARED)
+        log = log.without_set_aside().with_items(known.items)
+        if groups is None and course_bank.groups:
+            groups = dict(zip(course_bank.items, course_bank.groups, strict=True))
+    elif known.bank:
         log = log.on(known.bank)
     if log.counts.any(axis=0).sum() < 2:
         raise InputError(
@@ -134,10 +142,12 @@ def read_growth(
         known = known._replace(new=log.items, new_model=model)
         known = with_model_settled(known, several_tests(log, students.cohort, is_anchored=False))
     elif known.draws is None:
-        known = known._replace(table_errors=error_root(known.bank, log.answers_by_item))
+        known = known._replace(
+            table_errors=error_root(known.bank, log.answers_by_item[: len(known.bank)])
+        )
     prior = prior or Hierarchical()
     item_groups = groups_of(log.items, known.bank, groups)
-    if known.bank and known.bank.is_logistic:
+    if known.bank and known.bank.is_logistic and not known.new:
         known = known._replace(misfit=_misfit(log, known.bank.with_groups(item_groups), prior))
     priors = (prior, item_priors or ItemPriors(), class_priors or ClassPriors())
     return Growth(log, students, known, *priors, item_groups)

@@ -1,0 +1,1 @@
+"""A course that learns its items from its own class. docs/learning.md describes it."""

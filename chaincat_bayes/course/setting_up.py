@@ -1,0 +1,147 @@
+"""Put questions into a course: when it is made, and during the term. And retire them."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from ..adaptive.design import Design
+from ..adaptive.feasibility import feasible, group_shares
+from ..adaptive.hierarchical import Hierarchical
+from ..data.bank import STANDIN, Bank
+from ..data.errors import InputError, listed, spelt
+from ..data.questions.question import Question
+from ..data.text import places_among
+from ..readers.questions import NewItems, other_items, read_new_items, read_questions
+from ..readers.tables.table import Source
+from ..store.record import Record
+from .learning.refits import note_results
+from .pilot import booklet_labels
+
+_NEEDS_HIERARCHICAL = "Items are learnt only under the hierarchical prior."
+
+
+class Items(NamedTuple):
+    """A new course's scored items."""
+
+    bank: Bank  # the `new` ones come last, with parameters that stand in until the first fit
+    new: NewItems
+    questions: list[Question]
+    keys: list[str]
+    are_learnt: bool
+
+
+def _followed_by(bank: Bank | None, new: NewItems) -> Bank:
+    if bank is None:
+        return Bank.unknown(
+            new.names, new.groups if any(new.groups) else (), "The table of questions"
+        )
+    if not new.names:
+        return bank
+    none = np.zeros(len(new.names))
+    a, b, c = (
+        np.append(old, more) for old, more in [(bank.a, none + 1), (bank.b, none), (bank.c, none)]
+    )
+    groups = (*bank.groups, *new.groups) if bank.groups else ()
+    whole = Bank((*bank.items, *new.names), a, b, c, groups, bank.name)
+    if bank.errors is not None:
+        whole = whole.with_errors(np.hstack([bank.errors, np.full((3, len(none)), np.nan)]))
+    return whole.provisional(bank.is_provisional)
+
+
+def read_items(
+    bank: Bank | None, questions: Source, pilots: Sequence[str], design: Design, learn: bool | None
+) -> Items:
+    """Unless `learn` says, items are learnt if the bank lacks some, or is itself provisional."""
+    can_learn = isinstance(design.prior, Hierarchical)
+    if bank is None and learn is False:
+        raise InputError(
+            spelt("With no bank the items must be learnt. Leave out --no-learn-items.")
+        )
+    if (bank is None or learn) and not can_learn:
+        raise InputError(spelt(f"{_NEEDS_HIERARCHICAL} Leave out --prior, or give a --bank."))
+    known = bank.items if bank else ()
+    lacking = other_items(questions, [*known, *pilots])
+    if learn is None:
+        learn = can_learn and (bank is None or bank.is_provisional or bool(lacking))
+    if lacking and not learn:
+        warnings.warn(
+            spelt(
+                f"Left out, as the bank has no such item: {listed(lacking, len(lacking))}. To try "
+                "them out as unscored questions, give their table as --pilot too."
+            ),
+            stacklevel=3,
+        )
+    new = read_new_items(questions, lacking if learn else [], bank.groups if bank else ())
+    whole = _followed_by(bank, new)
+    return Items(whole, new, *read_questions(questions, whole.items), learn)
+
+
+def store_items(record: Record, items: Items) -> None:
+    bank = items.bank
+    record.store_settings(
+        bank=STANDIN if bank.synthetic else "the course's bank",
+        learns_items=items.are_learnt,
+        is_provisional=bank.is_provisional,
+    )
+    record.add_items(bank, items.questions, items.keys)
+    record.note_unknown(items.new.names, items.new.difficulty, since=0)
+
+
+def _check_can_go_on(record: Record, design: Design) -> None:
+    """Raise unless the questions in use would do for the whole course, even had none been met yet."""
+    bank = record.bank()
+    in_use = ~np.isin(range(len(bank)), record.retired())
+    if not in_use.any():
+        raise InputError("That would leave the course with no question.")
+    # Balancing keeps the shares that the groups had with their retired items.
+    weights = group_shares(bank, design)
+    if weights:
+        design = replace(design, weights={name: weights.get(name, 0) for name in bank.group_names})
+    left = bank.select(in_use)
+    if not design.balance:
+        starts = design.starts or {}
+        is_left = places_among(left.group_names, list(starts)) >= 0
+        design = replace(design, starts=dict(compress(starts.items(), is_left)))
+    try:
+        feasible(left, design)
+    except InputError:
+        raise InputError(
+            "The questions in use would not be enough for this course's design, or for one of its "
+            "groups. Add some first, with `chaincat course add`."
+        ) from None
+
+
+def add(record: Record, design: Design, questions: Source) -> list[str]:
+    """Gives the names of the table's questions that the course did not have."""
+    names = other_items(questions, record.item_names())
+    if not names:
+        return []
+    if not isinstance(design.prior, Hierarchical):
+        raise InputError(f"{_NEEDS_HIERARCHICAL} So this course cannot take new questions.")
+    groups = record.bank().groups
+    new = read_new_items(questions, names, groups)
+    asked, keys = read_questions(questions, names)
+    record.insert_items(names, new.groups if groups else [None] * len(names), asked, keys)
+    record.note_unknown(names, new.difficulty, since=record.latest_version() + 1)
+    booklet = record.setting("booklet")
+    for name, label in booklet_labels(names, []).items():  # a booklet may be printed already
+        booklet[name] = name if label in booklet.values() else label
+    record.store_settings(booklet=booklet, learns_items=True)
+    note_results(record, design)
+    if design.weights is not None and (unweighted := set(new.groups) - set(groups)):
+        raise InputError(f"The course's weights have no group {listed(sorted(unweighted))}.")
+    _check_can_go_on(record, design)
+    return names
+
+
+def retire(record: Record, design: Design, items: Sequence[str], is_retired: bool) -> None:
+    scored = record.bank().items
+    numbers = places_among(scored, items)
+    if unknown := list(compress(items, numbers < 0)):
+        raise InputError(f"The course has no scored question {listed(unknown)}.")
+    record.set_retired(numbers.tolist(), is_retired)
+    _check_can_go_on(record, design)

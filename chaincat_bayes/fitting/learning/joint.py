@@ -1,0 +1,173 @@
+"""The likelihood of one class and its items together, and its Laplace approximation.
+
+A joint vector is the items' z, as item_prior.py has them, and then the class's own vector.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...irt.maths import Floats
+from ..classes.laplace import Posterior, Quadratic, sum_out, without_negative_curvature
+from ..classes.likelihood import ClassLikelihood
+from ..classes.linearise import range_of_own
+from ..classes.with_topics import posterior_with_topics
+from ..mode import find_mode
+from .item_prior import ItemPrior
+
+FEWEST_FOR_A_SCALE = (
+    5  # students. Fewer are left on the scale of the population that they came from
+)
+_NUMBERS_AT_ONCE = 300_000  # points times sittings, which bounds the memory
+_INFORMATION = 1 / 6  # roughly, of one answer. It only speeds the search
+_SEARCH_STEPS = 60
+_NUDGE = 0.02  # in rough posterior SDs
+
+
+class AtPoints(NamedTuple):
+    """Each has a first axis for the points. The thetas are on the scale that is reported."""
+
+    log_likelihood: Floats
+    gradient: Floats
+    scale: (
+        Floats  # (point, 2) the origin and the log of the unit of that scale, in the model's theta
+    )
+    theta: Floats  # (point, student, test) the posterior mean
+    variance: Floats
+    third_moment: Floats
+    departs: Floats  # (point, student)
+    change_variance: Floats
+    low: Floats  # (point, student) the range of `own` that their window should cover
+    high: Floats
+
+
+class JointLikelihood:
+    """Called with joint vectors by point, once the windows of `of_class` are set.
+
+    Args:
+        scale_test: With no known item, the test at which the class has a mean of 0 and an SD of 1.
+    """
+
+    def __init__(self, of_class: ClassLikelihood, items: ItemPrior, scale_test: int | None) -> None:
+        self.of_class = of_class
+        self.items = items
+        self.scale_test = scale_test if of_class.has_answers.sum() >= FEWEST_FOR_A_SCALE else None
+        self._class_precision = _usual_precision(of_class)
+        self._axes = self._rough_axes()
+
+    @property
+    def size(self) -> int:
+        return len(self._axes)
+
+    def _evaluate(self, vectors: Floats, with_change: bool) -> AtPoints:
+        z, of_class = np.split(vectors, [self.items.size], axis=1)
+        items = self.items.items(z)
+        found = self.of_class(of_class[:, None], with_change, items)
+        by_z = self.items.gradient(z, items, found.by_items)
+        gradient = np.hstack([by_z, found.by_terms[:, 0], found.scores.sum(axis=1)])
+
+        students = found.students
+        theta, variance, third_moment = found.moments_of_theta()
+        origin, unit = self._scale(theta, variance)
+        per_unit = 1 / unit[:, None, None]
+        return AtPoints(
+            students.log_likelihood @ self.of_class.has_answers,
+            gradient,
+            np.column_stack([origin, np.log(unit)]),
+            (theta - origin[:, None, None]) * per_unit,
+            variance * per_unit**2,
+            third_moment * per_unit**3,
+            students.departs,
+            students.change_variance * per_unit[..., 0] ** 2,
+            *range_of_own(students),
+        )
+
+    def _scale(self, theta: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """By point, the mean and the SD that the students are expected to have had at first.
+
+        The model's own scale is that of the population which they came from. But a small class says
+        little of that, and its doubt would only widen every interval.
+        """
+        if self.scale_test is None:
+            return np.zeros(len(theta)), np.ones(len(theta))
+        at_first = (slice(None), self.of_class.has_answers, self.scale_test)
+        students = self.of_class.has_answers.sum()
+        within = variance[at_first].mean(axis=1) * (1 - 1 / students)
+        return theta[at_first].mean(axis=1), np.sqrt(theta[at_first].var(axis=1) + within)
+
+    def _batches(self, vectors: Floats) -> list[Floats]:
+        count = -(-len(vectors) * self.of_class.log.asked[..., 0].size // _NUMBERS_AT_ONCE)
+        return np.array_split(vectors, min(count, len(vectors)))
+
+    def __call__(self, vectors: Floats, with_change: bool = False) -> AtPoints:
+        batches = [self._evaluate(batch, with_change) for batch in self._batches(vectors)]
+        return AtPoints(*map(np.concatenate, zip(*batches, strict=True)))
+
+    def _rough_axes(self) -> Floats:
+        """A root of a rough posterior covariance, from the numbers of answers alone."""
+        asked = self.of_class.log.asked
+        root = self.items.root
+        by_item = _INFORMATION * np.bincount(asked[asked >= 0], minlength=len(root) // 2)
+        by_test = _INFORMATION * (asked >= 0).sum(axis=(0, 2))
+        lines = self.items.size - 1
+        precision = np.eye(self.items.size + len(self._class_precision))
+        precision[:lines, :lines] += root.T @ (np.tile(by_item, 2)[:, None] * root)
+        precision[lines, lines] += by_test.sum() / 200
+        of_terms = [by_test.sum() / 20] * self.of_class.terms.size
+        of_scalars = [by_test.sum() / 50] * len(self.of_class.scalars)
+        of_class = np.diag([*of_terms, *of_scalars, *by_test, 0])
+        precision[lines + 1 :, lines + 1 :] = self._class_precision + of_class
+        return np.asarray(np.linalg.inv(np.linalg.cholesky(precision)).T)
+
+    def mode(self, start: Floats | None = None) -> Floats:
+        """Near the posterior mode, with each SD that is to be integrated out at a usual value."""
+        centre = np.zeros(self.size) if start is None else start
+
+        def log_posterior(step: Floats) -> tuple[float, Floats]:
+            vector = centre + self._axes @ step
+            found = self._evaluate(vector[None], with_change=False)
+            z, of_class = np.split(vector, [self.items.size])
+            pull = np.concatenate([z, self._class_precision @ of_class])
+            value = found.log_likelihood[0] - vector @ pull / 2
+            return value, (found.gradient[0] - pull) @ self._axes
+
+        step = find_mode(log_posterior, np.zeros(self.size), steps=_SEARCH_STEPS)
+        return np.asarray(centre + self._axes @ step)
+
+    def derivatives(self, vector: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """The likelihood's curvature; and the slopes of the scale, the thetas and their log variances.
+
+        All come from a nudge along each axis. The slopes have the vector as their last axis.
+        """
+        points = np.vstack([vector, vector + _NUDGE * self._axes.T])
+        batches = (self._evaluate(batch, with_change=False) for batch in self._batches(points))
+        kept = [
+            (found.gradient, found.scale, found.theta, np.log(found.variance)) for found in batches
+        ]
+        by_gradient, *slopes = (
+            np.moveaxis(values[1:] - values[0], 0, -1) / _NUDGE
+            for values in map(np.concatenate, zip(*kept, strict=True))
+        )
+        to_steps = np.linalg.inv(self._axes)
+        (in_steps,) = without_negative_curvature(-(self._axes.T @ by_gradient)[None])
+        by_scale, by_theta, by_variance = (values @ to_steps for values in slopes)
+        return to_steps.T @ in_steps @ to_steps, by_scale, by_theta, by_variance
+
+    def posterior(self, quadratic: Quadratic, item_variances: Floats) -> Posterior:
+        """The items are summed out, which leaves the same problem as a class with a bank has."""
+        items = slice(self.items.size)
+        others = slice(self.items.size, None)
+        of_class, given_class = sum_out(quadratic, items, others, np.diag(1 / item_variances))
+        return given_class.joined_with(posterior_with_topics(self.of_class, of_class))
+
+
+def _usual_precision(likelihood: ClassLikelihood) -> Floats:
+    """The prior precision of a class's vector, with the wiggle and the topics' SDs at their medians."""
+    terms = likelihood.terms
+    priors = likelihood.priors
+    is_start = np.arange(terms.size) < terms.contrast_count
+    sd = np.where(is_start, priors.topic_spread.median, priors.topic_step.median)
+    (others,) = likelihood.prior_without_topics.at_middle
+    precision = np.pad(others, (terms.size, 0))
+    precision[: terms.size, : terms.size] = np.diag(sd**-2)
+    return precision
