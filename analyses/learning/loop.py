@@ -23,6 +23,7 @@ LABELS = "ABCD"
 class Sat(NamedTuple):
     on_the_page: np.ndarray  # (mean or SD, student, test) just after the student's own test
     as_of: np.ndarray  # the same, once the test has closed
+    faulty: list  # by test and item, the probability at each close
     as_of_last_test: object  # the fits
     in_hindsight: object
 
@@ -43,6 +44,7 @@ def sit_course(bank, choose, is_present, key, random, **design):
     keys = random.integers(2**63, size=count).astype(np.uint64)
     on_the_page, as_of = np.empty((2, 2, *is_present.shape))
     tests = []
+    faulty = []
     exposure = None
     for test, length in enumerate(design.lengths):
         belief = forecaster.forecast()
@@ -68,11 +70,12 @@ def sit_course(bank, choose, is_present, key, random, **design):
         forecaster.update(answers, belief)
         as_of[..., test] = [values[:, -1] for values in forecaster.fit.paths]
         tests.append(answers)
+        faulty.append(fit.items.faulty if bank.to_learn else None)
     if bank.to_learn:
         settled = bank.learning(bank.to_learn._replace(set_aside=fit.items.is_set_aside))
         calendar = calendar._replace(bank=settled)
     hindsight = design.prior.in_hindsight(calendar, tests, count, thorough=True)
-    return Sat(on_the_page, as_of, forecaster.fit, hindsight)
+    return Sat(on_the_page, as_of, faulty, forecaster.fit, hindsight)
 
 
 def questions_table(questions):

@@ -4,12 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...data.attendance import Flags
 from ...data.errors import counted
+from ...data.learnt_items import SET_ASIDE_AT
 from ...fitting.learning.learning_fit import LearningFit
-from ...irt.maths import Ints
+from ...irt.maths import Floats, Ints
 from ...store.record import Record
 
-NAMED_AT = 0.9  # the probability that a question is faulty
+_NAMED_AT = 0.8  # the probability that a question is faulty
 
 
 class Doubt(NamedTuple):
@@ -33,6 +35,11 @@ class Doubt(NamedTuple):
         )
 
 
+def is_named(faulty: Floats, was_named: Flags) -> Flags:
+    """One that has been named stays so for as long as its answers are set aside."""
+    return np.asarray(faulty > np.where(was_named, SET_ASIDE_AT, _NAMED_AT))
+
+
 def wrong_labels(record: Record, number: int, name: str) -> str:
     """Those of an item's choices that its key does not have."""
     key = record.key(number)
@@ -43,8 +50,9 @@ def doubts_of(record: Record, fit: LearningFit, marks: Ints) -> list[dict[str, A
     """As they are stored. `marks` has rows of student, test, item and mark."""
     if fit.review is None:
         return []
+    was_named = np.isin(fit.bank.items, [each["item"] for each in record.setting("doubts")])
     found = []
-    for item in np.flatnonzero(fit.review.faulty > NAMED_AT).tolist():
+    for item in np.flatnonzero(is_named(fit.review.faulty, was_named)).tolist():
         name = fit.items.bank.items[item]
         better_key = ""
         if fit.review.miskeyed[item] > fit.review.flat[item]:

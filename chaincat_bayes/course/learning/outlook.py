@@ -22,9 +22,11 @@ from ...data.log import Answers
 from ...fitting.learning.learning_fit import LearningFit, before_any_answers
 from ...irt.items import ItemModel
 from ...irt.maths import Floats
+from ...kernels.loop.streams import lucks
 
 _MOST_STUDENTS = 300  # who are imagined. A larger class only does better
-_GAIN = 0.8  # of the imagined class, in its SDs
+_GAIN = (0.8, 0.4)  # the mean and the SD of the imagined students' gains, in the class's SDs
+_CONSISTENCY = 0.4
 _Z = 1.645
 # The outlook is poor past these:
 _FEWEST_ANSWERS = 15  # to a question
@@ -92,7 +94,9 @@ def _imagined_answers(
         asked = np.zeros((length, students), np.int16)
         for position in range(length):
             selector.at(test).ask(belief, exposure, keys, test, position, asked[position])
-        tests.append(Answers(asked.T, items[asked.T].draw_marks(random, theta[:, [test]])))
+        luck = np.array([lucks(keys, test, each, _CONSISTENCY) for each in asked])
+        right = luck < items[asked].probability(theta[:, test])
+        tests.append(Answers(asked.T, right.T.astype(np.int8)))
     return tests
 
 
@@ -104,7 +108,8 @@ def outlook(bank: Bank, design: Design, students: int) -> Outlook:
     imagined = min(students, _MOST_STUDENTS)
     drawn = before_any_answers(bank).drawn(random, 1)[0]
     items = replace(drawn, c=bank.c)
-    theta = random.normal(-_GAIN / 2, 1, (imagined, 1)) + np.linspace(0, _GAIN, design.tests)
+    gains = random.normal(*_GAIN, (imagined, 1))
+    theta = random.normal(-_GAIN[0] / 2, 1, (imagined, 1)) + gains * np.linspace(0, 1, design.tests)
     tests = _imagined_answers(bank, design, items, theta, random)
     calendar, _ = plan_course(bank, design)
     fit = design.prior.in_hindsight(calendar, tests, imagined)
