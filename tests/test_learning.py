@@ -193,7 +193,7 @@ def test_questions_come_and_go_under_a_running_server_beside_pilots(tmp_path):
     for test in (1, 2):
         sit_test(server, students, course.open() - 1)
         course.close()
-        assert set(course.export().query("test > @test")["item"]) & set(table["item"][16:24])
+        assert set(course.export().query(f"test > {test}")["item"]) & set(table["item"][16:24])
     course.make_up(1)
     sit_test(server, students, 0, [11])
     log = course.export(pilot=True)

@@ -217,7 +217,8 @@ class Administration:
         test = len(earlier)
         catalogue = self.catalogue(record)
         if catalogue.learns_items and (stored := record.result(student, test)):
-            estimate = normal_estimates(*np.array(stored), 0.9).only()
+            mean, sd = np.array(stored)
+            estimate = normal_estimates(mean, sd, 0.9).only()
             sat = len(items) >= FEWEST_SHOWN
             return Result(test + 1, estimate, sat, level_of(estimate, thresholds))
         version = catalogue.version_of(record, test)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..adaptive.design import Design
 from ..adaptive.hierarchical import Hierarchical
@@ -14,7 +13,7 @@ from ..adaptive.priors import Forecaster
 from ..data.bank import Bank
 from ..data.log import MAX_TESTS, Answers
 from ..fitting.classes.class_fit import ClassFit
-from ..irt.maths import Floats
+from ..irt.maths import Floats, Ints
 from ..irt.repeats import Habits
 from ..irt.timeline import timeline
 from ..kernels.loop.belief import Belief
@@ -80,20 +79,20 @@ def _to_store(forecaster: Forecaster, test: int) -> StoredMemory | None:
 
 
 def _class_forecasts(
-    bank: Bank, design: Design, dates: Sequence[str], marks: NDArray[np.int64], students: int
+    bank: Bank, design: Design, dates: Sequence[str], marks: Ints, students: int
 ) -> list[Forecast]:
     """From rows of student, test, item and mark."""
     past = by_test(marks, len(dates) - 1, students)
     return list(_forecasts(bank, design, dates, past, students))
 
 
-def by_test(marks: NDArray[np.int64], tests: int, students: int) -> list[Answers]:
+def by_test(marks: Ints, tests: int, students: int) -> list[Answers]:
     return [
         by_student(students, *marks[marks[:, 1] == test][:, [0, 2, 3]].T) for test in range(tests)
     ]
 
 
-def counting_for(forecast_test: int, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+def counting_for(forecast_test: int, rows: Ints) -> Ints:
     """The `marks_for_forecasts` that a test's forecast may use, as student, test, item and mark.
 
     Those that came after it opened count only if they finished a sitting, and are several. Otherwise
@@ -132,13 +131,11 @@ def note_topics(record: Record, design: Design) -> None:
     store_topics(record, len(dates), [values[0, -1] for values in fit.offsets], marks)
 
 
-def _has_enough_classmates(marks: NDArray[np.int64], test: int) -> bool:
+def _has_enough_classmates(marks: Ints, test: int) -> bool:
     return len(set(marks[marks[:, 1] == test - 1, 0])) >= FEWEST_CLASSMATES
 
 
-def store_topics(
-    record: Record, test: int, offsets: Sequence[Floats], marks: NDArray[np.int64]
-) -> None:
+def store_topics(record: Record, test: int, offsets: Sequence[Floats], marks: Ints) -> None:
     """The `offsets` are their means and SDs by topic, as of this test, which counts from 1."""
     mean, sd = offsets
     if len(mean) > 1 and _has_enough_classmates(marks, test):
@@ -205,7 +202,7 @@ class RevisedForecasts:
             self._latest = (case, forecasts)
         return forecasts
 
-    def _work_out(self, rows: NDArray[np.int64], dates: list[str], students: int) -> list[Forecast]:
+    def _work_out(self, rows: Ints, dates: list[str], students: int) -> list[Forecast]:
         forecasts = []
         fitted_to = None
         for test in range(len(dates)):

@@ -18,6 +18,7 @@ from ..store.record import Record
 from . import hindsight
 from .attention import attention
 from .course import Course
+from .feedback import LEVELS, levels_in_percent
 from .learning.doubts import stored_doubts
 from .learning.refits import thetas_at
 from .participation import participation
@@ -110,8 +111,13 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
             f"Left out, as they have withdrawn: {counted(withdrawn, 'student')}."
         )
     settings |= {"title": course.title, "synthetic_bank": bank.synthetic}
-    settings |= {"doubts": doubts, "percent_thresholds": percents}
+    settings |= {"doubts": doubts, "on_levels": _on_levels(percents) if percents else ""}
     return result.merge(attention(result, thresholds)).assign_attrs(provenance("course", settings))
+
+
+def _on_levels(percents: list[float]) -> str:
+    ranges = ", ".join(f"{level} is {levels_in_percent([level], percents)}" for level in LEVELS)
+    return f"Levels go by the share of the course's questions that they would get right: {ranges}."
 
 
 def _sittings(record: Record, recorded: Log, states: NDArray[Any]) -> xr.Dataset:

@@ -35,7 +35,7 @@ def by_topic(log: Log, fit: ClassFit, level: float) -> xr.Dataset:
         )
         draws = TopicDraws.of(fit.topics, by_draw)
         return flattened(
-            topic_tables(log, fit.topics, draws, level, has_bank=fit.bank.is_known.any())
+            topic_tables(log, fit.topics, draws, level, has_bank=not fit.has_own_scale)
         )
     bank = fit.bank
     theta, offsets = fit.draws(DRAWS)

@@ -92,7 +92,7 @@ class Bank:
         """Items of which nothing is known."""
         each = np.ones(len(items), np.int64)
         return cls(items, 1.0, 0.0, 0.0, groups, name).learning(
-            ToLearn(None, USUAL_CHOICES * each, 0.0 * each)
+            ToLearn(None, USUAL_CHOICES * each, np.zeros(len(items)))
         )
 
     def _with(self, **values: object) -> Self:

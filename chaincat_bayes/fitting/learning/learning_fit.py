@@ -17,7 +17,7 @@ from ...data.log import stacked
 from ...irt.distributions import LogNormal, Normal
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.items import Logistic
-from ...irt.maths import Floats, Ints
+from ...irt.maths import Floats, Ints, Tensor
 from ...irt.repeats import times_met_before
 from ...irt.timeline import Timeline
 from ..classes.class_fit import ClassFit, Normals, students_errors
@@ -112,7 +112,7 @@ class LearningFit(ClassFit):
 
     def _mode_of_sound_items(self) -> Floats:
         if (set_aside := self._to_learn.set_aside) is not None:
-            self._faulty = 1.0 * set_aside
+            self._faulty = set_aside.astype(float)
             return self._find_mode()
         self._faulty = np.zeros(len(self._bank))
         mode = self._find_mode()
@@ -141,7 +141,9 @@ class LearningFit(ClassFit):
     def _items_at(self, vectors: Floats, scale: Floats) -> Logistic:
         """On the scale that is reported. `scale` is as `AtPoints` has it."""
         items = _as_logistic(self._joint.items.items(vectors[..., : self._joint.items.size]))
-        return items.standardised(scale[..., :1], np.exp(scale[..., 1:]))
+        origin: Tensor = scale[..., :1]
+        unit: Tensor = np.exp(scale[..., 1:])
+        return items.standardised(origin, unit)
 
     def _offsets_at(self, vectors: Floats, scale: Floats) -> Floats:
         terms = self._likelihood.terms

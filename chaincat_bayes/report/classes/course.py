@@ -5,7 +5,6 @@ import pandas as pd
 import xarray as xr
 from markupsafe import Markup
 
-from ...course.feedback import LEVELS, levels_in_percent
 from ...data.questions.formulas import as_html
 from ...data.results import settings, table_of
 from ...data.sitting_state import State
@@ -61,13 +60,6 @@ def _curve_section(summary: xr.Dataset, gain: ClassGain) -> Section:
     return Section(title, text, plot_curve, points=gain.findings)
 
 
-def _on_levels(summary: xr.Dataset) -> str:
-    if not (percents := settings(summary).get("percent_thresholds")):
-        return ""
-    ranges = ", ".join(f"{level} is {levels_in_percent([level], percents)}" for level in LEVELS)
-    return f" Levels go by the share of the course's questions that they would get right: {ranges}."
-
-
 def _name_first(table: pd.DataFrame) -> pd.DataFrame:
     """Put the students' names first, or drop that column if the roster had none."""
     if not table["name"].astype(bool).any():
@@ -89,8 +81,9 @@ def _people_sections(summary: xr.Dataset) -> list[Section]:
             "quarter and not clearly Proficient. Falling behind is against the rest of the class. "
             "Short tests can mislead, so take each as a reason to ask."
         )
+        on_levels = settings(summary).get("on_levels", "")
         table = _name_first(students.drop(columns="theta"))
-        found.append(Section("Who may need help", text + _on_levels(summary), table=table))
+        found.append(Section("Who may need help", f"{text} {on_levels}".strip(), table=table))
     return found
 
 
