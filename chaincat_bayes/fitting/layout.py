@@ -99,6 +99,18 @@ def rows_by_student(
     return rows if paths is None else with_recalled(rows, paths)
 
 
+def _distinct(keys: Floats) -> tuple[Ints, Ints]:
+    """The first place of each distinct row, and each row's number among those.
+
+    `np.unique` gives the same along an axis, but takes three times as long.
+    """
+    order = np.lexsort(keys.T[::-1])
+    is_first = np.append(True, np.diff(keys[order], axis=0).any(axis=1))
+    number = np.empty_like(order)
+    number[order] = np.cumsum(is_first) - 1
+    return order[is_first], number
+
+
 def rows_by_cell(
     answered: Answered, effects: Mapping[str, Effect], cell: Ints, paths: RoughPaths | None = None
 ) -> Rows:
@@ -120,12 +132,7 @@ def rows_by_cell(
             base,
             alone.weight,
         ]
-        _, first, number = np.unique(
-            np.column_stack([key[these] for key in keys]),
-            axis=0,
-            return_index=True,
-            return_inverse=True,
-        )
+        first, number = _distinct(np.column_stack([key[these] for key in keys]))
         row[these] = len(examples) + number
         examples = np.concatenate([examples, these[first]])
         these = np.flatnonzero(np.isin(alone.parent, these))

@@ -131,7 +131,8 @@ class ClassFit:
             self._likelihood, start, self._ranges, self._spacing(), self._are_large()
         )
         for _ in range(ROUNDS if self._likelihood.has_repeats else 0):
-            paths = self._rough_paths()
+            theta, variance, *_ = self._thetas
+            paths = self._likelihood.rough_paths(self._posterior.mean, theta, variance)
             if not paths.changes_much.any():
                 break
             self._fit_again(paths)
@@ -160,15 +161,6 @@ class ClassFit:
         other.priors = priors
         other.refit()
         return other
-
-    def _rough_paths(self) -> RoughPaths:
-        parameters, _ = self._likelihood.parameters(self._posterior.mean)
-        step_variance = np.outer(parameters.step**2, self._timeline.gaps[: self.tests - 1])
-        theta, variance, *_ = self._thetas
-        sat = self._log.asked[..., 0] >= 0
-        return RoughPaths.of(
-            theta, variance, parameters.mean, parameters.fan, step_variance, sat, self.in_class
-        )
 
     def _fit_again(self, paths: RoughPaths) -> None:
         """Fit the classes whose students change much, judging their earlier answers by these paths."""

@@ -18,7 +18,7 @@ from ...irt.timeline import Timeline
 from ...kernels.likelihood.growth import Students, sum_out_paths
 from ...kernels.likelihood.log_table import Parameters
 from ..item_tables import banks_log_odds, logistic_log_odds
-from ..layout import Answered, by_class, make_layout, rows_by_student
+from ..layout import Answered, by_class, make_layout, rows_by_cell, rows_by_student
 from ..recalled import RoughPaths
 from ..scalars import Scalars
 from .laplace import MixturePrior
@@ -49,25 +49,19 @@ class ClassLog(NamedTuple):
 class Evaluation(NamedTuple):
     """The arrays here have a first axis for the points."""
 
-    scores: Floats  # (point, student, parameter) each one's gradient, in all but the topics' terms
+    scores: Floats  # (point, cell, parameter) each one's gradient, in all but the topics' terms
     by_terms: Floats  # (point, class, term)
-    parameters: Parameters
+    parameters: Parameters  # by cell
     students: Students
     by_items: Floats  # (point, item, 3) in any items that were given
-
-    def moments_of_theta(self) -> tuple[Floats, Floats, Floats]:
-        """The mean, the variance and the third central moment, by point, student and test."""
-        fan = self.parameters.fan
-        _, _, own, variance, third_moment, _ = self.students
-        return (
-            self.parameters.mean + fan * own,
-            variance * fan * fan,
-            third_moment * fan * fan * fan,
-        )
 
 
 class ClassLikelihood:
     """Called with vectors by point and class, once its windows are set.
+
+    Args:
+        in_cells: Whether students with the same parameters are one cell, and so share their rows of
+            answers. That is quicker. Otherwise each student is a cell, and has a score of their own.
 
     Attributes:
         terms: The topics'.
@@ -82,6 +76,7 @@ class ClassLikelihood:
         timeline: Timeline,
         priors: HierarchicalPriors,
         paths: RoughPaths | None = None,
+        in_cells: bool = False,
     ) -> None:
         self.log = log
         self._bank = bank
@@ -95,9 +90,18 @@ class ClassLikelihood:
         answered = answered.with_topics(topics, log.in_class)
         self.terms = TopicTerms(topics, bank, self._gaps, answered, log.in_class)
         effects = answered.effects(bank.items, priors, log.tells_practice)
-        self._rows = rows_by_student(answered, effects, paths)
         self._scalars = Scalars(priors, answered, effects)
         self.has_answers = np.asarray((log.asked[..., 0] >= 0).any(axis=1))
+        self._cell: Ints | slice = slice(None)  # by student
+        self._examples: Ints | slice = slice(None)  # by cell, one of its students
+        if in_cells:
+            kinds = np.column_stack([log.in_class, self.has_answers, log.attendance])
+            _, self._examples, self._cell = np.unique(
+                kinds, axis=0, return_index=True, return_inverse=True
+            )
+            self._rows = rows_by_cell(answered, effects, self._cell, paths)
+        else:
+            self._rows = rows_by_student(answered, effects, paths)
         self.has_blanks = len(answered.tests_with_blanks) > 0
         self.has_repeats = bool((answered.previous >= 0).any())
         offsets = dict.fromkeys(PATTERNS[: log.attendance.shape[1]], priors.offset)
@@ -110,23 +114,24 @@ class ClassLikelihood:
 
     def set_windows(self, low: Floats, high: Floats, spacing: float) -> tuple[Floats, Floats]:
         """Sum each student's `own` over this range at least. Gives the ranges that are used."""
-        students = np.arange(len(low))
-        self._layout = make_layout(self._rows, students, self._gaps, low, high, spacing)
+        cell = np.arange(len(low))[self._cell]
+        self._layout = make_layout(self._rows, cell, self._gaps, low, high, spacing)
         nodes, first, width, *_ = self._layout.windows
         return nodes[first], nodes[first + width - 1]
 
     def parameters(self, vectors: Floats) -> tuple[Parameters, Floats]:
-        """By student: the parameters, and the derivatives of those of `Scalars` in their z scores.
+        """By cell: the parameters, and the derivatives of those of `Scalars` in their z scores.
 
-        The `vectors` are by class, or by point and class. The students then come once for each point.
+        The `vectors` are by class, or by point and class. The cells then come once for each point.
         """
         classes, size = vectors.shape[-2:]
         vectors = vectors.reshape(-1, size)
         first_rows = np.arange(0, len(vectors), classes)
-        row = np.add.outer(first_rows, self.log.in_class)  # (point, student)
+        row = np.add.outer(first_rows, self.log.in_class[self._examples])  # (point, cell)
         terms, others = np.split(vectors, [self.terms.size], axis=1)
         z, attendance_z, curve = np.split(others, [len(self._scalars.priors), len(self.scalars)], 1)
-        by_attendance = np.vecdot(self.log.attendance, self.priors.offset.at(attendance_z)[row])
+        attendance = self.log.attendance[self._examples]
+        by_attendance = np.vecdot(attendance, self.priors.offset.at(attendance_z)[row])
         mean = self.priors.start.mean + curve[row.ravel(), :-1] + by_attendance.reshape(-1, 1)
         return self._scalars.parameters(z, row.ravel(), mean, self.terms.offsets(terms))
 
@@ -158,12 +163,32 @@ class ClassLikelihood:
 
         by_scalars = by_point(self._scalars.gradient(gradient_in_a_row) * slopes)
         by_shift = gradient.mean.sum(axis=-1, keepdims=True)
-        by_patterns = self.log.attendance * self.priors.offset.sd * by_shift
-        by_forecast = np.zeros((points, students, 1))
+        by_patterns = self.log.attendance[self._examples] * self.priors.offset.sd * by_shift
+        by_forecast = np.zeros(by_shift.shape)
         scores = np.concatenate([by_scalars, by_patterns, gradient.mean, by_forecast], axis=-1)
-        scores[:, ~self.has_answers] = 0  # they are zero already, apart from truncation error
+        # With no answers they are zero already, apart from truncation error.
+        scores[:, ~self.has_answers[self._examples]] = 0
         by_terms = self.terms.gradient(by_class(gradient_in_a_row.topics, points * classes))
         return Evaluation(scores, by_point(by_terms), parameters, found, by_items)
+
+    def moments_of_theta(self, found: Evaluation) -> tuple[Floats, Floats, Floats]:
+        """The mean, the variance and the third central moment, by point, student and test."""
+        fan = found.parameters.fan[:, self._cell]
+        _, _, own, variance, third_moment, _ = found.students
+        return (
+            found.parameters.mean[:, self._cell] + fan * own,
+            variance * fan * fan,
+            third_moment * fan * fan * fan,
+        )
+
+    def rough_paths(self, vectors: Floats, theta: Floats, variance: Floats) -> RoughPaths:
+        """From a rough fit: its `vectors` by class, and its thetas' means and variances."""
+        parameters, _ = self.parameters(vectors)
+        mean = parameters.mean[self._cell]
+        fan = parameters.fan[self._cell]
+        step_variance = np.outer(parameters.step[self._cell] ** 2, self._gaps)
+        sat = self.log.asked[..., 0] >= 0
+        return RoughPaths.of(theta, variance, mean, fan, step_variance, sat, self.log.in_class)
 
     def gradient_in_items(self, vectors: Floats) -> Floats:
         """Of all the classes' log likelihood, in logistic items' log slopes and then intercepts."""

@@ -65,7 +65,7 @@ def average_along(
     vectors = centre + np.moveaxis(axes @ points.T, -1, 0)
     found = likelihood(vectors, with_change)
     scores, by_terms, parameters, students, _ = found
-    theta, variance, third_moment = found.moments_of_theta()
+    theta, variance, third_moment = likelihood.moments_of_theta(found)
     mean = theta.mean(axis=0)
     apart = theta - mean
 

@@ -21,6 +21,7 @@ from scipy.special import ndtr
 from ...data.attendance import Flags
 from ...data.bank import Bank
 from ...data.text import places_among
+from ...irt.items import Logistic
 from ...irt.maths import Floats, Ints
 from ...irt.topics import Topics
 from ..classes.laplace import Posterior
@@ -105,6 +106,12 @@ class ItemPrior(NamedTuple):
         squares = mean[own] @ mean[own]
         learnt = (squares + _OWN_INTERCEPT_WEIGHT) / (well_determined + _OWN_INTERCEPT_WEIGHT)
         return np.where(own, learnt, 1.0)
+
+
+def as_logistic(items: Floats) -> Logistic:
+    """From the form that `ItemPrior.items` gives."""
+    slope, intercept, guessing = np.moveaxis(items, -1, 0)
+    return Logistic(slope, -intercept / slope, guessing)
 
 
 def _guessing_ends(known: Bank) -> tuple[Floats, Floats]:

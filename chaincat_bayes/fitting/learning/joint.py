@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...irt.maths import Floats
+from ...irt.items import Logistic
+from ...irt.maths import Floats, Tensor
 from ..classes.laplace import Posterior, Quadratic, sum_out, without_negative_curvature
 from ..classes.likelihood import ClassLikelihood
 from ..classes.linearise import range_of_own
 from ..classes.with_topics import posterior_with_topics
 from ..mode import find_mode
-from .item_prior import ItemPrior
+from ..recalled import RoughPaths
+from .item_prior import ItemPrior, as_logistic
 
-FEWEST_FOR_A_SCALE = (
-    5  # students. Fewer are left on the scale of the population that they came from
-)
+# Fewer students than this are left on the scale of the population that they came from.
+FEWEST_FOR_A_SCALE = 5
 _NUMBERS_AT_ONCE = 300_000  # points times sittings, which bounds the memory
 _INFORMATION = 1 / 6  # roughly, of one answer. It only speeds the search
 _SEARCH_STEPS = 60
@@ -29,9 +30,7 @@ class AtPoints(NamedTuple):
 
     log_likelihood: Floats
     gradient: Floats
-    scale: (
-        Floats  # (point, 2) the origin and the log of the unit of that scale, in the model's theta
-    )
+    scale: Floats  # (point, 2) that scale's origin and the log of its unit, in the model's theta
     theta: Floats  # (point, student, test) the posterior mean
     variance: Floats
     third_moment: Floats
@@ -67,7 +66,7 @@ class JointLikelihood:
         gradient = np.hstack([by_z, found.by_terms[:, 0], found.scores.sum(axis=1)])
 
         students = found.students
-        theta, variance, third_moment = found.moments_of_theta()
+        theta, variance, third_moment = self.of_class.moments_of_theta(found)
         origin, unit = self._scale(theta, variance)
         per_unit = 1 / unit[:, None, None]
         return AtPoints(
@@ -102,6 +101,26 @@ class JointLikelihood:
     def __call__(self, vectors: Floats, with_change: bool = False) -> AtPoints:
         batches = [self._evaluate(batch, with_change) for batch in self._batches(vectors)]
         return AtPoints(*map(np.concatenate, zip(*batches, strict=True)))
+
+    def items_at(self, vectors: Floats, scale: Floats) -> Logistic:
+        """On the scale that is reported. `scale` is as `AtPoints` has it."""
+        items = as_logistic(self.items.items(vectors[..., : self.items.size]))
+        origin: Tensor = scale[..., :1]
+        unit: Tensor = np.exp(scale[..., 1:])
+        return items.standardised(origin, unit)
+
+    def offsets_at(self, vectors: Floats, scale: Floats) -> Floats:
+        """The topics', likewise, by test and topic."""
+        terms = self.of_class.terms
+        offsets = terms.offsets(vectors[..., self.items.size :][..., : terms.size])
+        return np.asarray(offsets / np.exp(scale[..., 1, None, None]))
+
+    def rough_paths(self, vector: Floats) -> RoughPaths:
+        """Given this vector, and in the model's own theta."""
+        z, of_class = np.split(vector[None], [self.items.size], axis=1)
+        found = self.of_class(of_class[:, None], items=self.items.items(z))
+        (theta,), (variance,), _ = self.of_class.moments_of_theta(found)
+        return self.of_class.rough_paths(of_class, theta, variance)
 
     def _rough_axes(self) -> Floats:
         """A root of a rough posterior covariance, from the numbers of answers alone."""
