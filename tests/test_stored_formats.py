@@ -19,6 +19,7 @@ FORMAT_6 = Path(__file__).parent / "files/format6"
 FORMAT_7 = Path(__file__).parent / "files/format7"
 FORMAT_8 = Path(__file__).parent / "files/format8"
 FORMAT_9 = Path(__file__).parent / "files/format9"
+FORMAT_10 = Path(__file__).parent / "files/format10"
 FIRST_RESULTS = Path(__file__).parent / "files/results_0.1.0"
 
 
@@ -148,6 +149,23 @@ def test_a_course_with_topics_keeps_its_starts_its_students_levels_and_its_advic
     advice = [" ".join(course.topics_to_work_on(each)) for each in told.student]
     assert set(advice) - {""} == {"Waves"}
     assert folder == FORMAT_8 or advice == told.topics.tolist()  # format 8's was as of a later test
+
+
+def test_a_course_of_format_10_keeps_what_it_had_learnt_and_goes_on(tmp_path):
+    """It had no bank. After test 1, Q13 and Q14 were added and Q3 was retired. Test 3 is open."""
+    course = cc.Course(shutil.copy(FORMAT_10 / "course.db", tmp_path))
+    told = pd.read_csv(FORMAT_10 / "told.csv")
+    results = [course.feedback(each)[-1] for each in told.student]
+    assert_allclose([result.estimate.theta for result in results], told.theta)
+    assert [result.level for result in results] == told.level.tolist()
+    stored = pd.read_csv(FORMAT_10 / "parameters.csv")
+    pd.testing.assert_frame_equal(course.parameters()[stored.columns], stored, check_dtype=False)
+    while due := course.next_item(0):
+        course.answer(0, due, "A")
+    course.close()
+    assert len(course.feedback(0)) == 3
+    bank = cc.read_bank(course.learnt_bank())
+    assert (bank.left_out, bank.items[-2:]) == (("Q3",), ("Q13", "Q14"))
 
 
 @pytest.mark.parametrize("name", ["class.nc", "track.nc"])

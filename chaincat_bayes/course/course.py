@@ -431,9 +431,8 @@ class Course:
             waiting = self.administration.waiting(record, number)
         if not waiting:
             return None
-        first = min(
-            waiting, key=lambda due: (due.item is None, due.test)
-        )  # begun, or else earliest
+        # A test that has been begun comes first, and otherwise the earliest.
+        first = min(waiting, key=lambda due: (due.item is None, due.test))
         with self.file.writing() as record:
             return self.administration.start(record, number, first.test)
 

@@ -13,11 +13,8 @@ from ..irt.maths import Floats
 
 LEVELS = ("Beginning", "Developing", "Proficient", "Advanced")
 THRESHOLDS = (-1.0, 0.0, 1.0)
-PERCENT_THRESHOLDS = (
-    40.0,
-    60.0,
-    80.0,
-)  # of the questions right, where the scale is one class's own
+# These are shares of the questions right, for a course whose scale is one class's own.
+PERCENT_THRESHOLDS = (40.0, 60.0, 80.0)
 _PERCENTS = (5, 99)
 FEWEST_SHOWN = 2  # answers; what a single one does to a level would tell whether it was right
 SURE = 2 / 3  # a level is named alone only if it is twice as likely as all the others together
