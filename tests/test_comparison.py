@@ -160,5 +160,7 @@ def test_with_no_bank_one_is_fitted_and_the_verdict_says_so(run, tmp_path):
     assert status == 0
     assert re.search(r"Use the .*\nThe paper's sigma .*\n.*not wholly out of sample", said)
     own = cc.score(both)
-    assert_allclose(own.theta, cc.score(both, out / "bank.csv").theta, atol=0.08)
-    assert "items were estimated from these same answers" in " ".join(cc.settings(own)["notes"])
+    # At the last test, the items that `score` has learnt rest on the same answers as that bank.
+    apart = (own.theta - cc.score(both, out / "bank.csv").theta).isel(test=-1)
+    assert np.sqrt((apart**2).mean()) < 0.08
+    assert "learnt from the answers up to each test" in " ".join(cc.settings(own)["notes"])

@@ -9,6 +9,7 @@ from bs4 import BeautifulSoup
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from PIL import Image
 from scipy.special import expit
 
 import chaincat_bayes as cc
@@ -17,6 +18,7 @@ from analyses.learning.situations import REPEATS, Questions, Students
 from chaincat_bayes.adaptive.priors import Calendar
 from chaincat_bayes.data.bank import ToLearn
 from chaincat_bayes.data.learnt_items import LearntItems
+from chaincat_bayes.fitting.learning.item_prior import ItemPrior
 from chaincat_bayes.fitting.learning.review import FirstAnswers, review
 from chaincat_bayes.report.classes.course import verdict
 
@@ -125,6 +127,7 @@ def test_the_next_term_starts_from_the_export_and_goes_on_learning(term, tmp_pat
     assert run("course", "export", course.path, "-o", tmp_path / "out")[0] == 0
     table, posterior = (cc.read_bank(tmp_path / "out" / f"bank.{end}") for end in ("csv", "nc"))
     assert table.is_provisional
+    assert (tmp_path / "out" / "questions.csv").read_text().splitlines()[1] == "Q1,B,,Topic 1,4"
     assert posterior.is_provisional
     assert_allclose(table.b, posterior.b, atol=1e-3)
     assert np.corrcoef(table.b, first.questions.b[1:])[0, 1] > 0.9
@@ -136,6 +139,7 @@ def test_the_next_term_starts_from_the_export_and_goes_on_learning(term, tmp_pat
     sit_test(following, second, following.open() - 1)
     assert len(following.feedback(0)) == 1  # with a bank, a result comes at once
     following.close()
+    give(following, second, 2)
     assert np.median(following.bank.errors[1, :-1] / table.errors[1]) < 0.97
     assert following.bank.items[-1] == "Q1"
 
@@ -146,7 +150,9 @@ def test_a_result_waits_for_the_first_close_and_is_a_share_of_the_questions(tmp_
     assert course.feedback(0) == []
     assert "once your instructor has closed test 1" in page(course, 0)
     course.close()
-    assert re.search(r"you would get [\w ]+% of this course's questions right", page(course, 0))
+    assert re.search(
+        r"you would probably get [\w ]+% of this course's questions right", page(course, 0)
+    )
     sit_test(course, students, course.open() - 1)
     assert len(course.feedback(0)) == 2
     with pytest.raises(cc.InputError, match="percent of its questions"):
@@ -203,6 +209,8 @@ def test_questions_come_and_go_under_a_running_server_beside_pilots(tmp_path):
     ).all()
     assert (log.groupby(["student", "test"]).size() == 6).all()
     assert cc.read_bank(course.learnt_bank()).left_out[:2] == ("Q1", "Q2")
+    with pytest.warns(UserWarning, match="other questions or keys by these names: Q5"):
+        assert course.add(table[4:5].assign(key="D")) == []
     with pytest.raises(cc.InputError, match="Add some first"):
         course.retire(students.questions.names[2:22])
 
@@ -222,6 +230,9 @@ def test_questions_that_a_bank_lacks_are_learnt_on_its_scale(tmp_path):
     assert abs(np.mean(course.bank.b[10:] - questions.b[10:])) < 0.3
     theta = cc.class_summary(course)["theta"]
     assert float(theta.mean()) == pytest.approx(students.own[:, :3].mean(), abs=0.2)
+    assert course.bank.groups == tuple(questions.groups)
+    with pytest.raises(cc.InputError, match="go by theta"):
+        course.set_thresholds("50,70,85")
     with pytest.warns(UserWarning, match="Left out"):
         assert len(cc.Course.create(tmp_path / "d.db", bank, table, learn_items=False).bank) == 10
 
@@ -304,11 +315,73 @@ def test_the_review_tells_a_wrong_key_and_a_flat_item_from_a_hard_one(random):
     answers = FirstAnswers(
         np.repeat(range(3), 150), np.r_[hard, miskeyed, flat], np.tile(theta, 3), np.full(450, 0.01)
     )
-    found = review(answers, np.full(4, 4), guessing=0.0)
+    bank = cc.Bank.unknown(list("wxyz"))
+    found = review(answers, np.full(4, 4), bank, ItemPrior.of(bank, np.ones(4), np.zeros(4)))
     assert found.faulty[0] < 0.1
     assert (found.miskeyed[1] > 0.99, found.better_option[1]) == (True, 2)
     assert found.flat[2] > 0.6
-    assert found.faulty[3] == pytest.approx(0.05)  # nobody has met it
+    assert 0.04 < found.faulty[3] < 0.15  # nobody has met it, so this is its prior
+
+
+def fixed_forms(students, forms):
+    """Everybody is given each test's items."""
+    everyone = np.arange(students.count)
+    rows = [
+        pd.DataFrame({"student": everyone + 1, "test": test + 1, "item": f"Q{item + 1}"}).assign(
+            response=1 * (students.choose(everyone, test, np.full(students.count, item)) == 0)
+        )
+        for test, form in enumerate(forms)
+        for item in form
+    ]
+    return cc.read_log(pd.concat(rows))
+
+
+@pytest.mark.parametrize("guessing", [0.0, 0.22])
+def test_the_guessing_of_a_small_class_is_found(guessing):
+    """Laplace's approximation alone finds about half of it."""
+    found = []
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        students = Students(random, Questions.drawn(random, 45, guessing), 80)
+        log = fixed_forms(students, [range(30), range(15, 45)])
+        found.append(hindsight_fit(log, cc.Bank.unknown(log.items)).bank.c.mean())
+    assert np.mean(found) == pytest.approx(guessing, abs=0.05)
+
+
+def test_questions_that_get_harder_each_week_do_not_pass_for_a_loss():
+    """Each week's form shares three items with the last, and is harder by 0.25."""
+    errors = []
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        students = Students(random, Questions.drawn(random, 45), 80)
+        students.questions.b[:] = 0.7 * students.questions.b + 0.25 * (np.arange(45) // 5 - 4)
+        log = fixed_forms(students, [range(max(5 * k - 3, 0), 5 * k + 5) for k in range(9)])
+        (gain,), _ = hindsight_fit(log, cc.Bank.unknown(log.items)).gain(np.ones(80, bool))
+        errors.append(gain - students.on_own_scale(students.theta)[:, -1].mean())
+    assert abs(np.mean(errors)) < 0.25
+
+
+def test_students_are_told_of_a_topic_that_the_class_never_knew(tmp_path):
+    course, students = make(tmp_path / "course.db", 40, 30, tests=3, length=10, balance=True)
+    students.ahead[:, 1::5] -= 2
+    give(course, students, 3)
+    told = [course.topics_to_work_on(student) for student in range(40)]
+    assert np.mean([topics[:1] == ["Topic 2"] for topics in told]) > 0.6
+
+
+def test_the_exported_questions_start_the_next_term_as_they_now_stand(tmp_path):
+    Image.new("RGB", (4, 4)).save(tmp_path / "ramp.png")
+    table = pd.DataFrame({"item": ["a/b", "=2", "c", "d"], "key": "A", "group": list("xxyy")})
+    table = table.assign(text=["Two\nlines", "=1+1", "", "?"], choices=["$|x|$|-1", "u|v|w", 3, 2])
+    table.assign(image=["ramp.png", "", "", ""]).to_csv(tmp_path / "given.csv", index=False)
+    course = cc.Course.create(tmp_path / "a.db", None, tmp_path / "given.csv", tests=1, length=2)
+    course.rekey({"=2": "B|C"})
+    course.retire("d")
+    course.write_questions(tmp_path)
+    again = cc.Course.create(tmp_path / "b.db", None, tmp_path / "questions.csv", tests=1, length=2)
+    assert (again.bank.items, again.bank.groups) == (("a/b", "=2", "c"), ("x", "x", "y"))
+    assert all(again.question(item) == course.question(item) for item in again.bank.items)
+    assert again.rekey({"=2": "B|C"}) == {}
 
 
 def test_simulate_and_plan_study_a_course_that_learns_its_items(standin):

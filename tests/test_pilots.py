@@ -138,6 +138,10 @@ def test_questions_that_the_bank_lacks_are_named(run, tmp_path):
     BANK.to_csv(tmp_path / "bank.csv", index=False)
     QUESTIONS.to_csv(tmp_path / "all.csv", index=False)
     given = ["--bank", tmp_path / "bank.csv", "--questions", tmp_path / "all.csv"]
-    assert "no such item: Q21, Q22, Q23, Q24." in run("course", "new", tmp_path / "a", *given)[1]
+    assert (
+        "no parameters yet: Q21, Q22, Q23, Q24." in run("course", "new", tmp_path / "a", *given)[1]
+    )
+    fixed = run("course", "new", tmp_path / "c", *given, "--no-learn-items")
+    assert "no such item: Q21, Q22, Q23, Q24." in fixed[1]
     with_pilots = run("course", "new", tmp_path / "b", *given, "--pilot", tmp_path / "all.csv")
     assert "Left out" not in with_pilots[1]

@@ -95,7 +95,9 @@ def test_draws_follow_the_log_likelihood(kind):
             built = GrowthModel(read_growth(log, bank))
             built.likelihood.move_to(built.growth.wide_layout(0.1))
             values = {"curve": np.array([-0.3, 0.4]), "spread": 0.9, "step": 0.3, "departures": 0.2}
-            model = pm.do(built.model, values | {"fan": 0.6})
+            # These marks lie far off the bank, so the model has the items' shifts too.
+            no_shifts = np.zeros(len(built.model.coords["raw_axis"]))
+            model = pm.do(built.model, values | {"fan": 0.6, "raw_items": no_shifts})
     probability = np.exp(
         model.logp(model["responses"], sum=False)[0].eval(mode="FAST_COMPILE")[:16]
     )

@@ -174,6 +174,6 @@ def test_a_result_of_the_first_release_is_upgraded_whole_and_reported(tmp_path, 
     for group in xr.load_datatree(FIRST_RESULTS / name).subtree:
         loaded = result[group.name] if group.name else result
         assert all(values.equals(loaded[key]) for key, values in group.data_vars.items())
-    assert "That is everyone." in cc.findings(result)[0]
+    assert "Nobody is left out." in cc.findings(result)[0]
     cc.write_report(result, tmp_path / "report.html")
     assert "Undated" in (tmp_path / "report.html").read_text()

@@ -19,7 +19,7 @@ from chaincat_bayes.adaptive.loop import plan_course
 from chaincat_bayes.adaptive.memory import students_memory
 from chaincat_bayes.checks.topics import tables_in
 from chaincat_bayes.course import hindsight
-from chaincat_bayes.course.advice import topics_to_work_on
+from chaincat_bayes.course.advice import Standing, topics_to_work_on
 from chaincat_bayes.course.topics import by_topic
 from chaincat_bayes.irt.repeats import Habits
 from chaincat_bayes.irt.topics import Topics
@@ -164,7 +164,7 @@ def test_a_low_topic_is_told_from_one_that_is_behind_the_bank(tmp_path, random):
     summary = cc.load(tmp_path / "class.nc")
     said = "\n".join(cc.findings(summary))
     assert "the first to teach or reteach: Energy, at 2" in said
-    assert "Not low, but behind those who calibrated the bank: Waves (" in said
+    assert "Not low, but behind the bank's own students: Waves (" in said
     assert "Slipping" not in said
     assert sum("falling behind" in why for why in summary.attention.values) <= 1
 
@@ -191,7 +191,7 @@ def test_whatever_a_student_is_told_each_mark_could_have_been_either(seed):
             (theta, [(item, next(left)) for item in items])
             for theta, items in zip(thetas, asked, strict=True)
         ]
-        advice = topics_to_work_on(bank, np.array([-1.0, -0.5]), np.full(2, 0.1), tests)
+        advice = topics_to_work_on(bank, Standing([-1.0, -0.5], [0.1, 0.1]), tests)
         told.setdefault(tuple(advice), []).append(marks)
     assert all(np.ptp(patterns, axis=0).all() for patterns in told.values())
 
@@ -200,7 +200,7 @@ def test_a_student_who_gets_an_easy_topic_all_right_is_not_told_to_work_on_it():
     bank = cc.Bank(list("abcd"), 1.0, -3.0, groups=["easy", "easy", "easy", "other"])
     of_class = (np.array([-1.0, 3.0]), np.full(2, 0.1))
     told = [
-        topics_to_work_on(bank, *of_class, [(0.0, list(enumerate(marks)))])
+        topics_to_work_on(bank, Standing(*of_class), [(0.0, list(enumerate(marks)))])
         for marks in ([1, 1, 1], [0, 0, 1], [0, 0])
     ]
     assert told == [[], ["easy"], []]
@@ -258,7 +258,7 @@ def test_a_course_says_which_topics_its_gain_rests_on(tmp_path, run, standin):
         course.close()
     summary = cc.class_summary(course)
     said = " ".join(cc.findings(summary))
-    assert "The gain rests on Kinds of forces, Kinematics, in which alone it is" in said
+    assert "asked throughout: Kinds of forces, Kinematics. In those alone it is" in said
     course.enrol(["late"])
     course.make_up(1, ["late"])
     while due := course.next_item("late"):

@@ -51,6 +51,7 @@ def one_class(name, seed):
     on_the_page = abs(sat.on_the_page[0] - truth) < Z * sat.on_the_page[1]
     as_of = abs(sat.as_of[0] - truth) < Z * sat.as_of[1]
     is_sound = (questions.a > 0) & (questions.key == 0)
+    true_b = students.on_own_scale(questions.b)
     review = sat.as_of_last_test.review
     named = np.array(
         list(
@@ -72,6 +73,7 @@ def one_class(name, seed):
         "gain_sd": gain_sd,
         "gain_held": abs(gain_error) < Z * gain_sd,
         "b_correlation": np.corrcoef(fit.items.bank.b[is_sound], questions.b[is_sound])[0, 1],
+        "b_held": (abs(fit.bank.b - true_b) < Z * fit.bank.errors[1])[is_sound].mean(),
         "guessing": fit.items.bank.c.mean(),
         "false_alarm": named[:, is_sound].any(),
         "sound_set_aside": fit.items.is_set_aside[is_sound].sum(),

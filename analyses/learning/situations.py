@@ -21,13 +21,16 @@ class Questions(NamedTuple):
     key: np.ndarray  # the option that is marked right
 
     @classmethod
-    def drawn(cls, random, count=60, guessing=0.0, miskeyed=0, flat=0):
+    def drawn(
+        cls, random, count=60, guessing=0.0, miskeyed=0, flat=0, mean_b=0.0, harder_by_topic=0.0
+    ):
         """The miskeyed come first, and then the flat. One wrong option often draws most."""
         a = random.lognormal(np.log(1.3), 0.3, count)
         a[miskeyed : miskeyed + flat] = 0.0
         key = 1 * (np.arange(count) < miskeyed)
         shares = random.dirichlet(np.full(CHOICES - 1, 1.5), count)
-        return cls(a, random.normal(0, 1, count), np.full(count, guessing), shares, key)
+        b = random.normal(mean_b, 1, count) + harder_by_topic * (np.arange(count) % TOPICS - 2)
+        return cls(a, b, np.full(count, guessing), shares, key)
 
     @property
     def names(self):
@@ -78,6 +81,7 @@ class Students:
 
 
 REPEATS = {"consistency": 0.4, "practice": 0.15}
+STARTS = {"starts": {f"Topic {topic + 1}": 1 + 2 * topic for topic in range(TOPICS)}}
 # Each has the options of its questions, of its students and of its design.
 SITUATIONS = {
     "no_repeats": ({}, {"count": 80}, {"max_exposure": 1}),
@@ -90,5 +94,8 @@ SITUATIONS = {
     "class_of_12": ({}, {"count": 12, **REPEATS}, {}),
     "all_at_once": ({"count": 30, "guessing": 0.2}, {"count": 12, "absence": 0.2, **REPEATS}, {}),
     "taught_in_turn": ({}, {"count": 80, "in_turn": True, **REPEATS}, {}),
+    "harder_later": ({"harder_by_topic": 0.5, "guessing": 0.2}, {"count": 80, **REPEATS}, STARTS),
+    "easy_pool": ({"mean_b": -1.5, "guessing": 0.2}, {"count": 80, **REPEATS}, {}),
+    "hard_pool": ({"mean_b": 1.5, "guessing": 0.2}, {"count": 80, **REPEATS}, {}),
     "faulty": ({"miskeyed": 1, "flat": 1, "guessing": 0.15}, {"count": 80, **REPEATS}, {}),
 }

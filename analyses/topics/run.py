@@ -20,7 +20,7 @@ from chaincat_bayes.adaptive.priors import Calendar
 from chaincat_bayes.checks.bank_fit import misfit_sd
 from chaincat_bayes.checks.topics import tables_in
 from chaincat_bayes.course import hindsight
-from chaincat_bayes.course.advice import topics_to_work_on
+from chaincat_bayes.course.advice import standing_of, topics_to_work_on
 from chaincat_bayes.course.topics import by_topic
 from chaincat_bayes.data.results import table_of
 from chaincat_bayes.fitting.classes.bank_error import bank_error
@@ -178,10 +178,10 @@ def one_told(name, students, seed):
         belief = forecaster.forecast()
         condition_on_answers(forecaster.grid, belief, *answers, forecaster.memory(), None)
         forecaster.update(answers, belief)
-        offsets, sd = (values[0, -1] for values in forecaster.fit.offsets)
+        standing = standing_of(forecaster.fit, np.ones(students, bool))
         for student, own in enumerate(sat):
             own.append((belief.mean[student], [*zip(*(x[student] for x in answers), strict=True)]))
-            topics = NAMES.get_indexer(topics_to_work_on(BANK, offsets, sd, own))
+            topics = NAMES.get_indexer(topics_to_work_on(BANK, standing, own))
             told += len(topics) > 0
             named += len(topics)
             right += is_below[student, test, topics].sum()

@@ -95,13 +95,10 @@ def on_loadings(checks: xr.Dataset) -> list[str]:
     for dimension, column in loadings.items():
         own = column[(strongest == dimension) & (column.abs() >= _SALIENT)]
         items = own.sort_values(key=abs, ascending=False).index
-        parts.append(f"{dimension}, {listed(items, 8) if len(items) else 'no item clearly'}")
+        parts.append(f"Dimension {dimension} has {listed(items, 8) or 'no item clearly'}.")
     between = checks["factor_correlation"].to_numpy()[np.triu_indices(len(parts), 1)]
     span = " to ".join(dict.fromkeys(f"{end:z.2f}" for end in (between.min(), between.max())))
-    line = (
-        f"The dimensions' items are: {'; '.join(parts)}. They correlate {span}, and dimensions.csv has "
-        "the loadings."
-    )
+    line = f"{' '.join(parts)} They correlate {span}, and dimensions.csv has the loadings."
     by_difficulty = np.corrcoef(loadings[1] - loadings[2], checks["share_right"])[0, 1]
     if abs(by_difficulty) > _BY_DIFFICULTY:
         return [

@@ -18,19 +18,23 @@ _SURE = 2.2  # so many posterior SDs below zero must a difference be, for its to
 _SURELY_SLIPPED = 2.7  # this is more, as a topic's best test was picked for being high
 
 
+def _is_under(draws: Floats, points: float, sds: float = _SURE) -> Flags:
+    return np.asarray(draws.mean(axis=0) <= -np.maximum(points, sds * draws.std(axis=0)))
+
+
+def is_low(now: Floats, against_others: Floats, below_bank: Flags | bool = False) -> Flags:
+    """By topic. The points are by draw and topic."""
+    percent = now.mean(axis=0)
+    is_below_every_other = (percent[:, None] > percent - _BELOW).sum(axis=1) == 1
+    is_below = _is_under(against_others, _BELOW) & (is_below_every_other | below_bank)
+    return np.asarray(is_below | _is_under(against_others, _FAR_BELOW))
+
+
 def readings(in_points: Mapping[str, Floats]) -> dict[str, Flags]:
     """By topic, whether it is `low`, `below_bank` and `slipping`. The points are by draw and topic."""
-
-    def is_under(measure: str, points: float, sds: float = _SURE) -> Flags:
-        draws = in_points[measure]
-        return np.asarray(draws.mean(axis=0) <= -np.maximum(points, sds * draws.std(axis=0)))
-
-    now = in_points["now"].mean(axis=0)
-    is_below_every_other = (now[:, None] > now - _BELOW).sum(axis=1) == 1
-    below_bank = is_under("against_bank", BEHIND)
-    is_low = is_under("against_others", _BELOW) & (is_below_every_other | below_bank)
+    below_bank = _is_under(in_points["against_bank"], BEHIND)
     return {
-        "low": is_low | is_under("against_others", _FAR_BELOW),
+        "low": is_low(in_points["now"], in_points["against_others"], below_bank),
         "below_bank": below_bank,
-        "slipping": is_under("since_peak", _SLIPPED, _SURELY_SLIPPED),
+        "slipping": _is_under(in_points["since_peak"], _SLIPPED, _SURELY_SLIPPED),
     }

@@ -124,10 +124,10 @@ def bifactor_findings(fit: xr.DataTree) -> list[str]:
         ends = (format(float(row[end]), form) for end in ("estimate", "lower", "upper"))
         return "{} ({} to {})".format(*ends)
 
-    reading = "The total mixes it with the groups' own factors."
+    reading = "The total mixes that factor with the groups' own factors."
     indices = whole["estimate"].sel(measure=["explained_common_variance", "omega_hierarchical"])
     if indices.min() >= _MOSTLY_GENERAL:
-        reading = "So the total is mostly a measure of it."
+        reading = "So the total is mostly a measure of that factor."
     adds = fit["added_value"]["adds_value"].to_series()
     on_subscores = "No subscore adds to the total, which predicts each about as well or better."
     if adds.any():
@@ -142,4 +142,6 @@ def bifactor_findings(fit: xr.DataTree) -> list[str]:
         f"{with_interval('explained_common_variance', '.0%')} of the common variance, and omega "
         f"hierarchical is {with_interval('omega_hierarchical', '.2f')}. {reading}",
         on_subscores,
+        "The bank, its flags and the other checks are of one dimension. Items of one group may depend "
+        "on each other there, which is what their factor describes, and is no reason to drop them.",
     ]

@@ -90,7 +90,7 @@ def topic_tables(
         "now": now,
         "rise": now - percent[:, first, each],
         "since_peak": now - percent[:, peak, each],
-        "against_others": now - _of_the_others(now, topics.shares * has_started[-1]),
+        "against_others": now - of_the_others(now, topics.shares * has_started[-1]),
         "against_bank": now - (of_bank[:, -1] if has_bank else np.nan),
     }
     tests = np.array(log.tests, object)
@@ -116,7 +116,7 @@ def topic_tables(
     }
 
 
-def _of_the_others(percent: Floats, weights: Floats) -> Floats:
+def of_the_others(percent: Floats, weights: Floats) -> Floats:
     """By draw and topic, the weighted mean of the other topics. It is NaN if none has any weight."""
     of_others = (1 - np.eye(len(weights))) * weights
     with np.errstate(invalid="ignore"):

@@ -33,6 +33,12 @@ def _open(file: Path) -> "Course":
     return Course(file)
 
 
+def _say_doubts(course: "Course") -> None:
+    from ..course.learning.doubts import in_words
+
+    say(*in_words(course.doubts()))
+
+
 @contextmanager
 def _telling_warnings() -> Iterator[None]:
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
@@ -83,11 +89,13 @@ def new(
         say(f"Made {file}: {describe_design(course.design.settings())}.")
         say(f"{worded} of its {len(items)} questions have text; any others need a paper booklet.")
         if course.learns_items:
-            unknown = len(items) - (len(known) if known else 0)
-            what = (
-                f"{counted(unknown, 'question')} with no parameters" if unknown else "its questions"
-            )
+            unknown = items[len(known) :] if known else ()
+            what = "its questions"
+            if known and unknown and not known.is_provisional:
+                what = "the questions that the bank lacks"
             say(f"It will learn {what} from the class's answers, each time a test closes.")
+            if unknown:
+                say(f"These have no parameters yet: {listed(unknown, 20)}.")
             say(*course.outlook(students).in_words(), "For another class size, give --students.")
         if course.pilots:
             say(f"Each test also holds one unscored question, from {listed(course.pilots)}.")
@@ -216,7 +224,7 @@ def close(file: File) -> None:
     with _open(file) as course:
         course.close()
         show(course.status())
-        say(*(doubt.in_words() for doubt in course.doubts()))
+        _say_doubts(course)
 
 
 @app.command()
@@ -236,7 +244,7 @@ def status(
             f"{describe_design(course.design.settings())}."
         )
         show(course.status())
-        say(*(doubt.in_words() for doubt in course.doubts()))
+        _say_doubts(course)
         with course.file.reading() as record:
             if record.is_taken_back():
                 say(f"Test {len(record.dates())} was taken back, and waits to be opened.")
@@ -314,12 +322,13 @@ def levels(file: File, thresholds: Annotated[str, Option(help=_THRESHOLDS)]) -> 
     """Set the thresholds between Beginning, Developing, Proficient and Advanced."""
     with _open(file) as course:
         course.set_thresholds(thresholds)
-    say(f"The levels now part at {thresholds}.")
+        unit = "percent right" if course.has_percent_levels else "in theta"
+    say(f"The levels now part at {thresholds.replace('%', '')} {unit}.")
 
 
 @app.command()
 def export(file: File, out: o.Out) -> None:
-    """Write every answer as a log, with the bank as it is known so far."""
+    """Write every answer as a log, the bank as it is known so far, and the questions in use."""
     from ..data.results import save, write_csv
     from ..readers.banks.bank import read_bank
 
@@ -333,9 +342,11 @@ def export(file: File, out: o.Out) -> None:
             save(learnt, folder / "bank.nc")
             write_csv(course.parameters(), folder / "parameters.csv")
             bank = read_bank(learnt)
-            if bank.left_out:
-                say(f"Left out of the bank, as retired or faulty: {listed(bank.left_out, 20)}.")
+            if faulty := [item for item in bank.left_out if item in course.items_in_use]:
+                say(f"Left out of the bank, as they may be faulty: {listed(faulty, 20)}.")
         write_csv(bank.to_frame(), folder / "bank.csv")
+        course.write_questions(folder)
+        say("questions.csv has the keys: keep it from the students.")
 
 
 @app.command()

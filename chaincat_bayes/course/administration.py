@@ -22,7 +22,7 @@ from ..irt.repeats import Habits
 from ..kernels.loop.belief import condition_on_answers
 from ..store.record import Record
 from ..store.record.sittings import Shown, Start
-from .advice import Advice, topics_to_work_on
+from .advice import Advice, Standing, topics_to_work_on
 from .catalogue import Catalogue
 from .feedback import FEWEST_SHOWN, Result, level_of
 from .forecasts import RevisedForecasts, stored_forecast
@@ -202,8 +202,8 @@ class Administration:
             if sat and test <= closed["test"]
         ]
         bank = catalogue.version(record, record.latest_version()).bank
-        offsets, sd = np.array([closed["offsets"], closed["sd"]])
-        return Advice(closed["test"], topics_to_work_on(bank, offsets, sd, tests))
+        standing = Standing(closed["offsets"], closed["sd"], closed.get("harder_by", ()))
+        return Advice(closed["test"], topics_to_work_on(bank, standing, tests))
 
     def _result(
         self,

@@ -11,8 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..checks.reteach import UNNAMED
+from ..checks.reteach import UNNAMED, is_low
+from ..checks.topics import TopicDraws, of_the_others
+from ..data.attendance import Flags
 from ..data.bank import Bank
+from ..fitting.classes.class_fit import ClassFit
+from ..fitting.learning.learning_fit import LearningFit
+from ..irt.gains import percent_by_topic
 from ..irt.maths import Floats
 from ..irt.topics import Topics
 
@@ -22,6 +27,7 @@ _LEAST_BEHIND = 0.25  # of the class in a topic, in theta
 _SURE_Z = 1.645  # and in that offset's posterior SDs
 _FEWEST_IN_A_BLOCK = 3
 _LATEST_BLOCKS = 2
+_DRAWS = 200
 
 type SatTest = tuple[float, Sequence[tuple[int, int]]]  # the theta shown, and each (item, mark)
 
@@ -31,13 +37,51 @@ class Advice(NamedTuple):
     topics: list[str]
 
 
-def _surplus(bank: Bank, is_in_topic: Sequence[bool], tests: Sequence[SatTest]) -> float:
+class Standing(NamedTuple):
+    """A class's, by topic. A course stores it when a test closes."""
+
+    offsets: Sequence[float]  # 0 for a topic that is not to be named
+    sd: Sequence[float]
+    harder_by: Sequence[
+        float
+    ] = ()  # what of its items' difficulty is taken for the class's weakness
+
+
+def _low_and_harder(fit: LearningFit, students: Flags) -> Floats:
+    """For each topic that the class report calls low, how much harder its items are than the rest.
+
+    With no bank, a weakness that the class had from the start passes for hard items.
+    """
+    items, theta, offsets = fit.joint_draws(_DRAWS)
+    by_draw = ((items[k], theta[k, students, -1:], offsets[k, -1:]) for k in range(_DRAWS))
+    now = TopicDraws.of(fit.topics, by_draw).percent_correct[:, 0]
+    low = is_low(now, now - of_the_others(now, fit.topics.shares))
+    difficulty = np.bincount(fit.topics.of_item, fit.bank.b) / np.bincount(fit.topics.of_item)
+    return np.asarray(low * np.maximum(difficulty - fit.bank.b.mean(), 0))
+
+
+def standing_of(fit: ClassFit, students: Flags) -> Standing:
+    """Of these students at the last test. No topic is named where they do better than in the rest."""
+    offsets, sd = (values[0, -1] for values in fit.offsets)
+    in_topics = fit.paths.mean[students, -1, None] + offsets
+    percent = percent_by_topic(fit.bank.model, fit.topics, in_topics).mean(axis=0)
+    harder_by = np.zeros(fit.topics.size)
+    if isinstance(fit, LearningFit) and fit.has_own_scale:
+        harder_by = _low_and_harder(fit, students)
+    is_below_average = percent < percent @ fit.topics.shares
+    weakness = np.where(is_below_average, offsets - harder_by, 0.0)
+    return Standing(weakness.tolist(), sd.tolist(), harder_by.tolist())
+
+
+def _surplus(
+    bank: Bank, is_in_topic: Sequence[bool], harder_by: float, tests: Sequence[SatTest]
+) -> float:
     """Right answers in the latest blocks, less those that the student's thetas lead one to expect."""
     by_block = []
     block: list[tuple[int, int, float]] = []  # each answer's item, mark and chance
     for theta, answers in tests:
         block += [
-            (item, mark, bank.model[item].probability(theta))
+            (item, mark, bank.model[item].probability(theta + harder_by))
             for item, mark in answers
             if is_in_topic[item]
         ]
@@ -51,15 +95,15 @@ def _surplus(bank: Bank, is_in_topic: Sequence[bool], tests: Sequence[SatTest]) 
     return float(sum(by_block[-_LATEST_BLOCKS:]))
 
 
-def topics_to_work_on(
-    bank: Bank, offsets: Floats, offsets_sd: Floats, tests: Sequence[SatTest]
-) -> list[str]:
-    """At most two, with the class's weakest first. The `offsets` are the class's, by topic."""
+def topics_to_work_on(bank: Bank, standing: Standing, tests: Sequence[SatTest]) -> list[str]:
+    """At most two, with the class's weakest first."""
     topics = Topics.of(bank.groups, len(bank))
-    is_behind = offsets < -np.maximum(_LEAST_BEHIND, _SURE_Z * offsets_sd)
+    offsets = np.array(standing.offsets)
+    harder_by = standing.harder_by or [0.0] * len(offsets)
+    is_behind = offsets < -np.maximum(_LEAST_BEHIND, _SURE_Z * np.array(standing.sd))
     named = [
         topics.names[topic]
         for topic in np.argsort(offsets)
-        if is_behind[topic] and _surplus(bank, topics.of_item == topic, tests) < 0
+        if is_behind[topic] and _surplus(bank, topics.of_item == topic, harder_by[topic], tests) < 0
     ]
     return [name for name in named if name not in UNNAMED][:_MOST_NAMED]

@@ -3,6 +3,7 @@
 import datetime
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Self, Unpack
 
 import pandas as pd
@@ -23,7 +24,7 @@ from ..readers.tables.table import Source
 from ..store.course_file import CourseFile, creating
 from ..store.record import Record
 from ..store.restore import Restored, restore
-from . import enrolment, openings, setting_up
+from . import enrolment, openings, question_table, setting_up
 from .administration import Administration, Due
 from .feedback import PERCENT_THRESHOLDS, THRESHOLDS, Result, checked_thresholds
 from .forecasts import note_rushed, note_topics
@@ -73,6 +74,18 @@ class Course:
     def learns_items(self) -> bool:
         with self.file.reading() as record:
             return bool(record.setting("learns_items"))
+
+    @property
+    def items_in_use(self) -> list[str]:
+        """The scored questions that have not been retired."""
+        with self.file.reading() as record:
+            return question_table.items_in_use(record)
+
+    @property
+    def has_percent_levels(self) -> bool:
+        """Whether the levels go by the percent of the questions right, and not by theta."""
+        with self.file.reading() as record:
+            return record.setting("percent_thresholds") is not None
 
     def __enter__(self) -> Self:
         return self
@@ -186,6 +199,11 @@ class Course:
         with self.file.reading() as record:
             page = self.pages.preview(record)
         write_whole(path, page.encode(), private=True)
+
+    def write_questions(self, folder: FilePath) -> None:
+        """Write questions.csv and its images: the `items_in_use`, with their latest texts and keys."""
+        with self.file.reading() as record:
+            question_table.write(record, Path(folder))
 
     def _number(self, record: Record, student: object, or_withdrawn: bool = False) -> int:
         number = record.student_with_id(cell_text(student))

@@ -16,6 +16,7 @@ THRESHOLDS = (-1.0, 0.0, 1.0)
 # These are shares of the questions right, for a course whose scale is one class's own.
 PERCENT_THRESHOLDS = (40.0, 60.0, 80.0)
 _PERCENTS = (5, 99)
+_LIKE_PERCENTS = 15  # thresholds that are all above this were not meant as thetas
 FEWEST_SHOWN = 2  # answers; what a single one does to a level would tell whether it was right
 SURE = 2 / 3  # a level is named alone only if it is twice as likely as all the others together
 
@@ -29,7 +30,7 @@ class Result(NamedTuple):
 
 def checked_thresholds(thresholds: Sequence[float | str], in_percent: bool = False) -> list[float]:
     try:
-        values = np.array(between_commas(thresholds), float)
+        values = np.array([str(each).rstrip("% ") for each in between_commas(thresholds)], float)
     except ValueError:
         values = np.empty(0)
     is_valid = values.shape == (3,) and np.isfinite(values).all() and (np.diff(values) > 0).all()
@@ -38,6 +39,11 @@ def checked_thresholds(thresholds: Sequence[float | str], in_percent: bool = Fal
             "This course's levels go by the percent of its questions right. So the thresholds must be "
             f"three rising numbers from {_PERCENTS[0]} to {_PERCENTS[1]}, such as 40,60,80; not "
             f"{thresholds}."
+        )
+    if is_valid and not in_percent and (values[0] > _LIKE_PERCENTS or "%" in str(thresholds)):
+        raise InputError(
+            "This course has a calibrated bank, so its levels go by theta and not by percent right. "
+            f"Give three thetas, such as -1,0,1; not {thresholds}."
         )
     if not is_valid:
         raise InputError(

@@ -13,7 +13,7 @@ from ..adaptive.priors import Forecaster
 from ..data.bank import Bank
 from ..data.log import MAX_TESTS, Answers
 from ..fitting.classes.class_fit import ClassFit
-from ..irt.maths import Floats, Ints
+from ..irt.maths import Ints
 from ..irt.repeats import Habits
 from ..irt.timeline import timeline
 from ..kernels.loop.belief import Belief
@@ -23,7 +23,7 @@ from ..readers.logs.schedule import days_of
 from ..store.record import Record
 from ..store.record.sittings import Shown
 from ..store.record.tests import NEWCOMER, GridShape, StoredForecast, StoredMemory
-from .advice import FEWEST_CLASSMATES
+from .advice import FEWEST_CLASSMATES, standing_of
 from .feedback import FEWEST_SHOWN
 
 
@@ -128,20 +128,19 @@ def note_topics(record: Record, design: Design) -> None:
     for answers in by_test(marks, len(dates), students):
         fit.add(answers)
     fit.refit()
-    store_topics(record, len(dates), [values[0, -1] for values in fit.offsets], marks)
+    store_topics(record, fit, marks)
 
 
 def _has_enough_classmates(marks: Ints, test: int) -> bool:
     return len(set(marks[marks[:, 1] == test - 1, 0])) >= FEWEST_CLASSMATES
 
 
-def store_topics(record: Record, test: int, offsets: Sequence[Floats], marks: Ints) -> None:
-    """The `offsets` are their means and SDs by topic, as of this test, which counts from 1."""
-    mean, sd = offsets
-    if len(mean) > 1 and _has_enough_classmates(marks, test):
-        record.store_settings(
-            closed_topics={"test": test, "offsets": mean.tolist(), "sd": sd.tolist()}
-        )
+def store_topics(record: Record, fit: ClassFit, marks: Ints) -> None:
+    """As of the fit's last test."""
+    if fit.topics.size > 1 and _has_enough_classmates(marks, fit.tests):
+        has_answers = np.isin(range(len(fit.in_class)), marks[:, 0])
+        standing = standing_of(fit, has_answers)
+        record.store_settings(closed_topics={"test": fit.tests, **standing._asdict()})
 
 
 def set_date(record: Record, test: int, date: str) -> None:

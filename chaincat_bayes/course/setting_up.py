@@ -15,7 +15,7 @@ from ..data.bank import STANDIN, Bank
 from ..data.errors import InputError, listed, spelt
 from ..data.questions.question import Question
 from ..data.text import places_among
-from ..readers.questions import NewItems, other_items, read_new_items, read_questions
+from ..readers.questions import NewItems, other_items, read_groups, read_new_items, read_questions
 from ..readers.tables.table import Source
 from ..store.record import Record
 from .learning.refits import note_results
@@ -45,7 +45,8 @@ def _followed_by(bank: Bank | None, new: NewItems) -> Bank:
     a, b, c = (
         np.append(old, more) for old, more in [(bank.a, none + 1), (bank.b, none), (bank.c, none)]
     )
-    groups = (*bank.groups, *new.groups) if bank.groups else ()
+    groups = (*(bank.groups or [""] * len(bank)), *new.groups)
+    groups = groups if any(groups) else ()
     whole = Bank((*bank.items, *new.names), a, b, c, groups, bank.name)
     if bank.errors is not None:
         whole = whole.with_errors(np.hstack([bank.errors, np.full((3, len(none)), np.nan)]))
@@ -75,6 +76,8 @@ def read_items(
             ),
             stacklevel=3,
         )
+    if bank and not bank.groups and any(groups := read_groups(questions, bank.items)):
+        bank = bank.with_groups(groups)
     new = read_new_items(questions, lacking if learn else [], bank.groups if bank else ())
     whole = _followed_by(bank, new)
     return Items(whole, new, *read_questions(questions, whole.items), learn)
@@ -115,15 +118,37 @@ def _check_can_go_on(record: Record, design: Design) -> None:
         ) from None
 
 
+def _warn_of_changed_rows(record: Record, questions: Source, new: Sequence[str]) -> None:
+    """Those that have the name of one of the course's questions, but not its words or its key."""
+    names = record.item_names()
+    numbers = places_among(names, other_items(questions, new)).tolist()
+    with warnings.catch_warnings(action="ignore"):  # any are given as the new rows are read
+        asked, keys = read_questions(questions, [names[number] for number in numbers])
+    changed = [
+        names[number]
+        for number, question, key in zip(numbers, asked, keys, strict=True)
+        if (question[:2], key) != (record.question(names[number])[:2], record.key(number))
+    ]
+    if changed:
+        warnings.warn(
+            f"Skipped, as the course has other questions or keys by these names: {listed(changed)}. "
+            "Give them new names, or use `chaincat course reword` or `rekey`.",
+            stacklevel=4,
+        )
+
+
 def add(record: Record, design: Design, questions: Source) -> list[str]:
     """Gives the names of the table's questions that the course did not have."""
     names = other_items(questions, record.item_names())
+    _warn_of_changed_rows(record, questions, names)
     if not names:
         return []
     if not isinstance(design.prior, Hierarchical):
         raise InputError(f"{_NEEDS_HIERARCHICAL} So this course cannot take new questions.")
     groups = record.bank().groups
     new = read_new_items(questions, names, groups)
+    if groups and (ungrouped := list(compress(names, [not group for group in new.groups]))):
+        warnings.warn(f"These have no group, unlike the rest: {listed(ungrouped)}.", stacklevel=3)
     asked, keys = read_questions(questions, names)
     record.insert_items(names, new.groups if groups else [None] * len(names), asked, keys)
     record.note_unknown(names, new.difficulty, since=record.latest_version() + 1)

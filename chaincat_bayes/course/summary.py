@@ -19,7 +19,7 @@ from . import hindsight
 from .attention import attention
 from .course import Course
 from .feedback import LEVELS, levels_in_percent
-from .learning.doubts import stored_doubts
+from .learning.doubts import in_words, stored_doubts
 from .learning.refits import thetas_at
 from .participation import participation
 from .topics import by_topic, wrong_options
@@ -77,7 +77,7 @@ def class_summary(course: Course, level: float = 0.9, *, keep_rushed: bool = Fal
         thresholds = record.setting("thresholds")
         percents = record.setting("percent_thresholds")
         retired = record.retired()
-        doubts = [doubt.in_words() for doubt in stored_doubts(record)]
+        doubts = in_words(stored_doubts(record))
         questions = {item: record.question(item) for item in bank.items}
         keys = {item: record.key(number) for number, item in enumerate(bank.items)}
 

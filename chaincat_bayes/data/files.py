@@ -66,6 +66,8 @@ def readable(path: FilePath, wanted: str) -> Path:
             f"{path} is a course file or other database, not {wanted}. "
             "`chaincat course export` writes a course's answers and bank as tables."
         )
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder, not {wanted}. Name a file in it.")
     return Path(path)
 
 

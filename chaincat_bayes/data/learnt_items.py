@@ -11,9 +11,9 @@ from .attendance import Flags
 from .bank import RANGES, Bank
 
 SET_ASIDE_AT = 0.5  # the probability that an item is faulty
-_LOOKED_INTO = (0.08, 0.98)  # an item is asked more while that probability lies between these
-_MOST_LOOKING = 0.35  # the share of students for whom it is then made to look the best item
-_BEST_SLOPE = 4.0
+_PROBED = (0.08, 0.98)  # an item is asked more while that probability lies between these
+_MOST_PROBED = 0.35  # the share of students for whom it is then made to look the best item
+_PROBE_SLOPE = 4.0
 _USUAL_THETAS = (-2.0, 2.0)  # an item is asked near its b, as far as there are students there
 
 
@@ -79,21 +79,21 @@ class LearntItems(NamedTuple):
 
         That is Thompson's (1933) sampling: an item is tried as often as it is likely to be the best.
         But a miskeyed item looks very hard, and would be dropped before it was found out. So one that
-        is in doubt is made to look the best for some of the abler students.
+        is in doubt is made to look the best for some of the abler students. Once it is surely faulty,
+        it is asked only if nothing else can be.
         """
         first, second = random.standard_normal((2, students, len(self.bank)))
         with_first = self.correlation * first + np.sqrt(1 - self.correlation**2) * second
         slope = self.bank.a * np.exp(self._log_slope_sd * first)
         intercept = self.bank.model.intercept + self.intercept_sd * with_first
-        least, most = _LOOKED_INTO
-        share = (
-            np.minimum(2 * self.faulty, _MOST_LOOKING)
-            * (least < self.faulty)
-            * (self.faulty < most)
-        )
-        is_looked_into = random.random(slope.shape) < share
+        doubtful, sure = _PROBED
+        is_in_doubt = (doubtful < self.faulty) & (self.faulty < sure)
+        share_probed = np.minimum(2 * self.faulty, _MOST_PROBED) * is_in_doubt
+        is_probed = random.random(slope.shape) < share_probed
+        difficulty = -intercept / slope
+        slope = np.where(self.faulty < sure, slope, RANGES["a"][0])
         return Logistic(
-            np.where(is_looked_into, _BEST_SLOPE, slope),
-            np.where(is_looked_into, np.median(self.bank.b) + 0.5, -intercept / slope),
+            np.where(is_probed, _PROBE_SLOPE, slope),
+            np.where(is_probed, np.median(self.bank.b) + 0.5, difficulty),
             self.bank.c,
         )

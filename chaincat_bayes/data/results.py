@@ -169,16 +169,15 @@ def table_within(result: Result, name: str) -> xr.Dataset | None:
 def write_csv(table: pd.DataFrame, path: FilePath) -> None:
     """Write a table whose text stays text in a spreadsheet, and reads back unchanged.
 
-    One with a column `student` is private.
+    One with a column `student` or `key` is private.
     """
     table = table.rename(columns=_guarded_if_text)
     for column in table.select_dtypes(["object", "str", "category"]):
         table[column] = table[column].astype("category").cat.rename_categories(_guarded_if_text)
     text = table.to_csv(index=False, float_format="%.8g", lineterminator="\n")
     # Without a byte-order mark, Excel reads anything beyond ASCII in the local code page.
-    write_whole(
-        path, text.encode("ascii" if text.isascii() else "utf-8-sig"), private="student" in table
-    )
+    content = text.encode("ascii" if text.isascii() else "utf-8-sig")
+    write_whole(path, content, private="student" in table or "key" in table)
 
 
 def _guarded_if_text(value: object) -> object:

@@ -190,6 +190,9 @@ def make_layout(
     by_cell = np.argsort(cell, kind="stable")
     cell_starts = np.searchsorted(cell[by_cell], np.arange(len(rows.cell_starts)))
     spans = find_spans(rows, first, width)
-    if max(4 * spans.start.max(), rows.of_answer[..., 0].size * width.max()) > _MAX_NUMBERS:
+    if (
+        max(4 * spans.start.max(initial=0), rows.of_answer[..., 0].size * width.max())
+        > _MAX_NUMBERS
+    ):
         raise InputError("This log is too large for one fit. Take fewer classes at a time.")
     return Layout(Windows(nodes, first, width, gaps, by_cell, cell_starts), rows, spans)

@@ -74,27 +74,36 @@ def other_items(source: Source, items: Sequence[str]) -> list[str]:
     return list(compress(names, places_among(items, names) < 0))
 
 
+def _cells(table: Table, column: str | None, items: Sequence[str]) -> list[str]:
+    """By item. It is empty if the table lacks the column or the row."""
+    rows = places_among(list(table.unique_labels(table.require("item"))), items)
+    if column is None:
+        return [""] * len(rows)
+    return list(np.where(rows >= 0, table.apply(column, str)[rows], ""))
+
+
+def read_groups(source: Source, items: Sequence[str], so_far: Sequence[str] = ()) -> list[str]:
+    """These items' groups. One that the course has `so_far` keeps its spelling there."""
+    table = _read(source)
+    groups = _cells(table, table.column("group"), items)
+    check_spellings([*so_far, *filter(None, groups)], f"{table.name}: column group")
+    spelling = {folded(name): name for name in [*so_far, *groups][::-1]}
+    return [spelling[folded(group)] for group in groups]
+
+
 def read_new_items(source: Source, names: Sequence[str], groups_so_far: Sequence[str]) -> NewItems:
-    """These of the table's items. A group that the course has already keeps its spelling there."""
+    """These of the table's items."""
     if not names:
         return NewItems([], [], [])
     table = _read(source)
-    rows = places_among(list(table.unique_labels(table.require("item"))), names)
-
-    def cells(column: str | None) -> list[str]:
-        return list(table.apply(column, str)[rows]) if column else [""] * len(rows)
-
-    groups = cells(table.column("group"))
-    check_spellings([*groups_so_far, *filter(None, groups)], f"{table.name}: column group")
-    spelling = {folded(name): name for name in [*groups_so_far, *groups][::-1]}
-    labels = cells(table.find("difficulty"))
+    labels = _cells(table, table.find("difficulty"), names)
     for name, label in zip(names, labels, strict=True):
         if folded(label) not in _DIFFICULTIES:
             raise table.error(
                 f"the difficulty of {name} is {label}. Give easy, medium or hard, or leave it empty."
             )
     difficulty = [_DIFFICULTIES[folded(label)] for label in labels]
-    return NewItems(list(names), [spelling[folded(group)] for group in groups], difficulty)
+    return NewItems(list(names), read_groups(source, names, groups_so_far), difficulty)
 
 
 def read_pilots(source: Source, calibrated: Sequence[str]) -> list[Pilot]:
@@ -123,7 +132,10 @@ def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question]
     key = table.require("key")
     row_of = dict(zip(map(folded, table.unique_labels(item)), table.cells.index, strict=True))
     if lacking := [name for name in items if folded(name) not in row_of]:
-        raise table.error(f"no row for the bank's {listed(lacking)}. Give every item a question.")
+        raise table.error(
+            f"no row for the bank's {listed(lacking)}. Give every item a question, or delete its row "
+            "from the bank."
+        )
     columns = {role: table.find(*headings) for role, headings in _HEADINGS.items()}
     columns = {role: None if column == item else column for role, column in columns.items()}
     by_choice = _choice_columns(table)

@@ -1,5 +1,6 @@
 """The questions that an instructor should look at: those that measure nothing, or look miskeyed."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from ...irt.maths import Floats, Ints
 from ...store.record import Record
 
 _NAMED_AT = 0.8  # the probability that a question is faulty
+_MANY_WRONG_KEYS = 4
 
 
 class Doubt(NamedTuple):
@@ -33,6 +35,13 @@ class Doubt(NamedTuple):
             f"{self.item} seems to measure nothing. {on}, the abler ones do no better than the rest. "
             f"{meanwhile} Check its key and its wording, or use `chaincat course retire`."
         )
+
+
+def in_words(doubts: Sequence[Doubt]) -> list[str]:
+    lines = [doubt.in_words() for doubt in doubts]
+    if sum(bool(doubt.better_key) for doubt in doubts) >= _MANY_WRONG_KEYS:
+        lines.append("So many wrong keys suggest a column that has slipped. Check every key.")
+    return lines
 
 
 def is_named(faulty: Floats, was_named: Flags) -> Flags:

@@ -1,7 +1,7 @@
 """What a course that learns its items can expect to show, before anybody has sat it.
 
-One imagined class answers items that are drawn from their prior, and the course's own fit says how
-sure it would then be. Its items are asked at random, so the outlook is a little cautious.
+One imagined class answers items at random, and the course's own fit says how sure it would then be.
+The items' difficulties are drawn from their prior, and a new item has the prior's median slope.
 """
 
 from dataclasses import replace
@@ -19,6 +19,7 @@ from ...checks.links import are_ends_linked
 from ...data.bank import Bank
 from ...data.errors import check_count, counted
 from ...data.log import Answers
+from ...fitting.learning.item_prior import COMMON_SLOPE
 from ...fitting.learning.learning_fit import LearningFit, before_any_answers
 from ...irt.items import ItemModel
 from ...irt.maths import Floats
@@ -26,6 +27,7 @@ from ...kernels.loop.streams import lucks
 
 _MOST_STUDENTS = 300  # who are imagined. A larger class only does better
 _GAIN = (0.8, 0.4)  # the mean and the SD of the imagined students' gains, in the class's SDs
+_STEP = 0.1  # the SD of a student's own change from one test to the next
 _CONSISTENCY = 0.4
 _Z = 1.645
 # The outlook is poor past these:
@@ -107,9 +109,10 @@ def outlook(bank: Bank, design: Design, students: int) -> Outlook:
     random = np.random.default_rng(0)  # so that it is the same on every run
     imagined = min(students, _MOST_STUDENTS)
     drawn = before_any_answers(bank).drawn(random, 1)[0]
-    items = replace(drawn, c=bank.c)
+    items = replace(drawn, a=np.where(bank.is_known, bank.a, COMMON_SLOPE), c=bank.c)
     gains = random.normal(*_GAIN, (imagined, 1))
     theta = random.normal(-_GAIN[0] / 2, 1, (imagined, 1)) + gains * np.linspace(0, 1, design.tests)
+    theta += np.cumsum(random.normal(0, _STEP, theta.shape), axis=1)
     tests = _imagined_answers(bank, design, items, theta, random)
     calendar, _ = plan_course(bank, design)
     fit = design.prior.in_hindsight(calendar, tests, imagined)

@@ -10,8 +10,7 @@ from ...adaptive.loop import plan_course
 from ...data.attendance import Flags
 from ...data.learnt_items import LearntItems
 from ...fitting.learning.learning_fit import Choices, LearningFit
-from ...irt.gains import percent_by_topic
-from ...irt.maths import Floats, Ints
+from ...irt.maths import Ints
 from ...readers.logs.schedule import days_of
 from ...store.record import Record
 from ..feedback import FEWEST_SHOWN
@@ -77,6 +76,7 @@ def _for_results(rows: Ints, tests: int, students: int) -> tuple[Ints, Flags]:
     np.add.at(answers, (student, test), is_finished)
     has_finished = answers >= FEWEST_SHOWN
     last_finished = np.where(has_finished, np.arange(tests), -1).max(axis=1, initial=-1)
+    # Against the first forecast, every make-up is late, and so counts only if it has several answers.
     return counting_for(0, rows[test <= last_finished[student]]), has_finished
 
 
@@ -99,18 +99,8 @@ def note_results(record: Record, design: Design) -> None:
         has_result[marks[:, 0], marks[:, 1]] = True
         for student, test in np.argwhere(has_result & has_finished).tolist():
             results.append((student, test, mean[student, test], sd[student, test]))
-        store_topics(record, tests, _offsets_to_advise_by(fit), marks)
+        store_topics(record, fit, marks)
     record.set_results(results)
-
-
-def _offsets_to_advise_by(fit: LearningFit) -> tuple[Floats, Floats]:
-    """With no bank, an offset says only how much a topic has risen. It must also be low."""
-    offsets, sd = (values[0, -1] for values in fit.offsets)
-    if not fit.has_own_scale:
-        return offsets, sd
-    in_topics = fit.paths.mean[:, -1, None] + offsets
-    percent = percent_by_topic(fit.items.bank.model, fit.topics, in_topics).mean(axis=0)
-    return np.where(percent < percent @ fit.topics.shares, offsets, 0.0), sd
 
 
 def thetas_at(percents: Sequence[float], items: LearntItems, retired: Sequence[int]) -> list[float]:

@@ -2,12 +2,12 @@
 
 A known item has its bank's values and errors. For each of the others,
 
-    log a = usual log slope + own
-    intercept = usual intercept + its topic's + its wave's - label effect * label + own
+    log a = common log slope + own
+    intercept = common intercept + its topic's + its wave's - label effect * label + own
 
-Every term is normal. A wave is the items that were first asked at one test. It lets later questions be
-harder as a whole, so that growth is told only by items that were asked in more than one test. The label
-is -1, 0 or 1 for easy, medium or hard.
+Every term is normal. A wave is the items that were first asked at one test, and the waves' terms have a
+linear trend. That lets later questions be harder as a whole, so that growth is told only by items that
+were asked in more than one test. The label is -1, 0 or 1 for easy, medium or hard.
 
 One unknown says how much students guess. It moves each item's c evenly over a range, which runs from 0
 to a little over one in its number of choices.
@@ -27,12 +27,13 @@ from ...irt.topics import Topics
 from ..classes.laplace import Posterior
 from ..items.table_errors import error_root
 
-USUAL_SLOPE = 1.25
-_USUAL_SLOPE_SD = 0.35  # of its logarithm, as is the next
+COMMON_SLOPE = 1.25
+COMMON_SLOPE_SD = 0.35  # of its logarithm, as is the next
 OWN_SLOPE_SD = 0.4
-_USUAL_INTERCEPT_SD = 1.0
+COMMON_INTERCEPT_SD = 1.0
 _TOPIC_SD = 0.5
 _WAVE_SD = 0.5
+_WAVE_TREND_SD = 0.4  # from one test to the next
 _LABEL_EFFECT = (0.8, 0.5)  # its mean and SD
 _OWN_INTERCEPT_SD = 1.25  # before the answers have told of it
 _OWN_INTERCEPT_WEIGHT = 4.0  # that value counts as much as so many items that are known exactly
@@ -57,10 +58,10 @@ class ItemPrior(NamedTuple):
         places = places_among(bank.items, known.items) if known else np.zeros(0, int)
         is_new = ~np.isin(range(items), places)
 
-        usual = (np.log(USUAL_SLOPE), 0.0)
+        common = (np.log(COMMON_SLOPE), 0.0)
         if known:
-            usual = (np.log(known.a).mean(), np.mean(known.model.intercept))
-        mean = np.array([np.full(items, usual[0]), usual[1] - _LABEL_EFFECT[0] * label])
+            common = (np.log(known.a).mean(), np.mean(known.model.intercept))
+        mean = np.array([np.full(items, common[0]), common[1] - _LABEL_EFFECT[0] * label])
         least_guessing = np.zeros(items)
         most_guessing = _MOST_GUESSING / choices
         roots = []
@@ -70,8 +71,9 @@ class ItemPrior(NamedTuple):
             roots.append(_root_of_known(known, places, answers))
         roots.append(_root_of_new(bank, is_new, label, wave))
         root = np.hstack(roots)
-        size = root.shape[1] + 1
-        is_own_intercept = np.isin(range(size), range(size - 1 - is_new.sum(), size - 1))
+        # The new items' own intercepts are the root's last columns, and the guessing follows them.
+        is_own_intercept = np.zeros(root.shape[1] + 1, bool)
+        is_own_intercept[root.shape[1] - is_new.sum() : -1] = True
         guessing_range = most_guessing - least_guessing
         return cls(mean.ravel(), root, least_guessing, guessing_range, is_own_intercept)
 
@@ -79,19 +81,26 @@ class ItemPrior(NamedTuple):
     def size(self) -> int:
         return len(self.is_own_intercept)
 
+    @property
+    def guessing_place(self) -> int:
+        return self.size - 1
+
+    def guessing(self, z: Floats) -> Floats:
+        """Each item's c, from the last z."""
+        return np.asarray(self.least_guessing + self.guessing_range * ndtr(z))
+
     def items(self, z: Floats) -> Floats:
         """By any leading axes and item: the slope, the intercept and the guessing."""
         log_slope, intercept = np.split(self.mean + z[..., :-1] @ self.root.T, 2, axis=-1)
-        guessing = self.least_guessing + self.guessing_range * ndtr(z[..., -1:])
-        return np.stack([np.exp(log_slope), intercept, guessing], axis=-1)
+        return np.stack([np.exp(log_slope), intercept, self.guessing(z[..., -1:])], axis=-1)
 
     def gradient(self, z: Floats, items: Floats, by_items: Floats) -> Floats:
         """In z, from that in the `items`."""
         by_slope, by_intercept, by_guessing = np.moveaxis(by_items, -1, 0)
-        by_lines = np.concatenate([items[..., 0] * by_slope, by_intercept], axis=-1)
+        by_logs_and_intercepts = np.concatenate([items[..., 0] * by_slope, by_intercept], axis=-1)
         density = np.exp(-(z[..., -1:] ** 2) / 2) / np.sqrt(2 * np.pi)
         by_last = density * (by_guessing @ self.guessing_range)[..., None]
-        return np.concatenate([by_lines @ self.root, by_last], axis=-1)
+        return np.concatenate([by_logs_and_intercepts @ self.root, by_last], axis=-1)
 
     def variances(self, earlier: Floats, posterior: Posterior) -> Floats:
         """The prior variances of z, given its posterior under the `earlier` ones.
@@ -115,7 +124,7 @@ def as_logistic(items: Floats) -> Logistic:
 
 
 def _guessing_ends(known: Bank) -> tuple[Floats, Floats]:
-    """Those of an even spread with each c's mean and error."""
+    """The bounds of a uniform distribution with each c's mean and SD."""
     error = 0.0 if known.errors is None else np.nan_to_num(known.errors[2])
     half_width = np.minimum(np.sqrt(3) * error, np.minimum(known.c, 0.9 - known.c))
     return known.c - half_width, known.c + half_width
@@ -124,7 +133,7 @@ def _guessing_ends(known: Bank) -> tuple[Floats, Floats]:
 def _root_of_known(known: Bank, places: Ints, answers: Ints) -> Floats:
     items = len(answers)
     # An item that is provisional keeps its error even while nobody is asked it, so that it is explored.
-    asked = answers[places] + known.is_provisional
+    asked = np.maximum(answers[places], 1) if known.is_provisional else answers[places]
     own = error_root(known, asked, most_items=len(known) if known.is_provisional else None)
     if own is None:
         return np.zeros((2 * items, 0))
@@ -135,17 +144,18 @@ def _root_of_known(known: Bank, places: Ints, answers: Ints) -> Floats:
 
 def _root_of_new(bank: Bank, is_new: Flags, label: Floats, wave: Ints) -> Floats:
     """The items' own intercepts come last."""
-    usual = is_new[:, None]
+    common = is_new[:, None]
     own = np.arange(len(bank))[:, None] == np.flatnonzero(is_new)
     topics = Topics.of(bank.groups, len(bank))
     in_topic = topics.is_in[:, : len(topics.names)]
     in_later_wave = wave[:, None] == np.unique(wave)[1:]
-    of_slopes = np.hstack([_USUAL_SLOPE_SD * usual, OWN_SLOPE_SD * own])
-    of_intercepts = usual * np.hstack(
+    of_slopes = np.hstack([COMMON_SLOPE_SD * common, OWN_SLOPE_SD * own])
+    of_intercepts = common * np.hstack(
         [
-            _USUAL_INTERCEPT_SD * usual,
+            COMMON_INTERCEPT_SD * common,
             _TOPIC_SD * in_topic,
             _WAVE_SD * in_later_wave,
+            _WAVE_TREND_SD * (wave - wave.min())[:, None],
             _LABEL_EFFECT[1] * label[:, None],
             _OWN_INTERCEPT_SD * own,
         ]

@@ -20,7 +20,10 @@ from .item_prior import ItemPrior, as_logistic
 # Fewer students than this are left on the scale of the population that they came from.
 FEWEST_FOR_A_SCALE = 5
 _NUMBERS_AT_ONCE = 300_000  # points times sittings, which bounds the memory
-_INFORMATION = 1 / 6  # roughly, of one answer. It only speeds the search
+# These only precondition the search. One answer's rough information is on its item and its test's mean,
+# and the shares of that are on the guessing, on a topic's term and on a scalar.
+_INFORMATION = 1 / 6
+_SHARES_OF_INFORMATION = (1 / 200, 1 / 20, 1 / 50)
 _SEARCH_STEPS = 60
 _NUDGE = 0.02  # in rough posterior SDs
 
@@ -84,8 +87,8 @@ class JointLikelihood:
     def _scale(self, theta: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """By point, the mean and the SD that the students are expected to have had at first.
 
-        The model's own scale is that of the population which they came from. But a small class says
-        little of that, and its doubt would only widen every interval.
+        The model's theta is standardised in the population that they came from. A small class says
+        little of that population's mean and SD, so results are standardised in the sample.
         """
         if self.scale_test is None:
             return np.zeros(len(theta)), np.ones(len(theta))
@@ -128,19 +131,22 @@ class JointLikelihood:
         root = self.items.root
         by_item = _INFORMATION * np.bincount(asked[asked >= 0], minlength=len(root) // 2)
         by_test = _INFORMATION * (asked >= 0).sum(axis=(0, 2))
-        lines = self.items.size - 1
+        on_guessing, on_a_term, on_a_scalar = by_test.sum() * np.array(_SHARES_OF_INFORMATION)
+        guessing = self.items.guessing_place
         precision = np.eye(self.items.size + len(self._class_precision))
-        precision[:lines, :lines] += root.T @ (np.tile(by_item, 2)[:, None] * root)
-        precision[lines, lines] += by_test.sum() / 200
-        of_terms = [by_test.sum() / 20] * self.of_class.terms.size
-        of_scalars = [by_test.sum() / 50] * len(self.of_class.scalars)
+        precision[:guessing, :guessing] += root.T @ (np.tile(by_item, 2)[:, None] * root)
+        precision[guessing, guessing] += on_guessing
+        of_terms = [on_a_term] * self.of_class.terms.size
+        of_scalars = [on_a_scalar] * len(self.of_class.scalars)
         of_class = np.diag([*of_terms, *of_scalars, *by_test, 0])
-        precision[lines + 1 :, lines + 1 :] = self._class_precision + of_class
+        precision[guessing + 1 :, guessing + 1 :] = self._class_precision + of_class
         return np.asarray(np.linalg.inv(np.linalg.cholesky(precision)).T)
 
-    def mode(self, start: Floats | None = None) -> Floats:
-        """Near the posterior mode, with each SD that is to be integrated out at a usual value."""
-        centre = np.zeros(self.size) if start is None else start
+    def mode(self, guessing_z: float, start: Floats | None = None) -> Floats:
+        """The mode given the guessing, with the variance components at their prior medians."""
+        centre = np.zeros(self.size) if start is None else start.copy()
+        centre[self.items.guessing_place] = guessing_z
+        is_free = np.arange(self.size) != self.items.guessing_place
 
         def log_posterior(step: Floats) -> tuple[float, Floats]:
             vector = centre + self._axes @ step
@@ -150,27 +156,27 @@ class JointLikelihood:
             value = found.log_likelihood[0] - vector @ pull / 2
             return value, (found.gradient[0] - pull) @ self._axes
 
-        step = find_mode(log_posterior, np.zeros(self.size), steps=_SEARCH_STEPS)
+        step = find_mode(log_posterior, np.zeros(self.size), 1.0 * is_free, steps=_SEARCH_STEPS)
         return np.asarray(centre + self._axes @ step)
 
     def derivatives(self, vector: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """The likelihood's curvature; and the slopes of the scale, the thetas and their log variances.
+        """The likelihood's curvature; and the Jacobians of the scale, thetas and their log variances.
 
-        All come from a nudge along each axis. The slopes have the vector as their last axis.
+        All are forward differences along the rough axes. A Jacobian has the vector as its last axis.
         """
         points = np.vstack([vector, vector + _NUDGE * self._axes.T])
         batches = (self._evaluate(batch, with_change=False) for batch in self._batches(points))
         kept = [
             (found.gradient, found.scale, found.theta, np.log(found.variance)) for found in batches
         ]
-        by_gradient, *slopes = (
+        of_gradient, *along_axes = (
             np.moveaxis(values[1:] - values[0], 0, -1) / _NUDGE
             for values in map(np.concatenate, zip(*kept, strict=True))
         )
         to_steps = np.linalg.inv(self._axes)
-        (in_steps,) = without_negative_curvature(-(self._axes.T @ by_gradient)[None])
-        by_scale, by_theta, by_variance = (values @ to_steps for values in slopes)
-        return to_steps.T @ in_steps @ to_steps, by_scale, by_theta, by_variance
+        (in_steps,) = without_negative_curvature(-(self._axes.T @ of_gradient)[None])
+        of_scale, of_theta, of_variance = (values @ to_steps for values in along_axes)
+        return to_steps.T @ in_steps @ to_steps, of_scale, of_theta, of_variance
 
     def posterior(self, quadratic: Quadratic, item_variances: Floats) -> Posterior:
         """The items are summed out, which leaves the same problem as a class with a bank has."""

@@ -28,7 +28,7 @@ class JointDraws(NamedTuple):
     offsets: Floats  # (draw, test, topic)
 
 
-def opposite_normals(pairs: int, size: int, stream: int = 0) -> Floats:
+def antithetic_normals(pairs: int, size: int, stream: int = 0) -> Floats:
     """The seed is fixed, so that a fit is the same on every run."""
     normals = np.random.default_rng(stream).standard_normal((pairs, size))
     return np.vstack([normals, -normals])
@@ -58,18 +58,25 @@ class JointPosterior:
     def __init__(self, joint: JointLikelihood, mode: Floats) -> None:
         self._joint = joint
         at_mode = joint(mode[None])
-        curvature, self._scale_slopes, theta_slopes, log_variance_slopes = joint.derivatives(mode)
+        curvature, self._scale_jacobian, theta_jacobian, log_variance_jacobian = joint.derivatives(
+            mode
+        )
         quadratic = Quadratic(mode[None], at_mode.gradient, curvature[None])
         item_variances = _item_variances(joint, quadratic)
         (covariance,) = joint.posterior(quadratic, item_variances).covariance
 
-        signs = np.sign(opposite_normals(_PAIRS, joint.size))
+        # Points with random signs on every axis estimate the trace of a Hessian (Hutchinson 1989).
+        signs = np.sign(antithetic_normals(_PAIRS, joint.size))
         around = joint(mode + _RADIUS * signs @ np.linalg.cholesky(covariance).T, with_change=True)
         # The posterior mean lies where the mean gradient vanishes, and not where the gradient does.
         mean_gradient = _second_order_mean(at_mode.gradient, around.gradient)
         mean, covariance = joint.posterior(
             quadratic._replace(gradient=mean_gradient[None]), item_variances
         )
+        # The guessing's mean is the review's, so the rest move to their means given that value.
+        guessing = joint.items.guessing_place
+        regression = covariance[0, guessing] / covariance[0, guessing, guessing]
+        mean = mean - regression * (mean[0, guessing] - mode[guessing])
         others = slice(joint.items.size, None)
         self.of_class = Posterior(mean[:, others], covariance[:, others, others])
         self._mean = mean[0]
@@ -77,14 +84,15 @@ class JointPosterior:
 
         from_mode = self._mean - mode
         self._scale = _second_order_mean(at_mode.scale, around.scale)
-        self._scale += self._scale_slopes @ from_mode
-        self._theta_by_axis = theta_slopes @ self._root
-        log_ratio = np.clip(log_variance_slopes @ from_mode, -1, 1)
+        self._scale += self._scale_jacobian @ from_mode
+        self._theta_by_axis = theta_jacobian @ self._root
+        # A variance is extrapolated by at most a factor of e, as its Jacobian is only local.
+        log_ratio = np.clip(log_variance_jacobian @ from_mode, -1, 1)
         self._own_variance = around.variance.mean(axis=0) * np.exp(log_ratio)
         self._change_variance = around.change_variance.mean(axis=0)
         next_rise_by_axis = self._root[-1] - self._root[-2]
         self.thetas = Thetas(
-            mean=_second_order_mean(at_mode.theta, around.theta) + theta_slopes @ from_mode,
+            mean=_second_order_mean(at_mode.theta, around.theta) + theta_jacobian @ from_mode,
             variance=self._own_variance + np.vecdot(self._theta_by_axis, self._theta_by_axis),
             third_moment=around.third_moment.mean(axis=0),
             departs=around.departs.mean(axis=0),
@@ -96,21 +104,26 @@ class JointPosterior:
     def _vectors(self, normals: Floats) -> tuple[Floats, Floats]:
         """Draws of the joint vector, and their scales."""
         moves = normals @ self._root.T
-        return self._mean + moves, self._scale + moves @ self._scale_slopes.T
+        return self._mean + moves, self._scale + moves @ self._scale_jacobian.T
 
     def item_draws(self, count: int) -> Logistic:
-        return self._joint.items_at(*self._vectors(opposite_normals(count // 2, self._joint.size)))
+        return self._joint.items_at(
+            *self._vectors(antithetic_normals(count // 2, self._joint.size))
+        )
 
     def draws(self, count: int) -> JointDraws:
-        normals = opposite_normals(count // 2, self._joint.size)
+        normals = antithetic_normals(count // 2, self._joint.size)
         vectors = self._vectors(normals)
-        of_students = opposite_normals(count // 2, 2 * len(self._own_variance), stream=1)
+        of_students = antithetic_normals(count // 2, 2 * len(self._own_variance), stream=1)
         theta = self.thetas.mean + np.moveaxis(self._theta_by_axis @ normals.T, -1, 0)
         theta += students_errors(self._own_variance, self._change_variance, of_students)
         return JointDraws(self._joint.items_at(*vectors), theta, self._joint.offsets_at(*vectors))
 
     def _variance_of_log_unit(self) -> float:
-        """What the students' own errors leave unknown of their first SD, given the vector."""
+        """What the students' own errors leave unknown of their first SD, given the vector.
+
+        By the delta method it is sum(4 m^2 v + 2 v^2) / (4 n^2), for their means m and variances v.
+        """
         if (test := self._joint.scale_test) is None:
             return 0.0
         at_first = (self._joint.of_class.has_answers, test)

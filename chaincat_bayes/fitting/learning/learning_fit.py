@@ -22,7 +22,7 @@ from ..practice import PracticeEvidence
 from ..recalled import ROUNDS, RoughPaths
 from .item_prior import ItemPrior, as_logistic
 from .joint import JointLikelihood
-from .joint_posterior import JointDraws, JointPosterior, opposite_normals
+from .joint_posterior import JointDraws, JointPosterior, antithetic_normals
 from .review import FirstAnswers, Review, review
 
 _EXACT = 0.001  # the SD of a parameter that sets the scale
@@ -45,7 +45,7 @@ class LearningFit(ClassFit):
 
     Attributes:
         items: As they are known so far.
-        review: Of the items, unless the bank says which are set aside.
+        review: Of the items, once there are answers.
     """
 
     def __init__(
@@ -61,7 +61,8 @@ class LearningFit(ClassFit):
         assert bank.to_learn
         self._to_learn = bank.to_learn
         self.has_own_scale = bank.to_learn.known is None
-        if self.has_own_scale:  # the items' difficulties take up where the topics start, too
+        if self.has_own_scale:
+            # The topics' starts are confounded with the items' difficulties, so they are held at 0.
             priors = priors._replace(
                 start=Normal(0.0, _EXACT),
                 spread=LogNormal(1.0, 0.0),
@@ -88,7 +89,7 @@ class LearningFit(ClassFit):
                 paths = self._joint.rough_paths(mode)
                 if not paths.changes_much.any():
                     break
-                mode = self._find_mode(paths, mode)
+                mode = self._find_mode(mode, paths)
             self._fit_windows(mode)
             self._joint_posterior = JointPosterior(self._joint, mode)
         self._posterior = self._joint_posterior.of_class
@@ -101,18 +102,22 @@ class LearningFit(ClassFit):
         )
 
     def _mode_of_sound_items(self) -> Floats:
-        if (set_aside := self._to_learn.set_aside) is not None:
-            self._faulty = set_aside.astype(float)
-            return self._find_mode()
-        self._faulty = np.zeros(len(self._bank))
+        """A first mode gives the thetas by which the items are reviewed."""
+        settled = self._to_learn.set_aside
+        self._faulty = np.zeros(len(self._bank)) if settled is None else settled.astype(float)
+        self._guessing_z = 0.0
         mode = self._find_mode()
         if not self._likelihood.has_answers.any():
             return mode
         self.review = self._review(mode)
-        self._faulty = self.review.faulty
-        return self._find_mode() if (self._faulty > SET_ASIDE_AT).any() else mode
+        self._guessing_z = self.review.guessing_z
+        set_aside_before = self._faulty > SET_ASIDE_AT
+        if settled is None:
+            self._faulty = self.review.faulty
+        has_same_items = np.array_equal(set_aside_before, self._faulty > SET_ASIDE_AT)
+        return self._find_mode(mode if has_same_items else None)
 
-    def _find_mode(self, paths: RoughPaths | None = None, start: Floats | None = None) -> Floats:
+    def _find_mode(self, start: Floats | None = None, paths: RoughPaths | None = None) -> Floats:
         set_aside = self._faulty > SET_ASIDE_AT
         asked, right = stacked([answers.without(set_aside) for answers in self._tests])
         self._log = self._log._replace(asked=asked, right=right)
@@ -126,7 +131,7 @@ class LearningFit(ClassFit):
         self._joint = JointLikelihood(self._likelihood, prior, scale_test)
         reach = np.full(len(asked), _WIDE_REACH)
         self._likelihood.set_windows(-reach, reach, _SEARCH_SPACING)
-        return self._joint.mode(start)
+        return self._joint.mode(self._guessing_z, start)
 
     def _fit_windows(self, mode: Floats) -> None:
         """Narrow each student's window to their posterior, and space its nodes for these items."""
@@ -148,7 +153,7 @@ class LearningFit(ClassFit):
         is_first = times_met_before(student, item) == 0
         answers = FirstAnswers(*(values[is_first] for values in answers))
         items = self._joint.items_at(mode, found.scale[0])
-        return review(answers.left_out(items), options, float(items.c.mean()))
+        return review(answers.left_out(items), options, self._bank, self._joint.items)
 
     def item_draws(self, count: int) -> Logistic:
         """Each parameter by draw and item."""
@@ -166,7 +171,7 @@ class LearningFit(ClassFit):
 def _prior_draws(bank: Bank, count: int) -> Logistic:
     each = np.ones(len(bank), np.int64)
     prior = ItemPrior.of(bank, answers=each, wave=each)
-    return as_logistic(prior.items(opposite_normals(count // 2, prior.size)))
+    return as_logistic(prior.items(antithetic_normals(count // 2, prior.size)))
 
 
 def before_any_answers(bank: Bank) -> LearntItems:

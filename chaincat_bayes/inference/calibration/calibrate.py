@@ -73,8 +73,8 @@ def calibrate(
         groups: Content groups, as a table `item,group` or a dict.
         model: "auto", the default, is the 2PL, with one lower asymptote for all the items if the
             answers show guessing. New items follow anchors that have guessing. Or "1pl", "2pl", "2pl+c"
-            (that shared asymptote) or "3pl". "bifactor" gives the 2PL's bank, and beside it a fit with
-            a specific factor for each of the `groups`.
+            (that shared asymptote) or "3pl". "bifactor" gives the default bank, and beside it a fit
+            with a specific factor for each of the `groups`.
         keep: Items that stay in the bank whatever their slopes. They keep their flags.
         priors: The items' priors.
         drop_aberrant: Refit once, without the students whose answers are unlikely.
@@ -105,7 +105,7 @@ def calibrate(
     is_bifactor = model == BIFACTOR
     if is_bifactor and (read.course or anchor is not None or (read.by and not read.is_by_booklet)):
         raise InputError("--model bifactor is for one sitting, with no --anchor and no --by.")
-    given = _items_given(read, anchor, "2pl" if is_bifactor else model)
+    given = _items_given(read, anchor, AUTO if is_bifactor else model)
     on_pooling = _reasons_to_pool(read, given) if read.is_by_booklet else []
     if on_pooling:
         read = read.pooled()

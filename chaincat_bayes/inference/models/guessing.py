@@ -51,7 +51,8 @@ def guessing_findings(known: ItemKnowledge, estimate: float) -> list[str]:
     if known.guessing_gain is None:
         return []
     items = "the new items" if known.bank else "the items"
-    test = f"a likelihood ratio statistic of {known.guessing_gain:z,.1f}, where it takes {_ENOUGH_GAIN}"
+    statistic = f"{known.guessing_gain:z,.1f}"
+    test = f"a penalised likelihood ratio statistic of {statistic}, where it takes {_ENOUGH_GAIN}"
     if known.new_model == SHARED:
         return [
             f"The answers show guessing ({test}), so {items} share one lower asymptote, "

@@ -105,7 +105,7 @@ class ClassGain(NamedTuple):
         who = counted(followed, "followed student")
         sentence = f"From {self.span}, the {who} {gained}."
         if followed == everyone:
-            return " ".join([sentence, "That is everyone.", *self.asides])
+            return " ".join([sentence, "Nobody is left out.", *self.asides])
         sat = "a test in both the first and the last third of the course"
         like = "like them"
         if self.gains_differ_by:

@@ -17,7 +17,7 @@ def verdict(result: xr.DataTree) -> list[str]:
     )
     has_own_bank = "bank" in result.children
     return [
-        _on_the_prior(result) + _on_memory(result),
+        _on_the_prior(result) + _on_memory(result) + _on_topics(result),
         _on_sigma(result) + _on_the_papers_rule(result),
         *([caution] if has_own_bank else []),
     ]
@@ -66,6 +66,17 @@ def _on_memory(result: xr.DataTree) -> str:
         f" Allowing for repeats lost elpd here, as {_DEFAULT} assumes a consistency until it has seen "
         f"some, and these students' is {consistency:.2f}. With a class like them, it forecasts better "
         "under --no-memory."
+    )
+
+
+def _on_topics(result: xr.DataTree) -> str:
+    ranking = result["comparison"].to_dataset()
+    if not ranking.get("topics_elpd", 0) < -2 * ranking.get("topics_se", 0):
+        return ""
+    return (
+        f" But that row has one curve. The default's curves for each topic predict worse here, by "
+        f"{-float(ranking['topics_elpd']):.1f} in elpd, as they cannot foresee a lesson. So choose "
+        "questions under --no-topics, and keep the topics for `track`."
     )
 
 

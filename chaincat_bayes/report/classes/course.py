@@ -1,5 +1,7 @@
 """The instructor's report on a class."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -11,7 +13,7 @@ from ...data.sitting_state import State
 from ..drawing.curve import plot_curve
 from ..drawing.page import Section
 from .class_gain import ClassGain
-from .scores import flagged_sections, paths_section
+from .scores import UNLINKED, flagged_sections, paths_section
 from .this_week import not_done, sittings_of, this_week, to_help
 from .topic_curves import topic_sections
 from .topics import advice, lowest_first, on_the_gain
@@ -37,14 +39,19 @@ def sections(summary: xr.Dataset) -> list[Section]:
         return [*people, _participation_section(summary)]
     level = settings(summary)["level"]
     gain = ClassGain.of_summary(summary)
+    paths = paths_section(summary, level)
+    if not settings(summary).get("is_linked", True):
+        paths = replace(paths, text=f"{paths.text} {UNLINKED}")
+    doubts = settings(summary).get("doubts")
     return [
         *people,
+        *([Section("Questions to look at", points=doubts)] if doubts else []),
         _curve_section(summary, gain),
         *topic_sections(summary),
         *_wrong_option_sections(summary),
         _participation_section(summary),
         *([] if people else flagged_sections(gain)),
-        paths_section(summary, level),
+        paths,
     ]
 
 

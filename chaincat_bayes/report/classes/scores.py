@@ -32,6 +32,9 @@ def sections(scores: xr.Dataset) -> list[Section]:
     ]
 
 
+UNLINKED = "No shared questions link the tests, so any rise or fall here is only a guess."
+
+
 def paths_section(scores: xr.Dataset, level: float) -> Section:
     paths = student_paths(scores)
     text = (

@@ -11,6 +11,7 @@ from ..drawing.labels import short_labels
 from ..drawing.page import Section
 from ..drawing.style import BLUE, RED, label_tests, panels, plot_of
 from .contrasts import cohort_tables, in_words
+from .scores import UNLINKED
 from .topics import lowest_first, standing_table
 
 
@@ -24,7 +25,7 @@ def plot_topics(result: Result) -> Figure:
     curves = tables_in(result)["topics"].sel(measure="percent_correct")
     figure, axes = panels(now.sizes["group"], 3, 2.1, sharey=True)
     names = now["group"].to_numpy()
-    for axis, name, title in zip(axes, names, short_labels(names, 18), strict=True):
+    for axis, name, title in zip(axes, names, short_labels(names, 26), strict=True):
         curve = curves.sel(group=name)
         colour = RED if now["low"].sel(group=name) else BLUE
         x = label_tests(axis, curve["test"])
@@ -47,12 +48,18 @@ def topic_sections(result: Result) -> list[Section]:
         f"{settings(result)['level']:.0%} interval. Low, which is drawn in orange, is clearly below "
         "the other topics now; one that has not been taught yet will often be."
     )
-    text += " The rise is in points, since the topic was first asked."
     table = standing_table(now)
+    if settings(result).get("by"):
+        text += " These curves are of all the cohorts together, and the contrasts below part them."
+    if settings(result).get("is_linked", True):
+        text += " The rise is in points, since the topic was first asked. Slipping is a clear fall."
+    else:
+        text += f" {UNLINKED}"
+        table = table.drop(columns="rise", errors="ignore")
     if "against bank" in table:
         text += (
-            " Against bank, and behind, are beside the students that the questions were calibrated "
-            "on, taken at this class's overall level."
+            " Against bank is the class's percent, less what the bank's own students would get in that "
+            "topic if they were as able overall. Behind means that it is clearly negative."
         )
     sections = [Section("Topics", text, plot_topics, table)]
     if isinstance(result, xr.DataTree) and "topic_contrasts" in result.children:

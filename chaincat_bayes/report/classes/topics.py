@@ -7,7 +7,7 @@ import xarray as xr
 from ...checks.reteach import BEHIND, UNNAMED
 from ...checks.topics import tables_in
 from ...data.errors import listed
-from ...data.results import Result, table_of
+from ...data.results import Result, settings, table_of
 
 _ENDS = ["estimate", "lower", "upper"]
 _MOST_NAMED = 3
@@ -51,7 +51,7 @@ def _standing(topic: xr.Dataset) -> str:
     of_bank = now - _points(topic, "against_bank")
     if np.isnan(of_bank):
         return said
-    said += f" At this level, those who calibrated the bank would get {of_bank:.0f}%"
+    said += f" The bank's own students, if as able overall, would get {of_bank:.0f}% in it"
     if of_bank - now < BEHIND:
         return f"{said}, so it may be that its questions are hard for everybody."
     return f"{said}."
@@ -80,11 +80,12 @@ def on_the_gain(result: Result) -> list[str]:
     if table["spans"].any():
         gain, lower, upper = (float(table[f"spanned_gain_{end}"]) for end in _ENDS)
         spanned = listed(table["group"].to_numpy()[table["spans"]], 20)
-        rests = f"The gain rests on {spanned}, in which alone it is {gain:z.2f}"
+        rests = f"The gain rests on the topics that were asked throughout: {spanned}."
+        rests += f" In those alone it is {gain:z.2f}"
         rests += f" ({lower:z.2f} to {upper:z.2f})."
     return [
-        f"{rests} Other topics are taken to have moved like the rest while they were not asked, so the "
-        f"figures for the whole bank may be too high or too low: {listed(others, 20)}."
+        f"{rests} The others are {listed(others, 20)}. They are taken to have moved like the rest "
+        "while they were not asked, so the figures for the whole bank may be too high or too low."
     ]
 
 
@@ -96,6 +97,8 @@ def advice(result: Result) -> list[str]:
     topics = [topic for topic in _each(table) if topic["group"].item() not in UNNAMED]
     low = [topic for topic in topics if topic["low"]]
     at_last = f"at test {table['last_test'].item()}"
+    if settings(result).get("by"):
+        at_last += " in all the cohorts together"
     first = f"Low {at_last}, and the first to teach or reteach"
     lines = [
         f"{'Also low' if place else first}: {topic['group'].item()}, at {_standing(topic)}"
@@ -103,8 +106,15 @@ def advice(result: Result) -> list[str]:
     ]
     if others := [topic["group"].item() for topic in low[_MOST_NAMED:]]:
         lines.append(f"Low too: {listed(others)}.")
-    if not low and (table["first_test"] != "").sum() > 1:
-        lines.append(f"No topic is clearly lower than the others {at_last}.")
+    asked = [topic for topic in topics if topic["first_test"].item()]
+    if not low and len(asked) > 1:
+        lowest, *_, highest = (
+            f"{_points(topic, 'now'):.0f}% right in {topic['group'].item()}" for topic in asked
+        )
+        lines.append(
+            f"No one topic is clearly lower than the others {at_last}. They run from {lowest} to "
+            f"{highest}."
+        )
     behind = [
         f"{topic['group'].item()} ({_points(topic, 'now'):.0f}% right, where they would get "
         f"{_points(topic, 'now') - _points(topic, 'against_bank'):.0f}%)"
@@ -112,12 +122,12 @@ def advice(result: Result) -> list[str]:
         if topic["below_bank"] and not topic["low"]
     ]
     if behind:
-        lines.append(f"Not low, but behind those who calibrated the bank: {listed(behind)}.")
+        lines.append(f"Not low, but behind the bank's own students: {listed(behind)}.")
     slipping = [
         f"{topic['group'].item()} (by {-_points(topic, 'since_peak'):.0f} points since test "
         f"{topic['peak_test'].item()})"
         for topic in topics
-        if topic["slipping"]
+        if topic["slipping"] and settings(result).get("is_linked", True)
     ]
     return lines + ([f"Slipping: {listed(slipping)}."] if slipping else [])
 

@@ -26,6 +26,8 @@ def plot_curve(result: Result) -> Figure:
     x = label_tests(axis, curve["test"])
     axis.plot(x, curve, "o-", color=BLUE, label="The class's curve, in hindsight")
     axis.fill_between(x, lower, upper, color=BLUE, alpha=0.15, lw=0, label=f"{level:.0%} interval")
+    if len(x) == 1:  # one test gives a band no width
+        axis.vlines(x, lower, upper, color=BLUE, alpha=0.3, lw=6)
     if isinstance(result, xr.DataTree):
         scores = result["scores"].to_dataset()
         chained = scores["chained_theta"].where(scores["sat"]).mean("student")

@@ -24,12 +24,12 @@ _SIZE = (
 
 
 def verdict(fit: xr.DataTree) -> list[str]:
-    """What to act on comes first."""
+    """What to act on comes first, after any bifactor fit that was asked for."""
     checks = fit["checks"].to_dataset()
     on_the_test = [line for line in checks["findings"].to_numpy() if "reliability is" in line]
     pressing = [*to_act_on(fit), *on_extreme_scores(checks)]
     on_the_bank = [describe_bank(fit), *settings(fit)["link_findings"]]
-    return [*pressing, *on_the_bank, *bifactor_findings(fit), *on_the_test]
+    return [*bifactor_findings(fit), *pressing, *on_the_bank, *on_the_test]
 
 
 def sections(fit: xr.DataTree) -> list[Section]:
