@@ -249,7 +249,10 @@ def test_a_design_that_links_no_tests_is_told_so_and_gives_no_gain(tmp_path, run
     assert "This design gives no gain" in " ".join(said.split())
     course = cc.Course(path)
     course.enrol(range(20))
+    students.questions.b[5:] += 2
     give(course, students, 2)
+    by_test = np.mean([[each.estimate.theta for each in course.feedback(k)] for k in range(20)], 0)
+    assert abs(by_test[1] - by_test[0]) < 0.15  # the harder topic is not shown as a loss
     assert not {"gain_theta", "points"} & set(cc.class_summary(course))
     status, said = run("course", "report", path, "-o", tmp_path / "out")
     assert "There is no gain to report" in said

@@ -13,6 +13,7 @@ One unknown says how much students guess. It moves each item's c evenly over a r
 to a little over one in its number of choices.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -33,6 +34,7 @@ OWN_SLOPE_SD = 0.4
 COMMON_INTERCEPT_SD = 1.0
 _TOPIC_SD = 0.5
 _WAVE_SD = 0.5
+_UNLINKED_WAVE_SD = 4.0  # so that the class is taken to have stayed as it was
 _WAVE_TREND_SD = 0.4  # from one test to the next
 _LABEL_EFFECT = (0.8, 0.5)  # its mean and SD
 _OWN_INTERCEPT_SD = 1.25  # before the answers have told of it
@@ -50,8 +52,11 @@ class ItemPrior(NamedTuple):
     is_own_intercept: Flags  # by z. The SD of these is learnt
 
     @classmethod
-    def of(cls, bank: Bank, answers: Ints, wave: Ints) -> Self:
-        """`answers` and `wave` are by item. An item's wave is the test at which it was first asked."""
+    def of(cls, bank: Bank, answers: Ints, wave: Ints, unlinked: Sequence[int] = ()) -> Self:
+        """`answers` and `wave` are by item. An item's wave is the test at which it was first asked.
+
+        The `unlinked` tests asked nothing but their own wave.
+        """
         assert bank.to_learn
         known, choices, label, _ = bank.to_learn
         items = len(bank)
@@ -69,7 +74,7 @@ class ItemPrior(NamedTuple):
             mean[:, places] = np.log(known.a), known.model.intercept
             least_guessing[places], most_guessing[places] = _guessing_ends(known)
             roots.append(_root_of_known(known, places, answers))
-        roots.append(_root_of_new(bank, is_new, label, wave))
+        roots.append(_root_of_new(bank, is_new, label, wave, unlinked))
         root = np.hstack(roots)
         # The new items' own intercepts are the root's last columns, and the guessing follows them.
         is_own_intercept = np.zeros(root.shape[1] + 1, bool)
@@ -142,19 +147,22 @@ def _root_of_known(known: Bank, places: Ints, answers: Ints) -> Floats:
     return root
 
 
-def _root_of_new(bank: Bank, is_new: Flags, label: Floats, wave: Ints) -> Floats:
+def _root_of_new(
+    bank: Bank, is_new: Flags, label: Floats, wave: Ints, unlinked: Sequence[int]
+) -> Floats:
     """The items' own intercepts come last."""
     common = is_new[:, None]
     own = np.arange(len(bank))[:, None] == np.flatnonzero(is_new)
     topics = Topics.of(bank.groups, len(bank))
     in_topic = topics.is_in[:, : len(topics.names)]
-    in_later_wave = wave[:, None] == np.unique(wave)[1:]
+    later_waves = np.unique(wave)[1:]
+    wave_sd = np.where(np.isin(later_waves, unlinked), _UNLINKED_WAVE_SD, _WAVE_SD)
     of_slopes = np.hstack([COMMON_SLOPE_SD * common, OWN_SLOPE_SD * own])
     of_intercepts = common * np.hstack(
         [
             COMMON_INTERCEPT_SD * common,
             _TOPIC_SD * in_topic,
-            _WAVE_SD * in_later_wave,
+            wave_sd * (wave[:, None] == later_waves),
             _WAVE_TREND_SD * (wave - wave.min())[:, None],
             _LABEL_EFFECT[1] * label[:, None],
             _OWN_INTERCEPT_SD * own,

@@ -127,7 +127,9 @@ class LearningFit(ClassFit):
         np.minimum.at(wave, asked[where], test)
         answers = np.bincount(asked[where], minlength=len(self._bank))
         scale_test = int(wave.min()) if self.has_own_scale else None
-        prior = ItemPrior.of(self._bank, answers, wave)
+        is_link = (wave[asked[where]] < test) | self._bank.is_known[asked[where]]
+        unlinked = np.setdiff1d(test, test[is_link]).tolist()
+        prior = ItemPrior.of(self._bank, answers, wave, unlinked)
         self._joint = JointLikelihood(self._likelihood, prior, scale_test)
         reach = np.full(len(asked), _WIDE_REACH)
         self._likelihood.set_windows(-reach, reach, _SEARCH_SPACING)
