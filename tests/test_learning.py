@@ -127,7 +127,7 @@ def test_the_next_term_starts_from_the_export_and_goes_on_learning(term, tmp_pat
     assert run("course", "export", course.path, "-o", tmp_path / "out")[0] == 0
     table, posterior = (cc.read_bank(tmp_path / "out" / f"bank.{end}") for end in ("csv", "nc"))
     assert table.is_provisional
-    assert (tmp_path / "out" / "questions.csv").read_text().splitlines()[1] == "Q1,B,,Topic 1,4"
+    assert (tmp_path / "out" / "questions.csv").read_text().splitlines()[1] == "Q1,B,,4,Topic 1"
     assert posterior.is_provisional
     assert_allclose(table.b, posterior.b, atol=1e-3)
     assert np.corrcoef(table.b, first.questions.b[1:])[0, 1] > 0.9

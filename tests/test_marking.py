@@ -8,7 +8,8 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 
 import chaincat_bayes as cc
-from chaincat_bayes.readers.questions import read_questions
+from chaincat_bayes.readers.questions.sources import questions_in
+from chaincat_bayes.readers.questions.table import questions_for
 
 
 @pytest.fixture
@@ -152,6 +153,10 @@ def test_a_bank_may_hold_a_logit_of_guessing_and_columns_that_are_no_parameters(
         file("item,a1,d,b,logit(g),se_a,page\nQ1,2,-1,0.5,-1.386,0.1,7\nQ2,1,0,0,-Inf,0.1,8\n")
     )
     assert_allclose([bank.b, bank.c], [[0.5, 0], [0.2, 0]], atol=1e-3)
+
+
+def read_questions(source, items):
+    return questions_for(questions_in(source), items)
 
 
 def workbook(path, *cells):

@@ -52,7 +52,9 @@ def new(
     file: File,
     questions: Annotated[
         str,
-        Option(help="A table item,key, with any of text, choices, group, difficulty, image, alt."),
+        Option(
+            help="GIFT, Aiken, Moodle XML, Canvas's QTI, or a table item,key,text,choices,group."
+        ),
     ],
     bank: Annotated[
         str | None, Option(help=f"{o.BANK_HELP} Questions that it lacks are learnt from the class.")

@@ -19,7 +19,8 @@ from ..data.results import settle_seed
 from ..data.text import cell_text, folded
 from ..readers.banks.bank import BankSource, read_bank
 from ..readers.marking.key import KeySource, read_key
-from ..readers.questions import listed_items, read_pilots, read_questions, right_labels
+from ..readers.questions.sources import questions_in
+from ..readers.questions.table import listed_items, questions_for, read_pilots, right_labels
 from ..readers.tables.table import Source
 from ..store.course_file import CourseFile, creating
 from ..store.record import Record
@@ -117,8 +118,8 @@ class Course:
         Args:
             path: A new file. On Linux and macOS, only its owner will be able to read it.
             bank: Anything that `read_bank` takes, for all the questions or for some; or None.
-            questions: A table `item,key`, with any of `text`, `choices`, `image` and `alt`. Those that
-                the bank lacks may have a `group`, and a `difficulty` of easy, medium or hard.
+            questions: Anything that `read_questions` takes: a platform's file, or a table `item,key`
+                with any of `text`, `choices`, `group`, `difficulty`, `image` and `alt`.
             pilot: The same for questions that are not calibrated yet, with any `group`. Each test
                 holds one more question, from these, which counts for nothing.
             title: Shown on the students' page.
@@ -138,9 +139,11 @@ class Course:
         if given:
             given.require_logistic("A course file")
         chosen = make_design(design, **options)
-        pilots = [] if pilot is None else read_pilots(pilot, given.items if given else ())
+        table = questions_in(questions)
+        known = given.items if given else ()
+        pilots = [] if pilot is None else read_pilots(questions_in(pilot), known)
         pilot_names = [each.name for each in pilots]
-        items = setting_up.read_items(given, questions, pilot_names, chosen, learn_items)
+        items = setting_up.read_items(given, table, pilot_names, chosen, learn_items)
         bank = items.bank
         chosen = feasible(bank, chosen, protect=True)
         in_percent = items.are_learnt and (given is None or given.is_provisional)
@@ -347,9 +350,10 @@ class Course:
 
     def reword(self, questions: Source) -> None:
         """Correct the texts and images of the questions that a table has. `rekey` corrects keys."""
+        table = questions_in(questions)
         with self.file.reading() as record:
-            names = listed_items(questions, record.item_names())
-        asked, _ = read_questions(questions, names)
+            names = listed_items(table, record.item_names())
+        asked, _ = questions_for(table, names)
         with self.file.writing() as record:
             for name, question in zip(names, asked, strict=True):
                 labels = record.question(name).choices.keys()
@@ -364,8 +368,9 @@ class Course:
 
         They are asked from the next test on, and are learnt on the course's scale.
         """
+        table = questions_in(questions)
         with self.file.writing() as record:
-            return setting_up.add(record, self.design, questions)
+            return setting_up.add(record, self.design, table)
 
     def retire(self, items: str | Sequence[str], undo: bool = False) -> None:
         """Stop asking these questions, at once. Their answers so far still count."""

@@ -13,7 +13,7 @@ from ..data.bank import Bank
 from ..data.errors import listed
 from ..data.questions.question import Question
 from ..data.text import folded
-from ..readers.questions import Pilot
+from ..readers.questions.table import Pilot
 from ..store.record import Record
 
 

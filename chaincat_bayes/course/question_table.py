@@ -1,12 +1,16 @@
 """A course's questions as they now stand, as a table that can start the next term."""
 
+import base64
 import mimetypes
+import re
+from itertools import count
 from pathlib import Path
 
-import pandas as pd
-
 from ..data.files import write_whole
+from ..data.questions.markup import EMBEDDED_IMAGE, MARKED
+from ..data.questions.question import Question
 from ..data.results import write_csv
+from ..readers.questions.plain_form import plain_form
 from ..store.record import Record
 
 
@@ -16,22 +20,33 @@ def items_in_use(record: Record) -> list[str]:
 
 
 def write(record: Record, folder: Path) -> None:
+    """Each image becomes a file beside the table, as a spreadsheet would cut its data short."""
+    figures = count(1)
+
+    def saved(image: bytes | None, kind: str | None) -> str:
+        if not (image and kind):
+            return ""
+        name = f"figure-{next(figures)}{mimetypes.guess_extension(kind) or ''}"
+        write_whole(folder / name, image, private=True)
+        return name
+
+    def saved_from_text(image: re.Match[str]) -> str:
+        return saved(base64.b64decode(image[2]), image[1])
+
+    def with_files(text: str) -> str:
+        return EMBEDDED_IMAGE.sub(saved_from_text, text) if text.startswith(MARKED) else text
+
+    def for_table(question: Question) -> Question:
+        choices = {label: with_files(text) for label, text in question.choices.items()}
+        return question._replace(text=with_files(question.text), choices=choices)
+
     bank = record.bank()
-    rows = []
-    for name in items_in_use(record):
-        number = bank.items.index(name)
-        question = record.question(name, with_image=True)
-        row = {"item": name, "key": "|".join(record.key(number)), "text": question.text}
-        if bank.groups:
-            row["group"] = bank.groups[number]
-        if any(question.choices.values()):
-            row |= question.choices
-        else:
-            row["choices"] = str(len(question.choices))
-        if question.image and question.image_type:
-            # An item's own name may not be fit for a file.
-            image = f"figure-{number + 1}{mimetypes.guess_extension(question.image_type) or ''}"
-            write_whole(folder / image, question.image, private=True)
-            row |= {"image": image, "alt": question.image_text}
-        rows.append(row)
-    write_csv(pd.DataFrame(rows).fillna(""), folder / "questions.csv")
+    items = items_in_use(record)
+    numbers = list(map(bank.items.index, items))
+    questions = [for_table(record.question(item, with_image=True)) for item in items]
+    groups = [bank.groups[number] if bank.groups else "" for number in numbers]
+    table = plain_form(items, questions, list(map(record.key, numbers)), groups)
+    if any(question.image for question in questions):
+        table["image"] = [saved(question.image, question.image_type) for question in questions]
+        table["alt"] = [question.image_text for question in questions]
+    write_csv(table, folder / "questions.csv")

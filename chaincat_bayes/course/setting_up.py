@@ -15,8 +15,14 @@ from ..data.bank import STANDIN, Bank
 from ..data.errors import InputError, listed, spelt
 from ..data.questions.question import Question
 from ..data.text import places_among
-from ..readers.questions import NewItems, other_items, read_groups, read_new_items, read_questions
-from ..readers.tables.table import Source
+from ..readers.questions.table import (
+    NewItems,
+    other_items,
+    questions_for,
+    read_groups,
+    read_new_items,
+)
+from ..readers.tables.table import Table
 from ..store.record import Record
 from .learning.refits import note_results
 from .pilot import booklet_labels
@@ -54,7 +60,7 @@ def _followed_by(bank: Bank | None, new: NewItems) -> Bank:
 
 
 def read_items(
-    bank: Bank | None, questions: Source, pilots: Sequence[str], design: Design, learn: bool | None
+    bank: Bank | None, questions: Table, pilots: Sequence[str], design: Design, learn: bool | None
 ) -> Items:
     """Unless `learn` says, items are learnt if the bank lacks some, or is itself provisional."""
     can_learn = isinstance(design.prior, Hierarchical)
@@ -80,7 +86,7 @@ def read_items(
         bank = bank.with_groups(groups)
     new = read_new_items(questions, lacking if learn else [], bank.groups if bank else ())
     whole = _followed_by(bank, new)
-    return Items(whole, new, *read_questions(questions, whole.items), learn)
+    return Items(whole, new, *questions_for(questions, whole.items), learn)
 
 
 def store_items(record: Record, items: Items) -> None:
@@ -118,12 +124,12 @@ def _check_can_go_on(record: Record, design: Design) -> None:
         ) from None
 
 
-def _warn_of_changed_rows(record: Record, questions: Source, new: Sequence[str]) -> None:
+def _warn_of_changed_rows(record: Record, questions: Table, new: Sequence[str]) -> None:
     """Those that have the name of one of the course's questions, but not its words or its key."""
     names = record.item_names()
     numbers = places_among(names, other_items(questions, new)).tolist()
     with warnings.catch_warnings(action="ignore"):  # any are given as the new rows are read
-        asked, keys = read_questions(questions, [names[number] for number in numbers])
+        asked, keys = questions_for(questions, [names[number] for number in numbers])
     changed = [
         names[number]
         for number, question, key in zip(numbers, asked, keys, strict=True)
@@ -137,7 +143,7 @@ def _warn_of_changed_rows(record: Record, questions: Source, new: Sequence[str])
         )
 
 
-def add(record: Record, design: Design, questions: Source) -> list[str]:
+def add(record: Record, design: Design, questions: Table) -> list[str]:
     """Gives the names of the table's questions that the course did not have."""
     names = other_items(questions, record.item_names())
     _warn_of_changed_rows(record, questions, names)
@@ -149,7 +155,7 @@ def add(record: Record, design: Design, questions: Source) -> list[str]:
     new = read_new_items(questions, names, groups)
     if groups and (ungrouped := list(compress(names, [not group for group in new.groups]))):
         warnings.warn(f"These have no group, unlike the rest: {listed(ungrouped)}.", stacklevel=3)
-    asked, keys = read_questions(questions, names)
+    asked, keys = questions_for(questions, names)
     record.insert_items(names, new.groups if groups else [None] * len(names), asked, keys)
     record.note_unknown(names, new.difficulty, since=record.latest_version() + 1)
     booklet = record.setting("booklet")

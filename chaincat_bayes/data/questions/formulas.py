@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from markupsafe import Markup, escape
 
+from .markup import pieces_of
 from .mathml import FormulaError, formula_html
 
 _DELIMITED = re.compile(
@@ -58,7 +59,12 @@ def _mathml(match: re.Match[str]) -> Markup:
 
 
 def latex_fault(text: str) -> str:
-    """The first formula that cannot be shown, and why; or the empty text."""
+    """The first formula of a stored text that cannot be shown, and why; or the empty text."""
+    runs = (piece for piece in pieces_of(text) if not isinstance(piece, Markup))
+    return next(filter(None, map(_fault_in_run, runs)), "")
+
+
+def _fault_in_run(text: str) -> str:
     rest = text
     for match in formulas_in(text):
         rest = rest.replace(match[0], " ", 1)
@@ -73,8 +79,14 @@ def latex_fault(text: str) -> str:
 
 @functools.lru_cache(4096)
 def as_html(text: str) -> Markup:
-    """Formulas become MathML, which browsers draw themselves. All else is escaped."""
+    """Formulas become MathML, which browsers draw themselves. All but `pieces_of`'s tags is escaped."""
+    pieces = pieces_of(text)
+    return Markup().join(
+        each if isinstance(each, Markup) else _run_as_html(each) for each in pieces
+    )
 
+
+def _run_as_html(text: str) -> Markup:
     def plain(part: str) -> Markup:
         return escape(part.replace(r"\$", "$"))
 

@@ -3,6 +3,7 @@
 import io
 from typing import Any
 
+MAX_IMAGE_BYTES = 5_000_000
 # Pillow reports a broken file by any of these.
 UNREADABLE = (OSError, SyntaxError, ValueError)
 _FORMATS = ["PNG", "JPEG", "GIF", "WEBP"]  # not SVG, which can hold scripts

@@ -17,35 +17,48 @@ from ...data.files import readable
 from .limits import HEAD_ROWS, MAX_BYTES, check_bytes, check_shape
 
 _HEAD_CHARACTERS = 200_000
-_ZIP = b"PK\x03\x04"  # a file is known by its first bytes, as its name may have been changed
+ZIP = b"PK\x03\x04"  # a file is known by its first bytes, as its name may have been changed
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 # Our own message says when a file is no text.
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
+def read_bytes(name: str, path: str, wanted: str) -> bytes:
+    """A file's content, within the limit. Messages call it `name`, and say what was `wanted`."""
+    file = readable(os.path.expanduser(path), wanted)
+    try:
+        check_bytes(name, file.stat().st_size)
+        with file.open("rb") as opened:
+            content = opened.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}. Check the path.") from None
+    check_bytes(name, len(content))
+    return content
+
+
+def text_of(content: bytes) -> str:
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+
+
 def read_sheet(name: str, as_shown: bool = False) -> pd.DataFrame:
     """Every cell of a file. `book.xlsx#Sheet` names one sheet of a workbook."""
     in_workbook = re.fullmatch(r"(.+\.xls[xm]?)(?:#(.+))?", name, re.IGNORECASE)
-    path = readable(os.path.expanduser(in_workbook[1] if in_workbook else name), "a table")
-    try:
-        check_bytes(name, path.stat().st_size)
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if content.startswith(_OLD_WORKBOOK):
-            raise InputError(
-                f"{name} is a workbook of Excel 2003, or has a password. Save it as .xlsx or CSV."
-            )
-        if content.startswith(_ZIP):
-            from .workbooks import read_workbook
+    path = Path(os.path.expanduser(in_workbook[1] if in_workbook else name))
+    content = read_bytes(name, str(path), "a table")
+    if content.startswith(_OLD_WORKBOOK):
+        raise InputError(
+            f"{name} is a workbook of Excel 2003, or has a password. Save it as .xlsx or CSV."
+        )
+    if content.startswith(ZIP):
+        from .workbooks import read_workbook
 
-            cells = read_workbook(path, content, in_workbook and in_workbook[2], as_shown)
-        elif path.suffix.lower() in (".sav", ".zsav", ".dta"):
-            cells = _read_statistical(path)
-        else:
-            cells = _read_delimited(name, content)
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror or error}. Check the path.") from None
+        cells = read_workbook(path, content, in_workbook and in_workbook[2], as_shown)
+    elif path.suffix.lower() in (".sav", ".zsav", ".dta"):
+        cells = _read_statistical(path)
+    else:
+        cells = _read_delimited(name, text_of(content))
     cells.index = pd.RangeIndex(1, len(cells) + 1)
     return cells
 
@@ -65,9 +78,7 @@ def _read_statistical(path: Path) -> pd.DataFrame:
     return pd.concat([header, values.astype(object)])
 
 
-def _read_delimited(name: str, data: bytes) -> pd.DataFrame:
-    check_bytes(name, len(data))
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+def _read_delimited(name: str, text: str) -> pd.DataFrame:
     if "\0" in text:
         raise InputError(f"{name} is not a text table. Save it as CSV UTF-8 or as .xlsx.")
     if re.match(r"\s*(;.*\s*)*&INST", text[:10_000], re.IGNORECASE):
@@ -77,7 +88,6 @@ def _read_delimited(name: str, data: bytes) -> pd.DataFrame:
         )
     if text.startswith("```"):  # a table that was copied from a chat
         text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
-    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
     try:
         delimiter, head = _delimiter(text)
         if _has_row_names(head):

@@ -11,24 +11,26 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..data.errors import InputError, listed
-from ..data.files import readable
-from ..data.questions.formulas import formulas_in, latex_fault
-from ..data.questions.images import UNREADABLE, without_metadata
-from ..data.questions.question import Question
-from ..data.text import check_spellings, folded, places_among
-from .marking.key import Key
-from .marking.options import right_options
-from .tables.headers import ROW_NAMES
-from .tables.limits import UNSHOWN
-from .tables.table import HEADINGS, Source, Table, read_table
+from ...data.errors import InputError, listed
+from ...data.files import readable
+from ...data.questions.formulas import formulas_in, latex_fault
+from ...data.questions.images import MAX_IMAGE_BYTES, UNREADABLE, without_metadata
+from ...data.questions.markup import MARKED, UnshowableError, from_html
+from ...data.questions.question import Question
+from ...data.text import check_spellings, folded, places_among
+from ..marking.key import Key
+from ..marking.options import right_options
+from ..tables.headers import ROW_NAMES
+from ..tables.limits import UNSHOWN
+from ..tables.table import Table
+from .foreign import embedded
 
-MAX_IMAGE_BYTES = 5_000_000
 _USUAL_CHOICES = 5
+IMAGE_HEADINGS = ("image", "figure", "picture")
 _HEADINGS = {
     "text": ("text", "questiontext", "itemtext", "stem", "prompt", "question"),
     "choices": ("choices", "options"),
-    "image": ("image", "figure", "picture"),
+    "image": IMAGE_HEADINGS,
     "alt": ("alt", "alttext", "imagetext"),
 }
 
@@ -51,14 +53,8 @@ class Pilot(NamedTuple):
     key: str
 
 
-def _read(source: Source) -> Table:
-    headings = [*HEADINGS["item"], *HEADINGS["key"], "text", "choices"]
-    return read_table(source, "questions", headings, as_shown=True)
-
-
-def listed_items(source: Source, items: Sequence[str]) -> list[str]:
+def listed_items(table: Table, items: Sequence[str]) -> list[str]:
     """Those of the items that the table has a row for."""
-    table = _read(source)
     names = list(table.unique_labels(table.require("item")))
     found = list(compress(items, places_among(names, items) >= 0))
     strays = list(compress(names, places_among(items, names) < 0))
@@ -67,9 +63,8 @@ def listed_items(source: Source, items: Sequence[str]) -> list[str]:
     return found
 
 
-def other_items(source: Source, items: Sequence[str]) -> list[str]:
+def other_items(table: Table, items: Sequence[str]) -> list[str]:
     """The table's rows that are for none of these items."""
-    table = _read(source)
     names = list(table.unique_labels(table.require("item")))
     return list(compress(names, places_among(items, names) < 0))
 
@@ -82,20 +77,18 @@ def _cells(table: Table, column: str | None, items: Sequence[str]) -> list[str]:
     return list(np.where(rows >= 0, table.apply(column, str)[rows], ""))
 
 
-def read_groups(source: Source, items: Sequence[str], so_far: Sequence[str] = ()) -> list[str]:
+def read_groups(table: Table, items: Sequence[str], so_far: Sequence[str] = ()) -> list[str]:
     """These items' groups. One that the course has `so_far` keeps its spelling there."""
-    table = _read(source)
     groups = _cells(table, table.column("group"), items)
     check_spellings([*so_far, *filter(None, groups)], f"{table.name}: column group")
     spelling = {folded(name): name for name in [*so_far, *groups][::-1]}
     return [spelling[folded(group)] for group in groups]
 
 
-def read_new_items(source: Source, names: Sequence[str], groups_so_far: Sequence[str]) -> NewItems:
+def read_new_items(table: Table, names: Sequence[str], groups_so_far: Sequence[str]) -> NewItems:
     """These of the table's items."""
     if not names:
         return NewItems([], [], [])
-    table = _read(source)
     labels = _cells(table, table.find("difficulty"), names)
     for name, label in zip(names, labels, strict=True):
         if folded(label) not in _DIFFICULTIES:
@@ -103,12 +96,11 @@ def read_new_items(source: Source, names: Sequence[str], groups_so_far: Sequence
                 f"the difficulty of {name} is {label}. Give easy, medium or hard, or leave it empty."
             )
     difficulty = [_DIFFICULTIES[folded(label)] for label in labels]
-    return NewItems(list(names), read_groups(source, names, groups_so_far), difficulty)
+    return NewItems(list(names), read_groups(table, names, groups_so_far), difficulty)
 
 
-def read_pilots(source: Source, calibrated: Sequence[str]) -> list[Pilot]:
+def read_pilots(table: Table, calibrated: Sequence[str]) -> list[Pilot]:
     """The table's questions that the bank lacks. So one table may serve for both kinds."""
-    table = _read(source)
     names = table.unique_labels(table.require("item"))
     is_new = places_among(calibrated, list(names)) < 0
     if not is_new.any():
@@ -121,13 +113,12 @@ def read_pilots(source: Source, calibrated: Sequence[str]) -> list[Pilot]:
         raise table.error(f"it lists {listed(again)} more than once. Keep one row an item.")
     column = table.column("group")
     groups = table.apply(column, str) if column else np.full(len(names), "", object)
-    questions, keys = read_questions(source, list(names[is_new]))
+    questions, keys = questions_for(table, list(names[is_new]))
     return list(map(Pilot, names[is_new], groups[is_new], questions, keys))
 
 
-def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question], list[str]]:
+def questions_for(table: Table, items: Sequence[str]) -> tuple[list[Question], list[str]]:
     """Each item's question, and the labels of its right choices. Warns of columns that go unused."""
-    table = _read(source)
     item = table.require("item")
     key = table.require("key")
     row_of = dict(zip(map(folded, table.unique_labels(item)), table.cells.index, strict=True))
@@ -167,15 +158,30 @@ def read_questions(source: Source, items: Sequence[str]) -> tuple[list[Question]
             )
         cell = {role: row.get(column, "") for role, column in columns.items()}
         choices = _choices(table, name, cell["choices"], [row[c] for c in by_choice], by_digit)
-        for fault in filter(None, map(latex_fault, [cell["text"], *choices.values()])):
+        text = _with_safe_markup(table, name, cell["text"])
+        choices = {label: _with_safe_markup(table, name, each) for label, each in choices.items()}
+        for fault in filter(None, map(latex_fault, [text, *choices.values()])):
             raise table.error(
                 f"{name} has a formula that cannot be shown: {fault}. Correct it; or, if it is no "
                 r"formula, write each dollar as \$."
             )
         image = _image(table, name, cell["image"], Path(table.name).parent)
-        questions.append(Question(cell["text"], choices, *image, cell["alt"]))
+        questions.append(Question(text, choices, *image, cell["alt"]))
         keys.append(right_labels(Key.of(table.name, [name], [row[key]]), name, choices))
     return questions, keys
+
+
+def _with_safe_markup(table: Table, item: str, text: str) -> str:
+    if not text.startswith(MARKED):
+        return text
+
+    def beside_the_table(name: str) -> bytes | None:
+        return _image(table, item, name, Path(table.name).parent)[0]
+
+    try:
+        return from_html(text.removeprefix(MARKED), lambda name: embedded(name, beside_the_table))
+    except UnshowableError as error:
+        raise table.error(f"{item} has {error}, and so cannot be shown.") from None
 
 
 def _choice_columns(table: Table) -> list[str]:
@@ -186,6 +192,19 @@ def _choice_columns(table: Table) -> list[str]:
             if len(found) >= fewest:
                 return [str(column) for column in found]
     return []
+
+
+def joined_choices(texts: Sequence[str]) -> str | None:
+    """As the column `choices` has them. None if they would not be read back the same."""
+    joined = "|".join(texts)
+    masked = _without_formulas(joined)
+    is_clear = _parted(joined) == list(texts) and len(set(texts)) == len(texts)
+    return joined if is_clear and not _is_cut_up(masked) else None
+
+
+def _parted(joined: str) -> list[str]:
+    cuts = re.finditer(r"([^|]*)\|", _without_formulas(joined) + "|")
+    return [joined[slice(*cut.span(1))].strip() for cut in cuts]
 
 
 def _without_formulas(joined: str) -> str:
@@ -216,12 +235,9 @@ def _choices(
     while columns and not columns[-1]:
         columns.pop()
     if joined and not joined.isdecimal():
-        masked = _without_formulas(joined)
-        columns = [
-            joined[slice(*cut.span(1))].strip() for cut in re.finditer(r"([^|]*)\|", masked + "|")
-        ]
+        columns = _parted(joined)
         is_repeated = len(set(columns)) < len(columns)
-        if is_repeated or _is_cut_up(masked):
+        if is_repeated or _is_cut_up(_without_formulas(joined)):
             raise table.error(
                 f"a choice of {item} seems to hold a |. Use the columns A, B, C, ... instead."
             )

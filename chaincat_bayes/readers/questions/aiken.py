@@ -1,0 +1,46 @@
+"""The Aiken format: a question, its choices as `A. text` or `A) text`, and a line `ANSWER: B`."""
+
+import re
+import string
+
+from ...data.errors import InputError
+from .foreign import Foreign, Text
+
+_ANSWER = re.compile(r"^[ \t]*ANSWER[ \t]*:[ \t]*(.*)$", re.IGNORECASE | re.MULTILINE)
+_CHOICE = re.compile(r"\s*([A-Za-z])[.)]\s+(.*)")
+
+
+def is_aiken(text: str) -> bool:
+    return any(re.fullmatch(r"[A-Za-z][.)]?\s*", key) for key in _ANSWER.findall(text))
+
+
+def read_aiken(name: str, text: str) -> list[Foreign]:
+    questions = []
+    stem: list[str] = []
+    choices: dict[str, Text] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        where = f"{name}, line {number}"
+        choice = _CHOICE.fullmatch(line) if stem else None
+        next_label = string.ascii_uppercase[len(choices) : len(choices) + 1]
+        if answer := _ANSWER.fullmatch(line):
+            key = answer[1].strip().rstrip(".)").upper()
+            if key not in choices:
+                raise InputError(
+                    f"{where}: the answer is {answer[1].strip()[:40]!r}, which is not the letter of "
+                    "one of the choices above it."
+                )
+            credits = [float(label == key) for label in choices]
+            questions.append(Foreign("", (), Text("\n".join(stem)), [*choices.values()], credits))
+            stem, choices = [], {}
+        elif choice and choice[1].upper() == next_label:
+            choices[next_label] = Text(choice[2])
+        elif line.strip() and choices:
+            raise InputError(
+                f"{where}: expected the choice {next_label}, or a line such as ANSWER: B. Keep each "
+                "choice on one line, and letter them in order."
+            )
+        elif line.strip():
+            stem.append(line)
+    if stem:
+        raise InputError(f"{name}: the last question, {stem[0][:40]!r}, has no line ANSWER.")
+    return questions
