@@ -161,6 +161,19 @@ def test_a_rushed_and_unfinished_test_is_unfinished_until_it_is_made_up(
     assert course.feedback("a")[-1].test == 2
 
 
+def test_a_rushed_test_earns_no_point_even_before_it_closes(tmp_path, monkeypatch, random):
+    course = cc.Course.create(tmp_path / "course.db", BANK, QUESTIONS, length=8, seed=1)
+    course.enrol(list("abcdefg"))
+    for test, pace in enumerate([40, 1]):
+        course.open(f"2026-09-0{test + 1}")
+        for student in course.students:
+            clock = itertools.count(10**5 * test, pace if student == "a" else 40)
+            monkeypatch.setattr(Record, "_now", lambda _, c=clock: str(np.datetime64(next(c), "s")))
+            sit(course, student, -1, random, most=8)
+        assert course.grades()["points"].tolist() == [1] + [test + 1] * 6
+        course.close()
+
+
 def test_a_class_with_no_answer_yet_has_a_report(run, tmp_path):
     course = cc.Course.create(tmp_path / "course.db", BANK, QUESTIONS)
     course.enrol(["a", "b"])

@@ -1,5 +1,6 @@
 """Files that users stored must open whole in every later release. Never remake these fixtures."""
 
+import datetime
 import shutil
 from pathlib import Path
 
@@ -20,6 +21,7 @@ FORMAT_7 = Path(__file__).parent / "files/format7"
 FORMAT_8 = Path(__file__).parent / "files/format8"
 FORMAT_9 = Path(__file__).parent / "files/format9"
 FORMAT_10 = Path(__file__).parent / "files/format10"
+FORMAT_11 = Path(__file__).parent / "files/format11"
 FIRST_RESULTS = Path(__file__).parent / "files/results_0.1.0"
 
 
@@ -166,6 +168,18 @@ def test_a_course_of_format_10_keeps_what_it_had_learnt_and_goes_on(tmp_path):
     assert len(course.feedback(0)) == 3
     bank = cc.read_bank(course.learnt_bank())
     assert (bank.left_out, bank.items[-2:]) == (("Q3",), ("Q13", "Q14"))
+
+
+def test_a_course_of_format_11_keeps_its_schedule_its_markup_and_its_rosters_ids(tmp_path):
+    """The schedule has opened test 1, which one student has finished."""
+    course = cc.Course(shutil.copy(FORMAT_11 / "course.db", tmp_path))
+    assert course.question("Q1").text == "[html]Which is <b>not</b> 1?"
+    assert course.grades("blackboard")["Student ID"].tolist() == ["001", "002"]
+    assert course.follow_schedule(datetime.datetime(2027, 1, 11, 15, tzinfo=datetime.UTC)) == [
+        "Test 1 has closed.",
+        "Test 2 is open until Mon 2027-01-18 08:00.",
+    ]
+    assert course.grades()["tests_finished"].tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("name", ["class.nc", "track.nc"])

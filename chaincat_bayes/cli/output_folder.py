@@ -22,7 +22,7 @@ _LOCK = ".chaincat.lock"
 _LOCK_SECONDS = 600
 REPORT = "report.html"
 # These commands write no results, so their files can stand beside any run's.
-NOT_RESULTS = ("course links", "course export", "course preview", "demo")
+NOT_RESULTS = ("course links", "course export", "course preview", "course grades", "demo")
 # A folder may have lost its manifest. A result is then known by its netCDF file, and has these tables.
 _TABLES = {
     "calibration.nc": (

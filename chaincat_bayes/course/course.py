@@ -26,9 +26,10 @@ from ..store.course_file import CourseFile, creating
 from ..store.record import Record
 from ..store.restore import Restored, restore
 from . import enrolment, openings, question_table, setting_up
+from . import schedule as scheduling
 from .administration import Administration, Due
 from .feedback import PERCENT_THRESHOLDS, THRESHOLDS, Result, checked_thresholds
-from .forecasts import note_rushed, note_topics
+from .grades import grades
 from .learning import export as learnt
 from .learning.doubts import Doubt, stored_doubts
 from .learning.outlook import Outlook, outlook
@@ -310,11 +311,62 @@ class Course:
         If the course learns its items, they are fitted with the class. See `doubts` afterwards.
         """
         with self.file.writing() as record:
-            if not record.open_tests():
-                raise InputError("No test is open.")
-            record.close_tests()
-            note_rushed(record)
-            (note_results if record.setting("learns_items") else note_topics)(record, self.design)
+            openings.close_all(record, self.design)
+
+    def set_schedule(
+        self,
+        first: scheduling.Moment,
+        every: float = 7,
+        open_for: float | None = None,
+        skip: Sequence[scheduling.Moment] = (),
+        time_zone: str | None = None,
+    ) -> None:
+        """Have the tests that are still to come open and close by themselves.
+
+        Args:
+            first: When the next one opens, as "2026-09-07 08:00".
+            every: The days from one opening to the next.
+            open_for: The days that each stays open. By default it does until the next opens.
+            skip: Days on which no test opens. The later ones move back.
+            time_zone: Such as "America/Chicago". By default this computer's.
+        """
+        zone = scheduling.time_zone(time_zone)
+        skip = [skip] if isinstance(skip, str | datetime.date) else skip
+        open_for = every if open_for is None else open_for
+        with self.file.writing() as record:
+            tests = scheduling.tests_to_come(record, self.design)
+            moments = scheduling.regular_windows(first, every, open_for, skip, zone, tests)
+            scheduling.set_schedule(record, moments, zone, datetime.datetime.now(zone))
+
+    def clear_schedule(self) -> None:
+        with self.file.writing() as record:
+            record.store_settings(schedule=None)
+
+    def schedule(self) -> pd.DataFrame:
+        """By test, when it `opens` and `closes`, in which `zone`. It is empty if there is none."""
+        with self.file.reading() as record:
+            stored = scheduling.Schedule.of(record)
+        return stored.table() if stored else pd.DataFrame()
+
+    def follow_schedule(self, now: datetime.datetime | None = None) -> list[str]:
+        """Open and close whatever is due, and say what was done. A server does this by itself."""
+        now = (now or datetime.datetime.now()).astimezone()
+        done: list[str] = []
+        while True:
+            with self.file.writing() as record:
+                said = scheduling.take_step(record, self.design, now)
+            if said is None:
+                return done
+            done += said
+
+    def grades(self, platform: str | None = None, points: float = 1) -> pd.DataFrame:
+        """So many `points` for each test that was finished without rushing.
+
+        The table is `student,tests_finished,points`, or else as the `platform` imports it: "canvas",
+        "moodle", "blackboard" or "brightspace".
+        """
+        with self.file.reading() as record:
+            return grades(record, self.design.tests, platform, points)
 
     def status(self) -> pd.DataFrame:
         """By test: its date, whether it is open to anyone, and how many students got how far."""

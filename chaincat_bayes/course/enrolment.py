@@ -19,7 +19,9 @@ def enrol(
 ) -> tuple[list[str], list[str]]:
     """Gives the roster's students who are new, and those who are still withdrawn."""
     known = frozenset(record.students())
-    details = read_roster(roster, student_column, known)
+    id_heading, details = read_roster(roster, student_column, known)
+    if not known or known <= details.keys():  # a short list of latecomers may have any heading
+        record.store_settings(id_heading=id_heading)
     new = [name for name in details if name not in known]
     for number, name in enumerate(new, len(known)):
         record.add_student(number, name)

@@ -1,4 +1,4 @@
-"""Open a course's tests, date them, and take an opening back. Tests count from 1 here."""
+"""Open and close a course's tests, date them, and take an opening back. Tests count from 1 here."""
 
 import datetime
 
@@ -7,7 +7,7 @@ from ..adaptive.feasibility import check_sat_last
 from ..data.errors import InputError, check_count, listed
 from ..readers.logs.schedule import iso_date
 from ..store.record import Record
-from .forecasts import add_test, set_date
+from .forecasts import add_test, note_rushed, note_topics, set_date
 from .learning import refits
 from .participation import participation
 
@@ -42,6 +42,14 @@ def open_next(record: Record, design: Design, date: str | datetime.date | None) 
         (refits.add_test if record.setting("learns_items") else add_test)(record, design, day)
     record.open_test(test)
     return test + 1
+
+
+def close_all(record: Record, design: Design) -> None:
+    if not record.open_tests():
+        raise InputError("No test is open.")
+    record.close_tests()
+    note_rushed(record)
+    (refits.note_results if record.setting("learns_items") else note_topics)(record, design)
 
 
 def take_back(record: Record, test: int | None) -> int:

@@ -166,10 +166,10 @@ def table_within(result: Result, name: str) -> xr.Dataset | None:
     return result[own].rename({each: each.removeprefix(prefix) for each in own}) if own else None
 
 
-def write_csv(table: pd.DataFrame, path: FilePath) -> None:
+def write_csv(table: pd.DataFrame, path: FilePath, private: bool = False) -> None:
     """Write a table whose text stays text in a spreadsheet, and reads back unchanged.
 
-    One with a column `student` or `key` is private.
+    One with a column `student` or `key` is always private.
     """
     table = table.rename(columns=_guarded_if_text)
     for column in table.select_dtypes(["object", "str", "category"]):
@@ -177,7 +177,7 @@ def write_csv(table: pd.DataFrame, path: FilePath) -> None:
     text = table.to_csv(index=False, float_format="%.8g", lineterminator="\n")
     # Without a byte-order mark, Excel reads anything beyond ASCII in the local code page.
     content = text.encode("ascii" if text.isascii() else "utf-8-sig")
-    write_whole(path, content, private="student" in table or "key" in table)
+    write_whole(path, content, private=private or "student" in table or "key" in table)
 
 
 def _guarded_if_text(value: object) -> object:

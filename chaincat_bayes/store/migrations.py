@@ -254,6 +254,11 @@ def _add_learning(connection: sqlite3.Connection) -> None:
     )
 
 
+def _add_schedule(connection: sqlite3.Connection) -> None:
+    """Format 11. A course may have a schedule, and knows how its roster headed the ids."""
+    connection.execute("""INSERT INTO settings VALUES ('schedule', 'null'), ('id_heading', '""')""")
+
+
 # Entry 0 takes a file from format 1 to format 2, and so on. A new file starts at format 1 and takes
 # every step, so new and migrated files are alike. A step must use `execute`: `executescript` commits.
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
@@ -266,6 +271,7 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     _add_topics,
     _add_closed_topics,
     _add_learning,
+    _add_schedule,
 ]
 
 

@@ -22,6 +22,7 @@ from ..feedback import (
     levels_in_words,
     likely_levels,
 )
+from ..schedule import what_comes_next
 from .level_picture import level_picture
 
 _TEMPLATES = Environment(
@@ -180,6 +181,7 @@ class Pages:
             needs_booklet=bool(waiting) and record.has_booklet_questions(),
             learns_items=self._administration.catalogue(record).learns_items,
             in_percent=percents and functools.partial(levels_in_percent, percents=percents),
+            schedule=what_comes_next(record),
             picture=level_picture(results, thresholds, self._tests),
         )
 

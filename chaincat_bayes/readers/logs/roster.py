@@ -35,8 +35,8 @@ def open_roster(
 
 def read_roster(
     source: Source | Sequence[object], column: str | None, enrolled: Collection[str]
-) -> dict[str, dict[str, str]]:
-    """The filled cells of the other columns, by student."""
+) -> tuple[str, dict[str, dict[str, str]]]:
+    """The heading of the ids; and the filled cells of the other columns, by student."""
     if isinstance(source, Sequence) and not isinstance(source, str):
         source = pd.DataFrame({"student": source})
     table, column = open_roster(source, column, enrolled)
@@ -53,7 +53,7 @@ def read_roster(
         )
     if len(everyone) > MAX_STUDENTS:
         raise table.error(f"a course holds up to {MAX_STUDENTS:,} students. Split the class.")
-    return {
+    return column, {
         name: {heading: text for heading, text in row.items() if text and heading != column}
         for name, row in zip(ids, table.cells.to_dict("records"), strict=True)
     }

@@ -1,0 +1,69 @@
+"""What a served course does by itself: it follows its schedule, and takes a backup each day."""
+
+import datetime
+import logging
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..data.errors import InputError
+from .course import Course
+from .schedule import Schedule
+
+_LOOK_SECONDS = 2
+_RETRY_SECONDS = 60
+_LOOKS_BETWEEN_BACKUPS = 150
+_BACKUPS_KEPT = 30
+
+
+def backups_folder(course: Course) -> Path:
+    return course.path.with_name(f"{course.path.name}.backups")
+
+
+def back_up(course: Course, today: datetime.date) -> None:
+    """Unless today's has been taken, or the course has not changed since the last."""
+    folder = backups_folder(course)
+    earlier = sorted(folder.glob("[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9].db"))
+    copy = folder / f"{today}.db"
+    if copy.exists() or (earlier and earlier[-1].stat().st_mtime > course.path.stat().st_mtime):
+        return
+    course.backup(copy)
+    for oldest in earlier[: 1 - _BACKUPS_KEPT]:
+        oldest.unlink()
+
+
+def _follow_schedule(course: Course) -> bool:
+    """Gives whether all is well. A fit gets a process of its own, so that it holds up no student."""
+    with course.file.reading() as record:
+        schedule = Schedule.of(record)
+    if schedule is None or not schedule.step_due(datetime.datetime.now(datetime.UTC)):
+        return True
+    command = ["-m", "chaincat_bayes", "course", "schedule", str(course.path), "--catch-up"]
+    return subprocess.run([sys.executable, "-P", *command], check=False).returncode == 0
+
+
+def _keep_up(course: Course, stopping: threading.Event) -> None:
+    looks = 0
+    pause = 0
+    while not stopping.wait(pause):
+        looks += 1
+        try:
+            pause = _LOOK_SECONDS if _follow_schedule(course) else _RETRY_SECONDS
+            if looks % _LOOKS_BETWEEN_BACKUPS == 0:
+                back_up(course, datetime.date.today())
+        except (InputError, OSError) as error:
+            logging.getLogger(__name__).warning("The schedule or a backup must wait. %s", error)
+            pause = _RETRY_SECONDS
+
+
+@contextmanager
+def kept_up(course: Course) -> Iterator[None]:
+    stopping = threading.Event()
+    threading.Thread(target=_keep_up, args=(course, stopping), daemon=True).start()
+    try:
+        yield
+    finally:
+        stopping.set()
