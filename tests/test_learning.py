@@ -304,7 +304,7 @@ def test_the_predictive_curve_is_near_the_mean_of_the_drawn_ones(a, b, log_a_sd,
     bank = cc.Bank(["x"], a, b).with_errors(np.array([[a * log_a_sd], [1.0], [0.0]]))
     items = LearntItems(bank, np.array([sd]), np.array([correlation]), np.zeros(1))
     theta = b + np.array([-0.5, 0, 0.5])
-    mean = items.drawn(np.random.default_rng(0), 4000).probability(theta).mean(axis=0)
+    mean = items.draws(np.random.default_rng(0), 4000).probability(theta).mean(axis=0)
     assert_allclose(items.predictive().probability(theta)[:, 0], mean, atol=0.06)
 
 

@@ -50,7 +50,7 @@ def sit_course(bank, choose, is_present, key, random, **design):
         belief = forecaster.forecast()
         selector = Selector(bank, design, forecaster.grid).at(test)
         if bank.to_learn:
-            selector = selector.exploring(fit.items.drawn(random, count))
+            selector = selector.exploring(fit.items.to_select_by(random, count))
         exposure = exposure or selector.nothing_asked(count)
         memory = forecaster.memory()
         selector.start_test(belief, exposure, memory)

@@ -21,7 +21,7 @@ from .loop import questions_table, sit_course, sit_test
 from .situations import CHOICES, REPEATS, SITUATIONS, Questions, Students
 
 HERE = Path(__file__).parent
-FIRST_SEED = 3000  # the priors and thresholds were set on seeds below 100
+FIRST_SEED = 4000  # the priors and thresholds were set on lower seeds
 Z = 1.645
 
 

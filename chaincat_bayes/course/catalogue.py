@@ -38,7 +38,9 @@ class Version:
         """The `sitting` is the seed, the student and the test. It fixes their draw of the items."""
         if self.learnt is None:
             return self.selector(shape)
-        return self.selector(shape).exploring(self.learnt.drawn(np.random.default_rng(sitting), 1))
+        return self.selector(shape).exploring(
+            self.learnt.to_select_by(np.random.default_rng(sitting), 1)
+        )
 
 
 class Catalogue:

@@ -11,6 +11,9 @@ from .attendance import Flags
 from .bank import RANGES, Bank
 
 SET_ASIDE_AT = 0.5  # the probability that an item is faulty
+# Draws are this share of the posterior's SD from its mean. Whole ones try poor items too often, which
+# gives more false alarms and no better estimates.
+_EXPLORING = 0.5
 _PROBED = (0.08, 0.98)  # an item is asked more while that probability lies between these
 _MOST_PROBED = 0.35  # the share of students for whom it is then made to look the best item
 _PROBE_SLOPE = 4.0
@@ -74,26 +77,30 @@ class LearntItems(NamedTuple):
         slope = np.where(self.is_set_aside, least, np.maximum(bank.a * flattening(variance), least))
         return Bank.from_model(bank.items, replace(bank.model, a=slope), bank.groups, bank.name)
 
-    def drawn(self, random: np.random.Generator, students: int) -> Logistic:
+    def draws(self, random: np.random.Generator, count: int, share_of_sd: float = 1.0) -> Logistic:
+        """Each parameter by draw and item."""
+        first, second = share_of_sd * random.standard_normal((2, count, len(self.bank)))
+        with_first = self.correlation * first + np.sqrt(1 - self.correlation**2) * second
+        slope = self.bank.a * np.exp(self._log_slope_sd * first)
+        intercept = self.bank.model.intercept + self.intercept_sd * with_first
+        return Logistic(slope, -intercept / slope, self.bank.c)
+
+    def to_select_by(self, random: np.random.Generator, students: int) -> Logistic:
         """One draw of the items for each student, who is then asked the best items under their draw.
 
-        That is Thompson's (1933) sampling: an item is tried as often as it is likely to be the best.
+        That is Thompson's (1933) sampling: an item is tried for as long as it may be the best.
         But a miskeyed item looks very hard, and would be dropped before it was found out. So one that
         is in doubt is made to look the best for some of the abler students. Once it is surely faulty,
         it is asked only if nothing else can be.
         """
-        first, second = random.standard_normal((2, students, len(self.bank)))
-        with_first = self.correlation * first + np.sqrt(1 - self.correlation**2) * second
-        slope = self.bank.a * np.exp(self._log_slope_sd * first)
-        intercept = self.bank.model.intercept + self.intercept_sd * with_first
+        draws = self.draws(random, students, _EXPLORING)
         doubtful, sure = _PROBED
         is_in_doubt = (doubtful < self.faulty) & (self.faulty < sure)
         share_probed = np.minimum(2 * self.faulty, _MOST_PROBED) * is_in_doubt
-        is_probed = random.random(slope.shape) < share_probed
-        difficulty = -intercept / slope
-        slope = np.where(self.faulty < sure, slope, RANGES["a"][0])
+        is_probed = random.random(draws.a.shape) < share_probed
+        slope = np.where(self.faulty < sure, draws.a, RANGES["a"][0])
         return Logistic(
             np.where(is_probed, _PROBE_SLOPE, slope),
-            np.where(is_probed, np.median(self.bank.b) + 0.5, difficulty),
+            np.where(is_probed, np.median(self.bank.b) + 0.5, draws.b),
             self.bank.c,
         )

@@ -80,7 +80,7 @@ class SimulatedClasses:
         selector = self._selector.on(forecaster.grid).at(test)
         if isinstance(forecaster, LearningForecaster):
             random = np.random.default_rng([self._keys[0], test])
-            selector = selector.exploring(forecaster.fit.items.drawn(random, students))
+            selector = selector.exploring(forecaster.fit.items.to_select_by(random, students))
         memory = forecaster.memory()
         model = self._items.model
         if type(model) is Logistic and selector.is_compiled:

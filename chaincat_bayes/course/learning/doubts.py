@@ -12,7 +12,7 @@ from ...fitting.learning.learning_fit import LearningFit
 from ...irt.maths import Floats, Ints
 from ...store.record import Record
 
-_NAMED_AT = 0.8  # the probability that a question is faulty
+_NAMED_AT = 0.75  # the probability that a question is faulty
 _MANY_WRONG_KEYS = 4
 
 

@@ -108,7 +108,7 @@ def outlook(bank: Bank, design: Design, students: int) -> Outlook:
     assert isinstance(design.prior, Hierarchical)
     random = np.random.default_rng(0)  # so that it is the same on every run
     imagined = min(students, _MOST_STUDENTS)
-    drawn = before_any_answers(bank).drawn(random, 1)[0]
+    drawn = before_any_answers(bank).draws(random, 1)[0]
     items = replace(drawn, a=np.where(bank.is_known, bank.a, COMMON_SLOPE), c=bank.c)
     gains = random.normal(*_GAIN, (imagined, 1))
     theta = random.normal(-_GAIN[0] / 2, 1, (imagined, 1)) + gains * np.linspace(0, 1, design.tests)
