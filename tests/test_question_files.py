@@ -122,7 +122,10 @@ def test_a_text_file_as_editors_save_it_gives_the_same(tmp_path, name, encoding,
         ("Ice is {~hot =cold} to touch.", ("Ice is _____ to touch.", "hot|cold", "B")),
         ("Ice is hot.{F#SECRET#SECRET}", ("Ice is hot.", "True|False", "B")),
         ("Law?{\n~F = mv #no, p = mv\n=F = ma\n}", ("Law?", "F = mv|F = ma", "B")),
-        ("Root?{\n=2\n=-2\n~0\n}", ("Root?", "2|-2|0", "A|B")),
+        ("Spaced?{ ~ a ~ b = c } // unseen", ("Spaced?", "a|b|c", "C")),
+        ("Packed?{~a=b~c}", ("Packed?", "a|b|c", "B")),
+        (r"Is \(a \nleq b\)?{=y ~n}", (r"Is \(a \nleq b\)?", "y|n", "A")),
+        ("[markdown]Which?{=- 5 ~1984.}", ("Which?", "- 5|1984.", "A")),
         ("Best?{~%100%this ~%-50%that}", ("Best?", "this|that", "A")),
         (r"Is $\nu$ big?\nSay.{~no =yes}", ("Is $\\nu$ big?\nSay.", "no|yes", "B")),
         ("If a<b and c>d?{~no =yes}", ("If a<b and c>d?", "no|yes", "B")),
@@ -144,7 +147,15 @@ def test_gift_as_it_is_typed(tmp_path, typed, expected):
         ("q.gift", r"Is $\frac{1}{2}$ big?{=a ~b}", "In a formula, write"),
         ("q.gift", "Law?{=F = ma ~other}", "not clear whether each ="),
         ("q.gift", "Sum?{~2 #no, 1+2=3 ~4}", "not clear whether each ="),
-        ("q.gift", "Law?{\n~F = ma\n~other\n}", "a second = or ~"),
+        ("q.gift", "Law?{\n~F = ma\n~other\n}", "not clear whether each ="),
+        ("q.gift", "Which?{~x = 1 ~x is 2}", "not clear whether each ="),
+        ("q.gift", "Force?{~2 #No, F = ma ~%100%4}", "not clear whether each ="),
+        ("q.gift", "City?{\n=Paris ~ London\n~ Rome\n}", "not clear whether each ="),
+        ("q.gift", "City?{\n~London =Paris\n=Lutetia\n}", "not clear whether each ="),
+        ("q.gift", "Language?{\n=C# 9\n~Java\n}", "whether a # starts feedback"),
+        ("q.gift", "Pick{\n=a // the key\n~b\n}", "a line of its own"),
+        ("q.txt", "One\nA.a\nB.b\nANSWER: B\nAs b is.\n\nTwo\nA. a", "'As b is.', has no choices"),
+        ("q.txt", "One\nA. a\nB. b  C. c\nANSWER: B", "line 3 seems to hold two choices"),
         ("q.gift", "Pick{a ~b =c}", "first choice has no"),
         ("q.gift", "Pick{~a ~b}", "no choice that is fully right: Q1"),
         ("q.txt", "One\nA. a\nB. b\nTwo\nA. c\nB. d\nANSWER: A", "line 4: expected the choice C"),
@@ -172,7 +183,7 @@ def test_other_kinds_are_named_and_left_out_and_the_rest_keep_their_places(tmp_p
     said = " ".join(str(each.message) for each in caught)
     for words in [
         "numerical: sum",
-        "essay: Q2",
+        "essay: Q2 (Say.)",
         "matching: pairs",
         "short answer: Q4",
         "answers: Q6",
@@ -180,6 +191,24 @@ def test_other_kinds_are_named_and_left_out_and_the_rest_keep_their_places(tmp_p
         assert words in said
     assert "part of the marks counts as wrong, in Q5" in said
     assert table[["item", "key"]].values.tolist() == [["Q5", "B"]]
+
+
+def test_several_right_choices_are_taken_and_named(tmp_path):
+    with pytest.warns(UserWarning, match="more than one choice is right, in Q1"):
+        assert one(tmp_path, "q.gift", "Root?{\n=2\n=-2\n~0\n}") == ("Root?", "2|-2|0", "A|B")
+
+
+def test_a_question_of_new_quizzes_keeps_its_passage_and_an_absent_bank_is_named(tmp_path):
+    passage = platforms.qti_item("car", "It goes 5 m.", [], 0, "text_only_question")
+    parent = "<fieldlabel>parent_stimulus_item_ident</fieldlabel><fieldentry>gcar</fieldentry>"
+    item = platforms.qti_item("Q1", "TEXT", ["a", "b"], 0, marked_up=str)
+    item = item.replace("</qtimetadata>", f"<field>{parent}</field></qtimetadata>")
+    item = item.replace("&lt;div&gt;TEXT&lt;/div&gt;", "In m<sup>2</sup>?")
+    quiz = platforms.qti_quiz(f'{passage}{item}<bankentry_item sourcebank_ref="x" item_ref="y"/>')
+    with pytest.warns(UserWarning, match="q.xml") as caught:
+        text, *_ = one(tmp_path, "q.xml", quiz)
+    assert text == "[html]It goes 5 m.<br>In m<sup>2</sup>?"
+    assert "export the whole course" in str(caught[0].message)
 
 
 def test_a_file_with_the_right_choice_always_first_is_told_so(tmp_path):
@@ -208,6 +237,8 @@ def test_a_file_with_the_right_choice_always_first_is_told_so(tmp_path):
             '"hidden-readable"><math><mi>x</mi></math></span>',
             r"\(x<1\)",
         ),
+        ('10<span style="position:relative; top:-4pt">3</span>', "[html]10<sup>3</sup>"),
+        ('<b style="font-weight:normal"><section>a</section>b</b>', "a\nb"),
         ("[html] is a tag", "[html][html] is a tag"),
     ],
 )
@@ -223,6 +254,8 @@ def test_what_a_text_keeps_of_its_markup(tmp_path, html, stored):
         ("Watch <video></video>", "an element <video>"),
         ('<span style="font-family: Symbol">a</span>', "Symbol font"),
         (r"\(\SI{3}{m}\)", "the formula"),
+        ("$$x<sup>2</sup>$$", "markup inside it"),
+        ('<span style="text-decoration:overline">x</span>', "a line over its text"),
         ("<i>" * 5000, "nested too deeply"),
     ],
     ids=lambda value: value[:20],

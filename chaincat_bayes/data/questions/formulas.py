@@ -60,8 +60,17 @@ def _mathml(match: re.Match[str]) -> Markup:
 
 def latex_fault(text: str) -> str:
     """The first formula of a stored text that cannot be shown, and why; or the empty text."""
-    runs = (piece for piece in pieces_of(text) if not isinstance(piece, Markup))
+    runs = [piece for piece in pieces_of(text) if not isinstance(piece, Markup)]
+    if len(runs) > 1 and (stray := next(filter(None, map(_unclosed_formula, runs)), None)):
+        return f"{stray[:80]} (it has markup inside it)"
     return next(filter(None, map(_fault_in_run, runs)), "")
+
+
+def _unclosed_formula(text: str) -> str:
+    for match in formulas_in(text):
+        text = text.replace(match[0], " ", 1)
+    opening = re.search(r"(\\[(\[]|\$\$).*", text)
+    return opening[0] if opening else ""
 
 
 def _fault_in_run(text: str) -> str:

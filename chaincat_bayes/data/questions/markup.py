@@ -26,18 +26,19 @@ _INLINE = {
     **{"sub": "sub", "sup": "sup"},
 }
 _STRUCTURE = {"table", "caption", "tr", "th", "td", "ul", "ol", "li"}
+_TAG_OF_STRUCTURE = re.compile(rf"</?({'|'.join(_STRUCTURE)})\b")
 # Editors often give the same looks by a style.
 _BY_STYLE = {
     "b": r"font-weight:(bold|[6-9]00)",
     "i": r"font-style:italic",
     "u": r"text-decoration[\w-]*:[^;]*underline",
     "s": r"text-decoration[\w-]*:[^;]*line-through",
-    "sub": r"vertical-align:sub",
-    "sup": r"vertical-align:super",
+    "sub": r"vertical-align:sub|position:relative;top:[1-9]",
+    "sup": r"vertical-align:super|position:relative;top:-",
 }
 _LIST_TYPES = {"lower-alpha": "a", "upper-alpha": "A", "lower-roman": "i", "upper-roman": "I"}
 _ON_LINES_OF_THEIR_OWN = re.compile(
-    "p|div|pre|h[1-6]|blockquote|hr|d[ltd]|figure|figcaption|center"
+    "p|div|pre|h[1-6]|blockquote|hr|d[ltd]|figure|figcaption|center|section|article|header|footer"
 )
 _UNSEEN = {"script", "style", "head", "title", "template", "noscript"}
 _CANNOT_BE_SHOWN = {"audio", "video", "iframe", "object", "embed", "svg", "canvas", "math"}
@@ -85,7 +86,10 @@ def _opening(tag: Tag) -> Markup:
 
 
 def _inside(tag: Tag, embed: Embed) -> Iterator[Piece]:
-    is_preformatted = tag.name == "pre" or tag.find_parent("pre") is not None
+    is_preformatted = any(
+        each.name == "pre" or re.search("white-space:pre(;|$)", _style(each))
+        for each in (tag, *tag.parents)
+    )
     for child in tag.children:
         if isinstance(child, Tag):
             yield from _pieces(child, embed)
@@ -108,6 +112,10 @@ def _pieces(tag: Tag, embed: Embed) -> list[Piece]:
         "symbol",
     ):
         raise UnshowableError("letters in the Symbol font")
+    if "overline" in _style(tag):
+        raise UnshowableError("a line over its text")
+    if "multilang" in tag.get_attribute_list("class"):
+        raise UnshowableError("text in several languages")
     if tag.name == "br":
         return ["\n"]
     if tag.name == "img":
@@ -116,7 +124,9 @@ def _pieces(tag: Tag, embed: Embed) -> list[Piece]:
 
     pieces = list(_inside(tag, embed))
     looks = [_INLINE[tag.name]] if tag.name in _INLINE else []
-    if tag.name in ("span", "p", "div", "td", "li"):
+    if re.search("font-weight:(normal|400)", _style(tag)):  # Google Docs wraps all in such a <b>
+        looks = [name for name in looks if name != "b"]
+    if tag.name in ("span", "font", "p", "div", "td", "li"):
         looks += [name for name, style in _BY_STYLE.items() if re.search(style, _style(tag))]
     for name in looks if any(piece.strip() for piece in pieces) else ():
         pieces = [Markup("<{}>").format(name), *pieces, Markup("</{}>").format(name)]
@@ -140,13 +150,13 @@ def _parsed(html: str, embed: Embed) -> list[Piece]:
         raise UnshowableError("tags that are nested too deeply") from None
 
     def is_edge(place: int) -> bool:
-        if not 0 <= place < len(pieces):
-            return True
-        return re.split(r"\W+", pieces[place])[1] in _STRUCTURE
+        """Whether that place is past an end of the text, or has a tag of a table or a list."""
+        return not 0 <= place < len(pieces) or bool(_TAG_OF_STRUCTURE.match(pieces[place]))
 
     for place, piece in enumerate(pieces):
         if isinstance(piece, Markup):
             continue
+        # Paragraphs that meet start one line, and no line starts or ends with a space.
         text = re.sub(f"\n? *{_NEW_LINE}[ {_NEW_LINE}]*", "\n", piece)
         text = re.sub(" *\n *", "\n", re.sub(" +", " ", text))
         text = text.lstrip(" \n") if is_edge(place - 1) else text

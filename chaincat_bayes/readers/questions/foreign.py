@@ -1,16 +1,18 @@
 """What every platform's file of questions is turned into, and the table that those make."""
 
 import base64
+import re
 import string
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element, ParseError, tostring
 
 import pandas as pd
 from defusedxml import DefusedXmlException, ElementTree
+from markupsafe import escape
 
 from ...data.errors import InputError, listed
 from ...data.questions.formulas import formulas_in, latex_fault
@@ -57,6 +59,15 @@ def parsed_xml(name: str, content: bytes) -> Element:
     return root
 
 
+def inner_html(element: Element) -> str:
+    """A file that is typed by hand may have its tags as they are, and not escaped."""
+    if len(element) == 0:
+        return element.text or ""
+    for each in element.iter():
+        each.tag = each.tag.rpartition("}")[2]  # they would otherwise be written with a prefix
+    return str(escape(element.text or "")) + "".join(tostring(tag, "unicode") for tag in element)
+
+
 def embedded(source: str, image_named: Callable[[str], bytes | None]) -> str:
     """An image's `src`, as the data of the image with nothing but what is to be seen."""
     is_data = source.startswith("data:")
@@ -82,7 +93,9 @@ def _from_markdown(text: str) -> str:
     for formula in reversed(list(formulas_in(text))):
         entities = "".join(f"&#{ord(character)};" for character in formula[0])
         text = text[: formula.start()] + entities + text[formula.end() :]
-    return str(MarkdownIt().enable("table").render(text))
+    markdown = MarkdownIt().enable("table")
+    # One line, such as the choice `- 5`, is no list or quotation.
+    return str(markdown.render(text) if "\n" in text.strip() else markdown.renderInline(text))
 
 
 def _stored(text: Text) -> str:
@@ -127,6 +140,12 @@ def _names(questions: Sequence[Foreign]) -> list[str]:
     return names
 
 
+def _with_first_words(item: str, question: Foreign) -> str:
+    """So that a question with no name of its own can be found."""
+    words = re.sub("<[^<>]*>", " ", question.text.content[:2000]).split()[:5]
+    return f"{item} ({' '.join(words)[:40]})" if words else item
+
+
 def _groups(categories: Sequence[Sequence[str]]) -> list[str]:
     """The categories, less any outer ones that they all share."""
     by_depth = zip(*filter(None, categories), strict=False)
@@ -141,13 +160,14 @@ def as_table(name: str, questions: Sequence[Foreign]) -> pd.DataFrame:
     left_out: dict[str, list[str]] = {}
     partly_right = []
     for item, question in zip(_names(questions), questions, strict=True):
+        label = item if item == cell_text(question.name) else _with_first_words(item, question)
         if question.other_kind:
-            left_out.setdefault(f"of the kind {question.other_kind}", []).append(item)
+            left_out.setdefault(f"of the kind {question.other_kind}", []).append(label)
             continue
         try:
             rows.append({"item": item} | _row(question))
         except UnshowableError as error:
-            left_out.setdefault(f"with {error}", []).append(item)
+            left_out.setdefault(f"with {error}", []).append(label)
             continue
         categories.append(question.category)
         if any(0 < credit < 1 for credit in question.credits):
@@ -168,6 +188,11 @@ def as_table(name: str, questions: Sequence[Foreign]) -> pd.DataFrame:
         warnings.warn(f"{name}: {message}", stacklevel=2)
     table = pd.DataFrame(rows).fillna("")
     _warn_of_one_key(name, table["key"])
+    if len(several := table["item"][table["key"].str.len() > 1]):
+        message = (
+            f"more than one choice is right, in {listed(several, 40)}. Check that this is meant."
+        )
+        warnings.warn(f"{name}: {message}", stacklevel=2)
     if any(categories):
         table["group"] = _groups(categories)
     return table

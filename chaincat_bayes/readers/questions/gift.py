@@ -5,23 +5,24 @@ A blank line parts two questions. The characters ~ = # { } : are taken literally
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from ...data.errors import InputError
-from ...data.questions.formulas import formulas_in
+from ...data.questions.formulas import formulas_in, latex_fault
 from .foreign import TRUE_AND_FALSE, Foreign, Text
 from .moodle import category_path, text_in
 
 # While a question is parsed, each escaped character is one of Unicode's private ones.
 _ESCAPED = dict(zip("\\:#={}~n", "\ue000\ue001\ue002\ue003\ue004\ue005\ue006\ue007", strict=True))
 _UNESCAPED = str.maketrans("".join(_ESCAPED.values()), "\\:#={}~\n")
-_LATEX_FROM_N = re.compile(r"\\(nu|neq?|nabla|neg|not|notin)(?![a-zA-Z])")
+_CATEGORY = re.compile(r"\s*\$CATEGORY:", re.IGNORECASE)
+_FEEDBACK = re.compile(r"(?<!&)#|#(?!\w+;)")  # the # of an entity such as &#39; starts none
 _QUESTION = re.compile(
     r"(?:::(?P<name>.*?)::)?(?P<before>[^{}]*)(?:{(?P<answers>[^{}]*)}(?P<after>[^{}]*))?",
     re.DOTALL,
 )
 _FORMAT = re.compile(r"\s*\[(html|moodle|plain|markdown)\]")
-_WEIGHT = re.compile(r"\s*%(-?[0-9]+(?:\.[0-9]*)?)%")
+_WEIGHT = re.compile(r"\s*%(-?[0-9]+(?:[.,][0-9]*)?)%")
 _TO_ESCAPE = r"If it is part of the text, put a \ before it."
 
 
@@ -36,7 +37,7 @@ def _blocks(text: str) -> Iterator[tuple[int, str]]:
     def kind(pair: tuple[int, str]) -> int | None:
         """Lines of one kind are one block. A category is one line, even with no blank after it."""
         number, line = pair
-        if line.lstrip().startswith("$CATEGORY:"):
+        if _CATEGORY.match(line):
             return number
         return 0 if line.strip() else None
 
@@ -52,8 +53,11 @@ def _masked(block: str) -> str:
 
     def mask(escape: re.Match[str]) -> str:
         place = escape.start()
-        is_latex = _LATEX_FROM_N.match(block, place) and any(place in each for each in formulas)
-        return escape[0] if is_latex else _ESCAPED[escape[1]]
+        command = re.match(r"\\n[a-zA-Z]+", block[place:])
+        is_in_formula = any(place in each for each in formulas)
+        if command and is_in_formula and not latex_fault(rf"\({command[0]} x\)"):
+            return escape[0]
+        return _ESCAPED[escape[1]]
 
     return re.sub(r"\\([\\:#={}~n])", mask, block)
 
@@ -68,36 +72,51 @@ def _text(masked: str, default_format: str) -> Text:
     return text_in(rest.strip().translate(_UNESCAPED), format)
 
 
-def _split_choices(answers: str, where: str) -> list[str]:
-    """Each with its = or ~. An = that was not escaped would silently make another right choice."""
-    by_line = re.split(r"\n\s*(?=[=~])", answers)
-    has_a_line_each = sum(line.startswith("=") for line in by_line) > 0 and len(by_line) > 1
-    if has_a_line_each and not any(re.search(r"\s~\S", line) for line in by_line):
-        choices = by_line
-    else:
-        choices = re.split("(?=[=~])", answers)
-        choices = choices[1:] if not choices[0] else choices
-        right = [choice for choice in choices if choice.startswith("=")]
-        if len(right) > 1 or any(re.search(r"\S$", each) and "#" in each for each in choices[:-1]):
-            raise InputError(
-                f"{where}: it is not clear whether each = and ~ starts a choice. {_TO_ESCAPE}"
-            )
-        if len(by_line) > 1 and len(by_line) == len(choices) - 1 and right:
-            raise InputError(f"{where}: a line of its choices has a second = or ~. {_TO_ESCAPE}")
-    if choices[0][0] not in "=~":
+def _choice_starts(answers: str, where: str) -> list[int]:
+    """The places of each choice's = or ~.
+
+    By GIFT's rule every one starts a choice. But typists forget to escape the = in `F = ma`, and that
+    would make a further right choice. So one within a line must be spaced as the first is.
+    """
+    places = [marker.start() for marker in re.finditer("[=~]", answers)]
+    if places[0] != 0:
         raise InputError(f"{where}: its first choice has no = or ~ before it.")
-    return choices
+    line_starts = [marker.end() - 1 for marker in re.finditer(r"(^|\n)\s*[=~]", answers)]
+    within_lines = [place for place in places if place not in line_starts]
+    is_packed = "#" not in answers and not re.search(r"\s[=~]", answers)
+
+    def looks_like_text(place: int) -> bool:
+        is_spaced_alike = answers[place + 1 : place + 2].isspace() == answers[1:2].isspace()
+        return not (is_spaced_alike and (is_packed or answers[place - 1].isspace()))
+
+    def are_right(among: list[int]) -> list[int]:
+        return [place for place in among if answers[place] == "="]
+
+    has_a_line_each = len(line_starts) > 1 and bool(are_right(line_starts))
+    if has_a_line_each and all(answers[k] == "=" and looks_like_text(k) for k in within_lines):
+        return line_starts
+    # A right choice within a line is believed only if it is the one, and all share that line.
+    may_be_false_key = len(are_right(places)) > 1 or len(line_starts) > 1
+    if any(map(looks_like_text, within_lines)) or (are_right(within_lines) and may_be_false_key):
+        raise InputError(
+            f"{where}: it is not clear whether each = and ~ starts a choice. {_TO_ESCAPE}"
+        )
+    return places
 
 
-def _choice(masked: str, format: str) -> tuple[Text, float]:
+def _choice(masked: str, format: str, where: str) -> tuple[Text, float]:
     """Its text, without its feedback, and its share of the marks."""
     credit = float(masked[0] == "=")
     rest = masked[1:]
     if weight := _WEIGHT.match(rest):
-        credit = float(weight[1]) / 100
+        credit = float(weight[1].replace(",", ".")) / 100
         rest = rest[weight.end() :]
-    without_feedback, *_ = re.split(r"(?<!&)#|(?<=&)#(?!\w+;)", rest)
-    return _text(without_feedback, format), credit
+    text, *feedback = _FEEDBACK.split(rest, maxsplit=1)
+    if feedback and re.search(r"\b[A-G]$", text) and not feedback[0][:1].strip():  # as in C# or F#
+        raise InputError(f"{where}: it is not clear whether a # starts feedback. {_TO_ESCAPE}")
+    if format == "moodle" and re.search(r"\s//\s", text):
+        raise InputError(f"{where}: a comment after // must have a line of its own.")
+    return _text(text, format), credit
 
 
 def _other_kind(answers: str | None) -> str:
@@ -121,7 +140,7 @@ def _question(block: str, category: list[str], where: str) -> Foreign:
         )
     name = _format_and_rest(parts["name"] or "", "")[1].translate(_UNESCAPED)
     answers = parts["answers"] and parts["answers"].partition("####")[0].strip()
-    after = (parts["after"] or "").rstrip()
+    after = re.sub(r"^\s*//.*", "", parts["after"] or "").rstrip()
     stem = parts["before"] + (f"_____{after}" if after else "")
     text = _text(stem, "moodle")
     truth = re.fullmatch(r"(T|F|TRUE|FALSE)\s*(#.*)?", answers or "", re.DOTALL | re.IGNORECASE)
@@ -129,12 +148,13 @@ def _question(block: str, category: list[str], where: str) -> Foreign:
         credits = [float(word[0] == truth[1][0].upper()) for word in TRUE_AND_FALSE]
         return Foreign(name, category, text, list(map(Text, TRUE_AND_FALSE)), credits)
     if kind := _other_kind(answers):
-        return Foreign(name, category, other_kind=kind)
+        return Foreign(name, category, text, other_kind=kind)
     format, _ = _format_and_rest(stem, "moodle")
-    marked = _split_choices(answers, where)
-    choices, shares = zip(*(_choice(each, format) for each in marked), strict=True)
+    starts = _choice_starts(answers, where)
+    marked = [answers[start:end] for start, end in pairwise([*starts, len(answers)])]
+    choices, shares = zip(*(_choice(each, format, where) for each in marked), strict=True)
     if not any(each.startswith("=") for each in marked) and sum(x > 0 for x in shares) > 1:
-        return Foreign(name, category, other_kind="multiple answers")
+        return Foreign(name, category, text, other_kind="multiple answers")
     return Foreign(name, category, text, choices, shares)
 
 
@@ -142,8 +162,8 @@ def read_gift(name: str, text: str) -> list[Foreign]:
     questions = []
     category: list[str] = []
     for line, block in _blocks(text):
-        if block.startswith("$CATEGORY:"):
-            category = category_path(block.removeprefix("$CATEGORY:"))
+        if heading := _CATEGORY.match(block):
+            category = category_path(block[heading.end() :])
         else:
             questions.append(_question(block, category, f"{name}, line {line}"))
     return questions

@@ -3,24 +3,14 @@
 import base64
 from functools import partial
 from urllib.parse import unquote
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
 from markupsafe import escape
 
 from ...data.errors import InputError
 from ...data.text import as_number
-from .foreign import TRUE_AND_FALSE, Foreign, Text
+from .foreign import TRUE_AND_FALSE, Foreign, Text, inner_html
 from .moodle import category_path, text_in
-
-
-def _content(holder: Element) -> str:
-    """A `text` that is typed by hand may have its tags as they are, and not escaped."""
-    text = holder.find("text")
-    if text is None:
-        return ""
-    if len(text) == 0:
-        return text.text or ""
-    return str(escape(text.text or "")) + "".join(tostring(tag, "unicode") for tag in text)
 
 
 def _image(holder: Element, source: str) -> bytes | None:
@@ -32,7 +22,8 @@ def _image(holder: Element, source: str) -> bytes | None:
 
 
 def _text(holder: Element, format: str) -> Text:
-    text = text_in(_content(holder), holder.get("format", format))
+    inside = holder.find("text")
+    text = text_in("" if inside is None else inner_html(inside), holder.get("format", format))
     return text._replace(image_named=partial(_image, holder))
 
 

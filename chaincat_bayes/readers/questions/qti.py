@@ -5,7 +5,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
@@ -16,7 +16,7 @@ from ...data.errors import InputError
 from ...data.questions.images import MAX_IMAGE_BYTES
 from ...data.text import as_number
 from ..tables.limits import check_bytes
-from .foreign import Foreign, Text, parsed_xml
+from .foreign import Foreign, Text, inner_html, parsed_xml
 
 _MOST_FILES = 20_000
 # The first two are Canvas's names, and the others are Common Cartridge's.
@@ -46,7 +46,7 @@ def _text(materials: Sequence[Element], image_named: ImageNamed) -> Text:
 
 
 def _is_html(part: Element) -> bool:
-    return part.get("texttype") == "text/html"
+    return part.get("texttype") == "text/html" or len(part) > 0
 
 
 def _as_html(part: Element) -> str:
@@ -55,7 +55,7 @@ def _as_html(part: Element) -> str:
         return f'<img src="{escape(part.get("uri", ""))}">'
     if kind in ("mataudio", "matvideo"):
         return f"<{kind.removeprefix('mat')}></{kind.removeprefix('mat')}>"
-    text = part.text or ""
+    text = inner_html(part)
     return f"<div>{text if _is_html(part) else escape(text)}</div>"
 
 
@@ -73,23 +73,33 @@ def _credits(item: Element, idents: Sequence[str]) -> list[float]:
     return [scores[ident] / most if most > 0 else 0.0 for ident in idents]
 
 
-def _question(item: Element, category: Sequence[str], image_named: ImageNamed) -> Foreign:
+def _stem(item: Element) -> list[Element]:
+    in_a_choice = set(item.findall(".//{*}response_label//{*}material"))
+    return [
+        each for each in item.findall("{*}presentation//{*}material") if each not in in_a_choice
+    ]
+
+
+def _question(
+    item: Element, category: Sequence[str], image_named: ImageNamed, by_ident: Mapping[str, Element]
+) -> Foreign:
+    """In Canvas's New Quizzes, a question may follow a passage, which is an item of its own."""
     name = item.get("title", "")
+    passage = _field(item, "parent_stimulus_item_ident")
+    stem = [*(_stem(by_ident[passage]) if passage in by_ident else ()), *_stem(item)]
+    text = _text(stem, image_named)
     responses = item.findall("{*}presentation//{*}response_lid")
     kind = _field(item, "question_type") or _field(item, "cc_profile")
     has_one_choice = len(responses) == 1 and responses[0].get("rcardinality", "Single") == "Single"
     if not has_one_choice or (kind and not _TAKEN.fullmatch(kind)):
         words = kind.removesuffix("_question").replace("_", " ")
-        return Foreign(name, category, other_kind=words or "that is not one choice")
+        return Foreign(name, category, text, other_kind=words or "other")
+    if passage and passage not in by_ident:
+        return Foreign(name, category, text, other_kind="on a passage that the file lacks")
     labels = responses[0].findall(".//{*}response_label")
-    of_choices = [label.findall(".//{*}material") for label in labels]
-    in_a_choice = {material for materials in of_choices for material in materials}
-    stem = [
-        each for each in item.findall("{*}presentation//{*}material") if each not in in_a_choice
-    ]
-    choices = [_text(materials, image_named) for materials in of_choices]
+    choices = [_text(label.findall(".//{*}material"), image_named) for label in labels]
     credits = _credits(item, [label.get("ident", "") for label in labels])
-    return Foreign(name, category, _text(stem, image_named), choices, credits)
+    return Foreign(name, category, text, choices, credits)
 
 
 def _items(holder: Element, category: Sequence[str]) -> Iterator[tuple[Element, Sequence[str]]]:
@@ -112,16 +122,21 @@ def read_qti(name: str, roots: Sequence[Element], image_named: ImageNamed) -> li
     """A course's export has a question again in each quiz that uses it. Its bank's copy is taken."""
     banks_first = sorted(roots, key=lambda root: root.find("{*}objectbank") is None)
     questions: dict[tuple[object, ...], Foreign] = {}
+    by_ident = {
+        each.get("ident", ""): each for root in roots for each in root.findall(".//{*}item[@ident]")
+    }
     for root in banks_first:
         try:
             for item, category in _items(root, ()):
-                question = _question(item, category, image_named)
+                question = _question(item, category, image_named, by_ident)
                 identity = (item.get("ident"),) if question.other_kind else _wording(question)
                 questions.setdefault(identity, question)
         except RecursionError:
             raise InputError(f"{name} has sections that are nested too deeply.") from None
     held = {each.get("ident") for root in roots for each in root.findall(".//{*}objectbank")}
     drawn_from = {each.text for root in roots for each in root.findall(".//{*}sourcebank_ref")}
+    entries = (each for root in roots for each in root.findall(".//*[@sourcebank_ref]"))
+    drawn_from |= {each.get("sourcebank_ref") for each in entries}
     if drawn_from - held:
         warnings.warn(
             f"{name}: a quiz draws on a question bank that the file does not hold. For those "
