@@ -356,6 +356,16 @@ def test_a_course_shows_the_images_and_markup_of_a_file_and_exports_them(tmp_pat
     assert again.question("Q2") == course.question("Q2")
 
 
+def test_a_file_whose_questions_have_shifted_rewords_nothing(tmp_path):
+    blocks = [f"Is it {k}?{{=yes ~no}}" for k in range(4)]
+    (tmp_path / "q.gift").write_text("\n\n".join(blocks[1:]))
+    course = cc.Course.create(tmp_path / "c.db", None, tmp_path / "q.gift", tests=1, length=2)
+    (tmp_path / "q.gift").write_text("\n\n".join(blocks))
+    with pytest.raises(cc.InputError, match="Q2 would get the words of Q1"):
+        course.reword(tmp_path / "q.gift")
+    assert course.question("Q1").text == "Is it 1?"
+
+
 def test_canvas_images_are_found_in_the_archive(tmp_path):
     figure = '<img src="%24IMS-CC-FILEBASE%24/Uploaded%20Media/a.png?canvas_download=1">'
     quiz = platforms.qti_quiz(platforms.qti_item("Q1", figure, ["a", "b"], 0, marked_up=str))

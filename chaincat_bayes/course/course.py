@@ -16,16 +16,16 @@ from ..data.errors import InputError, listed
 from ..data.files import FilePath, write_whole
 from ..data.questions.question import Question
 from ..data.results import settle_seed
-from ..data.text import cell_text, folded
+from ..data.text import cell_text
 from ..readers.banks.bank import BankSource, read_bank
 from ..readers.marking.key import KeySource, read_key
 from ..readers.questions.sources import questions_in
-from ..readers.questions.table import listed_items, questions_for, read_pilots, right_labels
+from ..readers.questions.table import listed_items, questions_for, read_pilots
 from ..readers.tables.table import Source
 from ..store.course_file import CourseFile, creating
 from ..store.record import Record
 from ..store.restore import Restored, restore
-from . import enrolment, openings, question_table, setting_up
+from . import corrections, enrolment, openings, question_table, setting_up
 from . import schedule as scheduling
 from .administration import Administration, Due
 from .feedback import PERCENT_THRESHOLDS, THRESHOLDS, Result, checked_thresholds
@@ -34,7 +34,7 @@ from .learning import export as learnt
 from .learning.doubts import Doubt, stored_doubts
 from .learning.outlook import Outlook, outlook
 from .learning.refits import note_results, note_thresholds
-from .participation import participation, sittings_table
+from .participation import answers_table, participation, sittings_table
 from .pilot import booklet_labels, pilot_warnings
 from .students.pages import Pages
 
@@ -385,18 +385,8 @@ class Course:
     def rekey(self, key: KeySource) -> dict[str, int]:
         """Correct some keys. Gives, for each item whose key changed, how many marks change with it."""
         read = read_key(key)
-        changed = {}
         with self.file.writing() as record:
-            names = record.item_names()
-            given = read.for_columns(names)
-            number = {folded(name): item for item, name in enumerate(names)}
-            if unknown := [name for plain, name in given.items.items() if plain not in number]:
-                raise InputError(f"{given.name}: the course has no item {listed(unknown)}.")
-            for item in (number[plain] for plain in given.items):
-                labels = right_labels(given, names[item], record.question(names[item]).choices)
-                if labels != record.key(item):
-                    changed[names[item]] = record.correct_key(item, labels)
-            if changed:
+            if changed := corrections.rekey(record, read):
                 self._fit_again(record)
         return changed
 
@@ -407,13 +397,7 @@ class Course:
             names = listed_items(table, record.item_names())
         asked, _ = questions_for(table, names)
         with self.file.writing() as record:
-            for name, question in zip(names, asked, strict=True):
-                labels = record.question(name).choices.keys()
-                if question.choices.keys() != labels:
-                    raise InputError(
-                        f"{name} must keep its choices {listed(labels, 26)}, which answers refer to."
-                    )
-                record.set_question(name, question)
+            corrections.reword(record, names, asked)
 
     def add(self, questions: Source) -> list[str]:
         """Add those of a table's questions that are new, and give their names.
@@ -474,24 +458,7 @@ class Course:
     def export(self, pilot: bool = False) -> pd.DataFrame:
         """Every scored answer as a log, marked by the latest key; with `pilot`, the others too."""
         with self.file.reading() as record:
-            rows = record.answers()
-            students = record.students()
-            dates = record.dates()
-            names = record.item_names()
-        if not pilot:
-            rows = rows[rows["item"] < len(names) - len(self.pilots)].reset_index(drop=True)
-        return pd.DataFrame(
-            {
-                "student": [students[k] for k in rows["student"]],
-                "test": rows["test"] + 1,
-                "position": rows["position"] + 1,
-                "item": [names[k] for k in rows["item"]],
-                "response": rows["mark"],
-                "choice": rows["choice"],
-                "date": [dates[k] for k in rows["test"]],
-                "answered_at": rows["at"],
-            }
-        )
+            return answers_table(record, pilot)
 
     def backup(self, copy: FilePath) -> None:
         """Write the whole course to a new file. It is checked, and whole even while students answer."""

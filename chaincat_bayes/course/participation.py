@@ -18,6 +18,28 @@ def sittings_table(record: Record) -> pd.DataFrame:
     return table.sort_values("test", kind="stable", ignore_index=True)
 
 
+def answers_table(record: Record, with_pilots: bool) -> pd.DataFrame:
+    """As a log. It has the answers of students who have withdrawn too."""
+    rows = record.answers()
+    students = record.students()
+    dates = record.dates()
+    names = record.item_names()
+    if not with_pilots:
+        rows = rows[rows["item"] < len(names) - len(record.pilots())].reset_index(drop=True)
+    return pd.DataFrame(
+        {
+            "student": [students[k] for k in rows["student"]],
+            "test": rows["test"] + 1,
+            "position": rows["position"] + 1,
+            "item": [names[k] for k in rows["item"]],
+            "response": rows["mark"],
+            "choice": rows["choice"],
+            "date": [dates[k] for k in rows["test"]],
+            "answered_at": rows["at"],
+        }
+    )
+
+
 def participation(record: Record) -> pd.DataFrame:
     """By test. One that closed before a student joined does not count them as not started."""
     by_student = [record.sittings(student) for student in record.enrolled()]
