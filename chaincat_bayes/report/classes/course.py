@@ -42,10 +42,8 @@ def sections(summary: xr.Dataset) -> list[Section]:
     paths = paths_section(summary, level)
     if not settings(summary).get("is_linked", True):
         paths = replace(paths, text=f"{paths.text} {UNLINKED}")
-    doubts = settings(summary).get("doubts")
     return [
         *people,
-        *([Section("Questions to look at", points=doubts)] if doubts else []),
         _curve_section(summary, gain),
         *topic_sections(summary),
         *_wrong_option_sections(summary),
