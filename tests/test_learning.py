@@ -148,7 +148,7 @@ def test_a_result_waits_for_the_first_close_and_is_a_share_of_the_questions(tmp_
     course, students = make(tmp_path / "course.db", count=15, tests=2, length=10)
     sit_test(course, students, course.open() - 1)
     assert course.feedback(0) == []
-    assert "once your instructor has closed test 1" in page(course, 0)
+    assert "once test 1 has closed" in page(course, 0)
     course.close()
     assert re.search(
         r"you would probably get [\w ]+% of this course's questions right", page(course, 0)

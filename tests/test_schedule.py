@@ -66,37 +66,63 @@ def test_tests_open_and_close_on_time_and_are_dated_in_the_instructors_zone(cour
     ]:
         course.follow_schedule(day(days).astimezone(datetime.UTC))
         assert open_tests(course) == expected
+        sit(course, "a")
     assert course.status()["date"].tolist() == [f"{day(k):%Y-%m-%d}" for k in (0, 7, 14)]
     assert announced(course).startswith(f"Test 3 closes on {day(17):%A} {day(17).day} ")
 
 
 def test_summer_time_moves_no_test_and_a_skipped_day_moves_the_rest(tmp_path):
     course = cc.Course.create(tmp_path / "c.db", BANK, QUESTIONS, length=1, tests=3)
-    course.set_schedule("2100-03-08 08:00", every=7, skip="2100-03-15", time_zone=ZONE)
-    assert course.schedule()["opens"].str[4:].tolist() == [
-        f"2100-03-{each} 08:00" for each in ("08", "22", "29")
-    ]
+    course.set_schedule(f"{FIRST:%Y-%m-%d} 8:00", every=91, skip=day(91).date(), time_zone=ZONE)
+    course.set_schedule(f"{FIRST:%Y-%m-%d} 8:00", every=91, skip=day(91).date())
+    table = course.schedule()
+    assert table["opens"].tolist() == [f"{day(k):%a %Y-%m-%d} 08:00" for k in (0, 182, 273)]
+    assert set(table["zone"]) == {ZONE}
 
 
-def test_a_window_that_passed_while_the_server_was_down_is_missed_by_nobody(course):
+def test_a_window_that_passed_while_the_server_was_down_is_missed_by_nobody(course, run):
     course.follow_schedule(day(0))
+    sit(course, "a")
     closed, skipped, opened = course.follow_schedule(day(15))
     assert (closed, opened[:14]) == ("Test 1 has closed.", "Test 2 is open")
-    assert "passed while the course was not served" in skipped
+    assert "as it has passed" in skipped
     assert course.sittings().query("test == 2")["state"].tolist() == ["not started"] * 3
     assert announced(course).startswith(f"Test 2 closes on {day(17):%A} {day(17).day} ")
-    assert course.follow_schedule(day(17)) == ["Test 2 has closed."]
+    assert course.follow_schedule(day(17))[0].startswith(
+        "Nobody started test 2, so it is taken back"
+    )
+    assert course.sittings()["test"].max() == 1
+    assert "no window for the last 2 tests" in run("course", "status", course.path)[1]
+
+
+def test_a_test_that_is_opened_by_hand_after_its_window_stays_open(course):
+    course.open()
+    sit(course, "a")
+    assert course.follow_schedule(day(4)) == []
+    assert open_tests(course) == [1]
+    assert course.follow_schedule(day(7))[0] == "Test 1 has closed."
+
+
+def test_a_make_up_gives_more_time_until_the_next_test_opens(course):
+    course.follow_schedule(day(0))
+    course.make_up(1, ["b"])
+    sit(course, "a")
+    course.follow_schedule(day(3))
+    assert course.sittings()["state"].tolist() == ["finished", "not started", "missed"]
+    assert announced(course).endswith("what is open now ends then.")
+    assert course.follow_schedule(day(7))[0] == "The make-up of test 1 has ended."
 
 
 def test_the_schedule_does_not_undo_what_was_done_by_hand(course):
     course.open()
+    sit(course, "a")
     course.close()
     assert course.follow_schedule(day(1)) == []
     course.follow_schedule(day(7))
     course.undo_open()
     assert course.follow_schedule(day(8)) == course.follow_schedule(day(11)) == []
     course.make_up(1)
-    assert course.follow_schedule(day(14))[0] == "Test 1 has closed."
+    assert course.follow_schedule(day(14))[0] == "The make-up of test 1 has ended."
     assert open_tests(course) == [2]
 
 
@@ -104,9 +130,11 @@ def test_a_new_schedule_leaves_the_open_test_its_time(course):
     course.follow_schedule(day(0))
     with pytest.raises(cc.InputError, match="Test 1 is open until"):
         course.set_schedule(day(2))
+    sit(course, "a")
     course.set_schedule(day(5), every=1, time_zone=ZONE)
     assert course.follow_schedule(day(3)) == ["Test 1 has closed."]
     course.follow_schedule(day(5))
+    sit(course, "a")
     course.follow_schedule(day(6))
     assert open_tests(course) == [3]
 
@@ -140,9 +168,10 @@ def test_whenever_the_server_looks_a_test_is_open_just_within_a_window(tmp_path_
     [
         (["--first", "7/9/2026"], "A time must be like"),
         (["--first", "2020-01-01"], "would have closed already"),
-        (["--first", "2100-03-08", "--open-for", 8], "--open-for must be a number from"),
-        (["--first", "2100-03-08", "--skip", "2100-03-16"], "No test would open on 2100-03-16"),
-        (["--first", "2100-03-08", "--time-zone", "../Central"], "There is no time zone"),
+        (["--first", "2100-03-08"], "over a year ahead"),
+        (["--first", FIRST.date(), "--open-for", 8], "--open-for must be a number from"),
+        (["--first", FIRST.date(), "--skip", day(1).date()], "No test would open on"),
+        (["--first", FIRST.date(), "--time-zone", "../Central"], "There is no time zone"),
         (["--every", 14], "Give --first"),
     ],
 )
@@ -230,7 +259,7 @@ def test_grades_come_in_the_layout_of_the_rosters_platform(tmp_path, run, platfo
 
 
 def test_ids_keep_the_column_that_they_were_enrolled_by(tmp_path):
-    course = make(tmp_path, pd.DataFrame({"id": ["007"]}))
+    course = make(tmp_path, pd.DataFrame({"id": ["007"], "section": "1"}))
     assert course.grades("canvas").iloc[1, :3].tolist() == ["007", "", "007"]
     other = cc.Course.create(tmp_path / "other.db", BANK, QUESTIONS)
     other.enrol(ROSTERS / "roster_canvas.csv", student_column="ID")

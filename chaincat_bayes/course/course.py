@@ -311,7 +311,7 @@ class Course:
         If the course learns its items, they are fitted with the class. See `doubts` afterwards.
         """
         with self.file.writing() as record:
-            openings.close_all(record, self.design)
+            openings.close(record, self.design)
 
     def set_schedule(
         self,
@@ -326,27 +326,23 @@ class Course:
         Args:
             first: When the next one opens, as "2026-09-07 08:00".
             every: The days from one opening to the next.
-            open_for: The days that each stays open. By default it does until the next opens.
+            open_for: The days that each stays open. By default as many as `every`.
             skip: Days on which no test opens. The later ones move back.
-            time_zone: Such as "America/Chicago". By default this computer's.
+            time_zone: Such as "America/Chicago". By default the last schedule's, or this computer's.
         """
-        zone = scheduling.time_zone(time_zone)
         skip = [skip] if isinstance(skip, str | datetime.date) else skip
         open_for = every if open_for is None else open_for
         with self.file.writing() as record:
-            tests = scheduling.tests_to_come(record, self.design)
-            moments = scheduling.regular_windows(first, every, open_for, skip, zone, tests)
-            scheduling.set_schedule(record, moments, zone, datetime.datetime.now(zone))
+            scheduling.set_schedule(record, self.design, first, every, open_for, skip, time_zone)
 
     def clear_schedule(self) -> None:
         with self.file.writing() as record:
             record.store_settings(schedule=None)
 
     def schedule(self) -> pd.DataFrame:
-        """By test, when it `opens` and `closes`, in which `zone`. It is empty if there is none."""
+        """By test to come, when it `opens` and `closes`, and in which `zone`."""
         with self.file.reading() as record:
-            stored = scheduling.Schedule.of(record)
-        return stored.table() if stored else pd.DataFrame()
+            return scheduling.table(record)
 
     def follow_schedule(self, now: datetime.datetime | None = None) -> list[str]:
         """Open and close whatever is due, and say what was done. A server does this by itself."""

@@ -1,17 +1,23 @@
 """Who is in a course, under which id, and their links."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from ..data.errors import InputError
-from ..data.text import cell_text, folded, is_blank, plain_id
+from ..data.text import cell_text, folded, heading, is_blank, plain_id
 from ..readers.logs.roster import read_roster
 from ..readers.tables.table import Source
 from ..store.record import Record
 
 TO_REINSTATE = "To bring a student back, use `chaincat course withdraw --undo`."
+
+
+def _telling_heading(id_heading: str, details: Mapping[str, Mapping[str, str]]) -> str:
+    """The heading, if it says which of a platform's ids these are. A bare `ID` does only in Canvas."""
+    is_from_canvas = any("SIS Login ID" in columns for columns in details.values())
+    return id_heading if is_from_canvas or heading(id_heading) not in ("id", "student") else ""
 
 
 def enrol(
@@ -20,8 +26,8 @@ def enrol(
     """Gives the roster's students who are new, and those who are still withdrawn."""
     known = frozenset(record.students())
     id_heading, details = read_roster(roster, student_column, known)
-    if not known or known <= details.keys():  # a short list of latecomers may have any heading
-        record.store_settings(id_heading=id_heading)
+    if len(known & details.keys()) >= len(known) / 2:  # a list of latecomers may have any heading
+        record.store_settings(id_heading=_telling_heading(id_heading, details))
     new = [name for name in details if name not in known]
     for number, name in enumerate(new, len(known)):
         record.add_student(number, name)
@@ -52,8 +58,8 @@ def links_table(record: Record, base_url: str) -> pd.DataFrame:
     links = [f"{base_url.rstrip('/')}/s/{tokens[student]}" for student in enrolled]
     table = pd.DataFrame({"student": enrolled.values(), "link": links})
     details = pd.DataFrame([rosters[student] for student in enrolled])
-    for heading, values in details.items():
-        name = str(heading)
+    for column, values in details.items():
+        name = str(column)
         while folded(name) in map(folded, table.columns):
             name += " in the roster"
         table[name] = values

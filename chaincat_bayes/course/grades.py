@@ -14,26 +14,28 @@ from ..store.record import Record
 
 class _Layout(NamedTuple):
     columns: tuple[str, ...]  # that say who a student is
-    ids: str  # the one that holds the course's ids, unless the roster had them under another
+    ids: tuple[str, ...]  # those that the platform matches by, the likeliest first
     points: str  # the heading, with the course's title and the points possible
 
 
+_MOODLE_IDS = ("ID number", "Email address", "Username")
+_BRIGHTSPACE_IDS = ("OrgDefinedId", "Username")
 _LAYOUTS = {
     "canvas": _Layout(
-        ("Student", "ID", "SIS User ID", "SIS Login ID", "Section"), "SIS User ID", "{title}"
+        ("Student", "ID", "SIS User ID", "SIS Login ID", "Section"),
+        ("SIS User ID", "ID", "SIS Login ID"),
+        "{title}",
     ),
-    "moodle": _Layout(("ID number", "Email address", "Username"), "ID number", "{title}"),
+    "moodle": _Layout(_MOODLE_IDS, _MOODLE_IDS, "{title}"),
     "blackboard": _Layout(
-        ("Last Name", "First Name", "Username", "Student ID"), "Username", "{title}"
+        ("Last Name", "First Name", "Username", "Student ID"), ("Username",), "{title}"
     ),
     "brightspace": _Layout(
-        ("OrgDefinedId", "Username"),
-        "OrgDefinedId",
-        "{title} Points Grade <Numeric MaxPoints:{possible:g}>",
+        _BRIGHTSPACE_IDS, _BRIGHTSPACE_IDS, "{title} Points Grade <Numeric MaxPoints:{possible:g}>"
     ),
 }
 PLATFORMS = tuple(_LAYOUTS)
-_SAME_HEADINGS = {"email": "emailaddress", "surname": "lastname"}
+_SAME_HEADINGS = {"email": "emailaddress", "surname": "lastname", "sisloginid": "username"}
 
 
 def _plain(column: str) -> str:
@@ -56,19 +58,15 @@ def _who(record: Record, layout: _Layout) -> pd.DataFrame:
     """The layout's columns, from the roster's."""
     enrolled = record.enrolled()
     details = record.details()
-    rosters = [{_plain(name): text for name, text in details[k].items()} for k in enrolled]
-    table = pd.DataFrame(
-        {column: [each.get(_plain(column), "") for each in rosters] for column in layout.columns}
-    )
-    by_heading = {_plain(column): column for column in layout.columns}
-    id_heading = _plain(record.setting("id_heading"))
-    # Canvas's Student holds names. Its ID is Canvas's own, which no plain roster's `id` is.
-    is_from_canvas = any("sisloginid" in each or "section" in each for each in rosters)
-    if id_heading == "student" or (id_heading == "id" and not is_from_canvas):
-        id_heading = ""
-    id_column = by_heading.get(id_heading, layout.ids)
-    if id_heading in by_heading or not table[id_column].any():
-        table[id_column] = list(enrolled.values())
+    rows = []
+    for student, name in enrolled.items():
+        roster = details[student] | {record.setting("id_heading"): name}
+        by_heading = {_plain(column): text for column, text in roster.items()}
+        row = {column: by_heading.get(_plain(column), "") for column in layout.columns}
+        if not any(row[column] for column in layout.ids):
+            row[layout.ids[0]] = name
+        rows.append(row)
+    table = pd.DataFrame(rows, columns=layout.columns)
     if "Student" in table:
         table["Student"] = [name_in(details[k]) or name for k, name in enrolled.items()]
     return table
@@ -92,4 +90,5 @@ def grades(record: Record, tests: int, platform: str | None, points: float) -> p
         return pd.concat([possible.set_axis(table.columns, axis=1), table], ignore_index=True)
     if layout is _LAYOUTS["brightspace"]:
         table["End-of-Line Indicator"] = "#"
-    return table.loc[:, (table != "").any() | table.empty]
+    is_unused = (table == "").all() & (len(table) > 0)
+    return table.loc[:, ~is_unused]

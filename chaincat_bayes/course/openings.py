@@ -44,10 +44,11 @@ def open_next(record: Record, design: Design, date: str | datetime.date | None) 
     return test + 1
 
 
-def close_all(record: Record, design: Design) -> None:
+def close(record: Record, design: Design, only_test: int | None = None) -> None:
+    """Everything that is open; or only the class's sitting of one test, and no make-up."""
     if not record.open_tests():
         raise InputError("No test is open.")
-    record.close_tests()
+    record.close_tests(None if only_test is None else only_test - 1)
     note_rushed(record)
     (refits.note_results if record.setting("learns_items") else note_topics)(record, design)
 

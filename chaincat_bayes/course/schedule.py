@@ -1,11 +1,12 @@
 """When a course's tests open and close by themselves.
 
-A schedule has a window for each test. Each of its moments is acted on once, so it never undoes what the
-instructor has done by hand since. A window that passes while nothing serves the course opens no test,
-so that nobody has missed one.
+A schedule is a list of windows, and each gives the next test. Each opening and closing is acted on
+once, so the schedule never undoes what the instructor has done by hand since. Nobody misses a test for
+want of a server: a window that has passed opens none, and a test that nobody started is taken back.
 """
 
 import datetime
+import re
 from collections.abc import Sequence
 from itertools import count, islice
 from typing import NamedTuple, Self
@@ -15,72 +16,78 @@ import pandas as pd
 import tzlocal
 
 from ..adaptive.design import Design
-from ..data.errors import InputError, check_number, listed
+from ..data.errors import InputError, check_number, counted, listed
 from ..readers.logs.schedule import iso_date
 from ..store.record import Record
 from . import openings
 
 type Moment = str | datetime.date
-type Span = tuple[datetime.datetime, datetime.datetime]
 _SHOWN = "%a %Y-%m-%d %H:%M"
 
 
 class Window(NamedTuple):
-    test: int  # from 1
+    test: int  # from 1. It gives an earlier test if one was lost, and none if this has been given
     opens: datetime.datetime
     closes: datetime.datetime
 
 
-class Step(NamedTuple):
-    at: datetime.datetime
-    is_opening: bool
-    window: Window
-
-
 class Schedule(NamedTuple):
     zone: ZoneInfo
-    windows: list[Window]
-    steps_taken: int  # each window has two: its opening and its closing
+    under_way: Window | None  # it has opened, and its `test` is the one that it is to close
+    waiting: list[Window]
 
     @classmethod
     def of(cls, record: Record) -> Self | None:
         if (stored := record.setting("schedule")) is None:
             return None
         zone = ZoneInfo(stored["zone"])
-        windows = [
-            Window(test, _moment(opens, zone), _moment(closes, zone))
-            for test, opens, closes in stored["windows"]
-        ]
-        return cls(zone, windows, stored["steps_taken"])
+
+        def window(test: int, opens: str, closes: str) -> Window:
+            return Window(test, _moment(opens, zone), _moment(closes, zone))
+
+        under_way = stored["under_way"] and window(*stored["under_way"])
+        return cls(zone, under_way, [window(*each) for each in stored["waiting"]])
 
     def store(self, record: Record) -> None:
-        windows = [[test, a.isoformat(), b.isoformat()] for test, a, b in self.windows]
-        stored = {"zone": self.zone.key, "windows": windows, "steps_taken": self.steps_taken}
-        record.store_settings(schedule=stored)
+        def stored(window: Window) -> list[object]:
+            return [window.test, window.opens.isoformat(), window.closes.isoformat()]
 
-    @property
-    def is_in_a_window(self) -> bool:
-        return self.steps_taken % 2 == 1
+        schedule = {
+            "zone": self.zone.key,
+            "under_way": self.under_way and stored(self.under_way),
+            "waiting": list(map(stored, self.waiting)),
+        }
+        record.store_settings(schedule=schedule)
 
-    @property
-    def next_step(self) -> Step | None:
-        if self.steps_taken == 2 * len(self.windows):
-            return None
-        window = self.windows[self.steps_taken // 2]
-        at = window.closes if self.is_in_a_window else window.opens
-        return Step(at, not self.is_in_a_window, window)
+    def is_due(self, now: datetime.datetime) -> bool:
+        if self.under_way:
+            return self.under_way.closes <= now
+        return bool(self.waiting) and self.waiting[0].opens <= now
 
-    def step_due(self, now: datetime.datetime) -> Step | None:
-        step = self.next_step
-        return step if step and step.at <= now else None
+    def as_it_stands(self, record: Record) -> list[Window]:
+        """The windows that will close or give a test, each with that test's number."""
+        given = _tests_given(record)
+        windows = []
+        for window in filter(None, [self.under_way, *self.waiting]):
+            if window.test == given and _is_open(record, given):
+                windows.append(window)
+            elif window.test > given and window is not self.under_way:
+                given += 1
+                windows.append(window._replace(test=given))
+        return windows
 
-    def table(self) -> pd.DataFrame:
-        rows = [(test, f"{a:{_SHOWN}}", f"{b:{_SHOWN}}") for test, a, b in self.windows]
-        return pd.DataFrame(rows, columns=["test", "opens", "closes"]).assign(zone=self.zone.key)
+
+def _tests_given(record: Record) -> int:
+    opened = len(record.dates())
+    return opened - 1 if record.is_taken_back() else opened
 
 
-def time_zone(name: str | None) -> ZoneInfo:
-    """By default this computer's."""
+def _is_open(record: Record, test: int) -> bool:
+    """Whether it is the latest, and is being given to the class. Tests count from 1."""
+    return 0 < test == len(record.dates()) and record.is_being_given(test - 1)
+
+
+def _time_zone(name: str | None) -> ZoneInfo:
     try:
         return ZoneInfo(name or tzlocal.get_localzone_name() or "UTC")
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -89,114 +96,147 @@ def time_zone(name: str | None) -> ZoneInfo:
         ) from None
 
 
-def _moment(given: Moment, zone: ZoneInfo) -> datetime.datetime:
+def _moment(value: Moment, zone: ZoneInfo) -> datetime.datetime:
     """A day alone stands for its start."""
     try:
-        moment = datetime.datetime.fromisoformat(str(given))
+        moment = datetime.datetime.fromisoformat(re.sub(r" (\d:)", r" 0\1", str(value)))
     except ValueError:
-        raise InputError(f"A time must be like '2026-09-07 08:00', not {given!r}.") from None
-    iso_date(moment)
+        raise InputError(f"A time must be like '2026-09-07 08:00', not {value!r}.") from None
     return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
-def _tests_given(record: Record) -> int:
-    return len(record.dates()) - record.is_taken_back()
-
-
-def regular_windows(
-    first: Moment, every: float, open_for: float, skip: Sequence[Moment], zone: ZoneInfo, tests: int
-) -> list[Span]:
-    """The lengths are in days. They go by the clock, so summer time moves no test."""
-    check_number("every", every, 0.0001, 366)
-    check_number("open_for", open_for, 0.0001, every)
-    start = _moment(first, zone)
+def _openings(
+    first: datetime.datetime, every: float, skip: Sequence[Moment], tests: int
+) -> list[datetime.datetime]:
+    """Python adds days by the clock, so summer time moves no test."""
+    regular = (first + datetime.timedelta(days=every * number) for number in count())
+    candidates = list(islice(regular, tests + len(skip)))
     skipped = set(map(iso_date, skip))
-    starts = (start + datetime.timedelta(days=every * number) for number in count())
-    kept = list(islice((each for each in starts if iso_date(each) not in skipped), tests))
-    days = {iso_date(start + datetime.timedelta(days=every * k)) for k in range(tests + len(skip))}
-    if strays := sorted(skipped - days):
+    if strays := sorted(skipped - set(map(iso_date, candidates))):
         raise InputError(f"No test would open on {listed(strays)}. To --skip one, give its day.")
-    return [(opens, opens + datetime.timedelta(days=open_for)) for opens in kept]
-
-
-def tests_to_come(record: Record, design: Design) -> int:
-    if not (left := design.tests - _tests_given(record)):
-        raise InputError(f"All {design.tests} tests of this course have been given.")
-    return left
+    return [moment for moment in candidates if iso_date(moment) not in skipped][:tests]
 
 
 def set_schedule(
-    record: Record, moments: Sequence[Span], zone: ZoneInfo, now: datetime.datetime
+    record: Record,
+    design: Design,
+    first: Moment,
+    every: float,
+    open_for: float,
+    skip: Sequence[Moment],
+    zone_name: str | None,
 ) -> None:
-    """For the next tests, in order. One that the schedule has opened keeps its time of closing."""
+    """For the tests still to come. One that the schedule has opened keeps its time of closing."""
+    check_number("every", every, 0.0001, 366)
+    check_number("open_for", open_for, 0.0001, every)
+    earlier = Schedule.of(record)
+    zone = earlier.zone if earlier and not zone_name else _time_zone(zone_name)
     given = _tests_given(record)
-    windows = [Window(test, *span) for test, span in enumerate(moments, given + 1)]
-    first = windows[0]
-    if first.closes <= now:
+    if given == design.tests:
+        raise InputError(f"All {given} tests have been opened. To give more time, open a make-up.")
+    start = _moment(first, zone)
+    now = datetime.datetime.now(zone)
+    length = datetime.timedelta(days=open_for)
+    if start > now + datetime.timedelta(days=366):
+        raise InputError(f"{start:%Y-%m-%d} is over a year ahead. Check the year.")
+    if start + length <= now:
         raise InputError(
-            f"Test {first.test} would have closed already, on {first.closes:{_SHOWN}}. Give the time "
+            f"Test {given + 1} would have closed already, on {start + length:{_SHOWN}}. Give the time "
             "of the next test, and not of the course's first."
         )
-    earlier = Schedule.of(record)
-    under_way = []
-    if earlier and earlier.is_in_a_window and given and record.is_being_given(given - 1):
-        _, opens, closes = earlier.windows[earlier.steps_taken // 2]
-        if first.opens < closes:
-            raise InputError(
-                f"Test {given} is open until {closes:{_SHOWN}}. Let --first be then or later, or close "
-                "that test now."
-            )
-        under_way = [Window(given, opens.astimezone(zone), closes.astimezone(zone))]
-    Schedule(zone, [*under_way, *windows], steps_taken=len(under_way)).store(record)
+    under_way = earlier.under_way if earlier else None
+    if under_way and not _is_open(record, under_way.test):
+        under_way = None
+    if under_way and start < under_way.closes:
+        raise InputError(
+            f"Test {given} is open until {under_way.closes:{_SHOWN}}, and --first is for the next "
+            "test. To give more time for this one, open a make-up."
+        )
+    moments = _openings(start, every, skip, design.tests - given)
+    waiting = [Window(test, opens, opens + length) for test, opens in enumerate(moments, given + 1)]
+    Schedule(zone, under_way, waiting).store(record)
 
 
 def take_step(record: Record, design: Design, now: datetime.datetime) -> list[str] | None:
-    """Act on the next moment, and say what was done. None if that moment has not come."""
+    """Act on the next opening or closing, and say what was done. None if it is not due."""
     schedule = Schedule.of(record)
-    if schedule is None or (step := schedule.step_due(now)) is None:
+    if schedule is None or not schedule.is_due(now):
         return None
-    schedule._replace(steps_taken=schedule.steps_taken + 1).store(record)
-    given = _tests_given(record)
-    if not step.is_opening:
-        is_its_own = 0 < given <= step.window.test and record.is_being_given(given - 1)
-        return _close(record, design) if is_its_own else []
-    if given >= step.window.test:  # it was opened by hand
-        return []
-    if step.window.closes <= now:
-        return [
-            f"The window from {step.window.opens:{_SHOWN}} passed while the course was not served, so "
-            "no test was given in it. To give every test, set the schedule again."
-        ]
-    closed = _close(record, design) if record.open_tests() else []
-    today = iso_date(now.astimezone(schedule.zone))
-    test = openings.open_next(record, design, max([today, *record.dates()[:given]]))
-    return [*closed, f"Test {test} is open until {step.window.closes:{_SHOWN}}."]
+    if schedule.under_way:
+        schedule._replace(under_way=None).store(record)
+        test = schedule.under_way.test
+        return _end_test(record, design, test) if _is_open(record, test) else []
+
+    window, *later = schedule.waiting
+    schedule = schedule._replace(waiting=later)
+    said = []
+    if window.test > _tests_given(record) and now < window.closes:
+        said = _open_next(record, design, now.astimezone(schedule.zone))
+        said.append(f"Test {_tests_given(record)} is open until {window.closes:{_SHOWN}}.")
+    elif window.test > _tests_given(record):
+        said = [f"No test was given in the window from {window.opens:{_SHOWN}}, as it has passed."]
+    if now < window.closes and window.test >= _tests_given(record):
+        schedule = schedule._replace(under_way=window._replace(test=_tests_given(record)))
+    schedule.store(record)
+    return said
+
+
+def _end_test(record: Record, design: Design, test: int) -> list[str]:
+    """Any make-ups go on."""
+    if not record.open_make_ups() and not any(
+        record.sittings(student)[-1].shown for student in record.enrolled()
+    ):
+        record.take_back_test()
+        return [f"Nobody started test {test}, so it is taken back, and the next window gives it."]
+    openings.close(record, design, only_test=test)
+    return [f"Test {test} has closed."]
+
+
+def _open_next(record: Record, design: Design, now: datetime.datetime) -> list[str]:
+    latest = _tests_given(record)
+    said = [f"Test {latest} has closed."] if _is_open(record, latest) else []
+    said += [f"The make-up of test {test + 1} has ended." for test in record.open_make_ups()]
+    if record.open_tests():
+        openings.close(record, design)
+    # The tests' dates may not fall, and one that was opened by hand may be dated ahead.
+    openings.open_next(record, design, max([iso_date(now), *record.dates()[:latest]]))
+    return said
+
+
+def table(record: Record) -> pd.DataFrame:
+    schedule = Schedule.of(record)
+    rows = [
+        (test, f"{opens:{_SHOWN}}", f"{closes:{_SHOWN}}", str(opens.tzinfo))
+        for test, opens, closes in (schedule.as_it_stands(record) if schedule else [])
+    ]
+    return pd.DataFrame(rows, columns=["test", "opens", "closes", "zone"])
+
+
+def _in_words(moment: datetime.datetime) -> str:
+    return f"{moment:%A} {moment.day} {moment:%B at %H:%M %Z}"
 
 
 def what_comes_next(record: Record) -> str:
     """For a student's page and for `status`. It is empty if nothing is scheduled."""
     schedule = Schedule.of(record)
-    if schedule is None:
+    if schedule is None or not (windows := schedule.as_it_stands(record)):
         return ""
-    given = _tests_given(record)
-
-    def in_words(moment: datetime.datetime) -> str:
-        return f"{moment:%A} {moment.day} {moment:%B at %H:%M %Z}"
-
-    coming = schedule.windows[schedule.steps_taken // 2 :]
-    if given and record.is_being_given(given - 1):
-        own = next((window for window in coming if window.test >= given), None)
-        if own is None:
-            return ""
-        # A test that was opened by hand, before the schedule's first, lasts until that one opens.
-        is_displaced = own.test > given and not (own is coming[0] and schedule.is_in_a_window)
-        return f"Test {given} closes on {in_words(own.opens if is_displaced else own.closes)}."
-    later = (window for window in coming[schedule.is_in_a_window :] if window.test > given)
-    following = next(later, None)
-    return f"Test {given + 1} opens on {in_words(following.opens)}." if following else ""
+    test, opens, closes = windows[0]
+    if _is_open(record, test):
+        return f"Test {test} closes on {_in_words(closes)}."
+    ending = ", and what is open now ends then" if record.open_tests() else ""
+    return f"Test {test} opens on {_in_words(opens)}{ending}."
 
 
-def _close(record: Record, design: Design) -> list[str]:
-    tests = [test + 1 for test in record.open_tests()]
-    openings.close_all(record, design)
-    return [f"Test {listed(tests)} has closed."]
+def needs_attention(record: Record, design: Design) -> list[str]:
+    """What the instructor should know of the schedule."""
+    if (schedule := Schedule.of(record)) is None:
+        return []
+    lines = []
+    if schedule.is_due(datetime.datetime.now(datetime.UTC)):
+        lines.append("The schedule is overdue. It is followed only while the course is served.")
+    last = max([_tests_given(record), *(each.test for each in schedule.as_it_stands(record))])
+    if last < design.tests:
+        without = counted(design.tests - last, "test")
+        lines.append(f"The schedule has no window for the last {without}. Set it again.")
+    return lines

@@ -5,6 +5,7 @@ import logging
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ from .schedule import Schedule
 
 _LOOK_SECONDS = 2
 _RETRY_SECONDS = 60
-_LOOKS_BETWEEN_BACKUPS = 150
+_BACKUP_SECONDS = 60  # between looks at whether one is due
 _BACKUPS_KEPT = 30
 
 
@@ -31,7 +32,7 @@ def back_up(course: Course, today: datetime.date) -> None:
     if copy.exists() or (earlier and earlier[-1].stat().st_mtime > course.path.stat().st_mtime):
         return
     course.backup(copy)
-    for oldest in earlier[: 1 - _BACKUPS_KEPT]:
+    for oldest in [*earlier, copy][:-_BACKUPS_KEPT]:
         oldest.unlink()
 
 
@@ -39,20 +40,20 @@ def _follow_schedule(course: Course) -> bool:
     """Gives whether all is well. A fit gets a process of its own, so that it holds up no student."""
     with course.file.reading() as record:
         schedule = Schedule.of(record)
-    if schedule is None or not schedule.step_due(datetime.datetime.now(datetime.UTC)):
+    if schedule is None or not schedule.is_due(datetime.datetime.now(datetime.UTC)):
         return True
     command = ["-m", "chaincat_bayes", "course", "schedule", str(course.path), "--catch-up"]
     return subprocess.run([sys.executable, "-P", *command], check=False).returncode == 0
 
 
 def _keep_up(course: Course, stopping: threading.Event) -> None:
-    looks = 0
+    next_backup = time.monotonic() + _BACKUP_SECONDS
     pause = 0
     while not stopping.wait(pause):
-        looks += 1
         try:
             pause = _LOOK_SECONDS if _follow_schedule(course) else _RETRY_SECONDS
-            if looks % _LOOKS_BETWEEN_BACKUPS == 0:
+            if time.monotonic() >= next_backup:
+                next_backup = time.monotonic() + _BACKUP_SECONDS
                 back_up(course, datetime.date.today())
         except (InputError, OSError) as error:
             logging.getLogger(__name__).warning("The schedule or a backup must wait. %s", error)

@@ -1,6 +1,7 @@
 """Serve a course to its students."""
 
 import gc
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,6 +25,8 @@ def _serve(course: "Course", host: str, port: int, first_link: bool = False) -> 
             f"The page needs {error.name}. Install chaincat_bayes with its extra [web]."
         ) from None
 
+    upkeep = ExitStack()
+
     def ready(bound: int) -> None:
         address = f"http://{f'[{host}]' if ':' in host else host}:{bound}"
         if host not in ("127.0.0.1", "::1", "localhost"):
@@ -33,10 +36,11 @@ def _serve(course: "Course", host: str, port: int, first_link: bool = False) -> 
         if first_link:
             say(f"Sit the open test as a simulated student: {course.links(address)['link'][0]}")
         print(f"Serving on {address} until Ctrl-C.", flush=True)
+        upkeep.enter_context(kept_up(course))  # no test opens unless students can reach it
 
     gc.freeze()
     gc.set_threshold(10_000)  # a server runs for weeks, and must sweep little and often
-    with kept_up(course):
+    with upkeep:
         web.serve(course, host, port, ready)
 
 

@@ -79,7 +79,7 @@ def status(
     ] = False,
 ) -> None:
     """Show the design, and who has sat what."""
-    from ...course.schedule import what_comes_next
+    from ...course.schedule import needs_attention, what_comes_next
     from ...report.classes.this_week import named
     from ...report.wording import describe_design
 
@@ -93,8 +93,7 @@ def status(
         with course.file.reading() as record:
             if record.is_taken_back():
                 say(f"Test {len(record.dates())} was taken back, and waits to be opened.")
-            if coming := what_comes_next(record):
-                say(coming)
+            say(*filter(None, [what_comes_next(record)]), *needs_attention(record, course.design))
         if names:
             sittings = course.sittings()
             behind = sittings[~sittings["state"].isin([State.FINISHED, *NOT_EXPECTED])]
@@ -124,13 +123,13 @@ def schedule(
     ] = None,
     every: Annotated[float, Option(help="The days from one opening to the next.")] = 7,
     open_for: Annotated[
-        float | None, Option(help="The days that a test stays open. By default until the next.")
+        float | None, Option(help="The days that a test stays open. By default as --every.")
     ] = None,
     skip: Annotated[
         list[str] | None, Option(help="A day on which no test opens, as in a holiday. Repeatable.")
     ] = None,
     time_zone: Annotated[
-        str | None, Option(help="Such as America/Chicago. By default this computer's.")
+        str | None, Option(help="Such as America/Chicago. At first this computer's.")
     ] = None,
     clear: Annotated[bool, Option("--clear", help="Go back to opening tests by hand.")] = False,
     catch_up: Annotated[
@@ -138,21 +137,26 @@ def schedule(
     ] = False,
 ) -> None:
     """Show or set when the tests open and close by themselves, while the course is served."""
+    from ...course.schedule import needs_attention
+
     changes_spacing = every != 7 or open_for is not None or skip or time_zone
     if (first is None and changes_spacing) or (first is not None) + clear + catch_up > 1:
         raise InputError("Give --first and the options for its spacing, or --clear, or --catch-up.")
     course = opened(file)
-    if catch_up:
-        if done := course.follow_schedule():
-            say(*done)
-            _say_doubts(course)
-        return
     if clear:
         course.clear_schedule()
     if first is not None:
         course.set_schedule(first, every, open_for, skip or (), time_zone)
-    if (table := course.schedule()).empty:
-        say("There is no schedule, so tests open and close only by hand. --first sets one.")
+    if catch_up:
+        if not (done := course.follow_schedule()):
+            return
+        say(*done)
+        _say_doubts(course)
+    elif (table := course.schedule()).empty:
+        say("No test is scheduled, so they open and close only by hand. --first sets a schedule.")
     else:
         show(table.drop(columns="zone"))
-        say(f"Times are those of {table['zone'][0]}. They are kept while the course is served.")
+        say(f"Times are those of {table['zone'][0]}.")
+        say("Tests open and close only while `chaincat course serve` runs.")
+    with course.file.reading() as record:
+        say(*needs_attention(record, course.design))

@@ -93,8 +93,13 @@ class TestQueries(ItemQueries):
     def open_tests(self) -> list[int]:
         return self._column("SELECT DISTINCT test FROM openings WHERE closed IS NULL ORDER BY test")
 
-    def close_tests(self) -> None:
-        self._run("UPDATE openings SET closed = ? WHERE closed IS NULL", self._now())
+    def close_tests(self, only_test: int | None = None) -> None:
+        """With `only_test`, just its opening to the whole class."""
+        self.connection.execute(
+            "UPDATE openings SET closed = :now WHERE closed IS NULL "
+            "AND (:test IS NULL OR (test = :test AND student IS NULL))",
+            {"now": self._now(), "test": only_test},
+        )
 
     def take_back_test(self) -> None:
         """Undo the opening of the latest test. It goes altogether, unless somebody has started it."""
