@@ -47,7 +47,7 @@ class QuickFits:
             points, _ = run_chains(built.density, Effort(60, 1, 0.8), 300, 1, seed, None)
         posterior = built.density.groups(points)["posterior"]
         draws = growth.draws(posterior)
-        drawn = draw_students(built.likelihood.layout, draws, seed)
+        drawn = draw_students(built.likelihood.layout, growth.topics, draws, seed)
         departs = smooth(built.likelihood.layout, draws[::10]).departs
         reference, other = cohorts_gains(growth, posterior, drawn, departs, seed)
         return _summary(other["theta"] - reference["theta"])

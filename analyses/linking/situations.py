@@ -66,7 +66,7 @@ def pre_and_post(
         fresh = random.normal(size=leaning.shape)
         luck = ndtr(consistency**0.5 * leaning + (1 - consistency) ** 0.5 * fresh)
         marks = (luck < chances(items, theta, harder_by, guessing)).astype(int)
-        tests.append(pd.DataFrame(marks, columns=items.names).rename_axis("student"))
+        tests.append(pd.DataFrame(marks, range(1, students + 1), items.names).rename_axis("id"))
     return tests
 
 
