@@ -42,9 +42,8 @@ class Standing(NamedTuple):
 
     offsets: Sequence[float]  # 0 for a topic that is not to be named
     sd: Sequence[float]
-    harder_by: Sequence[
-        float
-    ] = ()  # what of its items' difficulty is taken for the class's weakness
+    # This much of a topic's difficulty is taken to be the class's weakness.
+    harder_by: Sequence[float] = ()
 
 
 def _low_and_harder(fit: LearningFit, students: Flags) -> Floats:

@@ -1,6 +1,7 @@
 """What a served course does by itself: it follows its schedule, and takes a backup each day."""
 
 import datetime
+import functools
 import logging
 import subprocess
 import sys
@@ -36,10 +37,16 @@ def back_up(course: Course, today: datetime.date) -> None:
         oldest.unlink()
 
 
+@functools.lru_cache(maxsize=1)
+def _schedule(course: Course, modified: int) -> Schedule | None:
+    """The course is opened again only when its file has been `modified` since."""
+    with course.file.reading() as record:
+        return Schedule.of(record)
+
+
 def _follow_schedule(course: Course) -> bool:
     """Gives whether all is well. A fit gets a process of its own, so that it holds up no student."""
-    with course.file.reading() as record:
-        schedule = Schedule.of(record)
+    schedule = _schedule(course, course.path.stat().st_mtime_ns)
     if schedule is None or not schedule.is_due(datetime.datetime.now(datetime.UTC)):
         return True
     command = ["-m", "chaincat_bayes", "course", "schedule", str(course.path), "--catch-up"]
