@@ -141,18 +141,26 @@ def test_a_make_up_is_called_one_and_leaves_its_test_in_the_gain(term, tmp_path)
     )
 
 
-def test_a_rushed_and_unfinished_test_is_unfinished_until_it_is_made_up(
-    tmp_path, monkeypatch, random
-):
-    course = cc.Course.create(tmp_path / "course.db", BANK, QUESTIONS, length=8, seed=1)
+def with_a_rushing(folder, monkeypatch, random, answers):
+    """Of seven students, the first rushes so many answers of test 2, which is still open."""
+    course = cc.Course.create(folder / "course.db", BANK, QUESTIONS, length=8, seed=1)
     course.enrol(list("abcdefg"))
     for test, pace in enumerate([40, 1]):
+        if test:
+            course.close()
         course.open(f"2026-09-0{test + 1}")
         for student in course.students:
             clock = itertools.count(10**5 * test, pace if student == "a" else 40)
             monkeypatch.setattr(Record, "_now", lambda _, c=clock: str(np.datetime64(next(c), "s")))
-            sit(course, student, -1, random, most=5 if (student, test) == ("a", 1) else 8)
-        course.close()
+            sit(course, student, -1, random, most=answers if (student, test) == ("a", 1) else 8)
+    return course
+
+
+def test_a_rushed_and_unfinished_test_is_unfinished_until_it_is_made_up(
+    tmp_path, monkeypatch, random
+):
+    course = with_a_rushing(tmp_path, monkeypatch, random, answers=5)
+    course.close()
     summary = cc.class_summary(course)
     assert this_week(summary)[0] == "Test 2 has closed: 6 of 7 finished, 1 did not finish."
     assert "rushed test 2" in summary.attention.sel(student="a").item()
@@ -162,16 +170,8 @@ def test_a_rushed_and_unfinished_test_is_unfinished_until_it_is_made_up(
 
 
 def test_a_rushed_test_earns_no_point_even_before_it_closes(tmp_path, monkeypatch, random):
-    course = cc.Course.create(tmp_path / "course.db", BANK, QUESTIONS, length=8, seed=1)
-    course.enrol(list("abcdefg"))
-    for test, pace in enumerate([40, 1]):
-        course.open(f"2026-09-0{test + 1}")
-        for student in course.students:
-            clock = itertools.count(10**5 * test, pace if student == "a" else 40)
-            monkeypatch.setattr(Record, "_now", lambda _, c=clock: str(np.datetime64(next(c), "s")))
-            sit(course, student, -1, random, most=8)
-        assert course.grades()["points"].tolist() == [1] + [test + 1] * 6
-        course.close()
+    course = with_a_rushing(tmp_path, monkeypatch, random, answers=8)
+    assert course.grades()["points"].tolist() == [1] + [2] * 6
 
 
 def test_a_class_with_no_answer_yet_has_a_report(run, tmp_path):

@@ -161,6 +161,8 @@ def test_with_no_bank_one_is_fitted_and_the_verdict_says_so(run, tmp_path):
     assert re.search(r"Use the .*\nThe paper's sigma .*\n.*not wholly out of sample", said)
     own = cc.score(both)
     # At the last test, the items that `score` has learnt rest on the same answers as that bank.
-    apart = (own.theta - cc.score(both, out / "bank.csv").theta).isel(test=-1)
-    assert np.sqrt((apart**2).mean()) < 0.08
+    # Its scale is the sample's and not the population's, so the two agree up to a linear change.
+    with_bank = cc.score(both, out / "bank.csv")
+    assert np.corrcoef(own.theta[:, -1], with_bank.theta[:, -1])[0, 1] > 0.99
+    assert_allclose(own.theta.mean("student"), with_bank.theta.mean("student"), atol=0.08)
     assert "learnt from the answers up to each test" in " ".join(cc.settings(own)["notes"])

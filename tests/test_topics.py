@@ -196,6 +196,28 @@ def test_whatever_a_student_is_told_each_mark_could_have_been_either(seed):
     assert all(np.ptp(patterns, axis=0).all() for patterns in told.values())
 
 
+def test_nobody_is_sent_to_the_classs_best_topic(tmp_path, random):
+    """Waves is far behind the bank's students, but its items are so easy that it still leads."""
+    groups = np.repeat(["Forces", "Energy", "Waves"], 10)
+    bank = cc.Bank([f"q{k}" for k in range(30)], 1.3, 0.8 - 3 * (groups == "Waves"), groups=groups)
+    questions = pd.DataFrame({"item": bank.items, "key": "A"})
+    course = cc.Course.create(
+        tmp_path / "c.db", bank, questions, length=18, tests=1, balance=True, seed=1
+    )
+    course.enrol(list(map(str, range(50))))
+    right = chance(bank, random.normal(0, 0.7, (50, 1)) - 1.5 * (groups == "Waves"))
+    course.open()
+    for student in range(50):
+        while due := course.next_item(student):
+            is_right = random.random() < right[student, bank.items.index(due.item)]
+            course.answer(student, due, "A" if is_right else "B")
+    course.close()
+    assert "behind the bank's own students: Waves" in " ".join(
+        cc.findings(cc.class_summary(course))
+    )
+    assert not any(course.topics_to_work_on(student) for student in range(50))
+
+
 def test_a_student_who_gets_an_easy_topic_all_right_is_not_told_to_work_on_it():
     bank = cc.Bank(list("abcd"), 1.0, -3.0, groups=["easy", "easy", "easy", "other"])
     of_class = (np.array([-1.0, 3.0]), np.full(2, 0.1))

@@ -50,7 +50,7 @@ class QuickFits:
         drawn = draw_students(built.likelihood.layout, growth.topics, draws, seed)
         departs = smooth(built.likelihood.layout, draws[::10]).departs
         reference, other = cohorts_gains(growth, posterior, drawn, departs, seed)
-        return _summary(other["theta"] - reference["theta"])
+        return _summary(other.whole["theta"] - reference.whole["theta"])
 
     def by_laplace(self, growth: Growth) -> list[float]:
         """The same for the curves' rises, from the normal approximation at the mode."""

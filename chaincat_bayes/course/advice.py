@@ -60,15 +60,17 @@ def _low_and_harder(fit: LearningFit, students: Flags) -> Floats:
 
 
 def standing_of(fit: ClassFit, students: Flags) -> Standing:
-    """Of these students at the last test. No topic is named where they do better than in the rest."""
+    """Of these students at the last test. Their best topic is never named, even if it is behind."""
     offsets, sd = (values[0, -1] for values in fit.offsets)
     in_topics = fit.paths.mean[students, -1, None] + offsets
     percent = percent_by_topic(fit.bank.model, fit.topics, in_topics).mean(axis=0)
     harder_by = np.zeros(fit.topics.size)
+    may_be_named = percent < percent.max()
     if isinstance(fit, LearningFit) and fit.has_own_scale:
+        # With no bank, an offset says only that a topic has risen less than the rest.
+        may_be_named = percent < percent @ fit.topics.shares
         harder_by = _low_and_harder(fit, students)
-    is_below_average = percent < percent @ fit.topics.shares
-    weakness = np.where(is_below_average, offsets - harder_by, 0.0)
+    weakness = np.where(may_be_named, offsets - harder_by, 0.0)
     return Standing(weakness.tolist(), sd.tolist(), harder_by.tolist())
 
 
