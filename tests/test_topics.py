@@ -142,6 +142,17 @@ def test_track_agrees_with_the_fast_fit_and_sees_a_topic_slip(standin, tmp_path,
     assert shares[0] == pytest.approx(shares[1], abs=0.03)
 
 
+def give_a_test(course, right, random):
+    """`right` is each student's chance on each item, whose key is A."""
+    items = course.bank.items
+    course.open()
+    for student, chances in enumerate(right):
+        while due := course.next_item(student):
+            is_right = random.random() < chances[items.index(due.item)]
+            course.answer(student, due, "A" if is_right else "B")
+    course.close()
+
+
 def test_a_low_topic_is_told_from_one_that_is_behind_the_bank(tmp_path, random):
     """Energy is as hard in the bank as for this class. Waves is easy there, and not for this class."""
     groups = np.repeat(["Forces", "Energy", "Waves"], 10)
@@ -153,12 +164,7 @@ def test_a_low_topic_is_told_from_one_that_is_behind_the_bank(tmp_path, random):
     course.enrol(list(map(str, range(50))))
     right = chance(bank, random.normal(0, 0.7, (50, 1)) - 1.3 * (groups == "Waves"))
     for _ in range(3):
-        course.open()
-        for student in range(50):
-            while due := course.next_item(student):
-                is_right = random.random() < right[student, bank.items.index(due.item)]
-                course.answer(student, due, "A" if is_right else "B")
-        course.close()
+        give_a_test(course, right, random)
 
     cc.save(cc.class_summary(course), tmp_path / "class.nc")
     summary = cc.load(tmp_path / "class.nc")
@@ -206,12 +212,7 @@ def test_nobody_is_sent_to_the_classs_best_topic(tmp_path, random):
     )
     course.enrol(list(map(str, range(50))))
     right = chance(bank, random.normal(0, 0.7, (50, 1)) - 1.5 * (groups == "Waves"))
-    course.open()
-    for student in range(50):
-        while due := course.next_item(student):
-            is_right = random.random() < right[student, bank.items.index(due.item)]
-            course.answer(student, due, "A" if is_right else "B")
-    course.close()
+    give_a_test(course, right, random)
     assert "behind the bank's own students: Waves" in " ".join(
         cc.findings(cc.class_summary(course))
     )

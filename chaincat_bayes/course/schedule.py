@@ -8,7 +8,6 @@ want of a server: a window that has passed opens none, and a test that nobody st
 import datetime
 import re
 from collections.abc import Sequence
-from itertools import count, islice
 from typing import NamedTuple, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -109,8 +108,7 @@ def _openings(
     first: datetime.datetime, every: float, skip: Sequence[Moment], tests: int
 ) -> list[datetime.datetime]:
     """Python adds days by the clock, so summer time moves no test."""
-    regular = (first + datetime.timedelta(days=every * number) for number in count())
-    candidates = list(islice(regular, tests + len(skip)))
+    candidates = [first + datetime.timedelta(days=every * k) for k in range(tests + len(skip))]
     skipped = set(map(iso_date, skip))
     if strays := sorted(skipped - set(map(iso_date, candidates))):
         raise InputError(f"No test would open on {listed(strays)}. To --skip one, give its day.")

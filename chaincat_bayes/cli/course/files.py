@@ -44,7 +44,8 @@ def export(file: File, out: o.Out) -> None:
             save(learnt, folder / "bank.nc")
             write_csv(course.parameters(), folder / "parameters.csv")
             bank = read_bank(learnt)
-            if faulty := [item for item in bank.left_out if item in course.items_in_use]:
+            in_use = course.items_in_use
+            if faulty := [item for item in bank.left_out if item in in_use]:
                 say(f"Left out of the bank, as they may be faulty: {listed(faulty, 20)}.")
         write_csv(bank.to_frame(), folder / "bank.csv")
         course.write_questions(folder)

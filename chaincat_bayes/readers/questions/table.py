@@ -197,9 +197,13 @@ def _choice_columns(table: Table) -> list[str]:
 def joined_choices(texts: Sequence[str]) -> str | None:
     """As the column `choices` has them. None if they would not be read back the same."""
     joined = "|".join(texts)
-    masked = _without_formulas(joined)
-    is_clear = _parted(joined) == list(texts) and len(set(texts)) == len(texts)
-    return joined if is_clear and not _is_cut_up(masked) else None
+    return joined if _parted(joined) == list(texts) and not _has_a_stray_bar(joined) else None
+
+
+def _has_a_stray_bar(joined: str) -> bool:
+    """Whether some choice seems to hold a bar, and so to have been cut in two."""
+    texts = _parted(joined)
+    return len(set(texts)) < len(texts) or _is_cut_up(_without_formulas(joined))
 
 
 def _parted(joined: str) -> list[str]:
@@ -236,8 +240,7 @@ def _choices(
         columns.pop()
     if joined and not joined.isdecimal():
         columns = _parted(joined)
-        is_repeated = len(set(columns)) < len(columns)
-        if is_repeated or _is_cut_up(_without_formulas(joined)):
+        if _has_a_stray_bar(joined):
             raise table.error(
                 f"a choice of {item} seems to hold a |. Use the columns A, B, C, ... instead."
             )
