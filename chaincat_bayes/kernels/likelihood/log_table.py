@@ -83,7 +83,7 @@ def propensities_at(parameters: Parameters, cell: int, test: int) -> int:
 @inlined
 def may_be_blank(rows: Rows, items: LogOdds, parameters: Parameters, cell: int, row: int) -> bool:
     """Only an item's first step can be left blank, as a student who reached the next has answered."""
-    is_first_step = rows.item[row] < len(items.top_marks)
+    is_first_step = 0 <= rows.item[row] < len(items.top_marks)
     return bool(is_first_step and propensities_at(parameters, cell, rows.test[row]) > 1)
 
 

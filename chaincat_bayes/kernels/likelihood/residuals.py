@@ -88,7 +88,7 @@ def posteriors_and_bins(
     by_outcome = outcome_probabilities(table, items)
     reciprocal = 1 / by_outcome
     mark_moments = np.zeros((items, 2, width))
-    for outcome, chances in enumerate(by_outcome):
+    for outcome, chances in enumerate(by_outcome[:-1]):  # the last row is of no item
         item, mark = divmod(outcome, categories)
         mark_moments[item, 0] += mark * chances
         mark_moments[item, 1] += mark**2 * chances
