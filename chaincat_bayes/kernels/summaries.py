@@ -46,6 +46,22 @@ def moments(weights: Floats, row: int) -> tuple[float, float, float]:
 
 
 @inlined
+def node_at(weights: Floats, width: int, target: float) -> int:
+    """The first node by which the weights sum to `target`. It finds the vector, and then the lane."""
+    first = 0
+    so_far = below = 0.0
+    for node in range(0, width - LANES, LANES):
+        so_far += total(load(weights, node))
+        first += LANES * (so_far < target)
+        below = so_far if so_far < target else below
+    found = first
+    for lane in range(LANES - 1):
+        below += weights[np.uint64(first + lane)]
+        found += below < target
+    return found
+
+
+@inlined
 def weight_below(weights: Floats, row: int, integrals: Floats, point: float) -> float:
     """F(point) for one row, interpolating linearly between two rows of `sine_integrals`."""
     width = weights.shape[1]

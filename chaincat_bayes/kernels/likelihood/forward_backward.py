@@ -13,7 +13,7 @@ from ...irt.maths import Floats, Ints
 from ...irt.quadrature import width_on_nodes
 from ..jit.compiling import allocating, inlined, not_inlined
 from ..jit.lanes import LANES, Lanes, add, load, ramp, smaller, splat, store, total
-from ..jit.rows import aligned_zeros
+from ..jit.rows import aligned_empty, aligned_zeros, padded
 
 USUAL, DEPARTING = 0, 1
 _REACH = 6  # SDs; no move is longer
@@ -22,14 +22,20 @@ _NEGLIGIBLE = 1e-5  # the probability of a kind that is left out of a student's 
 
 
 class Transitions(NamedTuple):
-    """The walk of `own` on the nodes. A move of m nodes is m columns past the middle one."""
+    """The walk of `own` on the nodes.
+
+    A move's probability depends only on its length. So the transition matrix, when cut into squares of
+    LANES nodes, has the same square all along each diagonal. One is kept for each diagonal.
+    """
 
     initial: Floats  # (node,) its probability at the first test
     initial_by_log_sd: Floats  # the derivative of that in the log of the spread
-    moves: Floats  # (kind, gap, move) its probability
+    moves: Floats  # (kind, gap, diagonal, from node, to node) their probabilities
     moves_by_log_sd: Floats  # the derivative of that in the log of the kind's step
-    reach: Ints  # (kind, gap) the longest move
+    reach: Ints  # (kind, gap) the longest move, rounded up to a multiple of LANES
+    stands_for: Ints  # (gap,) the first in its run of equal gaps. Only that one's moves are filled in
     log_shares: Floats  # (kind,)
+    by_length: Floats  # (2, move) room for the probabilities, and their derivatives, of one gap
 
 
 class Messages(NamedTuple):
@@ -46,13 +52,17 @@ class Messages(NamedTuple):
 
 @allocating
 def empty_transitions(nodes: int, gaps: int, widest: int) -> Transitions:
+    diagonals = 2 * (widest // LANES) - 1
+    shape = (2, gaps, diagonals, LANES, LANES)
     return Transitions(
         initial=np.zeros(nodes),
         initial_by_log_sd=np.zeros(nodes),
-        moves=np.zeros((2, gaps, 2 * widest + 1)),
-        moves_by_log_sd=np.zeros((2, gaps, 2 * widest + 1)),
+        moves=aligned_empty(2 * gaps * diagonals, LANES * LANES).reshape(shape),
+        moves_by_log_sd=aligned_empty(2 * gaps * diagonals, LANES * LANES).reshape(shape),
         reach=np.full((2, gaps), 0),
+        stands_for=np.full(gaps, 0),
         log_shares=np.zeros(2),
+        by_length=np.empty((2, 2 * widest + 1)),
     )
 
 
@@ -100,6 +110,21 @@ def _fill_normal(
 
 
 @not_inlined
+def _fill_moves(sd: float, kind: int, gap: int, walk: Transitions) -> None:
+    """Those of one kind across one gap. Their `sd` is in nodes."""
+    probability = walk.by_length[0]
+    by_log_sd = walk.by_length[1]
+    widest = len(probability) // 2
+    reach = _fill_normal(sd, float(-widest), float(_REACH), probability, by_log_sd)
+    walk.reach[kind, gap] = padded(reach)
+    for node in range(LANES - widest, widest, LANES):
+        for source in range(LANES):
+            place = moves_from(walk, kind, gap, source, node)
+            store(walk.moves, place, load(probability, widest + node - source))
+            store(walk.moves_by_log_sd, place, load(by_log_sd, widest + node - source))
+
+
+@not_inlined
 def fill_transitions(
     spread: float, step: float, departures: float, nodes: Floats, gaps: Floats, walk: Transitions
 ) -> None:
@@ -107,34 +132,45 @@ def fill_transitions(
     _fill_normal(spread / spacing, nodes[0] / spacing, np.inf, walk.initial, walk.initial_by_log_sd)
     walk.log_shares[USUAL] = np.log(1 - departures)
     walk.log_shares[DEPARTING] = np.log(departures)
-    widest = walk.moves.shape[2] // 2
-    for kind, kinds_step in enumerate((step, departing_step(step))):
-        moves = walk.moves[kind]
-        by_log_sd = walk.moves_by_log_sd[kind]
-        for gap in range(len(gaps)):
-            if gap > 0 and gaps[gap] == gaps[gap - 1]:
-                walk.reach[kind, gap] = walk.reach[kind, gap - 1]
-                for move in range(2 * widest + 1):
-                    moves[gap, move] = moves[gap - 1, move]
-                    by_log_sd[gap, move] = by_log_sd[gap - 1, move]
-            else:
-                sd = kinds_step * np.sqrt(gaps[gap]) / spacing
-                reach = _fill_normal(sd, float(-widest), float(_REACH), moves[gap], by_log_sd[gap])
-                walk.reach[kind, gap] = min(reach, widest)
+    for gap in range(len(gaps)):
+        is_as_before = gap > 0 and gaps[gap] == gaps[gap - 1]
+        walk.stands_for[gap] = walk.stands_for[gap - 1] if is_as_before else gap
+        if not is_as_before:
+            for kind, kinds_step in enumerate((step, departing_step(step))):
+                _fill_moves(kinds_step * np.sqrt(gaps[gap]) / spacing, kind, gap, walk)
 
 
 @inlined
-def _predict(weights: Floats, moves: Floats, reach: int, width: int, node: int) -> Lanes:
-    """The sum over x of weights(x) moves(y - x), for the LANES values of y from `node` on."""
-    from_node_0 = len(moves) // 2 + node
-    # Four sums keep the processor busy, and a multiple of four nodes can always be read.
-    first = second = third = fourth = splat(0.0)
-    for source in range(max(node - reach, 0) // 4 * 4, min(node + LANES + reach, width), 4):
-        first += weights[np.uint64(source)] * load(moves, from_node_0 - source)
-        second += weights[np.uint64(source + 1)] * load(moves, from_node_0 - source - 1)
-        third += weights[np.uint64(source + 2)] * load(moves, from_node_0 - source - 2)
-        fourth += weights[np.uint64(source + 3)] * load(moves, from_node_0 - source - 3)
-    return (first + second) + (third + fourth)
+def moves_from(walk: Transitions, kind: int, gap: int, source: int, node: int) -> int:
+    """Where `walk.moves` has the probabilities of going from `source` to the vector at `node`."""
+    _, gaps, diagonals, _, _ = walk.moves.shape
+    middle = (kind * gaps + walk.stands_for[np.uint64(gap)]) * diagonals + diagonals // 2
+    lane = source % LANES
+    return int((middle * LANES + node - (source - lane) + lane) * LANES)
+
+
+@inlined
+def _across_gap(
+    weights: Floats, walk: Transitions, kind: int, gap: int, width: int, node: int
+) -> tuple[Lanes, Lanes]:
+    """The sum over x of weights(x) P(move from x to y), and its derivative in the log of the step.
+
+    They are for the LANES values of y from `node` on.
+    """
+    reach = walk.reach[kind, np.uint64(walk.stands_for[np.uint64(gap)])]
+    # Two sums of each keep the processor busy.
+    even = odd = even_by_step = odd_by_step = splat(0.0)
+    for first in range(max(node - reach, 0), min(node + LANES + reach, width), LANES):
+        square = moves_from(walk, kind, gap, first, node)
+        for lane in range(0, LANES, 2):
+            place = square + lane * LANES
+            weight = weights[np.uint64(first + lane)]
+            next_weight = weights[np.uint64(first + lane + 1)]
+            even += weight * load(walk.moves, place)
+            odd += next_weight * load(walk.moves, place + LANES)
+            even_by_step += weight * load(walk.moves_by_log_sd, place)
+            odd_by_step += next_weight * load(walk.moves_by_log_sd, place + LANES)
+    return even + odd, even_by_step + odd_by_step
 
 
 @inlined
@@ -153,9 +189,7 @@ def _filter(walk: Transitions, kind: int, first: int, width: int, messages: Mess
             if test == 0:
                 predicted = load(walk.initial, first + node)
             else:
-                moves = walk.moves[kind, test - 1]
-                reach = walk.reach[kind, test - 1]
-                predicted = _predict(filtered[test - 1], moves, reach, width, node)
+                predicted, _ = _across_gap(filtered[test - 1], walk, kind, test - 1, width, node)
             weight = predicted * normaliser * load(messages.likelihood[test], node)
             store(filtered[test], node, weight)
             masses += weight
@@ -206,9 +240,7 @@ def _smooth(walk: Transitions, kind: int, width: int, messages: Messages) -> flo
             belief = normaliser * load(messages.filtered[kind, test], node)
             ahead = splat(messages.shares[kind])
             if test < last:
-                reach = walk.reach[kind, test]
-                ahead = _predict(after, walk.moves[kind, test], reach, width, node)
-                by_step = _predict(after, walk.moves_by_log_sd[kind, test], reach, width, node)
+                ahead, by_step = _across_gap(after, walk, kind, test, width, node)
                 by_log_step += belief * by_step
             later = normaliser * load(messages.likelihood[test], node) * ahead
             store(messages.later[test % 2], node, smaller(later, _GREATEST_MESSAGE))

@@ -11,7 +11,7 @@ from ...irt.maths import Floats, Ints
 from ..jit.compiling import inlined, kernel, signed
 from ..jit.lanes import LANES, add, load, splat, store, total
 from ..jit.rows import aligned_zeros
-from ..summaries import moments
+from ..summaries import moments, node_at
 from .outcomes import outcome_probabilities, table_gradient
 from .runs import BATCH, Runs
 
@@ -176,22 +176,6 @@ def marginal_likelihood(
     return log_likelihood, by_table, cohort_counts / population
 
 
-@inlined
-def _node_at(weights: Floats, target: float) -> int:
-    """The first at which the weights sum to `target`. It finds the vector, and then the node in it."""
-    first = 0
-    so_far = below = 0.0
-    for node in range(0, len(weights) - LANES, LANES):
-        so_far += total(load(weights, node))
-        first += LANES * (so_far < target)
-        below = so_far if so_far < target else below
-    found = first
-    for lane in range(LANES - 1):
-        below += weights[np.uint64(first + lane)]
-        found += below < target
-    return found
-
-
 @kernel
 def draw_students(
     table: Floats,
@@ -219,7 +203,7 @@ def draw_students(
         for node in range(0, width, LANES):
             add(summed, student * width + node, load(joint, node) * (1 / mass))
 
-        drawn = _node_at(joint[0], uniforms[student] * mass)
+        drawn = node_at(joint[0], width, uniforms[student] * mass)
         # Blur it into a continuous draw, and shrink it so that the mean and SD stay exact.
         _, mean, sd = moments(joint, 0)
         blur = min(0.5, sd)

@@ -6,7 +6,8 @@ from ...irt.maths import Floats, Ints
 from ..jit.compiling import inlined, kernel
 from ..jit.lanes import LANES, load, splat, store, total
 from ..repeats import LogOdds
-from .forward_backward import DEPARTING, backward
+from ..summaries import node_at
+from .forward_backward import DEPARTING, backward, moves_from
 from .growth import Layout, Workspace, empty_workspace, filter_student, start_cell, students_of
 from .log_table import Parameters
 
@@ -65,24 +66,17 @@ def add_posteriors(
 def _draw_nodes(work: Workspace, width: int, uniforms: Floats, path: Ints) -> None:
     """After `forward`, draw a student's kind, and then their nodes from the last test back."""
     kind = int(uniforms[-1] < work.messages.shares[DEPARTING])
-    middle = work.walk.moves.shape[2] // 2
+    walk = work.walk
     weights = work.messages.later[0]
     for test in range(len(path) - 1, -1, -1):
         masses = splat(0.0)
         for node in range(0, width, LANES):
             weight = load(work.messages.filtered[kind, test], node)
             if test < len(path) - 1:  # a move back is as likely as one forward
-                weight *= load(work.walk.moves[kind, test], middle + node - path[test + 1])
+                weight *= load(walk.moves, moves_from(walk, kind, test, path[test + 1], node))
             store(weights, node, weight)
             masses += weight
-        left = uniforms[test] * total(masses)
-        drawn = 0
-        for node in range(width - 1):
-            left -= weights[node]
-            if left <= 0:
-                break
-            drawn += 1
-        path[test] = drawn
+        path[test] = node_at(weights, width, uniforms[test] * total(masses))
 
 
 @kernel
