@@ -15,8 +15,7 @@ import numpy as np
 from ..data.attendance import Flags
 from ..irt.growth import smoother_weights
 from ..irt.maths import Floats, Ints
-from ..irt.repeats import MOST_RECALLED
-from ..kernels.likelihood.rows import Rows
+from ..kernels.likelihood.rows import Rows, copy_earlier_rows
 
 ROUNDS = 2  # of fitting again, as the first rough fit overstates the step
 # Students change much across a gap if its weight is this low, and their step across it this wide.
@@ -43,7 +42,7 @@ class RoughPaths(NamedTuple):
         sat: Flags,
         in_class: Ints,
     ) -> Self:
-        """All are by student, and `step_variance` also by gap.
+        """All are by student, in the order of their classes, and `step_variance` also by gap.
 
         Classmates get the same weights, so that they can share rows. Across a gap, those are the mean
         weights of the students who sat a test both before it and after it.
@@ -51,9 +50,9 @@ class RoughPaths(NamedTuple):
         tests_sat = np.cumsum(sat, axis=1)
         spans_gap = (tests_sat[:, :-1] > 0) & (tests_sat[:, :-1] < tests_sat[:, -1:])
         weights = smoother_weights(variance / fan**2, step_variance)
-        totals = np.zeros((in_class.max() + 1, 2, weights.shape[1]))
-        np.add.at(totals, in_class, np.stack([weights * spans_gap, spans_gap], axis=1))
-        summed, counts = totals.transpose(1, 0, 2)
+        starts = np.searchsorted(in_class, np.arange(in_class[-1] + 1))
+        summed = np.add.reduceat(weights * spans_gap, starts)
+        counts = np.add.reduceat(spans_gap, starts, dtype=float)
         by_class = np.where(counts > 0, summed / np.maximum(counts, 1), 1)
         weights = by_class[in_class]
         changes_much = ((weights < _LOW_WEIGHT) & (step_variance > _WIDE_STEP**2)).any(axis=1)
@@ -80,41 +79,23 @@ def with_recalled(rows: Rows, paths: RoughPaths) -> Rows:
 
     Each student must be a cell.
     """
-    student = np.repeat(np.arange(len(paths.theta)), np.diff(rows.cell_starts))
-    copied = np.arange(len(student))  # by row, the answer that it stands for
-    recalled_by = copied.copy()  # and the answer that recalls it, which may be the same
-    how_far_back = np.zeros_like(copied)
-    parent = rows.parent.copy()
-    children = np.flatnonzero((parent >= 0) & paths.changes_much[student])
-    while len(children):  # the previous meetings, then those before them, and so on
-        copies = len(copied) + np.arange(len(children))
-        earlier = parent[children]
-        parent[children] = copies
-        parent = np.append(parent, rows.parent[earlier])
-        copied = np.append(copied, earlier)
-        recalled_by = np.append(recalled_by, recalled_by[children])
-        how_far_back = np.append(how_far_back, how_far_back[children] + 1)
-        children = copies[parent[copies] >= 0]
-
-    of_copies = slice(len(student), None)
-    then, now = rows.test[copied[of_copies]], rows.test[recalled_by[of_copies]]
-    base, weight = paths.regression(student[copied[of_copies]], then, now)
-
-    # Each student's rows stay together, with every parent before its children.
-    place = student[copied] * (MOST_RECALLED + 1) - how_far_back
-    order = np.argsort(place, kind="stable")
-    new_number = np.full(len(order) + 1, -1)  # -1, which is no row, stays -1
-    new_number[order] = np.arange(len(order))
-    copied = copied[order]
+    copies = copy_earlier_rows(rows.parent, rows.cell_starts, paths.changes_much)
+    copied = copies.copied
+    test = rows.test[copied]
+    base = np.zeros(len(copied))
+    weight = np.ones(len(copied))
+    base[copies.places], weight[copies.places] = paths.regression(
+        copies.cell, test[copies.places], rows.test[copies.recalled_by]
+    )
     return Rows(
         item=rows.item[copied],
         mark=rows.mark[copied],
-        test=rows.test[copied],
+        test=test,
         offset_row=rows.offset_row[copied],
-        parent=new_number[parent[order]],
-        predictors=rows.predictors[copied],
-        base=np.append(rows.base, base)[order],
-        weight=np.append(rows.weight, weight)[order],
-        cell_starts=np.append(0, np.cumsum(np.bincount(student[copied]))),
-        of_answer=new_number[rows.of_answer],
+        parent=copies.parent,
+        predictors=rows.predictors.take(copied, axis=0),
+        base=base,
+        weight=weight,
+        cell_starts=copies.cell_starts,
+        of_answer=copies.new_number[rows.of_answer],
     )

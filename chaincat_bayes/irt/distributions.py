@@ -31,6 +31,9 @@ class LogNormal(NamedTuple):
     def at(self, z: Floats) -> Floats:
         return self.median * np.exp(self.log_sd * z)
 
+    def z_score(self, value: Floats) -> Floats:
+        return np.log(value / self.median) / self.log_sd
+
 
 class Beta(NamedTuple):
     alpha: float

@@ -23,8 +23,8 @@ from ..recalled import ROUNDS, RoughPaths
 from .laplace import Posterior
 from .likelihood import ClassLikelihood, ClassLog
 from .linearise import average_along, by_differences
-from .newton import SPARE, overwrite, settle
-from .with_topics import add_topics, thetas_slopes
+from .newton import SPARE, only, overwrite, settle
+from .with_topics import thetas_slopes, topic_information
 
 LARGE_CLASS = 100  # students at each test
 _FIRST_SD = 0.3  # of the curve, where a fit starts afresh
@@ -97,6 +97,7 @@ class ClassFit:
         )
         self._likelihood = self._new_likelihood()
         self._posterior = self._afresh(curve_points=1)
+        self._moved_by_paths = np.zeros(self._posterior.mean.shape)
         self._ranges = (np.full(students, -_FIRST_REACH), np.full(students, _FIRST_REACH))
 
     @property
@@ -130,12 +131,8 @@ class ClassFit:
         self._posterior, self._thetas = settle(
             self._likelihood, start, self._ranges, self._spacing(), self._are_large()
         )
-        for _ in range(ROUNDS if self._likelihood.has_repeats else 0):
-            theta, variance, *_ = self._thetas
-            paths = self._likelihood.rough_paths(self._posterior.mean, theta, variance)
-            if not paths.changes_much.any():
-                break
-            self._fit_again(paths)
+        if self._likelihood.has_repeats:
+            self._fit_with_paths()
         self._ranges = (self._thetas.low, self._thetas.high)
 
     def _next_start(self) -> Posterior:
@@ -143,39 +140,63 @@ class ClassFit:
         others = slice(self._likelihood.terms.size, None)
         mean = self._posterior.mean[:, others]
         covariance = self._posterior.covariance[:, others, others]
+        moved_by_paths = self._moved_by_paths[:, others]
         offsets = self.offsets_until(self.tests)
         self._likelihood = self._new_likelihood()
         start = self._afresh(curve_points=self.tests + 1)
+        self._moved_by_paths = np.zeros(start.mean.shape)
         terms = self._likelihood.terms.size
         start.mean[:, :terms] = self._likelihood.terms.nearest(offsets)
         # The last fit is the start, unless this test has blanks and so brings further scalars.
         known = slice(terms, terms + mean.shape[1])
         if known.stop >= start.mean.shape[1] - 1:
-            start.mean[:, known] = mean
+            start.mean[:, known] = mean - moved_by_paths
             start.covariance[:, known, known] = covariance
+            self._moved_by_paths[:, known] = moved_by_paths
         return start
 
     def under(self, priors: HierarchicalPriors) -> Self:
         """The fit of the same tests under other priors. It starts from this one."""
         other = copy(self)
         other.priors = priors
+        # The same step has another z score, if its prior has another median.
+        mean = self._posterior.mean.copy()
+        step = self._place_of("step")
+        mean[:, step] = priors.step.z_score(self.priors.step.at(mean[:, step]))
+        other._posterior = self._posterior._replace(mean=mean)
         other.refit()
         return other
 
-    def _fit_again(self, paths: RoughPaths) -> None:
-        """Fit the classes whose students change much, judging their earlier answers by these paths."""
-        rows = paths.changes_much
-        classes = self._log.sum_by_class(rows) > 0
-        self._likelihood = self._new_likelihood(paths)
-        posterior, thetas = settle(
-            self._likelihood.of_classes(classes),
-            Posterior(*(values[classes] for values in self._posterior)),
-            (self._thetas.low[rows], self._thetas.high[rows]),
-            self._spacing(),
-            self._are_large(),
-        )
-        overwrite(self._posterior, classes, posterior)
-        overwrite(self._thetas, rows, thetas)
+    def _fit_with_paths(self) -> None:
+        """Fit again any classes whose students change much, as recalled.py says.
+
+        That moves their parameters about as far as it did at the last test, so they start there.
+        """
+        without_paths = self._posterior.mean.copy()
+        start = self._posterior._replace(mean=without_paths + self._moved_by_paths)
+        earlier = None
+        for _ in range(ROUNDS):
+            theta, variance, *_ = self._thetas
+            paths = self._likelihood.rough_paths(self._posterior.mean, theta, variance)
+            rows = paths.changes_much
+            if not rows.any():
+                break
+            classes = self._log.sum_by_class(rows) > 0
+            if earlier:  # a class that is not fitted again keeps the paths that it was fitted by
+                overwrite(paths, ~rows, only(earlier, ~rows))
+            earlier = paths
+            self._likelihood = self._new_likelihood(paths)
+            posterior, thetas = settle(
+                self._likelihood.of_classes(classes),
+                only(start, classes),
+                (self._thetas.low[rows], self._thetas.high[rows]),
+                self._spacing(),
+                self._are_large(),
+            )
+            overwrite(self._posterior, classes, posterior)
+            overwrite(self._thetas, rows, thetas)
+            start = self._posterior
+        self._moved_by_paths = self._posterior.mean - without_paths
 
     def _new_likelihood(self, paths: RoughPaths | None = None) -> ClassLikelihood:
         return ClassLikelihood(self._log, self._bank, self._timeline, self.priors, paths)
@@ -195,6 +216,9 @@ class ClassFit:
     def _first_of_curve(self) -> int:
         """Its place in the vector."""
         return self._likelihood.terms.size + len(self._likelihood.scalars)
+
+    def _place_of(self, scalar: str) -> int:
+        return self._likelihood.terms.size + list(self._likelihood.scalars).index(scalar)
 
     def _spacing(self, slopes: Floats | None = None) -> float:
         """The nodes are spaced for the narrowest posterior that the answers allow.
@@ -275,10 +299,9 @@ class ClassFit:
 
     def quantiles(self, name: str, z: Floats) -> Floats:
         """A scalar's posterior quantiles, by class. A `z` of 1.645 asks for the 95th percentile."""
-        scalars = self._likelihood.scalars
-        place = self._likelihood.terms.size + list(scalars).index(name)
+        place = self._place_of(name)
         mean = self._posterior.mean[:, place, None]
-        return scalars[name].at(mean + self._posterior.sd[:, place, None] * z)
+        return self._likelihood.scalars[name].at(mean + self._posterior.sd[:, place, None] * z)
 
     def estimate(self, name: str) -> Floats:
         """By class, a scalar's posterior mean. Practice is 0 unless it is learnt."""
@@ -328,8 +351,8 @@ class ClassFit:
         mean, covariance = self._posterior
         root = np.linalg.cholesky(covariance)
         self._widen_windows()
-        quadratic, averaged = by_differences(self._likelihood, mean, root, with_change=True)
-        _, mix = add_topics(self._likelihood, mean, quadratic, averaged)
+        _, averaged = by_differences(self._likelihood, mean, root, with_change=True)
+        mix, _ = topic_information(self._likelihood, mean, averaged)
         slopes, to_z = thetas_slopes(averaged, root, mix)
 
         random = np.random.default_rng(0)  # so that a report is the same on every run

@@ -11,12 +11,22 @@ from ...irt.maths import Floats, Ints
 from .laplace import Posterior, Quadratic, with_secant
 from .likelihood import ClassLikelihood
 from .linearise import Averaged, by_both, by_differences, by_scores
-from .with_topics import Slopes, add_topics, posterior_with_topics, thetas_slopes
+from .topic_terms import TopicInformation
+from .with_topics import (
+    Slopes,
+    VectorPrior,
+    add_topics,
+    estimated_prior,
+    posterior_with_topics,
+    thetas_slopes,
+    topic_information,
+)
 
 # This margin is added to each window of `own`. It is also the overrun that needs no further step.
 SPARE = 0.4
 _MOST_STEPS = 60
 _MOST_STEPS_BY_SCORES = 8  # a class whose scores mislead goes on by differences
+_FEW_STEPS = 2  # a large class that needs more began far from its mode, or misfits the model
 _LONGEST_STEP = 1.5
 # A class has settled when a step moves no parameter further than this: a z score, or else the curve.
 # Under differences that may be further, as the students' estimates are extrapolated to the new mean.
@@ -44,7 +54,7 @@ class Thetas(NamedTuple):
 
 
 class Likeliest(NamedTuple):
-    """By class, the best place that a step by scores has started from."""
+    """By class, the best place that a step has started from."""
 
     mean: Floats
     covariance: Floats
@@ -54,8 +64,17 @@ class Likeliest(NamedTuple):
         """Whichever is the likelier, for each class."""
         best = Likeliest(*map(np.copy, self))
         is_worse = self.log_likelihood < other.log_likelihood
-        overwrite(best, is_worse, [values[is_worse] for values in other])
+        overwrite(best, is_worse, only(other, is_worse))
         return best
+
+
+class _LastStep(NamedTuple):
+    """By class, what one step leaves for the next."""
+
+    quadratic: Quadratic
+    likeliest: Likeliest
+    information: TopicInformation
+    prior: VectorPrior
 
 
 def settle(
@@ -64,36 +83,37 @@ def settle(
     ranges: tuple[Floats, Floats],
     spacing: float,
     are_large: bool,
-    likeliest: Likeliest | None = None,
-    earlier: Quadratic | None = None,
+    last: _LastStep | None = None,
     steps_taken: int = 0,
 ) -> tuple[Posterior, Thetas]:
     """Take a step from `start`, and then more for the classes that need them.
 
-    `ranges` are the lows and highs of `own` that are expected to matter, by student. `earlier` is
-    the likelihood's expansion at the last step.
+    `ranges` are the lows and highs of `own` that are expected to matter, by student.
     """
     log = likelihood.log
-    if likeliest and steps_taken == _MOST_STEPS_BY_SCORES:  # scores may have led far astray
-        start = Posterior(likeliest.mean, likeliest.covariance)
+    uses_scores = are_large and steps_taken < _MOST_STEPS_BY_SCORES
+    if are_large and last and steps_taken == _MOST_STEPS_BY_SCORES:  # they may have led far astray
+        start = Posterior(last.likeliest.mean, last.likeliest.covariance)
     low, high = likelihood.set_windows(ranges[0] - SPARE, ranges[1] + SPARE, spacing)
     root = np.linalg.cholesky(start.covariance)
-    uses_scores = are_large and steps_taken < _MOST_STEPS_BY_SCORES
     if uses_scores:
-        quadratic, averaged = by_scores(likelihood, start.mean)
-        here = Likeliest(*start, log.sum_by_class(averaged.log_likelihood))
-        likeliest = here.or_else(likeliest or here)
+        of_others, averaged = by_scores(likelihood, start.mean)
     elif likelihood.has_blanks:
         root *= _REACH_WITH_BLANKS
-        quadratic, averaged = by_both(likelihood, start.mean, root)
+        of_others, averaged = by_both(likelihood, start.mean, root)
     else:
-        quadratic, averaged = by_differences(likelihood, start.mean, root)
-    quadratic, mix = add_topics(likelihood, start.mean, quadratic, averaged)
+        of_others, averaged = by_differences(likelihood, start.mean, root)
+
+    # A large class spends a fifth of a step on its topics, which change little in a short fit.
+    kept = last if uses_scores and steps_taken <= _FEW_STEPS else None
+    information = kept.information if kept else topic_information(likelihood, start.mean, averaged)
+    quadratic = add_topics(start.mean, of_others, averaged.by_terms, information)
     # Scores understate the curvature of a class that misfits the model, which is slow to settle.
-    if uses_scores and earlier is not None and steps_taken > 2:
-        quadratic = with_secant(quadratic, earlier)
-    found = posterior_with_topics(likelihood, quadratic)
-    slopes = thetas_slopes(averaged, root, mix)
+    if uses_scores and last and steps_taken > _FEW_STEPS:
+        quadratic = with_secant(quadratic, last.quadratic)
+    prior = kept.prior if kept else estimated_prior(likelihood, quadratic)
+    found = posterior_with_topics(quadratic, prior)
+    slopes = thetas_slopes(averaged, root, information.mix)
     thetas = _extrapolated(averaged, slopes, log.in_class, start.mean, found)
 
     is_cramped = (thetas.low < low - SPARE) | (thetas.high > high + SPARE)
@@ -102,20 +122,27 @@ def settle(
     if unsettled.any() and steps_taken == _MOST_STEPS:
         warnings.warn(_UNSETTLED, stacklevel=2)
     elif unsettled.any():
+        here = Likeliest(*start, log.sum_by_class(averaged.log_likelihood))
+        likeliest = here.or_else(last.likeliest) if last else here
         rows = unsettled[log.in_class]
         later_found, later_thetas = settle(
             likelihood.of_classes(unsettled),
-            Posterior(*(values[unsettled] for values in _towards(start, found, steps_taken))),
+            only(_towards(start, found, steps_taken), unsettled),
             (thetas.low[rows], thetas.high[rows]),
             spacing,
             are_large,
-            likeliest and Likeliest(*(values[unsettled] for values in likeliest)),
-            Quadratic(*(values[unsettled] for values in quadratic)),
+            only(_LastStep(quadratic, likeliest, information, prior), unsettled),
             steps_taken + 1,
         )
         overwrite(found, unsettled, later_found)
         overwrite(thetas, rows, later_thetas)
     return found, thetas
+
+
+def only[Arrays: NamedTuple](arrays: Arrays, rows: Flags) -> Arrays:
+    """These rows of each array, in this tuple and in any within it."""
+    parts = (only(part, rows) if isinstance(part, tuple) else part[rows] for part in arrays)
+    return arrays._make(parts)
 
 
 def overwrite(arrays: Sequence[Floats], rows: Flags, later: Sequence[Floats]) -> None:

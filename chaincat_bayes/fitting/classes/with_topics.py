@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...irt.maths import Floats
-from .laplace import Posterior, Quadratic, posterior_of, sum_out
+from .laplace import MixturePrior, Posterior, Quadratic, posterior_of, sum_out
 from .likelihood import ClassLikelihood
 from .linearise import Averaged
+from .topic_terms import TopicInformation
 
 _SD_Z = np.arange(-3.0, 3.1, 0.4)  # the z scores at which the topics' two SDs are summed over
 
@@ -25,18 +26,23 @@ def _equivalent_others(mix: Floats, others: int) -> Floats:
     return linear
 
 
+def topic_information(
+    likelihood: ClassLikelihood, centre: Floats, averaged: Averaged
+) -> TopicInformation:
+    terms = likelihood.terms
+    sd = np.sqrt(averaged.variance)
+    return terms.information(centre[:, : terms.size], averaged.theta, sd, averaged.consistency)
+
+
 def add_topics(
-    likelihood: ClassLikelihood, centre: Floats, others: Quadratic, averaged: Averaged
-) -> tuple[Quadratic, Floats]:
-    """The quadratic in the whole vector, from that in the `others`; and the terms' mix."""
-    terms = likelihood.terms.size
-    mix, within = likelihood.terms.information(
-        centre[:, :terms], averaged.theta, np.sqrt(averaged.variance), averaged.consistency
-    )
-    linear = _equivalent_others(mix, others.centre.shape[1])
+    centre: Floats, others: Quadratic, by_terms: Floats, information: TopicInformation
+) -> Quadratic:
+    """The quadratic in the whole vector, from that in the `others` and the gradient in the terms."""
+    terms = by_terms.shape[1]
+    linear = _equivalent_others(information.mix, others.centre.shape[1])
     curvature = linear.mT @ others.curvature @ linear
-    curvature[:, :terms, :terms] += within
-    return Quadratic(centre, np.hstack([averaged.by_terms, others.gradient]), curvature), mix
+    curvature[:, :terms, :terms] += information.within
+    return Quadratic(centre, np.hstack([by_terms, others.gradient]), curvature)
 
 
 class Slopes(NamedTuple):
@@ -102,19 +108,34 @@ def _prior_variances(likelihood: ClassLikelihood, of_terms: Quadratic) -> tuple[
     return weight.sum(axis=1) @ of_starts, weight.sum(axis=2) @ of_steps
 
 
-def posterior_with_topics(likelihood: ClassLikelihood, quadratic: Quadratic) -> Posterior:
-    """`posterior_of` the whole vector."""
+class VectorPrior(NamedTuple):
+    """By class, given the estimates of the topics' two SDs."""
+
+    of_terms: Floats  # (class, term) their variances
+    of_others: MixturePrior
+
+
+def estimated_prior(likelihood: ClassLikelihood, quadratic: Quadratic) -> VectorPrior:
+    """The `quadratic` is in the whole vector."""
+    classes = len(quadratic.centre)
     size = likelihood.terms.size
-    prior = likelihood.prior_without_topics
     if not size:
-        return posterior_of(quadratic, prior)
-    terms = slice(size)
-    others = slice(size, None)
-    of_terms, _ = sum_out(quadratic, others, terms, prior.at_middle)
+        return VectorPrior(np.zeros((classes, 0)), likelihood.prior(from_topics=np.zeros(classes)))
+    of_others = likelihood.prior_without_topics.at_middle
+    of_terms, _ = sum_out(quadratic, slice(size, None), slice(size), of_others)
     start_variance, step_variance = _prior_variances(likelihood, of_terms)
     is_start = np.arange(size) < likelihood.terms.contrast_count
-    variances = np.where(is_start, start_variance[:, None], step_variance[:, None])
-    precision = np.eye(size) / variances[:, None]
-    prior = likelihood.prior(from_topics=likelihood.terms.topics.share_of_steps * step_variance)
-    of_others, given_others = sum_out(quadratic, terms, others, precision)
-    return given_others.joined_with(posterior_of(of_others, prior))
+    return VectorPrior(
+        np.where(is_start, start_variance[:, None], step_variance[:, None]),
+        likelihood.prior(from_topics=likelihood.terms.topics.share_of_steps * step_variance),
+    )
+
+
+def posterior_with_topics(quadratic: Quadratic, prior: VectorPrior) -> Posterior:
+    """`posterior_of` the whole vector."""
+    size = prior.of_terms.shape[1]
+    if not size:
+        return posterior_of(quadratic, prior.of_others)
+    precision = np.eye(size) / prior.of_terms[:, None]
+    of_others, given_others = sum_out(quadratic, slice(size), slice(size, None), precision)
+    return given_others.joined_with(posterior_of(of_others, prior.of_others))

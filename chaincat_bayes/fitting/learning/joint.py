@@ -12,7 +12,7 @@ from ...irt.maths import Floats, Tensor
 from ..classes.laplace import Posterior, Quadratic, sum_out, without_negative_curvature
 from ..classes.likelihood import ClassLikelihood
 from ..classes.linearise import range_of_own
-from ..classes.with_topics import posterior_with_topics
+from ..classes.with_topics import estimated_prior, posterior_with_topics
 from ..mode import find_mode
 from ..recalled import RoughPaths
 from .item_prior import ItemPrior, as_logistic
@@ -183,7 +183,8 @@ class JointLikelihood:
         items = slice(self.items.size)
         others = slice(self.items.size, None)
         of_class, given_class = sum_out(quadratic, items, others, np.diag(1 / item_variances))
-        return given_class.joined_with(posterior_with_topics(self.of_class, of_class))
+        prior = estimated_prior(self.of_class, of_class)
+        return given_class.joined_with(posterior_with_topics(of_class, prior))
 
 
 def _usual_precision(likelihood: ClassLikelihood) -> Floats:

@@ -7,6 +7,7 @@ the same tests, share a row. So the same form twice has few rows an item, howeve
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...irt.maths import Floats, Ints
 from ...irt.repeats import MOST_RECALLED
@@ -67,6 +68,48 @@ def previous_meetings(asked: Ints) -> Ints:
                 latest[item] = student * places + place
             times_met[item] += 1
     return previous
+
+
+class Copies(NamedTuple):
+    """Some rows, numbered anew with copies among them."""
+
+    copied: Ints  # by new row, the old one that it is or stands for
+    parent: Ints  # by new row
+    cell_starts: Ints
+    new_number: Ints  # by old row, with a last -1 for no row
+    places: Ints  # by copy, its new row
+    cell: Ints  # by copy
+    recalled_by: Ints  # by copy, the old row of the repeat that it serves
+
+
+@kernel
+def copy_earlier_rows(parent: Ints, cell_starts: Ints, is_wanted: NDArray[np.bool_]) -> Copies:
+    """In each cell that `is_wanted`, put copies of a repeat's earlier rows just before it."""
+    earlier = np.full(len(parent), 0)  # how many copies each row needs
+    for cell in np.flatnonzero(is_wanted):
+        for row in range(cell_starts[cell], cell_starts[cell + 1]):
+            if parent[row] >= 0:
+                earlier[row] = earlier[parent[row]] + 1
+    new_number = np.append(np.cumsum(earlier + 1) - 1, -1)
+    copied, new_parent = np.empty((2, len(parent) + earlier.sum()), np.int64)
+    places, cell_of_copy, recalled_by = np.empty((3, earlier.sum()), np.int64)
+    copies = 0
+    for cell in range(len(is_wanted)):
+        for row in range(cell_starts[cell], cell_starts[cell + 1]):
+            place = new_number[row]
+            copied[place] = row
+            new_parent[place] = new_number[parent[row]]
+            for _ in range(earlier[row]):
+                new_parent[place] = place - 1
+                place -= 1
+                copied[place] = parent[copied[place + 1]]
+                new_parent[place] = -1
+                places[copies] = place
+                cell_of_copy[copies] = cell
+                recalled_by[copies] = row
+                copies += 1
+    new_starts = new_number[cell_starts - 1] + 1
+    return Copies(copied, new_parent, new_starts, new_number, places, cell_of_copy, recalled_by)
 
 
 @kernel
