@@ -297,5 +297,5 @@ def test_the_pair_sums_of_complete_answers_are_those_of_the_general_kernel(rando
     marks = random.integers(2, size=(40, 6)).astype(np.int8)
     layout = Layout(marks, np.linspace(-6, 6, 32))
     residual = random.normal(size=marks.size)
-    general = pair_sums(6 * np.arange(41), layout.item, layout.marks, residual, 6)[layout.pairs].T
-    assert_allclose(layout._pair_sums(layout.marks, residual), general)
+    general = pair_sums(6 * np.arange(41), layout.item, layout.marks, residual, layout._pair_of, 15)
+    assert_allclose(layout._pair_sums(layout.marks, residual), general.T)

@@ -56,8 +56,9 @@ def item_checks(marks: Ints, items: ItemModel, posteriors: Posteriors) -> Variab
 def student_checks(marks: Ints, items: ItemModel, posteriors: Posteriors) -> Variables:
     """Reliability and person fit, for one sitting. A normal reference for l_z is cautious."""
     eap = posteriors.mean
-    student, item = np.nonzero(marks >= 0)
-    fit = Curves(items, student, item).person_fit(marks[student, item], eap)
+    student, item = map(np.ascontiguousarray, np.nonzero(marks >= 0))
+    start = np.searchsorted(student, np.arange(len(marks) + 1))
+    fit = Curves(items, start, item).person_fit(marks[student, item], eap)
     return {
         "statistic": ["reliability"],
         "observed": ("statistic", [reliability(eap, posteriors.variance)]),

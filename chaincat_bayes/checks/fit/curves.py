@@ -7,54 +7,53 @@ import numpy as np
 
 from ...irt.items import ItemModel
 from ...irt.maths import Floats, Ints
-from ...kernels.likelihood.residuals import look_up
+from ...kernels.likelihood.residuals import residuals_at, standardised_sums
 
 _REACH = 7.0  # in SDs of a standardised class
 _NODES = np.linspace(-_REACH, _REACH, 449)
 _SPACING = _NODES[1] - _NODES[0]
 
 
-class Curves:
-    """`student` and `item` are by answer, and any `theta` is by student.
+def _position(theta: Floats) -> Floats:
+    """In nodes. The kernels do not check their indices, so it must lie among them."""
+    return np.asarray(
+        (np.clip(np.nan_to_num(theta), -_REACH, _REACH - _SPACING) + _REACH) / _SPACING
+    )
 
-    The answers come one student after another, and every student has one.
+
+class Curves:
+    """The answers come one student after another, and `start` has each student's first.
+
+    `item` and any `marks` are by answer, and any `theta` is by student.
     """
 
-    def __init__(self, items: ItemModel, student: Ints, item: Ints) -> None:
-        self._student = student
+    def __init__(self, items: ItemModel, start: Ints, item: Ints) -> None:
+        self._start = start
         self._item = item
         self._chances = np.array(items[:, None].probabilities(_NODES))  # (mark, item, node)
 
-    def _at(self, theta: Floats, curves: Floats, row: Ints) -> Floats:
-        """By answer, its `row` of the `curves` at its student's theta."""
-        # The kernel does not check its indices, so every position must lie among the nodes.
-        position = (np.clip(np.nan_to_num(theta), -_REACH, _REACH - _SPACING) + _REACH) / _SPACING
-        return look_up(curves.reshape(-1, len(_NODES)), row, self._student, position)
-
-    def _sum_by_student(self, by_answer: Floats) -> Floats:
-        students = np.arange(self._student[-1] + 1)
-        return np.add.reduceat(by_answer, np.searchsorted(self._student, students))
-
     def draw_marks(self, random: np.random.Generator, theta: Floats) -> Ints:
         """At each student's nearest node, which adds under 0.0001 to the variance of theta."""
-        node = np.rint((np.clip(theta, -_REACH, _REACH) + _REACH) / _SPACING).astype(np.intp)
-        place = self._item * len(_NODES) + node[self._student]
+        place = np.repeat(np.rint(_position(theta)).astype(np.intp), np.diff(self._start))
+        place += self._item * len(_NODES)
         luck = random.random(len(place))
         marks = np.zeros(len(place), np.int8)
-        for at_least in np.cumsum(self._chances[:0:-1], axis=0):
-            marks += luck < at_least.take(place)
+        at_least = 0.0
+        for chances in self._chances[:0:-1]:
+            at_least += chances.take(place)
+            marks += luck < at_least
         return marks
 
     def residuals(self, marks: Ints, theta: Floats) -> Floats:
         expected = np.einsum("m,min->in", range(len(self._chances)), self._chances)
-        return marks - self._at(theta, expected, self._item)
+        return residuals_at(self._start, self._item, marks, expected, _position(theta))
 
     def person_fit(self, marks: Ints, theta: Floats) -> Floats:
         """l_z: each student's log likelihood, less its mean and over its SD."""
-        log_chances = np.log(np.maximum(self._chances, 1e-13))
-        centred = log_chances - (self._chances * log_chances).sum(axis=0)
-        variances = (self._chances * centred**2).sum(axis=0)
-        own_row = marks * np.intp(len(variances)) + self._item
-        surplus = self._sum_by_student(self._at(theta, centred, own_row))
-        variance = self._sum_by_student(self._at(theta, variances, self._item))
-        return np.asarray(surplus / np.sqrt(np.maximum(variance, 1e-12)))
+        centred = np.log(np.maximum(self._chances, 1e-13))
+        centred -= np.einsum("min,min->in", self._chances, centred)
+        variances = np.einsum("min,min,min->in", self._chances, centred, centred)
+        by_row = centred.reshape(-1, len(_NODES))
+        return standardised_sums(
+            self._start, self._item, marks, by_row, variances, _position(theta)
+        )

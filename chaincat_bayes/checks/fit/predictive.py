@@ -5,7 +5,7 @@ no rule of thumb is needed, and blanks or a small class widen the reference as t
 """
 
 import warnings
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,10 +38,12 @@ def check_fit(marks: Ints, draws: ItemModel, population: Population, seed: int) 
     count = int(np.clip(3e7 / (len(layout.marks) + 4 * len(layout.pairs[0])), 60, 200))
     chosen = _evenly_spread(draws, count)
 
-    def of_replicate(job: tuple[int, ItemModel]) -> Statistics:
-        number, items = job
+    def of_replicate(number: int) -> Statistics:
         random = np.random.default_rng([seed, number])
-        return layout.replicated(items, population, random)
+        return layout.replicated(chosen[number], population, random)
+
+    def of_real_answers(number: int) -> Statistics:
+        return layout.statistics(layout.marks, chosen[number])
 
     passed = layout if typical.outcomes == 2 else layout.as_right_or_wrong()
     unrelated = passed.curves(_unrelated(passed))
@@ -52,9 +54,9 @@ def check_fit(marks: Ints, draws: ItemModel, population: Population, seed: int) 
 
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         observed = layout.statistics(layout.marks, typical)
-        replicated = _stack(in_threads(of_replicate, enumerate(chosen)))
+        replicated = _stacked(of_replicate, range(count), observed)
         # The real answers also meet draws of the items, or their own fit would flatter them.
-        realised = _stack(in_threads(partial(layout.statistics, layout.marks), chosen[::10]))
+        realised = _stacked(of_real_answers, range(0, count, 10), observed)
         by_chance = np.array(in_threads(of_unrelated, range(count, count + 30)))
         person_p = _person_p(
             replicated.eap, replicated.person_fit, observed.eap, observed.person_fit
@@ -83,9 +85,17 @@ def _unrelated(layout: Layout) -> Logistic:
     return Logistic(slope, -logit(np.clip(share, 1e-9, 1 - 1e-9)) / slope)
 
 
-def _stack(many: list[Statistics]) -> Statistics:
-    stacked = Statistics._make(np.array(field) for field in zip(*many, strict=True))
-    return stacked._replace(bins=Bins(*np.array(stacked.bins).swapaxes(0, 1)))
+def _stacked(of: Callable[[int], Statistics], numbers: range, example: Statistics) -> Statistics:
+    """Along a first axis. Each is put in its place at once, as a large bank's take much memory."""
+    like = map(np.asarray, example)
+    stacked = Statistics._make(np.empty((len(numbers), *x.shape), x.dtype) for x in like)
+
+    def fill(place: int) -> None:
+        for field, found in zip(stacked, of(numbers[place]), strict=True):
+            field[place] = found
+
+    in_threads(fill, range(len(numbers)))
+    return stacked._replace(bins=Bins(*np.swapaxes(stacked.bins, 0, 1)))
 
 
 def _p_value(realised: Floats, replicated: Floats) -> Floats:

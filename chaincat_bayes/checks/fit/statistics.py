@@ -47,9 +47,12 @@ class Layout:
         self.together: Floats = np.asarray(answered.T @ answered, float)
         first, second = np.nonzero(np.triu(self.together >= LEAST_TOGETHER, 1))
         self.pairs = (first, second)
+        self._counts = self.together[self.pairs]
+        self._pair_of = np.full(self.together.shape, len(first), np.int32)
+        self._pair_of[second, first] = np.arange(len(first))
 
     def curves(self, items: ItemModel) -> Curves:
-        return Curves(items, self.student, self.item)
+        return Curves(items, self._start, self.item)
 
     def replicated(
         self, items: ItemModel, population: Population, random: np.random.Generator
@@ -76,16 +79,17 @@ class Layout:
         )
         residual = curves.residuals(marks, eap)
 
-        count = self.together[self.pairs]
         passed = self.passed(marks)
         sums = self._pair_sums(passed, residual)
-        means = PairSums(*(total / count for total in sums))
+        means = PairSums(*(total / self._counts for total in sums))
         if items.outcomes == 2:
             first, second, both, *_ = means
             observed = _correlation(first, second, both, first, second)
         else:  # the marks then take the place of the residuals
             of_marks = self._pair_sums(passed, marks.astype(float))
-            observed = _residual_correlation(PairSums(*(total / count for total in of_marks)))
+            observed = _residual_correlation(
+                PairSums(*(total / self._counts for total in of_marks))
+            )
         misses = observed - self._implied_correlations(table)
         return Statistics(
             eigenvalues=self._eigenvalues_of(sums),
@@ -104,15 +108,18 @@ class Layout:
         return self._eigenvalues_of(self._pair_sums(self.passed(marks), np.zeros(len(marks))))
 
     def _eigenvalues_of(self, sums: PairSums) -> Floats:
-        count = self.together[self.pairs]
-        tetrachorics = tetrachoric(count, sums.first_mark, sums.second_mark, sums.mark_product)
+        tetrachorics = tetrachoric(
+            self._counts, sums.first_mark, sums.second_mark, sums.mark_product
+        )
         matrix = correlation_matrix(self.items, self.pairs, tetrachorics)
         return np.linalg.eigvalsh(matrix)[::-1][:COMPONENTS]
 
     def _pair_sums(self, marks: Ints, residual: Floats) -> PairSums:
         if not self._is_complete:
-            sums = pair_sums(self._start, self.item, marks, residual, self.items)
-            return PairSums(*sums[self.pairs].T)
+            pairs = len(self._counts)
+            return PairSums(
+                *pair_sums(self._start, self.item, marks, residual, self._pair_of, pairs).T
+            )
         # With no blanks they are products of matrices, which is ten times as quick.
         first, second = self.pairs
         right = marks.reshape(self.students, -1).astype(float)

@@ -3,10 +3,9 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ...irt.maths import Floats, Ints, Tensor
-
-# Single precision is ample for a correlation, and its sines are ten times as quick.
-_POINTS, _WEIGHTS = np.array(np.polynomial.legendre.leggauss(10), np.float32)
+from ...irt.maths import Floats, Ints
+from ...kernels.bivariate import correlations_of
+from ...kernels.jit.rows import padded
 
 
 def middle_cuts(marks: Ints) -> Ints:
@@ -29,27 +28,9 @@ def tetrachoric(count: Floats, first: Floats, second: Floats, both: Floats) -> F
     first = (first + 2 * extra) / count
     second = (second + 2 * extra) / count
     both = (both + extra) / count
-    h, k, covariance = np.array([ndtri(first), ndtri(second), both - first * second], np.float32)
-
-    # P(both) - P(first) P(second) = the integral of `_density` from 0 to asin(rho) (Genz 2004,
-    # Statistics and Computing 14, 251). Newton's method solves that for the angle.
-    angle = np.clip(covariance / _density(0 * h, h, k), -0.4, 0.4)
-    unsettled = np.arange(len(angle))
-    for _ in range(12):
-        now, ends = angle[unsettled], (h[unsettled], k[unsettled])
-        integral = now / 2 * (_WEIGHTS @ _density(np.outer(_POINTS + 1, now / 2), *ends))
-        move = np.clip((covariance[unsettled] - integral) / _density(now, *ends), -0.4, 0.4)
-        angle[unsettled] = np.clip(now + move, -1.5, 1.5)
-        unsettled = unsettled[abs(move) > 1e-3]
-        if not len(unsettled):
-            break
-    return np.sin(angle, dtype=float)
-
-
-def _density(angle: Tensor, h: Tensor, k: Tensor) -> Tensor:
-    sine = np.sin(angle)
-    exponent = (2 * h * k * sine - (h * h + k * k)) / (2 - 2 * sine * sine)
-    return np.exp(np.maximum(exponent, -60)) / (2 * np.pi)
+    by_pair = np.zeros((3, padded(len(both))))
+    by_pair[:, : len(both)] = both - first * second, ndtri(first), ndtri(second)
+    return correlations_of(*by_pair)[: len(both)]
 
 
 def correlation_matrix(items: int, pairs: tuple[np.ndarray, ...], correlations: Floats) -> Floats:

@@ -53,13 +53,14 @@ def draw_thetas(
         for k, students in cohorts.items():
             uniforms = streams[chain].random((len(in_round), len(students)))
             normals = streams[chain].standard_normal(uniforms.shape)
-            by_draw = zip(tables, priors[chain, in_round, k], uniforms, normals, strict=True)
-            found = [
-                draw_students(table, prior, nodes, runs[k], uniform, normal, summed[k][chain])
-                for table, prior, uniform, normal in by_draw
-            ]
-            cells = np.ix_(in_round, students)
-            log_likelihood[chain][cells], theta[chain][cells] = zip(*found, strict=True)
+            for draw, table, uniform, normal in zip(
+                in_round, tables, uniforms, normals, strict=True
+            ):
+                prior = priors[chain, draw, k]
+                found = draw_students(
+                    table, prior, nodes, runs[k], uniform, normal, summed[k][chain]
+                )
+                log_likelihood[chain, draw][students], theta[chain, draw][students] = found
 
     for start in range(0, draws, _ROUND):
         in_threads(partial(fill, in_round=np.arange(draws)[start : start + _ROUND]), range(chains))

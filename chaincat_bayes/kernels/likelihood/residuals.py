@@ -10,6 +10,7 @@ import numpy as np
 from ...irt.maths import Floats, Ints
 from ..jit.compiling import inlined, kernel
 from ..jit.lanes import LANES, add, load, splat, store, total
+from ..jit.rows import aligned_zeros
 from ..summaries import moments
 from .outcomes import outcome_probabilities
 
@@ -27,7 +28,7 @@ class Bins(NamedTuple):
 
 
 class PairSums(NamedTuple):
-    """By (item, later item): sums over the students who answered both."""
+    """By pair of an item and a later one: sums over the students who answered both."""
 
     first_mark: Floats
     second_mark: Floats
@@ -132,11 +133,16 @@ def posteriors_and_bins(
 
 
 @kernel
-def pair_sums(start: Ints, item_of: Ints, marks: Ints, residuals: Floats, items: int) -> Floats:
-    """The eight `PairSums` as (item, later item, sum): one vector multiplication a pair."""
-    as_first = np.ones((items, LANES))
+def pair_sums(
+    start: Ints, item_of: Ints, marks: Ints, residuals: Floats, pair_of: Ints, pairs: int
+) -> Floats:
+    """The eight `PairSums` by pair: one vector multiplication for each student and pair.
+
+    `pair_of` is by item and earlier item. Where it is `pairs`, their sums are not wanted.
+    """
+    as_first = np.ones((len(pair_of), LANES))
     as_second = np.ones(LANES)
-    sums = np.zeros((items, items, LANES))
+    sums = aligned_zeros(pairs + 1, LANES)
     for student in range(len(start) - 1):
         own = item_of[start[student] : start[student + 1]]
         for place in range(len(own)):
@@ -147,19 +153,48 @@ def pair_sums(start: Ints, item_of: Ints, marks: Ints, residuals: Floats, items:
             as_first[place, 3] = as_first[place, 5] = as_second[4] = as_second[5] = residual
             as_first[place, 6] = as_second[7] = residual**2
             second = load(as_second, 0)
+            pair_with = pair_of[own[place]]
             for earlier in range(np.uint64(place)):
-                cell = (own[earlier] * items + own[place]) * LANES
-                add(sums, cell, load(as_first, earlier * LANES) * second)
-    return sums
+                pair = pair_with[np.uint64(own[earlier])]
+                add(sums, pair * LANES, load(as_first, earlier * LANES) * second)
+    return sums[:pairs]
+
+
+@inlined
+def _between_nodes(curves: Floats, row: int, position: float) -> float:
+    node = np.uint64(position)
+    below = curves[np.uint64(row), node]
+    return float(below + (position - node) * (curves[np.uint64(row), node + np.uint64(1)] - below))
 
 
 @kernel
-def look_up(curves: Floats, row: Ints, student: Ints, position: Floats) -> Floats:
-    """By answer, its `row` of the `curves` at its student's `position`, straight between the nodes."""
-    values = np.empty(len(row))
-    for answer in range(len(row)):
-        node = int(position[student[answer]])
-        beyond = position[student[answer]] - node
-        below = curves[row[answer], node]
-        values[answer] = below + beyond * (curves[row[answer], node + 1] - below)
-    return values
+def residuals_at(
+    start: Ints, item_of: Ints, marks: Ints, expected: Floats, position: Floats
+) -> Floats:
+    """By answer. The `expected` marks are by item and node, and a student's `position` is in nodes."""
+    residuals = np.empty(len(marks))
+    for student in range(len(position)):
+        for answer in range(np.uint64(start[student]), np.uint64(start[student + 1])):
+            mean_mark = _between_nodes(expected, item_of[answer], position[student])
+            residuals[answer] = marks[answer] - mean_mark
+    return residuals
+
+
+@kernel
+def standardised_sums(
+    start: Ints, item_of: Ints, marks: Ints, centred: Floats, variances: Floats, position: Floats
+) -> Floats:
+    """By student, the sum of their answers' `centred` values, over its SD.
+
+    Those have a row for each mark and item, and their `variances` one for each item.
+    """
+    z = np.empty(len(position))
+    for student in range(len(position)):
+        surplus = variance = 0.0
+        for answer in range(np.uint64(start[student]), np.uint64(start[student + 1])):
+            item = item_of[answer]
+            row = marks[answer] * len(variances) + item
+            surplus += _between_nodes(centred, row, position[student])
+            variance += _between_nodes(variances, item, position[student])
+        z[student] = surplus / np.sqrt(max(variance, 1e-12))
+    return z
