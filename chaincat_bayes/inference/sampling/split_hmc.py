@@ -19,6 +19,7 @@ from .density import Density
 
 _STEPS = (1, 2, 3, 4, 6, 9)  # in a quarter turn
 _TARGET_ACCEPT = 0.85
+_DOUBTFUL_RATES = (0.75, 0.9)  # if the first few draws are accepted so often, more are tried
 _ROUND = 20  # draws; the work goes in short rounds, so that Ctrl-C is heard
 _DIVERGENT = 1000.0  # an error in the energy, as for NUTS
 
@@ -107,13 +108,12 @@ class SplitChains:
 
     def tune(self) -> bool:
         """Find the fewest steps that are accepted often enough. Gives whether any are."""
-        self._try_out(_STEPS[-1], 4)  # from the scattered starts into the posterior
+        self._try_out(_STEPS[-1], 2)  # from the scattered starts into the posterior
         self._normal = _nearest_normal(self._try_out(4, _ROUND))
         for steps in _STEPS:
             rates = [draw.acceptance_rate for draw in self._try_out(steps, _ROUND // 2)]
-            if np.mean(rates) < _TARGET_ACCEPT - 0.1:
-                continue
-            rates += [draw.acceptance_rate for draw in self._try_out(steps, _ROUND)]
+            if _DOUBTFUL_RATES[0] < np.mean(rates) < _DOUBTFUL_RATES[1]:
+                rates += [draw.acceptance_rate for draw in self._try_out(steps, _ROUND)]
             if np.mean(rates) >= _TARGET_ACCEPT:
                 return True
         return False
