@@ -20,7 +20,7 @@ from ..kernels.likelihood.rows import Rows, copy_earlier_rows
 ROUNDS = 2  # of fitting again, as the first rough fit overstates the step
 # Students change much across a gap if its weight is this low, and their step across it this wide.
 _LOW_WEIGHT = 0.7
-_WIDE_STEP = 0.25
+WIDE_STEP = 0.25
 
 
 class RoughPaths(NamedTuple):
@@ -55,7 +55,7 @@ class RoughPaths(NamedTuple):
         counts = np.add.reduceat(spans_gap, starts, dtype=float)
         by_class = np.where(counts > 0, summed / np.maximum(counts, 1), 1)
         weights = by_class[in_class]
-        changes_much = ((weights < _LOW_WEIGHT) & (step_variance > _WIDE_STEP**2)).any(axis=1)
+        changes_much = ((weights < _LOW_WEIGHT) & (step_variance > WIDE_STEP**2)).any(axis=1)
         weights[~changes_much] = 1
         log_weight = np.cumsum(np.log(np.insert(weights, 0, 1, axis=1)), axis=1)
         return cls(theta.copy(), mean, fan, log_weight)  # the next fit may overwrite its thetas

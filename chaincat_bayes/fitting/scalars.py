@@ -25,7 +25,8 @@ class Scalars:
         self._progress = progress_through(answered.asked.shape[1])
         self._with_blanks = answered.tests_with_blanks
         self._ends = np.cumsum([len(_BY_NAME), len(effects), *[len(self._with_blanks)] * 2])
-        self._omitting = OMITS_SHARED if len(self._with_blanks) else ()
+        self.has_blanks = len(self._with_blanks) > 0
+        self._omitting = OMITS_SHARED if self.has_blanks else ()
         self.priors: dict[str, Distribution] = {name: getattr(priors, name) for name in _BY_NAME}
         self.priors |= {name: effect.prior for name, effect in effects.items()}
         for name in OMITS_BY_TEST:

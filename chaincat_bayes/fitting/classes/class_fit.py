@@ -19,12 +19,12 @@ from ...irt.maths import Floats, Ints
 from ...irt.timeline import Timeline
 from ...irt.topics import Offsets
 from ..practice import PracticeEvidence
-from ..recalled import ROUNDS, RoughPaths
+from ..recalled import ROUNDS, WIDE_STEP, RoughPaths
 from .laplace import Posterior
 from .likelihood import ClassLikelihood, ClassLog
 from .linearise import average_along, by_differences
 from .newton import SPARE, only, overwrite, settle
-from .with_topics import thetas_slopes, topic_information
+from .with_topics import Slopes, topic_information
 
 LARGE_CLASS = 100  # students at each test
 _FIRST_SD = 0.3  # of the curve, where a fit starts afresh
@@ -131,8 +131,12 @@ class ClassFit:
         self._posterior, self._thetas = settle(
             self._likelihood, start, self._ranges, self._spacing(), self._are_large()
         )
-        if self._likelihood.has_repeats:
+        longest_gap = self._timeline.gaps[: self.tests - 1].max(initial=0)
+        widest_step = self.quantiles("step", np.zeros(1)).max() * longest_gap**0.5
+        if self._likelihood.has_repeats and widest_step > WIDE_STEP:
             self._fit_with_paths()
+        else:
+            self._moved_by_paths[:] = 0
         self._ranges = (self._thetas.low, self._thetas.high)
 
     def _next_start(self) -> Posterior:
@@ -353,13 +357,16 @@ class ClassFit:
         self._widen_windows()
         _, averaged = by_differences(self._likelihood, mean, root, with_change=True)
         mix, _ = topic_information(self._likelihood, mean, averaged)
-        slopes, to_z = thetas_slopes(averaged, root, mix)
+        slopes = Slopes.of(averaged, root, mix, self.in_class)
 
         random = np.random.default_rng(0)  # so that a report is the same on every run
         normals = random.standard_normal((count // 2, mean.shape[1] + 2 * len(self.in_class)))
         of_class, of_students = np.split(np.vstack([normals, -normals]), [mean.shape[1]], axis=1)
         moves = of_class @ root[0].T
-        theta = self._thetas.mean + np.tensordot(moves @ to_z[0].T, slopes, (1, 2))
+        theta = self._thetas.mean + np.tensordot(
+            moves @ slopes.to_axes[0].T, slopes.by_axis, (1, 2)
+        )
+        theta -= (moves @ slopes.to_mix[0].T)[:, None]
         theta += students_errors(averaged.variance, averaged.change_variance, of_students)
         terms = self._likelihood.terms
         return theta, terms.offsets((mean + moves)[:, : terms.size])

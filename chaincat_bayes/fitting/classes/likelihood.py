@@ -42,9 +42,12 @@ class ClassLog(NamedTuple):
         log = type(self)._make(values[kept[self.in_class]] for values in self)
         return log._replace(in_class=(np.cumsum(kept) - 1)[log.in_class])
 
+    @property
+    def class_starts(self) -> Ints:
+        return np.searchsorted(self.in_class, np.arange(self.in_class[-1] + 1))
+
     def sum_by_class(self, by_student: Floats | Flags, axis: int = 0) -> Floats:
-        starts = np.searchsorted(self.in_class, np.arange(self.in_class[-1] + 1))
-        return np.add.reduceat(by_student, starts, axis, dtype=float)
+        return np.add.reduceat(by_student, self.class_starts, axis, dtype=float)
 
 
 class Evaluation(NamedTuple):
@@ -103,7 +106,7 @@ class ClassLikelihood:
             )
         self._answered = answered
         self._effects = effects
-        self.has_blanks = len(answered.tests_with_blanks) > 0
+        self.has_blanks = self._scalars.has_blanks
         self.has_repeats = bool((answered.previous >= 0).any())
         offsets = dict.fromkeys(PATTERNS[: log.attendance.shape[1]], priors.offset)
         self.scalars: dict[str, Distribution] = self._scalars.priors | offsets

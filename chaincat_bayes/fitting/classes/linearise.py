@@ -118,9 +118,11 @@ def by_both(
 
 def by_scores(likelihood: ClassLikelihood, centre: Floats) -> tuple[Quadratic, Averaged]:
     found = average_along(likelihood, centre, np.zeros((*centre.shape, 0)))
-    in_class = likelihood.log.in_class[likelihood.has_answers]
-    by_class = np.split(found.scores[likelihood.has_answers], np.flatnonzero(np.diff(in_class)) + 1)
-    centred = [scores - scores.mean(axis=0) for scores in by_class]
-    curvature = np.array([scores.T @ scores for scores in centred])
-    gradient = likelihood.log.sum_by_class(found.scores)
+    log = likelihood.log
+    gradient = log.sum_by_class(found.scores)
+    # These are sums of squares about each class's mean. A student with no answers has no score.
+    by_class = np.split(found.scores, log.class_starts[1:])
+    curvature = np.array([scores.T @ scores for scores in by_class])
+    mean = gradient / log.sum_by_class(likelihood.has_answers)[:, None]
+    curvature -= gradient[:, :, None] * mean[:, None]
     return Quadratic(centre[:, likelihood.terms.size :], gradient, curvature), found

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.attendance import Flags
-from ...irt.maths import Floats, Ints
+from ...irt.maths import Floats
 from .laplace import Posterior, Quadratic, with_secant
 from .likelihood import ClassLikelihood
 from .linearise import Averaged, by_both, by_differences, by_scores
@@ -18,7 +18,6 @@ from .with_topics import (
     add_topics,
     estimated_prior,
     posterior_with_topics,
-    thetas_slopes,
     topic_information,
 )
 
@@ -113,8 +112,8 @@ def settle(
         quadratic = with_secant(quadratic, last.quadratic)
     prior = kept.prior if kept else estimated_prior(likelihood, quadratic)
     found = posterior_with_topics(quadratic, prior)
-    slopes = thetas_slopes(averaged, root, information.mix)
-    thetas = _extrapolated(averaged, slopes, log.in_class, start.mean, found)
+    slopes = Slopes.of(averaged, root, information.mix, log.in_class)
+    thetas = _extrapolated(averaged, slopes, start.mean, found)
 
     is_cramped = (thetas.low < low - SPARE) | (thetas.high > high + SPARE)
     unsettled = _has_moved(start, found, likelihood, uses_scores)
@@ -152,23 +151,19 @@ def overwrite(arrays: Sequence[Floats], rows: Flags, later: Sequence[Floats]) ->
 
 
 def _extrapolated(
-    averaged: Averaged, linear: Slopes, in_class: Ints, centre: Floats, posterior: Posterior
+    averaged: Averaged, slopes: Slopes, centre: Floats, posterior: Posterior
 ) -> Thetas:
     """Each theta and its log variance are taken as linear in the vector."""
-    slopes, to_z = linear
-    z_mean = np.matvec(to_z, posterior.mean - centre)[in_class]
-    z_with_vector = to_z @ posterior.covariance
-    z_covariance = z_with_vector @ to_z.mT
-    z_with_next_rise = z_with_vector[..., -1] - z_with_vector[..., -2]
-    by_axis = averaged.log_variance_by_axis
-    log_ratio = np.clip(np.matvec(by_axis, z_mean[:, : by_axis.shape[-1]]), -1, 1)
-    given_the_class = averaged.variance * np.exp(log_ratio)
+    mean, covariance = posterior
+    log_ratio = np.matvec(averaged.log_variance_by_axis, slopes.along_axes(mean - centre))
+    given_the_class = averaged.variance * np.exp(np.clip(log_ratio, -1, 1))
+    vector_with_next_rise = covariance[..., -1] - covariance[..., -2]
     return Thetas(
-        mean=averaged.theta + np.matvec(slopes, z_mean),
-        variance=given_the_class + np.vecdot(slopes @ z_covariance[in_class], slopes),
+        mean=averaged.theta + slopes.thetas_move(mean - centre),
+        variance=given_the_class + slopes.thetas_variance(covariance),
         third_moment=averaged.third_moment,
         departs=averaged.departs,
-        with_next_rise=np.vecdot(slopes[:, -1], z_with_next_rise[in_class]),
+        with_next_rise=slopes.thetas_move(vector_with_next_rise)[:, -1],
         low=averaged.low,
         high=averaged.high,
     )

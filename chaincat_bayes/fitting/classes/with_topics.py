@@ -5,11 +5,11 @@ With L that map, and H the others' curvature, the whole curvature is L' H L + wi
 `mix` and `within`. With one topic there are no terms, and L is the identity.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...irt.maths import Floats
+from ...irt.maths import Floats, Ints
 from .laplace import MixturePrior, Posterior, Quadratic, posterior_of, sum_out
 from .likelihood import ClassLikelihood
 from .linearise import Averaged
@@ -46,30 +46,46 @@ def add_topics(
 
 
 class Slopes(NamedTuple):
-    """theta = its mean at the centre + by_z @ z, where z = to_z @ (vector - centre)."""
-
-    by_z: Floats  # (student, test, z)
-    to_z: Floats  # (class, z, parameter)
-
-
-def thetas_slopes(averaged: Averaged, root: Floats, mix: Floats) -> Slopes:
-    """The z are the axes that were averaged along, and then the terms' mix at each test.
+    """When the vector moves from the centre, theta moves by (by_axis @ to_axes - to_mix) @ move.
 
     A term moves the thetas as its mix would, had that been added to the curve. But it is no part of
     theta, so the mix itself is taken off again.
     """
-    _, tests, terms = mix.shape
-    by_axis = averaged.theta_by_axis
-    to_axes = np.linalg.inv(root[:, terms:, terms:])[:, : by_axis.shape[-1]]
-    if not terms:
-        return Slopes(by_axis, to_axes)
-    others = root.shape[1] - terms
-    to_mix = np.concatenate([mix, np.zeros((len(mix), tests, others))], axis=-1)
-    by_mix = np.broadcast_to(-np.eye(tests), (len(by_axis), tests, tests))
-    return Slopes(
-        np.concatenate([by_axis, by_mix], axis=-1),
-        np.concatenate([to_axes @ _equivalent_others(mix, others), to_mix], axis=1),
-    )
+
+    by_axis: Floats  # (student, test, axis) of the axes that were averaged along
+    to_axes: Floats  # (class, axis, parameter)
+    to_mix: Floats  # (class, test, parameter)
+    in_class: Ints  # (student,)
+
+    @classmethod
+    def of(cls, averaged: Averaged, root: Floats, mix: Floats, in_class: Ints) -> Self:
+        classes, tests, terms = mix.shape
+        others = root.shape[1] - terms
+        by_axis = averaged.theta_by_axis
+        to_axes = np.linalg.inv(root[:, terms:, terms:])[:, : by_axis.shape[-1]]
+        to_mix = np.concatenate([mix, np.zeros((classes, tests, others))], axis=-1)
+        return cls(by_axis, to_axes @ _equivalent_others(mix, others), to_mix, in_class)
+
+    def along_axes(self, move: Floats) -> Floats:
+        """By student and axis, from a move by class."""
+        return np.asarray(np.matvec(self.to_axes, move)[self.in_class])
+
+    def thetas_move(self, move: Floats) -> Floats:
+        """By student and test."""
+        in_mix = np.matvec(self.to_mix, move)[self.in_class]
+        return np.asarray(np.matvec(self.by_axis, self.along_axes(move)) - in_mix)
+
+    def thetas_variance(self, covariance: Floats) -> Floats:
+        """By student and test, from the covariance of the move."""
+        of_axes = (self.to_axes @ covariance @ self.to_axes.mT)[self.in_class]
+        mix_with_vector = self.to_mix @ covariance
+        mix_with_axes = (mix_with_vector @ self.to_axes.mT)[self.in_class]
+        of_mix = np.vecdot(mix_with_vector, self.to_mix)[self.in_class]
+        if not self.by_axis.size:  # a large class has no axes
+            return np.asarray(of_mix)
+        return np.asarray(
+            np.vecdot(self.by_axis @ of_axes - 2 * mix_with_axes, self.by_axis) + of_mix
+        )
 
 
 def _log_evidence(information: Floats, shift: Floats, variances: Floats) -> Floats:

@@ -60,13 +60,13 @@ def previous_meetings(asked: Ints) -> Ints:
         for place, item in enumerate(asked[student]):
             if item < 0:
                 continue
-            if latest[item] >= student * places:
-                previous[student * places + place] = latest[item]
-            else:
-                times_met[item] = 0
-            if times_met[item] < MOST_RECALLED:
-                latest[item] = student * places + place
-            times_met[item] += 1
+            answer = student * places + place
+            last = latest[item]
+            is_repeat = last >= student * places
+            previous[answer] = last if is_repeat else -1
+            times_met[item] = is_repeat * times_met[item] + 1
+            if times_met[item] <= MOST_RECALLED:
+                latest[item] = answer
     return previous
 
 
@@ -115,28 +115,27 @@ def copy_earlier_rows(parent: Ints, cell_starts: Ints, is_wanted: NDArray[np.boo
 @kernel
 def find_spans(rows: Rows, first: Ints, width: Ints) -> Spans:
     """A row spans the windows of all its students, which start at `first`, and its children."""
+    # A spare last row stands for row -1, which is none. That saves a branch that is hard to predict.
     count = len(rows.item)
-    low = np.full(count, np.iinfo(np.int32).max)
-    end = np.full(count, 0)
-    students, tests, _ = rows.of_answer.shape
-    for student in range(students):
-        for test in range(tests):
-            for row in rows.of_answer[student, test]:
-                if row >= 0:
-                    low[row] = min(low[row], first[student])
-                    end[row] = max(end[row], first[student] + width[student])
-    spans = Spans(low, np.full(count, 0), np.full(count, 0), np.full(count, 0))
+    low = np.full(count + 1, np.iinfo(np.int32).max)
+    end = np.full(count + 1, 0)
+    for student in range(len(first)):
+        for row in rows.of_answer[student].flat:
+            low[row] = min(low[row], first[student])
+            end[row] = max(end[row], first[student] + width[student])
+    widths = np.empty_like(end)
+    starts = np.empty_like(end)
+    meetings = np.empty_like(end)
     for row in range(count - 1, -1, -1):
-        spans.width[row] = padded(max(end[row] - low[row], 0))
+        widths[row] = padded(max(end[row] - low[row], 0))
         parent = rows.parent[row]
-        if parent >= 0:
-            low[parent] = min(low[parent], low[row])
-            end[parent] = max(end[parent], low[row] + spans.width[row])
+        low[parent] = min(low[parent], low[row])
+        end[parent] = max(end[parent], low[row] + widths[row])
+    meetings[-1] = -1
     for cell in range(len(rows.cell_starts) - 1):
         start = 0
         for row in range(rows.cell_starts[cell], rows.cell_starts[cell + 1]):
-            if rows.parent[row] >= 0:
-                spans.meetings[row] = spans.meetings[rows.parent[row]] + 1
-            spans.start[row] = start
-            start += (1 + spans.meetings[row]) * spans.width[row]
-    return spans
+            meetings[row] = meetings[rows.parent[row]] + 1
+            starts[row] = start
+            start += (1 + meetings[row]) * widths[row]
+    return Spans(low[:-1], widths[:-1], starts[:-1], meetings[:-1])
