@@ -11,11 +11,13 @@ import numpy as np
 from ...irt.growth import departing_step
 from ...irt.maths import Floats, Ints
 from ...irt.quadrature import width_on_nodes
-from ..jit.compiling import allocating, inlined, not_inlined
+from ..jit.compiling import allocating, inlined, not_inlined, signed
 from ..jit.lanes import LANES, Lanes, add, load, ramp, smaller, splat, store, total
 from ..jit.rows import aligned_empty, aligned_zeros, padded
 
 USUAL, DEPARTING = 0, 1
+# Most windows have this many nodes. The loops over them are unrolled where it is a constant.
+_USUAL_WIDTH = 2 * LANES
 _REACH = 6  # SDs; no move is longer
 _GREATEST_MESSAGE = 1e250  # a greater one is for a node that the earlier tests have ruled out
 _NEGLIGIBLE = 1e-5  # the probability of a kind that is left out of a student's posterior
@@ -159,7 +161,7 @@ def _across_gap(
 
     They are for the LANES values of y from `node` on.
     """
-    reach = walk.reach[kind, np.uint64(walk.stands_for[np.uint64(gap)])]
+    reach = width if width == _USUAL_WIDTH else walk.reach[kind, walk.stands_for[gap]]
     # Two sums of each keep the processor busy.
     even = odd = even_by_step = odd_by_step = splat(0.0)
     for first in range(max(node - reach, 0), min(node + LANES + reach, width), LANES):
@@ -176,34 +178,49 @@ def _across_gap(
 
 
 @inlined
-def _filter(walk: Transitions, kind: int, first: int, width: int, messages: Messages) -> float:
-    """Filter a student as one kind, and give their log likelihood.
+def _filter(
+    walk: Transitions, kind: int, test: int, first: int, width: int, messages: Messages
+) -> None:
+    """Take a student of one kind through one test.
 
     filtered[t](y) = likelihood[t](y) * sum over x of filtered[t-1](x) P(move from x to y)
     """
     filtered = messages.filtered[kind]
+    masses = splat(0.0)
+    for node in range(0, width, LANES):
+        if test == 0:
+            predicted = load(walk.initial, first + node)
+        else:
+            predicted, _ = _across_gap(filtered[test - 1], walk, kind, test - 1, width, node)
+            predicted *= messages.normalisers[kind, test - 1]
+        weight = predicted * load(messages.likelihood[test], node)
+        store(filtered[test], node, weight)
+        masses += weight
+    messages.normalisers[kind, test] = 1 / total(masses)
+
+
+@inlined
+def _filter_kinds(walk: Transitions, first: int, width: int, messages: Messages) -> None:
+    """They take turns, so that one's arithmetic hides the other's waits."""
+    for test in range(len(messages.likelihood)):
+        for kind in range(2):
+            if walk.log_shares[kind] > -np.inf:
+                _filter(walk, kind, test, first, width, messages)
+
+
+@inlined
+def _log_likelihood(normalisers: Floats) -> float:
+    """Each normaliser is one over a test's predictive probability."""
     log_likelihood = 0.0
-    product = 1.0  # of the tests' predictive probabilities, since the last logarithm
-    normaliser = 1.0
-    for test in range(len(filtered)):
-        masses = splat(0.0)
-        for node in range(0, width, LANES):
-            if test == 0:
-                predicted = load(walk.initial, first + node)
-            else:
-                predicted, _ = _across_gap(filtered[test - 1], walk, kind, test - 1, width, node)
-            weight = predicted * normaliser * load(messages.likelihood[test], node)
-            store(filtered[test], node, weight)
-            masses += weight
-        mass = total(masses)
-        if not mass > 1e-300:
+    product = 1.0  # of the normalisers since the last logarithm
+    for normaliser in normalisers:
+        if not normaliser < 1e300:
             return -np.inf
-        normaliser = messages.normalisers[kind, test] = 1 / mass
-        if mass < 1e-100 or product < 1e-100:
-            log_likelihood += np.log(product)
+        if normaliser > 1e100 or product > 1e100:
+            log_likelihood -= np.log(product)
             product = 1.0
-        product *= mass
-    return float(log_likelihood + np.log(product))
+        product *= normaliser
+    return float(log_likelihood - np.log(product))
 
 
 @inlined
@@ -212,11 +229,15 @@ def forward(walk: Transitions, first: int, width: int, messages: Messages) -> fl
 
     Their window has `width` nodes, from node `first` on.
     """
+    if width == _USUAL_WIDTH:
+        _filter_kinds(walk, first, signed(_USUAL_WIDTH), messages)
+    else:
+        _filter_kinds(walk, first, width, messages)
     log_joint = messages.shares
     for kind in range(2):
         log_joint[kind] = walk.log_shares[kind]
         if log_joint[kind] > -np.inf:
-            log_joint[kind] += _filter(walk, kind, first, width, messages)
+            log_joint[kind] += _log_likelihood(messages.normalisers[kind])
     log_likelihood = np.logaddexp(log_joint[USUAL], log_joint[DEPARTING])
     for kind in range(2):
         messages.shares[kind] = np.exp(log_joint[kind] - log_likelihood)
@@ -257,8 +278,11 @@ def backward(walk: Transitions, width: int, messages: Messages) -> None:
         for node in range(0, width, LANES):
             store(messages.smoothed[test], node, splat(0.0))
     for kind in range(2):
-        messages.by_log_step[kind] = 0.0
-        if messages.shares[kind] > _NEGLIGIBLE:
+        if not messages.shares[kind] > _NEGLIGIBLE:
+            messages.by_log_step[kind] = 0.0
+        elif width == _USUAL_WIDTH:
+            messages.by_log_step[kind] = _smooth(walk, kind, signed(_USUAL_WIDTH), messages)
+        else:
             messages.by_log_step[kind] = _smooth(walk, kind, width, messages)
 
 
