@@ -42,6 +42,17 @@ def test_tetrachoric_inverts_the_bivariate_normal(rho, h, k):
     assert tetrachoric(*counts)[0] == pytest.approx(rho, abs=2e-3)
 
 
+def test_tetrachorics_near_one_are_found_beside_ordinary_ones(random):
+    rho = np.append(random.uniform(-0.3, 0.8, 16), [-0.95, 0.95, 0.99])
+    h = random.uniform(-1.5, 1.5, len(rho))
+    k = np.where(abs(rho) > 0.9, np.sign(rho) * h, random.uniform(-1.5, 1.5, len(rho)))
+    both = [
+        multivariate_normal.cdf(x, cov=[[1, r], [r, 1]]) for *x, r in zip(h, k, rho, strict=True)
+    ]
+    counts = 1e9 * np.array([np.ones(len(rho)), norm.cdf(h), norm.cdf(k), both])
+    assert_allclose(tetrachoric(*counts), rho, atol=1e-3)
+
+
 def test_statistics_with_blanks_match_plain_formulas():
     bank = random_bank(3, 6, guessing=True)
     marks = made_up_marks(bank, 60, seed=1, missing=0.2)[0]

@@ -15,6 +15,7 @@ from scipy.stats import multivariate_normal, norm
 import chaincat_bayes as cc
 from chaincat_bayes.adaptive.grid import estimates, grid_on, nested_grids, skewed
 from chaincat_bayes.adaptive.priors import Calendar
+from chaincat_bayes.data.log import Answers
 from chaincat_bayes.fitting import layout as layout
 from chaincat_bayes.fitting.classes import newton
 from chaincat_bayes.fitting.classes.laplace import Quadratic, posterior_of, with_secant
@@ -163,6 +164,20 @@ def test_a_large_classs_shortcut_gives_what_differences_give(standin):
     assert abs(quick.paths.mean - thorough.paths.mean).mean() < 0.02
     assert (quick.paths.sd / thorough.paths.sd).mean() == pytest.approx(1, abs=0.06)
     assert_allclose(*(fit.gain(np.ones(200, bool)) for fit in (quick, thorough)), atol=0.012)
+
+
+def test_a_classs_gain_does_not_depend_on_the_classes_fitted_beside_it(standin):
+    """At this length some classes are fitted again by their rough paths once, and others twice."""
+    course = cc.simulate(standin, students=2000, length=15, tests=5, seed=3, keep_log=True)
+    log = cc.read_log(cc.simulated_log(course).drop(columns="class")).on(standin)
+
+    def gains(rows):
+        tests = [Answers(test.asked[rows], test.right[rows]) for test in log.answers]
+        fit = cc.Hierarchical().in_hindsight(Calendar.of(log, standin), tests, 200)
+        return np.array(fit.gain(np.ones(len(fit.in_class), bool)))
+
+    alone = np.hstack([gains(slice(first, first + 200)) for first in range(0, 2000, 200)])
+    assert_allclose(gains(slice(None)), alone, rtol=0.005)
 
 
 def test_an_effect_that_is_added_in_one_place_reaches_score_and_track(standin, monkeypatch):

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from plain import exact_posterior, made_up_marks
 
 import chaincat_bayes as cc
+from chaincat_bayes.report.wording import recommendation
 from chaincat_bayes.studies.race import measures
 
 
@@ -47,6 +48,12 @@ def test_a_race_picks_what_simulating_every_design_in_full_would(standin, target
     assert (found.students[best], found.students[0]) == (1600, 200)
     assert abs(found.rmse - in_full).max() < 3 * found.rmse_se.max()
     assert "stopped early, after as few as 200" in cc.methods_paragraph(found)
+
+
+@pytest.mark.parametrize("students", [20, 2000])
+def test_a_plan_on_few_simulees_says_that_it_is_rough(standin, students):
+    found = cc.plan(standin, prior="chained", tests=3, students=students, seed=1)
+    assert ("so few simulees" in recommendation(found)[0]) == (students == 20)
 
 
 def test_the_luck_of_absences_makes_no_design_seem_shorter(standin):
@@ -115,6 +122,7 @@ def test_the_command_ends_with_a_sentence_and_a_design_that_simulate_takes(run, 
         best.rmse_as_of, abs=1e-6
     )
     assert len(pd.read_csv(tmp_path / "bank_gaps.csv")) == 5
+    assert "Imagined items with a slope of" in cc.methods_paragraph(cc.load(tmp_path / "plan.nc"))
 
 
 def test_a_narrow_terminal_loses_no_column_of_the_frontier(run, tmp_path, monkeypatch):

@@ -293,6 +293,15 @@ def _plan(result: Result) -> list[str]:
             f"A design stopped early, after as few as {fewest:,} of them, if it would not have been "
             "recommended even with an RMSE two Monte Carlo errors lower."
         )
+    if isinstance(result, xr.DataTree) and "gaps" in result:
+        gaps = result["gaps"].to_dataset()
+        slope = float(gaps["first_a"][0])
+        sentences.append(
+            f"Imagined items with a slope of {slope:.2f} were then tried, each at the "
+            "difficulty where its information would save the most error."
+        )
+        if "simulated" in gaps and not gaps["simulated"].all():
+            sentences.append("The errors after some of the additions were interpolated.")
     return sentences
 
 

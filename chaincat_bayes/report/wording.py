@@ -16,6 +16,7 @@ from ..studies.simulation import repeat_share
 from .replay import is_replay
 
 _RANKING = ["elpd", "elpd_diff", "diff_se", "tied", "elpd_first_test", "learnt_settings"]
+_ROUGH_ERROR = 0.05  # of an RMSE; neighbouring designs differ by about this much
 
 
 def describe_prior(used: dict[str, Any]) -> str:
@@ -222,6 +223,8 @@ def recommendation(plan: xr.Dataset) -> list[str]:
             f" That is {more:g} more than the {used['pre_post_items']} items of pre-post, so here "
             "adaptive tests save none."
         )
+    if not best["rmse_se"] < _ROUGH_ERROR * best["rmse"]:
+        sentence += " With so few simulees, another seed may well give another design."
     return [sentence, *_on_the_gain(best)]
 
 

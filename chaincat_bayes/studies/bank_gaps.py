@@ -18,7 +18,7 @@ from ..data.errors import InputError, check_count, check_number
 from ..data.results import as_dataset, provenance, settle_seed
 from ..irt.items import Logistic
 from ..readers.banks.bank import BankSource, read_bank
-from .race import Trial, measures
+from .race import measures, simulees_by_round
 from .scenarios import MAX_SITTINGS, ScenarioSource
 from .simulation import DEFAULT_CLASS_SIZE, MAX_CLASS_SIZE, simulate
 
@@ -217,8 +217,8 @@ def bank_gaps(
 
     of_runs: dict[str, Any] = {"scenario": scenario, "class_size": class_size, "seed": seed}
     of_runs |= {"consistency": consistency, "practice": practice}
-    trial = Trial(students, class_size or DEFAULT_CLASS_SIZE, of_runs)
-    few = students if thorough else trial.rounds[0]
+    rounds = simulees_by_round(students, class_size or DEFAULT_CLASS_SIZE, scenario)
+    few = students if thorough else rounds[0]
     search = _Search(bank, chosen, a, c, students, few, of_runs)
     steps = search.add_items(additions, progress)
     by_addition = steps.drop(columns=["items", "saving"])

@@ -14,7 +14,7 @@ from ..adaptive.loop import Progress
 from ..adaptive.priors import Prior
 from ..data.bank import Bank
 from ..data.results import settings
-from .scenarios import SCENARIOS
+from .scenarios import SCENARIOS, ScenarioSource
 from .simulation import repeat_share, simulate
 from .sweeps import average_rmse
 
@@ -49,6 +49,15 @@ def measures(run: xr.Dataset) -> Measures:
     }
 
 
+def simulees_by_round(students: int, class_size: int, scenario: ScenarioSource) -> list[int]:
+    """A user's own paths get one round of them all, as the first rows may be atypical."""
+    if not (isinstance(scenario, str) and scenario in SCENARIOS):
+        return [students]
+    classes = (math.ceil(share * students / class_size) for share in _SHARES)
+    sizes = {class_size * max(count, _FEWEST_CLASSES) for count in classes}
+    return [*sorted(size for size in sizes if 2 * size <= students), students]
+
+
 class Trial(NamedTuple):
     """The simulees that every design meets."""
 
@@ -58,18 +67,10 @@ class Trial(NamedTuple):
 
     @property
     def rounds(self) -> list[int]:
-        """How many simulees each round takes.
-
-        There is one round if a few classes could mislead: the first rows of a user's paths may be
-        atypical, and a class that learns its items shares their errors.
-        """
-        scenario = self.options["scenario"]
-        is_built_in = isinstance(scenario, str) and scenario in SCENARIOS
-        if self.options.get("learn_items") or not is_built_in:
+        """A class that learns its items shares their errors, so a few such classes could mislead."""
+        if self.options["learn_items"]:
             return [self.students]
-        classes = (math.ceil(share * self.students / self.class_size) for share in _SHARES)
-        sizes = {self.class_size * max(count, _FEWEST_CLASSES) for count in classes}
-        return [*sorted(size for size in sizes if 2 * size <= self.students), self.students]
+        return simulees_by_round(self.students, self.class_size, self.options["scenario"])
 
     def measured(self, run: Callable[..., xr.Dataset], prior: Prior, students: int) -> Measures:
         """A prior that needs no classes gets none. That is far quicker, but gives no `gain_sd`."""

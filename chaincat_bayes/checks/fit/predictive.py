@@ -87,14 +87,14 @@ def _unrelated(layout: Layout) -> Logistic:
 
 def _stacked(of: Callable[[int], Statistics], numbers: range, example: Statistics) -> Statistics:
     """Along a first axis. Each is put in its place at once, as a large bank's take much memory."""
-    like = map(np.asarray, example)
-    stacked = Statistics._make(np.empty((len(numbers), *x.shape), x.dtype) for x in like)
+    fields = [np.empty((len(numbers), *x.shape), x.dtype) for x in map(np.asarray, example)]
 
     def fill(place: int) -> None:
-        for field, found in zip(stacked, of(numbers[place]), strict=True):
+        for field, found in zip(fields, of(numbers[place]), strict=True):
             field[place] = found
 
     in_threads(fill, range(len(numbers)))
+    stacked = Statistics._make(fields)
     return stacked._replace(bins=Bins(*np.swapaxes(stacked.bins, 0, 1)))
 
 

@@ -97,6 +97,7 @@ class ClassFit:
         )
         self._likelihood = self._new_likelihood()
         self._posterior = self._afresh(curve_points=1)
+        # How far `_fit_with_paths` moved each class's parameters, at the last refit.
         self._moved_by_paths = np.zeros(self._posterior.mean.shape)
         self._ranges = (np.full(students, -_FIRST_REACH), np.full(students, _FIRST_REACH))
 
@@ -131,9 +132,7 @@ class ClassFit:
         self._posterior, self._thetas = settle(
             self._likelihood, start, self._ranges, self._spacing(), self._are_large()
         )
-        longest_gap = self._timeline.gaps[: self.tests - 1].max(initial=0)
-        widest_step = self.quantiles("step", np.zeros(1)).max() * longest_gap**0.5
-        if self._likelihood.has_repeats and widest_step > WIDE_STEP:
+        if self._may_change_much():
             self._fit_with_paths()
         else:
             self._moved_by_paths[:] = 0
@@ -170,6 +169,12 @@ class ClassFit:
         other._posterior = self._posterior._replace(mean=mean)
         other.refit()
         return other
+
+    def _may_change_much(self) -> bool:
+        """Whether any class's students might. It saves working out their paths."""
+        longest_gap = self._timeline.gaps[: self.tests - 1].max(initial=0)
+        widest_step = self.quantiles("step", np.zeros(1)).max() * np.sqrt(longest_gap)
+        return self._likelihood.has_repeats and bool(widest_step > WIDE_STEP)
 
     def _fit_with_paths(self) -> None:
         """Fit again any classes whose students change much, as recalled.py says.

@@ -140,7 +140,7 @@ def settle(
 
 def only[Arrays: NamedTuple](arrays: Arrays, rows: Flags) -> Arrays:
     """These rows of each array, in this tuple and in any within it."""
-    parts = (only(part, rows) if isinstance(part, tuple) else part[rows] for part in arrays)
+    parts = (part[rows] if isinstance(part, np.ndarray) else only(part, rows) for part in arrays)
     return arrays._make(parts)
 
 

@@ -18,6 +18,7 @@ from ...irt.hierarchical import HierarchicalPriors
 from ...irt.items import item_response_function
 from ...irt.maths import Floats, Ints, expit
 from ...irt.partial_credit import GPCM, Categories, ThresholdModel
+from ...irt.quadrature import node_spacing
 from ...irt.topics import Offsets
 from ...kernels.jit.rows import even_nodes
 from ...kernels.likelihood.growth import Students, sum_out_paths
@@ -31,6 +32,7 @@ from ..scalars import Scalars
 from .partial_tables import table_and_chain_rule
 
 _BY_COHORT = 2  # the first of the `Scalars`, which are the spread and the fan
+_STEEPEST = 4.0  # the slope that the nodes allow for, as the items are yet to be fitted
 _SPARE = 0.3  # at each end of a window, as this model's scale may differ from that of the `paths`
 
 
@@ -46,7 +48,8 @@ def _around(theta: Floats, sd: Floats, cohort: Ints) -> tuple[Floats, Floats, fl
     """
     own = theta - pd.DataFrame(theta).groupby(cohort).transform("mean").to_numpy()
     reach = 4 * sd + _SPARE
-    return (own - reach).min(axis=1), (own + reach).max(axis=1), min(1.4 * sd.min(), 0.35)
+    spacing = node_spacing(sd.min(), _STEEPEST, sds_apart=1.4)
+    return (own - reach).min(axis=1), (own + reach).max(axis=1), spacing
 
 
 class Evidence(ABC):

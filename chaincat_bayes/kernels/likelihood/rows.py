@@ -86,9 +86,9 @@ class Copies(NamedTuple):
 def copy_earlier_rows(parent: Ints, cell_starts: Ints, is_wanted: NDArray[np.bool_]) -> Copies:
     """In each cell that `is_wanted`, put copies of a repeat's earlier rows just before it."""
     earlier = np.full(len(parent), 0)  # how many copies each row needs
-    for cell in np.flatnonzero(is_wanted):
+    for cell in range(len(is_wanted)):
         for row in range(cell_starts[cell], cell_starts[cell + 1]):
-            if parent[row] >= 0:
+            if is_wanted[cell] and parent[row] >= 0:
                 earlier[row] = earlier[parent[row]] + 1
     new_number = np.append(np.cumsum(earlier + 1) - 1, -1)
     copied, new_parent = np.empty((2, len(parent) + earlier.sum()), np.int64)

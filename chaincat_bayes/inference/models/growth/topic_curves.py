@@ -1,6 +1,7 @@
 """The growth model's topics. irt/topics.py has their prior, and irt/cohorts.py what classes add."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import pymc as pm
@@ -23,6 +24,22 @@ _ROUGH_STARTS = "raw_topic_rough_starts"
 _USUAL_STEP = 0.15  # it affects only how well the model samples
 
 
+class _Information(NamedTuple):
+    """By cohort, that of the answers on the topics' starts and steps."""
+
+    of_starts: Floats
+    steps_axes: Floats  # along which the answers tell of the steps separately
+    steps_noise: Floats
+    between: Floats  # by axis of the steps, and start
+
+    @classmethod
+    def of(cls, on_terms: Floats, starts: int) -> Self:
+        """So many `starts` come first among the terms."""
+        axes, noise = axes_and_noise(on_terms[:, starts:, starts:])
+        between = axes.mT @ on_terms[:, starts:, :starts]
+        return cls(on_terms[:, :starts, :starts], axes, noise, between)
+
+
 @dataclass(frozen=True)
 class TopicCurves:
     """Adds its variables to the model in context. Each cohort has its own offsets."""
@@ -41,7 +58,7 @@ class TopicCurves:
         pm.modelcontext(None).add_coord("group", self.topics.names)
         time_basis = self.topics.time_basis(self.log.gaps)
         contrasts = pytensor.shared(self.topics.contrasts.T.copy())
-        information = self._information(time_basis)
+        information = _Information.of(self._information(time_basis), self.topics.size - 1)
         # As data, a median that depends on the course's length needs no compiling of its own.
         median = pm.Data("raw_topic_step_median", np.float64(self.priors.topic_step.median))
         prior = self.priors.topic_step._replace(median=median)
@@ -72,7 +89,7 @@ class TopicCurves:
         return split_information(by_topic, time_basis, self.topics.contrasts).within
 
     def _steps(
-        self, information: Floats, sd: TensorVariable, starts: TensorVariable
+        self, information: _Information, sd: TensorVariable, starts: TensorVariable
     ) -> TensorVariable:
         """By cohort, step and contrast.
 
@@ -81,9 +98,9 @@ class TopicCurves:
         with the starts. The second term, `share`, is then taken off again.
         """
         count = self.topics.size - 1
-        axes, noise = axes_and_noise(information[:, count:, count:])
-        with_starts = pm.Data("raw_topic_with_starts", axes.mT @ information[:, count:, :count])
-        rough = pm.Data(_ROUGH_STARTS, np.zeros((len(information), count)))
+        _, axes, noise, between = information
+        with_starts = pm.Data("raw_topic_with_starts", between)
+        rough = pm.Data(_ROUGH_STARTS, np.zeros((len(axes), count)))
         share = (
             _times(with_starts, starts - rough) * posterior_width(sd, pytensor.shared(noise)) ** 2
         )
@@ -91,7 +108,7 @@ class TopicCurves:
         steps = _times(pm.Data("raw_topic_steps_axes", axes), along_axes)
         return steps.reshape((steps.shape[0], -1, pytensor.shared(count)))
 
-    def _starts(self, information: Floats, step_sd: TensorVariable) -> TensorVariable:
+    def _starts(self, information: _Information, step_sd: TensorVariable) -> TensorVariable:
         """By cohort and contrast.
 
         With no bank, the items' difficulties take up the starts that all the students have in common.
@@ -100,7 +117,7 @@ class TopicCurves:
         if not (self.has_bank or self.students.by):
             return pytensor.shared(np.zeros((1, count)))
         sd = random_variable("topic_spread", self.priors.topic_spread)
-        axes, noise = _starts_axes_and_noise(information, count, step_sd)
+        axes, noise = _starts_axes_and_noise(information, step_sd)
         along_axes = partly_centred("raw_topic_starts", sd, noise)
         starts = _times(pm.Data("raw_topic_starts_axes", axes), along_axes)
         if self.has_bank:
@@ -119,7 +136,7 @@ class TopicCurves:
 
 
 def _starts_axes_and_noise(
-    information: Floats, count: int, step_sd: TensorVariable
+    information: _Information, step_sd: TensorVariable
 ) -> tuple[Floats, TensorVariable]:
     """With the steps summed out, the information on the starts is I_starts - B' V B.
 
@@ -127,9 +144,7 @@ def _starts_axes_and_noise(
     steps are, the more the later tests tell of the starts. The axes are those for a usual step.
     All this affects only how well the model samples.
     """
-    steps_axes, steps_noise = axes_and_noise(information[:, count:, count:])
-    of_starts = information[:, :count, :count]
-    between = steps_axes.mT @ information[:, count:, :count]
+    of_starts, _, steps_noise, between = information
     usual_variance = posterior_width(_USUAL_STEP, steps_noise)[..., None] ** 2
     axes, _ = axes_and_noise(of_starts - between.mT @ (usual_variance * between))
 
