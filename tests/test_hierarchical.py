@@ -18,10 +18,12 @@ from chaincat_bayes.adaptive.priors import Calendar
 from chaincat_bayes.data.log import Answers
 from chaincat_bayes.fitting import layout as layout
 from chaincat_bayes.fitting.classes import newton
+from chaincat_bayes.fitting.classes.class_fit import ClassFit
 from chaincat_bayes.fitting.classes.laplace import Quadratic, posterior_of, with_secant
 from chaincat_bayes.fitting.classes.likelihood import vectors_prior
 from chaincat_bayes.irt.distributions import Beta, Normal
 from chaincat_bayes.irt.hierarchical import Effect, effects
+from chaincat_bayes.irt.timeline import timeline
 from chaincat_bayes.kernels.jit import lanes
 from chaincat_bayes.kernels.likelihood.tilt import tilt
 
@@ -164,6 +166,30 @@ def test_a_large_classs_shortcut_gives_what_differences_give(standin):
     assert abs(quick.paths.mean - thorough.paths.mean).mean() < 0.02
     assert (quick.paths.sd / thorough.paths.sd).mean() == pytest.approx(1, abs=0.06)
     assert_allclose(*(fit.gain(np.ones(200, bool)) for fit in (quick, thorough)), atol=0.012)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_classs_shortcut_follows_a_topic_that_was_just_taught(seed):
+    random = np.random.default_rng(seed)
+    names = [f"Q{k}" for k in range(60)]
+    bank = cc.Bank(names, np.full(60, 1.7), np.zeros(60), groups=list("abcde") * 12)
+    theta = random.normal(0, 0.5, (300, 1))
+    in_class = np.zeros(300, int)
+    fits = [
+        ClassFit(
+            cc.Hierarchical().priors(), bank, timeline(np.full(4, np.nan)), in_class, None, each
+        )
+        for each in (False, True)
+    ]
+    for test in range(4):
+        asked = np.tile(15 * test + np.arange(15, dtype=np.int16), (300, 1))
+        ahead = (test == 3) * np.where(asked % 5 == 0, 1.2, -0.3)
+        right = random.logistic(size=asked.shape) < 1.7 * (theta + ahead)
+        for fit in fits:
+            fit.add(Answers(asked, right.astype(np.int8)))
+            fit.refit()
+    quick, thorough = (np.array(fit.offsets)[:, 0, -1, 0] for fit in fits)
+    assert_allclose(quick, thorough, rtol=0.06)
 
 
 def test_a_classs_gain_does_not_depend_on_the_classes_fitted_beside_it(standin):

@@ -1,7 +1,8 @@
-"""The correlation at which two cut normal variables have a given covariance.
+"""The tetrachoric correlation, from the covariance of two marks and their normal thresholds.
 
-With cuts h and k, the covariance is the integral from 0 to rho of the bivariate normal density at
-(h, k) (Plackett 1954). That is smooth in t, where rho = 2 t / (1 + t^2). Newton's method solves for t.
+With thresholds h and k, the covariance is the integral of the bivariate normal density at (h, k), over
+correlations from 0 to rho. The integrand is smooth in t = tan(arcsin(rho) / 2), and Newton's method
+solves for that.
 """
 
 import numpy as np
@@ -30,13 +31,13 @@ def _covariance_by_t(t: Lanes, h: Lanes, k: Lanes) -> Lanes:
 
 
 @kernel
-def correlations_of(covariances: Floats, first_cuts: Floats, second_cuts: Floats) -> Floats:
-    """All are by pair, and padded to a multiple of LANES."""
+def correlations_of(covariances: Floats, first: Floats, second: Floats) -> Floats:
+    """`first` and `second` are the thresholds. All are by pair, and padded to a multiple of LANES."""
     correlations = np.empty(len(covariances))
     for pair in range(0, len(covariances), LANES):
         covariance = load(covariances, pair)
-        h = load(first_cuts, pair)
-        k = load(second_cuts, pair)
+        h = load(first, pair)
+        k = load(second, pair)
         t = clip(covariance / _covariance_by_t(splat(0.0), h, k), -_LONGEST_STEP, _LONGEST_STEP)
         for _ in range(_MOST_STEPS):
             integral = splat(0.0)

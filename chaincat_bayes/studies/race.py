@@ -67,7 +67,7 @@ class Trial(NamedTuple):
 
     @property
     def rounds(self) -> list[int]:
-        """A class that learns its items shares their errors, so a few such classes could mislead."""
+        """How many simulees each round takes. A few classes that learn their items could mislead."""
         if self.options["learn_items"]:
             return [self.students]
         return simulees_by_round(self.students, self.class_size, self.options["scenario"])

@@ -22,7 +22,7 @@ def _position(theta: Floats) -> Floats:
 
 
 class Curves:
-    """The answers come one student after another, and `start` has each student's first.
+    """The answers come one student after another, and `start` has each one's first, and then the end.
 
     `item` and any `marks` are by answer, and any `theta` is by student.
     """

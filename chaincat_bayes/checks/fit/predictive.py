@@ -86,7 +86,7 @@ def _unrelated(layout: Layout) -> Logistic:
 
 
 def _stacked(of: Callable[[int], Statistics], numbers: range, example: Statistics) -> Statistics:
-    """Along a first axis. Each is put in its place at once, as a large bank's take much memory."""
+    """Along a first axis. Each result is written straight into the stack, so none is held twice."""
     fields = [np.empty((len(numbers), *x.shape), x.dtype) for x in map(np.asarray, example)]
 
     def fill(place: int) -> None:

@@ -171,7 +171,7 @@ class ClassFit:
         return other
 
     def _may_change_much(self) -> bool:
-        """Whether any class's students might. It saves working out their paths."""
+        """Whether there are repeats, and a step wide enough for `RoughPaths.changes_much`."""
         longest_gap = self._timeline.gaps[: self.tests - 1].max(initial=0)
         widest_step = self.quantiles("step", np.zeros(1)).max() * np.sqrt(longest_gap)
         return self._likelihood.has_repeats and bool(widest_step > WIDE_STEP)

@@ -25,7 +25,7 @@ from .with_topics import (
 SPARE = 0.4
 _MOST_STEPS = 60
 _MOST_STEPS_BY_SCORES = 8  # a class whose scores mislead goes on by differences
-_FEW_STEPS = 2  # a large class that needs more began far from its mode, or misfits the model
+_FEW_STEPS = 3  # a large class that needs more began far from its mode, or misfits the model
 _LONGEST_STEP = 1.5
 # A class has settled when a step moves no parameter further than this: a z score, or else the curve.
 # Under differences that may be further, as the students' estimates are extrapolated to the new mean.
@@ -74,6 +74,7 @@ class _LastStep(NamedTuple):
     likeliest: Likeliest
     information: TopicInformation
     prior: VectorPrior
+    terms_moved: Flags  # whether the topics' terms went further than settled ones do
 
 
 def settle(
@@ -91,7 +92,7 @@ def settle(
     """
     log = likelihood.log
     uses_scores = are_large and steps_taken < _MOST_STEPS_BY_SCORES
-    if are_large and last and steps_taken == _MOST_STEPS_BY_SCORES:  # they may have led far astray
+    if are_large and last and steps_taken == _MOST_STEPS_BY_SCORES:  # scores may have led astray
         start = Posterior(last.likeliest.mean, last.likeliest.covariance)
     low, high = likelihood.set_windows(ranges[0] - SPARE, ranges[1] + SPARE, spacing)
     root = np.linalg.cholesky(start.covariance)
@@ -103,12 +104,14 @@ def settle(
     else:
         of_others, averaged = by_differences(likelihood, start.mean, root)
 
-    # A large class spends a fifth of a step on its topics, which change little in a short fit.
-    kept = last if uses_scores and steps_taken <= _FEW_STEPS else None
+    # A fifth of a large class's time goes on its topics' curvature and SDs. In a short fit those
+    # change little, unless a topic has just been taught.
+    is_short = uses_scores and steps_taken < _FEW_STEPS
+    kept = last if last and is_short and not last.terms_moved.any() else None
     information = kept.information if kept else topic_information(likelihood, start.mean, averaged)
     quadratic = add_topics(start.mean, of_others, averaged.by_terms, information)
     # Scores understate the curvature of a class that misfits the model, which is slow to settle.
-    if uses_scores and last and steps_taken > _FEW_STEPS:
+    if uses_scores and last and steps_taken >= _FEW_STEPS:
         quadratic = with_secant(quadratic, last.quadratic)
     prior = kept.prior if kept else estimated_prior(likelihood, quadratic)
     found = posterior_with_topics(quadratic, prior)
@@ -123,6 +126,8 @@ def settle(
     elif unsettled.any():
         here = Likeliest(*start, log.sum_by_class(averaged.log_likelihood))
         likeliest = here.or_else(last.likeliest) if last else here
+        terms = slice(likelihood.terms.size)
+        terms_moved = (abs(found.mean - start.mean)[:, terms] > _SETTLED_TERMS).any(axis=1)
         rows = unsettled[log.in_class]
         later_found, later_thetas = settle(
             likelihood.of_classes(unsettled),
@@ -130,7 +135,7 @@ def settle(
             (thetas.low[rows], thetas.high[rows]),
             spacing,
             are_large,
-            only(_LastStep(quadratic, likeliest, information, prior), unsettled),
+            only(_LastStep(quadratic, likeliest, information, prior, terms_moved), unsettled),
             steps_taken + 1,
         )
         overwrite(found, unsettled, later_found)

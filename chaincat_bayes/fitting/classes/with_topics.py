@@ -135,10 +135,11 @@ def estimated_prior(likelihood: ClassLikelihood, quadratic: Quadratic) -> Vector
     """The `quadratic` is in the whole vector."""
     classes = len(quadratic.centre)
     size = likelihood.terms.size
+    for_all = likelihood.prior_without_topics
     if not size:
-        return VectorPrior(np.zeros((classes, 0)), likelihood.prior(from_topics=np.zeros(classes)))
-    of_others = likelihood.prior_without_topics.at_middle
-    of_terms, _ = sum_out(quadratic, slice(size, None), slice(size), of_others)
+        by_class = MixturePrior(*(np.repeat(values, classes, axis=0) for values in for_all))
+        return VectorPrior(np.zeros((classes, 0)), by_class)
+    of_terms, _ = sum_out(quadratic, slice(size, None), slice(size), for_all.at_middle)
     start_variance, step_variance = _prior_variances(likelihood, of_terms)
     is_start = np.arange(size) < likelihood.terms.contrast_count
     return VectorPrior(

@@ -19,7 +19,7 @@ from .density import Density
 
 _STEPS = (1, 2, 3, 4, 6, 9)  # in a quarter turn
 _TARGET_ACCEPT = 0.85
-_DOUBTFUL_RATES = (0.75, 0.9)  # if the first few draws are accepted so often, more are tried
+_DOUBTFUL_RATES = (0.75, 0.9)  # of acceptance; between these, a short trial cannot decide
 _ROUND = 20  # draws; the work goes in short rounds, so that Ctrl-C is heard
 _DIVERGENT = 1000.0  # an error in the energy, as for NUTS
 

@@ -17,7 +17,7 @@ from ..jit.rows import aligned_empty, aligned_zeros, padded
 
 USUAL, DEPARTING = 0, 1
 # Most windows have this many nodes. The loops over them are unrolled where it is a constant.
-_USUAL_WIDTH = 2 * LANES
+_COMMON_WIDTH = 2 * LANES
 _REACH = 6  # SDs; no move is longer
 _GREATEST_MESSAGE = 1e250  # a greater one is for a node that the earlier tests have ruled out
 _NEGLIGIBLE = 1e-5  # the probability of a kind that is left out of a student's posterior
@@ -26,8 +26,8 @@ _NEGLIGIBLE = 1e-5  # the probability of a kind that is left out of a student's 
 class Transitions(NamedTuple):
     """The walk of `own` on the nodes.
 
-    A move's probability depends only on its length. So the transition matrix, when cut into squares of
-    LANES nodes, has the same square all along each diagonal. One is kept for each diagonal.
+    A move's probability depends only on its length. So the transition matrix is block Toeplitz: cut
+    into squares of LANES nodes, it has one square all along each diagonal. Only that one is kept.
     """
 
     initial: Floats  # (node,) its probability at the first test
@@ -146,7 +146,10 @@ def fill_transitions(
 
 @inlined
 def moves_from(walk: Transitions, kind: int, gap: int, source: int, node: int) -> int:
-    """Where `walk.moves` has the probabilities of going from `source` to the vector at `node`."""
+    """The flat offset in `walk.moves` of the moves from `source` to the LANES nodes from `node` on.
+
+    `node` is a multiple of LANES, and may be negative.
+    """
     _, gaps, diagonals, _, _ = walk.moves.shape
     middle = (kind * gaps + walk.stands_for[np.uint64(gap)]) * diagonals + diagonals // 2
     lane = source % LANES
@@ -159,9 +162,9 @@ def _across_gap(
 ) -> tuple[Lanes, Lanes]:
     """The sum over x of weights(x) P(move from x to y), and its derivative in the log of the step.
 
-    They are for the LANES values of y from `node` on.
+    They are for the LANES values of y from `node` on. Moves are symmetric, so it serves both passes.
     """
-    reach = width if width == _USUAL_WIDTH else walk.reach[kind, walk.stands_for[gap]]
+    reach = width if width == _COMMON_WIDTH else walk.reach[kind, walk.stands_for[gap]]
     # Two sums of each keep the processor busy.
     even = odd = even_by_step = odd_by_step = splat(0.0)
     for first in range(max(node - reach, 0), min(node + LANES + reach, width), LANES):
@@ -201,7 +204,7 @@ def _filter(
 
 @inlined
 def _filter_kinds(walk: Transitions, first: int, width: int, messages: Messages) -> None:
-    """They take turns, so that one's arithmetic hides the other's waits."""
+    """The two kinds alternate at each test. They are independent, so the processor overlaps them."""
     for test in range(len(messages.likelihood)):
         for kind in range(2):
             if walk.log_shares[kind] > -np.inf:
@@ -229,8 +232,8 @@ def forward(walk: Transitions, first: int, width: int, messages: Messages) -> fl
 
     Their window has `width` nodes, from node `first` on.
     """
-    if width == _USUAL_WIDTH:
-        _filter_kinds(walk, first, signed(_USUAL_WIDTH), messages)
+    if width == _COMMON_WIDTH:
+        _filter_kinds(walk, first, signed(_COMMON_WIDTH), messages)
     else:
         _filter_kinds(walk, first, width, messages)
     log_joint = messages.shares
@@ -280,8 +283,8 @@ def backward(walk: Transitions, width: int, messages: Messages) -> None:
     for kind in range(2):
         if not messages.shares[kind] > _NEGLIGIBLE:
             messages.by_log_step[kind] = 0.0
-        elif width == _USUAL_WIDTH:
-            messages.by_log_step[kind] = _smooth(walk, kind, signed(_USUAL_WIDTH), messages)
+        elif width == _COMMON_WIDTH:
+            messages.by_log_step[kind] = _smooth(walk, kind, signed(_COMMON_WIDTH), messages)
         else:
             messages.by_log_step[kind] = _smooth(walk, kind, width, messages)
 

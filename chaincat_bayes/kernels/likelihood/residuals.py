@@ -1,6 +1,7 @@
 """The passes over a response matrix that the checks of fit need.
 
-Answers come one student after another, in the items' order, and `start` has each student's first.
+Answers come one student after another, in the items' order. `start` has each student's first, and then
+the end.
 """
 
 from typing import NamedTuple
@@ -138,7 +139,7 @@ def pair_sums(
 ) -> Floats:
     """The eight `PairSums` by pair: one vector multiplication for each student and pair.
 
-    `pair_of` is by item and earlier item. Where it is `pairs`, their sums are not wanted.
+    `pair_of` is by item and earlier item. Unwanted pairs have the number `pairs`, which is a spare row.
     """
     as_first = np.ones((len(pair_of), LANES))
     as_second = np.ones(LANES)
