@@ -34,9 +34,9 @@ class TopicDraws(NamedTuple):
         found = []
         for items, theta, offsets in draws:
             in_topics = theta[..., None] + offsets
-            with_and_without = np.stack(np.broadcast_arrays(in_topics, theta[..., None]))
-            percents = percent_by_topic(items, topics, with_and_without).mean(axis=1)
-            found.append([in_topics.mean(axis=0), *percents])
+            percent = percent_by_topic(items, topics, in_topics)
+            of_bank = percent_by_topic(items, topics, theta[..., None])
+            found.append([values.mean(axis=0) for values in (in_topics, percent, of_bank)])
         return cls(*np.array(found).swapaxes(0, 1))
 
 
