@@ -165,7 +165,9 @@ def test_pairs_never_answered_together_are_missing():
     read = cc.read_responses(AWKWARD / "never_together.csv")
     apart = ((read.marks >= 0).T @ (read.marks >= 0).astype(int)) == 0
     assert apart.any()
-    assert (np.isnan(cc.check(read, seed=1).q3) == (apart | np.eye(8, dtype=bool))).all()
+    checks = cc.check(read, seed=1)
+    assert (np.isnan(checks.q3) == (apart | np.eye(8, dtype=bool))).all()
+    assert f"{apart.sum() / 56:.0%} of the pairs" in " ".join(checks.findings.values)
 
 
 def test_a_wrong_key_is_named_and_a_right_one_is_not():

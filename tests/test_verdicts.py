@@ -40,6 +40,8 @@ def test_a_plan_says_what_becomes_of_the_gain():
     assert (
         f"{float(best.gain_sd / best.pre_post_gain_sd):.1f} times as wide" in cc.findings(plan)[1]
     )
+    assert "counts the 0.15 from practice as gain" in cc.findings(plan)[1]
+    assert "fci-standin, which is synthetic" in cc.methods_paragraph(plan)
 
 
 def test_a_replay_leads_with_its_correlation_and_claims_no_truth(random, tmp_path):

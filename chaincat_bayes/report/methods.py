@@ -13,7 +13,7 @@ from ..data.results import Result, settings
 from ..irt.partial_credit import THRESHOLD_MODELS
 from .power_verdict import power_verdict
 from .replay import kind_of
-from .wording import describe_design
+from .wording import describe_design, describe_habits
 
 _ITEM_MODELS = {
     "1pl": "the one-parameter logistic model, with one slope for all items (Birnbaum, 1968)",
@@ -285,7 +285,12 @@ def _plan(result: Result) -> list[str]:
     sentences = [
         f"The designs were simulated on a common set of {counted(used['students'], 'simulee')} (seed "
         f"{result.attrs['seed']}), and judged by the RMSE of the posterior mean (EAP; Bock & Mislevy, "
-        "1982) at the first and last tests.",
+        "1982) at the first and last tests, in hindsight under the hierarchical prior.",
+        f"The bank was {used['bank']}{', which is synthetic' if used['synthetic_bank'] else ''}. The "
+        f"simulees followed the scenario {_in_a_list(used['scenarios'])}, in classes of "
+        f"{min(used['class_size'], used['students']):,}.",
+        *describe_habits(used),
+        f"The baseline was pre-post: the whole bank twice, or {used['pre_post_items']} items.",
     ]
     designs = result["designs"] if isinstance(result, xr.DataTree) else result
     if "students" in designs and (fewest := int(designs["students"].min())) < used["students"]:

@@ -63,8 +63,8 @@ def _gap_sections(gaps: xr.Dataset) -> list[Section]:
     ]
     if len(added) > 1:
         text = (
-            "Each goes where it helps most, under the same design. Dots were simulated, and their bars "
-            f"are two Monte Carlo errors.{on_the_rest}"
+            "Each goes where its information promises most, under the same design. "
+            f"Dots were simulated, and their bars are two Monte Carlo errors.{on_the_rest}"
         )
         found.append(Section("As items are added", text, plot_additions, added))
     return found

@@ -52,7 +52,7 @@ def describe_design(used: dict[str, Any]) -> str:
     return ", ".join([*parts, describe_prior(used)])
 
 
-def _describe_habits(used: dict[str, Any]) -> list[str]:
+def describe_habits(used: dict[str, Any]) -> list[str]:
     habits = set(zip(used.get("consistency", ()), used.get("practice", ()), strict=True))
     return [
         f"{'Some' if len(habits) > 1 else 'The'} simulees are assumed to repeat their answers with a "
@@ -88,7 +88,7 @@ def describe_run(result: Result) -> list[str]:
             "Each class learnt the items from its own answers. Thetas are on its own scale, with a "
             "mean of 0 and an SD of 1 at the first test."
         )
-    return lines + _describe_habits(used) + ([STANDIN_NOTE] if used.get("synthetic_bank") else [])
+    return lines + describe_habits(used) + ([STANDIN_NOTE] if used.get("synthetic_bank") else [])
 
 
 def means_by_test(scores: xr.Dataset) -> xr.Dataset:
@@ -225,18 +225,23 @@ def recommendation(plan: xr.Dataset) -> list[str]:
         )
     if not best["rmse_se"] < _ROUGH_ERROR * best["rmse"]:
         sentence += " With so few simulees, another seed may well give another design."
-    return [sentence, *_on_the_gain(best)]
+    return [sentence, *_on_the_gain(best, max(used.get("practice", [0]), key=abs))]
 
 
-def _on_the_gain(design: pd.Series) -> list[str]:
+def _on_the_gain(design: pd.Series, practice: float) -> list[str]:
     """A plan aims at each student's theta, which is not all that a pre-post design is for."""
     own, pre_post = (design.get(name, np.nan) for name in ("gain_sd", "pre_post_gain_sd"))
     if not np.isfinite(own + pre_post):
         return []
     beside = f"has a posterior SD of {own:.3f}, against {pre_post:.3f} under pre-post"
+    bias = ""
+    if practice:
+        bias = (
+            f" Pre-post also counts the {practice:g} from practice as gain, a bias beyond its SD."
+        )
     if own < 1.1 * pre_post:
-        return [f"That RMSE is of each student's theta. The class's gain {beside}."]
+        return [f"That RMSE is of each student's theta. The class's gain {beside}.{bias}"]
     return [
         f"But that RMSE is of each student's theta. The class's gain is less precise: it {beside}, "
-        f"so its interval is {own / pre_post:.1f} times as wide."
+        f"so its interval is {own / pre_post:.1f} times as wide.{bias}"
     ]

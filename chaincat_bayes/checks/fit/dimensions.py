@@ -92,15 +92,17 @@ def on_loadings(checks: xr.Dataset) -> list[str]:
     loadings = checks["loading"].to_pandas()
     strongest = loadings.abs().idxmax(axis=1)
     parts = []
+    sizes = []
     for dimension, column in loadings.items():
         own = column[(strongest == dimension) & (column.abs() >= _SALIENT)]
         items = own.sort_values(key=abs, ascending=False).index
+        sizes.append(len(items))
         parts.append(f"Dimension {dimension} has {listed(items, 8) or 'no item clearly'}.")
     between = checks["factor_correlation"].to_numpy()[np.triu_indices(len(parts), 1)]
     span = " to ".join(dict.fromkeys(f"{end:z.2f}" for end in (between.min(), between.max())))
     line = f"{' '.join(parts)} They correlate {span}, and dimensions.csv has the loadings."
     by_difficulty = np.corrcoef(loadings[1] - loadings[2], checks["share_right"])[0, 1]
-    if abs(by_difficulty) > _BY_DIFFICULTY:
+    if abs(by_difficulty) > _BY_DIFFICULTY and min(sizes[:2]) >= _ITEMS_A_FACTOR:
         return [
             f"{line} The first two part easy items from hard ones, which guessing can do in a test of "
             "one dimension."

@@ -14,6 +14,8 @@ from .predictive import ABERRANT_LEVEL, FAMILY_LEVEL
 
 MOSTLY_ANSWERED = 0.75  # with this share of the cells filled, blanks may well be omissions
 
+_MANY_UNSEEN = 0.1  # of the pairs of items
+
 
 def dependent_pairs(checks: xr.Dataset) -> pd.DataFrame:
     """Pairs whose residuals go together, and which of each to drop.
@@ -130,12 +132,25 @@ def _on_pairs(checks: xr.Dataset) -> list[str]:
     return [
         f"{'There is more than one dimension' if has_more else 'One dimension is enough'}: the first "
         f"eigenvalue is {float(checks['eigenvalue'][0]):.1f} and the second "
-        f"{_against(checks, 'second_eigenvalue', 2)}. Parallel analysis keeps {components}.",
+        f"{_against(checks, 'second_eigenvalue', 2)}. Parallel analysis keeps {components}."
+        + _on_unseen_pairs(checks),
         *on_loadings(checks),
         f"The model {'misses' if p['srmsr'] < FAMILY_LEVEL else 'reproduces'} the correlations between "
         f"items: the SRMSR is {_against(checks, 'srmsr', 3)}.",
         dependence,
     ]
+
+
+def _on_unseen_pairs(checks: xr.Dataset) -> str:
+    """Their correlations are filled in, so they can show no second dimension."""
+    pairs = math.comb(checks.sizes["item"], 2)
+    unseen = pairs - int(checks["q3"].notnull().sum()) // 2
+    if unseen < _MANY_UNSEEN * pairs:
+        return ""
+    return (
+        f" But {unseen / pairs:.0%} of the pairs of items were too seldom answered together, and were "
+        "given the correlations of one dimension."
+    )
 
 
 def _dependence(checks: xr.Dataset) -> str:

@@ -19,7 +19,6 @@ from ...checks.items.classical import (
 from ...checks.items.keys import likely_keys
 from ...data.bank import ERRORS
 from ...data.credit import Credit, credits_of
-from ...data.errors import counted
 from ...data.log import NOT_GIVEN
 from ...data.responses import MISSING, Responses
 from ...data.results import as_dataset
@@ -214,7 +213,7 @@ def aberrant_students(responses: Responses, fitted: Fitted) -> pd.DataFrame:
     missed = ((marks == 0) & (probability > 0.7)).sum(axis=1)
     lucky = ((marks == items.top_marks) & (probability < 0.3)).sum(axis=1)
     why = [
-        f"missed {counted(easy, 'item')} that were easy for them, and got {hard} that were hard"
+        f"missed {easy} of the items that were easy for them, and got {hard} of the hard ones"
         for easy, hard in zip(missed, lucky, strict=True)
     ]
     return checks[["person_fit", "person_p"]].to_dataframe()[rows].assign(why=why)

@@ -158,7 +158,7 @@ def _check_sections(fit: xr.DataTree, tables: dict[str, pd.DataFrame]) -> list[S
     if (students := tables.get("students")) is not None:
         aberrant = int(students["flags"].str.contains("aberrant").sum())
         text = (
-            f"{counted(aberrant, 'student')} of {len(students):,} missed easy items and got hard ones, "
+            f"{counted(aberrant, 'student')} of {len(students):,} missed easy items or got hard ones, "
             "by the statistic l_z. students.csv names them, and --drop-aberrant refits without them."
         )
         found.append(Section("Person fit", text))
