@@ -16,9 +16,8 @@ _SPACING = _NODES[1] - _NODES[0]
 
 def _position(theta: Floats) -> Floats:
     """In nodes. The kernels do not check their indices, so it must lie among them."""
-    return np.asarray(
-        (np.clip(np.nan_to_num(theta), -_REACH, _REACH - _SPACING) + _REACH) / _SPACING
-    )
+    within = np.clip(np.nan_to_num(theta), -_REACH, _REACH - _SPACING)
+    return np.asarray((within + _REACH) / _SPACING)
 
 
 class Curves:

@@ -81,15 +81,13 @@ class Layout:
 
         passed = self.passed(marks)
         sums = self._pair_sums(passed, residual)
-        means = PairSums(*(total / self._counts for total in sums))
+        means = self._means(sums)
         if items.outcomes == 2:
             first, second, both, *_ = means
             observed = _correlation(first, second, both, first, second)
         else:  # the marks then take the place of the residuals
             of_marks = self._pair_sums(passed, marks.astype(float))
-            observed = _residual_correlation(
-                PairSums(*(total / self._counts for total in of_marks))
-            )
+            observed = _residual_correlation(self._means(of_marks))
         misses = observed - self._implied_correlations(table)
         return Statistics(
             eigenvalues=self._eigenvalues_of(sums),
@@ -114,12 +112,14 @@ class Layout:
         matrix = correlation_matrix(self.items, self.pairs, tetrachorics)
         return np.linalg.eigvalsh(matrix)[::-1][:COMPONENTS]
 
+    def _means(self, sums: PairSums) -> PairSums:
+        return PairSums(*(total / self._counts for total in sums))
+
     def _pair_sums(self, marks: Ints, residual: Floats) -> PairSums:
         if not self._is_complete:
             pairs = len(self._counts)
-            return PairSums(
-                *pair_sums(self._start, self.item, marks, residual, self._pair_of, pairs).T
-            )
+            by_pair = pair_sums(self._start, self.item, marks, residual, self._pair_of, pairs)
+            return PairSums(*by_pair.T)
         # With no blanks they are products of matrices, which is ten times as quick.
         first, second = self.pairs
         right = marks.reshape(self.students, -1).astype(float)

@@ -77,15 +77,14 @@ class Slopes(NamedTuple):
 
     def thetas_variance(self, covariance: Floats) -> Floats:
         """By student and test, from the covariance of the move."""
-        of_axes = (self.to_axes @ covariance @ self.to_axes.mT)[self.in_class]
         mix_with_vector = self.to_mix @ covariance
-        mix_with_axes = (mix_with_vector @ self.to_axes.mT)[self.in_class]
         of_mix = np.vecdot(mix_with_vector, self.to_mix)[self.in_class]
         if not self.by_axis.size:  # a large class has no axes
             return np.asarray(of_mix)
-        return np.asarray(
-            np.vecdot(self.by_axis @ of_axes - 2 * mix_with_axes, self.by_axis) + of_mix
-        )
+        of_axes = (self.to_axes @ covariance @ self.to_axes.mT)[self.in_class]
+        mix_with_axes = (mix_with_vector @ self.to_axes.mT)[self.in_class]
+        through_axes = np.vecdot(self.by_axis @ of_axes - 2 * mix_with_axes, self.by_axis)
+        return np.asarray(through_axes + of_mix)
 
 
 def _log_evidence(information: Floats, shift: Floats, variances: Floats) -> Floats:
