@@ -62,13 +62,11 @@ REAL = {
 SYNTHETIC = {
     "calibrate 80 by 30": _calibrate("small", in_release=True),
     "calibrate 30,000 by 30": _calibrate("large", rounds=1),
-    "calibrate 5,000 by 300, sparse": _calibrate(
-        "sparse", mirt_can_check=False, in_release=True, rounds=1
-    ),
+    "calibrate 5,000 by 300, sparse": _calibrate("sparse", mirt_can_check=False, in_release=True),
     "track 25, no bank": Case("track term_25.csv", "cc.track('term_25.csv')", in_release=True),
     "track 25": _on_a_bank("track", "term_25"),
     "track 200": _on_a_bank("track", "term_200", in_release=True),
-    "track 2,000": _on_a_bank("track", "term_2000", in_release=True, rounds=1),
+    "track 2,000": _on_a_bank("track", "term_2000", in_release=True),
     "track 480, two cohorts": Case(
         "track study.csv --bank fci-standin --by method",
         "cc.track('study.csv', 'fci-standin', by='method')",
@@ -97,7 +95,7 @@ SYNTHETIC = {
         "cc.simulate('fci-standin', students=1_000_000, prior='chained')",
         in_release=True,
     ),
-    "plan": Case("plan fci-standin", "cc.plan('fci-standin')", in_release=True, rounds=1),
+    "plan": Case("plan fci-standin", "cc.plan('fci-standin')", in_release=True),
     "power": Case("power fci-standin", "cc.power('fci-standin')", rounds=1),
 }
 
