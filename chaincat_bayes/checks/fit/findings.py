@@ -141,10 +141,15 @@ def _on_pairs(checks: xr.Dataset) -> list[str]:
     ]
 
 
+def _pairs_checked(checks: xr.Dataset) -> tuple[int, int]:
+    """How many pairs of items had enough answers, and how many pairs there are."""
+    return int(checks["q3"].notnull().sum()) // 2, math.comb(checks.sizes["item"], 2)
+
+
 def _on_unseen_pairs(checks: xr.Dataset) -> str:
     """Their correlations are filled in, so they can show no second dimension."""
-    pairs = math.comb(checks.sizes["item"], 2)
-    unseen = pairs - int(checks["q3"].notnull().sum()) // 2
+    checked, pairs = _pairs_checked(checks)
+    unseen = pairs - checked
     if unseen < _MANY_UNSEEN * pairs:
         return ""
     return (
@@ -156,9 +161,9 @@ def _on_unseen_pairs(checks: xr.Dataset) -> str:
 def _dependence(checks: xr.Dataset) -> str:
     pairs = dependent_pairs(checks)
     if pairs.empty:
-        checked = int(checks["q3"].notnull().sum()) // 2
+        checked, possible = _pairs_checked(checks)
         among = f", among the {counted(checked, 'pair')} with enough answers"
-        is_all = checked == math.comb(checks.sizes["item"], 2)
+        is_all = checked == possible
         return f"No two items depend on each other beyond theta{'' if is_all else among}."
     named = listed(
         (f"{row.item} and {row.other_item} (Yen's Q3 {row.q3:.2f})" for row in pairs.itertuples()),
