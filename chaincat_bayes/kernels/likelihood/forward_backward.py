@@ -35,9 +35,7 @@ class Transitions(NamedTuple):
     moves: Floats  # (kind, gap, diagonal, from node, to node) their probabilities
     moves_by_log_sd: Floats  # the derivative of that in the log of the kind's step
     reach: Ints  # (kind, gap) the longest move, rounded up to a multiple of LANES
-    stands_for: (
-        Ints  # (gap,) the first in its run of equal gaps. Only that one's moves are filled in
-    )
+    stands_for: Ints  # (gap,) the first in its run of equal gaps, which alone has its moves
     log_shares: Floats  # (kind,)
     by_length: Floats  # (2, move) room for the probabilities, and their derivatives, of one gap
 

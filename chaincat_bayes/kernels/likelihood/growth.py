@@ -7,12 +7,13 @@ gradient is the posterior mean of the complete data's (Fisher's identity).
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...irt.blanks import PROPENSITIES, PROPENSITY_SHARES
 from ...irt.growth import DEPARTING_STEPS, departing_step
 from ...irt.maths import Floats, Ints, Tensor
 from ..jit.compiling import allocating, inlined, kernel, not_inlined
-from ..jit.lanes import LANES, add, larger, load, splat, store, total
+from ..jit.lanes import LANES, Lanes, add, larger, load, splat, store, total
 from ..repeats import LogOdds
 from .forward_backward import (
     DEPARTING,
@@ -29,7 +30,7 @@ from .forward_backward import (
 )
 from .log_blanks import fill_propensities
 from .log_outcomes import differentiate, fill_odds_ratios, tabulate
-from .log_table import OutcomeTable, Parameters, empty_table, propensities_at
+from .log_table import OutcomeTable, Parameters, empty_table, has_blanks
 from .rows import Rows, Spans
 
 _ANSWERS_UNSCALED = 16  # so many probabilities above 1e-19 can be multiplied without underflow
@@ -79,7 +80,7 @@ class Workspace(NamedTuple):
     table: OutcomeTable
     messages: Messages
     places: Ints  # (test, position) where a student's window starts in each answer's row, or -1
-    propensities: Ints  # (test,) how many are summed over
+    has_blanks: NDArray[np.bool_]  # (test,)
     by_propensity: Floats  # (test, propensity, node) a student's probability of each, given `own`
     log_factors: Floats  # (propensity,)
 
@@ -94,15 +95,16 @@ def empty_workspace(layout: Layout, parameters: Parameters) -> Workspace:
         empty_table(rows, spans, parameters),
         empty_messages(tests, widest),
         np.full((tests, length), -1),
-        np.full(tests, 1),
+        np.full(tests, False),
         np.empty((tests, len(PROPENSITIES), widest)),
         np.empty(len(PROPENSITIES)),
     )
 
 
-@allocating
-def students_of(windows: Windows, cell: int) -> Ints:
-    return windows.by_cell[windows.cell_starts[cell] : windows.cell_starts[cell + 1]]
+@inlined
+def members_of(windows: Windows, cell: int) -> range:
+    """The places of a cell's students in `windows.by_cell`."""
+    return range(windows.cell_starts[cell], windows.cell_starts[cell + 1])
 
 
 @inlined
@@ -117,9 +119,9 @@ def start_cell(
         fill_transitions(*walk, windows.nodes, windows.gaps, work.walk)
     if cell == 0 or parameters.consistency[cell] != parameters.consistency[cell - 1]:
         fill_odds_ratios(parameters.consistency[cell], work.table)
-    for test in range(len(work.propensities)):
-        work.propensities[test] = propensities_at(parameters, cell, test)
-        if work.propensities[test] > 1:
+    for test in range(len(work.has_blanks)):
+        work.has_blanks[test] = has_blanks(parameters, cell, test)
+        if work.has_blanks[test]:
             fill_propensities(parameters.omitting[cell], work.table)
     tabulate(rows, spans, windows.nodes, items, parameters, cell, work.table)
 
@@ -184,12 +186,19 @@ def filter_student(layout: Layout, student: int, work: Workspace) -> float:
         places = work.places[test]
         for position, row in enumerate(rows.of_answer[student, test]):
             places[position] = spans.start[row] + first - spans.first[row] if row >= 0 else -1
-        if work.propensities[test] > 1:
+        if work.has_blanks[test]:
             log_factor += _sum_over_propensities(test, width, work)
         else:
             likelihood = work.messages.likelihood[test]
-            log_factor += _multiply_answers(places, work.table.likelihood[0], width, likelihood)
+            log_factor += _multiply_answers(places, work.table.chance, width, likelihood)
     return log_factor + forward(work.walk, first, width, work.messages)
+
+
+@inlined
+def _add_to_answers(places: Ints, node: int, weight: Lanes, counts: Floats) -> None:
+    for place in places:
+        if place >= 0:
+            add(counts, place + node, weight)
 
 
 @inlined
@@ -205,15 +214,15 @@ def _add_expectations(
     width = windows.width[student]
     smoothed = work.messages.smoothed
     for test in range(len(work.places)):
-        for propensity in range(work.propensities[test]):
-            counts = work.table.counts[propensity]
-            for node in range(0, width, LANES):
-                weight = load(smoothed[test], node)
-                if work.propensities[test] > 1:
-                    weight *= load(work.by_propensity[test, propensity], node)
-                for place in work.places[test]:
-                    if place >= 0:
-                        add(counts, place + node, weight)
+        for node in range(0, width, LANES):
+            weight = load(smoothed[test], node)
+            if work.has_blanks[test]:
+                for propensity in range(len(PROPENSITIES)):
+                    share = load(work.by_propensity[test, propensity], node)
+                    counts = work.table.counts[propensity]
+                    _add_to_answers(work.places[test], node, weight * share, counts)
+            else:
+                _add_to_answers(work.places[test], node, weight, work.table.by_log_chance)
 
     by_log_spread = splat(0.0)
     for node in range(0, width, LANES):
@@ -227,9 +236,9 @@ def _add_expectations(
     gradient.step[cell] += by_log_step[USUAL] / step
     gradient.step[cell] += by_log_step[DEPARTING] * DEPARTING_STEPS / departing_step(step)
 
-    share = parameters.departures[cell]
-    if share > 0:
-        gradient.departures[cell] += (work.messages.shares[DEPARTING] - share) / (share - share**2)
+    rate = parameters.departures[cell]
+    if rate > 0:
+        gradient.departures[cell] += (work.messages.shares[DEPARTING] - rate) / (rate - rate**2)
 
 
 @inlined
@@ -268,7 +277,8 @@ def sum_out_paths(
     work = empty_workspace(layout, parameters)
     for cell in range(len(parameters.mean)):
         start_cell(layout, items, parameters, cell, work)
-        for student in students_of(layout.windows, cell):
+        for member in members_of(windows, cell):
+            student = windows.by_cell[member]
             students.log_likelihood[student] = filter_student(layout, student, work)
             backward(work.walk, windows.width[student], work.messages)
             _add_expectations(windows, student, work, parameters, cell, gradient)

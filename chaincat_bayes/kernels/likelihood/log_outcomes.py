@@ -7,7 +7,7 @@ that of the answer's being wrong, had it been given.
 
 import numpy as np
 
-from ...irt.blanks import LEFT_BLANK, given_blank
+from ...irt.blanks import LEFT_BLANK, PROPENSITIES, given_blank
 from ...irt.maths import Floats
 from ...irt.repeats import MOST_RECALLED, chance_of, given_earlier, odds_ratio
 from ..jit.compiling import inlined, not_inlined
@@ -18,9 +18,9 @@ from .log_table import (
     OutcomeTable,
     Parameters,
     add_to_item,
+    has_blanks,
     may_be_blank,
     own_at,
-    propensities_at,
     theta_by_own,
 )
 from .rows import Rows, Spans
@@ -73,10 +73,10 @@ def _condition_on_earlier(rows: Rows, spans: Spans, row: int, table: OutcomeTabl
             given = given_earlier(chance, load(table.chance, earlier + node), ratio)
             if is_after_blank:
                 given = given_blank(chance, given, load(table.silent, earlier + node))
-            store(table.chance, before - width + node, given)
+            store(table.chance, before - width + node, larger(given, LEAST_LIKELIHOOD))
 
 
-@not_inlined
+@inlined
 def tabulate(
     rows: Rows,
     spans: Spans,
@@ -86,7 +86,7 @@ def tabulate(
     cell: int,
     table: OutcomeTable,
 ) -> None:
-    """Fill in a cell's likelihoods, and set its counts to zero. The `nodes` are of `own`."""
+    """Fill in a cell's likelihoods, and set their derivatives to zero. The `nodes` are of `own`."""
     cells_rows = range(rows.cell_starts[cell], rows.cell_starts[cell + 1])
     for row in cells_rows:
         start = spans.start[row]
@@ -100,19 +100,19 @@ def tabulate(
             store(table.by_log_chance, start + node, splat(0.0))
 
     for row in cells_rows:
-        mark = rows.mark[row]
-        start = spans.start[row]
-        width = spans.width[row]
+        places = range(spans.start[row], spans.start[row] + spans.width[row], LANES)
         _condition_on_earlier(rows, spans, row, table)
         if may_be_blank(rows, items, parameters, cell, row):
             tabulate_with_blanks(rows, spans, nodes, items, parameters, cell, row, table)
-            continue
-        is_possible = 0.0 if mark == LEFT_BLANK else 1.0
-        for propensity in range(propensities_at(parameters, cell, rows.test[row])):
-            for place in range(start, start + width, LANES):
-                likelihood = is_possible * load(table.chance, place)
-                store(table.likelihood[propensity], place, larger(likelihood, LEAST_LIKELIHOOD))
-                store(table.counts[propensity], place, splat(0.0))
+        elif has_blanks(parameters, cell, rows.test[row]):  # this is an item's later step
+            for propensity in range(len(PROPENSITIES)):
+                for place in places:
+                    store(table.likelihood[propensity], place, load(table.chance, place))
+                    store(table.counts[propensity], place, splat(0.0))
+        elif rows.mark[row] == LEFT_BLANK:  # the parameters say that this cannot happen
+            for place in places:
+                store(table.chance, place, splat(LEAST_LIKELIHOOD))
+                store(table.silent, place, splat(0.0))
 
 
 @inlined
@@ -174,7 +174,7 @@ def _back_through_earlier(rows: Rows, spans: Spans, row: int, table: OutcomeTabl
     return by_consistency
 
 
-@not_inlined
+@inlined
 def differentiate(
     rows: Rows,
     spans: Spans,
@@ -201,8 +201,8 @@ def differentiate(
             by_shift, by_fan_of_test = differentiate_with_blanks(
                 rows, spans, nodes, items, parameters, cell, row, table, gradient, by_items
             )
-        else:
-            for propensity in range(propensities_at(parameters, cell, test)):
+        elif has_blanks(parameters, cell, test):
+            for propensity in range(len(PROPENSITIES)):
                 for place in range(start, start + spans.width[row], LANES):
                     add(table.by_log_chance, place, load(table.counts[propensity], place))
         by_consistency += _back_through_earlier(rows, spans, row, table)

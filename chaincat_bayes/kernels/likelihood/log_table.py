@@ -36,11 +36,11 @@ class Parameters(NamedTuple):
 class OutcomeTable(NamedTuple):
     """One cell's rows at their nodes, laid out by the `Spans`."""
 
-    # A test with no blanks needs only the first propensity.
-    likelihood: Floats  # (propensity, place) of the row's mark
-    counts: Floats  # (propensity, place) how many students gave it from the node, a posteriori
     chance: Floats  # given all the earlier meetings; in the next run given one fewer, and so on
     by_log_chance: Floats  # the log likelihood's derivative in the log of the first run
+    # At a test with no blanks, those two are the row's likelihood and its counts.
+    likelihood: Floats  # (propensity, place) of the row's mark
+    counts: Floats  # (propensity, place) how many students gave it from the node, a posteriori
     silent: Floats  # of a blank, as for `given_blank`
     by_silent: Floats
     propensity_ratios: Floats  # (propensity,) what each multiplies the odds of a blank by
@@ -57,14 +57,14 @@ def empty_table(rows: Rows, spans: Spans, parameters: Parameters) -> OutcomeTabl
         if end > 0:
             last = end - 1
             size = max(size, spans.start[last] + (1 + spans.meetings[last]) * spans.width[last])
-    propensities = len(PROPENSITIES) if parameters.omits_unknown.max() > 0 else 1
+    propensities = len(PROPENSITIES) if parameters.omits_unknown.max() > 0 else 0
     # The allocator keeps one block for the next call. Several would go back to the system each time.
     block = aligned_empty(2 * propensities + 4, size)
     return OutcomeTable(
-        block[:propensities],
-        block[propensities : 2 * propensities],
-        block[-4],
-        block[-3],
+        block[0],
+        block[1],
+        block[2 : 2 + propensities],
+        block[2 + propensities : 2 + 2 * propensities],
         block[-2],
         block[-1],
         np.empty(len(PROPENSITIES)),
@@ -75,16 +75,16 @@ def empty_table(rows: Rows, spans: Spans, parameters: Parameters) -> OutcomeTabl
 
 
 @inlined
-def propensities_at(parameters: Parameters, cell: int, test: int) -> int:
-    """How many are summed over. A test with no blanks needs only one."""
-    return len(PROPENSITIES) if parameters.omits_unknown[cell, test] > 0 else 1
+def has_blanks(parameters: Parameters, cell: int, test: int) -> bool:
+    """If so, the test's likelihood is summed over the propensities."""
+    return bool(parameters.omits_unknown[cell, test] > 0)
 
 
 @inlined
 def may_be_blank(rows: Rows, items: LogOdds, parameters: Parameters, cell: int, row: int) -> bool:
     """Only an item's first step can be left blank, as a student who reached the next has answered."""
     is_first_step = 0 <= rows.item[row] < len(items.top_marks)
-    return bool(is_first_step and propensities_at(parameters, cell, rows.test[row]) > 1)
+    return bool(is_first_step and has_blanks(parameters, cell, rows.test[row]))
 
 
 @inlined

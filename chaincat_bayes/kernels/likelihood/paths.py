@@ -8,7 +8,7 @@ from ..jit.lanes import LANES, load, splat, store, total
 from ..repeats import LogOdds
 from ..summaries import node_at
 from .forward_backward import DEPARTING, backward, moves_from
-from .growth import Layout, Workspace, empty_workspace, filter_student, start_cell, students_of
+from .growth import Layout, Workspace, empty_workspace, filter_student, members_of, start_cell
 from .log_table import Parameters
 
 _NEGLIGIBLE = 1e-12  # of a posterior, at one node
@@ -51,7 +51,8 @@ def add_posteriors(
     log_likelihood = 0.0
     for cell in range(len(parameters.mean)):
         start_cell(layout, items, parameters, cell, work)
-        for student in students_of(layout.windows, cell):
+        for member in members_of(layout.windows, cell):
+            student = layout.windows.by_cell[member]
             width = layout.windows.width[student]
             log_likelihood += filter_student(layout, student, work)
             backward(work.walk, width, work.messages)
@@ -92,7 +93,8 @@ def draw_paths(
     log_likelihood = np.zeros(len(paths))
     for cell in range(len(parameters.mean)):
         start_cell(layout, items, parameters, cell, work)
-        for student in students_of(layout.windows, cell):
+        for member in members_of(layout.windows, cell):
+            student = layout.windows.by_cell[member]
             log_likelihood[student] = filter_student(layout, student, work)
             _draw_nodes(work, layout.windows.width[student], uniforms[student], paths[student])
     return paths, log_likelihood
