@@ -21,6 +21,7 @@ ROUNDS = 2  # of fitting again, as the first rough fit overstates the step
 # Students change much across a gap if its weight is this low, and their step across it this wide.
 _LOW_WEIGHT = 0.7
 WIDE_STEP = 0.25
+_NEARLY_THE_SAME = 0.03  # of two weights
 
 
 class RoughPaths(NamedTuple):
@@ -41,6 +42,7 @@ class RoughPaths(NamedTuple):
         step_variance: Floats,
         sat: Flags,
         in_class: Ints,
+        changed_much: Flags | bool = False,
     ) -> Self:
         """All are by student, in the order of their classes, and `step_variance` also by gap.
 
@@ -56,7 +58,7 @@ class RoughPaths(NamedTuple):
         by_class = np.where(counts > 0, summed / np.maximum(counts, 1), 1)
         weights = by_class[in_class]
         changes_much = ((weights < _LOW_WEIGHT) & (step_variance > WIDE_STEP**2)).any(axis=1)
-        weights[~changes_much] = 1
+        weights[~(changes_much | changed_much)] = 1
         log_weight = np.cumsum(np.log(np.insert(weights, 0, 1, axis=1)), axis=1)
         return cls(theta.copy(), mean, fan, log_weight)  # the next fit may overwrite its thetas
 
@@ -64,6 +66,13 @@ class RoughPaths(NamedTuple):
     def changes_much(self) -> Flags:
         """By student, whether their class does."""
         return np.asarray(self.log_weight[:, -1] < 0)
+
+    def differs_from(self, other: Self | None) -> Flags:
+        """By student, whether the weight across any gap does. With no `other`, its weights are 1."""
+        if other is None:
+            return self.changes_much
+        weights, others = np.exp(np.diff([self.log_weight, other.log_weight]))
+        return np.asarray((abs(weights - others) > _NEARLY_THE_SAME).any(axis=1))
 
     def regression(self, student: Ints, then: Ints, now: Ints) -> tuple[Floats, Floats]:
         """The bases and weights, for answers at the tests `then` as they are recalled `now`."""

@@ -22,7 +22,7 @@ from ..practice import PracticeEvidence
 from ..recalled import ROUNDS, WIDE_STEP, RoughPaths
 from .laplace import Posterior
 from .likelihood import ClassLikelihood, ClassLog
-from .linearise import average_along, by_differences
+from .linearise import by_differences, changes_along
 from .newton import SPARE, only, overwrite, settle
 from .with_topics import Slopes, topic_information
 
@@ -97,8 +97,6 @@ class ClassFit:
         )
         self._likelihood = self._new_likelihood()
         self._posterior = self._afresh(curve_points=1)
-        # How far `_fit_with_paths` moved each class's parameters, at the last refit.
-        self._moved_by_paths = np.zeros(self._posterior.mean.shape)
         self._ranges = (np.full(students, -_FIRST_REACH), np.full(students, _FIRST_REACH))
 
     @property
@@ -132,10 +130,8 @@ class ClassFit:
         self._posterior, self._thetas = settle(
             self._likelihood, start, self._ranges, self._spacing(), self._are_large()
         )
-        if self._may_change_much():
-            self._fit_with_paths()
-        else:
-            self._moved_by_paths[:] = 0
+        if self._likelihood.paths or self._may_change_much():
+            self._fit_with_new_paths()
         self._ranges = (self._thetas.low, self._thetas.high)
 
     def _next_start(self) -> Posterior:
@@ -143,19 +139,22 @@ class ClassFit:
         others = slice(self._likelihood.terms.size, None)
         mean = self._posterior.mean[:, others]
         covariance = self._posterior.covariance[:, others, others]
-        moved_by_paths = self._moved_by_paths[:, others]
         offsets = self.offsets_until(self.tests)
+        last_paths = self._likelihood.paths
         self._likelihood = self._new_likelihood()
         start = self._afresh(curve_points=self.tests + 1)
-        self._moved_by_paths = np.zeros(start.mean.shape)
         terms = self._likelihood.terms.size
         start.mean[:, :terms] = self._likelihood.terms.nearest(offsets)
         # The last fit is the start, unless this test has blanks and so brings further scalars.
         known = slice(terms, terms + mean.shape[1])
         if known.stop >= start.mean.shape[1] - 1:
-            start.mean[:, known] = mean - moved_by_paths
+            start.mean[:, known] = mean
             start.covariance[:, known, known] = covariance
-            self._moved_by_paths[:, known] = moved_by_paths
+            # An earlier theta's regression on today's `own` does not depend on today's answers.
+            if last_paths:
+                theta, variance, *_ = self._thetas
+                paths = self._likelihood.rough_paths(start.mean, theta, variance, last_paths)
+                self._likelihood = self._likelihood.with_paths(paths)
         return start
 
     def under(self, priors: HierarchicalPriors) -> Self:
@@ -176,36 +175,30 @@ class ClassFit:
         widest_step = self.quantiles("step", np.zeros(1)).max() * np.sqrt(longest_gap)
         return self._likelihood.has_repeats and bool(widest_step > WIDE_STEP)
 
-    def _fit_with_paths(self) -> None:
-        """Fit again any classes whose students change much, as recalled.py says.
-
-        That moves their parameters about as far as it did at the last test, so they start there.
+    def _fit_with_new_paths(self) -> None:
+        """Fit again any class whose students change much, as recalled.py says, unless it was fitted
+        by nearly the same paths.
         """
-        without_paths = self._posterior.mean.copy()
-        start = self._posterior._replace(mean=without_paths + self._moved_by_paths)
-        earlier = None
         for _ in range(ROUNDS):
+            used = self._likelihood.paths
             theta, variance, *_ = self._thetas
-            paths = self._likelihood.rough_paths(self._posterior.mean, theta, variance)
-            rows = paths.changes_much
+            paths = self._likelihood.rough_paths(self._posterior.mean, theta, variance, used)
+            rows = paths.differs_from(used)
             if not rows.any():
                 break
             classes = self._log.sum_by_class(rows) > 0
-            if earlier:  # a class that is not fitted again keeps the paths that it was fitted by
-                overwrite(paths, ~rows, only(earlier, ~rows))
-            earlier = paths
-            self._likelihood = self._new_likelihood(paths)
+            if used:  # a class that is not fitted again keeps the paths that it was fitted by
+                overwrite(paths, ~rows, only(used, ~rows))
+            self._likelihood = self._likelihood.with_paths(paths)
             posterior, thetas = settle(
                 self._likelihood.of_classes(classes),
-                only(start, classes),
+                only(self._posterior, classes),
                 (self._thetas.low[rows], self._thetas.high[rows]),
                 self._spacing(),
                 self._are_large(),
             )
             overwrite(self._posterior, classes, posterior)
             overwrite(self._thetas, rows, thetas)
-            start = self._posterior
-        self._moved_by_paths = self._posterior.mean - without_paths
 
     def _new_likelihood(self, paths: RoughPaths | None = None) -> ClassLikelihood:
         return ClassLikelihood(self._log, self._bank, self._timeline, self.priors, paths)
@@ -382,14 +375,14 @@ class ClassFit:
         # In a large class, only the direction in which the curve's gain changes matters.
         axes = self._along().mean[..., None] if self._are_large() else self._axes_for_gain()
         self._widen_windows()
-        found = average_along(self._likelihood, mean, axes, with_change=True)
+        changes = changes_along(self._likelihood, mean, axes)
 
         by_class = self._log.sum_by_class
         weight = counted / by_class(counted)[self.in_class]
         # A large class's paths were taken one short step before its estimate, which a mean would show.
-        theta = found.theta if self._are_large() else self._thetas.mean
-        gain = by_class(weight * (theta[:, -1] - theta[:, 0]))
-        change_by_axis = found.theta_by_axis[:, -1] - found.theta_by_axis[:, 0]
-        gain_by_axis = by_class(weight[:, None] * change_by_axis)
-        given_the_class = by_class(weight**2 * found.change_variance)
+        theta = self._thetas.mean
+        change = changes.mean if self._are_large() else theta[:, -1] - theta[:, 0]
+        gain = by_class(weight * change)
+        gain_by_axis = by_class(weight[:, None] * changes.by_axis)
+        given_the_class = by_class(weight**2 * changes.variance)
         return Normals(gain, np.sqrt(given_the_class + np.vecdot(gain_by_axis, gain_by_axis)))

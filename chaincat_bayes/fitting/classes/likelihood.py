@@ -4,6 +4,7 @@ A class's vector has its topics' `terms`, then the z scores of its `scalars`, an
 the prior's mean. The curve runs one test past the answers, for the forecast.
 """
 
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -68,6 +69,7 @@ class ClassLikelihood:
             answers. That is quicker. Otherwise each student is a cell, and has a score of their own.
 
     Attributes:
+        paths: By which earlier answers are judged, if some class's students change much.
         terms: The topics'.
         scalars: The priors of the vector's entries between those and the curve, by name and in order.
         has_answers: By student. One who has none changes nothing for the rest.
@@ -88,7 +90,7 @@ class ClassLikelihood:
         self._timeline = timeline
         self._gaps = timeline.gaps[: max(log.asked.shape[1] - 1, 0)]
         self.priors = priors
-        self._paths = paths
+        self.paths = paths
         top_marks = bank.model.top_marks
         answered = Answered.of(log.asked, log.right, priors.recalls, log.left_blank, top_marks)
         topics = priors.topics(bank.groups, len(bank))
@@ -115,14 +117,21 @@ class ClassLikelihood:
     def _rows(self) -> Rows:
         """They are slow to lay out, and a fit may go on with only some `of_classes`."""
         if isinstance(self._cell, slice):
-            return rows_by_student(self._answered, self._effects, self._paths)
-        return rows_by_cell(self._answered, self._effects, self._cell, self._paths)
+            return rows_by_student(self._answered, self._effects, self.paths)
+        return rows_by_cell(self._answered, self._effects, self._cell, self.paths)
+
+    def with_paths(self, paths: RoughPaths) -> Self:
+        """Its windows must be set again."""
+        other = copy(self)
+        other.paths = paths
+        vars(other).pop("_rows", None)
+        return other
 
     def of_classes(self, kept: Flags) -> Self:
         if kept.all():
             return self
         rows = kept[self.log.in_class]
-        paths = self._paths and RoughPaths(*(values[rows] for values in self._paths))
+        paths = self.paths and RoughPaths(*(values[rows] for values in self.paths))
         return type(self)(self.log.of_classes(kept), self._bank, self._timeline, self.priors, paths)
 
     def set_windows(self, low: Floats, high: Floats, spacing: float) -> tuple[Floats, Floats]:
@@ -184,6 +193,16 @@ class ClassLikelihood:
         by_terms = self.terms.gradient(by_class(gradient_in_a_row.topics, points * classes))
         return Evaluation(scores, by_point(by_terms), parameters, found, by_items)
 
+    def changes(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """By student, the mean and variance of their last theta less their first, given the vectors."""
+        parameters, _ = self.parameters(vectors)
+        students, tests, _ = self.log.asked.shape
+        found = Students.empty(students, tests, with_change=True)
+        no_gradient = Parameters(*(np.empty((0, *values.shape[1:])) for values in parameters))
+        sum_out_paths(self._layout, self._items, parameters, found, no_gradient, np.empty((0, 3)))
+        theta = parameters.mean[self._cell] + parameters.fan[self._cell] * found.mean
+        return theta[:, -1] - theta[:, 0], found.change_variance
+
     def moments_of_theta(self, found: Evaluation) -> tuple[Floats, Floats, Floats]:
         """The mean, the variance and the third central moment, by point, student and test."""
         fan = found.parameters.fan[:, self._cell]
@@ -194,14 +213,26 @@ class ClassLikelihood:
             third_moment * fan * fan * fan,
         )
 
-    def rough_paths(self, vectors: Floats, theta: Floats, variance: Floats) -> RoughPaths:
-        """From a rough fit: its `vectors` by class, and its thetas' means and variances."""
+    def rough_paths(
+        self, vectors: Floats, theta: Floats, variance: Floats, earlier: RoughPaths | None = None
+    ) -> RoughPaths:
+        """From a rough fit: its `vectors` by class, and its thetas' means and variances.
+
+        If those stop one test short, it is forecast. A class that changed much by the `earlier` paths
+        still does.
+        """
         parameters, _ = self.parameters(vectors)
         mean = parameters.mean[self._cell]
         fan = parameters.fan[self._cell]
         step_variance = np.outer(parameters.step[self._cell] ** 2, self._gaps)
+        if theta.shape != mean.shape:
+            rise = mean[:, -1] - mean[:, -2]
+            theta = np.column_stack([theta, theta[:, -1] + rise])
+            variance = np.column_stack([variance, variance[:, -1] + step_variance[:, -1]])
         sat = self.log.asked[..., 0] >= 0
-        return RoughPaths.of(theta, variance, mean, fan, step_variance, sat, self.log.in_class)
+        changed_much = earlier.changes_much if earlier else False
+        in_class = self.log.in_class
+        return RoughPaths.of(theta, variance, mean, fan, step_variance, sat, in_class, changed_much)
 
     def gradient_in_items(self, vectors: Floats) -> Floats:
         """Of all the classes' log likelihood, in logistic items' log slopes and then intercepts."""

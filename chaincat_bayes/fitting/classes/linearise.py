@@ -41,6 +41,14 @@ class Averaged(NamedTuple):
     high: Floats
 
 
+class Changes(NamedTuple):
+    """Of each student's last theta less their first, over the same points."""
+
+    mean: Floats  # (student,)
+    by_axis: Floats  # (student, axis) its slope in z
+    variance: Floats  # (student,) given the vector
+
+
 @lru_cache(maxsize=256)
 def _points(axes: int) -> Floats:
     """By point and axis. Together they have the first three moments of a standard normal."""
@@ -91,6 +99,14 @@ def average_along(
         low=low.min(axis=0),
         high=high.max(axis=0),
     )
+
+
+def changes_along(likelihood: ClassLikelihood, centre: Floats, axes: Floats) -> Changes:
+    """As `average_along`, but with no gradients, which take a third of the time."""
+    points = _points(axes.shape[-1])
+    found = [likelihood.changes(centre + axes @ point) for point in points]
+    means, variances = np.moveaxis(found, 1, 0)
+    return Changes(means.mean(axis=0), means.T @ points / len(points), variances.mean(axis=0))
 
 
 def by_differences(

@@ -271,22 +271,26 @@ def sum_out_paths(
 ) -> None:
     """Fill in `students`, and add to the gradients of the log likelihood.
 
-    What is not wanted may have no rows: `by_items`, and any of `students` but the log likelihood.
+    What is not wanted may have no rows: the `gradient`, `by_items`, and any of `students` but the log
+    likelihood.
     """
     windows, rows, spans = layout
     work = empty_workspace(layout, parameters)
+    wants_gradient = len(gradient.mean) > 0
     for cell in range(len(parameters.mean)):
         start_cell(layout, items, parameters, cell, work)
         for member in members_of(windows, cell):
             student = windows.by_cell[member]
             students.log_likelihood[student] = filter_student(layout, student, work)
             backward(work.walk, windows.width[student], work.messages)
-            _add_expectations(windows, student, work, parameters, cell, gradient)
+            if wants_gradient:
+                _add_expectations(windows, student, work, parameters, cell, gradient)
             if len(students.mean):
                 _describe(windows, student, work, parameters.fan[cell, -1], students)
-        differentiate(
-            rows, spans, windows.nodes, items, parameters, cell, work.table, gradient, by_items
-        )
+        if wants_gradient:
+            differentiate(
+                rows, spans, windows.nodes, items, parameters, cell, work.table, gradient, by_items
+            )
 
 
 @kernel
