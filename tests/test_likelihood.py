@@ -123,8 +123,12 @@ def test_the_likelihood_and_its_gradient_match_dense_passes(seed, shape, guessin
         for student in range(3):
 
             def judged_at(theta, then, now, student=student):
-                base, weight = paths.regression(student, then, now) if paths else (0, 1)
-                return base + weight * theta
+                if not paths:
+                    return theta
+                rough, mean, fan, log_weight = (values[student] for values in paths)
+                if_unchanged = mean[then] + fan[then] * (rough[now] - mean[now]) / fan[now]
+                weight = np.exp(log_weight[now] - log_weight[then])
+                return rough[then] + weight * (theta - if_unchanged)
 
             own = [values[cell[student]] for values in parameters]
             ahead = offsets[3 * cell[student] + np.arange(len(bank)) % 3]

@@ -19,6 +19,7 @@ from .priors import Calendar
 type Progress = Callable[[int, int], None]  # called with the work done and the work in all
 
 _CHUNK_NUMBERS = 250_000  # near a core's own cache, and enough that threads seldom need the GIL
+_NUMBERS_AN_ANSWER = 3
 # A few large classes are fitted mostly in NumPy, so a second thread would only wait for the GIL.
 _FITTED_TOGETHER = 1200  # students
 
@@ -32,10 +33,14 @@ def plan_course(
     return calendar, make_grid(bank, design.prior.extent(calendar))
 
 
-def chunks(students: int, class_size: int, grid: Grid, tests: int = 1) -> list[slice]:
+def chunks(
+    students: int, class_size: int, grid: Grid, lengths: Sequence[int] = (1,)
+) -> list[slice]:
     """Runs of whole classes. They do not depend on the threads, and so neither do the results."""
-    # A class's beliefs take about a fifth of the grid, and its fit keeps a design for each test.
-    width = grid.width if class_size == 1 else grid.width // 5 + tests**2
+    # A class's beliefs take about a fifth of the grid. Its fit keeps some numbers for each answer, and
+    # for each pair of tests.
+    of_fit = max(_NUMBERS_AN_ANSWER * sum(lengths), len(lengths) ** 2)
+    width = grid.width if class_size == 1 else grid.width // 5 + of_fit
     numbers = students * (width + len(grid.probability) // 8)
     # Classes are fitted one at a time, so their chunk need not stay in the cache.
     most = _CHUNK_NUMBERS if class_size == 1 else 2 * _CHUNK_NUMBERS

@@ -16,8 +16,8 @@ from ..irt.maths import Floats, Ints, Tensor
 from ..irt.topics import Topics
 from ..kernels.jit.rows import padded
 from ..kernels.likelihood.growth import Layout, Windows
-from ..kernels.likelihood.rows import Rows, find_spans, previous_meetings
-from .recalled import RoughPaths, with_recalled
+from ..kernels.likelihood.rows import Rows, find_spans, previous_meetings, with_recalled
+from .recalled import RoughPaths
 
 _MAX_NUMBERS = 400_000_000
 # The base of a recalled row is rounded to this, so that students share rows. That adds an error
@@ -161,7 +161,7 @@ def rows_by_student(
         cell_starts=np.arange(students + 1) * (tests * length),
         of_answer=np.where(asked >= 0, np.arange(asked.size).reshape(asked.shape), -1),
     )
-    return rows if paths is None else with_recalled(rows, paths)
+    return rows if paths is None else with_recalled(rows, *paths)
 
 
 def _distinct(keys: Floats) -> tuple[Ints, Ints]:

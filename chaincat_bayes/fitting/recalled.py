@@ -15,7 +15,6 @@ import numpy as np
 from ..data.attendance import Flags
 from ..irt.growth import smoother_weights
 from ..irt.maths import Floats, Ints
-from ..kernels.likelihood.rows import Rows, copy_earlier_rows
 
 ROUNDS = 2  # of fitting again, as the first rough fit overstates the step
 # Students change much across a gap if its weight is this low, and their step across it this wide.
@@ -73,38 +72,3 @@ class RoughPaths(NamedTuple):
             return self.changes_much
         weights, others = np.exp(np.diff([self.log_weight, other.log_weight]))
         return np.asarray((abs(weights - others) > _NEARLY_THE_SAME).any(axis=1))
-
-    def regression(self, student: Ints, then: Ints, now: Ints) -> tuple[Floats, Floats]:
-        """The bases and weights, for answers at the tests `then` as they are recalled `now`."""
-        then, now = student * self.theta.shape[1] + np.array([then, now])  # as flat indices
-        weight = np.exp(self.log_weight.take(now) - self.log_weight.take(then))
-        own = (self.theta - self.mean) / self.fan
-        if_unchanged = self.mean.take(then) + self.fan.take(then) * own.take(now)
-        return self.theta.take(then) - weight * if_unchanged, weight
-
-
-def with_recalled(rows: Rows, paths: RoughPaths) -> Rows:
-    """Give each repeat of a student who changes much its own copies of its earlier answers' rows.
-
-    Each student must be a cell.
-    """
-    copies = copy_earlier_rows(rows.parent, rows.cell_starts, paths.changes_much)
-    copied = copies.copied
-    test = rows.test[copied]
-    base = np.zeros(len(copied))
-    weight = np.ones(len(copied))
-    base[copies.places], weight[copies.places] = paths.regression(
-        copies.cell, test[copies.places], rows.test[copies.recalled_by]
-    )
-    return Rows(
-        item=rows.item[copied],
-        mark=rows.mark[copied],
-        test=test,
-        offset_row=rows.offset_row[copied],
-        parent=copies.parent,
-        predictors=rows.predictors.take(copied, axis=0),
-        base=base,
-        weight=weight,
-        cell_starts=copies.cell_starts,
-        of_answer=copies.new_number[rows.of_answer],
-    )

@@ -18,9 +18,10 @@ from ..data.errors import InputError, check_count, check_number
 from ..data.results import as_dataset, provenance, settle_seed
 from ..irt.items import Logistic
 from ..readers.banks.bank import BankSource, read_bank
-from .race import measures, simulees_by_round
+from .race import first_round, measures
+from .run import DEFAULT_CLASS_SIZE, MAX_CLASS_SIZE
 from .scenarios import MAX_SITTINGS, ScenarioSource
-from .simulation import DEFAULT_CLASS_SIZE, MAX_CLASS_SIZE, simulate
+from .simulation import simulate
 
 ANY_GROUP = "any"
 _IDLE_SHARE = 0.005  # of the tests; an item in fewer is as good as unused
@@ -217,9 +218,8 @@ def bank_gaps(
 
     of_runs: dict[str, Any] = {"scenario": scenario, "class_size": class_size, "seed": seed}
     of_runs |= {"consistency": consistency, "practice": practice}
-    rounds = simulees_by_round(students, class_size or DEFAULT_CLASS_SIZE, scenario)
-    few = students if thorough else rounds[0]
-    search = _Search(bank, chosen, a, c, students, few, of_runs)
+    few = first_round(students, class_size or DEFAULT_CLASS_SIZE, scenario)
+    search = _Search(bank, chosen, a, c, students, students if thorough else few, of_runs)
     steps = search.add_items(additions, progress)
     by_addition = steps.drop(columns=["items", "saving"])
     result = as_dataset(by_addition, "added").merge(as_dataset(search.by_group(steps), "group"))

@@ -49,28 +49,32 @@ class Hindsight:
         self._true_gains[scenario, classes] = total_gain / np.bincount(fit.in_class, counted)
 
     def dataset(self, true_theta: xr.DataArray, level: float) -> xr.Dataset:
+        """For the first so many students as `true_theta` has."""
         truth = true_theta.to_numpy()
+        students = true_theta.sizes["student"]
+        in_class = np.arange(students) // self.class_size
+        classes = in_class[-1] + 1
+        mean, sd = (values[..., :students] for values in self._paths)
         rmse = np.empty(truth.shape[:2])
         coverage = np.empty(truth.shape[:2])
         for at in np.ndindex(rmse.shape):  # a test at a time, as the whole may be large
-            found = normal_estimates(self._paths.mean[at], self._paths.sd[at], level)
+            found = normal_estimates(mean[at], sd[at], level)
             rmse[at] = np.sqrt(np.mean((found.theta - truth[at]) ** 2))
             coverage[at] = np.mean((found.lower <= truth[at]) & (truth[at] <= found.upper))
-        in_class = np.arange(true_theta.sizes["student"]) // self.class_size
-        gain = normal_estimates(*self._gains, level)
+        gain = normal_estimates(self._gains.mean[:, :classes], self._gains.sd[:, :classes], level)
         by_class = ("scenario", "class")
         return xr.Dataset(
             {
-                "hindsight_theta": true_theta.copy(deep=False, data=self._paths.mean),
-                "hindsight_sd": true_theta.copy(deep=False, data=self._paths.sd),
+                "hindsight_theta": true_theta.copy(deep=False, data=mean),
+                "hindsight_sd": true_theta.copy(deep=False, data=sd),
                 "hindsight_rmse": (("scenario", "test"), rmse),
                 "hindsight_coverage": (("scenario", "test"), coverage),
-                "true_gain": (by_class, self._true_gains),
-                "learns_practice": (by_class, self._learns_practice),
+                "true_gain": (by_class, self._true_gains[:, :classes]),
+                "learns_practice": (by_class, self._learns_practice[:, :classes]),
                 "gain": (by_class, gain.theta),
                 "gain_sd": (by_class, gain.sd),
                 "gain_lower": (by_class, gain.lower),
                 "gain_upper": (by_class, gain.upper),
             },
-            coords={"class": np.arange(1, in_class[-1] + 2), "in_class": ("student", in_class + 1)},
+            coords={"class": np.arange(1, classes + 1), "in_class": ("student", in_class + 1)},
         )

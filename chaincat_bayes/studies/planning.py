@@ -26,8 +26,9 @@ from ..data.errors import InputError, check_count, check_number, listed
 from ..data.results import as_dataset, as_json, provenance, settle_seed
 from ..readers.banks.bank import BankSource, read_bank
 from .race import Measures, Trial, race
+from .run import DEFAULT_CLASS_SIZE, MAX_CLASS_SIZE
 from .scenarios import MAX_SITTINGS, ScenarioSource, make_scenarios
-from .simulation import DEFAULT_CLASS_SIZE, LEARNING_CLASS_SIZE, MAX_CLASS_SIZE
+from .simulation import LEARNING_CLASS_SIZE
 from .sweeps import pre_post
 
 MAX_DESIGNS = 5000

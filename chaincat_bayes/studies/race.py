@@ -14,11 +14,13 @@ from ..adaptive.loop import Progress
 from ..adaptive.priors import Prior
 from ..data.bank import Bank
 from ..data.results import settings
-from .scenarios import SCENARIOS, ScenarioSource
+from .run import Run
+from .scenarios import SCENARIOS, ScenarioSource, make_scenarios
 from .simulation import repeat_share, simulate
 from .sweeps import average_rmse
 
-_SHARES = (0.1, 0.3)  # of the simulees, in the rounds before the last
+_FIRST_SHARE = 0.1  # of the simulees, in the first round
+_LATER_SHARE = 0.2  # of them, which each later round adds at least
 _FEWEST_CLASSES = 2
 _DOUBT = 2.0  # an unfinished design's true RMSE may be lower by so many Monte Carlo errors
 
@@ -49,13 +51,12 @@ def measures(run: xr.Dataset) -> Measures:
     }
 
 
-def simulees_by_round(students: int, class_size: int, scenario: ScenarioSource) -> list[int]:
-    """A user's own paths get one round of them all, as the first rows may be atypical."""
+def first_round(students: int, class_size: int, scenario: ScenarioSource) -> int:
+    """How many simulees it takes. A user's own paths need them all, as the first may be atypical."""
     if not (isinstance(scenario, str) and scenario in SCENARIOS):
-        return [students]
-    classes = (math.ceil(share * students / class_size) for share in _SHARES)
-    sizes = {class_size * max(count, _FEWEST_CLASSES) for count in classes}
-    return [*sorted(size for size in sizes if 2 * size <= students), students]
+        return students
+    few = class_size * max(math.ceil(_FIRST_SHARE * students / class_size), _FEWEST_CLASSES)
+    return few if 2 * few <= students else students
 
 
 class Trial(NamedTuple):
@@ -66,11 +67,20 @@ class Trial(NamedTuple):
     options: dict[str, Any]  # the rest of those of `simulate`
 
     @property
-    def rounds(self) -> list[int]:
-        """How many simulees each round takes. A few classes that learn their items could mislead."""
+    def few(self) -> int:
+        """The simulees of the first round. A few classes that learn their items could mislead."""
         if self.options["learn_items"]:
-            return [self.students]
-        return simulees_by_round(self.students, self.class_size, self.options["scenario"])
+            return self.students
+        return first_round(self.students, self.class_size, self.options["scenario"])
+
+    def start(self, bank: Bank, design: Design) -> Run:
+        """The run that `simulate` would make of all the simulees, with none of them done."""
+        options = self.options
+        scenarios = make_scenarios(
+            options["scenario"], self.students, design.tests, options["seed"]
+        )
+        scenarios = scenarios.with_habits(options["consistency"], options["practice"])
+        return Run(bank, design, scenarios, options["seed"], self.class_size, options["absence"])
 
     def measured(self, run: Callable[..., xr.Dataset], prior: Prior, students: int) -> Measures:
         """A prior that needs no classes gets none. That is far quicker, but gives no `gain_sd`."""
@@ -82,7 +92,7 @@ class Trial(NamedTuple):
         """Add any `gain_sd` that is missing. It hardly varies from class to class, so a few will do."""
         if np.isfinite(found["gain_sd"]):
             return found
-        in_classes = run(students=self.rounds[0], class_size=self.class_size, **self.options)
+        in_classes = run(students=self.few, class_size=self.class_size, **self.options)
         return found | {"gain_sd": measures(in_classes)["gain_sd"]}
 
 
@@ -105,20 +115,19 @@ def race(
     """
     runs = [partial(simulate, bank, design=design) for design in designs]
 
-    def measured(place: int, students: int) -> Measures:
-        design = designs[place]
-        found = trial.measured(runs[place], design.prior, students)
+    def as_row(design: Design, found: Measures) -> Measures:
         if design.target_sd is None:  # the luck of absences must not make one design seem shorter
             found["items"] = round(sum(design.lengths) * (1 - trial.options["absence"]), 2)
         return found
 
     rows = []
-    for place, design in enumerate(designs):
-        students = trial.rounds[0] if design.prior.couples_classmates else trial.students
-        rows.append(measured(place, students))
+    for run, design in zip(runs, designs, strict=True):
+        students = trial.few if design.prior.couples_classmates else trial.students
+        rows.append(as_row(design, trial.measured(run, design.prior, students)))
         if progress:
             progress(len(rows), len(designs))
 
+    under_way: dict[int, Run] = {}
     while True:
         table = pd.DataFrame(rows)
         is_finished = table["students"] == trial.students
@@ -126,8 +135,11 @@ def race(
         best = _best(table["items"], table["rmse"] - doubt, goal)
         if is_finished[best]:
             break
-        students = next(size for size in trial.rounds if size > rows[best]["students"])
-        rows[best] = measured(best, students)
+        if best not in under_way:
+            under_way[best] = trial.start(bank, designs[best])
+        longer = under_way[best]
+        longer.advance(max(longer.done + math.ceil(_LATER_SHARE * trial.students), trial.few + 1))
+        rows[best] = as_row(designs[best], measures(longer.result()) | {"students": longer.done})
 
     rmse = table.sort_values(["items", "rmse"])["rmse"]
     is_frontier = rmse < rmse.cummin().shift(fill_value=np.inf)

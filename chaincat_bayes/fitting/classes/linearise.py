@@ -105,7 +105,7 @@ def changes_along(likelihood: ClassLikelihood, centre: Floats, axes: Floats) -> 
     """As `average_along`, but with no gradients, which take a third of the time."""
     points = _points(axes.shape[-1])
     found = [likelihood.changes(centre + axes @ point) for point in points]
-    means, variances = np.moveaxis(found, 1, 0)
+    means, variances = np.stack(found, axis=1)
     return Changes(means.mean(axis=0), means.T @ points / len(points), variances.mean(axis=0))
 
 

@@ -7,11 +7,10 @@ the same tests, share a row. So the same form twice has few rows an item, howeve
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...irt.maths import Floats, Ints
 from ...irt.repeats import MOST_RECALLED
-from ..jit.compiling import kernel
+from ..jit.compiling import allocating, inlined, kernel
 from ..jit.lanes import padded
 
 
@@ -70,46 +69,63 @@ def previous_meetings(asked: Ints) -> Ints:
     return previous
 
 
-class Copies(NamedTuple):
-    """Some rows, numbered anew with copies among them."""
+@allocating
+def _empty_rows(count: int, cell_starts: Ints, of_answer: Ints, effects: int) -> Rows:
+    item, mark, test, offset_row, parent = np.empty((5, count), np.int64)
+    base, weight = np.empty((2, count))
+    predictors = np.empty((count, effects))
+    return Rows(
+        item, mark, test, offset_row, parent, predictors, base, weight, cell_starts, of_answer
+    )
 
-    copied: Ints  # by new row, the old one that it is or stands for
-    parent: Ints  # by new row
-    cell_starts: Ints
-    new_number: Ints  # by old row, with a last -1 for no row
-    places: Ints  # by copy, its new row
-    cell: Ints  # by copy
-    recalled_by: Ints  # by copy, the old row of the repeat that it serves
+
+@inlined
+def _copy_row(rows: Rows, row: int, copies: Rows, place: int) -> None:
+    """All but its parent, base and weight."""
+    copies.item[place] = rows.item[row]
+    copies.mark[place] = rows.mark[row]
+    copies.test[place] = rows.test[row]
+    copies.offset_row[place] = rows.offset_row[row]
+    for effect in range(rows.predictors.shape[1]):
+        copies.predictors[place, effect] = rows.predictors[row, effect]
 
 
 @kernel
-def copy_earlier_rows(parent: Ints, cell_starts: Ints, is_wanted: NDArray[np.bool_]) -> Copies:
-    """In each cell that `is_wanted`, put copies of a repeat's earlier rows just before it."""
-    earlier = np.full(len(parent), 0)  # how many copies each row needs
-    for cell in range(len(is_wanted)):
-        for row in range(cell_starts[cell], cell_starts[cell + 1]):
-            if is_wanted[cell] and parent[row] >= 0:
-                earlier[row] = earlier[parent[row]] + 1
-    new_number = np.append(np.cumsum(earlier + 1) - 1, -1)
-    copied, new_parent = np.empty((2, len(parent) + earlier.sum()), np.int64)
-    places, cell_of_copy, recalled_by = np.empty((3, earlier.sum()), np.int64)
-    copies = 0
-    for cell in range(len(is_wanted)):
-        for row in range(cell_starts[cell], cell_starts[cell + 1]):
+def with_recalled(rows: Rows, theta: Floats, mean: Floats, fan: Floats, log_weight: Floats) -> Rows:
+    """Just before each repeat of a student who changes much, put copies of its earlier rows.
+
+    Each student must be a cell. The other arguments are the fields of `RoughPaths` in
+    fitting/recalled.py, which has the regression.
+    """
+    own = (theta - mean) / fan
+    earlier = np.full(len(rows.parent), 0)  # how many copies each row needs
+    for student in np.flatnonzero(log_weight[:, -1] < 0):
+        for row in range(rows.cell_starts[student], rows.cell_starts[student + 1]):
+            earlier[row] = earlier[rows.parent[row]] + 1 if rows.parent[row] >= 0 else 0
+    new_number = np.append(np.cumsum(earlier + 1) - 1, -1)  # row -1, which is none, stays so
+    cell_starts = new_number[rows.cell_starts - 1] + 1
+    of_answer = new_number[rows.of_answer.ravel()].reshape(rows.of_answer.shape)
+    found = _empty_rows(cell_starts[-1], cell_starts, of_answer, rows.predictors.shape[1])
+    for cell in range(len(theta)):
+        for row in range(rows.cell_starts[cell], rows.cell_starts[cell + 1]):
             place = new_number[row]
-            copied[place] = row
-            new_parent[place] = new_number[parent[row]]
+            _copy_row(rows, row, found, place)
+            found.parent[place] = new_number[rows.parent[row]]
+            found.base[place] = 0.0
+            found.weight[place] = 1.0
+            recalled = row
             for _ in range(earlier[row]):
-                new_parent[place] = place - 1
+                found.parent[place] = place - 1
                 place -= 1
-                copied[place] = parent[copied[place + 1]]
-                new_parent[place] = -1
-                places[copies] = place
-                cell_of_copy[copies] = cell
-                recalled_by[copies] = row
-                copies += 1
-    new_starts = new_number[cell_starts - 1] + 1
-    return Copies(copied, new_parent, new_starts, new_number, places, cell_of_copy, recalled_by)
+                recalled = rows.parent[recalled]
+                _copy_row(rows, recalled, found, place)
+                found.parent[place] = -1
+                then, now = rows.test[recalled], rows.test[row]
+                weight = np.exp(log_weight[cell, now] - log_weight[cell, then])
+                if_unchanged = mean[cell, then] + fan[cell, then] * own[cell, now]
+                found.base[place] = theta[cell, then] - weight * if_unchanged
+                found.weight[place] = weight
+    return found
 
 
 @kernel
