@@ -147,6 +147,12 @@ def table_of(result: Any, *dims: str) -> pd.DataFrame:
     return dataset.reset_coords(drop=True).to_dataframe(list(dims) or None).reset_index()
 
 
+def evenly_spread(draws: int, most: int) -> list[int]:
+    """The numbers of at most so many of these draws."""
+    count = min(draws, most)
+    return [place * draws // count for place in range(count)]
+
+
 def intervals_by_measure(
     draws: Mapping[str, ArrayLike], dims: tuple[str, ...], level: float
 ) -> xr.Dataset:

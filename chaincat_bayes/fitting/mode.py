@@ -12,9 +12,16 @@ type LogDensity = Callable[[Floats], tuple[float, Floats]]  # its value and grad
 
 
 def find_mode(
-    log_density: LogDensity, start: Floats, unit: Floats | float = 1.0, steps: int = 1000
+    log_density: LogDensity,
+    start: Floats,
+    unit: Floats | float = 1.0,
+    steps: int = 1000,
+    flat: float = 1e-3,
 ) -> Floats:
-    """By L-BFGS. `unit` is a rough posterior SD for each parameter; 0 holds one at its start."""
+    """By L-BFGS. `unit` is a rough posterior SD for each parameter; 0 holds one at its start.
+
+    The search ends when no gradient, in those units, is steeper than `flat`.
+    """
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         with np.errstate(all="ignore"):
@@ -23,7 +30,7 @@ def find_mode(
             return -value, -gradient * unit
         return 1e12, np.zeros_like(start)  # a finite wall lets the line search back away
 
-    options = {"maxiter": steps, "ftol": 1e-12, "gtol": 1e-3}
+    options = {"maxiter": steps, "ftol": 1e-12, "gtol": flat}
     with threadpool_limits(1):
         found = minimize(loss, np.zeros_like(start), jac=True, method="L-BFGS-B", options=options)
     return np.asarray(start + found.x * unit)

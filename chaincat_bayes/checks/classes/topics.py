@@ -16,7 +16,7 @@ from ...irt.maths import Floats, Ints
 from ...irt.topics import MOST_TOPICS, Topics
 from .reteach import readings
 
-DRAWS = 400  # about so many are enough for the tables
+DRAWS = 400  # so many are enough for the tables
 _LEAST_ANSWERS_A_STUDENT = 0.05  # for a topic to count as asked in a test
 _NEIGHBOURS_WEIGHT = 0.5  # roughly, that of the next test's answers in a test's offsets
 

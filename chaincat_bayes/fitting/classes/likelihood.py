@@ -198,7 +198,7 @@ class ClassLikelihood:
         parameters, _ = self.parameters(vectors)
         students, tests, _ = self.log.asked.shape
         found = Students.empty(students, tests, with_change=True)
-        no_gradient = Parameters(*(np.empty((0, *values.shape[1:])) for values in parameters))
+        no_gradient = parameters.without_rows()
         sum_out_paths(self._layout, self._items, parameters, found, no_gradient, np.empty((0, 3)))
         theta = parameters.mean[self._cell] + parameters.fan[self._cell] * found.mean
         return theta[:, -1] - theta[:, 0], found.change_variance

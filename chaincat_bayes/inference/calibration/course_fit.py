@@ -42,7 +42,7 @@ def fit_course(
         tree[name] = group
     tree["cohorts"] = _by_test(log, growth, posterior, layout, seed)
 
-    weights, lowest, spacing, *_ = smooth(layout, growth.draws(posterior, about=100), of_theta=True)
+    weights, lowest, spacing, *_ = smooth(layout, growth.draws(posterior, most=100), of_theta=True)
     nodes = np.arange(weights.shape[-1])
     theta = lowest.ravel()[sample.sittings, None] + np.outer(
         spacing.ravel()[sample.sittings], nodes
@@ -78,7 +78,7 @@ def _by_test(
     log: Log, growth: Growth, posterior: xr.Dataset, layout: Layout, seed: int
 ) -> xr.Dataset:
     """The mean and spread of the students who sat each test."""
-    draws = growth.draws(posterior, about=_STUDENT_DRAWS)
+    draws = growth.draws(posterior, most=_STUDENT_DRAWS)
     theta = draw_students(layout, growth.topics, draws, seed).theta
     sat = log.counts > 0
     tests = np.flatnonzero(sat.any(axis=0))

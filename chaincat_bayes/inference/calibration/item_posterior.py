@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...data.errors import InputError
 from ...data.results import is_netcdf, load, provenance, settings
 from ...irt.partial_credit import THRESHOLD_MODELS
-from ...readers.banks.posterior import thresholds_name
+from ...readers.banks.posterior import thresholds_name, unthinned
 
 _PARAMETERS = ("a", "b", "c", "intercept", *map(thresholds_name, THRESHOLD_MODELS.values()))
 _SETTINGS = ("model", "priors", "level", "synthetic_bank")
@@ -33,7 +33,7 @@ def item_posterior(fit: xr.DataTree) -> xr.DataTree:
     if "bank" not in fit.children:
         raise InputError("For a model of your own, pass on read_bank(fit).to_frame().")
     bank = fit["bank"].to_dataset()
-    posterior = fit["posterior"].to_dataset()
+    posterior = unthinned(fit)
     parameters = [name for name in _PARAMETERS if name in posterior]
     used = {name: value for name, value in settings(fit).items() if name in _SETTINGS}
     groups = {

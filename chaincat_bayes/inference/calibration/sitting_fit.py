@@ -19,7 +19,7 @@ from ...data.text import folded
 from ...irt.items import ItemModel
 from ...irt.maths import Floats
 from ...kernels.likelihood.runs import find_runs
-from ...readers.banks.posterior import item_draws
+from ...readers.banks.posterior import UNTHINNED, item_draws, unthinned
 from ...readers.sample import Sample
 from ..models.item_model import nodes_for, sitting_model
 from ..models.item_priors import ItemPriors, is_nearly_normal
@@ -117,7 +117,8 @@ class SittingFit:
         tree, built = self._sample(known, priors, sampling)
         responses = self.responses
         every_draw = tree["posterior"].to_dataset()
-        kept = thinning(every_draw, len(responses.students))
+        items = 0 if sampling["draws"] else len(responses.items)
+        kept = thinning(every_draw, len(responses.students), items)
         posterior = every_draw.isel(kept).assign_coords(
             student=np.array(responses.students, object)
         )
@@ -137,6 +138,8 @@ class SittingFit:
             "students": as_dataset(scores, "student"),
             **prior_group(built, sampling["seed"]),
         }
+        if kept["draw"].step > 1:
+            groups[UNTHINNED] = every_draw
         if self.cohorts:
             sizes = np.bincount(population.cohort, minlength=len(self.cohorts))
             groups["cohorts"] = cohorts_table(self.cohorts, sizes, *population_draws(every_draw))
@@ -145,7 +148,7 @@ class SittingFit:
     def run(self, priors: ItemPriors, level: float, sampling: SamplingOptions) -> Fitted:
         """The draws, and their checks."""
         tree, bank = self.draws(self.known, priors, level, sampling)
-        posterior = tree["posterior"].to_dataset()
+        posterior = unthinned(tree)
         draws = item_draws(posterior)
         population = self._population(posterior)
         # The checks are of the bank, so they skip the answers that were split off.

@@ -32,8 +32,8 @@ def sample_growth(
     for slack in (1.5, 2.2, 3.3):
         tree = sample_quickly(built.density, nearly_normal, **sampling, items=items)
         posterior = tree["posterior"].to_dataset()
-        draws = growth.draws(posterior, about=24)
-        some = growth.draws(posterior, about=draws_for_windows(growth.log))
+        draws = growth.draws(posterior, most=24)
+        some = growth.draws(posterior, most=draws_for_windows(growth.log))
         (larger,) = fitted_layouts(built.likelihood.layout, some, slack)
         if is_accurate(built.likelihood.layout, larger, draws):
             tree["log_prior"].attrs |= _hidden_priors(growth, posterior)

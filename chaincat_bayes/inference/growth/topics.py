@@ -7,6 +7,7 @@ from ...checks.classes.bank_fit import misfit_sd
 from ...checks.classes.blanks import typical_omissions
 from ...checks.classes.topics import DRAWS, TopicDraws, errors_of_asking, topic_tables
 from ...data.bank import Bank
+from ...data.results import evenly_spread
 from ...fitting.layout import by_class
 from ...irt.maths import Floats
 from ...irt.topics import Offsets
@@ -31,12 +32,12 @@ def topic_results(
     students = growth.students
     these = students.attendance.in_headline(np.zeros_like(students.cohort))
     cells, cell = students.cells
-    thetas = drawn.theta[:: max(len(drawn.theta) // DRAWS, 1), these]
+    thetas = drawn.theta[np.ix_(evenly_spread(len(drawn.theta), DRAWS), these)]
     if not growth.fixed_items:
         bank = Bank.from_model(bank.items, item_draws(posterior).point_estimate())
     sd = misfit_sd(log, bank, *paths, typical, typical_omissions(posterior))
     errors = errors_of_asking(log, bank, growth.topics, sd, len(thetas))
-    kept = growth.draws(posterior, about=DRAWS)
+    kept = growth.draws(posterior, most=DRAWS)
     by_cell = (by_class(draw.parameters.topics, len(cells.cohort)) for draw in kept)
     offsets = (values[cell[these]] + error for values, error in zip(by_cell, errors, strict=True))
     items = (draw.items for draw in kept)

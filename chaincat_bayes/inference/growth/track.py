@@ -28,6 +28,7 @@ from ...data.results import as_dataset, provenance, settle_seed
 from ...fitting.items.invariance import as_group
 from ...irt.repeats import Habits
 from ...readers.banks.bank import BankSource, GroupsSource, read_bank
+from ...readers.banks.posterior import UNTHINNED
 from ...readers.logs.log import LogOptions, LogSource, read_with_columns
 from ..models.growth.building import read_growth
 from ..models.growth.means import ClassPriors
@@ -162,6 +163,8 @@ def track(
     used_bank = used_bank.with_groups(growth.groups)
 
     kept = thinning(posterior, log.counts.size)
+    if kept["draw"].step > 1:
+        tables[UNTHINNED] = posterior
     posterior = posterior.isel(kept).assign_coords(student=np.array(log.students, object))
     every_draw = growth.draws(posterior)
     drawn = draw_students(layout, growth.topics, every_draw, seed)

@@ -1,24 +1,33 @@
 """A PyTensor graph as a plain function of one vector, which is compiled once for all data of its kind.
 
-PyTensor keeps compiled code on disk, but takes seconds to find out which code a graph needs. So the
-functions are also kept here, for the next model whose graph is the same but for its shared variables.
+PyTensor keeps compiled code on disk, but takes seconds to find out which code a graph needs. So its
+functions are kept too, in memory and on disk, for the next model whose graph is the same but for its
+shared variables.
 """
 
+import hashlib
+import pickle
+import sys
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib.metadata import version
 from typing import NamedTuple, Self
 
 import pytensor
 from pymc.pytensorf import compile as compile_graph
-from pytensor.compile import SharedVariable
-from pytensor.graph import clone_replace, graph_inputs
+from pytensor.compile import Function, SharedVariable
+from pytensor.graph import Constant, ancestors, clone_replace, graph_inputs
 from pytensor.graph.basic import Variable, equal_computations
 from pytensor.tensor import TensorVariable
 
+from ...data.files import write_whole
 from ...irt.maths import Floats
 from ...kernels.jit.cache_repair import discard_broken_files
 
 discard_broken_files(str(pytensor.config.base_compiledir / "numba"))
+_FOLDER = pytensor.config.base_compiledir / "chaincat_bayes"
+_LIBRARIES = [sys.version, *map(version, ["numpy", "pytensor", "pymc"])]
 
 
 class _Graph(NamedTuple):
@@ -42,12 +51,36 @@ class _Graph(NamedTuple):
             return False
         return bool(equal_computations(self.outputs, other.outputs, self.inputs, other.inputs))
 
+    def file_name(self) -> str:
+        """Equal graphs have the same name. Others seldom do."""
+        nodes = [
+            variable.owner.op if variable.owner else variable.type
+            for variable in ancestors(self.outputs)
+        ]
+        constants = [each.data for each in ancestors(self.outputs) if isinstance(each, Constant)]
+        description = str([_LIBRARIES, list(map(str, nodes)), constants])
+        return f"{hashlib.sha256(description.encode()).hexdigest()[:24]}.pickle"
+
+
+def _function_of(graph: _Graph) -> Function:
+    path = _FOLDER / graph.file_name()
+    # The file may be missing or damaged, or hold an Op of a user's that is no longer defined.
+    with suppress(Exception):
+        stored_graph, function = pickle.loads(path.read_bytes())
+        if graph.equals(stored_graph):
+            return function
+    function = compile_graph(*graph, mode="NUMBA", on_unused_input="ignore")
+    # A user's Op may not pickle, and the folder may not be writable.
+    with suppress(Exception):
+        _FOLDER.mkdir(exist_ok=True)
+        write_whole(path, pickle.dumps((graph, function)), private=True)
+    return function
+
 
 class _Compiled(NamedTuple):
     graph: _Graph
     is_derived: bool
     function: Callable[..., Sequence[Floats]]
-    data_places: list[int]  # of the function's later arguments, among the graph's shared variables
 
 
 _RECENT: deque[_Compiled] = deque(maxlen=64)
@@ -68,16 +101,14 @@ def as_function(
     alike = [each for each in list(_RECENT) if each.is_derived == bool(derive)]
     compiled = next((each for each in alike if graph.equals(each.graph)), None)
     if compiled is None:
-        function = compile_graph([vector], derive() if derive else outputs, mode="NUMBA")
+        function = _function_of(_Graph.of(vector, data, derive()) if derive else graph)
         # The bare Numba function keeps no state, so chains can share it once it lets go of the GIL.
         bare = function.vm.jit_fn
         bare.targetoptions["nogil"] = True
-        compiled = _Compiled(
-            graph, bool(derive), bare, list(map(data.index, function.get_shared()))
-        )
+        compiled = _Compiled(graph, bool(derive), bare)
         _RECENT.append(compiled)
     bare = compiled.function
-    storage = [data[place].container.storage for place in compiled.data_places]
+    storage = [shared.container.storage for shared in data]
 
     def call(values: Floats) -> Sequence[Floats]:
         found: Sequence[Floats] = bare(values, *[cell[0] for cell in storage])

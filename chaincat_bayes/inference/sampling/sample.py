@@ -1,5 +1,6 @@
 """The one place that samples, and that vouches for what it returns."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import TypedDict
@@ -31,6 +32,7 @@ class SamplingOptions(TypedDict):
 _PRIOR_DRAWS = 400
 _NEAR_RHAT = 1.03
 NUTS_DRAWS = 1000
+_USUAL_DRAWS = 1200  # of split HMC, in all the chains
 _MOST_GROWTH = 5  # times its first draws
 _ESS_MARGIN = 1.25
 EFFORTS = (Effort(200, 1, 0.85), Effort(600, 2, 0.95), Effort(1500, 4, 0.99))
@@ -62,12 +64,16 @@ def sample_quickly(
     if nearly_normal and density.dense:
         with threadpool_limits(1):  # each chain has a core already
             whiten_in_place(density)
-            length = draws or max(int(np.clip(10 * items, 1200, 4000)) // chains, 150)
+            length = draws or max(_draws_for(items) // chains, 150)
             tree = _by_split_hmc(density, length, chains, seed, progress)
     if tree is None:
         tree = by_nuts(density, draws or NUTS_DRAWS, chains, seed, progress, EFFORTS)
     tree["sample_stats"].attrs["cpu_seconds"] = time.process_time() - began
     return tree
+
+
+def _draws_for(items: int) -> int:
+    return int(np.clip(10 * items, _USUAL_DRAWS, 4000))
 
 
 def _diagnosed(
@@ -171,7 +177,11 @@ def prior_group(model: pm.Model, seed: int) -> dict[str, xr.Dataset]:
     return {"prior": prior.assign_coords(labels)}
 
 
-def thinning(posterior: xr.Dataset, numbers_a_draw: int) -> dict[str, slice]:
-    """Which draws to keep, so that an array of students' draws stays within 100 MB if it can."""
+def thinning(posterior: xr.Dataset, numbers_a_draw: int, items: int = 0) -> dict[str, slice]:
+    """Which draws to keep, so that an array of students' draws stays within 100 MB if it can.
+
+    Nor do students need the further draws that `sample_quickly` makes for so many `items`.
+    """
     per_chain = max(100, 25_000_000 // (posterior.sizes["chain"] * numbers_a_draw))
-    return {"draw": slice(None, None, -(-posterior.sizes["draw"] // per_chain))}
+    to_fit = math.ceil(posterior.sizes["draw"] / per_chain)
+    return {"draw": slice(None, None, max(to_fit, _draws_for(items) // _USUAL_DRAWS))}

@@ -40,11 +40,12 @@ class _Normal(NamedTuple):
 class _Draw(NamedTuple):
     """Its statistics have ArviZ's names."""
 
-    state: _State
+    point: Floats
     energy: float
     acceptance_rate: float
     diverging: bool
     n_steps: int
+    lp: float
 
 
 class _Chain:
@@ -54,10 +55,14 @@ class _Chain:
         start = random.uniform(-2, 2, len(density.shift))
         self._state = _State(start, *density(start))
         self.draws: list[_Draw] = []
+        self.gradients: list[Floats] = []  # at the draws of the last call alone, to save memory
 
     def extend(self, normal: _Normal, steps: int, count: int) -> None:
+        self.gradients = []
         with np.errstate(over="ignore", invalid="ignore"):  # a divergence is counted
-            self.draws += [self._draw(normal, steps) for _ in range(count)]
+            for _ in range(count):
+                self.draws.append(self._draw(normal, steps))
+                self.gradients.append(self._state.gradient)
 
     def _draw(self, normal: _Normal, steps: int) -> _Draw:
         state = self._state
@@ -80,7 +85,8 @@ class _Chain:
         acceptance = math.exp(min(-error, 0))
         if self._random.random() < acceptance:
             self._state = state
-        return _Draw(self._state, energy, acceptance, error > _DIVERGENT, steps)
+        point, log_density, _ = self._state
+        return _Draw(point, energy, acceptance, error > _DIVERGENT, steps, log_density)
 
 
 class SplitChains:
@@ -109,7 +115,9 @@ class SplitChains:
     def tune(self) -> bool:
         """Find the fewest steps that are accepted often enough. Gives whether any are."""
         self._try_out(_STEPS[-1], 2)  # from the scattered starts into the posterior
-        self._normal = _nearest_normal(self._try_out(4, _ROUND))
+        points = np.array([draw.point for draw in self._try_out(4, _ROUND)])
+        gradients = np.concatenate([chain.gradients for chain in self._chains])
+        self._normal = _nearest_normal(points, gradients)
         for steps in _STEPS:
             rates = [draw.acceptance_rate for draw in self._try_out(steps, _ROUND // 2)]
             if _DOUBTFUL_RATES[0] < np.mean(rates) < _DOUBTFUL_RATES[1]:
@@ -128,19 +136,16 @@ class SplitChains:
         statistics = {
             name: [[getattr(d, name) for d in row] for row in rows] for name in _Draw._fields[1:]
         }
-        statistics["lp"] = [[draw.state.log_density for draw in row] for row in rows]
         variables = {name: (("chain", "draw"), values) for name, values in statistics.items()}
-        points = np.array([[draw.state.point for draw in row] for row in rows])
+        points = np.array([[draw.point for draw in row] for row in rows])
         return points, xr.Dataset(variables, {"chain": range(len(rows)), "draw": range(length)})
 
 
-def _nearest_normal(draws: list[_Draw]) -> _Normal:
+def _nearest_normal(points: Floats, gradients: Floats) -> _Normal:
     """A skewed posterior's bulk is not at its mode.
 
     Of a normal, sd^4 = var(point) / var(gradient) and mean = point + sd^2 gradient, in any sample. So
     these need only a few draws.
     """
-    points = np.array([draw.state.point for draw in draws])
-    gradients = np.array([draw.state.gradient for draw in draws])
     sd = (points.var(axis=0) / gradients.var(axis=0)) ** 0.25
     return _Normal(points.mean(axis=0) + sd**2 * gradients.mean(axis=0), sd)

@@ -13,7 +13,7 @@ from .density import Density
 _ROUNDS = 4
 _STEPS_A_ROUND = 500
 _NEAR = 0.2  # in posterior SDs a parameter: a mode that moves less has the same curvature
-_STEEP = 3.0  # a gradient that is far from any mode
+_FLAT = 0.03  # a gradient that is near enough to a mode for its curvature
 _WEAK = 0.05  # a smaller curvature at the mode may hold only there
 _LEAST_CURVATURE = 1e-6
 
@@ -37,9 +37,8 @@ def whiten_in_place(density: Density) -> None:
 
 
 def finish_climb(density: Density) -> None:
-    """If a search stopped short of the mode, go on in coordinates that suit the curvature there."""
-    _, gradient = density(np.zeros(len(density.shift)))
-    if density.dense and abs(gradient).max() > _STEEP:
+    """From near the mode, go on to it in coordinates that suit the curvature there."""
+    if density.dense:
         _rescale(density)
         climb(density)
 
@@ -54,7 +53,7 @@ def _rescale(density: Density) -> None:
 
 def climb(density: Density, steps: int = _STEPS_A_ROUND) -> float:
     """Shift a density towards its mode. Gives the RMS move, in its own coordinates."""
-    top = find_mode(density, np.zeros(len(density.shift)), steps=steps)
+    top = find_mode(density, np.zeros(len(density.shift)), steps=steps, flat=_FLAT)
     density.shift = density.shift + density.scaled(top)
     return float(np.sqrt(np.mean(top**2)))
 

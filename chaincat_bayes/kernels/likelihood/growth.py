@@ -277,15 +277,17 @@ def sum_out_paths(
     windows, rows, spans = layout
     work = empty_workspace(layout, parameters)
     wants_gradient = len(gradient.mean) > 0
+    wants_posteriors = len(students.mean) > 0
     for cell in range(len(parameters.mean)):
         start_cell(layout, items, parameters, cell, work)
         for member in members_of(windows, cell):
             student = windows.by_cell[member]
             students.log_likelihood[student] = filter_student(layout, student, work)
-            backward(work.walk, windows.width[student], work.messages)
+            if wants_gradient or wants_posteriors:
+                backward(work.walk, windows.width[student], work.messages)
             if wants_gradient:
                 _add_expectations(windows, student, work, parameters, cell, gradient)
-            if len(students.mean):
+            if wants_posteriors:
                 _describe(windows, student, work, parameters.fan[cell, -1], students)
         if wants_gradient:
             differentiate(

@@ -29,6 +29,10 @@ class Parameters(NamedTuple):
     consistency: Floats
     topics: Floats  # (any, test) the offsets of one class's topics, then of the next class's
 
+    def without_rows(self) -> "Parameters":
+        """It stands for a gradient that is not wanted."""
+        return Parameters(*(np.empty((0, *values.shape[1:])) for values in self))
+
     def omissions(self, cell: int = 0) -> Omissions:
         return Omissions(self.omits_unknown[cell], self.omits_known[cell], *self.omitting[cell])
 

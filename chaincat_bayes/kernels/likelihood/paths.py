@@ -41,26 +41,24 @@ def add_posteriors(
     stretch: Floats,
     summed: Floats,
     departs: Floats,
-) -> float:
+) -> None:
     """Add each posterior to `summed`, (student, test, node), and each P(departing) to `departs`.
 
     A window's first node goes to `lowest` there, and its nodes lie `stretch` apart. Both are by student
-    and test. Gives the log likelihood.
+    and test.
     """
     work = empty_workspace(layout, parameters)
-    log_likelihood = 0.0
     for cell in range(len(parameters.mean)):
         start_cell(layout, items, parameters, cell, work)
         for member in members_of(layout.windows, cell):
             student = layout.windows.by_cell[member]
             width = layout.windows.width[student]
-            log_likelihood += filter_student(layout, student, work)
+            filter_student(layout, student, work)
             backward(work.walk, width, work.messages)
             departs[student] += work.messages.shares[DEPARTING]
             for test, smoothed in enumerate(work.messages.smoothed):
                 at = (student, test)
                 _add_moved(smoothed, width, lowest[at], stretch[at], summed[at])
-    return log_likelihood
 
 
 @inlined

@@ -18,7 +18,7 @@ from ...irt.items import ItemModel, Logistic
 from ...irt.partial_credit import THRESHOLD_MODELS
 from ..tables.table import Source, read_pairs, read_table
 from .bank_table import one_spelling, read_bank_table
-from .posterior import bank_from_posterior, item_draws
+from .posterior import UNTHINNED, bank_from_posterior, item_draws, unthinned
 
 type BankSource = Bank | Source | xr.DataTree
 type GroupsSource = Source | Mapping[Any, Any]
@@ -99,10 +99,10 @@ def _left_out_beside(source: Source, bank: Bank) -> list[str]:
 
 def read_item_draws(source: BankSource) -> ItemModel | None:
     """The posterior draws of the items, each parameter as (draw, item), if the source has any."""
-    tree = load(source, groups=["posterior", "bank"]) if is_netcdf(source) else source
+    tree = load(source, groups=["posterior", UNTHINNED, "bank"]) if is_netcdf(source) else source
     if not isinstance(tree, xr.DataTree) or "b" not in tree.children.get("posterior", ()):
         return None
-    posterior = tree["posterior"].to_dataset()
+    posterior = unthinned(tree)
     if "bank" in tree.children:  # the posterior may have more items, or another order
         posterior = posterior.sel(item=tree["bank"]["item"])
     draws = item_draws(posterior)

@@ -13,6 +13,12 @@ from ...irt.partial_credit import THRESHOLD_MODELS, ThresholdModel
 
 # `marginal_responses` records an item model of the user's as a constant, such as item_model_FourPL.
 ITEM_MODEL_PREFIX = "item_model_"
+UNTHINNED = "unthinned_posterior"  # a result has this group if its `posterior` is thinned
+
+
+def unthinned(tree: xr.DataTree) -> xr.Dataset:
+    """The posterior with all its draws, which a large bank needs for its covariance."""
+    return tree[UNTHINNED if UNTHINNED in tree.children else "posterior"].to_dataset()
 
 
 def thresholds_name(model: type[ThresholdModel]) -> str:

@@ -3,13 +3,12 @@
 from os import PathLike
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ...data.errors import InputError, check_count
 from ...data.files import FilePath
-from ...data.results import load, table_of
+from ...data.results import evenly_spread, load, table_of
 
 
 def plausible_values(track: xr.DataTree | FilePath, count: int = 20) -> pd.DataFrame:
@@ -29,6 +28,6 @@ def plausible_values(track: xr.DataTree | FilePath, count: int = 20) -> pd.DataF
     theta = fit["posterior"]["theta"].transpose("chain", "draw", "student", "test")
     draws = theta.to_numpy().reshape(-1, *theta.shape[2:])
     check_count("count", count, 1, len(draws))
-    far_apart = np.linspace(0, len(draws), count, endpoint=False).astype(int)
+    far_apart = evenly_spread(len(draws), count)
     columns = {f"pv{k}": (("student", "test"), draws[draw]) for k, draw in enumerate(far_apart, 1)}
     return table_of(fit["scores"].to_dataset()[["sat"]].assign(columns), "student", "test")

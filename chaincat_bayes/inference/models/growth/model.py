@@ -15,6 +15,7 @@ from ....adaptive.hierarchical import Hierarchical
 from ....data.attendance import Flags
 from ....data.composition import Composition
 from ....data.log import Answers, Log
+from ....data.results import evenly_spread
 from ....fitting.item_tables import (
     FREE_NODES,
     log_odds_of,
@@ -317,8 +318,8 @@ class Growth:
         items = add_items(self.known, self.item_priors, noise)
         return [values * pt.ones_like(items.a) for values in items.parameters().values()]
 
-    def draws(self, posterior: xr.Dataset, about: int | None = None) -> list[GrowthDraw]:
-        """All the draws, one chain after another; or about so many, evenly spread."""
+    def draws(self, posterior: xr.Dataset, most: int | None = None) -> list[GrowthDraw]:
+        """All the draws, one chain after another; or at most so many, evenly spread."""
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
         cells, _ = self.students.cells
         progress = progress_through(len(self.log.tests))
@@ -332,7 +333,7 @@ class Growth:
             parameters = self._parameters(mean, values[number], np.asarray)
             return GrowthDraw(parameters, self.fixed_items or items[number])
 
-        return list(map(draw, range(0, count, max(count // about, 1) if about else 1)))
+        return list(map(draw, evenly_spread(count, most or count)))
 
     def wide_layout(self, spacing: float) -> Layout:
         _, cell = self.students.cells

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....adaptive.estimates import summarise
 from ....data.log import Log
+from ....data.results import evenly_spread
 from ....fitting.item_tables import log_odds_of
 from ....fitting.layout import cell_of, make_layout, spacing_of
 from ....fitting.recalled import RoughPaths
@@ -15,7 +16,7 @@ from ....irt.items import ItemModel
 from ....irt.maths import Floats
 from ....irt.quadrature import node_spacing
 from ....kernels.jit.rows import padded
-from ....kernels.likelihood.growth import Layout
+from ....kernels.likelihood.growth import Layout, Students, sum_out_paths
 from ....kernels.likelihood.log_table import Parameters
 from ....kernels.likelihood.paths import add_posteriors
 from ....kernels.repeats import LogOdds
@@ -45,7 +46,6 @@ class Smoothed(NamedTuple):
     lowest: Floats  # (student, test) the value at its first node
     spacing: Floats  # (student, test) of its nodes
     departs: Floats  # (student,) the probability
-    log_likelihood: Floats  # (draw,)
 
 
 def smooth(layout: Layout, draws: Sequence[GrowthDraw], of_theta: bool = False) -> Smoothed:
@@ -75,12 +75,10 @@ def smooth(layout: Layout, draws: Sequence[GrowthDraw], of_theta: bool = False) 
     furthest = max((first + stretch * last).max() for first, stretch in map(moved, draws))
     summed = np.zeros((*ones.shape, padded(int(furthest) + _CUBIC_MARGIN)))
     departs = np.zeros(len(cell))
-    log_likelihood = [
+    for draw in draws:
         add_posteriors(layout, draw.log_odds, draw.parameters, *moved(draw), summed, departs)
-        for draw in draws
-    ]
     count = len(draws)
-    return Smoothed(summed / count, lowest, spacing, departs / count, np.array(log_likelihood))
+    return Smoothed(summed / count, lowest, spacing, departs / count)
 
 
 def rough_paths(layout: Layout, draw: GrowthDraw) -> RoughPaths:
@@ -108,7 +106,7 @@ def enough_to_smooth(draws: Sequence[GrowthDraw], log: Log) -> Sequence[GrowthDr
     greatest_sd = np.std([draw.parameters.mean for draw in draws], axis=0).max()
     needed = int(np.clip((greatest_sd / _SMOOTHING_ERROR) ** 2, 50, 250))
     count = max(needed, 200_000 // log.counts.size)
-    return draws[:: max(len(draws) // count, 1)]
+    return [draws[number] for number in evenly_spread(len(draws), count)]
 
 
 def _widened(layout: Layout) -> Layout:
@@ -148,7 +146,14 @@ def fitted_layouts(rough: Layout, draws: Sequence[GrowthDraw], *slacks: float) -
     return list(map(layout, slacks))
 
 
+def _log_likelihood(layout: Layout, draw: GrowthDraw) -> float:
+    found = Students.empty(len(layout.windows.first))
+    no_gradient = draw.parameters.without_rows()
+    sum_out_paths(layout, draw.log_odds, draw.parameters, found, no_gradient, np.empty((0, 3)))
+    return float(found.log_likelihood.sum())
+
+
 def is_accurate(layout: Layout, larger: Layout, draws: Sequence[GrowthDraw]) -> bool:
     """Whether the larger layout would weigh these draws in nearly the same way."""
-    error = smooth(layout, draws).log_likelihood - smooth(larger, draws).log_likelihood
-    return bool(error.std() < _LAYOUT_ERROR)
+    errors = [_log_likelihood(layout, draw) - _log_likelihood(larger, draw) for draw in draws]
+    return bool(np.std(errors) < _LAYOUT_ERROR)
