@@ -20,7 +20,9 @@ from chaincat_bayes.data.convergence import diagnose
 from chaincat_bayes.inference.models.transforms import NormalScore
 from chaincat_bayes.inference.sampling.density import Density
 from chaincat_bayes.inference.sampling.sample import Effort, sample_quickly
+from chaincat_bayes.inference.sampling.skewed import SkewedNormal
 from chaincat_bayes.inference.sampling.whitening import whiten_in_place
+from chaincat_bayes.readers.banks.bank import read_item_draws
 from models import two_pl
 
 mpl.use("agg")
@@ -136,6 +138,19 @@ def test_a_posterior_that_cannot_be_sampled_fails_with_its_draws():
     assert failure.value.draws["posterior"].sizes["draw"] == 200
 
 
+def test_a_large_bank_keeps_all_its_draws_when_the_students_are_thinned(tmp_path):
+    frame, _ = made_up_marks(random_bank(250, 3), 300, seed=1, missing=0.5)
+    fit = cc.calibrate(frame, model="2pl", seed=1)
+    every_draw = fit["unthinned_posterior"].to_dataset()
+    assert "theta" not in every_draw
+    assert_allclose(fit["posterior"]["b"], every_draw["b"].isel(draw=slice(None, None, 2)))
+    cc.save(fit, tmp_path / "fit.nc")
+    for source in (fit, tmp_path / "fit.nc", cc.item_posterior(fit)):
+        draws = read_item_draws(source)
+        assert len(draws.a) == 4 * every_draw.sizes["draw"]
+        assert_allclose(draws.a.mean(axis=0), fit["bank"]["a"])
+
+
 def test_split_hmc_samples_a_posterior_that_is_not_normal():
     with pm.Model() as model:
         pm.Gamma("x", 6, 2, shape=3)
@@ -146,6 +161,29 @@ def test_split_hmc_samples_a_posterior_that_is_not_normal():
     assert_allclose([draws["x"].mean(), draws["x"].std()], [3, 6**0.5 / 2], atol=0.03)
     assert_allclose(np.quantile(draws["x"], [0.01, 0.99]), [0.893, 6.554], rtol=0.04)
     assert float(draws["y"].diff("y_dim_0").std()) == pytest.approx(0.02**0.5, rel=0.03)
+
+
+@given(st.integers(0, 999), st.sampled_from([-0.5, -0.2, 0.0, 0.35]))
+def test_a_skewed_normal_is_found_from_a_few_of_its_draws(seed, skew):
+    def log_density(x):  # that of Jones and Pewsey's distribution
+        inner = np.arcsinh(x / 2) - skew
+        return stats.norm.logpdf(2 * np.sinh(inner)) + np.log(np.cosh(inner) / np.hypot(2, x))
+
+    def gradient(x):
+        return (log_density(x + 1e-6) - log_density(x - 1e-6)) / 2e-6
+
+    normals = np.random.default_rng(seed).standard_normal((80, 1))
+    points = 2 * np.sinh(np.arcsinh(normals / 2) + skew)
+    found = SkewedNormal.nearest(points, gradient(points))
+
+    def in_z(z):
+        point = found.point_at(np.array([z]))
+        return found.in_z(np.array([z]), log_density(point).item(), gradient(point))
+
+    for z in (-2.0, -0.5, 1.0, 2.0):
+        assert found.z_of(found.point_at(z)) == pytest.approx(z)
+        assert in_z(z)[1] == pytest.approx((in_z(z + 1e-4)[0] - in_z(z - 1e-4)[0]) / 2e-4, abs=1e-4)
+        assert in_z(z)[1] == pytest.approx(-z, abs=0.25)
 
 
 def test_nuts_takes_over_where_the_posterior_is_far_from_normal():

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections import deque
 
 import numpy as np
 import pymc as pm
@@ -63,6 +64,34 @@ def test_cache_files_that_a_power_cut_emptied_are_compiled_again(tmp_path):
         for file in files:
             file.write_bytes(damage(file.read_bytes()))
         assert printed() == first
+
+
+def test_a_stored_function_holds_no_data_and_is_used_only_if_whole_and_the_same(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(compiled, "_FOLDER", tmp_path)
+    monkeypatch.setattr(compiled, "_RECENT", deque(maxlen=0))
+
+    def gradient(mean, sd):
+        with pm.Model() as model:
+            pm.Normal("x", pm.Data("mean", np.array([mean])), sd)
+        density = Density(model, dense=True)
+        return density(-density.shift)[1].item()
+
+    assert gradient(0.7654321, 1.0) == pytest.approx(0.7654321)
+    stored = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    assert stored
+    assert not any(np.float64(0.7654321).tobytes() in content for content in stored.values())
+    with monkeypatch.context() as patch:
+        patch.delattr(compiled, "compile_graph")
+        assert gradient(3.0, 1.0) == pytest.approx(3)
+
+    assert gradient(3.0, 2.0) == pytest.approx(0.75)
+    of_another_model = max(set(tmp_path.iterdir()) - set(stored), key=os.path.getsize).read_bytes()
+    for content in (of_another_model, of_another_model[:99], b""):
+        for file in stored:
+            file.write_bytes(content)
+        assert gradient(3.0, 1.0) == pytest.approx(3)
 
 
 def test_a_function_is_used_again_for_other_data_but_not_for_other_constants():

@@ -192,6 +192,16 @@ def test_a_large_classs_shortcut_follows_a_topic_that_was_just_taught(seed):
     assert_allclose(quick, thorough, rtol=0.06)
 
 
+@pytest.mark.parametrize(("tests", "length"), [(5, 15), (3, 15)])
+def test_paths_that_are_carried_from_test_to_test_give_what_fresh_ones_do(standin, tests, length):
+    course = cc.simulate(standin, students=600, length=length, tests=tests, seed=5, keep_log=True)
+    log = cc.read_log(cc.simulated_log(course).drop(columns="class")).on(standin)
+    fresh = cc.Hierarchical().in_hindsight(Calendar.of(log, standin), log.answers, 200)
+    carried = course.isel(scenario=0).sel(student=list(map(int, log.students)))
+    assert abs(carried.hindsight_theta - fresh.paths.mean).mean() < 0.01
+    assert_allclose(carried.gain, fresh.gain(np.ones(600, bool)).mean, atol=0.01)
+
+
 def test_a_classs_gain_does_not_depend_on_the_classes_fitted_beside_it(standin):
     """At this length some classes are fitted again by their rough paths once, and others twice."""
     course = cc.simulate(standin, students=2000, length=15, tests=5, seed=3, keep_log=True)

@@ -11,6 +11,8 @@ from plain import exact_posterior, made_up_marks
 import chaincat_bayes as cc
 from chaincat_bayes.report.wording import recommendation
 from chaincat_bayes.studies.race import measures
+from chaincat_bayes.studies.run import Run
+from chaincat_bayes.studies.scenarios import make_scenarios
 
 
 def test_the_plan_recommends_the_fewest_items_that_reach_the_target(standin):
@@ -48,6 +50,23 @@ def test_a_race_picks_what_simulating_every_design_in_full_would(standin, target
     assert (found.students[best], found.students[0]) == (1600, 200)
     assert abs(found.rmse - in_full).max() < 3 * found.rmse_se.max()
     assert "stopped early, after as few as 200" in cc.methods_paragraph(found)
+
+
+def test_a_run_that_goes_on_in_stages_gives_what_simulate_does(standin):
+    design = cc.make_design(tests=3, length=4)
+    scenarios = make_scenarios(["classroom", "by-topic"], 160, 3, seed=1)
+    run = Run(standin, design, scenarios, 1, 20, 0.1, keep_log=True)
+    options = {"scenario": scenarios, "class_size": 20, "absence": 0.1, "keep_log": True}
+    whole = cc.simulate(standin, design=design, seed=1, **options)
+    run.advance(1)
+    part = run.result()
+    assert 0 < run.done < 160
+    first = whole.isel({"student": slice(run.done), "class": slice(run.done // 20)})
+    names = ["theta", "hindsight_theta", "gain", "response"]
+    xr.testing.assert_equal(part[names], first[names])
+    assert_allclose(part.rmse, ((first.theta - first.true_theta) ** 2).mean("student") ** 0.5)
+    run.advance(160)
+    xr.testing.assert_identical(run.result(), whole)
 
 
 @pytest.mark.parametrize("students", [20, 2000])

@@ -20,6 +20,9 @@ ROUNDS = 2  # of fitting again, as the first rough fit overstates the step
 # Students change much across a gap if its weight is this low, and their step across it this wide.
 _LOW_WEIGHT = 0.7
 WIDE_STEP = 0.25
+# A fit that used paths no longer overstates the step, so the same students then show about these.
+_LOW_WEIGHT_WITH_PATHS = 0.76
+_WIDE_STEP_WITH_PATHS = 0.18
 _NEARLY_THE_SAME = 0.03  # of two weights
 
 
@@ -41,10 +44,11 @@ class RoughPaths(NamedTuple):
         step_variance: Floats,
         sat: Flags,
         in_class: Ints,
-        changed_much: Flags | bool = False,
+        had_paths: Flags | bool = False,
     ) -> Self:
         """All are by student, in the order of their classes, and `step_variance` also by gap.
 
+        `had_paths` is whether the rough fit itself used paths.
         Classmates get the same weights, so that they can share rows. Across a gap, those are the mean
         weights of the students who sat a test both before it and after it.
         """
@@ -56,8 +60,10 @@ class RoughPaths(NamedTuple):
         counts = np.add.reduceat(spans_gap, starts, dtype=float)
         by_class = np.where(counts > 0, summed / np.maximum(counts, 1), 1)
         weights = by_class[in_class]
-        changes_much = ((weights < _LOW_WEIGHT) & (step_variance > WIDE_STEP**2)).any(axis=1)
-        weights[~(changes_much | changed_much)] = 1
+        low_weight = np.where(had_paths, _LOW_WEIGHT_WITH_PATHS, _LOW_WEIGHT)[..., None]
+        wide_step = np.where(had_paths, _WIDE_STEP_WITH_PATHS, WIDE_STEP)[..., None]
+        changes_much = ((weights < low_weight) & (step_variance > wide_step**2)).any(axis=1)
+        weights[~changes_much] = 1
         log_weight = np.cumsum(np.log(np.insert(weights, 0, 1, axis=1)), axis=1)
         return cls(theta.copy(), mean, fan, log_weight)  # the next fit may overwrite its thetas
 

@@ -214,12 +214,11 @@ class ClassLikelihood:
         )
 
     def rough_paths(
-        self, vectors: Floats, theta: Floats, variance: Floats, earlier: RoughPaths | None = None
+        self, vectors: Floats, theta: Floats, variance: Floats, used: RoughPaths | None = None
     ) -> RoughPaths:
         """From a rough fit: its `vectors` by class, and its thetas' means and variances.
 
-        If those stop one test short, it is forecast. A class that changed much by the `earlier` paths
-        still does.
+        If those stop one test short, it is forecast. The fit may itself have `used` paths.
         """
         parameters, _ = self.parameters(vectors)
         mean = parameters.mean[self._cell]
@@ -230,9 +229,9 @@ class ClassLikelihood:
             theta = np.column_stack([theta, theta[:, -1] + rise])
             variance = np.column_stack([variance, variance[:, -1] + step_variance[:, -1]])
         sat = self.log.asked[..., 0] >= 0
-        changed_much = earlier.changes_much if earlier else False
+        had_paths = used.changes_much if used else False
         in_class = self.log.in_class
-        return RoughPaths.of(theta, variance, mean, fan, step_variance, sat, in_class, changed_much)
+        return RoughPaths.of(theta, variance, mean, fan, step_variance, sat, in_class, had_paths)
 
     def gradient_in_items(self, vectors: Floats) -> Floats:
         """Of all the classes' log likelihood, in logistic items' log slopes and then intercepts."""

@@ -16,6 +16,7 @@ import xarray as xr
 from ...adaptive.loop import Progress, in_threads
 from ...irt.maths import Floats
 from .density import Density
+from .skewed import SkewedNormal
 
 _STEPS = (1, 2, 3, 4, 6, 9)  # in a quarter turn
 _TARGET_ACCEPT = 0.85
@@ -28,13 +29,6 @@ class _State(NamedTuple):
     point: Floats
     log_density: float
     gradient: Floats
-
-
-class _Normal(NamedTuple):
-    """The normal that does the rotating."""
-
-    mean: Floats
-    sd: Floats
 
 
 class _Draw(NamedTuple):
@@ -57,36 +51,38 @@ class _Chain:
         self.draws: list[_Draw] = []
         self.gradients: list[Floats] = []  # at the draws of the last call alone, to save memory
 
-    def extend(self, normal: _Normal, steps: int, count: int) -> None:
+    def extend(self, normal: SkewedNormal, steps: int, count: int) -> None:
         self.gradients = []
         with np.errstate(over="ignore", invalid="ignore"):  # a divergence is counted
             for _ in range(count):
                 self.draws.append(self._draw(normal, steps))
                 self.gradients.append(self._state.gradient)
 
-    def _draw(self, normal: _Normal, steps: int) -> _Draw:
+    def _draw(self, normal: SkewedNormal, steps: int) -> _Draw:
         state = self._state
-        z = (state.point - normal.mean) / normal.sd
+        z = normal.z_of(state.point)
+        log_density, gradient = normal.in_z(z, state.log_density, state.gradient)
         momentum = self._random.standard_normal(len(z))
-        energy = float(momentum @ momentum / 2 - state.log_density)
+        energy = float(momentum @ momentum / 2 - log_density)
         angle = self._random.uniform(0.9, 1.2) * math.pi / 2 / steps
         cosine, sine = math.cos(angle), math.sin(angle)
         # The normal's own gradient is -z, so this is that of the rest.
-        half_kick = angle / 2 * (state.gradient * normal.sd + z)
+        half_kick = angle / 2 * (gradient + z)
         for _ in range(steps):
             momentum = momentum + half_kick
             z, momentum = cosine * z + sine * momentum, cosine * momentum - sine * z
-            point = normal.mean + normal.sd * z
+            point = normal.point_at(z)
             state = _State(point, *self._density(point))
-            half_kick = angle / 2 * (state.gradient * normal.sd + z)
+            log_density, gradient = normal.in_z(z, state.log_density, state.gradient)
+            half_kick = angle / 2 * (gradient + z)
             momentum = momentum + half_kick
-        error = float(momentum @ momentum / 2 - state.log_density - energy)
+        error = float(momentum @ momentum / 2 - log_density - energy)
         error = math.inf if math.isnan(error) else error
         acceptance = math.exp(min(-error, 0))
         if self._random.random() < acceptance:
             self._state = state
-        point, log_density, _ = self._state
-        return _Draw(point, energy, acceptance, error > _DIVERGENT, steps, log_density)
+        point, lp, _ = self._state
+        return _Draw(point, energy, acceptance, error > _DIVERGENT, steps, lp)
 
 
 class SplitChains:
@@ -96,7 +92,7 @@ class SplitChains:
         streams = np.random.default_rng(seed).spawn(chains)
         self._chains = [_Chain(density, random) for random in streams]
         self._threads = density.useful_cores()
-        self._normal = _Normal(np.zeros(len(density.shift)), np.ones(len(density.shift)))
+        self._normal = SkewedNormal.standard(len(density.shift))
         self._steps = _STEPS[-1]
 
     def _advance(self, count: int) -> None:
@@ -117,7 +113,7 @@ class SplitChains:
         self._try_out(_STEPS[-1], 2)  # from the scattered starts into the posterior
         points = np.array([draw.point for draw in self._try_out(4, _ROUND)])
         gradients = np.concatenate([chain.gradients for chain in self._chains])
-        self._normal = _nearest_normal(points, gradients)
+        self._normal = SkewedNormal.nearest(points, gradients)
         for steps in _STEPS:
             rates = [draw.acceptance_rate for draw in self._try_out(steps, _ROUND // 2)]
             if _DOUBTFUL_RATES[0] < np.mean(rates) < _DOUBTFUL_RATES[1]:
@@ -139,13 +135,3 @@ class SplitChains:
         variables = {name: (("chain", "draw"), values) for name, values in statistics.items()}
         points = np.array([[draw.point for draw in row] for row in rows])
         return points, xr.Dataset(variables, {"chain": range(len(rows)), "draw": range(length)})
-
-
-def _nearest_normal(points: Floats, gradients: Floats) -> _Normal:
-    """A skewed posterior's bulk is not at its mode.
-
-    Of a normal, sd^4 = var(point) / var(gradient) and mean = point + sd^2 gradient, in any sample. So
-    these need only a few draws.
-    """
-    sd = (points.var(axis=0) / gradients.var(axis=0)) ** 0.25
-    return _Normal(points.mean(axis=0) + sd**2 * gradients.mean(axis=0), sd)
