@@ -139,7 +139,7 @@ def test_a_posterior_that_cannot_be_sampled_fails_with_its_draws():
 
 
 def test_a_large_bank_keeps_all_its_draws_when_the_students_are_thinned(tmp_path):
-    frame, _ = made_up_marks(random_bank(250, 3), 300, seed=1, missing=0.5)
+    frame, _ = made_up_marks(random_bank(3, 250), 300, seed=1, missing=0.7)
     fit = cc.calibrate(frame, model="2pl", seed=1)
     every_draw = fit["unthinned_posterior"].to_dataset()
     assert "theta" not in every_draw
@@ -183,7 +183,9 @@ def test_a_skewed_normal_is_found_from_a_few_of_its_draws(seed, skew):
     for z in (-2.0, -0.5, 1.0, 2.0):
         assert found.z_of(found.point_at(z)) == pytest.approx(z)
         assert in_z(z)[1] == pytest.approx((in_z(z + 1e-4)[0] - in_z(z - 1e-4)[0]) / 2e-4, abs=1e-4)
-        assert in_z(z)[1] == pytest.approx(-z, abs=0.25)
+    # At a skew of -0.5, the nearest normal leaves a mean square of about 0.15.
+    quantiles = stats.norm.ppf(np.linspace(0.01, 0.99, 50))
+    assert np.mean([(in_z(z)[1] + z) ** 2 for z in quantiles]) < 0.02
 
 
 def test_nuts_takes_over_where_the_posterior_is_far_from_normal():

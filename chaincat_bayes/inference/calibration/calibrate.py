@@ -97,7 +97,8 @@ def calibrate(
         `loadings`, `bifactor`, `subscores` and `added_value`, and the draws `bifactor_posterior`.
 
         One sitting also has the table `students`, and their draws `theta`. Its `log_likelihood` is by
-        student, so `az.loo` leaves out one student.
+        student, so `az.loo` leaves out one student. If a large fit's draws were thinned, the items' are
+        all in `unthinned_posterior`.
 
     Raises:
         ConvergenceError: If the draws fail their checks.
