@@ -144,6 +144,7 @@ def test_a_large_bank_keeps_all_its_draws_when_the_students_are_thinned(tmp_path
     every_draw = fit["unthinned_posterior"].to_dataset()
     assert "theta" not in every_draw
     assert_allclose(fit["posterior"]["b"], every_draw["b"].isel(draw=slice(None, None, 2)))
+    assert "The students' thetas were drawn at 1," in cc.methods_paragraph(fit)
     cc.save(fit, tmp_path / "fit.nc")
     for source in (fit, tmp_path / "fit.nc", cc.item_posterior(fit)):
         draws = read_item_draws(source)
@@ -160,6 +161,9 @@ def test_split_hmc_samples_a_posterior_that_is_not_normal():
     draws = tree["posterior"]
     assert_allclose([draws["x"].mean(), draws["x"].std()], [3, 6**0.5 / 2], atol=0.03)
     assert_allclose(np.quantile(draws["x"], [0.01, 0.99]), [0.893, 6.554], rtol=0.04)
+    assert (
+        np.corrcoef([tree["sample_stats"][x].values.ravel() for x in ("energy", "lp")])[0, 1] < -0.6
+    )
     assert float(draws["y"].diff("y_dim_0").std()) == pytest.approx(0.02**0.5, rel=0.03)
 
 

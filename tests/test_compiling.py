@@ -86,6 +86,14 @@ def test_a_stored_function_holds_no_data_and_is_used_only_if_whole_and_the_same(
         patch.delattr(compiled, "compile_graph")
         assert gradient(3.0, 1.0) == pytest.approx(3)
 
+    with pm.Model() as with_answers:
+        pm.Bernoulli("right", logit_p=pm.Normal("x"), observed=np.arange(40) % 2)
+    Density(with_answers, dense=True)
+    assert not any(
+        (np.arange(40) % 2).tobytes() in file.read_bytes() for file in tmp_path.iterdir()
+    )
+    stored = {file: file.read_bytes() for file in tmp_path.iterdir()}
+
     assert gradient(3.0, 2.0) == pytest.approx(0.75)
     of_another_model = max(set(tmp_path.iterdir()) - set(stored), key=os.path.getsize).read_bytes()
     for content in (of_another_model, of_another_model[:99], b""):

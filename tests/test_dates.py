@@ -88,6 +88,7 @@ def test_hindsight_follows_tests_an_hour_and_a_year_apart(standin):
     theta, dates = course(np.random.default_rng(2), 60, "same day", 365, "forgets")
     fit = cc.track(dated_log(theta, dates, seed=2), standin, topics=False, draws=1000, seed=1)
     assert fit["sample_stats"].attrs["attempts"] == 1
+    assert "across breaks in the calendar" in cc.methods_paragraph(fit)
     assert_allclose(fit["scores"]["theta"].mean("student"), theta.mean(axis=0), atol=0.2)
 
 

@@ -202,6 +202,28 @@ def test_paths_that_are_carried_from_test_to_test_give_what_fresh_ones_do(standi
     assert_allclose(carried.gain, fresh.gain(np.ones(600, bool)).mean, atol=0.01)
 
 
+def test_a_class_that_changes_little_gets_no_paths_from_one_beside_it(standin):
+    random = np.random.default_rng(1)
+    in_class = np.arange(1200) // 200
+    steps = np.linspace(0.1, 0.4, 6)[in_class, None] * random.standard_normal((1200, 5))
+    paths = random.standard_normal((1200, 1)) + np.cumsum(steps, axis=1)
+    options = {"length": 15, "consistency": 0.4, "seed": 1, "keep_log": True}
+    course = cc.simulate(standin, scenario=paths, prior="chained", **options).isel(scenario=0)
+    asked, right = course.asked.values, course.response.values.astype(np.int8)
+
+    def last_thetas(rows):
+        classes = in_class[rows] - in_class[rows][0]
+        fit = ClassFit(cc.Hierarchical().priors(), standin, timeline(np.full(6, np.nan)), classes)
+        for test in range(5):
+            fit.add(Answers(asked[rows, test], right[rows, test]))
+            fit.refit()
+        return fit.paths.mean[:, -1]
+
+    alone = np.hstack([last_thetas(slice(first, first + 200)) for first in range(0, 1200, 200)])
+    apart = abs(last_thetas(slice(None)) - alone)
+    assert np.bincount(in_class, apart).max() / 200 < 0.005
+
+
 def test_a_classs_gain_does_not_depend_on_the_classes_fitted_beside_it(standin):
     """At this length some classes are fitted again by their rough paths once, and others twice."""
     course = cc.simulate(standin, students=2000, length=15, tests=5, seed=3, keep_log=True)

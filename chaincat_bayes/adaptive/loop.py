@@ -37,8 +37,8 @@ def chunks(
     students: int, class_size: int, grid: Grid, lengths: Sequence[int] = (1,)
 ) -> list[slice]:
     """Runs of whole classes. They do not depend on the threads, and so neither do the results."""
-    # A class's beliefs take about a fifth of the grid. Its fit keeps some numbers for each answer, and
-    # for each pair of tests.
+    # A class's beliefs take about a fifth of the grid. Its fit keeps some numbers for each answer, or
+    # for each pair of tests if those are more.
     of_fit = max(_NUMBERS_AN_ANSWER * sum(lengths), len(lengths) ** 2)
     width = grid.width if class_size == 1 else grid.width // 5 + of_fit
     numbers = students * (width + len(grid.probability) // 8)

@@ -148,7 +148,7 @@ def table_of(result: Any, *dims: str) -> pd.DataFrame:
 
 
 def evenly_spread(draws: int, most: int) -> list[int]:
-    """The numbers of at most so many of these draws."""
+    """The indices of at most `most` of so many draws, evenly spaced."""
     count = min(draws, most)
     return [place * draws // count for place in range(count)]
 

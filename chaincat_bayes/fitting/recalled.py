@@ -20,7 +20,7 @@ ROUNDS = 2  # of fitting again, as the first rough fit overstates the step
 # Students change much across a gap if its weight is this low, and their step across it this wide.
 _LOW_WEIGHT = 0.7
 WIDE_STEP = 0.25
-# A fit that used paths no longer overstates the step, so the same students then show about these.
+# With paths the fitted step is smaller and the weight higher, so these pick about the same classes.
 _LOW_WEIGHT_WITH_PATHS = 0.76
 _WIDE_STEP_WITH_PATHS = 0.18
 _NEARLY_THE_SAME = 0.03  # of two weights
@@ -72,8 +72,8 @@ class RoughPaths(NamedTuple):
         """By student, whether their class does."""
         return np.asarray(self.log_weight[:, -1] < 0)
 
-    def differs_from(self, other: Self | None) -> Flags:
-        """By student, whether the weight across any gap does. With no `other`, its weights are 1."""
+    def weights_differ_from(self, other: Self | None) -> Flags:
+        """By student, whether any gap's weight differs from the `other`'s. With none, that is 1."""
         if other is None:
             return self.changes_much
         weights, others = np.exp(np.diff([self.log_weight, other.log_weight]))

@@ -11,7 +11,7 @@ from ..adaptive.normal_priors import Chained
 from ..data.bank import Bank
 from ..data.errors import check_level
 from ..data.log import Log
-from ..data.results import as_dataset, provenance, settings, settle_seed
+from ..data.results import as_dataset, evenly_spread, provenance, settings, settle_seed
 from ..readers.banks.bank import BankSource, GroupsSource, groups_of, read_bank
 from ..readers.logs.log import LogOptions, LogSource, bank_for, read_with_columns
 from ..studies.ranking import Rivals, rank_priors, with_rivals
@@ -107,7 +107,7 @@ def _against_paths(
     """Draws of the two sigmas that the hierarchical paths suggest, and the RMSE by sigma."""
     paths = theta.to_numpy().reshape(-1, *log.counts.shape)
     sat = log.counts > 0
-    paths = paths[:: max(len(paths) // 400, 1)].astype(float)
+    paths = paths[evenly_spread(len(paths), 400)].astype(float)
     linked = sat & (np.cumsum(sat, axis=1) > 1)  # the tests that start from an earlier EAP
     before = np.roll(LoggedCourse(log, bank, fitted).predictions().eap, 1, axis=1)
     squares = (paths - before)[:, linked] ** 2 if linked.any() else np.full((1, 1), np.nan)

@@ -27,7 +27,7 @@ from ..irt.items import ItemModel, Logistic
 from ..irt.maths import Floats, Ints
 from ..irt.repeats import Habits, earlier_meetings, given_history, given_history_and_blanks
 from ..readers.banks.bank import BankSource, items_in_table, read_bank
-from ..readers.banks.posterior import item_draws
+from ..readers.banks.posterior import UNTHINNED, item_draws
 from .calibration.students import population_draws
 from .models.new_students import draw_answers
 from .sampling.sample import thinning
@@ -120,6 +120,8 @@ def predictive(
     answers = _answers(tree)
     groups = {name: group.to_dataset() for name, group in tree.children.items()}
     kept = thinning(groups["posterior"], len(answers.mark))
+    if kept["draw"].step > 1:
+        groups.setdefault(UNTHINNED, groups["posterior"].drop_dims("student", errors="ignore"))
     for name in {"posterior", "sample_stats", "log_prior"} & groups.keys():
         groups[name] = groups[name].isel(kept)
     posterior = groups["posterior"]

@@ -11,6 +11,7 @@ from ..checks.fit.findings import is_adaptive
 from ..data.errors import counted
 from ..data.results import Result, settings
 from ..irt.partial_credit import THRESHOLD_MODELS
+from ..readers.banks.posterior import UNTHINNED, unthinned
 from .power_verdict import power_verdict
 from .replay import kind_of
 from .wording import describe_design, describe_habits
@@ -66,12 +67,15 @@ def _listed_priors(priors: Mapping[Any, str]) -> str:
 
 def _sampling(fit: xr.DataTree) -> list[str]:
     found = fit["sample_stats"].attrs
-    sizes = fit["posterior"].sizes
+    sizes = unthinned(fit).sizes
+    for_students = sizes["chain"] * fit["posterior"].sizes["draw"]
     sampler = _SAMPLERS[found.get("sampler", "NUTS")]
     return [
         _listed_priors(fit["log_prior"].attrs if "log_prior" in fit.children else {}),
         f"The posterior was drawn by {sampler} in {sizes['chain']} chains, of which "
         f"{sizes['chain'] * sizes['draw']:,} draws in all were kept (seed {fit.attrs['seed']}).",
+        f"The students' thetas were drawn at {for_students:,} of them."
+        * (UNTHINNED in fit.children),
         f"Rank-normalised R-hat was at most {found['rhat']:.3f}, and the bulk and tail effective "
         f"sample sizes at least {found['ess_bulk']:.0f} and {found['ess_tail']:.0f} (Vehtari et al., "
         f"2021), with {counted(int(found['divergences']), 'divergent transition')}.",
@@ -90,7 +94,11 @@ def _growth_model(fit: xr.DataTree) -> str:
         "class_gain": "random effects of classes on the start and the gain",
         "subclass_gain": "those of cohorts within classes",
     }
-    allowed = _in_a_list([words for name, words in terms.items() if name in fit["posterior"]])
+    present = [words for name, words in terms.items() if name in fit["posterior"]]
+    constants = fit.children.get("constant_data", xr.DataTree()).dataset
+    if "gaps" in constants and (constants["gaps"] > 1).any():
+        present.append("wider changes across breaks in the calendar")
+    allowed = _in_a_list(present)
     return (
         "Growth followed a dynamic item response model (Wang et al., 2013), in which students walk at "
         "random around a curve. They start with an SD of spread, and move by an SD of step from "

@@ -49,7 +49,7 @@ class Hindsight:
         self._true_gains[scenario, classes] = total_gain / np.bincount(fit.in_class, counted)
 
     def dataset(self, true_theta: xr.DataArray, level: float) -> xr.Dataset:
-        """For the first so many students as `true_theta` has."""
+        """For the first students, as many as `true_theta` has."""
         truth = true_theta.to_numpy()
         students = true_theta.sizes["student"]
         in_class = np.arange(students) // self.class_size

@@ -76,6 +76,7 @@ class Trial(NamedTuple):
     def start(self, bank: Bank, design: Design) -> Run:
         """The run that `simulate` would make of all the simulees, with none of them done."""
         options = self.options
+        assert not options["learn_items"]  # such designs meet all the simulees in the first round
         scenarios = make_scenarios(
             options["scenario"], self.students, design.tests, options["seed"]
         )
@@ -138,7 +139,9 @@ def race(
         if best not in under_way:
             under_way[best] = trial.start(bank, designs[best])
         longer = under_way[best]
-        longer.advance(max(longer.done + math.ceil(_LATER_SHARE * trial.students), trial.few + 1))
+        # This run starts again from the first simulee, and goes past those that the design has met.
+        a_round_more = longer.done + math.ceil(_LATER_SHARE * trial.students)
+        longer.advance(max(a_round_more, int(rows[best]["students"]) + 1))
         rows[best] = as_row(designs[best], measures(longer.result()) | {"students": longer.done})
 
     rmse = table.sort_values(["items", "rmse"])["rmse"]

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from ...data.log import Log
-from ...data.results import intervals_by_measure
+from ...data.results import evenly_spread, intervals_by_measure
 from ...fitting.layout import Answered
 from ...irt.blanks import LEFT_BLANK, OMITS_BY_TEST, OMITS_SHARED, Omissions
 from ...irt.items import ItemModel
@@ -82,7 +82,7 @@ def blanks_table(
         return None
     thetas = posterior["theta"].to_numpy().reshape(len(by_draw), *log.counts.shape)
     habits = typical_habits(posterior)
-    kept = range(0, len(by_draw), max(len(by_draw) // _DRAWS, 1))
+    kept = evenly_spread(len(by_draw), _DRAWS)
     shares = [blank_shares(log, items, thetas[k], habits, by_draw[k], offsets) for k in kept]
     by_measure = dict(zip(MEASURES, np.swapaxes(shares, 0, 1), strict=True))
     table = intervals_by_measure(by_measure, ("test",), level).assign_coords(test=log.test_labels)

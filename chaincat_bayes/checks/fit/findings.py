@@ -129,6 +129,8 @@ def _on_pairs(checks: xr.Dataset) -> list[str]:
     p = checks["p_value"].to_series()
     components = counted(parallel_components(checks), "component")
     has_more = has_more_dimensions(checks)
+    if has_more and parallel_components(checks) < 2:
+        components = f"only {components}, so any further dimension is weak"
     return [
         f"{'There is more than one dimension' if has_more else 'One dimension is enough'}: the first "
         f"eigenvalue is {float(checks['eigenvalue'][0]):.1f} and the second "

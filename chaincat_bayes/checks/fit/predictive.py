@@ -74,6 +74,7 @@ def check_fit(marks: Ints, draws: ItemModel, population: Population, seed: int) 
 
 
 def _evenly_spread(draws: ItemModel, count: int) -> list[ItemModel]:
+    """Exactly so many, so that a table's one set of values is repeated."""
     return [draws[k] for k in np.linspace(0, len(draws.a) - 1, count).astype(int)]
 
 

@@ -145,17 +145,25 @@ class ClassFit:
         start = self._afresh(curve_points=self.tests + 1)
         terms = self._likelihood.terms.size
         start.mean[:, :terms] = self._likelihood.terms.nearest(offsets)
-        # The last fit is the start, unless this test has blanks and so brings further scalars.
+        # The last fit is the start, unless several tests were added at once, or this one has blanks
+        # and so brings further scalars.
         known = slice(terms, terms + mean.shape[1])
         if known.stop >= start.mean.shape[1] - 1:
             start.mean[:, known] = mean
             start.covariance[:, known, known] = covariance
-            # An earlier theta's regression on today's `own` does not depend on today's answers.
             if last_paths:
-                theta, variance, *_ = self._thetas
-                paths = self._likelihood.rough_paths(start.mean, theta, variance, last_paths)
-                self._likelihood = self._likelihood.with_paths(paths)
+                self._carry_on(last_paths, start)
         return start
+
+    def _carry_on(self, last_paths: RoughPaths, start: Posterior) -> None:
+        """Give paths from the last fit to the classes that had some.
+
+        They serve, as an earlier theta's regression on today's `own` needs none of today's answers.
+        """
+        theta, variance, *_ = self._thetas
+        paths = self._likelihood.rough_paths(start.mean, theta, variance, last_paths)
+        paths.log_weight[~last_paths.changes_much] = 0
+        self._likelihood = self._likelihood.with_paths(paths)
 
     def under(self, priors: HierarchicalPriors) -> Self:
         """The fit of the same tests under other priors. It starts from this one."""
@@ -176,14 +184,12 @@ class ClassFit:
         return self._likelihood.has_repeats and bool(widest_step > WIDE_STEP)
 
     def _fit_with_new_paths(self) -> None:
-        """Fit again any class whose students change much, as recalled.py says, unless it was fitted
-        by nearly the same paths.
-        """
+        """Fit again each class whose paths' weights differ from those that it was fitted with."""
         for _ in range(ROUNDS):
             used = self._likelihood.paths
             theta, variance, *_ = self._thetas
             paths = self._likelihood.rough_paths(self._posterior.mean, theta, variance, used)
-            rows = paths.differs_from(used)
+            rows = paths.weights_differ_from(used)
             if not rows.any():
                 break
             classes = self._log.sum_by_class(rows) > 0
@@ -200,8 +206,8 @@ class ClassFit:
             overwrite(self._posterior, classes, posterior)
             overwrite(self._thetas, rows, thetas)
 
-    def _new_likelihood(self, paths: RoughPaths | None = None) -> ClassLikelihood:
-        return ClassLikelihood(self._log, self._bank, self._timeline, self.priors, paths)
+    def _new_likelihood(self) -> ClassLikelihood:
+        return ClassLikelihood(self._log, self._bank, self._timeline, self.priors)
 
     def _afresh(self, curve_points: int) -> Posterior:
         """The curve starts between the prior's mean and the bank's, in case those are far apart."""

@@ -16,7 +16,7 @@ from ...irt.distributions import Distribution
 from ...irt.hierarchical import HierarchicalPriors
 from ...irt.maths import Floats, Ints
 from ...irt.timeline import Timeline
-from ...kernels.likelihood.growth import Students, sum_out_paths
+from ...kernels.likelihood.growth import Students, sum_out_paths, without_gradient
 from ...kernels.likelihood.log_table import Parameters
 from ...kernels.likelihood.rows import Rows
 from ..item_tables import banks_log_odds, logistic_log_odds
@@ -198,8 +198,7 @@ class ClassLikelihood:
         parameters, _ = self.parameters(vectors)
         students, tests, _ = self.log.asked.shape
         found = Students.empty(students, tests, with_change=True)
-        no_gradient = parameters.without_rows()
-        sum_out_paths(self._layout, self._items, parameters, found, no_gradient, np.empty((0, 3)))
+        without_gradient(self._layout, self._items, parameters, found)
         theta = parameters.mean[self._cell] + parameters.fan[self._cell] * found.mean
         return theta[:, -1] - theta[:, 0], found.change_variance
 
@@ -218,7 +217,8 @@ class ClassLikelihood:
     ) -> RoughPaths:
         """From a rough fit: its `vectors` by class, and its thetas' means and variances.
 
-        If those stop one test short, it is forecast. The fit may itself have `used` paths.
+        If `theta` and `variance` lack the last test, they are forecast for it. `used` are any paths
+        that the rough fit was itself made with.
         """
         parameters, _ = self.parameters(vectors)
         mean = parameters.mean[self._cell]

@@ -10,7 +10,7 @@ import xarray as xr
 from ...checks.items.subscores import WHOLE_TEST, subscore_tables
 from ...data.errors import ConvergenceError, InputError
 from ...data.responses import Responses
-from ...data.results import as_dataset
+from ...data.results import as_dataset, evenly_spread
 from ...irt.bifactor import Bifactor, Nodes
 from ...irt.maths import Floats
 from ...kernels.likelihood.bifactor import bifactor_likelihood
@@ -44,7 +44,7 @@ def _log_likelihoods(
 
 
 def _some(draws: Bifactor, count: int) -> list[Bifactor]:
-    places = np.linspace(0, len(draws.slope) - 1, count).astype(int)
+    places = evenly_spread(len(draws.slope), count)
     return [Bifactor(*(values[place] for values in draws)) for place in places]
 
 

@@ -12,7 +12,7 @@ from ...adaptive.estimates import summarise
 from ...adaptive.loop import Progress
 from ...checks.fit.population import posteriors_at, run_checks
 from ...data.population import Population
-from ...data.results import as_dataset, provenance, settle_seed
+from ...data.results import as_dataset, evenly_spread, provenance, settle_seed
 from ...readers.banks.posterior import item_draws
 from ...readers.sample import Sample
 from ..models.known_items import ItemKnowledge
@@ -124,7 +124,7 @@ def _population(model: pm.Model, sitting: Sitting, posterior: xr.Dataset) -> Pop
         mode="FAST_COMPILE",
     )
     draws = by_draw(posterior, [variable.name for variable in model.free_RVs])
-    some = draws[:: max(len(draws) // _POPULATION_DRAWS, 1)]
+    some = [draws[number] for number in evenly_spread(len(draws), _POPULATION_DRAWS)]
     mean, sd = np.mean([mean_and_sd(draw) for draw in some], axis=0)
     # Students of one mean and SD are one cohort, though the model may have a value for each.
     distinct, cohort = np.unique([mean, sd], axis=1, return_inverse=True)

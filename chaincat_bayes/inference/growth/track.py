@@ -99,7 +99,8 @@ def track(
         `departures` and `gain`; `consistency` and `practice`, if the log can tell them; and the
         `offset` of any students who left or joined late. `log_likelihood` is by student. `scores`,
         `gain`, `everyones_gain`, `repeats` and `students` are the summary tables, and
-        `settings(fit)["findings"]` are in words.
+        `settings(fit)["findings"]` are in words. If a large fit's draws were thinned,
+        `unthinned_posterior` has all those of the model's own variables.
 
         The gain is the followed students' mean of last theta minus first: in `theta`; as `cohens_d`,
         over the pooled SD of the two; in points of expected `percent_correct` on the whole bank; and

@@ -14,6 +14,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from typing import NamedTuple, Self
 
+import numpy as np
 import pytensor
 from pymc.pytensorf import compile as compile_graph
 from pytensor.compile import Function, SharedVariable
@@ -27,11 +28,12 @@ from ...kernels.jit.cache_repair import discard_broken_files
 
 discard_broken_files(str(pytensor.config.base_compiledir / "numba"))
 _FOLDER = pytensor.config.base_compiledir / "chaincat_bayes"
+_LARGEST_CONSTANT = 20  # numbers
 _LIBRARIES = [sys.version, *map(version, ["numpy", "pytensor", "pymc"])]
 
 
 class _Graph(NamedTuple):
-    """A copy with a plain input in place of each shared variable, so that it holds no data."""
+    """A copy with a plain input in place of each shared variable, and so without their data."""
 
     inputs: list[Variable]
     outputs: list[Variable]
@@ -51,14 +53,17 @@ class _Graph(NamedTuple):
             return False
         return bool(equal_computations(self.outputs, other.outputs, self.inputs, other.inputs))
 
+    @property
+    def constants(self) -> list[Floats]:
+        return [each.data for each in ancestors(self.outputs) if isinstance(each, Constant)]
+
     def file_name(self) -> str:
         """Equal graphs have the same name. Others seldom do."""
         nodes = [
             variable.owner.op if variable.owner else variable.type
             for variable in ancestors(self.outputs)
         ]
-        constants = [each.data for each in ancestors(self.outputs) if isinstance(each, Constant)]
-        description = str([_LIBRARIES, list(map(str, nodes)), constants])
+        description = str([_LIBRARIES, list(map(str, nodes)), self.constants])
         return f"{hashlib.sha256(description.encode()).hexdigest()[:24]}.pickle"
 
 
@@ -70,6 +75,9 @@ def _function_of(graph: _Graph) -> Function:
         if graph.equals(stored_graph):
             return function
     function = compile_graph(*graph, mode="NUMBA", on_unused_input="ignore")
+    # A user's model may have the answers as a constant, and those must not be left on disk.
+    if max(map(np.size, graph.constants), default=0) > _LARGEST_CONSTANT:
+        return function
     # A user's Op may not pickle, and the folder may not be writable.
     with suppress(Exception):
         _FOLDER.mkdir(exist_ok=True)

@@ -180,7 +180,7 @@ def prior_group(model: pm.Model, seed: int) -> dict[str, xr.Dataset]:
 def thinning(posterior: xr.Dataset, numbers_a_draw: int, items: int = 0) -> dict[str, slice]:
     """Which draws to keep, so that an array of students' draws stays within 100 MB if it can.
 
-    Nor do students need the further draws that `sample_quickly` makes for so many `items`.
+    A bank of many `items` needs several times the usual draws for its covariance. Students do not.
     """
     per_chain = max(100, 25_000_000 // (posterior.sizes["chain"] * numbers_a_draw))
     to_fit = math.ceil(posterior.sizes["draw"] / per_chain)

@@ -33,7 +33,10 @@ class _Warp(NamedTuple):
         return _Warp(self.cosh, -self.sinh).at(warped)
 
     def slope_and_gradient(self, y: Floats, gradient: Floats) -> tuple[Floats, Floats]:
-        """Its slope; and from a log density's gradient at warp(y), that of the log density of y."""
+        """Its slope at y, and the gradient of the log density of y, which includes the Jacobian.
+
+        `gradient` is that of the log density at warp(y).
+        """
         square = _BEND**2 + y * y
         sinh_over_root = self.sinh / np.sqrt(square)
         slope = self.cosh + y * sinh_over_root
@@ -79,6 +82,6 @@ class SkewedNormal(NamedTuple):
         return (self.warp.undone(point - self.centre) - self.mean) / self.sd
 
     def in_z(self, z: Floats, log_density: float, gradient: Floats) -> tuple[float, Floats]:
-        """From those of its point, the log density of z, less a constant, and its gradient."""
+        """The log density of z, less a constant, and its gradient, given those at `point_at(z)`."""
         slope, in_y = self.warp.slope_and_gradient(self.mean + self.sd * z, gradient)
         return log_density + float(np.log(slope).sum()), self.sd * in_y

@@ -4,6 +4,8 @@ Under that normal alone, position and momentum rotate, which is done exactly. On
 log density is left to the leapfrog (Shahbaba, Lan, Johnson and Neal 2014, Statistics and Computing
 24, 339). A quarter turn gives a fresh draw, and takes a few gradients however many parameters there
 are. The Metropolis step keeps the posterior exact, whether or not it is normal.
+
+The standard normal is in z, which skewed.py maps to the density's own coordinates.
 """
 
 import math
@@ -51,17 +53,17 @@ class _Chain:
         self.draws: list[_Draw] = []
         self.gradients: list[Floats] = []  # at the draws of the last call alone, to save memory
 
-    def extend(self, normal: SkewedNormal, steps: int, count: int) -> None:
+    def extend(self, skewed: SkewedNormal, steps: int, count: int) -> None:
         self.gradients = []
         with np.errstate(over="ignore", invalid="ignore"):  # a divergence is counted
             for _ in range(count):
-                self.draws.append(self._draw(normal, steps))
+                self.draws.append(self._draw(skewed, steps))
                 self.gradients.append(self._state.gradient)
 
-    def _draw(self, normal: SkewedNormal, steps: int) -> _Draw:
+    def _draw(self, skewed: SkewedNormal, steps: int) -> _Draw:
         state = self._state
-        z = normal.z_of(state.point)
-        log_density, gradient = normal.in_z(z, state.log_density, state.gradient)
+        z = skewed.z_of(state.point)
+        log_density, gradient = skewed.in_z(z, state.log_density, state.gradient)
         momentum = self._random.standard_normal(len(z))
         energy = float(momentum @ momentum / 2 - log_density)
         angle = self._random.uniform(0.9, 1.2) * math.pi / 2 / steps
@@ -71,9 +73,9 @@ class _Chain:
         for _ in range(steps):
             momentum = momentum + half_kick
             z, momentum = cosine * z + sine * momentum, cosine * momentum - sine * z
-            point = normal.point_at(z)
+            point = skewed.point_at(z)
             state = _State(point, *self._density(point))
-            log_density, gradient = normal.in_z(z, state.log_density, state.gradient)
+            log_density, gradient = skewed.in_z(z, state.log_density, state.gradient)
             half_kick = angle / 2 * (gradient + z)
             momentum = momentum + half_kick
         error = float(momentum @ momentum / 2 - log_density - energy)
@@ -81,6 +83,7 @@ class _Chain:
         acceptance = math.exp(min(-error, 0))
         if self._random.random() < acceptance:
             self._state = state
+            energy += error
         point, lp, _ = self._state
         return _Draw(point, energy, acceptance, error > _DIVERGENT, steps, lp)
 
@@ -92,11 +95,11 @@ class SplitChains:
         streams = np.random.default_rng(seed).spawn(chains)
         self._chains = [_Chain(density, random) for random in streams]
         self._threads = density.useful_cores()
-        self._normal = SkewedNormal.standard(len(density.shift))
+        self._skewed = SkewedNormal.standard(len(density.shift))
         self._steps = _STEPS[-1]
 
     def _advance(self, count: int) -> None:
-        work = partial(_Chain.extend, normal=self._normal, steps=self._steps, count=count)
+        work = partial(_Chain.extend, skewed=self._skewed, steps=self._steps, count=count)
         in_threads(work, self._chains, self._threads)
 
     def _try_out(self, steps: int, count: int) -> list[_Draw]:
@@ -113,7 +116,10 @@ class SplitChains:
         self._try_out(_STEPS[-1], 2)  # from the scattered starts into the posterior
         points = np.array([draw.point for draw in self._try_out(4, _ROUND)])
         gradients = np.concatenate([chain.gradients for chain in self._chains])
-        self._normal = SkewedNormal.nearest(points, gradients)
+        with np.errstate(all="ignore"):
+            self._skewed = SkewedNormal.nearest(points, gradients)
+        if not np.isfinite(self._skewed.mean).all():  # the chains stood still, or a gradient did
+            return False
         for steps in _STEPS:
             rates = [draw.acceptance_rate for draw in self._try_out(steps, _ROUND // 2)]
             if _DOUBTFUL_RATES[0] < np.mean(rates) < _DOUBTFUL_RATES[1]:

@@ -271,7 +271,7 @@ def sum_out_paths(
 ) -> None:
     """Fill in `students`, and add to the gradients of the log likelihood.
 
-    What is not wanted may have no rows: the `gradient`, `by_items`, and any of `students` but the log
+    What is not wanted may be empty: the `gradient`, `by_items`, and any of `students` but the log
     likelihood.
     """
     windows, rows, spans = layout
@@ -293,6 +293,14 @@ def sum_out_paths(
             differentiate(
                 rows, spans, windows.nodes, items, parameters, cell, work.table, gradient, by_items
             )
+
+
+def without_gradient(
+    layout: Layout, items: LogOdds, parameters: Parameters, students: Students
+) -> None:
+    """Only fill in `students`."""
+    no_gradient = Parameters(*(np.empty((0, *values.shape[1:])) for values in parameters))
+    sum_out_paths(layout, items, parameters, students, no_gradient, by_items=np.empty((0, 3)))
 
 
 @kernel

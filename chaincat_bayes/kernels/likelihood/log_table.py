@@ -29,10 +29,6 @@ class Parameters(NamedTuple):
     consistency: Floats
     topics: Floats  # (any, test) the offsets of one class's topics, then of the next class's
 
-    def without_rows(self) -> "Parameters":
-        """It stands for a gradient that is not wanted."""
-        return Parameters(*(np.empty((0, *values.shape[1:])) for values in self))
-
     def omissions(self, cell: int = 0) -> Omissions:
         return Omissions(self.omits_unknown[cell], self.omits_known[cell], *self.omitting[cell])
 
@@ -42,7 +38,7 @@ class OutcomeTable(NamedTuple):
 
     chance: Floats  # given all the earlier meetings; in the next run given one fewer, and so on
     by_log_chance: Floats  # the log likelihood's derivative in the log of the first run
-    # At a test with no blanks, those two are the row's likelihood and its counts.
+    # At a test with no blanks, `chance` and `by_log_chance` serve in place of the next two.
     likelihood: Floats  # (propensity, place) of the row's mark
     counts: Floats  # (propensity, place) how many students gave it from the node, a posteriori
     silent: Floats  # of a blank, as for `given_blank`

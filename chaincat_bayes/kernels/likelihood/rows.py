@@ -95,7 +95,7 @@ def with_recalled(rows: Rows, theta: Floats, mean: Floats, fan: Floats, log_weig
     """Just before each repeat of a student who changes much, put copies of its earlier rows.
 
     Each student must be a cell. The other arguments are the fields of `RoughPaths` in
-    fitting/recalled.py, which has the regression.
+    fitting/recalled.py, which explains the regression.
     """
     own = (theta - mean) / fan
     earlier = np.full(len(rows.parent), 0)  # how many copies each row needs

@@ -237,7 +237,7 @@ def counted_as_right(marked: Mapping[str, MarkedItem], marker: Marker) -> str:
     sentences = [f"Counted as right: {rules}."]
     if marker.partial_credit and marker.right_from is None and not marker.key:
         # Under a bank, an item's one score may prove to be part of its points.
-        sentences = [f"Some items have only one score besides 0: {rules}."]
+        sentences = [f"Where an item has only one score besides 0, that is {rules}."]
     if items_by_credit:
         kinds = (f"{levels} in {listed(items, 12)}" for levels, items in items_by_credit.items())
         sentences = [f"Partial credit: {'; '.join(kinds)}.", *sentences * bool(items_by_rule)]

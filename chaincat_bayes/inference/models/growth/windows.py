@@ -16,7 +16,7 @@ from ....irt.items import ItemModel
 from ....irt.maths import Floats
 from ....irt.quadrature import node_spacing
 from ....kernels.jit.rows import padded
-from ....kernels.likelihood.growth import Layout, Students, sum_out_paths
+from ....kernels.likelihood.growth import Layout, Students, without_gradient
 from ....kernels.likelihood.log_table import Parameters
 from ....kernels.likelihood.paths import add_posteriors
 from ....kernels.repeats import LogOdds
@@ -148,8 +148,7 @@ def fitted_layouts(rough: Layout, draws: Sequence[GrowthDraw], *slacks: float) -
 
 def _log_likelihood(layout: Layout, draw: GrowthDraw) -> float:
     found = Students.empty(len(layout.windows.first))
-    no_gradient = draw.parameters.without_rows()
-    sum_out_paths(layout, draw.log_odds, draw.parameters, found, no_gradient, np.empty((0, 3)))
+    without_gradient(layout, draw.log_odds, draw.parameters, found)
     return float(found.log_likelihood.sum())
 
 
