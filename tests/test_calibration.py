@@ -143,7 +143,10 @@ def test_a_large_bank_keeps_all_its_draws_when_the_students_are_thinned(tmp_path
     fit = cc.calibrate(frame, model="2pl", seed=1)
     every_draw = fit["unthinned_posterior"].to_dataset()
     assert "theta" not in every_draw
-    assert_allclose(fit["posterior"]["b"], every_draw["b"].isel(draw=slice(None, None, 2)))
+    assert_allclose(
+        fit["posterior"]["b"], every_draw["b"][:, : (every_draw.sizes["draw"] + 1) // 2]
+    )
+    assert_allclose(az.bfmi(fit)["energy"], 1, atol=0.35)
     assert "The students' thetas were drawn at 1," in cc.methods_paragraph(fit)
     cc.save(fit, tmp_path / "fit.nc")
     for source in (fit, tmp_path / "fit.nc", cc.item_posterior(fit)):

@@ -55,7 +55,8 @@ def _gap_sections(gaps: xr.Dataset) -> list[Section]:
         Section(
             "What each group lacks",
             "The one new item that would help each group most. New items are tried with content "
-            f"balancing where the bank allows it: {describe_design(settings(gaps))}. With no new item "
+            "balancing if the bank has groups that allow it under this cap, and otherwise for the bank "
+            f"as a whole. The design is {describe_design(settings(gaps))}. With no new item "
             f"that has an RMSE of {baseline:.3f}, and each change is from there. One of under "
             f"{2 * float(gaps['rmse_se'][0]):.3f} may be Monte Carlo error.",
             table=by_group.sort_values("rmse"),

@@ -131,6 +131,8 @@ def _on_pairs(checks: xr.Dataset) -> list[str]:
     has_more = has_more_dimensions(checks)
     if has_more and parallel_components(checks) < 2:
         components = f"only {components}, so any further dimension is weak"
+    elif not has_more and parallel_components(checks) > 1:
+        components += ", but it compares with unrelated items, and not with one dimension"
     return [
         f"{'There is more than one dimension' if has_more else 'One dimension is enough'}: the first "
         f"eigenvalue is {float(checks['eigenvalue'][0]):.1f} and the second "

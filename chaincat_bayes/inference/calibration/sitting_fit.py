@@ -138,7 +138,7 @@ class SittingFit:
             "students": as_dataset(scores, "student"),
             **prior_group(built, sampling["seed"]),
         }
-        if kept["draw"].step > 1:
+        if posterior.sizes["draw"] < every_draw.sizes["draw"]:
             groups[UNTHINNED] = every_draw
         if self.cohorts:
             sizes = np.bincount(population.cohort, minlength=len(self.cohorts))

@@ -116,6 +116,8 @@ def item_tables(
         on_kr20 = (
             f"{name} is {classical:.2f}, for the {in_bank.shape[1]} items that are in the bank."
         )
+        if (share_answered := np.mean(in_bank >= 0)) < MOSTLY_ANSWERED:
+            on_kr20 += f" That is for one who sat them all. These sat {share_answered:.0%} of them."
         findings = [*checks["findings"].to_numpy(), on_kr20]
         findings_group = {"kr20": classical, "findings": ("finding", np.array(findings, object))}
         tables["checks"] = checks.drop_vars("findings").assign(findings_group)

@@ -180,8 +180,9 @@ def prior_group(model: pm.Model, seed: int) -> dict[str, xr.Dataset]:
 def thinning(posterior: xr.Dataset, numbers_a_draw: int, items: int = 0) -> dict[str, slice]:
     """Which draws to keep, so that an array of students' draws stays within 100 MB if it can.
 
-    A bank of many `items` needs several times the usual draws for its covariance. Students do not.
+    A bank of many `items` needs several times the usual draws for its covariance. Students do not,
+    so they get only the first of those. Consecutive draws also keep ArviZ's check of the energy valid.
     """
     per_chain = max(100, 25_000_000 // (posterior.sizes["chain"] * numbers_a_draw))
-    to_fit = math.ceil(posterior.sizes["draw"] / per_chain)
-    return {"draw": slice(None, None, max(to_fit, _draws_for(items) // _USUAL_DRAWS))}
+    needed = math.ceil(posterior.sizes["draw"] / (_draws_for(items) // _USUAL_DRAWS))
+    return {"draw": slice(None, needed, math.ceil(needed / per_chain))}

@@ -89,8 +89,8 @@ def on_the_gain(result: Result) -> list[str]:
         rests += f" In those alone it is {gain:z.2f}"
         rests += f" ({lower:z.2f} to {upper:z.2f})."
     return [
-        f"{rests} The others are {listed(others, 20)}. They are taken to have moved like the rest "
-        "while they were not asked, so the figures for the whole bank may be too high or too low."
+        f"{rests} That leaves out {listed(others, 20)}. A topic is taken to have moved like the rest "
+        "while it was not asked, so the figures for the whole bank may be too high or too low."
     ]
 
 
