@@ -68,14 +68,16 @@ def _listed_priors(priors: Mapping[Any, str]) -> str:
 def _sampling(fit: xr.DataTree) -> list[str]:
     found = fit["sample_stats"].attrs
     sizes = unthinned(fit).sizes
-    for_students = sizes["chain"] * fit["posterior"].sizes["draw"]
+    on_thinning = ""
+    if UNTHINNED in fit.children:
+        for_students = sizes["chain"] * fit["posterior"].sizes["draw"]
+        on_thinning = f"The students' thetas were drawn at {for_students:,} of them."
     sampler = _SAMPLERS[found.get("sampler", "NUTS")]
     return [
         _listed_priors(fit["log_prior"].attrs if "log_prior" in fit.children else {}),
         f"The posterior was drawn by {sampler} in {sizes['chain']} chains, of which "
         f"{sizes['chain'] * sizes['draw']:,} draws in all were kept (seed {fit.attrs['seed']}).",
-        f"The students' thetas were drawn at {for_students:,} of them."
-        * (UNTHINNED in fit.children),
+        on_thinning,
         f"Rank-normalised R-hat was at most {found['rhat']:.3f}, and the bulk and tail effective "
         f"sample sizes at least {found['ess_bulk']:.0f} and {found['ess_tail']:.0f} (Vehtari et al., "
         f"2021), with {counted(int(found['divergences']), 'divergent transition')}.",

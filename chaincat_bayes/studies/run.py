@@ -134,14 +134,13 @@ class Run:
         if np.prod(log_shape) > MAX_LOGGED:
             raise InputError(f"--keep-log holds up to {MAX_LOGGED:,} answers. Lower --students.")
         self.log = Answers(np.full(log_shape, -1, np.int16), np.full(log_shape, -1, np.int8))
-        self.learn_items = learn_items
         self.totals: list[list[_Totals]] = [[] for _ in scenarios.names]  # by scenario and chunk
         self.done = 0
 
     def _chunks(self) -> list[slice]:
         students = len(self.scenarios.students)
         size = self.class_size
-        if self.learn_items:  # each class has its own items
+        if self.bank.to_learn:  # each class has its own items
             return [slice(start, min(start + size, students)) for start in range(0, students, size)]
         return chunks(students, size, self.grid, self.design.lengths)
 
@@ -154,7 +153,7 @@ class Run:
         """
         parts = [rows for rows in self._chunks() if self.done <= rows.start < students]
         jobs = list(itertools.product(range(len(self.scenarios.names)), parts))
-        with threadpool_limits(1) if self.learn_items else nullcontext():
+        with threadpool_limits(1) if self.bank.to_learn else nullcontext():
             found = in_threads(self._fill, jobs, threads, progress)
         for (scenario, rows), totals in zip(jobs, found, strict=True):
             self.totals[scenario].append(totals)

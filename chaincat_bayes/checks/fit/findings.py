@@ -127,11 +127,12 @@ def _on_pairs(checks: xr.Dataset) -> list[str]:
             )
         return [cannot, dependence]
     p = checks["p_value"].to_series()
-    components = counted(parallel_components(checks), "component")
+    kept = parallel_components(checks)
+    components = counted(kept, "component")
     has_more = has_more_dimensions(checks)
-    if has_more and parallel_components(checks) < 2:
+    if has_more and kept < 2:
         components = f"only {components}, so any further dimension is weak"
-    elif not has_more and parallel_components(checks) > 1:
+    elif not has_more and kept > 1:
         components += ", but it compares with unrelated items, and not with one dimension"
     return [
         f"{'There is more than one dimension' if has_more else 'One dimension is enough'}: the first "
