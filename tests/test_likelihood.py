@@ -23,7 +23,7 @@ from chaincat_bayes.fitting.layout import (
 from chaincat_bayes.fitting.recalled import RoughPaths
 from chaincat_bayes.irt.growth import smoother_weights
 from chaincat_bayes.irt.topics import Topics
-from chaincat_bayes.kernels.likelihood.growth import growth_likelihood
+from chaincat_bayes.kernels.likelihood.growth_op import Expansion, growth_likelihood
 from chaincat_bayes.kernels.likelihood.log_table import Parameters
 
 OWN = np.linspace(-12, 12, 241)  # a departing student can get past 8
@@ -36,7 +36,8 @@ def effects_on(answered, items):
 
 def likelihood_of_free_items(parameters, items, layout):
     log_odds = map(np.asarray, logistic_log_odds(items))
-    return growth_likelihood(*parameters, *log_odds, np.array(1), *as_arrays(layout))
+    exactly = (np.array(1), np.array(1), *Expansion.none())
+    return growth_likelihood(*parameters, *log_odds, *exactly, *as_arrays(layout))
 
 
 def random_parameters(random, cells, tests, topics=1):

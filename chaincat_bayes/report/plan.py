@@ -43,6 +43,10 @@ def sections(result: xr.Dataset | xr.DataTree) -> list[Section]:
 def _gap_sections(gaps: xr.Dataset) -> list[Section]:
     baseline = float(gaps["rmse"][0])
     by_group = table_of(gaps.drop_dims("added")).rename(columns=lambda c: c.removeprefix("first_"))
+    # A stored plan that has no such flag simulated them.
+    were_simulated = np.all(by_group.get("simulated", True))
+    by_group = by_group.drop(columns="simulated", errors="ignore")
+    how_found = "" if were_simulated else " Each is interpolated by the item's information."
     added = table_of(gaps[["new_group", "a", "b", "rmse", "rmse_as_of"]])
     added = added.rename(columns={"added": "new items", "new_group": "group"})
     for table in (by_group, added):
@@ -58,7 +62,7 @@ def _gap_sections(gaps: xr.Dataset) -> list[Section]:
             "balancing if the bank has groups that allow it under this cap, and otherwise for the bank "
             f"as a whole. The design is {describe_design(settings(gaps))}. With no new item "
             f"that has an RMSE of {baseline:.3f}, and each change is from there. One of under "
-            f"{2 * float(gaps['rmse_se'][0]):.3f} may be Monte Carlo error.",
+            f"{2 * float(gaps['rmse_se'][0]):.3f} may be Monte Carlo error.{how_found}",
             table=by_group.sort_values("rmse"),
         )
     ]

@@ -27,7 +27,7 @@ ANY_GROUP = "any"
 _IDLE_SHARE = 0.005  # of the tests; an item in fewer is as good as unused
 _MOST_TRIES = 4
 _JUDGES = 2000  # simulees whose answers judge the candidates
-_CHECKPOINTS_APART = 5  # additions. The first and the last are checkpoints too
+_CHECKPOINTS_APART = 5  # additions. The last is a checkpoint too
 _LEAST_SAVING = 1e-12
 
 
@@ -99,7 +99,23 @@ class _Search:
     c: float
     students: int  # the simulees at a checkpoint
     few: int  # and between checkpoints
+    additions: int
     options: dict[str, Any]  # the rest of those of `simulate`
+
+    @property
+    def _interpolates_firsts(self) -> bool:
+        """Whether the change that a first item makes is taken as its share of the first five's.
+
+        Where classmates are coupled, one item changes every student's later tests, and so its simulated
+        change is mostly Monte Carlo error. Under the other priors that is the more accurate.
+        """
+        is_noisy = self.design.prior.couples_classmates
+        return is_noisy and self.few < self.students and self.additions >= _CHECKPOINTS_APART
+
+    def _is_checkpoint(self, added: int) -> bool:
+        if added == 1:
+            return not self._interpolates_firsts
+        return added == self.additions or added % _CHECKPOINTS_APART == 0
 
     def _run(self, bank: Bank, students: int) -> xr.Dataset:
         return simulate(bank, design=self.design, students=students, keep_log=True, **self.options)
@@ -108,15 +124,14 @@ class _Search:
     def _with_no_new_item(self) -> xr.Dataset:
         return self._run(self.bank, self.students)
 
-    def add_items(self, count: int, progress: Progress | None) -> pd.DataFrame:
+    def add_items(self, progress: Progress | None) -> pd.DataFrame:
         """By addition, from 0: the item, its expected `saving`, and the `measures` with it."""
         bank = self.bank
         latest = self._with_no_new_item
         steps = [{"new_group": "", "a": np.nan, "b": np.nan, "saving": 0.0} | measures(latest)]
         idle: list[tuple[str, float]] = []
-        for added in range(1, count + 1):
-            is_checkpoint = added in (1, count) or added % _CHECKPOINTS_APART == 0
-            students = self.students if is_checkpoint else self.few
+        for added in range(1, self.additions + 1):
+            students = self.students if self._is_checkpoint(added) else self.few
             for _try in range(_MOST_TRIES):
                 best = _best_by_group(bank, self.design, latest, self.a, self.c, idle)
                 group, (saving, b) = max(best.items(), key=lambda pair: pair[1])
@@ -130,7 +145,7 @@ class _Search:
             measured = measures(latest) if students == self.students else {}
             steps.append({"new_group": group, "a": self.a, "b": b, "saving": saving} | measured)
             if progress:
-                progress(added, count)
+                progress(added, self.additions)
         return _interpolated(pd.DataFrame(steps))
 
     def by_group(self, steps: pd.DataFrame) -> pd.DataFrame:
@@ -138,20 +153,27 @@ class _Search:
         best = _best_by_group(self.bank, self.design, self._with_no_new_item, self.a, self.c)
         first_addition = steps[1:2].set_index(["new_group", "b"])["rmse"].to_dict()
         rows = {}
-        for group, (_, b) in best.items():
-            rmse = first_addition.get((group, b))
-            if rmse is None:
+        for group, (saving, b) in best.items():
+            if self._interpolates_firsts:
+                rmse = np.interp(saving, _saved_so_far(steps), steps["rmse"])
+            elif (group, b) in first_addition:
+                rmse = first_addition[group, b]
+            else:
                 larger = _with_item(self.bank, group, self.a, b, self.c)
                 rmse = measures(self._run(larger, self.students))["rmse"]
             rows[group] = {"first_a": self.a, "first_b": b, "first_rmse": rmse}
-        return pd.DataFrame.from_dict(rows, "index")
+        table = pd.DataFrame.from_dict(rows, "index")
+        return table.assign(first_simulated=not self._interpolates_firsts)
+
+
+def _saved_so_far(steps: pd.DataFrame) -> pd.Series:
+    return steps["saving"].clip(lower=_LEAST_SAVING).cumsum()
 
 
 def _interpolated(steps: pd.DataFrame) -> pd.DataFrame:
     """Fill in the measures between checkpoints, in proportion to the items' expected savings."""
-    saved = steps["saving"].clip(lower=_LEAST_SAVING).cumsum()
     figures = steps.drop(columns=["new_group", "a", "b", "saving"])
-    filled = figures.set_index(saved).interpolate("index").reset_index(drop=True)
+    filled = figures.set_index(_saved_so_far(steps)).interpolate("index").reset_index(drop=True)
     return steps.assign(**filled, simulated=steps["rmse"].notna())
 
 
@@ -182,9 +204,9 @@ def bank_gaps(
     """Find the items that a bank lacks, by adding imagined right-or-wrong ones where each helps most.
 
     It is a greedy search, which simulates a few classes after each addition. All the simulees take the
-    course with no new item, with each group's first, and after the first addition, every fifth and the
-    last. The errors in between are interpolated by the items' information. The cap and the groups'
-    shares stay as they began.
+    course with no new item, after every fifth addition, and after the last. The errors in between are
+    interpolated by the items' information. So are those with one item alone, under the hierarchical
+    prior and with five additions or more. The cap and the groups' shares stay as they began.
 
     Args:
         bank: Anything that `read_bank` takes.
@@ -192,15 +214,16 @@ def bank_gaps(
         additions: How many items to add.
         discrimination: The new items' `a`. By default it is the bank's highest, which its writers
             have shown that they can reach.
-        thorough: Whether all the simulees take the course after every addition. They always do on
-            paths of your own, or if they are fewer than four classes.
+        thorough: Whether to interpolate nothing. That is always so on paths of your own, or with
+            fewer than four classes.
         scenario, students, class_size, consistency, practice, seed, progress: As for `simulate`.
         **options: Those of `make_design`.
 
     Returns:
         By `added`, from 0: the item's `new_group`, `a` and `b`, the errors as `plan` defines
         them, and whether those were `simulated`. By `group`: the `first_a` and `first_b` of the one
-        item that the group lacks most, and the `first_rmse` with it.
+        item that the group lacks most, the `first_rmse` with it, and whether that was
+        `first_simulated`.
     """
     bank = read_bank(bank)
     bank.require_built_in("Adding imagined items")
@@ -219,8 +242,9 @@ def bank_gaps(
     of_runs: dict[str, Any] = {"scenario": scenario, "class_size": class_size, "seed": seed}
     of_runs |= {"consistency": consistency, "practice": practice}
     few = first_round(students, class_size or DEFAULT_CLASS_SIZE, scenario)
-    search = _Search(bank, chosen, a, c, students, students if thorough else few, of_runs)
-    steps = search.add_items(additions, progress)
+    few = students if thorough else few
+    search = _Search(bank, chosen, a, c, students, few, additions, of_runs)
+    steps = search.add_items(progress)
     by_addition = steps.drop(columns=["items", "saving"])
     result = as_dataset(by_addition, "added").merge(as_dataset(search.by_group(steps), "group"))
     kept = chosen.settings() | {"bank": bank.name, "synthetic_bank": bank.synthetic}

@@ -1,6 +1,7 @@
 """Sample the growth model, and check that the students' windows of nodes were large enough."""
 
 import math
+from functools import partial
 
 import pymc as pm
 import xarray as xr
@@ -9,6 +10,7 @@ from ...data.errors import ConvergenceError
 from ...irt.distributions import Normal
 from ...kernels.likelihood.growth import Layout
 from ..models.growth.building import GrowthModel
+from ..models.growth.expansion import rough_gradients
 from ..models.growth.means import COVARIATE_SD
 from ..models.growth.model import Growth
 from ..models.growth.windows import draws_for_windows, fitted_layouts, is_accurate
@@ -29,8 +31,11 @@ def sample_growth(
     estimates_items = known.bank is None or bool(known.new)
     nearly_normal = not estimates_items or is_nearly_normal(growth.log.counts.sum(axis=1))
     items = len(growth.log.items) if estimates_items else 0
+    roughen = partial(rough_gradients, built.likelihood, built.density)
     for slack in (1.5, 2.2, 3.3):
-        tree = sample_quickly(built.density, nearly_normal, **sampling, items=items)
+        tree = sample_quickly(
+            built.density, nearly_normal, **sampling, items=items, roughen=roughen
+        )
         posterior = tree["posterior"].to_dataset()
         draws = growth.draws(posterior, most=24)
         some = growth.draws(posterior, most=draws_for_windows(growth.log))

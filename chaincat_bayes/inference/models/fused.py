@@ -16,7 +16,7 @@ from ...kernels.jit.compiling import SOURCE_HASH
 from ...kernels.likelihood.bifactor import bifactor_likelihood
 from ...kernels.likelihood.chained import chain_likelihood
 from ...kernels.likelihood.complete import complete_likelihood
-from ...kernels.likelihood.growth import growth_likelihood
+from ...kernels.likelihood.growth_op import growth_likelihood
 from ...kernels.likelihood.marginal import marginal_likelihood
 
 # An Op holds only its kernel's name, so that it can be pickled and its compiled graph cached.

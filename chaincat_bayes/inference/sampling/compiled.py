@@ -9,7 +9,7 @@ import hashlib
 import pickle
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from typing import NamedTuple, Self
@@ -23,7 +23,7 @@ from pytensor.graph.basic import Variable, equal_computations
 from pytensor.tensor import TensorVariable
 
 from ...data.files import write_whole
-from ...irt.maths import Floats
+from ...irt.maths import Floats, Tensor
 from ...kernels.jit.cache_repair import discard_broken_files
 
 discard_broken_files(str(pytensor.config.base_compiledir / "numba"))
@@ -94,12 +94,27 @@ class _Compiled(NamedTuple):
 _RECENT: deque[_Compiled] = deque(maxlen=64)
 
 
+class VectorFunction(NamedTuple):
+    """It reads the shared variables at each call, and threads may share it."""
+
+    bare: Callable[..., Sequence[Floats]]
+    storage: dict[SharedVariable, list[Tensor]]  # each list holds one value
+
+    def __call__(self, vector: Floats) -> Sequence[Floats]:
+        return self.bare(vector, *[cell[0] for cell in self.storage.values()])
+
+    def given(self, data: Mapping[SharedVariable, Tensor]) -> Self:
+        """The same function, with these values in place of some shared variables' own."""
+        cells = {shared: [shared.type.filter(value)] for shared, value in data.items()}
+        return self._replace(storage=self.storage | cells)
+
+
 def as_function(
     vector: TensorVariable,
     outputs: list[TensorVariable],
     derive: Callable[[], list[TensorVariable]] | None = None,
-) -> Callable[[Floats], Sequence[Floats]]:
-    """The function reads the shared variables at each call, and threads may share it.
+) -> VectorFunction:
+    """The `outputs`, as a function of the `vector`.
 
     With `derive`, it computes what that gives, such as the outputs and their gradient. That must
     depend on nothing but the `outputs`.
@@ -115,11 +130,4 @@ def as_function(
         bare.targetoptions["nogil"] = True
         compiled = _Compiled(graph, bool(derive), bare)
         _RECENT.append(compiled)
-    bare = compiled.function
-    storage = [shared.container.storage for shared in data]
-
-    def call(values: Floats) -> Sequence[Floats]:
-        found: Sequence[Floats] = bare(values, *[cell[0] for cell in storage])
-        return found
-
-    return call
+    return VectorFunction(compiled.function, {shared: shared.container.storage for shared in data})

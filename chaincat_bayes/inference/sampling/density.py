@@ -5,6 +5,9 @@ functions that PyTensor compiles are cached on disk, and serve any data of the s
 """
 
 import timeit
+from collections.abc import Mapping
+from copy import copy
+from typing import Self
 
 import numba
 import numpy as np
@@ -12,10 +15,11 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
+from pytensor.compile import SharedVariable
 from pytensor.graph import graph_replace, rewrite_graph
 from pytensor.tensor import TensorVariable
 
-from ...irt.maths import Floats
+from ...irt.maths import Floats, Tensor
 from ..models.prior_set import described
 from .compiled import as_function
 
@@ -68,6 +72,12 @@ class Density:
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         value, gradient = self._evaluate(self.shift + self.scaled(point))
         return float(value), self.scaled(gradient)
+
+    def given(self, data: Mapping[SharedVariable, Tensor]) -> Self:
+        """A copy in today's coordinates, with these values in place of some shared variables' own."""
+        other = copy(self)
+        other._evaluate = self._evaluate.given(data)
+        return other
 
     def useful_cores(self) -> int:
         """Chains take turns at the GIL between gradients, so very quick ones are best run alone."""

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -18,7 +18,7 @@ from ...data.errors import ConvergenceError, check_count
 from ...irt.maths import Floats
 from .density import Density
 from .nuts import Effort, run_chains
-from .split_hmc import SplitChains
+from .split_hmc import RoughGradients, SplitChains
 from .whitening import whiten_in_place
 
 
@@ -52,12 +52,14 @@ def sample_quickly(
     seed: int,
     progress: Progress | None,
     items: int = 0,
+    roughen: Callable[[], RoughGradients | None] | None = None,
 ) -> xr.DataTree:
     """Draws of one of this package's models, which pass the checks of `by_nuts`.
 
     If the posterior should be `nearly_normal`, split HMC goes first, and draws until the checks pass
     with a margin. NUTS takes over if it cannot. The more `items` are estimated, the more it draws, as a
-    bank's draws must give its covariance too, to serve as a prior later.
+    bank's draws must give its covariance too, to serve as a prior later. If `roughen` gives rough
+    gradients of the whitened density, those are tried before its own.
     """
     began = time.process_time()
     tree = None
@@ -65,7 +67,10 @@ def sample_quickly(
         with threadpool_limits(1):  # each chain has a core already
             whiten_in_place(density)
             length = draws or max(_draws_for(items) // chains, 150)
-            tree = _by_split_hmc(density, length, chains, seed, progress)
+            if roughen and (rough := roughen()):
+                tree = _by_split_hmc(density, length, chains, seed, progress, rough)
+            if tree is None:
+                tree = _by_split_hmc(density, length, chains, seed, progress)
     if tree is None:
         tree = by_nuts(density, draws or NUTS_DRAWS, chains, seed, progress, EFFORTS)
     tree["sample_stats"].attrs["cpu_seconds"] = time.process_time() - began
@@ -93,9 +98,14 @@ def _shortfall(found: Diagnostics) -> float:
 
 
 def _by_split_hmc(
-    density: Density, length: int, chains: int, seed: int, progress: Progress | None
+    density: Density,
+    length: int,
+    chains: int,
+    seed: int,
+    progress: Progress | None,
+    rough: RoughGradients | None = None,
 ) -> xr.DataTree | None:
-    running = SplitChains(density, chains, seed)
+    running = SplitChains(density, chains, seed, rough)
     if not running.tune():
         return None
     longest = _MOST_GROWTH * length

@@ -5,6 +5,9 @@ log density is left to the leapfrog (Shahbaba, Lan, Johnson and Neal 2014, Stati
 24, 339). A quarter turn gives a fresh draw, and takes a few gradients however many parameters there
 are. The Metropolis step keeps the posterior exact, whether or not it is normal.
 
+Nor does that step need the gradients to be exact, so long as they depend on the position alone
+(Rasmussen 2003, Bayesian Statistics 7, 651). A model may therefore offer `RoughGradients`.
+
 The standard normal is in z, which skewed.py maps to the density's own coordinates.
 """
 
@@ -21,10 +24,18 @@ from .density import Density
 from .skewed import SkewedNormal
 
 _STEPS = (1, 2, 3, 4, 6, 9)  # in a quarter turn
+_ROUGH_STEPS = (4, 9)  # rough ones cost little beside the exact density at their end
 _TARGET_ACCEPT = 0.85
 _DOUBTFUL_RATES = (0.75, 0.9)  # of acceptance; between these, a short trial cannot decide
 _ROUND = 20  # draws; the work goes in short rounds, so that Ctrl-C is heard
 _DIVERGENT = 1000.0  # an error in the energy, as for NUTS
+
+
+class RoughGradients(NamedTuple):
+    """A density's quick stand-ins, which both give the same approximate gradient."""
+
+    on_the_way: Density  # its log density is not used
+    at_the_end: Density  # its log density is exact
 
 
 class _State(NamedTuple):
@@ -45,11 +56,14 @@ class _Draw(NamedTuple):
 
 
 class _Chain:
-    def __init__(self, density: Density, random: np.random.Generator) -> None:
-        self._density = density
+    def __init__(
+        self, on_the_way: Density, at_the_end: Density, random: np.random.Generator
+    ) -> None:
+        self._on_the_way = on_the_way
+        self._at_the_end = at_the_end
         self._random = random
-        start = random.uniform(-2, 2, len(density.shift))
-        self._state = _State(start, *density(start))
+        start = random.uniform(-2, 2, len(at_the_end.shift))
+        self._state = _State(start, *at_the_end(start))
         self.draws: list[_Draw] = []
         self.gradients: list[Floats] = []  # at the draws of the last call alone, to save memory
 
@@ -70,11 +84,11 @@ class _Chain:
         cosine, sine = math.cos(angle), math.sin(angle)
         # The normal's own gradient is -z, so this is that of the rest.
         half_kick = angle / 2 * (gradient + z)
-        for _ in range(steps):
+        for density in [*[self._on_the_way] * (steps - 1), self._at_the_end]:
             momentum = momentum + half_kick
             z, momentum = cosine * z + sine * momentum, cosine * momentum - sine * z
             point = skewed.point_at(z)
-            state = _State(point, *self._density(point))
+            state = _State(point, *density(point))
             log_density, gradient = skewed.in_z(z, state.log_density, state.gradient)
             half_kick = angle / 2 * (gradient + z)
             momentum = momentum + half_kick
@@ -91,10 +105,14 @@ class _Chain:
 class SplitChains:
     """Chains on a whitened density. `tune` them, and then `extend` them as often as need be."""
 
-    def __init__(self, density: Density, chains: int, seed: int) -> None:
+    def __init__(
+        self, density: Density, chains: int, seed: int, rough: RoughGradients | None = None
+    ) -> None:
         streams = np.random.default_rng(seed).spawn(chains)
-        self._chains = [_Chain(density, random) for random in streams]
-        self._threads = density.useful_cores()
+        on_the_way, at_the_end = rough or (density, density)
+        self._chains = [_Chain(on_the_way, at_the_end, random) for random in streams]
+        self._threads = at_the_end.useful_cores()
+        self._choices = _ROUGH_STEPS if rough else _STEPS
         self._skewed = SkewedNormal.standard(len(density.shift))
         self._steps = _STEPS[-1]
 
@@ -120,7 +138,7 @@ class SplitChains:
             self._skewed = SkewedNormal.nearest(points, gradients)
         if not np.isfinite(self._skewed.mean).all():  # the chains stood still, or a gradient did
             return False
-        for steps in _STEPS:
+        for steps in self._choices:
             rates = [draw.acceptance_rate for draw in self._try_out(steps, _ROUND // 2)]
             if _DOUBTFUL_RATES[0] < np.mean(rates) < _DOUBTFUL_RATES[1]:
                 rates += [draw.acceptance_rate for draw in self._try_out(steps, _ROUND)]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...irt.blanks import PROPENSITIES, PROPENSITY_SHARES
 from ...irt.growth import DEPARTING_STEPS, departing_step
-from ...irt.maths import Floats, Ints, Tensor
+from ...irt.maths import Floats, Ints
 from ..jit.compiling import allocating, inlined, kernel, not_inlined
 from ..jit.lanes import LANES, Lanes, add, larger, load, splat, store, total
 from ..repeats import LogOdds
@@ -301,63 +301,3 @@ def without_gradient(
     """Only fill in `students`."""
     no_gradient = Parameters(*(np.empty((0, *values.shape[1:])) for values in parameters))
     sum_out_paths(layout, items, parameters, students, no_gradient, by_items=np.empty((0, 3)))
-
-
-@kernel
-def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
-    """`sum_out_paths` for PyTensor, which passes plain arrays in order.
-
-    They are the fields of `Parameters` and of `LogOdds`, whether the items are free, and the fields
-    of `Windows`, `Rows` and `Spans`. Gives each student's log likelihood, and the gradients of their
-    sum in the parameters, in the logistic items and in the table of any others.
-    """
-    mean, fan, omits_unknown, omits_known, omitting, effects = arrays[:6]
-    spread, step, departures, consistency, topics = arrays[6:11]
-    logistic, table, origin, spacing, top_marks, are_free = arrays[11:17]
-    layout = Layout(Windows(*arrays[17:23]), Rows(*arrays[23:33]), Spans(*arrays[33:]))
-    # Copies are contiguous, so the parts of the kernel need only be compiled for such arrays.
-    items = LogOdds(logistic.copy(), table.copy(), origin.item(), spacing.item(), top_marks)
-    parameters = Parameters(
-        mean.copy(),
-        fan.copy(),
-        omits_unknown.copy(),
-        omits_known.copy(),
-        omitting.copy(),
-        effects.copy(),
-        spread.copy(),
-        step.copy(),
-        departures.copy(),
-        consistency.copy(),
-        topics.copy(),
-    )
-
-    log_likelihood = np.full(len(layout.windows.first), -np.inf)
-    none, no_table = np.zeros(0), np.zeros((0, 0))
-    students = Students(log_likelihood, none, no_table, no_table, no_table, none)
-    by_test = np.zeros((4, *mean.shape))
-    of_walk = np.zeros((4, len(mean)))
-    gradient = Parameters(
-        by_test[0],
-        by_test[1],
-        by_test[2],
-        by_test[3],
-        np.zeros(omitting.shape),
-        np.zeros(effects.shape),
-        of_walk[0],
-        of_walk[1],
-        of_walk[2],
-        of_walk[3],
-        np.zeros(topics.shape),
-    )
-    by_logistic, by_table = np.zeros(logistic.shape), np.zeros(table.shape)
-    by_items = by_logistic if len(logistic) else by_table
-    of_answers = mean.sum() + fan.sum() + effects.sum() + topics.sum() + table.sum()
-    is_finite = np.isfinite(of_answers + spread.sum() + step.sum())
-    if is_finite and min(step.min(), spread.min()) > 1e-6:
-        wanted = by_items[: len(by_items) * are_free.item()]
-        sum_out_paths(layout, items, parameters, students, gradient, wanted)
-    if not np.isfinite(log_likelihood.sum() + of_walk.sum() + by_test.sum()):
-        log_likelihood[:] = -np.inf
-        by_test[:] = of_walk[:] = by_items[:] = 0
-        gradient.omitting[:] = gradient.effects[:] = gradient.topics[:] = 0
-    return (log_likelihood, *gradient[:], by_logistic, by_table)

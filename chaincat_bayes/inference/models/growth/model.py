@@ -44,6 +44,7 @@ from ....irt.partial_credit import Polytomous
 from ....irt.repeats import Habits
 from ....irt.topics import Topics
 from ....kernels.likelihood.growth import Layout
+from ....kernels.likelihood.growth_op import Expansion
 from ....kernels.likelihood.log_table import Parameters
 from ....kernels.likelihood.rows import Rows, find_spans
 from ....kernels.repeats import LogOdds
@@ -73,6 +74,9 @@ class GrowthLikelihood(Likelihood):
         self.growth = growth
         self.layout = layout
         self.arrays = [pytensor.shared(array) for array in as_arrays(layout)]
+        # These keep their values. expansion.py makes functions that read others in their place.
+        self.wants_value = pytensor.shared(np.array(1))
+        self.expansion = [pytensor.shared(array) for array in Expansion.none()]
 
     def move_to(self, layout: Layout) -> None:
         self.layout = layout
@@ -94,7 +98,7 @@ class GrowthLikelihood(Likelihood):
             arrays = as_arrays(
                 Layout(windows, rows, find_spans(rows, windows.first, windows.width))
             )
-        data = [*of_table, int(bool(items)), *arrays]
+        data = [*of_table, int(bool(items)), self.wants_value, *self.expansion, *arrays]
         of_items = [x if is_variable(x) else pytensor.shared(x) for x in (logistic, table)]
         return log_likelihood_by_student("growth", [*parameters, *of_items], data)
 

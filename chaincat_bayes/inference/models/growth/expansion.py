@@ -1,0 +1,70 @@
+"""Rough gradients for a large log, from its log likelihood's expansion about the mode.
+
+Many answers make the likelihood nearly normal in its own parameters, such as the curve and the topics'
+offsets. What keeps the posterior from being normal is the hierarchical prior, and that is quick.
+So only the likelihood is expanded, and a draw needs one forward pass over the students.
+"""
+
+import numpy as np
+from scipy.linalg import qr
+
+from ....fitting.item_tables import FREE_NODES, log_odds_of
+from ....irt.maths import Floats, Ints
+from ....kernels.likelihood.growth import Students, sum_out_paths
+from ....kernels.likelihood.growth_op import Expansion
+from ....kernels.likelihood.log_table import Parameters
+from ...sampling.density import Density
+from ...sampling.split_hmc import RoughGradients
+from .model import GrowthLikelihood
+from .windows import GrowthDraw
+
+_FEWEST_ANSWERS = 4000  # with fewer, the exact gradient is about as quick
+_NUDGE = 1e-4  # in posterior SDs
+_NEGLIGIBLE = 1e-3  # of an entry's own movement, the share that the entries before it leave
+
+
+def rough_gradients(likelihood: GrowthLikelihood, density: Density) -> RoughGradients | None:
+    """None for a small log. The `density` is that of the likelihood's model, and is whitened."""
+    if likelihood.growth.log.counts.sum() < _FEWEST_ANSWERS:
+        return None
+    expansion = expand(likelihood, density)
+    with_value = dict(zip(likelihood.expansion, expansion, strict=True))
+    without_value = with_value | {likelihood.wants_value: np.array(0)}
+    return RoughGradients(density.given(without_value), density.given(with_value))
+
+
+def expand(likelihood: GrowthLikelihood, density: Density) -> Expansion:
+    """By differences of the gradient, as each of the density's coordinates is nudged from the mode."""
+    size = len(density.shift)
+    points = np.vstack([np.zeros(size), _NUDGE * np.eye(size)])
+    draws = likelihood.growth.draws(density.groups(points[None])["posterior"])
+    vectors, gradients = np.stack([_with_gradient(likelihood, draw) for draw in draws], axis=1)
+    moves = vectors[1:] - vectors[0]
+    in_coordinates = moves @ (gradients[0] - gradients[1:]).T
+    places = _independent_columns(moves)
+    to_coordinates = np.linalg.pinv(moves[:, places])
+    curvature = to_coordinates @ in_coordinates @ to_coordinates.T
+    return Expansion(vectors[0], gradients[0], places, (curvature + curvature.T) / 2)
+
+
+def _with_gradient(likelihood: GrowthLikelihood, draw: GrowthDraw) -> tuple[Floats, Floats]:
+    """A draw as the vector of an `Expansion`, and the log likelihood's gradient in it."""
+    are_fixed = likelihood.growth.fixed_items is not None
+    log_odds = log_odds_of(draw.items, None if are_fixed else FREE_NODES)
+    items = log_odds.logistic if len(log_odds.logistic) else log_odds.table
+    students = Students.empty(len(likelihood.layout.windows.first))
+    gradient = Parameters(*(np.zeros(values.shape) for values in draw.parameters))
+    by_items = np.zeros(items.shape)
+    wanted_items = by_items[:0] if are_fixed else by_items
+    sum_out_paths(likelihood.layout, log_odds, draw.parameters, students, gradient, wanted_items)
+    vector = np.concatenate([*draw.parameters, items], axis=None)
+    return vector, np.concatenate([*gradient, by_items], axis=None)
+
+
+def _independent_columns(moves: Floats) -> Ints:
+    """The fewest from which all the others follow, by the QR decomposition with pivoting."""
+    lengths = np.linalg.norm(moves, axis=0)
+    moving = np.flatnonzero(lengths > 1e-6 * _NUDGE)  # less is rounding error
+    triangle, order = qr(moves[:, moving] / lengths[moving], mode="r", pivoting=True)
+    rank = np.sum(abs(np.diag(triangle)) > _NEGLIGIBLE)
+    return np.asarray(moving[order[:rank]])
