@@ -79,3 +79,9 @@ def not_inlined[F: Callable[..., Any]](function: F) -> F:
 def signed(number: int | np.integer) -> int:
     """As a plain integer. Numba would compile a function again for a literal or an unsigned one."""
     return int(np.int64(number))
+
+
+@inlined
+def as_index(number: int) -> int:
+    """A number that is not negative. The mask shows the compiler so, which spares Numba's check."""
+    return number & (2**62 - 1)

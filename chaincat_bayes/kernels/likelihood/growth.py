@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ...irt.blanks import PROPENSITIES, PROPENSITY_SHARES
 from ...irt.growth import DEPARTING_STEPS, departing_step
 from ...irt.maths import Floats, Ints
-from ..jit.compiling import allocating, inlined, kernel, not_inlined
+from ..jit.compiling import allocating, as_index, inlined, kernel, not_inlined
 from ..jit.lanes import LANES, Lanes, add, larger, load, splat, store, total
 from ..repeats import LogOdds
 from .forward_backward import (
@@ -281,7 +281,7 @@ def sum_out_paths(
     for cell in range(len(parameters.mean)):
         start_cell(layout, items, parameters, cell, work)
         for member in members_of(windows, cell):
-            student = windows.by_cell[member]
+            student = as_index(windows.by_cell[member])
             students.log_likelihood[student] = filter_student(layout, student, work)
             if wants_gradient or wants_posteriors:
                 backward(work.walk, windows.width[student], work.messages)

@@ -10,7 +10,7 @@ import numpy as np
 from ...irt.blanks import LEFT_BLANK, PROPENSITIES, given_blank
 from ...irt.maths import Floats
 from ...irt.repeats import MOST_RECALLED, chance_of, given_earlier, odds_ratio
-from ..jit.compiling import inlined, not_inlined
+from ..jit.compiling import as_index, inlined, not_inlined
 from ..jit.lanes import LANES, Lanes, add, clip, larger, load, splat, store, total
 from ..repeats import LEAST_LIKELIHOOD, MOST_ODDS, LogOdds, odds_at
 from .log_blanks import differentiate_with_blanks, tabulate_with_blanks
@@ -33,19 +33,17 @@ def fill_odds_ratios(consistency: float, table: OutcomeTable) -> None:
     for meeting in range(MOST_RECALLED):
         ratio = odds_ratio(consistency, meeting)
         nudged = odds_ratio(consistency - _NUDGE, meeting)
-        table.odds_ratios[meeting] = ratio
-        table.log_ratios_by_consistency[meeting] = np.log(ratio / nudged) / _NUDGE
+        log_ratio_by_consistency = np.log(ratio / nudged) / _NUDGE
+        table.odds_ratios[meeting, 0] = ratio
+        table.odds_ratios[meeting, 1] = 1 / ratio
+        table.log_ratios_by_consistency[meeting, 0] = log_ratio_by_consistency
+        table.log_ratios_by_consistency[meeting, 1] = -log_ratio_by_consistency
 
 
 @inlined
-def _agree(rows: Rows, row: int, other_row: int) -> bool:
-    return bool((rows.mark[row] == 1) == (rows.mark[other_row] == 1))
-
-
-@inlined
-def _ratio_between(rows: Rows, row: int, earlier_row: int, ratio: float) -> float:
-    """The odds ratio between two rows' own marks."""
-    return ratio if _agree(rows, row, earlier_row) else 1 / ratio
+def _differ(rows: Rows, row: int, other_row: int) -> int:
+    """1 if only one of two rows is a right answer, and 0 if both or neither are."""
+    return int((rows.mark[row] == 1) != (rows.mark[other_row] == 1))
 
 
 @inlined
@@ -61,10 +59,10 @@ def _condition_on_earlier(rows: Rows, spans: Spans, row: int, table: OutcomeTabl
     meetings = spans.meetings[row]
     earlier_row = row
     for meeting in range(meetings - 1, -1, -1):
-        earlier_row = table.earlier_rows[meeting] = rows.parent[earlier_row]
+        earlier_row = table.earlier_rows[as_index(meeting)] = as_index(rows.parent[earlier_row])
     for meeting in range(meetings):
-        earlier_row = table.earlier_rows[meeting]
-        ratio = _ratio_between(rows, row, earlier_row, table.odds_ratios[meeting])
+        earlier_row = as_index(table.earlier_rows[meeting])
+        ratio = table.odds_ratios[meeting, _differ(rows, row, earlier_row)]
         earlier = _place_in(spans, earlier_row, row)
         before = spans.start[row] + (meetings - meeting) * width
         is_after_blank = rows.mark[earlier_row] == LEFT_BLANK
@@ -87,17 +85,21 @@ def tabulate(
     table: OutcomeTable,
 ) -> None:
     """Fill in a cell's likelihoods, and set their derivatives to zero. The `nodes` are of `own`."""
-    cells_rows = range(rows.cell_starts[cell], rows.cell_starts[cell + 1])
+    cells_rows = range(as_index(rows.cell_starts[cell]), rows.cell_starts[cell + 1])
     for row in cells_rows:
         start = spans.start[row]
         width = spans.width[row]
         at_zero, by_own = theta_by_own(rows, parameters, cell, row)
         of_bank = start + spans.meetings[row] * width
+        item = rows.item[row]
+        is_right = rows.mark[row] == 1
+        theta = at_zero + by_own * own_at(nodes, spans.first[row])
+        stride = by_own * LANES * (nodes[1] - nodes[0])
         for node in range(0, width, LANES):
-            own = own_at(nodes, spans.first[row] + node)
-            odds, _ = odds_at(items, rows.item[row], at_zero + by_own * own)
-            store(table.chance, of_bank + node, chance_of(rows.mark[row] == 1, odds))
+            odds, _ = odds_at(items, item, theta)
+            store(table.chance, of_bank + node, chance_of(is_right, odds))
             store(table.by_log_chance, start + node, splat(0.0))
+            theta += stride
 
     for row in cells_rows:
         places = range(spans.start[row], spans.start[row] + spans.width[row], LANES)
@@ -145,11 +147,10 @@ def _back_through_earlier(rows: Rows, spans: Spans, row: int, table: OutcomeTabl
     by_consistency = splat(0.0)
     earlier_row = row
     for meeting in range(spans.meetings[row] - 1, -1, -1):
-        earlier_row = rows.parent[earlier_row]
-        ratio = _ratio_between(rows, row, earlier_row, table.odds_ratios[meeting])
-        log_ratio_by_consistency = table.log_ratios_by_consistency[meeting]
-        if not _agree(rows, row, earlier_row):
-            log_ratio_by_consistency *= -1
+        earlier_row = as_index(rows.parent[earlier_row])
+        pair = (as_index(meeting), _differ(rows, row, earlier_row))
+        ratio = table.odds_ratios[pair]
+        log_ratio_by_consistency = table.log_ratios_by_consistency[pair]
         earlier = _place_in(spans, earlier_row, row)
         before = start + (spans.meetings[row] - meeting) * width
         is_after_blank = rows.mark[earlier_row] == LEFT_BLANK
@@ -192,8 +193,10 @@ def differentiate(
     the items are fixed.
     """
     by_consistency = splat(0.0)
-    for row in range(rows.cell_starts[cell + 1] - 1, rows.cell_starts[cell] - 1, -1):
-        test = rows.test[row]
+    stride = LANES * (nodes[1] - nodes[0])
+    for number in range(rows.cell_starts[cell + 1] - 1, rows.cell_starts[cell] - 1, -1):
+        row = as_index(number)
+        test = as_index(rows.test[row])
         item = rows.item[row]
         start = spans.start[row]
         by_shift = by_fan_of_test = 0.0
@@ -208,11 +211,11 @@ def differentiate(
         by_consistency += _back_through_earlier(rows, spans, row, table)
 
         of_bank = start + spans.meetings[row] * spans.width[row]
-        sign = 1.0 if rows.mark[row] == 1 else -1.0
+        sign = 2.0 * (rows.mark[row] == 1) - 1.0
         at_zero, by_own = theta_by_own(rows, parameters, cell, row)
         by_theta = by_fan = splat(0.0)
+        own = own_at(nodes, spans.first[row])
         for node in range(0, spans.width[row], LANES):
-            own = own_at(nodes, spans.first[row] + node)
             theta = at_zero + by_own * own
             _, slope = odds_at(items, item, theta)
             chance = load(table.chance, of_bank + node)
@@ -224,11 +227,12 @@ def differentiate(
             by_fan += by_log_odds * slope * own
             if len(by_items):
                 add_to_item(items, item, theta, by_log_odds, by_items)
+            own += stride
         by_shift += total(by_theta)
         by_fan_of_test += total(by_fan)
         gradient.mean[cell, test] += by_shift * rows.weight[row]
         gradient.fan[cell, test] += by_fan_of_test * rows.weight[row]
-        gradient.topics[rows.offset_row[row], test] += by_shift
+        gradient.topics[as_index(rows.offset_row[row]), test] += by_shift
         for effect in range(rows.predictors.shape[1]):
             gradient.effects[cell, effect] += by_shift * rows.predictors[row, effect]
     gradient.consistency[cell] += total(by_consistency)

@@ -7,7 +7,7 @@ import numpy as np
 from ...irt.blanks import PROPENSITIES, Omissions
 from ...irt.maths import Floats, Ints
 from ...irt.repeats import MOST_RECALLED
-from ..jit.compiling import allocating, inlined
+from ..jit.compiling import allocating, as_index, inlined
 from ..jit.lanes import Lanes, exp, ramp, scatter_add, total
 from ..jit.rows import aligned_empty
 from ..repeats import LogOdds, place_in_table
@@ -44,8 +44,8 @@ class OutcomeTable(NamedTuple):
     silent: Floats  # of a blank, as for `given_blank`
     by_silent: Floats
     propensity_ratios: Floats  # (propensity,) what each multiplies the odds of a blank by
-    odds_ratios: Floats  # (meeting,)
-    log_ratios_by_consistency: Floats  # (meeting,) the derivatives of their logarithms
+    odds_ratios: Floats  # (meeting, whether the two marks differ)
+    log_ratios_by_consistency: Floats  # likewise, the derivatives of their logarithms
     earlier_rows: Ints  # (meeting,) of the row in hand
 
 
@@ -68,8 +68,8 @@ def empty_table(rows: Rows, spans: Spans, parameters: Parameters) -> OutcomeTabl
         block[-2],
         block[-1],
         np.empty(len(PROPENSITIES)),
-        np.empty(MOST_RECALLED),
-        np.empty(MOST_RECALLED),
+        np.empty((MOST_RECALLED, 2)),
+        np.empty((MOST_RECALLED, 2)),
         np.full(MOST_RECALLED, 0),
     )
 
@@ -77,7 +77,7 @@ def empty_table(rows: Rows, spans: Spans, parameters: Parameters) -> OutcomeTabl
 @inlined
 def has_blanks(parameters: Parameters, cell: int, test: int) -> bool:
     """If so, the test's likelihood is summed over the propensities."""
-    return bool(parameters.omits_unknown[cell, test] > 0)
+    return bool(parameters.omits_unknown[cell, as_index(test)] > 0)
 
 
 @inlined
@@ -90,9 +90,9 @@ def may_be_blank(rows: Rows, items: LogOdds, parameters: Parameters, cell: int, 
 @inlined
 def theta_by_own(rows: Rows, parameters: Parameters, cell: int, row: int) -> tuple[float, float]:
     """The intercept and slope of: base + weight (mean + fan own) + topic + effects . predictors"""
-    test = rows.test[row]
+    test = as_index(rows.test[row])
     intercept = rows.base[row] + rows.weight[row] * parameters.mean[cell, test]
-    intercept += parameters.topics[rows.offset_row[row], test]
+    intercept += parameters.topics[as_index(rows.offset_row[row]), test]
     for effect in range(rows.predictors.shape[1]):
         intercept += parameters.effects[cell, effect] * rows.predictors[row, effect]
     return float(intercept), float(rows.weight[row] * parameters.fan[cell, test])

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...irt.maths import Floats, Ints
 from ...irt.repeats import MOST_RECALLED
-from ..jit.compiling import allocating, inlined, kernel
+from ..jit.compiling import allocating, as_index, inlined, kernel
 from ..jit.lanes import padded
 
 
@@ -106,9 +106,13 @@ def with_recalled(rows: Rows, theta: Floats, mean: Floats, fan: Floats, log_weig
     cell_starts = new_number[rows.cell_starts - 1] + 1
     of_answer = new_number[rows.of_answer.ravel()].reshape(rows.of_answer.shape)
     found = _empty_rows(cell_starts[-1], cell_starts, of_answer, rows.predictors.shape[1])
+    weights = np.empty((theta.shape[1], theta.shape[1]))  # by this test and the earlier one
     for cell in range(len(theta)):
-        for row in range(rows.cell_starts[cell], rows.cell_starts[cell + 1]):
-            place = new_number[row]
+        # Classmates have the same weights.
+        if cell == 0 or (log_weight[cell] != log_weight[cell - 1]).any():
+            weights = np.exp(log_weight[cell].reshape(-1, 1) - log_weight[cell])
+        for row in range(as_index(rows.cell_starts[cell]), rows.cell_starts[cell + 1]):
+            place = as_index(new_number[row])
             _copy_row(rows, row, found, place)
             found.parent[place] = new_number[rows.parent[row]]
             found.base[place] = 0.0
@@ -116,12 +120,13 @@ def with_recalled(rows: Rows, theta: Floats, mean: Floats, fan: Floats, log_weig
             recalled = row
             for _ in range(earlier[row]):
                 found.parent[place] = place - 1
-                place -= 1
-                recalled = rows.parent[recalled]
+                place = as_index(place - 1)
+                recalled = as_index(rows.parent[recalled])
                 _copy_row(rows, recalled, found, place)
                 found.parent[place] = -1
-                then, now = rows.test[recalled], rows.test[row]
-                weight = np.exp(log_weight[cell, now] - log_weight[cell, then])
+                then = as_index(rows.test[recalled])
+                now = as_index(rows.test[row])
+                weight = weights[now, then]
                 if_unchanged = mean[cell, then] + fan[cell, then] * own[cell, now]
                 found.base[place] = theta[cell, then] - weight * if_unchanged
                 found.weight[place] = weight
