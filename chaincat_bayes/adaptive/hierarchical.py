@@ -25,6 +25,7 @@ from .grid import (
     make_grid,
     narrowest_posterior,
     normal,
+    posterior_sd,
     reach_of_test,
     skewed,
 )
@@ -233,6 +234,7 @@ class HierarchicalForecaster(Forecaster):
         at_first = Normals(self.fit.priors.start.mean * each, each)
         mean, sd = self._within_reach(self.fit.forecast() if self.fit.tests else at_first, _REACH)
         self._choose_grid(sd.min(), reach_of_test(self._bank, self._length, sd.max()))
+        self._forecast = Normals(mean, sd)
         return normal(self.grid, mean, sd)
 
     def memory(self) -> Memory | None:
@@ -260,6 +262,8 @@ class HierarchicalForecaster(Forecaster):
         self.fit.refit()
 
     def update(self, answers: Answers, posterior: Belief) -> Belief:
+        given_own_answers = Normals(posterior.mean, posterior_sd(self.grid, posterior))
+        self.fit.anticipate(self._forecast, given_own_answers)
         self.take_in(answers)
         paths = self.fit.paths
         mean, sd = self._within_reach(Normals(paths.mean[:, -1], paths.sd[:, -1]), 2 * _REACH)

@@ -22,7 +22,7 @@ from .sweeps import average_rmse
 _FIRST_SHARE = 0.1  # of the simulees, in the first round
 _LATER_SHARE = 0.2  # of them, which each later round adds at least
 _FEWEST_CLASSES = 2
-_DOUBT = 2.0  # an unfinished design's true RMSE may be lower by so many Monte Carlo errors
+_DOUBT = 2.0  # an unfinished design's RMSE may yet fall by so many standard errors
 
 type Measures = dict[str, float]
 
@@ -110,9 +110,9 @@ def race(
 ) -> pd.DataFrame:
     """By design: its `measures`, and whether it is on the `frontier` and is `recommended`.
 
-    A prior that couples classmates is slow to simulate, so its designs start with a few classes. Two
-    Monte Carlo errors are taken off each unfinished design's RMSE, and whichever is then the best gets
-    more simulees. The race ends when the best has met them all.
+    A prior that couples classmates is slow to simulate, so its designs start with a few classes. Each
+    design's RMSE is lowered by as much as the rest of the simulees might lower it. Whichever is then
+    the best gets more of them. The race ends when the best has met them all.
     """
     runs = [partial(simulate, bank, design=design) for design in designs]
 
@@ -132,7 +132,9 @@ def race(
     while True:
         table = pd.DataFrame(rows)
         is_finished = table["students"] == trial.students
-        doubt = (_DOUBT * table["rmse_se"]).mask(is_finished, 0)
+        # The simulees so far are a sample of them all, so the finite population correction applies.
+        share_left = 1 - table["students"] / trial.students
+        doubt = (_DOUBT * table["rmse_se"] * np.sqrt(share_left)).mask(is_finished, 0)
         best = _best(table["items"], table["rmse"] - doubt, goal)
         if is_finished[best]:
             break

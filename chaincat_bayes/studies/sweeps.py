@@ -67,11 +67,11 @@ def average_rmse(simulation: xr.Dataset) -> xr.Dataset:
         Carlo standard errors.
     """
     rmses = []
-    influence = xr.DataArray(0.0)
+    influence = xr.Variable((), 0.0)  # a plain variable spares xarray's aligning of labels
     tests = simulation.sizes["test"]
     for test in range(tests):  # one at a time, as the whole may be large
         theta, truth = (
-            simulation[name].isel(test=test, drop=True) for name in ("theta", "true_theta")
+            simulation.variables[name].isel(test=test) for name in ("theta", "true_theta")
         )
         squared = (theta - truth) ** 2
         rmses.append(squared.mean("student") ** 0.5)
@@ -80,18 +80,20 @@ def average_rmse(simulation: xr.Dataset) -> xr.Dataset:
     apart = influence - influence.mean("student")
     # Classmates share their curve's error, so the class is a better unit where there are enough.
     if simulation.sizes.get("class", 0) >= 20:
-        apart = apart.groupby("in_class").sum().rename(in_class="student")
+        by_student = xr.DataArray(apart, {"in_class": simulation.variables["in_class"]})
+        apart = by_student.groupby("in_class").sum().rename(in_class="student").variable
     variance = (
         apart.var("student", ddof=1) * apart.sizes["student"] / influence.sizes["student"] ** 2
     )
-    by_scenario = xr.concat(rmses, "test").mean("test")
+    by_scenario = xr.Variable.concat(rmses, "test").mean("test")
     return xr.Dataset(
         {
             "time_averaged_rmse": by_scenario,
             "time_averaged_se": variance**0.5,
             "overall_rmse": by_scenario.mean(),
             "overall_se": variance.sum() ** 0.5 / variance.size,
-        }
+        },
+        simulation["theta"].isel(test=0, student=0, drop=True).coords,
     )
 
 

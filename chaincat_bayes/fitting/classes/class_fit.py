@@ -107,6 +107,23 @@ class ClassFit:
     def bank(self) -> Bank:
         return self._bank
 
+    def anticipate(self, forecast: Normals, given_own_answers: Normals) -> None:
+        """Before a test is added, move the next fit's start by what its students' posteriors show.
+
+        It is one of Newton's steps in the curve's next point. A student's log likelihood has in that
+        the slope (posterior mean - forecast mean) / v and the curvature (v - posterior variance) / v^2,
+        where v is their forecast's variance. It often saves a pass over the whole log.
+        """
+        precision = forecast.sd**-2
+        slope = (given_own_answers.mean - forecast.mean) * precision
+        curvature = precision - (given_own_answers.sd * precision) ** 2
+        by_class = self._log.sum_by_class
+        prior_variance = self._rise.sd**2 if self.tests else self.priors.start.sd**2
+        move = by_class(slope) / (np.maximum(by_class(curvature), 0) + 1 / prior_variance)
+        mean = self._posterior.mean.copy()
+        mean[:, -1] = (mean[:, -1] if self.tests else 0.0) + move
+        self._posterior = self._posterior._replace(mean=mean)
+
     def add(self, answers: Answers) -> None:
         """Take in the next test."""
         self._tests.append(answers)
@@ -290,20 +307,25 @@ class ClassFit:
         parameters, _ = self._likelihood.parameters(self._posterior.mean)
         return parameters.omissions()
 
+    @property
+    def _rise(self) -> Normals:
+        """By class, the curve's from the last test to the next."""
+        mean, covariance = self._posterior
+        variance = covariance[:, -1, -1] + covariance[:, -2, -2] - 2 * covariance[:, -1, -2]
+        return Normals(mean[:, -1] - mean[:, -2], np.sqrt(variance))
+
     def forecast(self) -> Normals:
         """By student, the next theta: the last, plus the curve's rise, plus their own step."""
         thetas = self._thetas
-        mean, covariance = self._posterior
-        rise = mean[:, -1] - mean[:, -2]
-        rise_variance = covariance[:, -1, -1] + covariance[:, -2, -2] - 2 * covariance[:, -1, -2]
+        rise, rise_sd = (values[self.in_class] for values in self._rise)
         steps = self.quantiles("step", _Z)
         usual = (steps**2 @ _Z_WEIGHTS)[self.in_class]
         departing = (departing_step(steps) ** 2 @ _Z_WEIGHTS)[self.in_class]
         step_variance = (1 - thetas.departs) * usual + thetas.departs * departing
 
-        variance = thetas.variance[:, -1] + 2 * thetas.with_next_rise + rise_variance[self.in_class]
+        variance = thetas.variance[:, -1] + 2 * thetas.with_next_rise + rise_sd**2
         variance += self._timeline.gaps[self.tests - 1] * step_variance
-        return Normals(thetas.mean[:, -1] + rise[self.in_class], np.sqrt(variance))
+        return Normals(thetas.mean[:, -1] + rise, np.sqrt(variance))
 
     def quantiles(self, name: str, z: Floats) -> Floats:
         """A scalar's posterior quantiles, by class. A `z` of 1.645 asks for the 95th percentile."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...irt.maths import Floats, Ints
-from ..jit.compiling import inlined, kernel, not_inlined, signed
+from ..jit.compiling import as_index, inlined, kernel, not_inlined, signed
 from ..jit.lanes import (
     LANES,
     Lanes,
@@ -271,6 +271,7 @@ def convolve(weights: Floats, log_moves: Floats, in_logs: bool) -> Floats:
     `log_moves` are the log probabilities of moving -reach..reach nodes.
     """
     reach = len(log_moves) // 2
+    even_reach = reach + reach % 2
     students, width = weights.shape
     moves = np.full(len(log_moves) + 2 * LANES, -np.inf)  # padded, as they are read LANES at a time
     moves[LANES:-LANES] = log_moves
@@ -280,7 +281,7 @@ def convolve(weights: Floats, log_moves: Floats, in_logs: bool) -> Floats:
     for student in range(students):
         row = weights[student]
         for node in range(0, width, LANES):
-            sources = range(max(node - reach, 0), min(node + LANES + reach, width))
+            sources = range(max(node - even_reach, 0), min(node + LANES + even_reach, width))
             from_node_0 = LANES + reach + node  # the column of the move from node 0 to this one
             place = student * width + node
             masses = splat(0.0)
@@ -295,7 +296,9 @@ def convolve(weights: Floats, log_moves: Floats, in_logs: bool) -> Floats:
                     out[student, k] = np.log(out[student, k])
                 store(out, place, peaks + load(out, place))
             else:
-                for source in sources:
-                    masses += row[np.uint64(source)] * load(moves, from_node_0 - source)
-                store(out, place, masses)
+                from_odd = splat(0.0)  # two sums keep the processor busy
+                for source in range(as_index(sources.start), sources.stop, 2):
+                    masses += row[source] * load(moves, from_node_0 - source)
+                    from_odd += row[source + 1] * load(moves, from_node_0 - source - 1)
+                store(out, place, masses + from_odd)
     return out
