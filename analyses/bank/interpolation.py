@@ -9,28 +9,45 @@ from analyses.common import keep
 from chaincat_bayes.data.results import table_of
 from chaincat_bayes.studies.race import measures
 
-FRESH_SIMULEES = {"hierarchical": 16_000, "filtered": 100_000, "chained": 100_000}
+FRESH_SIMULEES = {"hierarchical": 32_000, "filtered": 100_000, "chained": 100_000}
+CASES = [  # the prior, and changes to the design
+    ("hierarchical", {"tests": 9, "length": 5}),
+    ("hierarchical", {"tests": 5, "length": 15, "max_exposure": 5}),
+    ("hierarchical", {"tests": 3, "length": 10, "max_exposure": 2}),
+    ("filtered", {"tests": 9, "length": 5}),
+    ("chained", {"tests": 9, "length": 5}),
+]
 
 
 def changes(banks: list[cc.Bank], **options: object) -> np.ndarray:
     """In the RMSE, from the original bank's."""
-    rmse = [measures(cc.simulate(bank, **DESIGN, **options))["rmse"] for bank in [BANK, *banks]]
+    rmse = [measures(cc.simulate(bank, **options))["rmse"] for bank in [BANK, *banks]]
     return np.array(rmse[1:]) - rmse[0]
 
 
-def compared(prior: str, seed: int = 7) -> dict[str, object]:
-    """Root mean squares over the additions that were interpolated, against fresh simulees."""
-    added = table_of(cc.bank_gaps(BANK, prior=prior, seed=seed, **DESIGN).drop_dims("group"))
+def compared(prior: str, changed: dict[str, int], seed: int = 7) -> pd.DataFrame:
+    """Root mean squares over the errors that were interpolated, against fresh simulees."""
+    design = DESIGN | changed | {"prior": prior}
+    gaps = cc.bank_gaps(BANK, seed=seed, **design)
+    added = table_of(gaps.drop_dims("group"))
     counts = added.index[~added["simulated"]]
+    firsts = table_of(gaps.drop_dims("added")).query("not first_simulated")
+    firsts = firsts.rename(columns={"group": "new_group", "first_a": "a", "first_b": "b"})
     banks = [with_items(added[1 : count + 1]) for count in counts]
-    afresh = changes(banks, prior=prior, students=FRESH_SIMULEES[prior], seed=seed + 1)
-    found = {
-        "change": afresh,
-        "error_interpolated": added["rmse"][counts] - added["rmse"][0] - afresh,
-        "error_simulated": changes(banks, prior=prior, students=4000, seed=seed) - afresh,
-    }
-    return {"prior": prior} | {name: np.sqrt(np.mean(x**2)) for name, x in found.items()}
+    banks += [with_items(firsts.loc[[row]]) for row in firsts.index]
+    interpolated = np.append(added["rmse"][counts], firsts["first_rmse"]) - added["rmse"][0]
+    afresh = changes(banks, students=FRESH_SIMULEES[prior], seed=seed + 1, **design)
+    errors = pd.DataFrame(
+        {
+            "change": afresh,
+            "error_interpolated": interpolated - afresh,
+            "error_simulated": changes(banks, students=4000, seed=seed, **design) - afresh,
+        },
+        pd.Index(["additions"] * len(counts) + ["firsts"] * len(firsts), name="of"),
+    )
+    found = ((errors**2).groupby("of").mean() ** 0.5).reset_index()
+    return found.assign(prior=prior, design=f"{design['tests']} tests of {design['length']}")
 
 
 if __name__ == "__main__":
-    keep(pd.DataFrame(map(compared, FRESH_SIMULEES)), HERE / "interpolation.csv")
+    keep(pd.concat(compared(*case) for case in CASES), HERE / "interpolation.csv")

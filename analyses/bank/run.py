@@ -30,7 +30,7 @@ RULES: dict[str, tuple[dict[str, Any], dict[str, Any], str]] = {
 
 def with_items(added: pd.DataFrame) -> cc.Bank:
     new = added.rename(columns={"new_group": "group"}).assign(
-        item=lambda rows: "new " + rows.added.astype(str)
+        item=lambda rows: "new " + rows.index.astype(str)
     )
     return cc.read_bank(
         pd.concat([BANK.to_frame(), new[["item", "a", "b", "group"]]], ignore_index=True)

@@ -28,6 +28,7 @@ _IDLE_SHARE = 0.005  # of the tests; an item in fewer is as good as unused
 _MOST_TRIES = 4
 _JUDGES = 2000  # simulees whose answers judge the candidates
 _CHECKPOINTS_APART = 5  # additions. The last is a checkpoint too
+_NOISY_CHECKPOINTS_APART = 10
 _LEAST_SAVING = 1e-12
 
 
@@ -104,18 +105,18 @@ class _Search:
 
     @property
     def _interpolates_firsts(self) -> bool:
-        """Whether the change that a first item makes is taken as its share of the first five's.
+        """Whether even the change that one item makes is taken as its share of several items'.
 
-        Where classmates are coupled, one item changes every student's later tests, and so its simulated
-        change is mostly Monte Carlo error. Under the other priors that is the more accurate.
+        Where classmates are coupled, a new item changes every student's later tests. Its simulated
+        change is then noisy, and less accurate than that share. Under the other priors it is more so.
         """
         is_noisy = self.design.prior.couples_classmates
         return is_noisy and self.few < self.students and self.additions >= _CHECKPOINTS_APART
 
     def _is_checkpoint(self, added: int) -> bool:
-        if added == 1:
-            return not self._interpolates_firsts
-        return added == self.additions or added % _CHECKPOINTS_APART == 0
+        if self._interpolates_firsts:
+            return added == self.additions or added % _NOISY_CHECKPOINTS_APART == 0
+        return added in (1, self.additions) or added % _CHECKPOINTS_APART == 0
 
     def _run(self, bank: Bank, students: int) -> xr.Dataset:
         return simulate(bank, design=self.design, students=students, keep_log=True, **self.options)

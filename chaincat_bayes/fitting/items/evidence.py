@@ -176,10 +176,9 @@ class SeveralTests(Evidence):
         self._shared = len(self._scalars.priors) - _BY_COHORT
 
         student, test, _ = where = np.nonzero((asked >= 0) & (answered.marks != LEFT_BLANK))
-        met = np.zeros((versions, len(log.items)), np.int64)
-        meetings = np.unique([version[test], answered.item[where], student], axis=1)
-        np.add.at(met, tuple(meetings[:2]), 1)
-        self.answers = met
+        has_met = np.zeros((versions, len(log.items), len(asked)), bool)
+        has_met[version[test], answered.item[where], student] = True
+        self.answers = has_met.sum(axis=-1)
 
         mean_sd = np.full(self._shape, MEAN_SD)
         z_sd = np.ones((self._shape[0], _BY_COHORT))
