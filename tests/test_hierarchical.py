@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm
 
 import chaincat_bayes as cc
-from chaincat_bayes.adaptive.grid import estimates, grid_on, nested_grids, skewed
+from chaincat_bayes.adaptive.grid import estimates, grid_on, make_grid, nested_grids, skewed
 from chaincat_bayes.adaptive.priors import Calendar
 from chaincat_bayes.data.log import Answers
 from chaincat_bayes.fitting import layout as layout
@@ -200,6 +200,30 @@ def test_paths_that_are_carried_from_test_to_test_give_what_fresh_ones_do(standi
     carried = course.isel(scenario=0).sel(student=list(map(int, log.students)))
     assert abs(carried.hindsight_theta - fresh.paths.mean).mean() < 0.01
     assert_allclose(carried.gain, fresh.gain(np.ones(600, bool)).mean, atol=0.01)
+
+
+def test_a_fit_starts_from_the_rise_that_its_newest_test_showed(standin, random):
+    """The class jumps by 1 at its third test, which no forecast expected."""
+    theta = random.normal(0, 0.8, (300, 1)) + np.array([-0.5, -0.5, 0.5])
+    options = {"prior": "independent", "length": 10, "max_exposure": 1, "keep_log": True, "seed": 1}
+    course = cc.simulate(standin, scenario=theta, consistency=0, practice=0, **options)
+    log = cc.read_log(cc.simulated_log(course)).on(standin)
+    prior = cc.Hierarchical()
+    calendar = Calendar.of(log, standin)
+    forecaster = prior.start(calendar, make_grid(standin, prior.extent(calendar)), 300, 300)
+    fit = forecaster.fit
+    anticipate = fit.anticipate
+    starts = []
+
+    def watched(*beliefs):
+        anticipate(*beliefs)
+        starts.append(fit.curve.mean[0, -1])
+
+    fit.anticipate = watched
+    for test, answers in enumerate(log.answers):
+        forecaster.observe(answers)
+        assert starts[test] == pytest.approx(fit.curve.mean[0, test], abs=0.12)
+    assert starts[2] - starts[1] > 0.75
 
 
 def test_a_class_that_changes_little_gets_no_paths_from_one_beside_it(standin):

@@ -200,6 +200,20 @@ def test_interpolated_errors_are_near_those_of_simulating_every_item(standin):
     assert cc.bank_gaps(standin, additions=3, thorough=True, **design).simulated.all()
 
 
+def test_under_the_hierarchical_prior_each_groups_first_item_is_interpolated_too(standin):
+    design = {"tests": 3, "length": 5, "balance": True, "max_exposure": 2}
+    gaps = cc.bank_gaps(standin, additions=5, seed=1, **design)
+    assert gaps.simulated.values.tolist() == [True, False, False, False, False, True]
+    assert not gaps.first_simulated.any()
+    best = gaps.isel(group=gaps.first_rmse.argmin("group"))
+    assert best.first_rmse == pytest.approx(gaps.rmse[1])
+
+    afresh = cc.bank_gaps(standin, additions=0, students=12_000, seed=2, **design)
+    assert afresh.first_simulated.all()
+    changes = [each.first_rmse - each.rmse[0] for each in (gaps, afresh)]
+    assert abs(changes[0] - changes[1]).max() < 0.005 < -changes[1].min()
+
+
 def test_with_no_additions_each_group_still_has_its_item(standin):
     gaps = cc.bank_gaps(standin, additions=0, prior="filtered", balance=True, seed=1)
     assert gaps.sizes == {"added": 1, "group": 5}

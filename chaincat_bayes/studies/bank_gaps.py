@@ -205,9 +205,8 @@ def bank_gaps(
     """Find the items that a bank lacks, by adding imagined right-or-wrong ones where each helps most.
 
     It is a greedy search, which simulates a few classes after each addition. All the simulees take the
-    course with no new item, after every fifth addition, and after the last. The errors in between are
-    interpolated by the items' information. So are those with one item alone, under the hierarchical
-    prior and with five additions or more. The cap and the groups' shares stay as they began.
+    course only after some, as docs/designs.md says, and the other errors are interpolated by the items'
+    information. The cap and the groups' shares stay as they began.
 
     Args:
         bank: Anything that `read_bank` takes.

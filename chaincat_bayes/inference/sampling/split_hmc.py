@@ -24,7 +24,7 @@ from .density import Density
 from .skewed import SkewedNormal
 
 _STEPS = (1, 2, 3, 4, 6, 9)  # in a quarter turn
-_ROUGH_STEPS = (4, 9)  # rough ones cost little beside the exact density at their end
+_ROUGH_STEPS = (5,)  # rough ones cost little beside the exact density at their end
 _TARGET_ACCEPT = 0.85
 _DOUBTFUL_RATES = (0.75, 0.9)  # of acceptance; between these, a short trial cannot decide
 _ROUND = 20  # draws; the work goes in short rounds, so that Ctrl-C is heard

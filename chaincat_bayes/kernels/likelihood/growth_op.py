@@ -14,7 +14,7 @@ from .rows import Rows, Spans
 
 
 class Expansion(NamedTuple):
-    """The log likelihood to second order, in a vector of the `Parameters` and then the items.
+    """The log likelihood to second order, in a vector of the `Parameters` end to end.
 
         gradient(x) = gradient - curvature @ (x - centre)
 
@@ -34,8 +34,8 @@ class Expansion(NamedTuple):
 @allocating
 def _expanded_gradient(expansion: Expansion, vector: Floats, gradient: Floats) -> None:
     """Fill in `gradient`."""
-    for place in range(len(gradient)):
-        gradient[place] = expansion.gradient[place]
+    for place, at_centre in enumerate(expansion.gradient):
+        gradient[place] = at_centre
     for row, place in enumerate(expansion.places):
         move = vector[place] - expansion.centre[place]
         for column, other in enumerate(expansion.places):

@@ -8,7 +8,6 @@ So only the likelihood is expanded, and a draw needs one forward pass over the s
 import numpy as np
 from scipy.linalg import qr
 
-from ....fitting.item_tables import FREE_NODES, log_odds_of
 from ....irt.maths import Floats, Ints
 from ....kernels.likelihood.growth import Students, sum_out_paths
 from ....kernels.likelihood.growth_op import Expansion
@@ -18,14 +17,19 @@ from ...sampling.split_hmc import RoughGradients
 from .model import GrowthLikelihood
 from .windows import GrowthDraw
 
-_FEWEST_ANSWERS = 4000  # with fewer, the exact gradient is about as quick
+_FEWEST_ANSWERS = 20_000  # with fewer, the exact gradient is about as quick
+_FEWEST_A_PARAMETER = 300  # answers. With fewer, the expansion is too rough
 _NUDGE = 1e-4  # in posterior SDs
 _NEGLIGIBLE = 1e-3  # of an entry's own movement, the share that the entries before it leave
 
 
 def rough_gradients(likelihood: GrowthLikelihood, density: Density) -> RoughGradients | None:
-    """None for a small log. The `density` is that of the likelihood's model, and is whitened."""
-    if likelihood.growth.log.counts.sum() < _FEWEST_ANSWERS:
+    """None if they would not serve. The `density` is the model's, and is whitened."""
+    growth = likelihood.growth
+    if not growth.fixed_items:  # each item has too few answers, and the likelihood is skewed in it
+        return None
+    answers = growth.log.counts.sum()
+    if answers < max(_FEWEST_ANSWERS, _FEWEST_A_PARAMETER * len(density.shift)):
         return None
     expansion = expand(likelihood, density)
     with_value = dict(zip(likelihood.expansion, expansion, strict=True))
@@ -49,16 +53,11 @@ def expand(likelihood: GrowthLikelihood, density: Density) -> Expansion:
 
 def _with_gradient(likelihood: GrowthLikelihood, draw: GrowthDraw) -> tuple[Floats, Floats]:
     """A draw as the vector of an `Expansion`, and the log likelihood's gradient in it."""
-    are_fixed = likelihood.growth.fixed_items is not None
-    log_odds = log_odds_of(draw.items, None if are_fixed else FREE_NODES)
-    items = log_odds.logistic if len(log_odds.logistic) else log_odds.table
     students = Students.empty(len(likelihood.layout.windows.first))
     gradient = Parameters(*(np.zeros(values.shape) for values in draw.parameters))
-    by_items = np.zeros(items.shape)
-    wanted_items = by_items[:0] if are_fixed else by_items
-    sum_out_paths(likelihood.layout, log_odds, draw.parameters, students, gradient, wanted_items)
-    vector = np.concatenate([*draw.parameters, items], axis=None)
-    return vector, np.concatenate([*gradient, by_items], axis=None)
+    no_items = np.empty((0, 3))
+    sum_out_paths(likelihood.layout, draw.log_odds, draw.parameters, students, gradient, no_items)
+    return np.concatenate(draw.parameters, axis=None), np.concatenate(gradient, axis=None)
 
 
 def _independent_columns(moves: Floats) -> Ints:
