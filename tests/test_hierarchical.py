@@ -226,6 +226,15 @@ def test_a_fit_starts_from_the_rise_that_its_newest_test_showed(standin, random)
     assert starts[2] - starts[1] > 0.75
 
 
+@pytest.mark.parametrize(("mean", "guessing"), [(2, 0.2), (3, 0.2), (5, 0.0), (-4, 0.0)])
+def test_a_class_far_from_its_forecast_is_found(random, mean, guessing):
+    names = [f"Q{number}" for number in range(30)]
+    bank = cc.Bank(names, np.full(30, 1.3), random.normal(mean, 0.5, 30), np.full(30, guessing))
+    theta = np.repeat(random.normal(mean, 1, (200, 1)), 2, axis=1)
+    course = cc.simulate(bank, scenario=theta, length=10, seed=1)
+    assert abs(course.bias).max() < 0.2
+
+
 def test_a_class_that_changes_little_gets_no_paths_from_one_beside_it(standin):
     random = np.random.default_rng(1)
     in_class = np.arange(1200) // 200

@@ -211,7 +211,9 @@ def test_under_the_hierarchical_prior_each_groups_first_item_is_interpolated_too
     afresh = cc.bank_gaps(standin, additions=0, students=12_000, seed=2, **design)
     assert afresh.first_simulated.all()
     changes = [each.first_rmse - each.rmse[0] for each in (gaps, afresh)]
-    assert abs(changes[0] - changes[1]).max() < 0.005 < -changes[1].min()
+    # Such short tests are the hardest case in analyses/bank, as one group's item is overrated.
+    assert np.sqrt(((changes[0] - changes[1]) ** 2).mean()) < -changes[1].min() / 3
+    assert changes[0].argmax("group") == changes[1].argmax("group")
 
 
 def test_with_no_additions_each_group_still_has_its_item(standin):

@@ -14,6 +14,7 @@ CASES = [  # the prior, and changes to the design
     ("hierarchical", {"tests": 9, "length": 5}),
     ("hierarchical", {"tests": 5, "length": 15, "max_exposure": 5}),
     ("hierarchical", {"tests": 3, "length": 10, "max_exposure": 2}),
+    ("hierarchical", {"tests": 3, "length": 5, "max_exposure": 2}),
     ("filtered", {"tests": 9, "length": 5}),
     ("chained", {"tests": 9, "length": 5}),
 ]

@@ -43,10 +43,10 @@ def sections(result: xr.Dataset | xr.DataTree) -> list[Section]:
 def _gap_sections(gaps: xr.Dataset) -> list[Section]:
     baseline = float(gaps["rmse"][0])
     by_group = table_of(gaps.drop_dims("added")).rename(columns=lambda c: c.removeprefix("first_"))
-    # A stored plan that has no such flag simulated them.
-    were_simulated = np.all(by_group.get("simulated", True))
     by_group = by_group.drop(columns="simulated", errors="ignore")
-    how_found = "" if were_simulated else " Each is interpolated by the item's information."
+    on_error = f"One of under {2 * float(gaps['rmse_se'][0]):.3f} may be Monte Carlo error."
+    if not _is_simulated(gaps, "first_simulated", "group").all():
+        on_error = "Each is interpolated by the item's information, from the additions below."
     added = table_of(gaps[["new_group", "a", "b", "rmse", "rmse_as_of"]])
     added = added.rename(columns={"added": "new items", "new_group": "group"})
     for table in (by_group, added):
@@ -61,8 +61,7 @@ def _gap_sections(gaps: xr.Dataset) -> list[Section]:
             "The one new item that would help each group most. New items are tried with content "
             "balancing if the bank has groups that allow it under this cap, and otherwise for the bank "
             f"as a whole. The design is {describe_design(settings(gaps))}. With no new item "
-            f"that has an RMSE of {baseline:.3f}, and each change is from there. One of under "
-            f"{2 * float(gaps['rmse_se'][0]):.3f} may be Monte Carlo error.{how_found}",
+            f"that has an RMSE of {baseline:.3f}, and each change is from there. {on_error}",
             table=by_group.sort_values("rmse"),
         )
     ]
@@ -75,9 +74,9 @@ def _gap_sections(gaps: xr.Dataset) -> list[Section]:
     return found
 
 
-def _is_simulated(gaps: Result) -> Flags:
-    """By addition. A stored plan that has no such flag interpolated nothing."""
-    flags = gaps["simulated"] if "simulated" in gaps else np.ones(gaps.sizes["added"])
+def _is_simulated(gaps: Result, flag: str = "simulated", by: str = "added") -> Flags:
+    """A stored plan that has no such flag did not interpolate those errors."""
+    flags = gaps[flag] if flag in gaps else np.ones(gaps.sizes[by])
     return np.asarray(flags, bool)
 
 

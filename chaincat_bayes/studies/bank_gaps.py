@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Unpack
 
@@ -29,6 +29,7 @@ _MOST_TRIES = 4
 _JUDGES = 2000  # simulees whose answers judge the candidates
 _CHECKPOINTS_APART = 5  # additions. The last is a checkpoint too
 _NOISY_CHECKPOINTS_APART = 10
+_FEWEST_TO_SHARE = 5  # additions, whose change in the RMSE is then well above its noise
 _LEAST_SAVING = 1e-12
 
 
@@ -102,16 +103,19 @@ class _Search:
     few: int  # and between checkpoints
     additions: int
     options: dict[str, Any]  # the rest of those of `simulate`
+    idle: list[tuple[str, float]] = field(
+        default_factory=list
+    )  # the group and b of each unused try
 
     @property
     def _interpolates_firsts(self) -> bool:
         """Whether even the change that one item makes is taken as its share of several items'.
 
         Where classmates are coupled, a new item changes every student's later tests. Its simulated
-        change is then noisy, and less accurate than that share. Under the other priors it is more so.
+        change is then noisy, and that share is the more accurate. Under other priors, simulating is.
         """
         is_noisy = self.design.prior.couples_classmates
-        return is_noisy and self.few < self.students and self.additions >= _CHECKPOINTS_APART
+        return is_noisy and self.few < self.students and self.additions >= _FEWEST_TO_SHARE
 
     def _is_checkpoint(self, added: int) -> bool:
         if self._interpolates_firsts:
@@ -130,17 +134,16 @@ class _Search:
         bank = self.bank
         latest = self._with_no_new_item
         steps = [{"new_group": "", "a": np.nan, "b": np.nan, "saving": 0.0} | measures(latest)]
-        idle: list[tuple[str, float]] = []
         for added in range(1, self.additions + 1):
             students = self.students if self._is_checkpoint(added) else self.few
             for _try in range(_MOST_TRIES):
-                best = _best_by_group(bank, self.design, latest, self.a, self.c, idle)
+                best = _best_by_group(bank, self.design, latest, self.a, self.c, self.idle)
                 group, (saving, b) = max(best.items(), key=lambda pair: pair[1])
                 larger = _with_item(bank, group, self.a, b, self.c)
                 tried = self._run(larger, students)
                 if tried["item_use"].isel(item=-1).mean() >= _IDLE_SHARE:
                     break
-                idle.append((group, b))
+                self.idle.append((group, b))
             latest = tried
             bank = larger
             measured = measures(latest) if students == self.students else {}
@@ -152,10 +155,16 @@ class _Search:
     def by_group(self, steps: pd.DataFrame) -> pd.DataFrame:
         """Each group's best first item, and the RMSE with it. The `steps` are those of `add_items`."""
         best = _best_by_group(self.bank, self.design, self._with_no_new_item, self.a, self.c)
-        first_addition = steps[1:2].set_index(["new_group", "b"])["rmse"].to_dict()
+        first_addition = (
+            steps[1:2].query("simulated").set_index(["new_group", "b"])["rmse"].to_dict()
+        )
+        # Information is no guide if a promising item went unused, or if the additions hardly helped.
+        fall = steps["rmse"].iloc[0] - steps["rmse"].iloc[-1]
+        is_a_guide = not self.idle and fall > 2 * steps["rmse_se"].iloc[0]
+        interpolates = self._interpolates_firsts and is_a_guide
         rows = {}
         for group, (saving, b) in best.items():
-            if self._interpolates_firsts:
+            if interpolates:
                 rmse = np.interp(saving, _saved_so_far(steps), steps["rmse"])
             elif (group, b) in first_addition:
                 rmse = first_addition[group, b]
@@ -164,7 +173,7 @@ class _Search:
                 rmse = measures(self._run(larger, self.students))["rmse"]
             rows[group] = {"first_a": self.a, "first_b": b, "first_rmse": rmse}
         table = pd.DataFrame.from_dict(rows, "index")
-        return table.assign(first_simulated=not self._interpolates_firsts)
+        return table.assign(first_simulated=not interpolates)
 
 
 def _saved_so_far(steps: pd.DataFrame) -> pd.Series:

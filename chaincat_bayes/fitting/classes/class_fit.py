@@ -29,6 +29,7 @@ from .with_topics import Slopes, topic_information
 LARGE_CLASS = 100  # students at each test
 _FIRST_SD = 0.3  # of the curve, where a fit starts afresh
 _FIRST_REACH = 5.0  # of `own`, likewise
+_FURTHEST_ANTICIPATED = 1.5  # in theta, from where a fit would otherwise start
 _CLASSES_ABOUT_A_BANK = 2.0  # roughly, the SD of classes' means about its median difficulty
 _Z, _Z_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)  # to average over a z score
 _Z_WEIGHTS /= _Z_WEIGHTS.sum()
@@ -121,7 +122,10 @@ class ClassFit:
         prior_variance = self._rise.sd**2 if self.tests else self.priors.start.sd**2
         move = by_class(slope) / (np.maximum(by_class(curvature), 0) + 1 / prior_variance)
         mean = self._posterior.mean.copy()
-        mean[:, -1] = (mean[:, -1] if self.tests else 0.0) + move
+        aim = mean[:, -1] + move if self.tests else move
+        # Far from its forecast a class's curvature may be near 0, and the step then overshoots.
+        is_near = abs(aim - mean[:, -1]) < _FURTHEST_ANTICIPATED
+        mean[is_near, -1] = aim[is_near]
         self._posterior = self._posterior._replace(mean=mean)
 
     def add(self, answers: Answers) -> None:

@@ -74,7 +74,7 @@ class Density:
         return float(value), self.scaled(gradient)
 
     def given(self, data: Mapping[SharedVariable, Tensor]) -> Self:
-        """A copy in today's coordinates, with these values in place of some shared variables' own."""
+        """A copy with the same `shift` and `scale`, and these values for some shared variables."""
         other = copy(self)
         other._evaluate = self._evaluate.given(data)
         return other

@@ -26,6 +26,7 @@ from .skewed import SkewedNormal
 _STEPS = (1, 2, 3, 4, 6, 9)  # in a quarter turn
 _ROUGH_STEPS = (5,)  # rough ones cost little beside the exact density at their end
 _TARGET_ACCEPT = 0.85
+_ROUGH_TARGET_ACCEPT = 0.8  # any lower, and a chain sticks for long enough to undo the saving
 _DOUBTFUL_RATES = (0.75, 0.9)  # of acceptance; between these, a short trial cannot decide
 _ROUND = 20  # draws; the work goes in short rounds, so that Ctrl-C is heard
 _DIVERGENT = 1000.0  # an error in the energy, as for NUTS
@@ -113,6 +114,7 @@ class SplitChains:
         self._chains = [_Chain(on_the_way, at_the_end, random) for random in streams]
         self._threads = at_the_end.useful_cores()
         self._choices = _ROUGH_STEPS if rough else _STEPS
+        self._target_accept = _ROUGH_TARGET_ACCEPT if rough else _TARGET_ACCEPT
         self._skewed = SkewedNormal.standard(len(density.shift))
         self._steps = _STEPS[-1]
 
@@ -142,7 +144,7 @@ class SplitChains:
             rates = [draw.acceptance_rate for draw in self._try_out(steps, _ROUND // 2)]
             if _DOUBTFUL_RATES[0] < np.mean(rates) < _DOUBTFUL_RATES[1]:
                 rates += [draw.acceptance_rate for draw in self._try_out(steps, _ROUND)]
-            if np.mean(rates) >= _TARGET_ACCEPT:
+            if np.mean(rates) >= self._target_accept:
                 return True
         return False
 

@@ -19,6 +19,7 @@ class Expansion(NamedTuple):
         gradient(x) = gradient - curvature @ (x - centre)
 
     Most entries of the vector follow from a few, so the curvature is kept for those `places` alone.
+    The gradient is therefore right in the model's variables, though not in each entry.
     """
 
     centre: Floats

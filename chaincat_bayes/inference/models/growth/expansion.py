@@ -20,7 +20,7 @@ from .windows import GrowthDraw
 _FEWEST_ANSWERS = 20_000  # with fewer, the exact gradient is about as quick
 _FEWEST_A_PARAMETER = 300  # answers. With fewer, the expansion is too rough
 _NUDGE = 1e-4  # in posterior SDs
-_NEGLIGIBLE = 1e-3  # of an entry's own movement, the share that the entries before it leave
+_NEGLIGIBLE = 1e-3  # an entry follows from others if they leave less than this share of its moves
 
 
 def rough_gradients(likelihood: GrowthLikelihood, density: Density) -> RoughGradients | None:
@@ -38,7 +38,11 @@ def rough_gradients(likelihood: GrowthLikelihood, density: Density) -> RoughGrad
 
 
 def expand(likelihood: GrowthLikelihood, density: Density) -> Expansion:
-    """By differences of the gradient, as each of the density's coordinates is nudged from the mode."""
+    """By differences of the gradient, as each of the density's coordinates is nudged from the mode.
+
+    With X the vector's moves and G the falls in its gradient, X G' is the curvature in those
+    coordinates. That in the independent entries P is then pinv(X[:, P]) X G' pinv(X[:, P])'.
+    """
     size = len(density.shift)
     points = np.vstack([np.zeros(size), _NUDGE * np.eye(size)])
     draws = likelihood.growth.draws(density.groups(points[None])["posterior"])
@@ -52,7 +56,7 @@ def expand(likelihood: GrowthLikelihood, density: Density) -> Expansion:
 
 
 def _with_gradient(likelihood: GrowthLikelihood, draw: GrowthDraw) -> tuple[Floats, Floats]:
-    """A draw as the vector of an `Expansion`, and the log likelihood's gradient in it."""
+    """A draw's `Parameters` end to end, as `growth_likelihood` lays them, and the gradient in them."""
     students = Students.empty(len(likelihood.layout.windows.first))
     gradient = Parameters(*(np.zeros(values.shape) for values in draw.parameters))
     no_items = np.empty((0, 3))
