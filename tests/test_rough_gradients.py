@@ -79,3 +79,11 @@ def test_rough_gradients_give_the_posterior_that_exact_ones_do(built):
     assert (rough["sample_stats"]["n_steps"] == 5).all()
     names = ["curve", "spread", "fan", "step", "departures", "consistency", "practice", "topic"]
     assert_same_posterior(rough, exact, names)
+
+
+def test_the_expansion_allows_for_a_model_with_no_departures(standin, large_log):
+    built = GrowthModel(read_growth(large_log, standin, prior=cc.Hierarchical(departures=0)))
+    built.fit_layout()
+    rough = expansion.rough_gradients(built.likelihood, built.density)
+    point = np.full(len(built.density.shift), 0.01)
+    assert_allclose(rough.at_the_end(point)[1], built.density(point)[1], atol=0.002)

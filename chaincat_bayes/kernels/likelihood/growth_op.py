@@ -14,14 +14,15 @@ from .rows import Rows, Spans
 
 
 class Expansion(NamedTuple):
-    """The log likelihood to second order, in a vector of the `Parameters` end to end.
+    """The log likelihood to second order, in powers of a vector x of the `Parameters` end to end.
 
-        gradient(x) = gradient - curvature @ (x - centre)
+        u = x ** powers        gradient in u = gradient - curvature @ (u - centre)
 
     Most entries of the vector follow from a few, so the curvature is kept for those `places` alone.
     The gradient is therefore right in the model's variables, though not in each entry.
     """
 
+    powers: Floats
     centre: Floats
     gradient: Floats
     places: Ints
@@ -29,18 +30,26 @@ class Expansion(NamedTuple):
 
     @classmethod
     def none(cls) -> "Expansion":
-        return cls(np.zeros(0), np.zeros(0), np.zeros(0, np.int64), np.zeros((0, 0)))
+        return cls(np.zeros(0), np.zeros(0), np.zeros(0), np.zeros(0, np.int64), np.zeros((0, 0)))
+
+
+@allocating
+def power_slope(x: Tensor, power: Tensor) -> Tensor:
+    """The derivative of x ** power."""
+    return power * x ** (power - 1)
 
 
 @allocating
 def _expanded_gradient(expansion: Expansion, vector: Floats, gradient: Floats) -> None:
-    """Fill in `gradient`."""
+    """Fill in `gradient`, which is in x."""
     for place, at_centre in enumerate(expansion.gradient):
         gradient[place] = at_centre
     for row, place in enumerate(expansion.places):
-        move = vector[place] - expansion.centre[place]
+        move = vector[place] ** expansion.powers[place] - expansion.centre[place]
         for column, other in enumerate(expansion.places):
             gradient[other] -= expansion.curvature[row, column] * move
+    for place, power in enumerate(expansion.powers):
+        gradient[place] *= power_slope(vector[place], power)
 
 
 @allocating
@@ -91,8 +100,8 @@ def growth_likelihood(*arrays: Tensor) -> tuple[Floats, ...]:
     """
     variables = arrays[:13]
     origin, spacing, top_marks, are_free, wants_value = arrays[13:18]
-    expansion = Expansion(*arrays[18:22])
-    layout = Layout(Windows(*arrays[22:28]), Rows(*arrays[28:38]), Spans(*arrays[38:]))
+    expansion = Expansion(*arrays[18:23])
+    layout = Layout(Windows(*arrays[23:29]), Rows(*arrays[29:39]), Spans(*arrays[39:]))
     vector, starts = _end_to_end(variables)
     parameters, logistic, table = _in_parts(vector, starts, variables)
     items = LogOdds(logistic, table, origin.item(), spacing.item(), top_marks)

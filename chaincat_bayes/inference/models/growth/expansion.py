@@ -10,7 +10,7 @@ from scipy.linalg import qr
 
 from ....irt.maths import Floats, Ints
 from ....kernels.likelihood.growth import Students, sum_out_paths
-from ....kernels.likelihood.growth_op import Expansion
+from ....kernels.likelihood.growth_op import Expansion, power_slope
 from ....kernels.likelihood.log_table import Parameters
 from ...sampling.density import Density
 from ...sampling.split_hmc import RoughGradients
@@ -21,6 +21,10 @@ _FEWEST_ANSWERS = 20_000  # with fewer, the exact gradient is about as quick
 _FEWEST_A_PARAMETER = 300  # answers. With fewer, the expansion is too rough
 _NUDGE = 1e-4  # in posterior SDs
 _NEGLIGIBLE = 1e-3  # an entry follows from others if they leave less than this share of its moves
+# The log likelihood is more nearly quadratic in these powers than in the parameters themselves.
+# Steps add as variances, a rare share is known as a Poisson count is, and the cube root of a
+# precision has no skew (Sprott 1973, Biometrika 60, 457).
+_POWERS = {"step": 2.0, "departures": 1 / 2, "spread": -2 / 3}
 
 
 def rough_gradients(likelihood: GrowthLikelihood, density: Density) -> RoughGradients | None:
@@ -40,19 +44,29 @@ def rough_gradients(likelihood: GrowthLikelihood, density: Density) -> RoughGrad
 def expand(likelihood: GrowthLikelihood, density: Density) -> Expansion:
     """By differences of the gradient, as each of the density's coordinates is nudged from the mode.
 
-    With X the vector's moves and G the falls in its gradient, X G' is the curvature in those
+    With X the moves of the vector's powers and G the falls in its gradient, X G' is the curvature in those
     coordinates. That in the independent entries P is then pinv(X[:, P]) X G' pinv(X[:, P])'.
     """
     size = len(density.shift)
     points = np.vstack([np.zeros(size), _NUDGE * np.eye(size)])
     draws = likelihood.growth.draws(density.groups(points[None])["posterior"])
     vectors, gradients = np.stack([_with_gradient(likelihood, draw) for draw in draws], axis=1)
+    powers = _powers_for(draws[0].parameters)
+    gradients /= power_slope(vectors, powers)
+    vectors **= powers
     moves = vectors[1:] - vectors[0]
     in_coordinates = moves @ (gradients[0] - gradients[1:]).T
     places = _independent_columns(moves)
     to_coordinates = np.linalg.pinv(moves[:, places])
     curvature = to_coordinates @ in_coordinates @ to_coordinates.T
-    return Expansion(vectors[0], gradients[0], places, (curvature + curvature.T) / 2)
+    return Expansion(powers, vectors[0], gradients[0], places, (curvature + curvature.T) / 2)
+
+
+def _powers_for(parameters: Parameters) -> Floats:
+    """End to end. A parameter that the model holds at 0 keeps the power 1."""
+    by_name = parameters._asdict().items()
+    powers = [np.where(values > 0, _POWERS.get(name, 1.0), 1.0) for name, values in by_name]
+    return np.concatenate(powers, axis=None)
 
 
 def _with_gradient(likelihood: GrowthLikelihood, draw: GrowthDraw) -> tuple[Floats, Floats]:
