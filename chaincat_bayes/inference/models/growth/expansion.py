@@ -44,7 +44,7 @@ def rough_gradients(likelihood: GrowthLikelihood, density: Density) -> RoughGrad
 def expand(likelihood: GrowthLikelihood, density: Density) -> Expansion:
     """By differences of the gradient, as each of the density's coordinates is nudged from the mode.
 
-    With X the moves of the vector's powers and G the falls in its gradient, X G' is the curvature in those
+    With X the moves of u and G the falls in the gradient in u, X G' is the curvature in those
     coordinates. That in the independent entries P is then pinv(X[:, P]) X G' pinv(X[:, P])'.
     """
     size = len(density.shift)
