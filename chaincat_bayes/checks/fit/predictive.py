@@ -92,7 +92,7 @@ def _stacked(of: Callable[[int], Statistics], numbers: range, example: Statistic
 
     def fill(place: int) -> None:
         for field, found in zip(fields, of(numbers[place]), strict=True):
-            field[place] = found
+            field[place] = np.asarray(found)
 
     in_threads(fill, range(len(numbers)))
     stacked = Statistics._make(fields)
