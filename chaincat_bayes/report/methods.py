@@ -295,7 +295,8 @@ def _plan(result: Result) -> list[str]:
     sentences = [
         f"The designs were simulated on a common set of {counted(used['students'], 'simulee')} (seed "
         f"{result.attrs['seed']}), and judged by the RMSE of the posterior mean (EAP; Bock & Mislevy, "
-        "1982) at the first and last tests, in hindsight under the hierarchical prior.",
+        "1982) at the first and last tests. A design with the hierarchical prior was judged in "
+        "hindsight, and any other as of each test.",
         f"The bank was {used['bank']}{', which is synthetic' if used['synthetic_bank'] else ''}. The "
         f"simulees followed the scenario {_in_a_list(used['scenarios'])}, in classes of "
         f"{min(used['class_size'], used['students']):,}.",
@@ -306,7 +307,8 @@ def _plan(result: Result) -> list[str]:
     if "students" in designs and (fewest := int(designs["students"].min())) < used["students"]:
         sentences.append(
             f"A design stopped early, after as few as {fewest:,} of them, if it would not have been "
-            "recommended even with an RMSE two Monte Carlo errors lower."
+            "recommended even with an RMSE two Monte Carlo errors lower (with the finite population "
+            "correction)."
         )
     if isinstance(result, xr.DataTree) and "gaps" in result:
         gaps = result["gaps"].to_dataset()
