@@ -125,7 +125,9 @@ class ClassFit:
         aim = mean[:, -1] + move if self.tests else move
         # Far from its forecast a class's curvature may be near 0, and the step then overshoots.
         is_near = abs(aim - mean[:, -1]) < _FURTHEST_ANTICIPATED
-        mean[is_near, -1] = aim[is_near]
+        # A small class's curve settles under a looser tolerance, so it would stop a step too soon.
+        is_moved = is_near & (np.bincount(self.in_class) >= LARGE_CLASS)
+        mean[is_moved, -1] = aim[is_moved]
         self._posterior = self._posterior._replace(mean=mean)
 
     def add(self, answers: Answers) -> None:
