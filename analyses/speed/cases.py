@@ -67,6 +67,7 @@ SYNTHETIC = {
     "track 25": _on_a_bank("track", "term_25"),
     "track 200": _on_a_bank("track", "term_200", in_release=True),
     "track 2,000": _on_a_bank("track", "term_2000", in_release=True),
+    "track 2,000, with blanks": _on_a_bank("track", "blanks_2000", in_release=True, rounds=1),
     "track 480, two cohorts": Case(
         "track study.csv --bank fci-standin --by method",
         "cc.track('study.csv', 'fci-standin', by='method')",

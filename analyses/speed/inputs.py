@@ -19,6 +19,12 @@ def _term(random: np.random.Generator, students: int) -> pd.DataFrame:
     return answer(random, theta, cap=3, consistency=0.4, practice=0.15)
 
 
+def _with_blanks(random: np.random.Generator, log: pd.DataFrame) -> pd.DataFrame:
+    """8% of the wrong answers are left blank, and 1% of the right."""
+    is_blank = random.random(len(log)) < np.where(log["response"] == 1, 0.01, 0.08)
+    return log.assign(response=log["response"].astype("Int8").mask(is_blank))
+
+
 def _partial_credit_twice(random: np.random.Generator, students: int) -> pd.DataFrame:
     """Ten items whose marks are sums of three of the bank's."""
     log = answer(random, paths(random, students, [0, 1]), 30, consistency=0.4)
@@ -41,6 +47,7 @@ def write_synthetic(folder: Path, seed: int) -> None:
     study, _ = confounded(random)
     tables["study"] = study.assign(school=(study["class"] - 1) // 2)
     tables["marks_twice"] = _partial_credit_twice(random, 100)
+    tables["blanks_2000"] = _with_blanks(random, tables["term_2000"])
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False)
     quiz = layouts.made_up(random, students=5000, questions=60, options=5)
