@@ -256,7 +256,7 @@ def make_layout(
     cell_starts = np.searchsorted(cell[by_cell], np.arange(len(rows.cell_starts)))
     spans = find_spans(rows, first, width)
     if (
-        max(4 * spans.start.max(initial=0), rows.of_answer[..., 0].size * width.max())
+        max(4 * spans.interim_start.max(initial=0), rows.of_answer[..., 0].size * width.max())
         > _MAX_NUMBERS
     ):
         raise InputError("This log is too large for one fit. Take fewer classes at a time.")

@@ -53,6 +53,14 @@ def _place_in(spans: Spans, earlier_row: int, row: int) -> int:
 
 
 @inlined
+def _run_given(spans: Spans, row: int, meetings: int) -> int:
+    """Where a row's chance starts, given only so many of its earlier meetings."""
+    if meetings == spans.meetings[row]:
+        return int(spans.start[row])
+    return int(spans.interim_start[row] + meetings * spans.width[row])
+
+
+@inlined
 def _condition_on_earlier(rows: Rows, spans: Spans, row: int, table: OutcomeTable) -> None:
     """Fill in a row's chances, from the bank's own on."""
     width = spans.width[row]
@@ -64,14 +72,15 @@ def _condition_on_earlier(rows: Rows, spans: Spans, row: int, table: OutcomeTabl
         earlier_row = as_index(table.earlier_rows[meeting])
         ratio = table.odds_ratios[meeting, _differ(rows, row, earlier_row)]
         earlier = _place_in(spans, earlier_row, row)
-        before = spans.start[row] + (meetings - meeting) * width
+        before = _run_given(spans, row, meeting)
+        after = _run_given(spans, row, meeting + 1)
         is_after_blank = rows.mark[earlier_row] == LEFT_BLANK
         for node in range(0, width, LANES):
             chance = load(table.chance, before + node)
             given = given_earlier(chance, load(table.chance, earlier + node), ratio)
             if is_after_blank:
                 given = given_blank(chance, given, load(table.silent, earlier + node))
-            store(table.chance, before - width + node, larger(given, LEAST_LIKELIHOOD))
+            store(table.chance, after + node, larger(given, LEAST_LIKELIHOOD))
 
 
 @inlined
@@ -90,7 +99,7 @@ def tabulate(
         start = spans.start[row]
         width = spans.width[row]
         at_zero, by_own = theta_by_own(rows, parameters, cell, row)
-        of_bank = start + spans.meetings[row] * width
+        of_bank = _run_given(spans, row, 0)
         item = rows.item[row]
         is_right = rows.mark[row] == 1
         theta = at_zero + by_own * own_at(nodes, spans.first[row])
@@ -152,12 +161,13 @@ def _back_through_earlier(rows: Rows, spans: Spans, row: int, table: OutcomeTabl
         ratio = table.odds_ratios[pair]
         log_ratio_by_consistency = table.log_ratios_by_consistency[pair]
         earlier = _place_in(spans, earlier_row, row)
-        before = start + (spans.meetings[row] - meeting) * width
+        before = _run_given(spans, row, meeting)
+        after = _run_given(spans, row, meeting + 1)
         is_after_blank = rows.mark[earlier_row] == LEFT_BLANK
         for node in range(0, width, LANES):
             chance = load(table.chance, before + node)
             earlier_chance = load(table.chance, earlier + node)
-            given = load(table.chance, before - width + node)
+            given = load(table.chance, after + node)
             by_log_given = load(table.by_log_chance, start + node)
             directly = splat(0.0)
             if is_after_blank:
@@ -210,7 +220,7 @@ def differentiate(
                     add(table.by_log_chance, place, load(table.counts[propensity], place))
         by_consistency += _back_through_earlier(rows, spans, row, table)
 
-        of_bank = start + spans.meetings[row] * spans.width[row]
+        of_bank = _run_given(spans, row, 0)
         sign = 2.0 * (rows.mark[row] == 1) - 1.0
         at_zero, by_own = theta_by_own(rows, parameters, cell, row)
         by_theta = by_fan = splat(0.0)

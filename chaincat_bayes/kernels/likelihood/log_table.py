@@ -36,8 +36,8 @@ class Parameters(NamedTuple):
 class OutcomeTable(NamedTuple):
     """One cell's rows at their nodes, laid out by the `Spans`."""
 
-    chance: Floats  # given all the earlier meetings; in the next run given one fewer, and so on
-    by_log_chance: Floats  # the log likelihood's derivative in the log of the first run
+    chance: Floats  # given all the earlier meetings; in the interim runs given none, one and so on
+    by_log_chance: Floats  # the log likelihood's derivative in the log of the chance given all
     # At a test with no blanks, `chance` and `by_log_chance` serve in place of the next two.
     likelihood: Floats  # (propensity, place) of the row's mark
     counts: Floats  # (propensity, place) how many students gave it from the node, a posteriori
@@ -52,21 +52,26 @@ class OutcomeTable(NamedTuple):
 @allocating
 def empty_table(rows: Rows, spans: Spans, parameters: Parameters) -> OutcomeTable:
     """A table that is large enough for any one cell."""
-    size = 0
+    size = with_interim = 0
     for end in rows.cell_starts:
         if end > 0:
             last = end - 1
-            size = max(size, spans.start[last] + (1 + spans.meetings[last]) * spans.width[last])
+            size = max(size, spans.start[last] + spans.width[last])
+            interim = spans.meetings[last] * spans.width[last]
+            with_interim = max(with_interim, spans.interim_start[last] + interim)
     propensities = len(PROPENSITIES) if parameters.omits_unknown.max() > 0 else 0
-    # The allocator keeps one block for the next call. Several would go back to the system each time.
-    block = aligned_empty(2 * propensities + 4, size)
+    # The allocator keeps one block of up to 32 MB for the next call. Several, or a larger one, would
+    # go back to the system each time, and that takes longer than filling them in.
+    others = 2 * propensities + 3
+    block = aligned_empty(1, with_interim + others * size)[0]
+    by_place = block[with_interim:].reshape(others, size)
     return OutcomeTable(
-        block[0],
-        block[1],
-        block[2 : 2 + propensities],
-        block[2 + propensities : 2 + 2 * propensities],
-        block[-2],
-        block[-1],
+        block[:with_interim],
+        by_place[0],
+        by_place[1 : 1 + propensities],
+        by_place[1 + propensities : 1 + 2 * propensities],
+        by_place[-2],
+        by_place[-1],
         np.empty(len(PROPENSITIES)),
         np.empty((MOST_RECALLED, 2)),
         np.empty((MOST_RECALLED, 2)),

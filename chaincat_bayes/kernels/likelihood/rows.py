@@ -36,13 +36,15 @@ class Rows(NamedTuple):
 class Spans(NamedTuple):
     """The nodes at which each row is needed, and its place in its cell's table.
 
-    A row has one run of `width` places there, and one more for each of its earlier `meetings`.
+    A row has a run of `width` places there, from `start`. Its chance is also needed as it was before
+    each of its earlier `meetings` was allowed for. Those runs come after all the others.
     """
 
     first: Ints
     width: Ints  # a multiple of LANES
     start: Ints
     meetings: Ints
+    interim_start: Ints
 
 
 @kernel
@@ -147,6 +149,7 @@ def find_spans(rows: Rows, first: Ints, width: Ints) -> Spans:
     widths = np.empty_like(end)
     starts = np.empty_like(end)
     meetings = np.empty_like(end)
+    interim_starts = np.empty_like(end)
     for row in range(count - 1, -1, -1):
         widths[row] = padded(max(end[row] - low[row], 0))
         parent = rows.parent[row]
@@ -155,8 +158,12 @@ def find_spans(rows: Rows, first: Ints, width: Ints) -> Spans:
     meetings[-1] = -1
     for cell in range(len(rows.cell_starts) - 1):
         start = 0
-        for row in range(rows.cell_starts[cell], rows.cell_starts[cell + 1]):
-            meetings[row] = meetings[rows.parent[row]] + 1
+        cells_rows = range(rows.cell_starts[cell], rows.cell_starts[cell + 1])
+        for row in cells_rows:
             starts[row] = start
-            start += (1 + meetings[row]) * widths[row]
-    return Spans(low[:-1], widths[:-1], starts[:-1], meetings[:-1])
+            start += widths[row]
+        for row in cells_rows:
+            meetings[row] = meetings[rows.parent[row]] + 1
+            interim_starts[row] = start
+            start += meetings[row] * widths[row]
+    return Spans(low[:-1], widths[:-1], starts[:-1], meetings[:-1], interim_starts[:-1])
